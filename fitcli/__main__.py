@@ -1,0 +1,3 @@
+from fitcli.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""One module for each job: a request in, a frozen result out."""

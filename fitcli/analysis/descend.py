@@ -1,0 +1,208 @@
+"""Gradient descent on a problem: the choice of step, the run, and an account of how it ended."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+import numpy as np
+
+from fitcli.analysis.problem import Failure, Problem, Solution
+from fitcli.analysis.requests import Method, parse_theta
+from fitcli.arrays import Array
+from fitcli.core.coordinates import Coordinates
+from fitcli.core.descent import MOST_DOUBLED_TERMS, descent_steps, largest_curvature, largest_stable_step
+from fitcli.core.driver import Run, Steps, Trace, drive
+from fitcli.core.extended import Extended
+from fitcli.core.matrix import Batch
+from fitcli.core.minibatch import MiniBatches
+from fitcli.core.newton import curvature_at
+from fitcli.core.stopping import SIX_DIGITS, DescentRule, Distance, Extrapolation, Goal, Locate
+from fitcli.errors import counted
+from fitcli.rounding import round_down
+
+_SLOW = 10_000  # steps that call for an explanation
+
+
+class Descent:
+    def __init__(self, problem: Problem, method: Method) -> None:
+        self._problem, self._method = problem, method
+        ridge = problem.l2 / problem.weight
+        standard = Coordinates.of(problem.basis, problem.moments, True, ridge)
+        self._coordinates = standard if method.scale else Coordinates.of(problem.basis, problem.moments, False, ridge)
+        self._ridge = ridge * problem.basis.penalised / self._coordinates.scale**2
+        least = problem.least_squares
+        has_repeats = least is not None and least.repeats is not None
+        fold = np.linalg.inv(least.repeats) * ~least.dropped[:, None] if least and has_repeats else None
+        self._distance = Distance(standard.sizes(problem.moments.y_spread), fold)
+        self._minimum = problem.minimum if problem.loss.convex else None
+        self._batches = None
+        if method.batch_size and method.batch_size < problem.counts.rows:
+            rows = problem.row_objective().rows
+            mean_weight = problem.weight / rows.size
+            self._batches = MiniBatches(
+                rows, problem.loss, self._coordinates, self._ridge, mean_weight, method.batch_size, method.seed
+            )
+        self._alpha = method.alpha or self._safe_step
+
+    def _top_curvature(self, times: Callable[[Array], Array], ridge: Array | float = 0.0) -> float:
+        """From the Hessian in working coordinates to its largest eigenvalue in descent's."""
+        coordinates = self._coordinates
+        return largest_curvature(
+            lambda u: coordinates.pull_back(times(coordinates.to_working(u))) + ridge * u, len(self._ridge)
+        )
+
+    @cached_property
+    def _greatest_curvature(self) -> float:
+        """At any θ."""
+        problem = self._problem
+
+        def gram_times(point: Array) -> Array:
+            def sums(batch: Batch) -> tuple[Array]:
+                return (batch.x.weigh(batch.weighted(batch.x.times(point))),)
+
+            product = problem.summary.xx.hi @ point if problem.summary else problem.row_objective().rows.sums(sums)[0]
+            return np.asarray(product * problem.loss.greatest_curvature / problem.weight)
+
+        return self._top_curvature(gram_times, self._ridge)
+
+    @cached_property
+    def _safe_step(self) -> float:
+        curvature = self._greatest_curvature
+        if self._batches:
+            curvature = (curvature + self._batches.row_curvature()) / (1 - self._method.momentum)
+        return float(f"{1 / curvature:.2g}") if curvature > 0 else 1.0
+
+    @cached_property
+    def _stable_step(self) -> float:
+        """The largest α that can settle at the minimum, where that is known."""
+        curvature = self._greatest_curvature
+        if self._minimum and not self._problem.is_linear:
+            curvature = self._top_curvature(self._problem.objective.hessian(self._minimum.point.hi).dot)
+        return largest_stable_step(curvature, self._method.momentum)
+
+    @cached_property
+    def _least_curvature(self) -> float:
+        """Of the directions that matter; where it is not known, a guess."""
+        minimum = self._problem.minimum
+        if minimum is None or minimum.root is None or not minimum.root.size:
+            return self._greatest_curvature / 100
+        root = self._coordinates.from_theta(self._problem.basis.to_raw(minimum.root.T))
+        return 1 / (self._problem.weight * largest_curvature(lambda u: (root @ u) @ root, root.shape[1]))
+
+    def _locate(self) -> Locate:
+        problem, minimum = self._problem, self._minimum
+        if minimum:
+            return lambda steps, thetas: Goal(minimum.theta.hi, minimum.cost, self._stable_step)
+        if problem.summary is None:
+            return Extrapolation(self._stable_step if problem.is_linear else np.inf)
+
+        def nearby_bowl(steps: Steps, thetas: Array) -> Goal | None:
+            point = self._coordinates.to_working(steps.points[-1])
+            cost, curvature, _ = curvature_at(problem.row_objective(), point, problem.frame)
+            step = problem.basis.to_raw(curvature.step)
+            if curvature.is_bowl and (np.abs(step) < 0.1 * self._distance.sizes).all():
+                return Goal(self._folded(thetas[-1]) + step, cost - curvature.decrement / 2)
+            return None
+
+        return nearby_bowl
+
+    def _folded(self, theta: Array) -> Array:
+        return theta if self._distance.fold is None else np.asarray(self._distance.fold @ theta)
+
+    def _steps(self, most: int) -> Iterator[Steps]:
+        problem, method = self._problem, self._method
+        theta = np.zeros(len(problem.names))
+        if method.init is not None:
+            theta[:] = parse_theta(method.init, "--init", problem.names, problem.basis.has_intercept)
+        start = self._coordinates.from_theta(theta)
+        if self._batches:
+            flattest = self._least_curvature if method.iters is None else None
+            return self._batches.steps(problem.objective, start, self._alpha, method.momentum, most, flattest)
+        return descent_steps(problem.objective, self._coordinates, start, self._alpha, method.momentum)
+
+    def run(self, watched: slice | Array, trace: Trace | None) -> Solution:
+        problem, method, noisy = self._problem, self._method, self._batches is not None
+        is_quick = problem.is_linear and len(problem.names) <= MOST_DOUBLED_TERMS and not noisy
+        most = 10_000_000 if is_quick else 2_000_000 if noisy else 1_000_000
+        patience = 10_000 if problem.objective.work < 100_000 or noisy else 1_000
+        floor = (SIX_DIGITS * problem.moments.y_spread) ** 2 / 2
+        locate, exactly = self._locate(), method.iters is not None
+        most = most if method.iters is None else method.iters
+        rule = DescentRule(locate, self._distance, self._alpha, most, patience, noisy, floor)
+        run = drive(self._steps(most), rule, self._coordinates.to_theta, most, exactly, watched, trace)
+        theta = self._coordinates.to_theta(run.last.points[0])
+        goal = None if run.status == "diverged" else locate(run.last, theta[None])
+        point = Extended(self._coordinates.to_working(run.last.points[0]))
+        gap = self._gap(theta, float(run.last.costs[0]), goal)
+        root = None
+        if run.status == "converged" and goal and not noisy:
+            root = self._minimum.root if self._minimum else None
+        if run.status != "diverged" and not exactly:
+            theta = self._folded(theta)
+            point = problem.working(theta) if self._distance.fold is not None else point
+            if root is not None and goal:  # what is left of a true zero is below the accuracy reached
+                theta = np.where(np.abs(goal.theta) < 1e-15 * self._distance.sizes, 0.0, theta)
+        cost = float(run.last.costs[0]) if run.status == "diverged" else problem.objective.cost(point)
+        steps = int(run.last.numbers[0])
+        failure = self._failure(run, gap) if not exactly or run.status == "diverged" else None
+        notices = self._notices(run, gap) if failure is None else ()
+        return Solution(
+            "gd", run.status, point, Extended(theta), cost, steps, root, run.history, self._alpha, notices, failure
+        )
+
+    def _gap(self, theta: Array, cost: float, goal: Goal | None) -> str:
+        if goal is None:
+            return "θ is not near any minimum" if self._problem.summary else "the distance to the minimum is not known"
+        error = float(self._distance(theta, goal))
+        size = f"{100 * error:.3g}%" if error < 10 else f"{error:.2g} times its value"
+        excess = "" if np.isnan(goal.cost) else f", and J is {max(cost - goal.cost, 0):.3g} above it"
+        return f"θ is still up to {size} from the minimum{excess}"
+
+    def _notices(self, run: Run, gap: str) -> tuple[str, ...]:
+        notices, steps = [], int(run.last.numbers[0])
+        if self._method.scale:
+            notices.append("descent ran on standardised columns (see --no-scale); θ is in the data's own units")
+        if self._batches:
+            notices.append(f"mini-batch steps only hover near the minimum: after {counted(steps, 'step')} {gap}")
+        elif self._method.iters is not None:
+            state = "θ is at the minimum, to 6 digits" if run.status == "converged" else gap
+            notices.append(f"after {counted(steps, 'step')} {state}")
+        is_slow = steps > _SLOW or (run.status != "converged" and steps >= 100)
+        if is_slow and self._minimum and not self._batches:
+            notices.append("descent is slow because {}; {}".format(*self._why_slow()))
+        return tuple(notices)
+
+    def _why_slow(self) -> tuple[str, str]:
+        ratio = self._greatest_curvature / self._least_curvature
+        if self._safe_step / self._alpha > max(min(ratio, 100), 3):
+            return (f"α is small for this data, which allows {self._safe_step:g}", "raise --alpha, or leave it out")
+        shape = f"J is a narrow valley, {ratio:.2g} times as curved across as along"
+        if not self._method.scale:
+            return f"{shape}, as the columns differ in scale or lie far from zero", "leave out --no-scale"
+        direct = "normal" if self._problem.is_linear else "newton"
+        return f"{shape}, as some terms nearly repeat others", f"try --momentum 0.9, or --method {direct}"
+
+    def _failure(self, run: Run, gap: str) -> Failure | None:
+        steps, first, last = (counted(int(run.last.numbers[0]), "step"), run.history.costs[0], run.last.costs[0])
+        if run.status == "diverged":
+            end = f"{last:.3g}" if np.isfinite(last) else "overflow"
+            course = (
+                f"J rose from {first:.3g} to {end} in {steps}" if not last <= first else f"J still swings after {steps}"
+            )
+            limit = round_down(2 * self._safe_step if self._batches else self._stable_step, 3)
+            hint = f"this data needs --alpha below {limit:g}; leave --alpha out to have it chosen"
+            return Failure(
+                f"gradient descent diverged: {course}", hint if np.isfinite(first) else "start nearer, with --init"
+            )
+        if run.status == "stalled":
+            return Failure(
+                f"gradient descent stalled after {steps} at J = {last:.6g}: J has all but stopped falling, yet {gap}",
+                "squared loss on a sigmoid has plateaus and endless valleys: try another --init or --alpha, or --loss log"
+                if not self._problem.loss.convex
+                else "try another --alpha, or a penalty such as --l2 1",
+            )
+        if run.status == "iteration_limit":
+            reason, hint = self._why_slow()
+            if self._batches:
+                reason, hint = "small batches are noisy", "raise --batch-size, or set the steps with --iters"
+            return Failure(f"gradient descent did not converge: after {steps} {gap}. It is slow because {reason}", hint)
+        return None

@@ -1,0 +1,141 @@
+"""predict --inverse: the x at which a model of one variable gives a certain y."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fitcli.analysis.predict import Interval, PredictRequest, range_text, weight_of
+from fitcli.analysis.problem import Failure
+from fitcli.analysis.requests import finite_number
+from fitcli.arrays import Array
+from fitcli.core.roots import search_grid, stretch_around, zeros
+from fitcli.data.blocks import Block
+from fitcli.data.options import ReadOptions
+from fitcli.data.table import Table
+from fitcli.design.formula import Roles
+from fitcli.design.recipe import Recipe
+from fitcli.design.terms import Term
+from fitcli.errors import DataError, UsageError, listed
+from fitcli.model import Model
+
+
+class Crossing(NamedTuple):
+    x: float
+    low: float  # NaN where the interval is unbounded or unknown
+    high: float
+
+
+class InverseResult(NamedTuple):
+    variable: str
+    is_date: bool
+    goal: str
+    level: float | None  # None where the model has no intervals
+    solutions: list[Crossing]
+    notices: list[str]
+    failure: Failure | None
+
+
+def _score_of(model: Model, text: str, options: ReadOptions) -> float:
+    """The value that θ·x must take."""
+    target = model.roles.target
+    assert target is not None
+    if target.columns[0] in model.dates:
+        (value,) = _given(model, {target.columns[0]: text}, options)[0].values()
+    else:
+        value = finite_number(text, "--inverse")
+    if model.classes:
+        if not 0 < value < 1:
+            raise UsageError(f"--inverse needs a probability between 0 and 1 for a logistic model, not {text}")
+        return float(np.log(value) - np.log1p(-value))
+    if target.undo(np.ones(1)) is None:
+        return value
+    score = float(target.evaluate(lambda name: np.array([value]))[0])
+    if not np.isfinite(score):
+        raise UsageError(f"the model is of {target.label()}, which has no value where {target.columns[0]} is {text}")
+    return score
+
+
+def _given(model: Model, at: dict[str, str], options: ReadOptions) -> tuple[dict[str, float], list[int]]:
+    """The numbers and the codes of the levels that --at supplies."""
+    levels = model.transform.levels
+    if not at:
+        if levels:
+            raise UsageError(f"--inverse needs a level of {listed(levels)}", f"add --at {next(iter(levels))}=LEVEL")
+        return {}, []
+    table = Table.of_cells("--at", at, options)
+    kinds = model.kinds()
+    table.adopt(kinds, [name for name in levels if not set(at) <= model.dates])
+    numbers = [name for name in kinds if name in table.columns.positions]
+    labels = [name for name in levels if name in table.columns.positions]
+
+    def read(block: Block) -> tuple[dict[str, float], list[int]]:
+        codes = [
+            int(levels[name].encode(found, block.places)[0]) for name, found in zip(labels, block.labels, strict=True)
+        ]
+        return dict(zip(numbers, block.numbers[:, 0].tolist(), strict=True)), codes
+
+    found = list(table.scan(numbers, labels, read, keeps_every_row=True))
+    if not found or -1 in found[0][1] or np.isnan(list(found[0][0].values())).any():
+        raise DataError("--at has a missing value")
+    return found[0]
+
+
+def invert(model: Model, text: str, at: dict[str, str], request: PredictRequest, options: ReadOptions) -> InverseResult:
+    transform, target = model.transform, model.roles.target
+    assert target is not None
+    numbers, codes = _given(model, at, options)
+    free = [name for name in transform.recipe.numbers if name not in numbers]
+    if len(free) != 1:
+        raise UsageError(
+            f"--inverse solves for one variable, but the model has {len(free)} free" + f": {listed(free)}" * bool(free),
+            "fix all but one with --at NAME=VALUE",
+        )
+    name, goal = free[0], _score_of(model, text, options)
+
+    def columns(names: list[str], x: Array) -> Array:
+        return np.array([x if other == name else np.full(len(x), numbers[other]) for other in names])
+
+    def miss(x: Array) -> Array:
+        return np.asarray(transform.matrix_at(columns(transform.recipe.numbers, x), codes).times(model.point) - goal)
+
+    low, high = model.ranges[name]
+    grid = search_grid(low, high)
+    inside = miss(grid[(grid >= low) & (grid <= high)])
+    found = zeros(miss, grid, 1e-14 * np.abs(inside[np.isfinite(inside)] + goal).max(initial=0))
+    gaps = np.maximum(np.maximum(low - found, found - high), 0)
+    within = found[gaps <= 1e-9 * (high - low)]
+    label = f"P({target.label()} = {model.classes[1]})" if model.classes else target.label()
+    label = target.columns[0] if not model.classes and target.undo(np.ones(1)) is not None else label
+    result = InverseResult(name, name in model.dates, f"{label} = {text}", request.level, [], [], None)
+    if not len(found):
+        return result._replace(
+            failure=Failure(f"the model gives {result.goal} at no single {name}", "plot the fit to see its range")
+        )
+    if not len(within):
+        within = found[[gaps.argmin()]]
+        result.notices.append(
+            f"extrapolating: the solution is outside the training range of {name}, {range_text(model, name)}"
+        )
+    if model.root is None and request.interval is None:
+        result.notices.append("there is no interval, as the model has no standard errors")
+        return result._replace(level=None, solutions=[Crossing(x, np.nan, np.nan) for x in within.tolist()])
+
+    kind = request.interval or ("confidence" if model.classes else "prediction")
+    interval = Interval(model, kind, request.level)
+    weight = weight_of(model, request.weights, None, [name, *numbers]) if kind == "prediction" else 1.0
+    term = weight if isinstance(weight, Term) else None
+    weighting = Recipe([], Roles(weights=term, weights_are_sigmas=model.roles.weights_are_sigmas))
+
+    def is_plausible(x: Array) -> Array:
+        weights = weighting.values(columns(weighting.numbers, x))[-1] if isinstance(weight, Term) else weight
+        reach = interval.reach(transform.matrix_at(columns(transform.recipe.numbers, x), codes), weights)
+        return np.asarray(np.abs(miss(x)) <= reach)
+
+    for x in within.tolist():
+        ends = stretch_around(is_plausible, grid, x)
+        result.solutions.append(Crossing(x, *(ends if np.isfinite(ends).all() else (np.nan, np.nan))))
+    if any(np.isnan(solution.low) for solution in result.solutions):
+        result.notices.append(
+            f"the interval is unbounded: at this level the slope may be zero, so the data don't pin {name} down"
+        )
+    return result

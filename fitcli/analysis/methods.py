@@ -1,0 +1,93 @@
+"""The choice of a method for a problem, and the run."""
+
+import numpy as np
+
+from fitcli import limits
+from fitcli.analysis.diagnosis import separation
+from fitcli.analysis.problem import Failure, Problem, Solution
+from fitcli.analysis.requests import Method, parse_theta
+from fitcli.arrays import Array
+from fitcli.core.driver import Trace
+from fitcli.core.newton import MOST_STEPS
+from fitcli.errors import UsageError, counted
+from fitcli.progress import Progress, unwatched
+
+
+def direct_method(family: str) -> str:
+    return "normal" if family == "linear" else "newton"
+
+
+def solve(
+    problem: Problem,
+    method: Method,
+    progress: Progress = unwatched,
+    watched: slice | Array = slice(2),
+    trace: Trace | None = None,
+) -> Solution:
+    """`watched` picks the parameters whose path is kept."""
+    too_wide = problem.summary is None
+    name = method.name or ("gd" if too_wide or not problem.loss.convex else direct_method(problem.family))
+    if too_wide and name != "gd":
+        raise UsageError(
+            f"{len(problem.names):,} terms are too many for --method {name}; its limit is {limits.DIRECT_TERMS:,}",
+            "use --method gd",
+        )
+
+    def follow(numbers: Array, costs: Array, thetas: Array) -> None:
+        progress("descending", float(numbers[-1]), method.iters)
+        if trace:
+            trace(numbers, costs, thetas)
+
+    if not (too_wide or problem.is_linear) and problem.log_minimum.status == "separated":
+        bowl = problem.log_minimum
+        return bowl._replace(method=name, cost=np.nan, history=None, failure=separation(problem, bowl))
+    if name == "gd":
+        from fitcli.analysis.descend import Descent
+
+        solution = Descent(problem, method).run(watched, follow)
+        return _too_wide(problem, solution) if too_wide else _with_lower_minimum(problem, solution)
+    assert problem.minimum is not None
+    if problem.is_linear:  # one Newton step is the normal equation
+        return problem.minimum._replace(method=name, iterations=int(name == "newton"))
+    return _with_lower_minimum(problem, _newton(problem, method, follow if trace else None))
+
+
+def _newton(problem: Problem, method: Method, trace: Trace | None) -> Solution:
+    solution, exactly = problem.minimum, method.iters is not None
+    if solution is None or trace or exactly or method.init is not None:
+        theta = [0.0] * len(problem.names)
+        if method.init is not None:
+            theta = parse_theta(method.init, "--init", problem.names, problem.basis.has_intercept)
+        start = problem.working(np.where(problem.dropped, 0, theta)).hi
+        most = MOST_STEPS if method.iters is None else method.iters
+        solution = problem.newton(problem.row_objective(), start, most, exactly, trace=trace)
+    if solution.status == "converged":
+        return solution
+    steps = counted(solution.iterations, "step")
+    if exactly and problem.minimum:
+        gap = np.abs(solution.theta.hi - problem.minimum.theta.hi).max()
+        return solution._replace(notices=(f"after {steps} θ is still up to {gap:.3g} from the minimum",))
+    hint = "try another --init" + ("" if problem.loss.convex else ", or --loss log")
+    status = "iteration_limit" if solution.status == "iteration_limit" else "stalled"
+    return solution._replace(status=status, failure=Failure(f"Newton's method found no minimum in {steps}", hint))
+
+
+def _with_lower_minimum(problem: Problem, solution: Solution) -> Solution:
+    if problem.loss.convex or solution.status != "converged":
+        return solution
+    notice = "this J is not convex, so another --init may end elsewhere"
+    if problem.minimum and problem.minimum.cost < solution.cost * (1 - 1e-4):
+        notice = f"this is only a local minimum: J is {problem.minimum.cost:.6g} elsewhere; try another --init"
+    return solution._replace(root=None, notices=(*solution.notices, notice))
+
+
+def _too_wide(problem: Problem, solution: Solution) -> Solution:
+    notices = [f"over {limits.DIRECT_TERMS:,} terms, descent works on the rows and redundant terms are not sought"]
+    if not problem.l2 and len(problem.names) > problem.counts.rows:
+        notices.append("with more terms than rows many θ fit equally well; this is the one nearest the start")
+    if not (problem.is_linear or problem.l2 or solution.status == "diverged"):
+        rows = problem.row_objective().rows
+        if all(rows.each(lambda batch: bool((batch.x.times(solution.point.hi) * (batch.y - 0.5) > 0).all()))):
+            solution = solution._replace(status="separated", escape=solution.point.hi)
+            return solution._replace(failure=separation(problem, solution))
+    return solution._replace(notices=(*solution.notices, *notices))

@@ -1,0 +1,1 @@
+"""The mathematics: numpy alone, and no input or output."""

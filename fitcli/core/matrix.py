@@ -1,0 +1,121 @@
+"""Some rows of a design matrix. A category fills one column a row, so it is kept as that column's number."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from fitcli.arrays import Array
+from fitcli.threads import ordered_map
+
+Result = TypeVar("Result")
+SLAB = 1 << 16  # numbers in a temporary array that should stay in the cache
+
+
+class Matrix(NamedTuple):
+    """Rows run along the last axis."""
+
+    width: int
+    dense: Array
+    dense_at: slice | Array  # the columns that `dense` fills
+    slots: Array  # for each categorical term, the column that a row fills; `width` for a baseline
+    values: Array
+
+    def times(self, points: Array) -> Array:
+        """Scores: (..., width) to (..., rows)."""
+        scores = points[..., self.dense_at] @ self.dense
+        if len(self.slots):
+            padded = np.concatenate([points, np.zeros((*points.shape[:-1], 1))], axis=-1)
+            for slots, values in zip(self.slots, self.values, strict=True):
+                scores += padded.take(slots, axis=-1) * values
+        return np.asarray(scores)
+
+    def weigh(self, weights: Array) -> Array:
+        """Σ w x"""
+        sums = np.zeros(self.width + 1)
+        sums[: self.width][self.dense_at] = self.dense @ weights
+        for slots, values in zip(self.slots, self.values, strict=True):
+            sums += np.bincount(slots, values * weights, self.width + 1)
+        return sums[:-1]
+
+    def gram(self, weights: Array) -> Array:
+        """Σ w x xᵀ"""
+        if weights.min(initial=0) >= 0:  # BLAS does half the work for a matrix times its own transpose
+            rooted = self.dense * np.sqrt(weights)
+            dense = rooted @ rooted.T
+        else:
+            dense = (self.dense * weights) @ self.dense.T
+        if not len(self.slots):
+            return np.asarray(dense)
+        size, at = self.width + 1, np.arange(self.width)[self.dense_at]
+        gram = np.zeros((size, size))
+        for slots, values in zip(self.slots, self.values * weights, strict=True):
+            for position, column in zip(at, self.dense, strict=True):
+                gram[position] += np.bincount(slots, values * column, size)
+        gram += gram.T
+        gram[np.ix_(at, at)] = dense
+        for slots, values in zip(self.slots, self.values * weights, strict=True):
+            pairs = (slots * size + self.slots).ravel()
+            np.add.at(gram.reshape(-1), pairs, (values * self.values).ravel())
+        return gram[:-1, :-1]
+
+    def squared(self) -> "Matrix":
+        return self._replace(dense=self.dense**2, values=self.values**2)
+
+    def full(self) -> Array:
+        full = np.zeros((self.width + 1, self.dense.shape[-1]))
+        full[: self.width][self.dense_at] = self.dense
+        np.put_along_axis(full, self.slots, self.values, axis=0)
+        return full[:-1]
+
+    def take(self, rows: slice | Array) -> "Matrix":
+        return self._replace(dense=self.dense[:, rows], slots=self.slots[:, rows], values=self.values[:, rows])
+
+
+class Batch(NamedTuple):
+    x: Matrix
+    y: Array
+    weights: Array | None
+    places: Array | None = None  # where each row stood in the input
+
+    def weighted(self, per_row: Array) -> Array:
+        return per_row if self.weights is None else per_row * self.weights
+
+    def total(self, per_row: Array) -> Array:
+        return np.asarray(per_row.sum(axis=-1) if self.weights is None else per_row @ self.weights)
+
+    def take(self, rows: slice | Array) -> "Batch":
+        weights, places = (None if part is None else part[rows] for part in (self.weights, self.places))
+        return Batch(self.x.take(rows), self.y[rows], weights, places)
+
+    def slabs(self, numbers_a_row: int) -> Iterator["Batch"]:
+        rows = max(SLAB // numbers_a_row, 256)
+        return (self.take(slice(start, start + rows)) for start in range(0, len(self.y) or 1, rows))
+
+
+class Rows(NamedTuple):
+    """All the rows, as batches that may have to be fetched from disk."""
+
+    fetch: Callable[[int], Batch]
+    numbers: range  # of the batches
+    size: int
+
+    def each(self, work: Callable[[Batch], Result]) -> Iterator[Result]:
+        if len(self.numbers) == 1:
+            return iter([work(self.fetch(self.numbers[0]))])
+        return ordered_map(lambda number: work(self.fetch(number)), self.numbers)
+
+    def sums(self, work: Callable[[Batch], tuple[Array, ...]]) -> tuple[Array, ...]:
+        """Added in batch order, so that the number of threads changes no digit."""
+        results = self.each(work)
+        totals = next(results)
+        for result in results:
+            totals = tuple(total + part for total, part in zip(totals, result, strict=True))
+        return totals
+
+    def thinned(self, step: int) -> "Rows":
+        return Rows(self.fetch, self.numbers[::step], self.size // step)
+
+    @classmethod
+    def of(cls, batch: Batch) -> "Rows":
+        return cls(lambda number: batch, range(1), len(batch.y))

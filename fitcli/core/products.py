@@ -1,0 +1,104 @@
+"""The cross-products of a page of rows: one plain product where that loses nothing, else an exact one."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from fitcli.arrays import Array
+from fitcli.core.extended import Extended
+
+# A plain product has errors near 1e-16 of each column's size. Where no combination of the columns is
+# smaller than this share of that size, the answer keeps 12 digits, and a sum of such pages does too.
+LEAST_EIGENVALUE = 1e-4
+_EXACT_SLAB = 1 << 15  # numbers at a time, so that the slices stay in the cache
+
+
+def _well_conditioned(products: Array) -> Array:
+    """For each matrix of a stack. A column of zeros is exact, so it does no harm."""
+    size = np.diagonal(products, axis1=-2, axis2=-1)
+    shifted = products.copy()
+    at = np.arange(size.shape[-1])
+    shifted[:, at, at] = np.where(size == 0, 1, size * (1 - LEAST_EIGENVALUE))
+    return positive_definite(shifted)
+
+
+def positive_definite(stack: Array) -> Array:
+    try:
+        return np.asarray(np.isfinite(np.linalg.cholesky(stack)[:, -1, -1]))
+    except np.linalg.LinAlgError:
+        if len(stack) == 1:
+            return np.zeros(1, bool)
+    # LAPACK won't say which of a stack failed, so eliminate here, over all of them at once.
+    if stack.shape[-1] > 32:
+        return np.concatenate([positive_definite(matrix[None]) for matrix in stack])
+    left, good = np.moveaxis(stack, 0, -1), np.ones(len(stack), bool)
+    while len(left):
+        good &= left[0, 0] > 0
+        left = left[1:, 1:] - left[1:, :1] * (left[:1, 1:] / left[0, 0])
+    return good
+
+
+def _plain(columns: Array, weights: Array | None) -> Array:
+    weighted = columns if weights is None else columns * np.sqrt(weights)[:, None]
+    return np.asarray(weighted @ weighted.mT)
+
+
+def cross_products(
+    columns: Array, weights: Array | None, exact_columns: Callable[[Array, slice], Extended], exact: bool
+) -> Extended:
+    """Σ w z zᵀ for each cell of rows. `columns` is (cells, columns, rows), and the first column is all ones.
+
+    `exact_columns(cells, rows)` gives some of the same columns without rounding.
+    """
+    cells, width, rows = columns.shape
+    result, left = Extended.zeros((cells, width, width)), np.arange(cells)
+    if not exact and rows >= width:
+        result.hi = _plain(columns, weights)
+        left = np.flatnonzero(~_well_conditioned(result.hi))
+    if not exact and rows >= width and len(left):  # far from the origin, centring is often all that is needed
+        means = result.hi[left, 0] / result.hi[left, 0, :1]
+        means[:, 0] = 0
+        some = slice(None) if len(left) == cells else left
+        centred = _plain(columns[some] - means[..., None], None if weights is None else weights[some])
+        good = _well_conditioned(centred)
+        result[left[good]] = _uncentred(centred[good], means[good])
+        left = left[~good]
+    span = max(_EXACT_SLAB // width, 32 * width)
+    step = max(_EXACT_SLAB // (width * max(min(rows, span), width)), 1)
+    for start in range(0, len(left), step):
+        some, total = left[start : start + step], None
+        for first in range(0, rows, span):
+            part = exact_columns(some, slice(first, first + span))
+            if weights is not None:
+                w = weights[some, None, first : first + span]
+                part = part.scaled(w) if np.array_equal(w, w > 0) else part * Extended(w).sqrt()
+            total = part.gram() if total is None else total + part.gram()
+        assert total is not None
+        result[some] = total
+    return result
+
+
+def _uncentred(centred: Array, means: Array) -> Extended:
+    """With z = c + μ: Σ z zᵀ = Σ c cᵀ + μ tᵀ + t μᵀ, where t = Σ c + μ Σw / 2."""
+    sums = Extended(means) * (centred[:, 0, :1] / 2) + centred[:, 0]
+    outer = sums[:, None, :] * means[:, :, None]
+    return outer + outer.mT + centred
+
+
+def padded_cells(keys: Array) -> Iterator[tuple[Array, Array, Array | None]]:
+    """The rows of each key, in rectangles of keys with about as many rows.
+
+    Yields the keys, the (keys, rows) indices, and a mask that is 0 on the padding.
+    """
+    small = keys.astype(np.min_scalar_type(keys.max()))
+    order = np.argsort(small, kind="stable")
+    ordered = small[order]
+    starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
+    counts = np.diff(starts, append=len(keys))
+    classes = np.ceil(3 * np.log2(counts)).astype(int)
+    for size_class in np.flatnonzero(np.bincount(classes)):
+        chosen = classes == size_class
+        offsets, sizes = np.arange(counts[chosen].max()), counts[chosen, None]
+        mask = offsets < sizes
+        index = order[starts[chosen, None] + np.minimum(offsets, sizes - 1)]
+        yield ordered[starts[chosen]].astype(np.intp), index, None if mask.all() else mask.astype(float)

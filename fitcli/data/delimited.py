@@ -1,0 +1,262 @@
+"""Delimited text: the layout is found once, and then Arrow parses each chunk."""
+
+import re
+from collections import deque
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from fitcli import limits
+from fitcli.arrays import Array
+from fitcli.data.columns import with_cells
+from fitcli.data.footer import without_footer
+from fitcli.data.header import find_header
+from fitcli.data.layout import find_body, is_comment
+from fitcli.data.options import ReadOptions
+from fitcli.data.reader import LOOK_AHEAD_BYTES, Parsed
+from fitcli.data.records import (
+    GAP,
+    QUOTE,
+    RETURN,
+    SPACES,
+    WIDE_GAPS,
+    Chunk,
+    Records,
+    cut,
+    line_too_long,
+    separator,
+    split_record,
+    squeeze,
+    unpad_quotes,
+)
+from fitcli.data.shapes import MISSING, binary_array
+from fitcli.data.sources import Stream, decode, encode
+from fitcli.errors import DataError, counted
+
+HEAD_BYTES = 64 << 10
+HEAD_LINES = 8
+
+
+class DelimitedReader:
+    row_word = "line"
+
+    def __init__(self, stream: Stream, options: ReadOptions) -> None:
+        self.stream, self._options = stream, options
+        first_line = 1 + _skip_lines(stream, options.skip or 0)
+        if hint := re.match(rb'(?i)"?sep=([^\r\n])"?(?=[\r\n])', stream.peek(9)):
+            options = options._replace(delimiter=options.delimiter or decode(hint[1]))
+            first_line += _skip_lines(stream, 1)
+        lines = _head(stream, first_line)
+        body = find_body(lines, options, stream.name)
+        if not body.width:
+            raise DataError(f"{stream.name} is empty" + " after the lines skipped" * bool(options.skip))
+        if body.delimiter == SPACES and body.above and len(body.above[-1].cells) > body.width:
+            spaced = find_body(lines, options._replace(delimiter=WIDE_GAPS), stream.name)
+            named = [row for row in spaced.above[-1:] if len(row.cells) == body.width]
+            body = body._replace(above=body.above[:-1] + (named or body.above[-1:]))
+        header = find_header(body, options, stream.name, first_line)
+        rows = [row._replace(line=first_line + row.line) for row in header.rows]
+        self._header = header._replace(rows=rows)
+        self._start = first_line + (header.rows[0].line if rows else len(lines))
+        stream.read(sum(map(len, lines[: self._start - first_line])))
+        self.columns, self.remarks, self.delimiter = header.columns, header.remarks, body.delimiter
+        self.has_rows = bool(stream.peek(HEAD_BYTES).strip())
+        self._between = separator(body.delimiter)
+        self._names = [str(position) for position in range(body.width)]
+        spellings = (*MISSING, *options.na)
+        self._missing = [encode(pad + spelling) for spelling in spellings for pad in ("", " ")]
+        self._least_width = max(
+            (at for at, column in enumerate(self.columns, 1) if column.heading or column.kind != "empty"), default=1
+        )
+        # Arrow pays for each column of each chunk, so a wide table gets larger ones.
+        size = options.block_bytes or min(max(len(self.columns) << 13, 1 << 20), 16 << 20)
+        chunks = cut(stream, self.delimiter, self._start, size)
+        self._chunks = without_footer(chunks, self.delimiter, self._header, self.remarks)
+        self._ahead: deque[Chunk] = deque()
+        self._look_for_late_values()
+
+    def pieces(self, positions: list[int]) -> Iterator[Chunk]:
+        while self._ahead:
+            yield self._ahead.popleft()
+        yield from self._chunks
+
+    def _look_for_late_values(self) -> None:
+        """Judge the columns that start empty by their first values, if those come soon enough."""
+        seen = 0
+        while seen < LOOK_AHEAD_BYTES:
+            empty = [at for at, column in enumerate(self.columns) if column.kind == "empty" and column.heading]
+            if not empty or (chunk := next(self._chunks, None)) is None:
+                return
+            self._ahead.append(chunk)
+            seen += len(chunk.data)
+            batch = self.parse(chunk, dict.fromkeys(empty, pa.binary())).batch
+            for at, cells in zip(empty, batch.columns, strict=True):
+                distinct = [decode(cell).strip() for cell in cells.unique()[:1000].to_pylist()]
+                self.columns[at] = with_cells(self.columns[at], distinct, self._options)
+
+    def size_of(self, piece: Chunk) -> int:
+        return len(piece.data)
+
+    def parse(self, piece: Chunk, types: dict[int, Any], mark: str = ".", every_row: bool = False) -> Parsed:
+        if self._between == GAP:
+            piece = piece._replace(data=squeeze(piece.data, self.delimiter))
+        elif piece.loose_quotes:
+            piece = piece._replace(data=unpad_quotes(piece.data, self.delimiter))
+        data = piece.data
+        if pa.int64() in types.values() and any(x in data and b"0" + x in data for x in (b"x", b"X")):
+            # Arrow would read 0x10 as an integer.
+            types = {at: pa.binary() if kind == pa.int64() else kind for at, kind in types.items()}
+        may_have_comments = b"#" in data and re.search(rb"(?m)^ *#", data)
+        batch = None if may_have_comments else self._read(data, types, mark)
+        if batch is not None and batch.num_rows == piece.line_count and not self._may_repeat_header(data, types):
+            return self._parsed(data, batch, range(piece.line, piece.line + piece.line_count))
+        data, lines, ragged, remarks = self._tidy(piece, every_row)
+        batch = self._read(data, types, mark)
+        if batch is None:
+            batch = self._read(data, dict.fromkeys(types, pa.binary()), mark)
+        if batch is None or batch.num_rows != len(lines):
+            raise DataError(
+                f"{self.stream.name}: can't split the rows from line {piece.line} on into cells",
+                "check their quotes, or name the --delimiter",
+            )
+        return self._parsed(data, batch, lines)._replace(ragged=ragged, remarks=remarks)
+
+    def _may_repeat_header(self, data: bytes | bytearray, types: dict[int, Any]) -> bool:
+        """A repeated header stops Arrow where a column is read as numbers; elsewhere it must be looked for."""
+        if not self._header.cells or any(map(pa.types.is_primitive, types.values())):
+            return False
+        return encode(max(self._header.cells, key=len)) in data
+
+    def _read(self, data: bytes | bytearray, types: dict[int, Any], mark: str) -> Any:
+        names = [self._names[position] for position in types]
+        if not data:
+            return pa.record_batch([pa.nulls(0, kind) for kind in types.values()], names)
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.py_buffer(data),
+                pyarrow.csv.ReadOptions(column_names=self._names, use_threads=False, block_size=len(data) + 1),
+                pyarrow.csv.ParseOptions(delimiter=self._between, quote_char=QUOTE in data and '"'),
+                pyarrow.csv.ConvertOptions(
+                    column_types=dict(zip(names, types.values(), strict=True)),
+                    include_columns=names,
+                    null_values=self._missing,
+                    decimal_point=mark,
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        return next(iter(table.combine_chunks().to_batches()), None)
+
+    def _parsed(self, data: bytes | bytearray, batch: Any, lines: range | Array) -> Parsed:
+        verbatim = partial(self._record_array, data) if self.delimiter == "," else None
+        return Parsed(batch, lines, blank=partial(self._blank, data), verbatim=verbatim)
+
+    def _record_array(self, data: bytes | bytearray) -> Any:
+        records = Records.of(Chunk(data, 0, 0), self._between)
+        view = np.frombuffer(data, np.uint8)
+        # Every second cell of this array is a line end, which leaves the records without theirs.
+        ends = records.ends - 1 - (view[records.ends - 2] == RETURN)
+        return binary_array(data, np.append(np.column_stack([records.starts, ends]), len(data)))[::2]
+
+    def _blank(self, data: bytes | bytearray, rows: Array) -> Array:
+        records = Records.of(Chunk(data, 0, 0), self._between)
+        nothing = encode(self._between) + b' \t\r\n"'
+        starts, ends = records.starts[rows], records.ends[rows]
+        blank = np.isin(np.frombuffer(data, np.uint8)[starts], list(nothing))
+        blank[blank] = [
+            not data[start:end].strip(nothing) for start, end in zip(starts[blank], ends[blank], strict=True)
+        ]
+        return blank
+
+    def _tidy(self, chunk: Chunk, every_row: bool) -> tuple[bytes, Array, int, tuple[str, ...]]:
+        """The chunk without what is not a row of the table, and the line of each row that stays."""
+        data, width = chunk.data, len(self.columns)
+        records = Records.of(chunk, self._between)
+        view = np.frombuffer(data, np.uint8)
+        sizes = records.ends - records.starts
+        empty = sizes == 1 + (view[records.starts] == RETURN)
+        # In a table of one column, an empty line is a row that lacks its value.
+        keep = ~empty | (every_row and width == 1)
+        odd = (records.widths(data, self._between) != width) | empty | (view[records.starts] == ord("#"))
+        odd |= self._starts_like_header(view, records.starts)
+        parts, copied, ragged, remarks = [], 0, 0, set()
+        for index in np.flatnonzero(odd & keep):
+            start, end = records.starts[index], records.ends[index]
+            text = decode(data[start:end]).rstrip("\r\n")
+            cells = split_record(text, self._between)
+            mended = b""
+            if cells == self._header.cells and not self._header_is_a_row():
+                remarks.add("skipped a repeat of the header")
+            elif is_comment(text, cells[0], self.columns[0].kind == "text" and len(cells) == width):
+                remarks.add("skipped comment lines")
+            elif not any(cells) and not (every_row and len(cells) == width):
+                pass
+            elif len(cells) >= self._least_width and not any(cells[width:]):
+                whole = text.rstrip(' "' + self._between) if '"' not in text else text
+                missing = width - len(split_record(whole, self._between))
+                whole = whole + self._between * missing if missing >= 0 else whole.rsplit(self._between, -missing)[0]
+                mended = encode(whole or '""') + b"\n"
+            elif self._options.skip_bad_rows:
+                ragged += 1
+            else:
+                raise DataError(
+                    f"{self.stream.name}, line {records.lines[index]} has {counted(len(cells), 'cell')}, "
+                    f"but the table has {counted(width, 'column')}",
+                    ("the row may be cut off" if len(cells) < width else "a cell may need quotes")
+                    + ": correct it, or pass --skip-bad-rows",
+                )
+            keep[index] = bool(mended)
+            parts += [data[copied:start], mended]
+            copied = end
+        tidied = b"".join([*parts, data[copied:]])
+        if (empty & ~keep).any():
+            again = Records.of(Chunk(tidied, 0, 0), self._between)
+            view, sizes = np.frombuffer(tidied, np.uint8), again.ends - again.starts
+            tidied = view[np.repeat(sizes > 1 + (view[again.starts] == RETURN), sizes)].tobytes()
+        return tidied, records.lines[keep], ragged, tuple(sorted(remarks))
+
+    def _header_is_a_row(self) -> bool:
+        """In a table of words alone, a row may equal the header."""
+        return all(column.kind == "text" for column in self.columns)
+
+    def _starts_like_header(self, view: Array, starts: Array) -> Array:
+        if not self._header.cells:
+            return np.zeros(len(starts), bool)
+        first = encode(self._header.cells[0] + self._between)[:2]
+        at = starts + (view[starts] == QUOTE)
+        return np.asarray(view.take(at, mode="clip") == first[0])
+
+
+def _skip_lines(stream: Stream, count: int) -> int:
+    left = count
+    while left and (ahead := stream.peek(HEAD_BYTES)):
+        lines = ahead.splitlines(keepends=True)
+        whole = (lines[:-1] or lines)[:left]
+        stream.read(sum(map(len, whole)))
+        left -= sum(line.endswith((b"\n", b"\r")) for line in whole)
+    return count
+
+
+def _head(stream: Stream, first_line: int) -> list[bytes]:
+    """The first whole lines, still unread."""
+    size = HEAD_BYTES
+    while True:
+        ahead = stream.peek(size)
+        if b"\0" in ahead:
+            raise DataError(
+                f"{stream.name} is not a table in text, Parquet or xlsx",
+                "unpack it if it is an archive, or name its --encoding",
+            )
+        lines = ahead.splitlines(keepends=True)
+        for number, line in enumerate(lines, first_line):
+            if len(line) > limits.LINE_BYTES:
+                raise line_too_long(stream.name, number)
+        if len(ahead) < size:
+            return lines
+        if len(lines) > HEAD_LINES:
+            return lines[:-1]
+        size *= 2

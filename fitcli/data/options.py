@@ -1,0 +1,16 @@
+"""What a user may say about how a table is written."""
+
+from typing import NamedTuple
+
+
+class ReadOptions(NamedTuple):
+    delimiter: str | None = None
+    decimal: str | None = None
+    header: bool | None = None
+    skip: int | None = None
+    date_format: str | None = None
+    sheet: str | None = None
+    encoding: str | None = None
+    na: tuple[str, ...] = ()
+    skip_bad_rows: bool = False
+    block_bytes: int | None = None  # chosen from the table's width unless a test sets it

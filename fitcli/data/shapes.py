@@ -1,0 +1,93 @@
+"""Cells by their shape: the text with every digit turned into 9.
+
+A million cells have a few dozen shapes. Python reads each shape once, and numpy applies what it found to
+all the cells of that shape, so the grammar of numbers and dates is written once and never run per cell.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from fitcli.arrays import Array
+from fitcli.data.sources import decode, encode
+
+MISSING = (
+    *("", "NA", "na", "N/A", "n/a", "N/a", "NaN", "nan", "NAN", "-nan", "null", "NULL", "Null", "<NA>"),
+    *("?", "-", "--", "–", "—", ".", "***", "****", "*****", "\\N"),
+    *("#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!", "#ERROR!"),
+)
+LONGEST_VALUE = 400
+_NINES = str.maketrans("012345678", "9" * 9)
+
+
+def shape_of(cell: str) -> str:
+    return cell.translate(_NINES)
+
+
+def byte_offset(shape: str, position: int) -> int:
+    return len(encode(shape[:position]))
+
+
+def values_of(array: Any, dtype: Any) -> Array:
+    """An Arrow array's values without a copy. `to_numpy` would import pandas where that is installed."""
+    return np.frombuffer(array.buffers()[1] or b"", dtype)[array.offset : array.offset + len(array)]
+
+
+def bytes_of(array: Any) -> tuple[Array, Array]:
+    """The bytes of a binary array, and where each cell starts and the last one ends."""
+    _, offsets, data = array.buffers()
+    bounds = np.frombuffer(offsets, np.int32)[array.offset : array.offset + len(array) + 1]
+    return np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]], bounds - bounds[0]
+
+
+def binary_array(data: Any, bounds: Array, valid: Array | None = None) -> Any:
+    bitmap = None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
+    buffers = [bitmap, pa.py_buffer(bounds.astype(np.int32, copy=False)), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.binary(), len(bounds) - 1, buffers)
+
+
+def binary_list(items: list[bytes]) -> Any:
+    return binary_array(b"".join(items), np.cumsum([0, *map(len, items)]))
+
+
+def index_array(indices: Array) -> Any:
+    return pa.Array.from_buffers(pa.int32(), len(indices), [None, pa.py_buffer(indices.astype(np.int32))])
+
+
+class Cells(NamedTuple):
+    data: Array
+    bounds: Array
+    codes: Array  # of each cell's shape
+    shapes: list[str]
+
+    @classmethod
+    def of(cls, array: Any) -> "Cells":
+        data, bounds = bytes_of(array)
+        nines = (data - np.uint8(ord("0")) < 10).view(np.uint8) * np.uint8(ord("9"))
+        coded = binary_array(np.maximum(data, nines), bounds).dictionary_encode()
+        shapes = [decode(shape) for shape in coded.dictionary.to_pylist()]
+        return cls(data, bounds, values_of(coded.indices, np.int32).astype(np.intp), shapes)
+
+    def text(self, row: int) -> str:
+        return decode(self.data[self.bounds[row] : self.bounds[row + 1]].tobytes())
+
+    def by_shape(self) -> Iterator[tuple[str, Array]]:
+        """Each shape, with the rows that have it."""
+        order = np.argsort(self.codes.astype(np.min_scalar_type(len(self.shapes))), kind="stable")
+        ends = np.cumsum(np.bincount(self.codes, minlength=len(self.shapes)))
+        return zip(self.shapes, np.split(order, ends[:-1]), strict=False)
+
+    def missing(self, spellings: tuple[str, ...]) -> Array:
+        found = np.zeros(len(self.codes), bool)
+        by_shape: dict[str, list[str]] = {}
+        for spelling in spellings:
+            by_shape.setdefault(shape_of(spelling), []).append(spelling)
+        for code, shape in enumerate(self.shapes):
+            for spelling in by_shape.get(shape.strip(), ()):
+                rows = np.flatnonzero(self.codes == code)
+                wanted = np.frombuffer(encode(shape.replace(shape.strip(), spelling)), np.uint8)
+                same = self.data[self.bounds[rows, None] + np.arange(len(wanted))] == wanted
+                found[rows[same.all(axis=1)]] = True
+        return found

@@ -1,0 +1,139 @@
+"""A file or a pipe as a stream of bytes, decompressed and in UTF-8."""
+
+import codecs
+import io
+import json
+import os
+import stat
+import sys
+from contextlib import suppress
+from typing import Any
+
+import pyarrow as pa
+
+from fitcli.errors import DataError
+
+COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"} | {
+    b"BZh%d1AY&SY" % level: "bz2" for level in range(1, 10)
+}
+READ_BYTES = 1 << 20
+
+
+class Stream(io.RawIOBase):
+    """Bytes that can be looked at before they are read. A read is short only at the end."""
+
+    def __init__(self, raw: Any, name: str, origin: "Stream | None" = None) -> None:
+        self.name = name
+        self.raw = raw
+        self.origin: Stream = origin.origin if origin else self  # the file itself, under any decoding
+        self.size: int | None = None
+        self.fetched = 0
+        self._ahead = memoryview(b"")
+        self._ended = False
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        target = memoryview(buffer).cast("B")
+        filled = min(len(target), len(self._ahead))
+        target[:filled], self._ahead = self._ahead[:filled], self._ahead[filled:]
+        while filled < len(target) and not self._ended:
+            try:
+                count = self.raw.readinto(target[filled:])
+            except (OSError, pa.ArrowException) as error:
+                raise DataError(f"{self.name} is damaged or cut off: {error}", "copy or download it again") from error
+            self._ended = not count
+            self.fetched += count
+            filled += count
+        return filled
+
+    def peek(self, size: int) -> bytes:
+        data = self.read(size) or b""
+        self._ahead = memoryview(data + self._ahead)
+        return data
+
+    def seekable_copy(self) -> Any:
+        """The whole content as a file that can seek, which Parquet and workbooks need."""
+        if self.size is not None:
+            self.raw.seek(0)
+            return self.raw
+        import shutil
+        import tempfile
+
+        copy = tempfile.TemporaryFile(prefix="fitcli-")  # noqa: SIM115
+        shutil.copyfileobj(self, copy, READ_BYTES)
+        copy.seek(0)
+        return copy
+
+    def close(self) -> None:
+        super().close()
+        self.raw.close()
+
+
+class _Recoder(io.RawIOBase):
+    """Text in any encoding, as UTF-8."""
+
+    def __init__(self, stream: Stream, encoding: str) -> None:
+        self._name, self._encoding = stream.name, encoding
+        self._text = io.TextIOWrapper(io.BufferedReader(stream), encoding, "surrogateescape", newline="")
+        self._ready = memoryview(b"")
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            self._ready = self._ready or memoryview(encode(self._text.read(READ_BYTES)))
+        except UnicodeError as error:
+            raise DataError(
+                f"{self._name} is cut off, or is not {self._encoding} text", "name its --encoding"
+            ) from error
+        count = min(len(buffer), len(self._ready))
+        buffer[:count], self._ready = self._ready[:count], self._ready[count:]
+        return count
+
+
+def decode(data: bytes | bytearray) -> str:
+    """Bytes that are not UTF-8 survive as surrogates, since they matter only where they are needed."""
+    return data.decode("utf-8", "surrogateescape")
+
+
+def encode(text: str) -> bytes:
+    return text.encode("utf-8", "surrogateescape")
+
+
+def is_undecodable(text: str) -> bool:
+    return not text.isascii() and any("\udc80" <= letter <= "\udcff" for letter in text)
+
+
+ENCODING_HINT = "name the file's encoding, such as --encoding cp1252"
+
+
+def open_stream(path: str) -> Stream:
+    """Open a path, or standard input for `-`. Compression is known by its first bytes, so pipes work too."""
+    name = "stdin" if path == "-" else path
+    try:
+        raw = io.FileIO(sys.stdin.fileno(), closefd=False) if path == "-" else io.FileIO(path)
+    except OSError as error:
+        raise DataError(f"can't read {name}: {error.strerror}") from error
+    stream = Stream(raw, name)
+    status = os.fstat(raw.fileno())
+    if stat.S_ISREG(status.st_mode):
+        stream.size = status.st_size
+    elif sys.platform == "linux":
+        import fcntl
+
+        with suppress(OSError):  # a wider pipe lets the writer run ahead; the system may refuse one
+            fcntl.fcntl(raw, fcntl.F_SETPIPE_SZ, READ_BYTES)
+    start = stream.peek(10)
+    for magic, compression in COMPRESSIONS.items():
+        if start.startswith(magic):
+            return Stream(pa.CompressedInputStream(stream, compression), name, stream)
+    return stream
+
+
+def as_utf8(stream: Stream, encoding: str | None) -> Stream:
+    encoding = codecs.lookup(encoding or json.detect_encoding(stream.peek(4))).name
+    if not encoding.startswith("utf-8"):
+        stream = Stream(_Recoder(stream, encoding), stream.name, stream)
+    if stream.peek(3) == codecs.BOM_UTF8:
+        stream.read(3)
+    return stream

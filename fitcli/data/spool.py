@@ -1,0 +1,67 @@
+"""A list that moves to a temporary file when it outgrows a memory budget."""
+
+import os
+import pickle
+import threading
+from collections.abc import Iterator
+from typing import IO, Generic, TypeVar
+
+from fitcli import limits
+from fitcli.errors import DataError, UsageError
+
+Item = TypeVar("Item")
+
+
+def memory_budget() -> int:
+    megabytes = os.environ.get("FITCLI_MEMORY_MB", str(limits.MEMORY_MB))
+    if not megabytes.isdecimal():
+        raise UsageError(f"FITCLI_MEMORY_MB must be a whole number of megabytes, not {megabytes}")
+    return int(megabytes) << 20
+
+
+class Spool(Generic[Item]):
+    """The file has no name, so the system removes it however the process ends."""
+
+    def __init__(self, budget: int) -> None:
+        self.bytes = 0
+        self._budget = budget
+        self._held: list[Item] = []
+        self._offsets: list[int] = []
+        self._file: IO[bytes] | None = None
+        self._lock = threading.Lock()
+
+    def append(self, item: Item, size: int) -> None:
+        self.bytes += size
+        if self.bytes <= self._budget:
+            self._held.append(item)
+            return
+        import tempfile
+
+        try:
+            self._file = self._file or tempfile.TemporaryFile(prefix="fitcli-")  # noqa: SIM115
+            self._offsets.append(self._file.seek(0, os.SEEK_END))
+            pickle.dump(item, self._file, protocol=5)
+            self._file.flush()
+        except OSError as error:
+            raise DataError(
+                f"can't keep the rows in a temporary file: {error.strerror}",
+                "point TMPDIR at a disk with room, or raise FITCLI_MEMORY_MB",
+            ) from error
+
+    def __len__(self) -> int:
+        return len(self._held) + len(self._offsets)
+
+    def __getitem__(self, index: int) -> Item:
+        if index < len(self._held) or self._file is None:
+            return self._held[index]
+        with self._lock:
+            self._file.seek(self._offsets[index - len(self._held)])
+            item: Item = pickle.load(self._file)
+        return item
+
+    def __iter__(self) -> Iterator[Item]:
+        return (self[index] for index in range(len(self)))
+
+    def __del__(self) -> None:
+        if self._file:
+            self._file.close()

@@ -1,0 +1,1 @@
+"""Terms, and the encoding that turns a block of columns into a matrix."""

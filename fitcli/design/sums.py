@@ -1,0 +1,155 @@
+"""Cross-products summed page by page, apart for each group or fold and each level of the categories.
+
+A category never becomes columns of zeros and ones here. Its rows are sorted by level, the few numeric
+columns are multiplied within each level, and the full matrix is gathered from those at the end.
+"""
+
+import math
+from collections.abc import Sequence
+from itertools import combinations_with_replacement, product
+from typing import NamedTuple
+
+import numpy as np
+
+from fitcli import limits
+from fitcli.arrays import Array
+from fitcli.core.extended import Extended
+from fitcli.core.products import cross_products, padded_cells
+from fitcli.core.summary import Summary
+from fitcli.design.encoding import Encoding, Feature
+from fitcli.design.formula import Formula
+from fitcli.design.recipe import Recipe
+from fitcli.design.working import ONE, Monomial, WorkingColumns
+from fitcli.errors import DataError
+
+Signature = tuple[int, ...]  # the categories that tell some cells apart
+
+
+class Part(NamedTuple):
+    signature: Signature
+    cells: tuple[Array, ...]  # the group or fold, then a code for each category
+    products: Extended
+
+
+def _check_size(shape: Sequence[int]) -> None:
+    if math.prod(shape) > limits.SUMMARY_CELLS:
+        raise DataError(
+            f"the groups, folds, levels and terms need {math.prod(shape):,} sums; the limit is {limits.SUMMARY_CELLS:,}",
+            "use fewer of them",
+        )
+
+
+class Sums:
+    def __init__(self, recipe: Recipe, formulas: Sequence[Formula]) -> None:
+        self._recipe = recipe
+        used: dict[Signature, set[Monomial]] = {(): {ONE, recipe.target}}
+        for formula in formulas:
+            for term, centred in zip(formula.terms, formula.centred(), strict=True):
+                signature = tuple(sorted(map(recipe.categories.index, term.categories)))
+                used.setdefault(signature, set()).add(recipe.monomial(term, centred))
+        # Sums from different sortings must agree to the last digit, or a redundant term could hide between them.
+        self._always_exact = len(used) > 2
+        needed: dict[Signature, set[Monomial]] = {}
+        for first, second in combinations_with_replacement(used, 2):
+            joint = tuple(sorted({*first, *second})) if self._always_exact else max(used)
+            needed.setdefault(joint, {ONE}).update(used[first], used[second])
+        everything = recipe.working
+        self._columns = {
+            signature: everything
+            if len(monomials) == len(everything.monomials)
+            else WorkingColumns([monomial for monomial in everything.monomials if monomial in monomials])
+            for signature, monomials in needed.items()
+        }
+        self._totals = {
+            signature: Extended.zeros((1,) * (1 + len(signature)) + (len(columns.monomials),) * 2)
+            for signature, columns in self._columns.items()
+        }
+
+    def of_page(
+        self, values: Array, codes: Array, outer: Array | None, origins: Array, columns: Array | None, exact: bool
+    ) -> list[Part]:
+        """`origins` has a row for each group, or just one. `columns` are the working columns, if known."""
+        exact = exact or self._always_exact
+        weights = values[-1] if self._recipe.roles.weights else None
+        parts = []
+        for signature, working in self._columns.items():
+            if outer is None and not signature:
+                known = columns[:, None] if columns is not None and working is self._recipe.working else None
+                one_cell = None if weights is None else weights[None]
+                products = _products(working, values[:, None], origins.T[..., None], one_cell, exact, known)
+                parts.append(Part(signature, (np.zeros(1, int),), products))
+                continue
+            keys = [np.zeros(values.shape[1], np.int32) if outer is None else outer, *codes[list(signature)]]
+            shape = tuple(int(key.max()) + 1 for key in keys)
+            _check_size(shape)
+            for found, index, mask in padded_cells(np.ravel_multi_index(keys, shape) if signature else keys[0]):
+                cells = np.unravel_index(found, shape)
+                origin = origins[cells[0] if len(origins) > 1 else [0] * len(found)].T[..., None]
+                if weights is not None:
+                    mask = weights[index] if mask is None else weights[index] * mask
+                parts.append(
+                    Part(signature, cells, _products(working, values.take(index, axis=1), origin, mask, exact))
+                )
+        return parts
+
+    def add(self, parts: list[Part]) -> None:
+        for signature, cells, products in parts:
+            totals = self._with_room(signature, [int(codes.max()) + 1 for codes in cells])
+            totals[cells] = totals[cells] + products
+
+    def _with_room(self, signature: Signature, needed: Sequence[int]) -> Extended:
+        totals = self._totals[signature]
+        pairs = list(zip(needed, totals.shape, strict=False))
+        if any(need > have for need, have in pairs):
+            _check_size([*map(max, pairs), *totals.shape[-2:]])
+            room = [have if need <= have else max(need, have + have // 4) for need, have in pairs]
+            grown = self._totals[signature] = Extended.zeros((*room, *totals.shape[-2:]))
+            grown[tuple(map(slice, totals.shape))] = totals
+        return self._totals[signature]
+
+    def summary(self, encoding: Encoding, outer: slice, level_counts: list[int], origins: Array) -> Summary:
+        """For a run of groups or folds. `origins` has a row for each of them, or just one."""
+        features = [Feature(ONE), *encoding.features, Feature(self._recipe.target)]
+        count = outer.stop - outer.start
+        _check_size((count, len(features), len(features)))
+        kinds: dict[Signature, list[int]] = {}
+        for position, feature in enumerate(features):
+            kinds.setdefault(feature.signature, []).append(position)
+        products = Extended.zeros((count, len(features), len(features)))
+        for first, second in product(kinds, repeat=2):
+            joint = tuple(sorted({*first, *second}))
+            held = joint if joint in self._columns else max(self._columns)
+            totals = self._with_room(held, [outer.stop, *(level_counts[at] for at in held)])[outer]
+            for _ in range(len(held) - len(joint)):
+                totals = totals.sum(1)
+            rows, columns = ([features[at] for at in kinds[kind]] for kind in (first, second))
+            codes: dict[int, Array] = {}
+            agree = np.ones((len(rows), len(columns)), bool)
+            for side, kind, shape in ((rows, first, (-1, 1)), (columns, second, (1, -1))):
+                for place, category in enumerate(kind):
+                    own = np.array([feature.levels[place][1] for feature in side]).reshape(shape)
+                    agree &= codes.setdefault(category, own) == own  # no row has two levels of one category
+            at = self._columns[held].positions
+            numeric = np.ix_([at[feature.monomial] for feature in rows], [at[feature.monomial] for feature in columns])
+            gathered = totals[(slice(None), *(codes[category] for category in joint), *numeric)]
+            products[(slice(None), *np.ix_(kinds[first], kinds[second]))] = gathered.scaled(agree)
+        target = self._recipe.target
+        y_origin = origins[:, target.powers[0][0]] if target.centred else np.zeros(1)
+        return Summary(products, np.broadcast_to(y_origin, count))
+
+
+def _products(
+    working: WorkingColumns,
+    values: Array,
+    origin: Array,
+    weights: Array | None,
+    exact: bool,
+    known: Array | None = None,
+) -> Extended:
+    """`values` is (variables, cells, rows)."""
+
+    def exact_columns(cells: Array, rows: slice) -> Extended:
+        return working.exact(values[:, :, rows][:, cells], origin[:, cells]).swapaxes(0, 1)
+
+    columns = working.rounded(values, origin) if known is None else known
+    return cross_products(columns.swapaxes(0, 1), weights, exact_columns, exact)

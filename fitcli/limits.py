@@ -1,0 +1,14 @@
+"""Sizes past which fitcli refuses or changes method. docs/input.md lists them for users."""
+
+LINE_BYTES = 16 << 20
+COLUMNS = 100_000
+TERMS = 100_000
+DIRECT_TERMS = 3_000
+POWER = 50
+LEVELS = 3_000
+GROUPS = 1_000_000
+SUMMARY_CELLS = 100_000_000
+SWEEP_POINTS = 2_000_000
+CANDIDATES = 1_000
+MAGNITUDE = 1e140  # squares, with the low half of a double-double, must stay inside a double's range
+MEMORY_MB = 256

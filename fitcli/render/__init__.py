@@ -1,0 +1,1 @@
+"""Results to screens, JSON and CSV."""

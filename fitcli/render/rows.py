@@ -1,0 +1,86 @@
+"""Blocks of predictions as CSV or JSON. Arrow joins the pieces of each row, so no Python runs for one."""
+
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute
+
+from fitcli.analysis.predict import Predictions
+from fitcli.arrays import Array
+from fitcli.data.reader import Parsed
+from fitcli.data.shapes import Cells, binary_array, binary_list, bytes_of, index_array
+from fitcli.render.formats import FORMULA_STARTS, NEEDS_QUOTES, csv_cell, is_formula, json_bytes
+
+_MAY_BE_FORMULA = np.isin(np.arange(256), list((FORMULA_STARTS + " ").encode()))
+
+
+def _joined(*pieces: Any) -> Any:
+    """Row by row; a piece is an array, or bytes that every row shares."""
+    arrays = [binary_list([piece])[0] if isinstance(piece, bytes) else piece for piece in (*pieces, b"")]
+    return pyarrow.compute.binary_join_element_wise(*arrays)
+
+
+def _number_cells(values: Array, unknown: bytes) -> Any:
+    text = json_bytes(np.ascontiguousarray(values))
+    text = text if np.isfinite(values).all() else text.replace(b"null", unknown)
+    view = np.frombuffer(text, np.uint8)[1:]
+    ends = np.append(np.flatnonzero(view == ord(",")), len(view) - 1)
+    return binary_array(text[1:-1].replace(b",", b""), np.append(0, ends - np.arange(len(ends))))
+
+
+def _outputs(block: Predictions, names: list[str], classes: list[bytes], unknown: bytes) -> list[Any]:
+    cells = {name: _number_cells(values, unknown) for name, values in block.numbers.items()}
+    if block.classes is not None:
+        cells["class"] = binary_list([*classes, unknown]).take(index_array(block.classes % 3))
+    return [cells[name] for name in names]
+
+
+def json_rows(block: Predictions, names: list[str], classes: tuple[str, ...]) -> Any:
+    """An object for each row, each after a comma."""
+    if not len(block.numbers["prediction"]):
+        return b""
+    keys = [b'%b"%b":' % (b"," if at else b",\n{", name.encode()) for at, name in enumerate(names)]
+    cells = _outputs(block, names, list(map(json_bytes, classes)), b"null")
+    return bytes_of(_joined(*chain(*zip(keys, cells, strict=True)), b"}"))[0].data
+
+
+def _formulas(array: Any) -> Array | None:
+    """Which cells a spreadsheet would run, if any."""
+    data, bounds = bytes_of(array)
+    rows = np.flatnonzero(_MAY_BE_FORMULA[data.take(bounds[:-1], mode="clip")]) if len(data) else []
+    if not len(rows):
+        return None
+    cells, found = Cells.of(array.take(index_array(np.asarray(rows)))), np.zeros(len(array), bool)
+    found[rows] = np.array(list(map(is_formula, cells.shapes)))[cells.codes]
+    return found if found.any() else None
+
+
+def _as_csv(array: Any, verbatim: bool) -> Any:
+    if not verbatim and (formulas := _formulas(array)) is not None:
+        array = _joined(binary_list([b"", b"'"]).take(index_array(formulas)), array)
+    data = bytes_of(array)[0].tobytes()
+    if not any(mark in data for mark in NEEDS_QUOTES[1:-1].encode()):
+        return array
+    special = pyarrow.compute.match_substring_regex(array, NEEDS_QUOTES)
+    quotes = binary_list([b"", b'"']).take(special.cast(pa.int8()))
+    return _joined(quotes, pyarrow.compute.replace_substring(array, '"', '""'), quotes)
+
+
+def _inputs(cells: Parsed, verbatim: bool) -> list[Any]:
+    """The input's own lines where they need no change, else its cells."""
+    texts = (column for column in cells.batch.columns if column.type == pa.binary())
+    if cells.verbatim and (verbatim or all(_formulas(column) is None for column in texts)):
+        return [cells.verbatim()]
+    assert cells.all_cells is not None
+    return [_as_csv(column, verbatim) for column in cells.all_cells()]
+
+
+def csv_lines(block: Predictions, names: list[str], classes: tuple[str, ...], verbatim: bool) -> Any:
+    if not len(block.numbers["prediction"]):
+        return b""
+    assert block.cells is not None
+    labels = [csv_cell(name, verbatim) for name in classes]
+    first, *rest = _inputs(block.cells, verbatim) + _outputs(block, names, labels, b"")
+    return bytes_of(_joined(first, *chain(*((b",", column) for column in rest)), b"\n"))[0].data
