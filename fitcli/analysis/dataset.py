@@ -228,7 +228,8 @@ def read_dataset(table: Table, requests: Sequence[ModelRequest], needs: Needs) -
     if table.is_empty:
         raise DataError(f"{table.name} has no rows of data")
     roles = find_roles(table.columns, first.target, first.family == "logistic", first.weights, first.sigma, needs.by)
-    formulas, notices = [], []
+    formulas = []
+    notices: list[str] = []
     for request in requests:
         if request.features:
             features = named_features(table.columns, request.features, roles)

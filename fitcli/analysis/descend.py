@@ -30,8 +30,9 @@ class Descent:
         self._coordinates = standard if method.scale else Coordinates.of(problem.basis, problem.moments, False, ridge)
         self._ridge = ridge * problem.basis.penalised / self._coordinates.scale**2
         least = problem.least_squares
-        has_repeats = least is not None and least.repeats is not None
-        fold = np.linalg.inv(least.repeats) * ~least.dropped[:, None] if least and has_repeats else None
+        fold = (
+            None if least is None or least.repeats is None else np.linalg.inv(least.repeats) * ~least.dropped[:, None]
+        )
         self._distance = Distance(standard.sizes(problem.moments.y_spread), fold)
         self._minimum = problem.minimum if problem.loss.convex else None
         self._batches = None
@@ -196,7 +197,7 @@ class Descent:
         if run.status == "stalled":
             return Failure(
                 f"gradient descent stalled after {steps} at J = {last:.6g}: J has all but stopped falling, yet {gap}",
-                "squared loss on a sigmoid has plateaus and endless valleys: try another --init or --alpha, or --loss log"
+                "this J has plateaus and endless valleys: try another --init or --alpha, or --loss log"
                 if not self._problem.loss.convex
                 else "try another --alpha, or a penalty such as --l2 1",
             )

@@ -1,4 +1,4 @@
-"""Words for what went wrong with a fit, or is special about it, and what to do."""
+"""Words for what went is_partial with a fit, or is special about it, and what to do."""
 
 import numpy as np
 
@@ -36,16 +36,15 @@ def redundancy(
 
 
 def separation(problem: Problem, solution: Solution) -> Failure:
-    assert solution.escape is not None
     objective = problem.row_objective()
-    direction = problem.basis.to_raw(solution.escape)
+    direction = problem.basis.to_raw(solution.point.hi if solution.escape is None else solution.escape)
     pulls = np.abs(direction) * problem.moments.spreads * problem.basis.penalised
     ranked = [int(at) for at in np.argsort(-pulls) if pulls[at] > 1e-5 * pulls.max()]
-    (wrong,) = objective.rows.sums(lambda batch: (np.sum(batch.x.times(solution.point.hi) * (batch.y - 0.5) <= 0),))
-    if not wrong and problem.summary:
+    is_partial = solution.escape is not None
+    if not is_partial and problem.summary:
         ranked = _fewest_that_separate(problem, objective, ranked)
     terms = listed(problem.names[at] for at in sorted(ranked)) or "the intercept"
-    extent = "in some rows (partial separation)" if wrong else "in every row (complete separation)"
+    extent = "in some rows (partial separation)" if is_partial else "in every row (complete separation)"
     return Failure(
         f"the classes are separated: {terms} decide{'s' * (len(ranked) < 2)} the class {extent}, "
         "so J keeps falling as θ grows and no finite estimate exists",
@@ -71,4 +70,4 @@ def _separates(problem: Problem, rows: Rows, first: Batch, directions: Array) ->
     frame = directions / np.maximum(np.abs(first.x.times(directions.T)).max(axis=1), 1e-300)
     objective = problem.row_objective(LOG_LOSS).on(rows)
     found = problem.newton(objective, np.zeros(len(problem.names)), most=60, frame=frame)
-    return found.status == "separated" and np.array_equal(found.escape, found.point.hi)
+    return found.status == "separated" and found.escape is None

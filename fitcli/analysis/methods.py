@@ -68,8 +68,8 @@ def _newton(problem: Problem, method: Method, trace: Trace | None) -> Solution:
         gap = np.abs(solution.theta.hi - problem.minimum.theta.hi).max()
         return solution._replace(notices=(f"after {steps} θ is still up to {gap:.3g} from the minimum",))
     hint = "try another --init" + ("" if problem.loss.convex else ", or --loss log")
-    status = "iteration_limit" if solution.status == "iteration_limit" else "stalled"
-    return solution._replace(status=status, failure=Failure(f"Newton's method found no minimum in {steps}", hint))
+    solution = solution._replace(status="stalled") if solution.status == "separated" else solution
+    return solution._replace(failure=Failure(f"Newton's method found no minimum in {steps}", hint))
 
 
 def _with_lower_minimum(problem: Problem, solution: Solution) -> Solution:
@@ -88,6 +88,6 @@ def _too_wide(problem: Problem, solution: Solution) -> Solution:
     if not (problem.is_linear or problem.l2 or solution.status == "diverged"):
         rows = problem.row_objective().rows
         if all(rows.each(lambda batch: bool((batch.x.times(solution.point.hi) * (batch.y - 0.5) > 0).all()))):
-            solution = solution._replace(status="separated", escape=solution.point.hi)
+            solution = solution._replace(status="separated")
             return solution._replace(failure=separation(problem, solution))
     return solution._replace(notices=(*solution.notices, *notices))

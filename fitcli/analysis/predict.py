@@ -141,7 +141,7 @@ class Predictor:
         for row, levels in enumerate(transform.levels.values()):
             codes[row] = levels.encode(block.labels[row], block.places)
         numbers = block.numbers[: len(recipe.numbers)]
-        known = (codes >= 0).all(axis=0)
+        known = np.asarray((codes >= 0).all(axis=0))
         if np.isnan(block.low[: len(numbers)]).any():
             known &= ~np.isnan(numbers).any(axis=0)
         values = recipe.values(numbers)
@@ -187,7 +187,7 @@ class Predictor:
         if not (model.classes or self._target.is_column):
             label, name = self._target.label(), self._target.columns[0]
             notices.append(
-                f"the model is of {label}; predictions are turned back into the units of {name}, as medians rather than means"
+                f"the model is of {label}; predictions are back in the units of {name}, as medians rather than means"
                 if self._is_undone
                 else f"predictions are of {label}, which can't be turned back into the units of one column"
             )

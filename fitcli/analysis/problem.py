@@ -42,7 +42,7 @@ class Solution(NamedTuple):
     alpha: float | None = None
     notices: tuple[str, ...] = ()
     failure: Failure | None = None
-    escape: Array | None = None  # for separated classes, a working direction along which J falls for ever
+    escape: Array | None = None  # under partial separation, a working direction along which J falls for ever
 
     @property
     def has_estimates(self) -> bool:
@@ -153,7 +153,7 @@ class Problem:
     ) -> Solution:
         """`frame` confines the steps to its columns."""
         solver = newton_steps(objective, start, self.frame if frame is None else frame)
-        run = drive(solver, NewtonRule(objective, has_minimum), self.basis.to_raw, most, exactly, trace=trace)
+        run = drive(solver, NewtonRule(objective, has_minimum), self.basis.to_raw.__call__, most, exactly, trace=trace)
         last, curvature = run.last, run.last.curvature
         assert curvature is not None
         point, cost, root, escape = Extended(last.points[0]), float(last.costs[0]), None, None
@@ -162,7 +162,7 @@ class Problem:
             if not exactly:
                 point, cost = point + curvature.step, cost - curvature.decrement / 2
         elif run.status == "separated":
-            escape = curvature.step if curvature.misclassified else point.hi
+            escape = curvature.step if curvature.misclassified else None
         theta = self.basis.to_raw.exactly(point)
         return Solution(
             "newton", run.status, point, theta, cost, int(last.numbers[0]), root, run.history, escape=escape

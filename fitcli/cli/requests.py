@@ -31,7 +31,7 @@ def read_options(options: InputOptions) -> ReadOptions:
     if options.date_format is not None:
         dates.grammars(options.date_format)
     skip, missing = one(options.skip, "--skip", whole(0)), tuple(text.strip() for text in options.na or ())
-    return ReadOptions(**options._asdict() | {"delimiter": delimiter, "skip": skip, "na": missing})
+    return ReadOptions(**options._asdict())._replace(delimiter=delimiter, skip=skip, na=missing)
 
 
 def input_request(files: list[str] | None, options: InputOptions, progress: Progress) -> Input:

@@ -76,8 +76,7 @@ def _doubled_steps(
     known = states = np.concatenate([start, np.zeros(size - width - 1), [1]])[None]
     first = 0
     while True:
-        gaps = states[:, :width] @ factor.T - quadratic.target
-        costs = quadratic.least_cost + np.einsum("ij,ij->i", gaps, gaps) / 2
+        costs = quadratic.costs_at_gaps(states[:, :width] @ factor.T - quadratic.target)
         yield Steps(np.arange(first, first + len(states)), states[:, :width], costs)
         first += len(states)
         states = known @ power.T

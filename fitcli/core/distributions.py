@@ -53,10 +53,8 @@ def _beta_tail(a: Array, b: Array, odds: Array) -> Array:
     front = np.exp(-a * np.log1p(odds) - b * np.log1p(1 / odds) - log_beta)
     direct = 1 / (1 + odds) < (a + 1) / (a + b + 2)  # the fraction converges quickly only on this side
     a, b, x = np.where(direct, a, b), np.where(direct, b, a), np.where(direct, 1, odds) / (1 + odds)
-    if len(x) < 32:  # numpy's overhead would outweigh the work
-        fraction = np.array(list(map(_fraction, a.tolist(), b.tolist(), x.tolist())))
-    else:
-        fraction = _fraction(a, b, x)
+    one_by_one = len(x) < 32  # numpy's overhead would outweigh the work
+    fraction = np.array(list(map(_fraction, a.tolist(), b.tolist(), x.tolist()))) if one_by_one else _fraction(a, b, x)
     tail = front * fraction / a
     result[usable] = np.where(direct, tail, 1 - tail)
     return result

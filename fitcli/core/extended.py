@@ -40,7 +40,7 @@ class Extended:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.hi.shape
+        return tuple(self.hi.shape)
 
     def swapaxes(self, first: int, second: int) -> "Extended":
         return Extended(self.hi.swapaxes(first, second), self.lo.swapaxes(first, second))

@@ -93,6 +93,13 @@ class Batch(NamedTuple):
         return (self.take(slice(start, start + rows)) for start in range(0, len(self.y) or 1, rows))
 
 
+def added(results: Iterator[tuple[Array, ...]]) -> tuple[Array, ...]:
+    totals = next(results)
+    for result in results:
+        totals = tuple(total + part for total, part in zip(totals, result, strict=True))
+    return totals
+
+
 class Rows(NamedTuple):
     """All the rows, as batches that may have to be fetched from disk."""
 
@@ -107,11 +114,7 @@ class Rows(NamedTuple):
 
     def sums(self, work: Callable[[Batch], tuple[Array, ...]]) -> tuple[Array, ...]:
         """Added in batch order, so that the number of threads changes no digit."""
-        results = self.each(work)
-        totals = next(results)
-        for result in results:
-            totals = tuple(total + part for total, part in zip(totals, result, strict=True))
-        return totals
+        return added(self.each(work))
 
     def thinned(self, step: int) -> "Rows":
         return Rows(self.fetch, self.numbers[::step], self.size // step)

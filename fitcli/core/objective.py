@@ -10,8 +10,8 @@ from fitcli.core.basis import Basis
 from fitcli.core.extended import Extended
 from fitcli.core.least_squares import LeastSquares, penalised
 from fitcli.core.losses import Loss
-from fitcli.core.matrix import SLAB, Batch, Rows
-from fitcli.core.summary import Summary
+from fitcli.core.matrix import SLAB, Batch, Rows, added
+from fitcli.core.summary import ROUNDING, Summary
 
 
 class Objective(Protocol):
@@ -56,8 +56,13 @@ class Quadratic:
     def _gap(self, point: Extended) -> Array:
         return np.asarray(self.factor @ (point - self._minimum.point).hi)
 
+    def costs_at_gaps(self, gaps: Array) -> Array:
+        """J for each row of R (φ - φ*). What the rounding of φ* leaves of a perfect fit is zero."""
+        costs = self.least_cost + np.einsum("ij,ij->i", gaps, gaps) / 2
+        return np.asarray(costs * (costs > ROUNDING**2 * float(self._summary.yy.hi) / self._weight * 1e4))
+
     def cost(self, point: Extended) -> float:
-        return self.least_cost + float((self._gap(point) ** 2).sum()) / 2
+        return float(self.costs_at_gaps(self._gap(point)[None])[0])
 
     def gradient(self, point: Extended) -> Array:
         summary = self._summary
@@ -77,9 +82,8 @@ class Quadratic:
 
     def along(self, base: Extended, directions: Array, steps: Array) -> Array:
         # QR shrinks the problem to the size of the directions, whatever the number of terms.
-        small = np.linalg.qr(np.column_stack([self.factor @ directions.T, self._gap(base)]), mode="r")
-        gaps = steps @ small[:, :-1].T + small[:, -1]
-        return np.asarray(self.least_cost + np.einsum("ij,ij->i", gaps, gaps) / 2)
+        small = np.linalg.qr(np.column_stack([self.factor @ directions.T, self._gap(base)])).R
+        return self.costs_at_gaps(steps @ small[:, :-1].T + small[:, -1])
 
 
 class Derivatives(NamedTuple):
@@ -150,7 +154,7 @@ class RowObjective:
             return batch.total(self.loss.value(z, batch.y)), gradient, hessian, wrong
 
         def slab_sums(batch: Batch) -> tuple[Array, ...]:
-            return tuple(map(sum, zip(*map(sums, batch.slabs(len(point) // 8 + 1)), strict=True)))
+            return added(map(sums, batch.slabs(len(point) // 8 + 1)))
 
         cost, gradient, hessian, wrong = self.rows.sums(slab_sums if by_row else sums)
         gradient, hessian, diagonal = gradient / self.weight, hessian / self.weight, None
@@ -172,6 +176,6 @@ class RowObjective:
 
         costs = self.rows.sums(sums)[0] / self.weight
         if self.l2:
-            small = np.linalg.qr((self.basis.to_raw(vectors) * np.sqrt(self._ridge)).T, mode="r")
+            small = np.linalg.qr((self.basis.to_raw(vectors) * np.sqrt(self._ridge)).T).R
             costs += ((mixes @ small.T) ** 2).sum(axis=1) / 2
         return np.asarray(costs)

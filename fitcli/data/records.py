@@ -70,7 +70,8 @@ def find_quotes(data: bytes | bytearray, delimiter: str) -> Quotes:
             spans.append((cell.start(1), len(data)))
             break
         spans.append((cell.start(1), cell.end(1) - 1))
-    return Quotes(*np.array(spans, np.intp).reshape(-1, 2).T, loose=True)
+    opens, closes = np.array(spans, np.intp).reshape(-1, 2).T
+    return Quotes(opens, closes, True)
 
 
 def unpad_quotes(data: bytes | bytearray, delimiter: str) -> bytes:
@@ -93,7 +94,7 @@ def squeeze(data: bytes | bytearray, delimiter: str, quoted: bool = True) -> byt
     keep, squeezed = ~blank, view.copy()
     keep[starts[~margin]] = True  # blanks inside a cell shrink to one
     squeezed[starts[gap]] = ord(GAP)
-    return squeezed[keep].tobytes()
+    return bytes(squeezed[keep].data)
 
 
 def split_record(record: str, between: str) -> list[str]:

@@ -101,8 +101,8 @@ class Table:
         for number in range(1 + len(self._others)):
             reader = _open(self._others[number - 1], self._options, False) if number else self._first
             columns = Columns(reader.columns, reader.stream.name)
-            positions = ([self._position(name, columns) for name in names] for names in (numbers, labels, echo))
-            wanted = Wanted(*positions, keeps_every_row=keeps_every_row)
+            positions = [[self._position(name, columns) for name in names] for names in (numbers, labels, echo)]
+            wanted = Wanted(positions[0], positions[1], positions[2], keeps_every_row)
             for name, at in zip(numbers, wanted.numbers, strict=True):
                 is_date = self.columns[name].kind == "date"
                 if is_date != (reader.columns[at].kind == "date"):  # the first file says what a column is

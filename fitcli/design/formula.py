@@ -157,8 +157,8 @@ def build_formula(features: list[Term], degree: int, intercept: bool) -> Formula
         )
     if degree > 1 and not numeric:
         raise UsageError("--degree needs a numeric feature")
-    for size in range(2, degree + 1):
-        for parts in combinations_with_replacement(numeric, size):
+    for order in range(2, degree + 1):
+        for parts in combinations_with_replacement(numeric, order):
             terms.append(Term.of(factor for part in parts for factor in part.factors))
     if max(factor.power for term in terms for factor in term.factors) > limits.POWER:
         raise UsageError(f"the terms reach a power above the limit of {limits.POWER}")

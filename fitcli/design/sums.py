@@ -34,7 +34,7 @@ class Part(NamedTuple):
 def _check_size(shape: Sequence[int]) -> None:
     if math.prod(shape) > limits.SUMMARY_CELLS:
         raise DataError(
-            f"the groups, folds, levels and terms need {math.prod(shape):,} sums; the limit is {limits.SUMMARY_CELLS:,}",
+            f"the groups, levels and terms need {math.prod(shape):,} sums; the limit is {limits.SUMMARY_CELLS:,}",
             "use fewer of them",
         )
 

@@ -22,6 +22,12 @@ def _spans_decades(values: Array) -> bool:
     return len(values) > 1 and bool(values.max() > 50 * values.min())
 
 
+def _falls_early(run: History) -> bool:
+    """Whether all that can be seen happens in the first tenth of a long run."""
+    later = run.costs[run.numbers >= run.numbers[-1] / 10]
+    return bool(run.numbers[-1] > 200 and abs(later[0] - later[-1]) < 0.02 * min(later[-1], run.costs[0] - later[-1]))
+
+
 def steps_chart(runs: Sequence[tuple[str, History]], least: float = np.nan) -> Chart:
     """With the `least` J known, the height above it is drawn, on which a steady rate is a straight line."""
     is_excess = not np.isnan(least)
@@ -33,8 +39,9 @@ def steps_chart(runs: Sequence[tuple[str, History]], least: float = np.nan) -> C
         style = COLOURS[turn % len(COLOURS)], MARKERS[turn % len(MARKERS)]
         series.append(Series(label, history.numbers, costs, "line" if len(runs) == 1 else "marked line", *style))
     lengths = [max(int(history.numbers[-1]), 1) for _, history in runs]
-    x = Axis("step", is_log=max(lengths) > 30 * min(lengths), is_whole=True)
     heights = np.concatenate([each.y for each in series])
+    is_uneven = max(lengths) > 30 * min(lengths) or (not is_excess and all(_falls_early(run) for _, run in runs))
+    x = Axis("step", is_log=is_uneven, is_whole=True)
     return Chart(x, Axis("J above its minimum" if is_excess else "J", is_log=_spans_decades(heights)), series)
 
 

@@ -83,8 +83,8 @@ def show_sweep(screen: Screen, result: "SweepResult") -> None:
     )
     screen.items([f"lowest J = {screen.number(cost)}", f"at {where}"], " ", "bold")
     held = [
-        f"{theta_symbol(each.parameter)} ({each.term}) {'held' if each.is_given else 'fitted'} at {screen.number(each.value)}"
-        for each in result.held
+        f"{theta_symbol(parameter)} ({term}) {'held' if is_given else 'fitted'} at {screen.number(value)}"
+        for parameter, term, value, is_given in result.held
     ]
     swept = [f"{symbol} is {term}" for symbol, term in zip(symbols, surface.terms, strict=True)]
     rest = [f"and {len(held) - 12:,} more"] * (len(held) > 12)

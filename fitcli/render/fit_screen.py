@@ -77,13 +77,13 @@ def _coefficient_columns(screen: Screen, heading: Heading, table: Array) -> list
         level = f"{100 * heading.inference.level:g}%"
         columns += [
             screen.numbers("robust se" if heading.inference.robust else "std error", error, 1),
-            Column("z" if is_normal else "t", list(map(screen.brief, statistic)), spare=5),
+            Column("z" if is_normal else "t", list(map(screen.brief, statistic)), spare=3 if heading.classes else 5),
             Column("p", ["<1e-300" if p < 1e-300 else screen.brief(p) for p in p_value], spare=2),
             screen.numbers(f"{level} low", low, 4),
             screen.numbers(f"{level} high", high, 4),
         ]
     if heading.classes:
-        columns.append(Column("odds ratio", list(map(screen.brief, np.exp(estimate).tolist())), spare=3))
+        columns.append(Column("odds ratio", list(map(screen.brief, np.exp(estimate).tolist())), spare=2))
     return columns
 
 

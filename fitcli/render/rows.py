@@ -49,10 +49,10 @@ def json_rows(block: Predictions, names: list[str], classes: tuple[str, ...]) ->
 def _formulas(array: Any) -> Array | None:
     """Which cells a spreadsheet would run, if any."""
     data, bounds = bytes_of(array)
-    rows = np.flatnonzero(_MAY_BE_FORMULA[data.take(bounds[:-1], mode="clip")]) if len(data) else []
+    rows = np.flatnonzero(_MAY_BE_FORMULA[data.take(bounds[:-1], mode="clip")]) if len(data) else bounds[:0]
     if not len(rows):
         return None
-    cells, found = Cells.of(array.take(index_array(np.asarray(rows)))), np.zeros(len(array), bool)
+    cells, found = Cells.of(array.take(index_array(rows))), np.zeros(len(array), bool)
     found[rows] = np.array(list(map(is_formula, cells.shapes)))[cells.codes]
     return found if found.any() else None
 
