@@ -4,17 +4,16 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
-from itertools import islice
+from itertools import chain, islice
 from queue import SimpleQueue
-from typing import TYPE_CHECKING, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from concurrent.futures import Future, ThreadPoolExecutor
-
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_Slot = SimpleQueue[tuple[list[Any], BaseException | None]]  # one result, or none at the end or on an error
 
 MOST_THREADS = 8  # each holds a few blocks, so this bounds the memory on a large machine
 
@@ -25,50 +24,51 @@ def thread_count() -> int:
     return min(usable or 1, MOST_THREADS)
 
 
-@cache
-def _pool() -> "ThreadPoolExecutor":
-    from concurrent.futures import ThreadPoolExecutor
-
-    return ThreadPoolExecutor(thread_count(), initializer=np.seterr, initargs=("ignore",))
-
-
 def ordered_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """`map` in threads. A lone item starts none, so small jobs pay nothing."""
     remaining = iter(items)
     yield from map(work, islice(remaining, 1))
     for second in remaining:
-        yield from _threaded(work, second, remaining)
+        yield from _threaded(work, chain([second], remaining))
 
 
-def _threaded(work: Callable[[Item], Result], first: Item, rest: Iterator[Item]) -> Iterator[Result]:
-    # Items are drawn in a thread of their own, so a slow source never holds back a finished result.
-    pending: SimpleQueue[Future[Result] | BaseException | None] = SimpleQueue()
+def _threaded(work: Callable[[Item], Result], items: Iterator[Item]) -> Iterator[Result]:
+    """Each thread draws its own next item, which is then still in its core's cache."""
+    # A free block this large tells glibc to keep freed memory, rather than fault it in again for each item.
+    np.empty(30 << 20, np.uint8)
+    slots: SimpleQueue[_Slot] = SimpleQueue()
     room = threading.Semaphore(thread_count() + 1)
-    abandoned = threading.Event()
-    pool = _pool()
+    drawing, finished = threading.Lock(), threading.Event()
 
-    def feed() -> None:
-        np.seterr(all="ignore")
+    def serve_one() -> None:
+        slot: _Slot = SimpleQueue()
         try:
-            for item in rest:
-                pending.put(pool.submit(work, item))
-                del item
-                room.acquire()
-                if abandoned.is_set():
-                    return
-            pending.put(None)
+            with drawing:
+                slots.put(slot)
+                drawn = list(islice(items, 1))
+            if not drawn:
+                finished.set()
+            slot.put((list(map(work, drawn)), None))
         except BaseException as error:
-            pending.put(error)
+            finished.set()
+            slot.put(([], error))
 
-    pending.put(pool.submit(work, first))
-    threading.Thread(target=feed, daemon=True).start()
+    def serve() -> None:
+        np.seterr(all="ignore")
+        while room.acquire() and not finished.is_set():
+            serve_one()
+
+    for _ in range(thread_count()):
+        threading.Thread(target=serve, daemon=True).start()
     try:
-        while (future := pending.get()) is not None:
-            if isinstance(future, BaseException):
-                raise future
-            result = future.result()
+        while True:
+            results, error = slots.get().get()
+            if error:
+                raise error
+            if not results:
+                return
             room.release()
-            yield result
+            yield results.pop()
     finally:
-        abandoned.set()
-        room.release()
+        finished.set()
+        room.release(thread_count())

@@ -121,6 +121,8 @@ def main() -> NoReturn:
     # The threads are fitcli's own, each with a serial BLAS, so their number changes no digit.
     for library in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
         os.environ[library] = "1"
+    # Arrow's own allocator is no quicker here, keeps more memory, and reserves more than a ulimit may allow.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     gc.set_threshold(200_000)  # imports make many objects and no garbage
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -40,6 +40,8 @@ def positive_definite(stack: Array) -> Array:
 
 def _plain(columns: Array, weights: Array | None) -> Array:
     weighted = columns if weights is None else columns * np.sqrt(weights)[:, None]
+    if weighted.shape[1] <= 6:  # for so few columns, BLAS spends more on packing than on products
+        return np.asarray(np.vecdot(weighted[:, :, None], weighted[:, None]))
     return np.asarray(weighted @ weighted.mT)
 
 

@@ -38,7 +38,7 @@ from fitcli.data.sources import Stream, decode, encode
 from fitcli.errors import DataError, counted
 
 HEAD_BYTES = 64 << 10
-HEAD_LINES = 8
+HEAD_LINES = (8, 600)  # at least and at most
 
 
 class DelimitedReader:
@@ -69,6 +69,7 @@ class DelimitedReader:
         self._names = [str(position) for position in range(body.width)]
         spellings = (*MISSING, *options.na)
         self._missing = [encode(pad + spelling) for spelling in spellings for pad in ("", " ")]
+        self._expects_missing = bool(options.na)
         self._least_width = max(
             (at for at, column in enumerate(self.columns, 1) if column.heading or column.kind != "empty"), default=1
         )
@@ -132,9 +133,11 @@ class DelimitedReader:
         return encode(max(self._header.cells, key=len)) in data
 
     def _read(self, data: bytes | bytearray, types: dict[int, Any], mark: str) -> Any:
+        """None where Arrow refuses the chunk."""
         names = [self._names[position] for position in types]
         if not data:
             return pa.record_batch([pa.nulls(0, kind) for kind in types.values()], names)
+        missing = self._missing if self._expects_missing else []  # looking for them costs a tenth of the time
         try:
             table = pyarrow.csv.read_csv(
                 pa.py_buffer(data),
@@ -143,12 +146,13 @@ class DelimitedReader:
                 pyarrow.csv.ConvertOptions(
                     column_types=dict(zip(names, types.values(), strict=True)),
                     include_columns=names,
-                    null_values=self._missing,
+                    null_values=missing,
                     decimal_point=mark,
                 ),
             )
         except pa.ArrowInvalid:
-            return None
+            self._expects_missing = True
+            return None if missing else self._read(data, types, mark)
         return next(iter(table.combine_chunks().to_batches()), None)
 
     def _parsed(self, data: bytes | bytearray, batch: Any, lines: range | Array) -> Parsed:
@@ -255,8 +259,6 @@ def _head(stream: Stream, first_line: int) -> list[bytes]:
         for number, line in enumerate(lines, first_line):
             if len(line) > limits.LINE_BYTES:
                 raise line_too_long(stream.name, number)
-        if len(ahead) < size:
-            return lines
-        if len(lines) > HEAD_LINES:
-            return lines[:-1]
+        if len(ahead) < size or len(lines) > HEAD_LINES[0]:
+            return (lines if len(ahead) < size else lines[:-1])[: HEAD_LINES[1]]
         size *= 2

@@ -1,0 +1,99 @@
+"""Every command and kind of file, at two sizes: python -m tests.benchmarks.survey [WORD ...]
+
+Words choose the jobs whose title holds one of them.
+"""
+
+import sys
+
+from tests.benchmarks.harness import FITCLI, FOLDER, print_machine, print_table, race, table
+
+TEN = "-y y -x " + "+".join(f"x{j}" for j in range(1, 11))
+JSON = "--format json"
+LOGISTIC = "--family logistic"
+MODEL = FOLDER / "model.json"
+GRID = "--param theta1 --param theta2"
+# Title, the larger table, and the arguments. {} is the table; a job without it reads a pipe.
+JOBS = (
+    ("fit, JSON", (5_000_000, 10), f"fit {{}} {JSON}"),
+    ("fit, CSV", (5_000_000, 10), "fit {} --format csv"),
+    ("fit, table and plot", (5_000_000, 10), "fit {}"),
+    ("fit from a pipe", (5_000_000, 10), f"fit {JSON}"),
+    ("fit from a pipe, table", (5_000_000, 10), "fit"),
+    ("1,500 descent steps", (5_000_000, 10), f"fit {{}} --alpha 0.01 --iters 1500 {JSON}"),
+    ("a million descent steps", (5_000_000, 10), f"fit {{}} --alpha 1e-5 --iters 1e6 {JSON}"),
+    ("mini-batches of 256", (5_000_000, 10), f"fit {{}} --batch-size 256 {JSON}"),
+    ("--plot cost,path", (5_000_000, 10), "fit {} --method gd --plot cost,path"),
+    ("--plot residuals,qq", (5_000_000, 10), "fit {} --plot residuals,qq"),
+    ("--robust", (5_000_000, 10), f"fit {{}} --robust {JSON}"),
+    ("--degree 2, 66 terms", (5_000_000, 10), f"fit {{}} --degree 2 {JSON}"),
+    ("poly(x,10)", (10_000_000, 1), f"fit {{}} --degree 10 {JSON}"),
+    ("cost", (5_000_000, 10), f"cost {{}} --theta 0,1,2,3,4,5,6,7,8,9,10 {JSON}"),
+    ("cost --model from a pipe", (5_000_000, 10), f"cost --model {MODEL}"),
+    ("sweep of 10,001 points", (5_000_000, 10), f"sweep {{}} --steps 10001 {JSON}"),
+    ("sweep of 101 × 101, CSV", (5_000_000, 10), f"sweep {{}} {GRID} --steps 101 --format csv"),
+    ("contour map from a pipe", (5_000_000, 10), f"sweep {GRID}"),
+    ("compare --alpha", (5_000_000, 10), "compare {} --alpha 0.001,0.01,0.1"),
+    ("compare --l2 --cv 10", (5_000_000, 10), f"compare {{}} --l2 0,1,100 --cv 10 {JSON}"),
+    ("compare --degree 1:6 --cv 5", (10_000_000, 1), "compare {} --degree 1:6 --cv 5"),
+    ("predict, CSV", (5_000_000, 10), f"predict {MODEL} {{}}"),
+    ("predict from a pipe, JSON", (5_000_000, 10), f"predict {MODEL} {JSON}"),
+    ("predict --interval", (5_000_000, 10), f"predict {MODEL} {{}} --interval prediction"),
+    ("predict, table", (5_000_000, 10), f"predict {MODEL} {{}} --format table"),
+    ("predict from semicolons", (5_000_000, 10, "european"), f"predict {MODEL} {{}}"),
+    ("labelled file, plain fit", (5_000_000, 10, "labelled"), f"fit {{}} {TEN} {JSON}"),
+    ("--weights", (5_000_000, 10, "labelled"), f"fit {{}} {TEN} --weights w {JSON}"),
+    ("500-level category", (5_000_000, 10, "labelled"), f"fit {{}} {TEN}+few {JSON}"),
+    ("--by, 1,000 groups", (5_000_000, 10, "labelled"), f"fit {{}} {TEN} --by group {JSON}"),
+    ("--by, 1,000 groups, table", (5_000_000, 10, "labelled"), f"fit {{}} {TEN} --by group"),
+    ("--by, 100,000 groups of 10", (1_000_000, 2, "labelled"), f"fit {{}} -y y -x x1+x2 --by many {JSON}"),
+    ("--by, 100,000 groups, CSV", (1_000_000, 2, "labelled"), "fit {} -y y -x x1+x2 --by many --format csv"),
+    ("2 columns of 200", (250_000, 199), f"fit {{}} -x x1 {JSON}"),
+    ("ill-conditioned", (5_000_000, 10, "ill-conditioned"), f"fit {{}} {JSON}"),
+    ("collinear", (5_000_000, 10, "collinear"), f"fit {{}} {JSON}"),
+    ("500 rows × 10,000 features", (500, 10_000), f"fit {{}} {JSON}"),
+    ("2,000 features, direct", (10_000, 2_000), f"fit {{}} {JSON}"),
+    ("logistic", (2_000_000, 20, "logistic"), f"fit {{}} {LOGISTIC} {JSON}"),
+    ("logistic from a pipe, table", (2_000_000, 20, "logistic"), f"fit {LOGISTIC}"),
+    ("logistic --robust", (2_000_000, 20, "logistic"), f"fit {{}} {LOGISTIC} --robust {JSON}"),
+    ("logistic by descent", (2_000_000, 20, "logistic"), f"fit {{}} {LOGISTIC} --method gd {JSON}"),
+    ("logistic --cv 5", (2_000_000, 20, "logistic"), f"compare {{}} {LOGISTIC} --l2 0,100 --cv 5 {JSON}"),
+    ("logistic sweep of 41 × 41", (2_000_000, 20, "logistic"), f"sweep {{}} {LOGISTIC} {GRID} --steps 41 {JSON}"),
+    ("file: semicolons, decimal commas", (5_000_000, 10, "european"), f"fit {{}} {JSON}"),
+    ("file: 1% of cells missing", (5_000_000, 10, "missing"), f"fit {{}} {JSON}"),
+    ("file: an unused text column", (5_000_000, 10, "text"), f"fit {{}} {JSON}"),
+    ("file: spaces", (5_000_000, 10, "spaces"), f"fit {{}} {JSON}"),
+    ("file: one feature", (10_000_000, 1), f"fit {{}} {JSON}"),
+    ("file: 2 of 3 columns quoted currency", (5_000_000, 2, "currency"), f"fit {{}} {JSON}"),
+    ("file: x as ISO time stamps", (10_000_000, 1, "iso-dates"), f"fit {{}} {JSON}"),
+    ("file: x as day/month/year", (10_000_000, 1, "dates"), f"fit {{}} {JSON}"),
+    ("file: gzip", (5_000_000, 10, "gzip"), f"fit {{}} {JSON}"),
+    ("file: Parquet", (5_000_000, 10, "parquet"), f"fit {{}} {JSON}"),
+)
+
+
+def rows(words):
+    race({"save": f"{FITCLI} fit {table(500_000, 10)} --save {MODEL}"}, 1)
+    for title, (count, *rest), arguments in JOBS:
+        if words and not any(word in title for word in words):
+            continue
+        paths = [table(count // 10, *rest), table(count, *rest)]
+        commands = {
+            path: f"{FITCLI} {arguments.format(path)}" if "{}" in arguments else f"cat {path} | {FITCLI} {arguments}"
+            for path in paths
+        }
+        small, large = race(commands, 3).values()
+        megabytes = paths[1].stat().st_size / 1e6
+        yield (
+            title,
+            f"{count:,}",
+            f"{megabytes:.0f}",
+            f"{large.seconds:.2f}",
+            f"{large.megabytes:.0f}",
+            f"{small.seconds:.2f}",
+            f"{small.megabytes:.0f}",
+        )
+
+
+if __name__ == "__main__":
+    print_machine(())
+    print_table(("job", "rows", "file MB", "seconds", "peak MB", "a tenth: seconds", "peak MB"), rows(sys.argv[1:]))
