@@ -37,7 +37,7 @@ def _threaded(work: Callable[[Item], Result], items: Iterator[Item]) -> Iterator
     # A free block this large tells glibc to keep freed memory, rather than fault it in again for each item.
     np.empty(30 << 20, np.uint8)
     slots: SimpleQueue[_Slot] = SimpleQueue()
-    room = threading.Semaphore(thread_count() + 1)
+    room = threading.Semaphore(thread_count() + 2)
     drawing, finished = threading.Lock(), threading.Event()
 
     def serve_one() -> None:

@@ -137,7 +137,7 @@ class Dataset:
             columns = recipe.working.rounded(values, page.origins[outer].T if self.groups else page.origins.T)
             y = values[[row for row, _ in recipe.target.powers]]
             whole = Stored(columns, codes, y, weights.copy(), places, codes[:0] if outer is None else outer[None])
-            size = max(2 * PAGE_NUMBERS // len(columns), 2048)
+            size = max(PAGE_NUMBERS // len(columns) + 2 * len(columns), 2048)
             if count <= size:
                 stored = [whole]
             else:

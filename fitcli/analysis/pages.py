@@ -15,7 +15,7 @@ from fitcli.design.recipe import Recipe, Usable
 from fitcli.design.terms import Variable
 from fitcli.errors import counted
 
-PAGE_NUMBERS = 1 << 17  # small enough to stay in the cache
+PAGE_NUMBERS = 1 << 18  # enough that threads seldom wait for each other, few enough for the cache
 SORTED_PAGE_NUMBERS = 1 << 20  # sorting by group or level pays only on many rows at once
 LINES_A_FILE = 1 << 40  # a place is the file's number times this, plus the line
 
@@ -103,7 +103,7 @@ class Pager:
     def _page_rows(self) -> int:
         recipe, width = self._recipe, max(len(self._recipe.working.monomials), len(self.tally.low))
         if recipe.is_wide:
-            return max(4 * PAGE_NUMBERS // width, 16)
+            return max(2 * PAGE_NUMBERS // width, 16)
         rows = max(PAGE_NUMBERS // width, min(8 * width, (16 << 20) // width))
         cells = len(self.origins) if recipe.roles.by else self._folds
         if recipe.categories or cells > 16 or recipe.roles.by:
@@ -116,7 +116,9 @@ class Pager:
         elif not start:
             # The origin is a middle value of the data itself, so a constant column becomes exactly zero.
             step = sum(part[0].shape[1] for part in parts) // 256 + 1
-            some = np.sort(np.concatenate([part[0] for part in parts], axis=1)[:, ::step], axis=1)
+            firsts = np.cumsum([0, *(part[0].shape[1] for part in parts)])
+            thinned = [part[0][:, -first % step :: step] for part, first in zip(parts, firsts, strict=False)]
+            some = np.sort(np.concatenate(thinned, axis=1), axis=1)
             self.origins = some[None, :, some.shape[1] // 2].copy()
             for variable, origin in self._fixed_origins.items():
                 self.origins[0, self._recipe.row_of(variable)] = origin

@@ -15,6 +15,7 @@ from fitcli.data.shapes import MISSING, Cells, shape_of, values_of
 from fitcli.data.sources import ENCODING_HINT, decode, is_undecodable
 from fitcli.errors import DataError, quote
 
+_NUMERIC_TYPES = (pa.float64().id, pa.int64().id)
 _ISO_SHAPE = r"9999-99-99(?:[T ]99:99(?::99(?:\.9{1,6})?)?(Z|[-+]99:?99)?)?"
 
 
@@ -182,8 +183,7 @@ class BlockMaker:
         self, batch: Any, known: dict[int, str], places: Places, evidence: Evidence
     ) -> tuple[Array, dict[int, Array]]:
         count = len(self._wanted.numbers)
-        types = batch.schema.types[:count]
-        typed = [slot for slot, kind in enumerate(types) if kind in (pa.float64(), pa.int64())]
+        typed = [slot for slot, kind in enumerate(batch.schema.types[:count]) if kind.id in _NUMERIC_TYPES]
         if not batch.num_rows:
             return np.empty((count, 0)), {}
         if len(typed) == count > 0:

@@ -36,6 +36,7 @@ from fitcli.data.records import (
 from fitcli.data.shapes import MISSING, binary_array
 from fitcli.data.sources import Stream, decode, encode
 from fitcli.errors import DataError, counted
+from fitcli.threads import thread_count
 
 HEAD_BYTES = 64 << 10
 HEAD_LINES = (8, 600)  # at least and at most
@@ -74,7 +75,7 @@ class DelimitedReader:
             (at for at, column in enumerate(self.columns, 1) if column.heading or column.kind != "empty"), default=1
         )
         # Arrow pays for each column of each chunk, so a wide table gets larger ones.
-        size = options.block_bytes or min(max(len(self.columns) << 13, 1 << 20), 16 << 20)
+        size = options.block_bytes or min(max(len(self.columns) << 13, (8 << 20) // max(thread_count(), 4)), 16 << 20)
         chunks = cut(stream, self.delimiter, self._start, size)
         self._chunks = without_footer(chunks, self.delimiter, self._header, self.remarks)
         self._ahead: deque[Chunk] = deque()
@@ -108,7 +109,7 @@ class DelimitedReader:
         elif piece.loose_quotes:
             piece = piece._replace(data=unpad_quotes(piece.data, self.delimiter))
         data = piece.data
-        if pa.int64() in types.values() and any(x in data and b"0" + x in data for x in (b"x", b"X")):
+        if any(x in data and re.search(x + b"(?<=0.)", data) for x in (b"x", b"X")):
             # Arrow would read 0x10 as an integer.
             types = {at: pa.binary() if kind == pa.int64() else kind for at, kind in types.items()}
         may_have_comments = b"#" in data and re.search(rb"(?m)^ *#", data)

@@ -16,11 +16,15 @@ from tests.benchmarks.harness import FITCLI, PYTHON, print_machine, print_table,
 READ = "import sys, polars as pl; d = pl.read_csv(sys.argv[1]); "
 ARRAYS = READ + "X = d.drop('y').to_numpy(); y = d['y'].to_numpy(); "
 SHOW = "; print(m.intercept_, *m.coef_)"
+POLARS_OLS = (
+    READ + "import polars_ols; xs = [c for c in d.columns if c != 'y']; "
+    "*b, a = d.select(pl.col('y').least_squares.ols(*xs, add_intercept=True, mode='coefficients', "
+    "solve_method={})).to_series().struct.unnest().row(0); print(a, *b)"
+)
 SCRIPTS = {
     "polars.read_csv alone": READ,
-    "polars-ols": READ + "import polars_ols; xs = [c for c in d.columns if c != 'y']; "
-    "*b, a = d.select(pl.col('y').least_squares.ols(*xs, add_intercept=True, mode='coefficients', "
-    "solve_method='chol')).to_series().struct.unnest().row(0); print(a, *b)",
+    "polars-ols": POLARS_OLS.format(None),
+    "polars-ols, Cholesky": POLARS_OLS.format("'chol'"),
     "scikit-learn": ARRAYS + "from sklearn.linear_model import Ridge; "
     "m = Ridge(alpha=0, solver='cholesky', copy_X=False).fit(X, y)" + SHOW,
     "statsmodels": ARRAYS + "import numpy as np; from statsmodels.regression.linear_model import OLS; "
@@ -46,11 +50,11 @@ R_SCRIPT = (
 )
 R_FITS = {"R": ".lm.fit(X, y)", "R glm": "glm.fit(X, y, family = binomial())"}
 WITHOUT_COEFFICIENTS = ("polars.read_csv alone", "import numpy", "polars")
-LINEAR = ("polars-ols", "scikit-learn", "statsmodels", "R")
+LINEAR = ("polars-ols, Cholesky", "polars-ols", "scikit-learn", "statsmodels", "R")
 RACES = (
     ("linear, 5M × 10", (5_000_000, 10), "fit --format json", (*LINEAR, "polars.read_csv alone")),
     ("linear, 50,000 × 500", (50_000, 500), "fit --format json", (*LINEAR, "polars.read_csv alone")),
-    ("one feature, 10M rows", (10_000_000, 1), "fit --format json", ("DuckDB", "polars-ols", "R", "Miller")),
+    ("one feature, 10M rows", (10_000_000, 1), "fit --format json", ("DuckDB", "polars-ols, Cholesky", "R", "Miller")),
     (
         "logistic, 2M × 20",
         (2_000_000, 20, "logistic"),
