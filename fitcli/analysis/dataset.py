@@ -48,8 +48,8 @@ class Stored(NamedTuple):
     places: Array
     outer: Array  # the group or the fold
 
-    def take(self, rows: slice | Array) -> "Stored":
-        return Stored(*(field[:, rows] for field in self))
+    def take(self, rows: Array) -> "Stored":
+        return Stored(*(field.take(rows, axis=1, mode="clip") for field in self))
 
 
 class _Reduced(NamedTuple):
@@ -138,10 +138,8 @@ class Dataset:
             y = values[[row for row, _ in recipe.target.powers]]
             whole = Stored(columns, codes, y, weights.copy(), places, codes[:0] if outer is None else outer[None])
             size = max(PAGE_NUMBERS // len(columns) + 2 * len(columns), 2048)
-            if count <= size:
-                stored = [whole]
-            else:
-                stored = [Stored(*map(np.array, whole.take(slice(at, at + size)))) for at in range(0, count, size)]
+            runs = (np.arange(at, min(at + size, count)) for at in range(0, count, size))
+            stored = [whole] if count <= size else list(map(whole.take, runs))
         is_small = page.is_whole_table and count * len(recipe.working.monomials) ** 2 < 1e8
         parts = self._sums.of_page(values, codes, outer, page.origins, columns, is_small) if self._sums else []
         return _Reduced(

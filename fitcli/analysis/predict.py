@@ -9,9 +9,8 @@ from fitcli.arrays import Array
 from fitcli.core.distributions import critical_value
 from fitcli.core.losses import LOSSES
 from fitcli.core.matrix import SLAB, Matrix
-from fitcli.data.blocks import Block
+from fitcli.data.blocks import Block, Echo
 from fitcli.data.dates import iso_text
-from fitcli.data.reader import Parsed
 from fitcli.data.table import Table
 from fitcli.design.formula import Roles
 from fitcli.design.levels import Classes
@@ -33,7 +32,7 @@ class PredictRequest(NamedTuple):
 class Predictions(NamedTuple):
     numbers: dict[str, Array]  # prediction, and where they apply low, high and residual; NaN is unknown
     classes: Array | None  # 0 or 1, and -1 where there is no prediction
-    cells: Parsed | None
+    echo: Echo | None
 
 
 class Interval:
@@ -158,7 +157,7 @@ class Predictor:
         if self._has_target:
             result["residual"] = self._observed(block) - result["prediction"]
         classes = np.where(known, scores >= 0, -1) if model.classes else None
-        return Predictions(result, classes, block.cells)
+        return Predictions(result, classes, block.echo)
 
     def _answer(self, scores: Array) -> Array:
         undone = self._target.undo(scores) if self._is_undone and not self._target.is_column else None
@@ -196,11 +195,11 @@ class Predictor:
         ]:
             notices.append(f"the model has no estimate for {listed(lacking)}, which predictions ignore")
         outside = [
-            f"{name} is outside its training range, {range_text(model, name)}, in {counted(int(count), 'row')}"
+            f"{name} ({range_text(model, name)}) in {counted(int(count), 'row')}"
             for name, count in zip(model.transform.recipe.numbers, self._outside, strict=True)
             if count
         ]
-        notices += [f"extrapolating: {listed(outside, 3)}"] * bool(outside)
+        notices += [f"extrapolating beyond the training range of {listed(outside, 3)}"] * bool(outside)
         notices += [f"no prediction for {counted(self._empty, 'row')} that lacked a usable value"] * bool(self._empty)
         return notices + [f"dropped {counted(self._dropped, 'row')} of the wrong width"] * bool(self._dropped)
 

@@ -28,15 +28,16 @@ def _log_beta(a: float, b: float) -> float:
 def _fraction(a: Any, b: Any, x: Any) -> Any:
     """The continued fraction of the incomplete beta function, by Lentz's method, for floats or arrays."""
     lower = 1 / (1 - (a + b) * x / (a + 1) + 1e-300)
-    upper, value = 1.0, lower
+    upper, value, moving = 1.0, lower, x == x
     for k in range(1, 100_000):
         even = k * (b - k) * x / ((a + 2 * k - 1) * (a + 2 * k))
         odd = -(a + k) * (a + b + k) * x / ((a + 2 * k) * (a + 2 * k + 1))
-        before = value
+        change = 1.0
         for term in (even, odd):
             lower, upper = 1 / (1 + term * lower + 1e-300), 1 + term / upper + 1e-300
-            value = value * lower * upper
-        moving = abs(value / before - 1) > 1e-14
+            change = change * lower * upper
+        value = value * change**moving  # an entry that has settled would only gather rounding
+        moving = moving & (abs(change - 1) > 1e-14)
         if not (moving if isinstance(moving, bool) else moving.any()):
             break
     return value

@@ -10,6 +10,7 @@ from fitcli.core.extended import Extended
 # A plain product has errors near 1e-16 of each column's size. Where no combination of the columns is
 # smaller than this share of that size, the answer keeps 12 digits, and a sum of such pages does too.
 LEAST_EIGENVALUE = 1e-4
+LEAST_RESIDUAL = 1e-9  # of y², for a residual formed in doubles to keep as many digits
 _EXACT_SLAB = 1 << 15  # numbers at a time, so that the slices stay in the cache
 
 
@@ -38,11 +39,34 @@ def positive_definite(stack: Array) -> Array:
     return good
 
 
-def _plain(columns: Array, weights: Array | None) -> Array:
-    weighted = columns if weights is None else columns * np.sqrt(weights)[:, None]
-    if weighted.shape[1] <= 6:  # for so few columns, BLAS spends more on packing than on products
-        return np.asarray(np.vecdot(weighted[:, :, None], weighted[:, None]))
-    return np.asarray(weighted @ weighted.mT)
+def _plain(columns: Array, weights: Array | None) -> tuple[Extended, Array]:
+    """The products by one BLAS call, and the cells for which that is good enough."""
+    if weights is not None:
+        columns = columns * np.sqrt(weights)[:, None]
+    # For a few columns, a matrix product spends more on packing than on multiplying.
+    sums = np.vecdot(columns[:, :, None], columns[:, None]) if columns.shape[1] <= 6 else columns @ columns.mT
+    products, good = Extended(sums), _well_conditioned(sums)
+    close_fits = np.flatnonzero(~good)
+    if len(close_fits) and sums.shape[1] > 1:
+        close_fits = close_fits[_well_conditioned(sums[close_fits, :-1, :-1])]
+    if len(close_fits) and sums.shape[1] > 1:
+        some = slice(None) if len(close_fits) == len(sums) else close_fits
+        last_row, good[some] = _by_residual(columns[some], sums[some])
+        products[some, -1], products[some, :, -1] = last_row, last_row
+    return products, good
+
+
+def _by_residual(columns: Array, sums: Array) -> tuple[Extended, Array]:
+    """Where only the last column, y, is nearly a sum of the others, write it as Xβ + r and multiply by r."""
+    x, xx = columns[:, :-1], sums[:, :-1, :-1]
+    absent = np.diagonal(xx, axis1=1, axis2=2)[:, None] == 0
+    slopes = np.linalg.solve(xx + absent * np.eye(len(xx[0])), sums[:, :-1, -1:])
+    residuals = columns[:, -1] - (slopes.mT @ x)[:, 0]
+    xr, rr = (x @ residuals[..., None])[..., 0], np.vecdot(residuals, residuals)
+    row, beta = Extended.zeros(sums.shape[:2]), Extended(slopes[..., 0])
+    row[:, :-1] = Extended(xx).times(beta) + xr
+    row[:, -1] = (beta * (row[:, :-1] + xr)).sum(-1) + rr
+    return row, rr > LEAST_RESIDUAL * sums[:, -1, -1]
 
 
 def cross_products(
@@ -55,34 +79,33 @@ def cross_products(
     cells, width, rows = columns.shape
     result, left = Extended.zeros((cells, width, width)), np.arange(cells)
     if not exact and rows >= width:
-        result.hi = _plain(columns, weights)
-        left = np.flatnonzero(~_well_conditioned(result.hi))
-    if not exact and rows >= width and len(left):  # far from the origin, centring is often all that is needed
-        means = result.hi[left, 0] / result.hi[left, 0, :1]
-        means[:, 0] = 0
-        some = slice(None) if len(left) == cells else left
-        centred = _plain(columns[some] - means[..., None], None if weights is None else weights[some])
-        good = _well_conditioned(centred)
-        result[left[good]] = _uncentred(centred[good], means[good])
+        result, good = _plain(columns, weights)
         left = left[~good]
-    span = max(_EXACT_SLAB // width, 32 * width)
+        if len(left):  # far from the origin, centring is often all that is needed
+            means = result.hi[left, 0] / result.hi[left, 0, :1]
+            means[:, 0] = 0
+            some = slice(None) if len(left) == cells else left
+            centred, good = _plain(columns[some] - means[..., None], None if weights is None else weights[some])
+            result[left[good]] = _uncentred(centred[good], means[good])
+            left = left[~good]
+    span = max(_EXACT_SLAB // width, min(32 * width, 4096))
     step = max(_EXACT_SLAB // (width * max(min(rows, span), width)), 1)
     for start in range(0, len(left), step):
-        some, total = left[start : start + step], None
+        chosen, total = left[start : start + step], None
         for first in range(0, rows, span):
-            part = exact_columns(some, slice(first, first + span))
+            part = exact_columns(chosen, slice(first, first + span))
             if weights is not None:
-                w = weights[some, None, first : first + span]
+                w = weights[chosen, None, first : first + span]
                 part = part.scaled(w) if np.array_equal(w, w > 0) else part * Extended(w).sqrt()
             total = part.gram() if total is None else total + part.gram()
         assert total is not None
-        result[some] = total
+        result[chosen] = total
     return result
 
 
-def _uncentred(centred: Array, means: Array) -> Extended:
+def _uncentred(centred: Extended, means: Array) -> Extended:
     """With z = c + μ: Σ z zᵀ = Σ c cᵀ + μ tᵀ + t μᵀ, where t = Σ c + μ Σw / 2."""
-    sums = Extended(means) * (centred[:, 0, :1] / 2) + centred[:, 0]
+    sums = centred[:, 0, :1].scaled(0.5) * means + centred[:, 0]
     outer = sums[:, None, :] * means[:, :, None]
     return outer + outer.mT + centred
 

@@ -1,6 +1,7 @@
 """A piece of a file as a block of numbers and labels."""
 
 import re
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,6 +45,14 @@ class Places(NamedTuple):
         return self._replace(lines=self.line_array()[rows])
 
 
+class Echo(NamedTuple):
+    """The input's own text, to be written out again. The arrays are Arrow's."""
+
+    texts: list[Any]  # of each column; None for one that was read as plain numbers
+    cells: Callable[[], list[Any]]  # of every column, which may take a second parse
+    lines: Callable[[], Any] | None  # whole rows, where the input has them as CSV already
+
+
 class Block(NamedTuple):
     numbers: Array  # a row for each column asked for as numbers; NaN is missing
     labels: list[Labels]
@@ -52,7 +61,7 @@ class Block(NamedTuple):
     high: Array
     unreadable: int  # rows with a bad cell, which are left as missing
     ragged: int  # rows that are not in the block at all
-    cells: Parsed | None = None  # the input's own text, where it is to be echoed
+    echo: Echo | None = None
 
 
 class Wanted(NamedTuple):
@@ -164,20 +173,22 @@ class BlockMaker:
         ]
         block = Block(values, labels, places, low, high, unreadable, parsed.ragged)
         if self._wanted.keeps_every_row:
-            return block._replace(cells=self._echoed(piece, parsed))
+            return block._replace(echo=self._echo(piece, parsed)) if self._wanted.echo else block
         return block if complete else _without_blank_rows(block, parsed)
 
-    def _echoed(self, piece: Any, parsed: Parsed) -> Parsed | None:
-        """The text of the columns to echo, or only of those not read as numbers if the lines can be reused."""
-        echo = self._wanted.echo
-        if not echo:
-            return None
+    def _echo(self, piece: Any, parsed: Parsed) -> Echo:
+        positions = self._wanted.echo
 
-        def all_cells() -> list[Any]:
-            return list(self._reader.parse(piece, dict.fromkeys(echo, pa.binary()), every_row=True).batch.columns)
+        def cells() -> list[Any]:
+            return list(self._reader.parse(piece, dict.fromkeys(positions, pa.binary()), every_row=True).batch.columns)
 
-        in_order = echo == list(range(len(self._reader.columns)))
-        return parsed._replace(verbatim=parsed.verbatim if in_order else None, all_cells=all_cells)
+        arrays = (parsed.batch.column(self._slots[at]) for at in positions)
+        in_order = positions == list(range(len(self._reader.columns)))
+        return Echo(
+            [array if array.type == pa.binary() else None for array in arrays],
+            cells,
+            parsed.verbatim if in_order else None,
+        )
 
     def _numbers(
         self, batch: Any, known: dict[int, str], places: Places, evidence: Evidence

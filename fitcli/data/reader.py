@@ -17,7 +17,6 @@ class Parsed(NamedTuple):
     remarks: tuple[str, ...] = ()
     blank: Callable[[Array], Array] | None = None  # which of some rows hold nothing but separators
     verbatim: Callable[[], Any] | None = None  # each row as a line of CSV, where the file has it so already
-    all_cells: Callable[[], list[Any]] | None = None  # every column to be echoed, as binary arrays
 
 
 class Reader(Protocol):

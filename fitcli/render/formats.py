@@ -16,7 +16,7 @@ from fitcli.data.shapes import shape_of
 from fitcli.data.sources import encode
 
 FORMULA_STARTS = "=+-@\t\r"
-NEEDS_QUOTES = '[",\r\n]'
+NEEDS_QUOTES = '",\r\n'
 _SLAB = 2000
 
 
@@ -68,7 +68,7 @@ def csv_cell(value: Any, verbatim: bool) -> bytes:
         return b"" if value is None or not math.isfinite(value) else str(value).encode()
     if not verbatim and is_formula(shape_of(value)):
         value = "'" + value
-    return encode('"' + value.replace('"', '""') + '"' if re.search(NEEDS_QUOTES, value) else value)
+    return encode('"' + value.replace('"', '""') + '"' if re.search(f"[{NEEDS_QUOTES}]", value) else value)
 
 
 def csv_rows(rows: Iterable[Sequence[Any]], verbatim: bool) -> Iterator[bytes]:

@@ -26,8 +26,8 @@ def show_predictions(
     for block in blocks:
         room = max(_MOST_ROWS - total, 0)
         total += len(block.numbers["prediction"])
-        if room and block.cells and block.cells.all_cells:
-            for cells, array in zip(given, block.cells.all_cells(), strict=True):
+        if room and block.echo:
+            for cells, array in zip(given, block.echo.cells(), strict=True):
                 cells += map(decode, array[:room].to_pylist())
         for name, values in block.numbers.items():
             found[name] += map(screen.number, values[:room].tolist())

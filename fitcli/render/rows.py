@@ -1,5 +1,6 @@
 """Blocks of predictions as CSV or JSON. Arrow joins the pieces of each row, so no Python runs for one."""
 
+from functools import reduce
 from itertools import chain
 from typing import Any
 
@@ -9,7 +10,7 @@ import pyarrow.compute
 
 from fitcli.analysis.predict import Predictions
 from fitcli.arrays import Array
-from fitcli.data.reader import Parsed
+from fitcli.data.blocks import Echo
 from fitcli.data.shapes import Cells, binary_array, binary_list, bytes_of, index_array
 from fitcli.render.formats import FORMULA_STARTS, NEEDS_QUOTES, csv_cell, is_formula, json_bytes
 
@@ -57,30 +58,30 @@ def _formulas(array: Any) -> Array | None:
     return found if found.any() else None
 
 
-def _as_csv(array: Any, verbatim: bool) -> Any:
+def _as_csv(array: Any, verbatim: bool) -> list[Any]:
+    """The pieces that make a column's cells safe and quoted."""
+    pieces = [array]
+    if marks := [mark for mark in NEEDS_QUOTES if ord(mark) in bytes(bytes_of(array)[0].data)]:
+        special = reduce(pyarrow.compute.or_, (pyarrow.compute.match_substring(array, mark) for mark in marks))
+        quotes = binary_list([b"", b'"']).take(special.cast(pa.int8()))
+        pieces = [quotes, pyarrow.compute.replace_substring(array, '"', '""') if '"' in marks else array, quotes]
     if not verbatim and (formulas := _formulas(array)) is not None:
-        array = _joined(binary_list([b"", b"'"]).take(index_array(formulas)), array)
-    data = bytes_of(array)[0].tobytes()
-    if not any(mark in data for mark in NEEDS_QUOTES[1:-1].encode()):
-        return array
-    special = pyarrow.compute.match_substring_regex(array, NEEDS_QUOTES)
-    quotes = binary_list([b"", b'"']).take(special.cast(pa.int8()))
-    return _joined(quotes, pyarrow.compute.replace_substring(array, '"', '""'), quotes)
+        pieces.insert(len(pieces) // 2, binary_list([b"", b"'"]).take(index_array(formulas)))
+    return pieces
 
 
-def _inputs(cells: Parsed, verbatim: bool) -> list[Any]:
+def _inputs(echo: Echo, verbatim: bool) -> list[list[Any]]:
     """The input's own lines where they need no change, else its cells."""
-    texts = (column for column in cells.batch.columns if column.type == pa.binary())
-    if cells.verbatim and (verbatim or all(_formulas(column) is None for column in texts)):
-        return [cells.verbatim()]
-    assert cells.all_cells is not None
-    return [_as_csv(column, verbatim) for column in cells.all_cells()]
+    if echo.lines and (verbatim or all(text is None or _formulas(text) is None for text in echo.texts)):
+        return [[echo.lines()]]
+    return [_as_csv(cells, verbatim or text is None) for cells, text in zip(echo.cells(), echo.texts, strict=True)]
 
 
 def csv_lines(block: Predictions, names: list[str], classes: tuple[str, ...], verbatim: bool) -> Any:
     if not len(block.numbers["prediction"]):
         return b""
-    assert block.cells is not None
+    assert block.echo is not None
     labels = [csv_cell(name, verbatim) for name in classes]
-    first, *rest = _inputs(block.cells, verbatim) + _outputs(block, names, labels, b"")
-    return bytes_of(_joined(first, *chain(*((b",", column) for column in rest)), b"\n"))[0].data
+    columns = _inputs(block.echo, verbatim) + [[cells] for cells in _outputs(block, names, labels, b"")]
+    pieces = [piece for column in columns for piece in (*column, b",")]
+    return bytes_of(_joined(*pieces[:-1], b"\n"))[0].data
