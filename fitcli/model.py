@@ -178,7 +178,9 @@ def _from_document(document: Any) -> Model:
     sizes[to_raw.rows] += np.abs(to_raw.strip.hi) @ np.abs(point)
     allowed = 1e-6 * (sizes + np.abs(point).max() * (estimates == 0))
     _require((np.abs(to_raw(point) - estimates) <= allowed).all(), "coefficients, which disagree with the centred ones")
-    roles = Roles(_term(document["target"]), weights and _term(weights["term"]), bool(weights and weights["is_sigma"]))
+    roles = Roles(_term(document["target"]))
+    if weights is not None:
+        roles = roles._replace(weights=_term(weights["term"]), weights_are_sigmas=bool(weights["is_sigma"]))
     classes = document["classes"] and _texts(
         [document["classes"][side] for side in ("negative", "positive")], "classes"
     )

@@ -13,6 +13,7 @@ from fitcli.core.objective import Derivatives, RowObjective
 MOST_STEPS = 200
 _MOST_INFLATION = 1e5  # of a variance by the other columns; past it a summed Hessian loses too many digits
 _MOST_SHRINKS = 60
+_SETTLED_MARGIN = 100  # such a row costs e⁻¹⁰⁰
 
 
 def _curvature(found: Derivatives, frame: Array) -> Curvature:
@@ -76,7 +77,7 @@ class NewtonRule:
             return 0, "converged"
         if promised > 1e-11:
             return None
-        worst, best = self._margin_changes(curvature.step)
+        worst, best = self._margin_changes(steps.points[0], curvature.step)
         if self._may_separate and best > 0.1 and worst > -1e-7:
             return 0, "separated"
         if curvature.is_bowl and max(best, -worst) < (1e-8 if promised < previous / 2 else 1e-3):
@@ -86,12 +87,15 @@ class NewtonRule:
     def verdict(self, steps: Steps, thetas: Array) -> Status:
         curvature = steps.curvature
         assert curvature is not None
-        worst, best = self._margin_changes(curvature.step)
+        worst, best = self._margin_changes(steps.points[0], curvature.step)
         return "converged" if curvature.is_bowl and max(best, -worst) < 1e-7 else "iteration_limit"
 
-    def _margin_changes(self, step: Array) -> tuple[float, float]:
+    def _margin_changes(self, point: Array, step: Array) -> tuple[float, float]:
+        """The worst and the best change that a step makes to a row's margin, among rows that still pull on θ."""
+
         def extremes(batch: Batch) -> tuple[float, float]:
-            changes = batch.x.times(step) * (2 * batch.y - 1)
+            margins, changes = batch.x.times(np.array([point, step])) * (2 * batch.y - 1)
+            changes = changes[np.minimum(margins, margins + changes) < _SETTLED_MARGIN]
             return changes.min(initial=0), changes.max(initial=0)
 
         lows, highs = zip(*self._objective.rows.each(extremes), strict=True)

@@ -41,14 +41,16 @@ def _turning_points(function: Function, grid: Array, values: Array) -> Array:
 
 def zeros(function: Function, grid: Array, tolerance: float) -> Array:
     """Each zero that the grid brackets or that a turning point touches. A pole changes sign too, but is no zero."""
-    turns = _turning_points(function, grid, function(grid))
-    touching = turns[np.abs(function(turns)) <= tolerance]
-    grid = np.setdiff1d(np.union1d(grid, turns), touching)
+    grid = np.union1d(grid, _turning_points(function, grid, function(grid)))
     values = function(grid)
-    grid, values = grid[values != 0], values[values != 0]
-    at = np.flatnonzero(np.sign(values[:-1]) * np.sign(values[1:]) < 0)
-    found = bisect(lambda x: function(x) * np.sign(values[at]) >= 0, grid[at], grid[at + 1])
-    is_zero = np.abs(function(found)) <= np.maximum(np.minimum(np.abs(values[at]), np.abs(values[at + 1])), tolerance)
+    clear = np.flatnonzero(~(np.abs(values) <= tolerance))
+    before, after = clear[:-1], clear[1:]
+    turn = np.sign(values[before]) * np.sign(values[after])
+    touches = (turn > 0) & (after > before + 1)
+    touching = grid[before[touches] + 1] / 2 + grid[after[touches] - 1] / 2
+    before, after = before[turn < 0], after[turn < 0]
+    found = bisect(lambda x: function(x) * np.sign(values[before]) >= 0, grid[before], grid[after])
+    is_zero = np.abs(function(found)) <= np.minimum(np.abs(values[before]), np.abs(values[after]))
     return np.union1d(found[is_zero], touching)
 
 

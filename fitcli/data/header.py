@@ -30,7 +30,11 @@ def find_header(body: Body, options: ReadOptions, name: str, first_line: int) ->
     if options.header is False:
         while above and len(above[-1].cells) == body.width > 1 and not is_comment(above[-1].text, "#"):
             rows.insert(0, above.pop())
-    elif rows and (not stack or _has_years(body)) and _first_row_heads(body, options, name, first_line):
+    elif (
+        rows
+        and (not stack or _has_years(body) or _is_title_over_words(stack[-1], body))
+        and _first_row_heads(body, options, name, first_line)
+    ):
         stack = [rows[0]]
         above.append(rows.pop(0))
         if not stack[0].is_words and options.header is None:
@@ -117,6 +121,11 @@ def _naming_row(stack: list[Row]) -> Row:
         ):
             return lower
     return stack[0]
+
+
+def _is_title_over_words(row: Row, body: Body) -> bool:
+    pairs = zip(body.rows[0].kinds, body.kinds, strict=False)
+    return row.filled_width == 1 < body.width and any(own == "text" and kind in VALUES for own, kind in pairs)
 
 
 def _is_year(cell: str) -> bool:

@@ -46,6 +46,8 @@ class Body(NamedTuple):
     width: int
     kinds: list[Kind]
     score: float
+    is_headed: bool = False
+    last_line: int = 0  # of a row that has the table's width and some value
 
 
 def is_comment(text: str, first_cell: str, first_column_is_text: bool = False) -> bool:
@@ -67,7 +69,9 @@ def find_body(lines: list[bytes], options: ReadOptions, name: str) -> Body:
         bodies.append(_body(_rows(text, mark, options, name), mark, options))
         if bodies[-1].score > 1.2 * len(text):
             break  # a header over rows that are mostly values: no other delimiter comes close
-    return max(bodies, key=lambda body: body.score)
+    # Settings may read well under another delimiter, but the table is what comes last.
+    start = max((body.rows[0].line for body in bodies if body.is_headed and len(body.rows) > 1), default=0)
+    return max(bodies, key=lambda body: (body.last_line >= start, body.score))
 
 
 def _rows(data: bytes, delimiter: str, options: ReadOptions, name: str) -> list[Row]:
@@ -124,7 +128,7 @@ def _body(rows: list[Row], delimiter: str, options: ReadOptions) -> Body:
     )
     headed = any(row.is_words and len(row.cells) == width for row in above[-1:])
     weight = (1 + headed) * (0.9 if separator(delimiter) == GAP else 1) * (0.8 if width == 1 else 1)
-    return Body(delimiter, above, data, width, kinds, covered * weight)
+    return Body(delimiter, above, data, width, kinds, covered * weight, headed and len(valued) > 1, regular[-1].line)
 
 
 def _last_run(rows: list[Row]) -> list[Row]:

@@ -30,13 +30,13 @@ _DROP = 0xFF
 
 @cache
 def _grammar(mark: str) -> re.Pattern[str]:
-    other = "," if mark == "." else r"\."
+    other, trailing = (",", r"\.") if mark == "." else (r"\.", "")  # 5. is a number, but 5, is part of a list
     return re.compile(
         rf"""\s*+(?P<before>[(+{re.escape(_MINUS)}]?)\s*+(?P<currency>{_CURRENCY})?\s*+
         (?P<sign>[(+{re.escape(_MINUS)}]?)(?={re.escape(mark)}?9)
         (?P<digits>(?: 9{{1,3}}(?P<gap>{other}|[ \u00a0\u202f\u2009'’])999(?:(?P=gap)999)*
                      | (?P<lakh>99?(?:{other}99)+{other}999) | 9*+ )
-                   (?:{re.escape(mark)}9*+)? (?:[eE][+{re.escape(_MINUS)}]?9++)? )
+                   (?:{re.escape(mark)}9++|{trailing})? (?:[eE][+{re.escape(_MINUS)}]?9++)? )
         \s*+(?P<unit>%|{_CURRENCY})?(?P<after>[)-]?)\s*+""",
         re.VERBOSE,
     )

@@ -1,0 +1,69 @@
+import pytest
+
+from fitcli import __version__
+from fitcli.cli.main import COMMANDS
+from tests.support import LINE
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "fit --method normal --alpha 0.1",
+        "fit --method normal --iters 5",
+        "fit --method newton --trace t.csv",
+        "fit --family logistic --method normal",
+        "fit --family logistic --method newton --momentum 0.5",
+        "fit --family logistic --sigma x",
+        "fit --loss log",
+        "fit --positive 1",
+        "fit --seed 1",
+        "fit --weights x --sigma x",
+        "fit --l2 1 --robust",
+        "fit --plot path",
+        "fit --plot fit --no-plot",
+        "fit --plot fit --format json",
+        "fit --digits 3 --format csv",
+        "fit --verbatim",
+        "fit --by x --save m.json",
+        "fit --sheet one",
+        "cost --model m.json --degree 2",
+        "sweep --alpha 0.1 --format json",
+        "compare --theta 1,1 --alpha 0.1",
+        "compare --seed 2",
+        "predict m.json --level 0.9",
+    ],
+)
+def test_an_option_that_can_not_apply_is_an_error(cli, command):
+    assert "can't apply" in cli.error(command, LINE, 2)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        *(f"fit --alpha {value}" for value in ("0", "-1", "inf", "nan", "fast", "0.1,0.2")),
+        *("fit --iters 1.5", "fit --momentum 1", "fit --level 95", "fit --degree 0", "fit --l2=-1", "fit --init 1"),
+        *(
+            "fit --encoding rot13",
+            "fit --delimiter ab",
+            "fit --date-format %Q",
+            "fit --format xml",
+            "fit --nothing",
+            "fit -x y",
+        ),
+        *("cost", "cost --theta 1,2,3", "cost --theta x=1", "cost --theta 1,inf", "cost --theta z=1,x=2"),
+        *("sweep --range 2:1", "sweep --range 1", "sweep --steps 1", "sweep --param theta2", "sweep --hold theta1=0"),
+        *("compare --cv 5", "compare --cv 1", "compare --method best", "nothing"),
+    ],
+)
+def test_a_wrong_call_exits_2(cli, command):
+    assert cli(command, LINE)[:2] == (2, "")
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_groups_options_and_shows_examples(cli, command):
+    text = cli(f"{command} --help").out
+    assert "─ Input ─" in text and f"fitcli {command} " in text.partition("Examples:")[2]
+
+
+def test_version(cli):
+    assert cli("--version") == (0, f"fitcli {__version__}\n", "")

@@ -1,0 +1,130 @@
+"""Each file holds the four points of LINE, saved another way."""
+
+import pytest
+
+from tests.support import LINE, close, column, process
+
+ROWS = "0,1\n1,3\n3,3\n4,5\n"
+SITES = "site,x,y\na,0,1\nb,1,3\nc,3,3\nd,4,5\n"
+SETTINGS = "".join(f"Setting {n},{n * 1.5}\n" for n in range(100))
+SAME = {
+    "tabs": LINE.replace(",", "\t"),
+    "semicolons": LINE.replace(",", ";"),
+    "bars": LINE.replace(",", "|"),
+    "markdown": "```\n| x | y |\n|---|---|\n| 0 | 1 |\n| 1 | 3 |\n| 3 | 3 |\n| 4 | 5 |\n```\n",
+    "aligned": "   x     y\n   0     1  \n   1\t3\n  3.0    3\n   4     5\n",
+    "aligned names with spaces": "site name  x  y\nNew York   0  1\nLima       1  3\nSan Jose   3  3\nOslo       4  5\n",
+    "spaces after commas": 'site, x, y\n"a, b", 0, 1\nc, "1", 3\nd, 3, 3\ne, 4, 5\n',
+    "crlf": LINE.replace("\n", "\r\n"),
+    "cr": LINE.replace("\n", "\r"),
+    "mixed ends": "x,y\r\n0,1\n1,3\r3,3\r\r\n4,5",
+    "byte-order mark": "\ufeff" + LINE,
+    "sep line": "sep=;\n" + LINE.replace(",", ";"),
+    "comments": "# made, by hand\nx,y\n0,1\n# 2,9\n1,3\n3,3\n4,5\n# the end\n",
+    "header in a comment": "# x y\n" + ROWS.replace(",", " "),
+    "title": "Spring survey\n\n" + LINE,
+    "padded title": "Spring survey,,\n,,\n" + SITES,
+    "title with a quote": 'The "big survey\n' + LINE,
+    "settings": SETTINGS + LINE,
+    "settings and a gap": SETTINGS + "\n" + SITES,
+    "units": "x,y\ns,m/s\n" + ROWS,
+    "units in brackets": "x,y\n[widgets],(apples)\n" + ROWS,
+    "group names": "Details,Values,\n" + SITES,
+    "blank lines": "\n\nx,y\n\n0,1\n   \n1,3\n3,3\n\n4,5\n\n\n",
+    "trailing separators": LINE.replace("\n", ",\n"),
+    "trailing separators in rows": "x,y\n" + ROWS.replace("\n", ",\n"),
+    "trailing separators in some rows": "x,y,\n0,1\n1,3,,\n3,3\n4,5,\n",
+    "bare separators": "x,y\n0,1\n,\n1,3\n3,3\n4,5\n,\n,\n",
+    "all quoted": "".join(f'"{a}","{b}"\n' for a, b in (line.split(",") for line in LINE.split())),
+    "quoted line breaks": SITES.replace("b,", '"b\n9,9,9\n",'),
+    "stray quotes": SITES.replace("b,", '5" nail,').replace("d,", '"big" one,'),
+    "padded names": " X , Y \n" + ROWS,
+    "pandas index": ",x,y\n0,0,1\n1,1,3\n2,3,3\n3,4,5\n",
+    "r row names": '"x" "y"\n"1" 0 1\n"2" 1 3\n"3" 3 3\n"4" 4 5\n',
+    "total": SITES + "Total,8,12\n",
+    "total in a numeric column": LINE + "TOTAL,12\n\n",
+    "total and notes": SITES + "\nGrand Total,8,12\nSource: a survey\nAll figures rounded\n",
+    "repeated header": "x,y\n0,1\n1,3\nx,y\n3,3\n4,5\n",
+}
+
+
+@pytest.mark.parametrize("name", SAME)
+@pytest.mark.parametrize("options", ["", "-x x -y y"])
+def test_the_same_fit_as_the_clean_file(cli, name, options):
+    found = cli.json(f"fit {options}", SAME[name])
+    assert (column(found), found["rows"], found["rows_dropped"]) == (close([1.4, 0.8]), 4, 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [("settings", "100 lines"), ("units", "units"), ("total", "Total"), ("pandas index", "row labels")],
+)
+def test_what_was_skipped_is_said(cli, name, words):
+    assert words in cli("fit", SAME[name]).err
+
+
+def test_a_clean_file_earns_no_notice(cli):
+    assert cli("fit", LINE).err == ""
+
+
+def test_a_pipe_is_read_the_same_way():
+    assert column(process("fit --format json", SAME["total and notes"].encode()).json) == close([1.4, 0.8])
+
+
+@pytest.mark.parametrize("data", [ROWS, "A title\n" + ROWS, ROWS.replace(",", " ")])
+def test_without_a_header_no_row_is_lost(cli, data):
+    found = cli.json("fit", data)
+    assert (column(found, "term"), found["target"], found["rows"]) == (["intercept", "c1"], "c2", 4)
+
+
+def test_years_as_names(cli):
+    assert cli.json("fit", "land,1990,2020\na,0,1\nb,1,3\nc,3,3\nd,4,5\n")["target"] == "2020"
+    assert "--header" in cli.error("fit", "1990,2020\n" + ROWS)
+    assert cli.estimates("--header -x 1990 data.csv") == close([1.4, 0.8])
+    assert cli.json("fit --no-header data.csv")["rows"] == 5
+
+
+def test_odd_names(cli):
+    data = '"Sales, ""new""",,n,n,C6H6(GT)\n' + "".join(
+        f"{x},{x * x},{-x},{x % 2},{y}\n" for x, y in ((0, 1), (1, 3), (3, 3), (4, 5))
+    )
+    for name in ("'Sales, \"new\"'", "1", "'`sales, \"NEW\"`^1'"):
+        assert cli.estimates(f"-x {name} -y 'C6H6(GT)'", data) == close([1.4, 0.8])
+    assert column(cli.json("fit -x c2+n#4", data), "term") == ["intercept", "c2", "n#4"]
+    assert '"n#3", "n#4"' in cli.error("fit -x n", data, 2)
+
+
+def test_a_total_that_is_a_level_is_data(cli):
+    assert cli.json("fit -x x", "kind,x,y\nMen,0,1\nTotal,1,3\nMen,3,3\nTotal,4,5\n")["rows"] == 4
+
+
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [
+        (SITES.replace("b,", '"b,'), "line 3: a quote opens"),
+        (SITES.replace("b,", '"b,').replace("d,", '"d",'), "line 3: a quote opens"),
+        (SITES + "e,5", "line 6 has 2 cells"),
+        (SITES + "e", "line 6 has 1 cell"),
+        (SITES.replace("a,0,1", "a,0"), "line 2 has 2 cells"),
+        (SITES.replace("c,3", "c,3,7"), "line 4 has 4 cells"),
+        (SITES.replace("b,", '"b\n\n",').replace("c,3", "c,three"), 'line 6, column "x": "three"'),
+        ("x,y\nabout 0,1\n1,3\n3,3\n", 'line 2, column "x"'),
+        ("x,y\n0,1\nfoo,bar\n3,3\n4,5\n", 'line 3, column "x"'),
+        ("about 0,1\n1,3\n3,3\n", "--no-header"),
+        ("x,y\n7,5,1\n2,5,3\n9,1,3\n", "header above it has 2"),
+        ("x,y\n", "no rows"),
+        ("", "empty"),
+        ("x,y\n1,\n2,\n", "no usable rows"),
+    ],
+)
+def test_damage_is_an_error_and_never_fewer_rows(cli, data, words):
+    assert words in cli.error("fit", data)
+
+
+def test_skip_bad_rows_drops_and_counts(cli):
+    found = cli.json("fit --skip-bad-rows", LINE + "5\n6,7,8\nx,2\ninf,1\n7,NA\n")
+    assert (column(found), found["rows_dropped"]) == (close([1.4, 0.8]), 5)
+
+
+def test_overrides(cli):
+    assert cli.estimates("--skip 2 --delimiter :", "1:2\n3:4\n" + LINE.replace(",", ":")) == close([1.4, 0.8])

@@ -1,0 +1,142 @@
+import csv
+import io
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fitcli import threads
+from fitcli.analysis.fit import FitRequest, fit
+from fitcli.analysis.requests import Input, ModelRequest
+from fitcli.data import numbers
+from fitcli.data.options import ReadOptions
+from fitcli.data.shapes import Cells, binary_list
+from fitcli.errors import FitError
+from tests.data.test_layout import SAME
+from tests.support import REFERENCE, close, exact_fit, floats, table
+
+STYLES = {
+    "plain": lambda value: f"{value:.2f}",
+    "exponent": lambda value: f"{value:.8e}",
+    "thousands": lambda value: f"{value:,.2f}",
+    "currency": lambda value: f"${value:,.2f}",
+    "percent": lambda value: f"{value:.2f}%",
+    "minus": lambda value: f"{value:.2f}".replace("-", "−"),
+    "spaces": lambda value: f"{value:,.2f}".replace(",", "\u00a0"),
+}
+
+
+def fitted(block_bytes, **model):
+    source = Input(("data.csv",), ReadOptions(block_bytes=block_bytes))
+    return fit(source, FitRequest(ModelRequest(**model))).fit
+
+
+@settings(max_examples=300)
+@given(st.data())
+def test_a_random_table_in_a_random_dialect(cli, data):
+    def choose(*options):
+        return data.draw(st.sampled_from(options))
+
+    random = np.random.default_rng(data.draw(st.integers(0, 999)))
+    values = (random.normal(size=(choose(5, 12, 40), 3)) * choose(3, 5000)).round(2)
+    marks = choose({}, {44: ".", 46: ","})
+    styles = [choose(*STYLES.values()) for _ in range(3)]
+    notes = choose(["ok"], ["a, b", 'say "hi"', "two\nlines", "x;y", "é"])
+    rows = [
+        [notes[n % len(notes)], *(style(v).translate(marks) for style, v in zip(styles, row, strict=True))]
+        for n, row in enumerate(values)
+    ]
+    if choose(False, True):
+        rows.insert(2, ["gap", choose("", "NA", "#N/A"), *rows[0][2:]])
+    above = choose([], [["A title"], []], [["# exported today"]], [["Gain", "5"], ["Mode", "fast"], []])
+    units = choose([], [["", "m", "kg", "s"]])
+    below = choose([], [[""] * 4] * 2, [["Total", *rows[0][1:]]])
+    text = io.StringIO()
+    dialect = {"delimiter": choose(",", ";", "\t", "|"), "lineterminator": choose("\n", "\r\n")}
+    csv.writer(text, quoting=choose(csv.QUOTE_MINIMAL, csv.QUOTE_ALL), **dialect).writerows(
+        [*above, ["note", "a", "b", "y"], *units, *rows, *below]
+    )
+    cli.write(text.getvalue().encode(choose("utf-8", "utf-8-sig", "utf-16")))
+    found = fitted(choose(1, 50, None))
+    assert found.rows == len(values)
+    assert found.table[:, 0].tolist() == close(floats(exact_fit(values.T[:2], values[:, 2])[0]))
+
+
+@pytest.mark.parametrize("name", SAME)
+def test_blocks_as_small_as_one_row(cli, name):
+    cli.write(SAME[name])
+    whole, small = fitted(None), fitted(1)
+    assert (small.table.tolist(), small.rows, small.rows_dropped, small.notices) == (
+        whole.table.tolist(),
+        4,
+        0,
+        whole.notices,
+    )
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        {"target": "y", "features": ("poly(x,3)+city",), "weights": "w"},
+        {"target": "won", "family": "logistic", "loss": "log"},
+    ],
+)
+def test_no_digit_depends_on_blocks_or_threads(cli, monkeypatch, model):
+    header, _, rows = (REFERENCE / "survey.csv").read_text().partition("\n")
+    cli.write(header + "\n" + rows * 1500)
+    tables = []
+    for count, block_bytes in ((1, None), (3, 77_777), (8, 1 << 20)):
+        monkeypatch.setattr(threads, "thread_count", lambda count=count: count)
+        tables.append(fitted(block_bytes, **model).table.tolist())
+    assert tables[0] == tables[1] == tables[2]
+
+
+@pytest.mark.parametrize("block_bytes", [1, 999, None])
+def test_an_error_names_the_same_line_whatever_the_blocks(cli, block_bytes):
+    cli.write(table(note=['"a\nb"', "c"] * 400, x=range(800), y=[*range(799), "oops"]).replace("c,401", "\nc,401"))
+    with pytest.raises(FitError, match='line 1202, column "y": "oops"'):
+        fitted(block_bytes)
+
+
+PIECES = [
+    *'0159.,;\t|"#-e% \n\n\n\r',
+    "x",
+    "y",
+    "NA",
+    "Total",
+    "2024-01-31",
+    "1/2/24",
+    "1,234",
+    "\udce9",
+    "€",
+    "sep=;",
+    "1,2\n",
+    "3,4.5\n",
+]
+
+
+@settings(max_examples=600)
+@given(
+    st.sampled_from(["", "x,y\n", "x;y\n1;2\n", "x y\n", "n,x,y\na,1,2\nb,2,5\n"]),
+    st.lists(st.sampled_from(PIECES), max_size=30),
+    st.sampled_from(["fit", "fit --skip-bad-rows", "fit -x 1", "fit --no-header", "fit --header", "predict m.json"]),
+)
+def test_any_text_gives_a_result_or_a_clear_error(cli, start, pieces, command):
+    if not (cli.folder / "m.json").exists():
+        cli.json("fit --save m.json", "x,y\n1,2\n2,4\n3,5\n")
+    outcome = cli(f"{command} --format csv", (start + "".join(pieces)).encode("utf-8", "surrogateescape"))
+    assert outcome.out if outcome.code == 0 else "error: " in outcome.err
+
+
+@settings(max_examples=300)
+@given(st.lists(st.text("0123456789.,-+eE $%()−'", max_size=9), min_size=1, max_size=8), st.sampled_from(numbers.MARKS))
+def test_cells_read_in_bulk_agree_with_python(texts, mark):
+    found = numbers.read_numbers(Cells.of(binary_list([text.encode() for text in texts])), mark)
+    for text, value in zip(texts, found.tolist(), strict=True):
+        assert numbers.read_number(text, mark) == (None if np.isnan(value) else value)
+        try:
+            plain = float(text.translate({44: ".", 46: ","} if mark == "," else {}))
+        except ValueError:
+            continue
+        assert value == plain

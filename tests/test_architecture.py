@@ -1,0 +1,45 @@
+import ast
+
+import pytest
+
+from tests.support import ROOT
+
+PACKAGE = ROOT / "fitcli"
+SHARED = {"arrays", "errors", "limits", "progress", "rounding", "threads", "__version__"}
+MAY_IMPORT = {
+    "core": set(),
+    "data": set(),
+    "design": {"core", "data"},
+    "model": {"core", "data", "design"},
+    "analysis": {"core", "data", "design", "model"},
+    "render": {"core", "data", "analysis"},
+    "cli": {"data", "model", "analysis", "render"},
+    "__main__": {"cli"},
+}
+HOMES = {
+    "typer": {"cli"},
+    "rich": {"render"},
+    "plotext": {"render"},
+    "contourpy": {"render"},
+    "pyarrow": {"data", "render"},
+}
+MODULES = sorted(path.relative_to(PACKAGE) for path in PACKAGE.rglob("*.py"))
+
+
+def imports(path):
+    for node in ast.walk(ast.parse((PACKAGE / path).read_text("utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from ([*node.module.split("."), alias.name] for alias in node.names)
+
+
+@pytest.mark.parametrize("path", MODULES, ids=str)
+def test_imports_point_one_way(path):
+    layer = path.parts[0].removesuffix(".py")
+    for first, *rest in imports(path):
+        if first == "fitcli":
+            assert rest[0] in {layer, *SHARED, *MAY_IMPORT.get(layer, ())}
+        else:
+            assert layer in HOMES.get(first, {layer})
+            assert layer != "core" or first in {"numpy", "collections", "functools", "itertools", "math", "typing"}
