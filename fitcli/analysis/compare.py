@@ -97,9 +97,6 @@ def compare(source: Input, entries: list[Entry], folds: int, seed: int, wants_sc
             penalty = problem.l2 * float(theta**2 @ problem.basis.penalised) / (2 * problem.weight)
             candidate = candidate._replace(
                 theta=np.where(problem.dropped & ((theta == 0) | (solution.method != "gd")), np.nan, theta),
-                cv_cost=held_out_cost(dataset, encoding, problem, method, solution, source.progress)
-                if folds
-                else np.nan,
                 training_cost=max(solution.cost - penalty, 0.0),
                 aic=_aic(problem, solution) if sizes_differ else np.nan,
                 point=solution.point.hi,
@@ -107,6 +104,12 @@ def compare(source: Input, entries: list[Entry], folds: int, seed: int, wants_sc
             )
         if solution.failure:
             notices.append(f"{label}: {solution.failure.message}; {solution.failure.hint}")
+        elif folds:
+            held_out = held_out_cost(dataset, encoding, problem, method, solution, source.progress)
+            if isinstance(held_out, float):
+                candidate = candidate._replace(cv_cost=held_out)
+            else:
+                notices.append(f"{label} has no held-out J: without one of the folds, {'; '.join(held_out)}")
         candidates.append(candidate)
     if any(c.history and e.method.name == "gd" and e.method.scale for c, e in zip(candidates, entries, strict=True)):
         notices.append("descent ran on standardised columns (see --no-scale); θ is in the data's own units")

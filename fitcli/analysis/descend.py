@@ -25,16 +25,21 @@ _SLOW = 10_000  # steps that call for an explanation
 class Descent:
     def __init__(self, problem: Problem, method: Method) -> None:
         self._problem, self._method = problem, method
-        ridge = problem.l2 / problem.weight
-        standard = Coordinates.of(problem.basis, problem.moments, True, ridge)
-        self._coordinates = standard if method.scale else Coordinates.of(problem.basis, problem.moments, False, ridge)
+        ridge, moments = problem.l2 / problem.weight, problem.moments
+        standard = Coordinates.of(problem.basis, moments, True, ridge)
+        if ridge and problem.summary is None:
+            # With one scale for all columns, steps stay in the span of the rows, where the minimum is. Else only
+            # the penalty would pull them back, at a crawl.
+            moments = moments._replace(spreads=np.full(len(moments.spreads), np.sqrt(np.mean(moments.spreads**2))))
+        self._coordinates = Coordinates.of(problem.basis, moments, method.scale, ridge)
         self._ridge = ridge * problem.basis.penalised / self._coordinates.scale**2
         least = problem.least_squares
         fold = (
             None if least is None or least.repeats is None else np.linalg.inv(least.repeats) * ~least.dropped[:, None]
         )
         self._distance = Distance(standard.sizes(problem.moments.y_spread), fold)
-        self._minimum = problem.minimum if problem.loss.convex else None
+        minimum = problem.minimum if problem.loss.convex else None
+        self._minimum = minimum if minimum and minimum.status == "converged" else None
         self._batches = None
         if method.batch_size and method.batch_size < problem.counts.rows:
             rows = problem.row_objective().rows
@@ -76,8 +81,9 @@ class Descent:
     def _stable_step(self) -> float:
         """The largest α that can settle at the minimum, where that is known."""
         curvature = self._greatest_curvature
-        if self._minimum and not self._problem.is_linear:
-            curvature = self._top_curvature(self._problem.objective.hessian(self._minimum.point.hi).dot)
+        minimum = self._problem.minimum
+        if minimum and minimum.status == "converged" and not self._problem.is_linear:
+            curvature = self._top_curvature(self._problem.objective.hessian(minimum.point.hi).dot)
         return largest_stable_step(curvature, self._method.momentum)
 
     @cached_property
@@ -94,7 +100,9 @@ class Descent:
         if minimum:
             return lambda steps, thetas: Goal(minimum.theta.hi, minimum.cost, self._stable_step)
         if problem.summary is None:
-            return Extrapolation(self._stable_step if problem.is_linear else np.inf)
+            may_crawl = problem.l2 and self._method.init is not None
+            hidden_rate = self._alpha * self._ridge.max() if may_crawl else np.inf
+            return Extrapolation(self._stable_step if problem.is_linear else np.inf, hidden_rate)
 
         def nearby_bowl(steps: Steps, thetas: Array) -> Goal | None:
             point = self._coordinates.to_working(steps.points[-1])
@@ -135,7 +143,7 @@ class Descent:
         point = Extended(self._coordinates.to_working(run.last.points[0]))
         gap = self._gap(theta, float(run.last.costs[0]), goal)
         root = None
-        if run.status == "converged" and goal and not noisy:
+        if run.status == "converged" and goal and not noisy and not (exactly and problem.dropped.any()):
             root = self._minimum.root if self._minimum else None
         if run.status != "diverged" and not exactly:
             theta = self._folded(theta)
@@ -173,17 +181,26 @@ class Descent:
         return tuple(notices)
 
     def _why_slow(self) -> tuple[str, str]:
+        problem = self._problem
         ratio = self._greatest_curvature / self._least_curvature
         if self._safe_step / self._alpha > max(min(ratio, 100), 3):
-            return (f"α is small for this data, which allows {self._safe_step:g}", "raise --alpha, or leave it out")
-        shape = f"J is a narrow valley, {ratio:.2g} times as curved across as along"
+            return f"α is small for this data, which allows {self._safe_step:g}", "raise --alpha, or leave it out"
+        if self._batches:
+            return "small batches are noisy", "raise --batch-size, or set the steps with --iters"
+        if 2 * (1 - self._alpha / self._stable_step) < self._alpha * self._least_curvature:
+            return f"α is so near its limit, {self._stable_step:.4g}, that each step overshoots", "lower --alpha"
+        is_known = problem.minimum is not None and problem.minimum.root is not None
+        shape = "J is a narrow valley" + f", {ratio:.2g} times as curved across as along" * is_known
         if not self._method.scale:
             return f"{shape}, as the columns differ in scale or lie far from zero", "leave out --no-scale"
-        direct = "normal" if self._problem.is_linear else "newton"
-        return f"{shape}, as some terms nearly repeat others", f"try --momentum 0.9, or --method {direct}"
+        direct = f", or --method {'normal' if problem.is_linear else 'newton'}" * is_known
+        cause = "some terms nearly repeat others" + " or the classes barely overlap" * (not problem.is_linear)
+        return f"{shape}, as {cause}", f"try --momentum 0.9{direct}"
 
     def _failure(self, run: Run, gap: str) -> Failure | None:
         steps, first, last = (counted(int(run.last.numbers[0]), "step"), run.history.costs[0], run.last.costs[0])
+        if not np.isfinite(first):
+            return Failure("J overflows at the start", "start nearer, with --init")
         if run.status == "diverged":
             end = f"{last:.3g}" if np.isfinite(last) else "overflow"
             course = (
@@ -191,19 +208,15 @@ class Descent:
             )
             limit = round_down(2 * self._safe_step if self._batches else self._stable_step, 3)
             hint = f"this data needs --alpha below {limit:g}; leave --alpha out to have it chosen"
-            return Failure(
-                f"gradient descent diverged: {course}", hint if np.isfinite(first) else "start nearer, with --init"
-            )
+            return Failure(f"gradient descent diverged: {course}", hint)
         if run.status == "stalled":
             return Failure(
                 f"gradient descent stalled after {steps} at J = {last:.6g}: J has all but stopped falling, yet {gap}",
                 "this J has plateaus and endless valleys: try another --init or --alpha, or --loss log"
                 if not self._problem.loss.convex
-                else "try another --alpha, or a penalty such as --l2 1",
+                else "try another --alpha, or a stronger penalty with --l2",
             )
         if run.status == "iteration_limit":
             reason, hint = self._why_slow()
-            if self._batches:
-                reason, hint = "small batches are noisy", "raise --batch-size, or set the steps with --iters"
             return Failure(f"gradient descent did not converge: after {steps} {gap}. It is slow because {reason}", hint)
         return None

@@ -9,8 +9,10 @@ from fitcli.analysis.requests import Method, parse_theta
 from fitcli.arrays import Array
 from fitcli.core.driver import Trace
 from fitcli.core.newton import MOST_STEPS
-from fitcli.errors import UsageError, counted
+from fitcli.errors import UsageError, counted, listed
 from fitcli.progress import Progress, unwatched
+
+_STEPS_TO_SHOW = 1000
 
 
 def direct_method(family: str) -> str:
@@ -38,18 +40,31 @@ def solve(
         if trace:
             trace(numbers, costs, thetas)
 
-    if not (too_wide or problem.is_linear) and problem.log_minimum.status == "separated":
-        bowl = problem.log_minimum
-        return bowl._replace(method=name, cost=np.nan, history=None, failure=separation(problem, bowl))
+    is_separated = not (too_wide or problem.is_linear) and problem.log_minimum.status == "separated"
+    if is_separated and not (trace or method.iters is not None):
+        return _separated(problem, problem.log_minimum._replace(method=name, iterations=0, history=None))
     if name == "gd":
         from fitcli.analysis.descend import Descent
 
+        if is_separated:  # the steps were asked for, though they lead nowhere
+            method = method._replace(iters=_STEPS_TO_SHOW if method.iters is None else method.iters)
         solution = Descent(problem, method).run(watched, follow)
+        if is_separated:
+            return _separated(problem, solution)
         return _too_wide(problem, solution) if too_wide else _with_lower_minimum(problem, solution)
     assert problem.minimum is not None
     if problem.is_linear:  # one Newton step is the normal equation
         return problem.minimum._replace(method=name, iterations=int(name == "newton"))
-    return _with_lower_minimum(problem, _newton(problem, method, follow if trace else None))
+    solution = _newton(problem, method, follow if trace else None)
+    return _separated(problem, solution) if is_separated else _with_lower_minimum(problem, solution)
+
+
+def _separated(problem: Problem, run: Solution) -> Solution:
+    theta = listed(f"{value:.6g}" for value in run.theta.hi)
+    notices = (f"after {counted(run.iterations, 'step')} θ is {theta}, which is no estimate",) * bool(run.history)
+    return run._replace(
+        status="separated", cost=np.nan, notices=notices, failure=separation(problem, problem.log_minimum)
+    )
 
 
 def _newton(problem: Problem, method: Method, trace: Trace | None) -> Solution:

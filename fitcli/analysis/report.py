@@ -81,7 +81,7 @@ def metrics_at(problem: Problem, point: Extended, rank: float, known_errors: boo
     if problem.summary:
         null_squares = problem.summary.null_squares(has_intercept)
     else:
-        null_squares = Extended(problem.moments.y_spread**2 * problem.weight)
+        null_squares = Extended(problem.moments.y_squares)
     metrics = linear_metrics(squares, null_squares, problem.counts, np.array(rank), has_intercept, known_errors)
     return {name: float(value) for name, value in metrics.items()}
 

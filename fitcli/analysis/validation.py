@@ -4,7 +4,7 @@ import numpy as np
 
 from fitcli.analysis.dataset import Dataset
 from fitcli.analysis.methods import solve
-from fitcli.analysis.problem import Problem, Solution
+from fitcli.analysis.problem import Failure, Problem, Solution
 from fitcli.analysis.requests import Method
 from fitcli.core import least_squares
 from fitcli.core.inference import Counts
@@ -18,8 +18,8 @@ _SLAB_NUMBERS = 1 << 18
 
 def held_out_cost(
     dataset: Dataset, encoding: Encoding, problem: Problem, method: Method, solution: Solution, progress: Progress
-) -> float:
-    """NaN where some fold has no fit. A method that runs to the minimum is stood in for by the direct one."""
+) -> float | Failure:
+    """Or why some fold has no fit. A method that runs to the minimum is stood in for by the direct one."""
     reaches_minimum = problem.summary is not None and problem.loss.convex and method.iters is None
     folds = len(dataset.counts.rows)
     if reaches_minimum and problem.is_linear:
@@ -40,7 +40,7 @@ def held_out_cost(
         training.hint = solution.point.hi if reaches_minimum else None
         found = solve(training, Method() if reaches_minimum else method)
         if found.failure:
-            return np.nan
+            return found.failure
         weight = float(dataset.counts.weight[fold])
         if held and problem.is_linear:
             total += float(held.squares(found.point).hi) / 2

@@ -61,7 +61,7 @@ def model_requests(options: ModelOptions, term_lists: list[str] | None = None) -
         [(terms,) for terms in term_lists] if term_lists else [tuple(options.features or ())],
         each(options.degree, "--degree", whole(1, limits.POWER)) or [1],
         losses or ["squared" if family == "linear" else "log"],
-        each(options.l2, "--l2", real("a number from 0 up", lambda value: 0 <= value < 1e100)) or [0.0],
+        each(options.l2, "--l2", real("a number from 0 to 1e100", lambda value: 0 <= value < 1e100)) or [0.0],
     )
     return [
         ModelRequest(

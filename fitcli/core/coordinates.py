@@ -14,7 +14,8 @@ from fitcli.core.summary import Summary
 class Moments(NamedTuple):
     working_means: Array
     spreads: Array  # of the user's columns: about the mean, or about zero where there is no intercept
-    y_spread: float
+    y_spread: float  # never zero, since it serves as a unit
+    y_squares: float  # Σ w y², about the mean where there is an intercept
 
     @classmethod
     def of_summary(cls, summary: Summary, basis: Basis) -> "Moments":
@@ -25,7 +26,7 @@ class Moments(NamedTuple):
         variances = np.diagonal(back(back(squares).T)) / summary.weight
         y_variance = summary.null_squares(basis.has_intercept).hi / summary.weight
         y_spread = float(np.sqrt(y_variance)) or abs(float(summary.y_origin)) or 1.0
-        return cls(summary.means, np.sqrt(np.maximum(variances, 0)), y_spread)
+        return cls(summary.means, np.sqrt(np.maximum(variances, 0)), y_spread, float(y_variance * summary.weight))
 
     @classmethod
     def of_rows(cls, rows: Rows, basis: Basis) -> "Moments":
@@ -33,13 +34,21 @@ class Moments(NamedTuple):
 
         def sums(batch: Batch) -> tuple[Array, ...]:
             weights = batch.weighted(np.ones(len(batch.y)))
-            return (weights.sum(), batch.x.weigh(weights), batch.x.squared().weigh(weights), batch.total(batch.y))
+            return (
+                weights.sum(),
+                batch.x.weigh(weights),
+                batch.x.mapped(np.square).weigh(weights),
+                batch.total(batch.y),
+            )
 
         weight, first, second, y_sum = rows.sums(sums)
         means, y_mean = first / weight, y_sum / weight * basis.has_intercept
         (y_squares,) = rows.sums(lambda batch: (batch.total((batch.y - y_mean) ** 2),))
         variances = second / weight - means**2 * basis.has_intercept
-        return cls(means, np.sqrt(np.maximum(variances, 0)), float(np.sqrt(y_squares / weight)) or 1.0)
+        y_squares = y_squares * (y_squares > 1e-30 * weight * y_mean**2)
+        return cls(
+            means, np.sqrt(np.maximum(variances, 0)), float(np.sqrt(y_squares / weight)) or 1.0, float(y_squares)
+        )
 
 
 class Coordinates(NamedTuple):

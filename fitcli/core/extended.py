@@ -86,6 +86,10 @@ class Extended:
         """Times powers of two, zeros or ones, which round nothing."""
         return Extended(self.hi * exact_factor, self.lo * exact_factor)
 
+    def where(self, kept: Any) -> "Extended":
+        """Zero elsewhere; NaN stays."""
+        return Extended(self.hi * kept + 0.0, self.lo * kept)
+
     def sqrt(self) -> "Extended":
         root = np.sqrt(self.hi)
         left = (self - Extended(root) * root).hi

@@ -68,7 +68,7 @@ def solve(summary: Summary, basis: Basis, l2: float = 0.0, whole: Summary | None
     point = summary.from_origin(point, +1)
     theta = basis.to_raw.exactly(point)
     reach = np.abs(basis.to_raw.of_columns(root)).max(axis=-1) * np.sqrt(summary.yy.hi)[..., None]
-    theta = theta.scaled((np.abs(theta.hi) > 100 * ROUNDING * reach) & ~dropped)
+    theta = theta.where((np.abs(theta.hi) > 100 * ROUNDING * reach) & ~dropped)
     return LeastSquares(point, theta, squares, root, dropped, repeats)
 
 

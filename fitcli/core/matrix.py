@@ -59,8 +59,9 @@ class Matrix(NamedTuple):
             np.add.at(gram.reshape(-1), pairs, (values * self.values).ravel())
         return gram[:-1, :-1]
 
-    def squared(self) -> "Matrix":
-        return self._replace(dense=self.dense**2, values=self.values**2)
+    def mapped(self, function: Callable[[Array], Array]) -> "Matrix":
+        """For a function that leaves zero alone."""
+        return self._replace(dense=function(self.dense), values=function(self.values))
 
     def full(self) -> Array:
         full = np.zeros((self.width + 1, self.dense.shape[-1]))

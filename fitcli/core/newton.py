@@ -13,6 +13,7 @@ from fitcli.core.objective import Derivatives, RowObjective
 MOST_STEPS = 200
 _MOST_INFLATION = 1e5  # of a variance by the other columns; past it a summed Hessian loses too many digits
 _MOST_SHRINKS = 60
+_MOST_SUSPICIONS = 15
 _SETTLED_MARGIN = 100  # such a row costs e⁻¹⁰⁰
 
 
@@ -44,7 +45,7 @@ def newton_steps(objective: RowObjective, start: Array, frame: Array) -> Iterato
     cost, curvature, by_row = curvature_at(objective, point, frame)
     for number in count():
         yield Steps(np.array([number]), point[None], np.array([cost]), curvature)
-        frame = curvature.root if curvature.is_bowl else frame
+        frame = curvature.root if curvature.is_bowl or by_row else frame
         for shrinks in range(_MOST_SHRINKS):
             trial = point + curvature.step / 2.0 ** (shrinks * (1 + shrinks / 8))
             tried = curvature_at(objective, trial, frame, by_row)
@@ -64,7 +65,7 @@ class NewtonRule:
         self._objective = objective
         self._may_separate = not (has_minimum or objective.l2)
         self._has_minimum = has_minimum
-        self._previous = np.inf
+        self._previous, self._suspicions = np.inf, 0
 
     def stop(self, steps: Steps, thetas: Array) -> tuple[int, Status] | None:
         curvature = steps.curvature
@@ -77,8 +78,10 @@ class NewtonRule:
             return 0, "converged"
         if promised > 1e-11:
             return None
-        worst, best = self._margin_changes(steps.points[0], curvature.step)
-        if self._may_separate and best > 0.1 and worst > -1e-7:
+        worst, best, harms = self._margin_changes(steps.points[0], curvature.step)
+        # A wild outlier gains at a cost to the other rows that is tiny but real, and it stops gaining sooner.
+        self._suspicions = self._suspicions + 1 if self._may_separate and best > 0.1 and worst > -1e-7 else 0
+        if self._suspicions > (_MOST_SUSPICIONS if harms else 0):
             return 0, "separated"
         if curvature.is_bowl and max(best, -worst) < (1e-8 if promised < previous / 2 else 1e-3):
             return 0, "converged"
@@ -87,16 +90,19 @@ class NewtonRule:
     def verdict(self, steps: Steps, thetas: Array) -> Status:
         curvature = steps.curvature
         assert curvature is not None
-        worst, best = self._margin_changes(steps.points[0], curvature.step)
+        worst, best, _ = self._margin_changes(steps.points[0], curvature.step)
         return "converged" if curvature.is_bowl and max(best, -worst) < 1e-7 else "iteration_limit"
 
-    def _margin_changes(self, point: Array, step: Array) -> tuple[float, float]:
-        """The worst and the best change that a step makes to a row's margin, among rows that still pull on θ."""
+    def _margin_changes(self, point: Array, step: Array) -> tuple[float, float, bool]:
+        """Among rows that still pull on θ: the worst and the best change that a step makes to a margin, and
+        whether any loses more than rounding explains."""
 
-        def extremes(batch: Batch) -> tuple[float, float]:
+        def extremes(batch: Batch) -> tuple[float, float, bool]:
             margins, changes = batch.x.times(np.array([point, step])) * (2 * batch.y - 1)
-            changes = changes[np.minimum(margins, margins + changes) < _SETTLED_MARGIN]
-            return changes.min(initial=0), changes.max(initial=0)
+            rounding = 1e-7 * batch.x.mapped(np.abs).times(np.abs(step)) + 1e-14
+            pulling = np.minimum(margins, margins + changes) < _SETTLED_MARGIN
+            changes = changes * pulling
+            return changes.min(initial=0), changes.max(initial=0), bool((changes < -rounding).any())
 
-        lows, highs = zip(*self._objective.rows.each(extremes), strict=True)
-        return min(lows), max(highs)
+        lows, highs, harms = zip(*self._objective.rows.each(extremes), strict=True)
+        return min(lows), max(highs), any(harms)

@@ -75,7 +75,9 @@ class DescentRule:
     def _arrived(self, steps: Steps, thetas: Array, goal: Goal, tolerance: float) -> Array:
         if self._noisy and not np.isnan(goal.cost):
             return np.asarray(steps.costs - goal.cost <= NOISY_TOLERANCE * goal.cost + self._floor)
-        return np.asarray(self._distance(thetas, goal) <= tolerance)
+        # Beside a huge intercept, θ can have its digits while the line still misses the data, so J must agree too.
+        is_high = steps.costs - goal.cost > tolerance * goal.cost + self._floor
+        return np.asarray((self._distance(thetas, goal) <= tolerance) & ~is_high)
 
     def _review(self, steps: Steps, thetas: Array, goal: Goal | None) -> Status | None:
         """Now and then, compare with the last look: is the run circling, stuck, or too slow to ever finish?"""
@@ -88,7 +90,10 @@ class DescentRule:
         if last is None:
             return None
         if goal is None:
-            return "stalled" if last.cost - now.cost < 1e-4 * now.cost and number >= self._patience else None
+            if last.cost - now.cost >= 1e-4 * now.cost or number < self._patience:
+                return None
+            swings = not self._noisy and (np.diff(steps.costs) > 1e-6 * now.cost).sum() > len(steps.costs) / 5
+            return "diverged" if swings else "stalled"
         error = float(self._distance(thetas[-1], goal))
         if self._alpha >= goal.stable_step * (1 - 1e-12) and now.speed >= last.speed * (1 - 1e-6):
             return "diverged"
@@ -103,8 +108,9 @@ class DescentRule:
 class Extrapolation:
     """Where no direct solve can find the minimum, it is inferred from how fast the steps shrink."""
 
-    def __init__(self, stable_step: float) -> None:
-        self._stable_step = stable_step
+    def __init__(self, stable_step: float, hidden_rate: float) -> None:
+        """`hidden_rate` is that of a decay which may be too slow to show in the steps; infinite if there is none."""
+        self._stable_step, self._hidden_rate = stable_step, hidden_rate
         self._recent: list[Array] = []
         self._seen = -1
 
@@ -117,4 +123,7 @@ class Extrapolation:
         early, late = np.linalg.norm(middle - first), np.linalg.norm(last - middle)
         if late <= 1e-15 * np.linalg.norm(last):
             return Goal(last, np.nan, self._stable_step)
-        return Goal(last + (last - middle) * late / (early - late), np.nan, self._stable_step) if late < early else None
+        if late >= early:
+            return None
+        strides_left = max(late / (early - late), 1 / (10 * self._hidden_rate))
+        return Goal(last + (last - middle) * strides_left, np.nan, self._stable_step)

@@ -47,7 +47,7 @@ class Summary(NamedTuple):
     def null_squares(self, has_intercept: bool) -> Extended:
         """Σ w (y - h)² for the model with no terms."""
         squares = self.centred(slice(-1, None))[..., 0, 0] if has_intercept else self.yy
-        return squares.scaled(squares.hi > ROUNDING * self.yy.hi)
+        return squares.where(squares.hi > ROUNDING * self.yy.hi)
 
     def from_origin(self, point: Extended, sign: int = -1) -> Extended:
         """A point's intercept measured from the origin of y, or back again. Without an intercept that is 0."""
@@ -64,4 +64,4 @@ class Summary(NamedTuple):
         """The same, for a point from the origin of y whose Xᵀ(y - h) is known."""
         squares = self.yy - (point * (self.xy + slope)).sum(-1)
         sizes = np.diagonal(self.xx.hi, axis1=-2, axis2=-1)
-        return squares.scaled(squares.hi > ROUNDING * (self.yy.hi + (point.hi**2 * sizes).sum(-1)))
+        return squares.where(squares.hi > ROUNDING * (self.yy.hi + (point.hi**2 * sizes).sum(-1)))

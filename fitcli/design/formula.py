@@ -36,15 +36,14 @@ class Formula(NamedTuple):
     def contrasted(self) -> list[tuple[bool, ...]]:
         """For each category of each term, whether its first level is left out as the baseline.
 
-        As in R, it is where the rest of the term is in the model. Without an intercept, the first lone
-        category stands in for one.
+        As in R, it is where the rest of the term is in the model, or is the sum of an earlier term's levels.
         """
         present = {term.key for term in self.terms} | ({frozenset[Factor]()} if self.intercept else set())
         flags = []
         for term in self.terms:
             flags.append(tuple(term.key - {factor} in present for factor in term.factors if factor.is_category))
-            if len(term.factors) == 1 and term.categories:
-                present.add(frozenset())
+            if len(term.categories) == 1:
+                present.add(frozenset(term.numeric))
         return flags
 
     def centred(self) -> list[bool]:

@@ -62,6 +62,12 @@ def test_held_out_cost_matches_refitting(cli, folds, method):
     assert field(found, "cv_cost") == close(expected, 1e-9)
 
 
+def test_a_failed_run_or_fold_has_no_held_out_cost(cli):
+    assert field(cli.json("compare --alpha 1e-9,0.5 --cv 2", LINE), "cv_cost")[0] is None
+    found = cli.json("compare --family logistic --l2 0,1 --cv 6", table(x=range(6), y=[0, 0, 1, 0, 1, 1]))
+    assert field(found, "cv_cost")[0] is None and "separated" in found["notices"][0]
+
+
 def test_logistic_leave_one_out(cli):
     a, _, y = noisy(30)
     losses = []

@@ -1,4 +1,5 @@
 import re
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -57,6 +58,17 @@ def test_descent_on_raw_units_reaches_the_normal_equation(cli, options):
     assert column(found) == close(house_optimum(), 1e-7)
 
 
+@pytest.mark.parametrize("options", ["--alpha 0.01", "--momentum 0.9"])
+def test_an_offset_in_y_leaves_the_cost_right(cli, options):
+    found = cli.json(f"fit {options}", table(x=[0, 1, 3, 4], y=1_700_000_000 + np.array([1, 3, 3, 5])))
+    assert [found["cost"], found["metrics"]["r_squared"]] == close([0.2, 0.8], 1e-7)
+
+
+def test_fixed_steps_on_a_redundant_term_have_no_errors(cli):
+    found = cli.json("fit --method gd --iters 100", "a,b,y\n0,0,1\n1,2,3\n3,6,3\n4,8,5\n")
+    assert (column(found), column(found, "std_error")) == (close([1.4, 0.4, 0.2]), [None] * 3)
+
+
 def test_descent_on_epoch_seconds(cli):
     assert cli.estimates("--method gd", table(t=1705717852 + np.arange(60), y=5 + 4 * np.arange(60))) == close(
         [-6822871403, 4], 1e-7
@@ -108,7 +120,7 @@ def test_a_batch_of_one_is_the_adaline_rule(cli):
     cli.json("fit --batch-size 1 --alpha 0.05 --iters 4 --no-scale --trace t.csv", LINE)
     path = np.loadtxt("t.csv", delimiter=",", skiprows=1)[:, 2:]
     rows, used = [(np.array([1.0, x]), y) for x, y in ((0, 1), (1, 3), (3, 3), (4, 5))], []
-    for before, after in zip(path, path[1:], strict=False):
+    for before, after in pairwise(path):
         used += [at for at, (x, y) in enumerate(rows) if np.allclose(after, before - 0.05 * (before @ x - y) * x)]
     assert sorted(used) == [0, 1, 2, 3]
 

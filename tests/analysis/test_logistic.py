@@ -25,7 +25,10 @@ def noisy(rows, slope=1.0):
 
 
 @pytest.mark.parametrize("l2", [0, 5])
-@pytest.mark.parametrize("method", ["newton", "newton --init 40,-30,20", "gd", "gd --momentum 0.5", "gd --no-scale"])
+@pytest.mark.parametrize(
+    "method",
+    ["newton", "newton --init 40,-30,20", "newton --init 900,-3000,2000", "gd", "gd --momentum 0.5", "gd --no-scale"],
+)
 def test_every_method_finds_the_one_minimum(cli, method, l2):
     a, b, y = noisy(80)
     assert column(cli.json(f"{FIT} --l2 {l2} --method {method}", table(a=a, b=b, y=y))) == close(
@@ -115,9 +118,28 @@ def test_strong_but_finite_effects_are_not_separation(cli):
     assert column(cli.json(FIT, table(a=a, b=b, y=y))) == close(optimum([a, b], y), 1e-8)
     barely = table(x=[1, 2, 3, 3.0001, 4, 5], y=[0, 0, 1, 0, 1, 1])
     assert cli.json(FIT, barely)["status"] == "converged"
+
+
+@pytest.mark.parametrize("size", [1e4, 1e8, 1e9, 1e12])
+@pytest.mark.parametrize("options", ["", "--l2 1e-9"])
+def test_a_wild_outlier_is_not_separation(cli, size, options):
     a, _, y = noisy(50)
-    with_outlier = table(a=[*a, 1e8], y=[*y, 1])
-    assert column(cli.json(FIT, with_outlier)) == close(optimum([a], y), 1e-7)
+    assert column(cli.json(f"{FIT} {options}", table(a=[*a, size], y=[*y, 1]))) == close(optimum([a], y), 1e-7)
+    assert cli.json(f"{FIT} {options}", table(a=[*a, size], y=[*y, 0]))["status"] == "converged"
+
+
+def test_steps_on_separated_classes_can_still_be_watched(cli):
+    found = cli.json(f"{FIT} --no-scale --alpha 0.1 --iters 10 --trace t.csv", "x,y\n1,0\n2,0\n3,1\n4,1\n", 3)
+    assert (found["status"], found["iterations"], len(np.loadtxt("t.csv", skiprows=1, delimiter=","))) == (
+        "separated",
+        10,
+        11,
+    )
+
+
+@pytest.mark.parametrize("options", ["--alpha 30", "--loss squared --alpha 50"])
+def test_too_large_a_step_swings_and_is_named(cli, options):
+    assert "--alpha below" in cli.error(f"{FIT} {options}", BUMPY, 3)
 
 
 def test_a_huge_theta_overflows_nothing(cli):

@@ -78,6 +78,16 @@ def test_hundreds_of_terms_on_fewer_rows(cli):
     assert found["cost"] == 0
 
 
+@pytest.mark.parametrize("l2", [1e-9, 10])
+def test_ridge_past_the_direct_limit(cli, l2):
+    random = np.random.default_rng(4)
+    x, y = (random.normal(size=(3100, 20)) * random.uniform(0.1, 30, (3100, 1))).round(3), random.normal(size=20)
+    centred = x - x.mean(axis=1, keepdims=True)
+    expected = centred @ np.linalg.solve(centred.T @ centred + l2 * np.eye(20) + 1, y - y.mean())
+    found = cli.estimates(f"--l2 {l2}", table(**{f"c{j}": values for j, values in enumerate(x)}, y=y))
+    assert found[1:] == close(expected.tolist(), 1e-6, 1e-12)
+
+
 def test_past_the_direct_limit_descent_works_on_the_rows(cli):
     x = np.random.default_rng(3).normal(size=(3201, 30)).round(3)
     data = table(**{f"c{j}": values for j, values in enumerate(x)})

@@ -13,7 +13,7 @@ SAME = {
     "bars": LINE.replace(",", "|"),
     "markdown": "```\n| x | y |\n|---|---|\n| 0 | 1 |\n| 1 | 3 |\n| 3 | 3 |\n| 4 | 5 |\n```\n",
     "aligned": "   x     y\n   0     1  \n   1\t3\n  3.0    3\n   4     5\n",
-    "aligned names with spaces": "site name  x  y\nNew York   0  1\nLima       1  3\nSan Jose   3  3\nOslo       4  5\n",
+    "aligned names with spaces": "site name  x  y\nNew York   0  1\nLima   1  3\nSan Jose   3  3\nOslo   4  5\n",
     "spaces after commas": 'site, x, y\n"a, b", 0, 1\nc, "1", 3\nd, 3, 3\ne, 4, 5\n',
     "crlf": LINE.replace("\n", "\r\n"),
     "cr": LINE.replace("\n", "\r"),
