@@ -11,6 +11,7 @@ from fitcli.arrays import Array
 from fitcli.core.losses import LOSSES
 from fitcli.data.columns import Kind
 from fitcli.design.formula import Formula, Roles
+from fitcli.design.recipe import Recipe
 from fitcli.design.terms import FUNCTIONS, Factor, Term, Variable
 from fitcli.design.transform import Transform
 from fitcli.errors import DataError
@@ -34,6 +35,21 @@ class Model(NamedTuple):
     variance: float
     ranges: dict[str, tuple[float, float]]
     dates: frozenset[str]
+    missing: tuple[str, ...]  # the --na of the fit, which holds for new data too
+
+    @property
+    def target(self) -> Term:
+        assert self.roles.target is not None
+        return self.roles.target
+
+    @property
+    def gives_own_units(self) -> bool:
+        """Whether the target's transformation can be undone over its training range; y² can't be where y < 0."""
+        if self.classes:
+            return False
+        ends = np.array(self.ranges[self.target.columns[0]])
+        undone = self.target.undo(self.target.evaluate(lambda name: ends))
+        return undone is not None and np.allclose(undone, ends, 1e-6, 1e-9 * np.abs(ends).max())
 
     def kinds(self) -> dict[str, Kind]:
         """How each column was read in training, which is how new data must be read."""
@@ -60,7 +76,6 @@ def _term_json(term: Term) -> list[dict[str, Any]]:
 def to_json(model: Model) -> str:
     transform, roles = model.transform, model.roles
     names = transform.encoding.names
-    assert roles.target is not None
     spread = (
         None
         if model.root is None
@@ -78,13 +93,14 @@ def to_json(model: Model) -> str:
             {"term": name, "estimate": _number(value)}
             for name, value in zip(names, model.estimates.tolist(), strict=True)
         ],
-        "target": _term_json(roles.target),
+        "target": _term_json(model.target),
         "classes": model.classes and {"negative": model.classes[0], "positive": model.classes[1]},
         "weights": roles.weights and {"term": _term_json(roles.weights), "is_sigma": roles.weights_are_sigmas},
         "intercept": transform.formula.intercept,
         "terms": [_term_json(term) for term in transform.formula.terms],
         "levels": {name: levels.names for name, levels in transform.levels.items()},
         "dates": sorted(model.dates),
+        "missing": model.missing,
         "ranges": model.ranges,
         "origins": [_variable_json(variable) | {"origin": origin} for variable, origin in transform.origins.items()],
         "centred_coefficients": model.point.tolist(),
@@ -167,6 +183,7 @@ def _from_document(document: Any) -> Model:
     levels = {name: _texts(names, "levels") for name, names in document["levels"].items()}
     _require(all(levels.values()), "levels")
     origins = {_variable(entry): float(_finite(entry["origin"], (), "origin")) for entry in document["origins"]}
+    _require(set(origins) == set(Recipe([formula], Roles()).variables), "origins")
     transform = Transform(formula, levels, origins)
     names = transform.encoding.names
     _require([entry["term"] for entry in document["coefficients"]] == names, "list of coefficients")
@@ -193,7 +210,9 @@ def _from_document(document: Any) -> Model:
         if spread["degrees_of_freedom"] is not None:
             freedom = float(_finite(spread["degrees_of_freedom"], (), "degrees_of_freedom"))
         _require(variance >= 0 and freedom > 0, "uncertainty")
-    ranges = {name: _finite(document["ranges"][name], (2,), "range").tolist() for name in transform.recipe.numbers}
+    ranges = {
+        name: _finite(document["ranges"][name], (2,), "range").tolist() for name in Recipe([formula], roles).numbers
+    }
     _require(all(low <= high for low, high in ranges.values()), "range")
     return Model(
         family=family,
@@ -210,4 +229,5 @@ def _from_document(document: Any) -> Model:
         variance=variance,
         ranges={name: (low, high) for name, (low, high) in ranges.items()},
         dates=frozenset(_texts(document["dates"], "dates")),
+        missing=tuple(_texts(document["missing"], "missing")),
     )

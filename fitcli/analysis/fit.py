@@ -101,7 +101,7 @@ def fit(source: Input, request: FitRequest, trace: Trace | None = None) -> FitRe
 
         surface = surface_under(problem, solution.history)
     if request.wants_model and solution.failure is None:
-        saved = _model(dataset, request, problem, solution, result, spread)
+        saved = _model(dataset, source.options.na, problem, solution, result, spread)
     influential = _influential(dataset, problem, solution, spread) if needs.places else []
     point = solution.point.hi if solution.has_estimates else None
     return FitResult(
@@ -132,12 +132,17 @@ def _influential(
 
 
 def _model(
-    dataset: Dataset, request: FitRequest, problem: Problem, solution: Solution, fit: Fit, spread: Uncertainty | None
+    dataset: Dataset,
+    missing: tuple[str, ...],
+    problem: Problem,
+    solution: Solution,
+    fit: Fit,
+    spread: Uncertainty | None,
 ) -> "Model":
     from fitcli.model import Model
 
     transform = dataset.transform(dataset.encodings[0])
-    rows = {name: dataset.recipe.row_of(Variable(name)) for name in transform.recipe.numbers}
+    rows = {name: dataset.recipe.row_of(Variable(name)) for name in dataset.recipe.numbers}
     ranges = {name: (float(dataset.tally.low[row]), float(dataset.tally.high[row])) for name, row in rows.items()}
     assert fit.table is not None
     has_spread = spread is not None and bool(np.isfinite(spread.root).all())
@@ -156,4 +161,5 @@ def _model(
         variance=float(spread.variance) if spread else np.nan,
         ranges=ranges,
         dates=frozenset(dataset.dates),
+        missing=missing,
     )

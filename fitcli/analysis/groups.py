@@ -46,18 +46,14 @@ def fit_groups(source: Input, request: FitRequest, by: str) -> GroupsResult:
     else:
         fits = list(_one_by_one(dataset, request, slabs, source.progress))
     dropped = padded_sum(np.zeros(count, int), dataset.tally.dropped_by_group).tolist()
-    # A level that a group lacks is no fault of its fit, but a slope that can't be known is.
-    numeric = [position for position, feature in enumerate(dataset.encodings[0].features) if not feature.levels]
+    levels = [position for position, feature in enumerate(dataset.encodings[0].features) if feature.levels]
     groups = []
     for code in dataset.groups.order():
         fit = fits[code]._replace(rows_dropped=dropped[code]) if dropped[code] else fits[code]
-        if (
-            fit.notices
-            and fit.status == "converged"
-            and fit.table is not None
-            and np.isnan(fit.table[numeric, 0]).any()
-        ):
+        if fit.notices and fit.status == "converged" and fit.table is not None and np.isnan(fit.table[:, 0]).any():
             fit = fit._replace(status="degenerate")
+            if levels and fit.table is not None and np.isnan(fit.table[levels, 0]).any():
+                fit.notices.insert(0, "a level has no estimate; if the baseline is absent, that level takes its place")
         groups.append((dataset.groups.names[code], fit))
     notices = list(dataset.notices)
     if flawed := [(name, fit) for name, fit in groups if fit.status != "converged"]:

@@ -55,8 +55,11 @@ class Landscape:
         units[range(len(indices)), indices] = 1
         self._directions = problem.basis.to_working(units)
         self.lowest = self.theta.hi[indices] if fitted else None
-        if holds and problem.summary:
-            self.lowest = self._lowest_given_holds()
+        self.least_cost = problem.objective.cost(self._base) if fitted else np.nan
+        if holds:
+            self.lowest = self._lowest_given_holds() if problem.summary else None
+            if self.lowest is not None:
+                self.least_cost = self.surface(list(self.lowest[:, None])).costs.item()
 
     def _curvature_root(self, point: Array) -> Array:
         """F with FᵀF the Hessian along the directions, formed without squaring a large offset."""

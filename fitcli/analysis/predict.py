@@ -11,6 +11,7 @@ from fitcli.core.losses import LOSSES
 from fitcli.core.matrix import SLAB, Matrix
 from fitcli.data.blocks import Block, Echo
 from fitcli.data.dates import iso_text
+from fitcli.data.options import ReadOptions
 from fitcli.data.table import Table
 from fitcli.design.formula import Roles
 from fitcli.design.levels import Classes
@@ -32,6 +33,7 @@ class PredictRequest(NamedTuple):
 class Predictions(NamedTuple):
     numbers: dict[str, Array]  # prediction, and where they apply low, high and residual; NaN is unknown
     classes: Array | None  # 0 or 1, and -1 where there is no prediction
+    are_dates: bool  # all but the residual, which is in days
     echo: Echo | None
 
 
@@ -55,6 +57,20 @@ class Interval:
         parts = (matrix.take(slice(start, start + step)).times(self._root.T) for start in range(0, rows or 1, step))
         variances = np.concatenate([np.einsum("ij,ij->j", part, part) for part in parts])
         return np.asarray(self._critical * np.sqrt(variances + (self._variance and self._variance / weights)))
+
+
+def given_row(model: Model, cells: dict[str, str], options: ReadOptions, request: PredictRequest) -> Table:
+    """The row that --at gives, which may name only what the model can use."""
+    table = Table.of_cells("--at", cells, options)
+    usable = [*model.kinds(), *model.transform.levels, *model.target.columns]
+    matched = {column.name for name in usable if (column := table.columns.named(name))}
+    for column in table.columns.all:
+        if column.name not in matched and column.name not in (request.weights or ""):
+            raise UsageError(
+                f"--at {column.name} can't apply: the model has no such column",
+                f"it has {listed(dict.fromkeys(usable))}",
+            )
+    return table
 
 
 def weight_of(model: Model, given: str | None, table: Table | None, known: list[str]) -> Term | float:
@@ -86,8 +102,7 @@ def weight_of(model: Model, given: str | None, table: Table | None, known: list[
 class Predictor:
     def __init__(self, table: Table, model: Model, request: PredictRequest) -> None:
         self._table, self._model, self._loss = table, model, LOSSES[model.family, model.loss]
-        features, target = model.transform.recipe, model.roles.target
-        assert target is not None
+        features, target = model.transform.recipe, model.target
         table.adopt(model.kinds(), [*features.numbers, *features.labels])
         self._interval = Interval(model, request.interval, request.level) if request.interval else None
         self._weight: Term | float = 1.0
@@ -95,12 +110,14 @@ class Predictor:
             self._weight = weight_of(model, request.weights, table, list(table.columns.positions))
         weights = self._weight if isinstance(self._weight, Term) else None
         self._weighting = Recipe([], Roles(weights=weights, weights_are_sigmas=model.roles.weights_are_sigmas))
-        self._is_undone = not model.classes and target.undo(np.ones(1)) is not None
+        self._is_undone = model.gives_own_units
+        self._gives_dates = self._is_undone and target.columns[0] in model.dates
         self._target = target
         self._has_target = all(table.columns.named(name) for name in target.columns)
         self._classes = Classes(target.columns[0], model.classes) if model.classes and self._has_target else None
         target_numbers = target.columns if self._has_target and not model.classes else []
         self._numbers = list(dict.fromkeys([*features.numbers, *self._weighting.numbers, *target_numbers]))
+        self._lenient = set(target_numbers) - {*features.numbers, *self._weighting.numbers}  # needed only for residuals
         self._labels = [*features.labels, *(target.categories if self._classes else ())]
         self._ranges = np.array([model.ranges[name] for name in features.numbers]).reshape(-1, 2)
         columns = table.columns.all
@@ -125,7 +142,9 @@ class Predictor:
             return (present(predictions), outside, int(np.isnan(predictions.numbers["prediction"]).sum()), block.ragged)
 
         names = self._inputs if echo else []
-        for result, outside, empty, ragged in self._table.scan(self._numbers, self._labels, work, names, True):
+        for result, outside, empty, ragged in self._table.scan(
+            self._numbers, self._labels, work, names, True, self._lenient
+        ):
             self._outside, self._empty, self._dropped = (
                 self._outside + outside,
                 self._empty + empty,
@@ -152,12 +171,14 @@ class Predictor:
             reach = self._interval.reach(matrix, self._weights(block, known))
             ends = self._answer(scores - reach), self._answer(scores + reach)
             low, high = np.minimum(*ends), np.maximum(*ends)
-            is_interval = (low <= result["prediction"]) & (result["prediction"] <= high)  # 1/y may pass a pole
+            # 1/y may pass its pole, and the whole interval of √y may lie below zero.
+            is_interval = (low <= result["prediction"]) & (result["prediction"] <= high)
+            is_interval &= (high != 0) | (reach == 0) | bool(model.classes)
             result |= {"low": np.where(is_interval, low, np.nan), "high": np.where(is_interval, high, np.nan)}
         if self._has_target:
             result["residual"] = self._observed(block) - result["prediction"]
         classes = np.where(known, scores >= 0, -1) if model.classes else None
-        return Predictions(result, classes, block.echo)
+        return Predictions(result, classes, self._gives_dates, block.echo)
 
     def _answer(self, scores: Array) -> Array:
         undone = self._target.undo(scores) if self._is_undone and not self._target.is_column else None
@@ -175,8 +196,7 @@ class Predictor:
 
     def _observed(self, block: Block) -> Array:
         if self._classes:
-            codes = self._classes.encode(block.labels[-1], block.places)
-            return np.where(codes < 0, np.nan, codes)
+            return self._classes.recognised(block.labels[-1])
         target = Term.plain(Variable(self._target.columns[0])) if self._is_undone else self._target
         return target.evaluate(lambda name: block.numbers[self._numbers.index(name)])
 

@@ -19,6 +19,10 @@ class Inference(NamedTuple):
     robust: bool = False
     known_errors: bool = False  # the weights are 1/σ², so the residuals don't rescale the errors
 
+    @property
+    def is_usual_level(self) -> bool:
+        return self.level == Inference().level
+
 
 class Uncertainty(NamedTuple):
     """Any leading axes are groups."""

@@ -34,6 +34,7 @@ class Held(NamedTuple):
 
 class SweepResult(NamedTuple):
     surface: Surface
+    least_cost: float  # at the surface's `lowest`; NaN where there is none
     held: list[Held]
     rows: int
     rows_dropped: int
@@ -104,4 +105,14 @@ def sweep(source: Input, request: SweepRequest) -> SweepResult:
         for index, name in enumerate(names)
         if index not in indices
     ]
-    return SweepResult(surface, held, dataset.tally.rows, dataset.tally.dropped, picture, log_picture, notices, failure)
+    return SweepResult(
+        surface,
+        landscape.least_cost,
+        held,
+        dataset.tally.rows,
+        dataset.tally.dropped,
+        picture,
+        log_picture,
+        notices,
+        failure,
+    )

@@ -2,7 +2,6 @@ from typing import TYPE_CHECKING, Annotated
 
 from fitcli import limits
 from fitcli.cli import values
-from fitcli.cli.files import check_outputs
 from fitcli.cli.options import (
     DescentOptions,
     Files,
@@ -54,7 +53,6 @@ def compare(
 
     with Output(showing) as output:
         source = requests.input_request(files, reading, output.progress)
-        check_outputs(source.paths)
         if theta:
             values.refuse(
                 "to fixed lines, which are not fitted", terms=terms, cv=cv, method=method, **descent._asdict()

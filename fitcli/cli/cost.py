@@ -36,13 +36,15 @@ def cost(
     with Output(showing) as output:
         if saved is None and not theta:
             raise UsageError("there are no parameters to cost", "give them, as in --theta 1.5,0.1, or a saved --model")
-        source = requests.input_request(files, reading, output.progress)
-        check_outputs(source.paths)
         if saved is None:
+            source = requests.input_request(files, reading, output.progress)
             result = cost_of_thetas(source, requests.single_model(model), theta or [], output.format == "table")
         else:
             refuse("together with --model, which fixes the terms and their values", theta=theta, **model._asdict())
-            result = cost_of_model(source, load(saved), output.format == "table")
+            check_outputs([saved])
+            scored = load(saved)
+            source = requests.input_request(files, requests.with_missing(reading, scored.missing), output.progress)
+            result = cost_of_model(source, scored, output.format == "table")
 
         def table(screen: "Screen") -> None:
             from fitcli.render.cost_screen import show_costs

@@ -27,6 +27,8 @@ def check_outputs(inputs: Sequence[str], **outputs: str | None) -> None:
     for option, path in paths.items():
         if _identity(path) in read:
             raise UsageError(f"{option} {path} would overwrite an input", "choose another name")
+        if sys.stdout is sys.__stdout__ and _identity(1) and _identity(path) == _identity(1):
+            raise UsageError(f"{option} {path} is where the report is redirected", "choose another name")
         if path in ("", "-") or os.path.isdir(path):
             raise UsageError(f"{option} needs the name of a file")
         if not os.path.isdir(os.path.dirname(path) or "."):

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from fitcli.arrays import Array
     from fitcli.render.screen import Screen
 
+PLOTS = ("fit", "cost", "path", "residuals", "qq")
 EXAMPLES = (
     "fitcli fit data.csv",
     "fitcli fit data.csv --method gd --alpha 0.01 --plot path",
@@ -41,7 +42,7 @@ def fit(
     robust: Annotated[bool, option("Intervals", "--robust", None, "HC3 standard errors, for uneven noise.")] = False,
     reading: InputOptions,
     showing: OutputOptions,
-    plot: Annotated[str | None, option("Output", "--plot", "LIST", "Any of fit, cost, path, residuals, qq.")] = None,
+    plot: Annotated[str | None, option("Output", "--plot", "LIST", f"Any of {', '.join(PLOTS)}.", *PLOTS)] = None,
     trace: Annotated[str | None, option("Output", "--trace", "FILE", "Write each step's J and theta as CSV.")] = None,
     save: Annotated[str | None, option("Output", "--save", "MODEL", "Write the model, for predict and cost.")] = None,
 ) -> None:
@@ -64,7 +65,7 @@ def fit(
             values.refuse("together with --sigma, which says that the errors are known", robust=robust)
         if not output.has_plots:
             values.refuse("together with --no-plot" if showing.no_plot else f"to --format {output.format}", plot=plot)
-        plots = values.each(plot, "--plot", values.choice("fit", "cost", "path", "residuals", "qq"))
+        plots = values.each(plot, "--plot", values.choice(*PLOTS))
         if {"cost", "path"} & {*plots} and wanted.family == "linear" and how.name != "gd":
             raise UsageError(
                 "--plot cost and --plot path can't apply to a direct solve, which takes no steps", "add --method gd"

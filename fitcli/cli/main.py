@@ -8,7 +8,7 @@ import signal
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated, Any, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn, get_args
 
 from fitcli import __version__
 from fitcli.errors import DataError, FitError, NoAnswerError, UsageError
@@ -23,7 +23,7 @@ INTERRUPTED = 130
 
 def _spread(command: Callable[..., None]) -> Callable[..., int]:
     """The command as typer sees it, with each group of options spread into its members."""
-    from fitcli.cli.options import GROUPS
+    from fitcli.cli.options import GROUPS, single
 
     parameters, groups = [], {}
     for name, parameter in inspect.signature(command).parameters.items():
@@ -36,10 +36,23 @@ def _spread(command: Callable[..., None]) -> Callable[..., int]:
         else:
             parameters.append(parameter)
 
+    # Given twice, an option would keep only its last value, so each is collected as a list and judged.
+    singles = []
+    for at, parameter in enumerate(parameters):
+        kind, declaration = get_args(parameter.annotation)
+        if kind == str | None:
+            singles.append(parameter.name)
+            parameters[at] = parameter.replace(annotation=Annotated[list[str] | None, declaration])
+
     def spread(**values: Any) -> int:
         ascii_only = values["ascii"]
-        grouped = {name: group(*map(values.pop, group._fields)) for name, group in groups.items()}
-        return _exit_code(lambda: command(**values, **grouped), ascii_only)
+
+        def work() -> None:
+            values.update({name: single(name, values[name]) for name in singles})
+            grouped = {name: group(*map(values.pop, group._fields)) for name, group in groups.items()}
+            command(**values, **grouped)
+
+        return _exit_code(work, ascii_only)
 
     spread.__dict__["__signature__"] = inspect.Signature(parameters)
     spread.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
@@ -124,13 +137,16 @@ def main() -> NoReturn:
     # Arrow's own allocator is no quicker here, keeps more memory, and reserves more than a ulimit may allow.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     gc.set_threshold(200_000)  # imports make many objects and no garbage
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # closed by the caller
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         code = run(sys.argv[1:])
     except KeyboardInterrupt:
         code = INTERRUPTED
     except SystemExit as stop:
-        code = int(stop.code or 0)
+        code = 0 if isinstance(stop.__context__, BrokenPipeError) else int(stop.code or 0)
     with suppress(OSError):
         sys.stdout.flush()
     # A reader may still be waiting on an open pipe, and tidying the interpreter would only take time.

@@ -7,9 +7,14 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 import typer
 
+from fitcli.errors import UsageError, quote
 
-def option(panel: str, names: str, metavar: str | None, text: str) -> Any:
-    return typer.Option(*names.split(), metavar=metavar, help=text, rich_help_panel=panel, show_default=False)
+
+def option(panel: str, names: str, metavar: str | None, text: str, *completions: str) -> Any:
+    complete = (lambda: completions) if completions else None
+    return typer.Option(
+        *names.split(), metavar=metavar, help=text, rich_help_panel=panel, show_default=False, autocompletion=complete
+    )
 
 
 Files = Annotated[
@@ -49,7 +54,9 @@ class ModelOptions(NamedTuple):
     family: Annotated[
         Literal["linear", "logistic"] | None, option("Model", "--family", "NAME", "linear (default) or logistic.")
     ] = None
-    loss: Annotated[str | None, option("Model", "--loss", "NAME", "For logistic: log (default) or squared.")] = None
+    loss: Annotated[
+        str | None, option("Model", "--loss", "NAME", "For logistic: log (default) or squared.", "log", "squared")
+    ] = None
     positive: Annotated[
         str | None, option("Model", "--positive", "VALUE", "The class counted as 1. Default: the later in sort order.")
     ] = None
@@ -61,7 +68,13 @@ class ModelOptions(NamedTuple):
 MethodName = Annotated[
     str | None,
     option(
-        "Method", "--method", "NAME", "normal, gd or newton. Default: normal for linear, newton for log loss, else gd."
+        "Method",
+        "--method",
+        "NAME",
+        "normal, gd or newton. Default: normal for linear, newton for log loss, else gd.",
+        "normal",
+        "gd",
+        "newton",
     ),
 ]
 
@@ -123,3 +136,12 @@ class OutputOptions(NamedTuple):
 
 
 GROUPS = (ModelOptions, DescentOptions, InputOptions, OutputOptions)
+_LISTS = ("method", "alpha", "momentum", "batch_size", "degree", "l2", "loss", "plot")
+
+
+def single(name: str, texts: list[str] | None) -> str | None:
+    """One text from each time that an option was given. Where it takes a list, the repeats join."""
+    texts = list(dict.fromkeys(texts or ()))
+    if len(texts) > 1 and name not in _LISTS:
+        raise UsageError(f"--{name.replace('_', '-')} was given twice: {quote(texts[0])} and {quote(texts[1])}")
+    return ",".join(texts) if texts else None

@@ -42,9 +42,8 @@ def predict(
     showing: OutputOptions,
 ) -> None:
     """Apply a saved model to new rows, as CSV, or solve it for x."""
-    from fitcli.analysis.predict import Predictor, PredictRequest
+    from fitcli.analysis.predict import Predictor, PredictRequest, given_row
     from fitcli.cli import requests
-    from fitcli.data.table import Table
     from fitcli.model import load
 
     with Output(showing, "csv" if inverse is None else "table") as output:
@@ -58,17 +57,19 @@ def predict(
                 raise UsageError("--at and --inverse take no FILE")
             of_cells = ("decimal", "date_format", "na")
             values.refuse("without a file", **{k: v for k, v in reading._asdict().items() if k not in of_cells})
-        model, options = load(saved), requests.read_options(reading)
+        check_outputs([saved])
+        model = load(saved)
+        reading = requests.with_missing(reading, model.missing)
+        options = requests.read_options(reading)
         if inverse is not None:
             from fitcli.analysis.inverse import invert
 
             _report_inverse(output, invert(model, inverse, cells, request, options))
             return
         if cells:
-            table = Table.of_cells("--at", cells, options)
+            table = given_row(model, cells, options, request)
         else:
             source = requests.input_request(files, reading, output.progress)
-            check_outputs((saved, *source.paths))
             end_when_reader_leaves()
             table = source.open()
         _report_rows(output, Predictor(table, model, request), model.classes)

@@ -6,6 +6,7 @@ from itertools import product
 
 from fitcli import limits
 from fitcli.analysis.requests import Input, Method, ModelRequest
+from fitcli.cli.files import check_outputs
 from fitcli.cli.options import DescentOptions, InputOptions, ModelOptions
 from fitcli.cli.values import choice, each, given, one, real, refuse, whole
 from fitcli.data import dates
@@ -30,8 +31,15 @@ def read_options(options: InputOptions) -> ReadOptions:
             ) from error
     if options.date_format is not None:
         dates.grammars(options.date_format)
-    skip, missing = one(options.skip, "--skip", whole(0)), tuple(text.strip() for text in options.na or ())
+    skip, missing = (
+        one(options.skip, "--skip", whole(0)),
+        tuple(dict.fromkeys(text.strip() for text in options.na or ())),
+    )
     return ReadOptions(**options._asdict())._replace(delimiter=delimiter, skip=skip, na=missing)
+
+
+def with_missing(options: InputOptions, spellings: tuple[str, ...]) -> InputOptions:
+    return options._replace(na=[*(options.na or ()), *spellings])
 
 
 def input_request(files: list[str] | None, options: InputOptions, progress: Progress) -> Input:
@@ -40,6 +48,7 @@ def input_request(files: list[str] | None, options: InputOptions, progress: Prog
         raise UsageError("there is no data to read", "name a file, or pipe one in")
     if paths.count("-") > 1:
         raise UsageError("standard input can be read only once")
+    check_outputs(paths)
     return Input(paths, read_options(options), progress)
 
 

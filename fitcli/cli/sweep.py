@@ -2,7 +2,6 @@ from typing import TYPE_CHECKING, Annotated
 
 from fitcli import limits
 from fitcli.cli import values
-from fitcli.cli.files import check_outputs
 from fitcli.cli.options import DescentOptions, Files, InputOptions, ModelOptions, OutputOptions, option
 from fitcli.cli.output import Output
 from fitcli.errors import UsageError, quote
@@ -66,7 +65,6 @@ def sweep(
             wanted, parameters, tuple(map(_range, ranges or ())), counts, tuple(hold or ()), method, output.has_plots
         )
         source = requests.input_request(files, reading, output.progress)
-        check_outputs(source.paths)
         result = sweep(source, request)
 
         def table(screen: "Screen") -> None:

@@ -50,7 +50,8 @@ def zeros(function: Function, grid: Array, tolerance: float) -> Array:
     touching = grid[before[touches] + 1] / 2 + grid[after[touches] - 1] / 2
     before, after = before[turn < 0], after[turn < 0]
     found = bisect(lambda x: function(x) * np.sign(values[before]) >= 0, grid[before], grid[after])
-    is_zero = np.abs(function(found)) <= np.minimum(np.abs(values[before]), np.abs(values[after]))
+    left = np.abs(function(found))
+    is_zero = left <= tolerance + 1e-4 * np.minimum(np.abs(values[before] - values[after]), 1e14 * tolerance)
     return np.union1d(found[is_zero], touching)
 
 

@@ -70,7 +70,8 @@ class Wanted(NamedTuple):
     numbers: list[int]
     labels: list[int]
     echo: list[int]
-    keeps_every_row: bool = False
+    keeps_every_row: bool
+    lenient: tuple[bool, ...]  # for each of the numbers, whether a bad cell counts as missing
 
     @property
     def positions(self) -> list[int]:
@@ -91,8 +92,10 @@ class _CleanLevels(dict[bytes, str | None]):
             value = numbers.read_number(text, self._mark)
             if value in self._missing_values:
                 level = None
-            elif value is not None and not text.isdecimal() and abs(value) < 1e15:
-                level = repr(value + 0.0).removesuffix(".0")  # 1, 1.0 and +1 are one level; 007 stays itself
+            elif value is not None and not text.isdecimal():
+                # 1, 1.0 and +1 are one level, but 007 and version 3.10 stay themselves.
+                is_whole = value.is_integer() and abs(value) < 1e15
+                level = str(int(value)) if is_whole else text.replace(self._mark, ".")
         self[cell] = level
         return level
 
@@ -162,10 +165,12 @@ class BlockMaker:
             bad = np.isinf(values)
             for slot, mask in bad_cells.items():
                 bad[slot] |= mask
+            values[bad] = np.nan
+            bad[list(self._wanted.lenient)] = False
             if bad.any():
                 if not self._options.skip_bad_rows:
                     raise self._bad_cell(piece, bad, places, known | evidence.found)
-                values[bad], unreadable = np.nan, int(bad.any(axis=0).sum())
+                unreadable = int(bad.any(axis=0).sum())
                 low, high = values.min(axis=1), values.max(axis=1)
         labels = [
             _labels(parsed.batch.column(self._slots[at]), levels)
@@ -253,7 +258,9 @@ class BlockMaker:
         elif at in known and any(value is not None for value in values):
             problem = f"is not a number with the column's decimal mark, {quote(known[at])}"
             hint = "correct the cell, give the mark with --decimal, or pass --skip-bad-rows"
-        return DataError(f"{places.of(row)}, column {quote(column.name)}: {quote(cell)} {problem}", hint)
+        return DataError(
+            f"{places.of(row)}, column {quote(column.name)}: {quote(cell)} {problem}", hint if places.word else ""
+        )
 
 
 def _matrix(batch: Any) -> Array:

@@ -142,5 +142,5 @@ def _days(data: Array, starts: Array, how: Spelling) -> Array:
 def iso_text(days: float) -> str:
     """A day count as ISO text: the date alone at midnight, else to the second."""
     if not abs(days) < 1e9:
-        return f"{days:g} days from 1970-01-01"
+        return "n/a" if np.isnan(days) else f"{days:g} days from 1970-01-01"
     return str(np.datetime64(round(days * 86_400), "s")).removesuffix("T00:00:00")

@@ -60,13 +60,22 @@ class Table:
 
     @classmethod
     def open(cls, paths: Sequence[str], options: ReadOptions, progress: Progress = unwatched) -> "Table":
-        return cls(_open(paths[0], options, len(paths) == 1), paths[1:], options, progress)
+        first = _open(paths[0], options, len(paths) == 1)
+        if (
+            options.date_format
+            and first.has_rows
+            and all(column.kind not in ("date", "empty") for column in first.columns)
+        ):
+            raise UsageError(
+                f"--date-format can't apply: no column of {first.stream.name} is written {options.date_format}"
+            )
+        return cls(first, paths[1:], options, progress)
 
     @classmethod
     def of_cells(cls, name: str, cells: dict[str, str], options: ReadOptions) -> "Table":
         """One row given on the command line, read as it would be in a file."""
         text = io.StringIO()
-        csv.writer(text, quoting=csv.QUOTE_ALL).writerows([cells.keys(), cells.values()])
+        csv.writer(text).writerows([cells.keys(), cells.values()])
         options = options._replace(delimiter=",", header=True)
         reader = DelimitedReader(Stream(io.BytesIO(encode(text.getvalue())), name), options)
         reader.row_word = ""
@@ -96,13 +105,18 @@ class Table:
         work: Callable[[Block], Result],
         echo: Sequence[str] = (),
         keeps_every_row: bool = False,
+        lenient: Collection[str] = (),
     ) -> Iterator[Result]:
         """The result of `work` on each block of the named columns, in file order."""
         for number in range(1 + len(self._others)):
             reader = _open(self._others[number - 1], self._options, False) if number else self._first
             columns = Columns(reader.columns, reader.stream.name)
             positions = [[self._position(name, columns) for name in names] for names in (numbers, labels, echo)]
-            wanted = Wanted(positions[0], positions[1], positions[2], keeps_every_row)
+            wanted = Wanted(
+                positions[0], positions[1], positions[2], keeps_every_row, tuple(name in lenient for name in numbers)
+            )
+            if echo and len(reader.columns) > len(echo):
+                reader.remarks.append(f"left out the columns that {self.name} lacks")
             for name, at in zip(numbers, wanted.numbers, strict=True):
                 is_date = self.columns[name].kind == "date"
                 if is_date != (reader.columns[at].kind == "date"):  # the first file says what a column is

@@ -1,6 +1,7 @@
 """The levels of a category, numbered as they first appear and put in order only at the end."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import repeat
 
 import numpy as np
@@ -8,12 +9,19 @@ import numpy as np
 from fitcli import limits
 from fitcli.arrays import Array
 from fitcli.data.blocks import Labels, Places
-from fitcli.data.numbers import read_number
 from fitcli.data.sources import ENCODING_HINT, is_undecodable
 from fitcli.errors import DataError, UsageError, listed, quote
 
 MISSING_CODE = -1
 _NEW = -2
+
+
+def _value(name: str) -> float | str:
+    """A level without its spelling. A long run of digits is an identifier, which a float would round."""
+    if len(name) < 16 and name.lstrip("+-.")[:1].isdecimal():
+        with suppress(ValueError):
+            return float(name)
+    return name.casefold()
 
 
 class Levels:
@@ -59,12 +67,7 @@ class Levels:
 
     def _alike(self, name: str) -> list[int]:
         """The levels that differ from a name only in letter case or in how a number is spelled."""
-        value = read_number(name, ".")
-        return [
-            code
-            for code, known in enumerate(self.names)
-            if known.casefold() == name.casefold() or (value is not None and read_number(known, ".") == value)
-        ]
+        return [code for code, known in enumerate(self.names) if _value(known) == _value(name)]
 
     def _too_many(self, cell: str) -> DataError:
         return DataError(f"{cell} is past the limit of {self.most:,} {self.noun}", "is this column an identifier?")
@@ -74,24 +77,25 @@ class Levels:
         codes = range(len(self.names))
         if self._is_fixed:
             return list(codes)
-        try:
-            keys: list[tuple[float | str, str]] = [(float(name), name) for name in self.names]
-        except ValueError:
-            keys = [(name.casefold(), name) for name in self.names]
+        values = list(map(_value, self.names))
+        is_numeric = not any(isinstance(value, str) for value in values)
+        keys = [
+            (value if is_numeric else name.casefold(), name) for value, name in zip(values, self.names, strict=True)
+        ]
         return sorted(codes, key=keys.__getitem__)
 
     def in_order(self) -> list[str]:
         return [self.names[code] for code in self.order()]
 
     def notices(self) -> list[str]:
-        """Aa and aa may well be different things, so they stay apart, but not in silence."""
-        first: dict[str, str] = {}
-        twins = [(twin, name) for name in self.names if (twin := first.setdefault(name.casefold(), name)) != name]
-        return [
-            f"{self.column} has {self.noun} that differ only in letter case, such as {quote(a)} and {quote(b)}; "
-            "they are kept apart"
-            for a, b in twins[:1]
-        ]
+        """Aa and aa, or 3.1 and 3.10, may well be different things, so they stay apart, but not in silence."""
+        first: dict[float | str, str] = {}
+        for name in self.names:
+            if (twin := first.setdefault(_value(name), name)) != name:
+                return [
+                    f"{self.column} has {self.noun} as alike as {quote(twin)} and {quote(name)}; they are kept apart"
+                ]
+        return []
 
 
 class Groups(Levels):
@@ -106,6 +110,11 @@ class Classes(Levels):
     def _admit(self, name: str, places: Places, row: int) -> int:
         alike = self._alike(name)
         return alike[0] if alike else super()._admit(name, places, row)
+
+    def recognised(self, labels: Labels) -> Array:
+        """Each row's class, or NaN where it is neither."""
+        classes = [next(iter(self._alike(name or "")), np.nan) for name in labels.levels]
+        return np.array(classes, float)[labels.codes]
 
     def _too_many(self, cell: str) -> DataError:
         return DataError(

@@ -81,7 +81,10 @@ def show_sweep(screen: Screen, result: "SweepResult") -> None:
     where = ", ".join(
         f"{symbol} = {texts(index)}" for symbol, texts, index in zip(symbols, labels, indices, strict=True)
     )
-    screen.items([f"lowest J = {screen.number(cost)}", f"at {where}"], " ", "bold")
+    screen.items([f"lowest J on the grid = {screen.number(cost)}", f"at {where}"], " ", "bold")
+    if surface.lowest is not None and screen.number(result.least_cost) != screen.number(cost):
+        exact = ", ".join(f"{symbol} = {screen.number(x)}" for symbol, x in zip(symbols, surface.lowest, strict=True))
+        screen.items([f"minimum J = {screen.number(result.least_cost)}", f"at {exact}"], " ")
     held = [
         f"{theta_symbol(parameter)} ({term}) {'held' if is_given else 'fitted'} at {screen.number(value)}"
         for parameter, term, value, is_given in result.held

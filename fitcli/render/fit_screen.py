@@ -9,6 +9,7 @@ import numpy as np
 from fitcli.analysis.fit import FitResult, Heading
 from fitcli.analysis.report import Fit
 from fitcli.arrays import Array
+from fitcli.core.inference import COEFFICIENT_FIELDS
 from fitcli.errors import counted
 from fitcli.render.cost_charts import steps_chart, surface_chart
 from fitcli.render.data_charts import fit_chart, qq_chart, residuals_chart
@@ -74,13 +75,13 @@ def _coefficient_columns(screen: Screen, heading: Heading, table: Array) -> list
     columns = [Column("term", heading.terms, is_text=True), screen.numbers("estimate", estimate)]
     if not all(map(math.isnan, error)):
         is_normal = heading.classes or heading.inference.known_errors
-        level = f"{100 * heading.inference.level:g}%"
+        level, spare = f"{100 * heading.inference.level:g}%", 4 if heading.inference.is_usual_level else 1
         columns += [
             screen.numbers("robust se" if heading.inference.robust else "std error", error, 1),
             Column("z" if is_normal else "t", list(map(screen.brief, statistic)), spare=3 if heading.classes else 5),
             Column("p", ["<1e-300" if p < 1e-300 else screen.brief(p) for p in p_value], spare=2),
-            screen.numbers(f"{level} low", low, 4),
-            screen.numbers(f"{level} high", high, 4),
+            screen.numbers(f"{level} low", low, spare),
+            screen.numbers(f"{level} high", high, spare),
         ]
     if heading.classes:
         columns.append(Column("odds ratio", list(map(screen.brief, np.exp(estimate).tolist())), spare=2))
@@ -151,7 +152,7 @@ def _show_influential(screen: Screen, result: FitResult) -> None:
         [
             *[Column("file", sources, is_text=True)] * result.has_many_sources,
             Column("line", list(map(str, lines))),
-            screen.numbers("residual", residuals),
+            screen.numbers("y - P" if result.heading.classes else "residual", residuals),
             Column("leverage", list(map(screen.brief, leverages)), spare=1),
             Column("Cook's distance", ["inf" if math.isnan(each) else screen.brief(each) for each in distances]),
         ]
@@ -165,13 +166,18 @@ def show_groups(screen: Screen, result: "GroupsResult") -> None:
     screen.prose(f"{subject} in {counted(len(fits), 'group')} of {result.by}", "bold")
     screen.gap()
     terms = heading.terms[:_MOST_TERMS_IN_A_ROW]
-    lacking = np.full((len(terms), 2), np.nan)
-    tables = np.array([lacking if fit.table is None else fit.table[: len(terms), :2] for fit in fits])
+    lacking = np.full((len(terms), len(COEFFICIENT_FIELDS)), np.nan)
+    tables = np.array([lacking if fit.table is None else fit.table[: len(terms)] for fit in fits])
     columns = [Column(result.by, names, is_text=True), Column("rows", [f"{fit.rows:,}" for fit in fits], spare=1)]
     for position, term in enumerate(terms):
-        columns.append(screen.numbers(term, tables[:, position, 0].tolist(), 0 if position < 2 else 1 + position))
-        if len(terms) <= 4 and not np.isnan(tables[:, position, 1]).all():
-            columns.append(Column("± se", list(map(screen.brief, tables[:, position, 1].tolist())), spare=90))
+        estimate, error, _, _, _, high = tables[:, position].T
+        columns.append(screen.numbers(term, estimate.tolist(), 0 if position < 2 else 1 + position))
+        if not heading.inference.is_usual_level:
+            columns.append(
+                screen.numbers(f"± {100 * heading.inference.level:g}%", (high - estimate).tolist(), 1 + position)
+            )
+        elif len(terms) <= 4 and not np.isnan(error).all():
+            columns.append(Column("± se", list(map(screen.brief, error.tolist())), spare=90))
     title, key = ("AUC", "auc") if heading.classes else ("R²" if heading.has_intercept else "uncentred R²", "r_squared")
     columns.append(Column(title, [screen.brief(fit.metrics.get(key, math.nan)) for fit in fits], spare=80))
     columns.append(screen.numbers("J", (fit.cost for fit in fits), 100))

@@ -30,11 +30,17 @@ def show_predictions(
             for cells, array in zip(given, block.echo.cells(), strict=True):
                 cells += map(decode, array[:room].to_pylist())
         for name, values in block.numbers.items():
-            found[name] += map(screen.number, values[:room].tolist())
+            found[name] += map(
+                iso_text if block.are_dates and name != "residual" else screen.number, values[:room].tolist()
+            )
         if classes and block.classes is not None:
             found["class"] += [(*classes, "n/a")[side] for side in block.classes[:room]]
     columns = [Column(name, cells, True, 2 + at) for at, (name, cells) in enumerate(zip(inputs, given, strict=True))]
-    screen.table(columns + [Column(name, cells, name == "class", name == "residual") for name, cells in found.items()])
+    shown = screen.table(
+        columns + [Column(name, cells, name == "class", name == "residual") for name, cells in found.items()]
+    )
+    if not set(inputs) <= set(shown):
+        screen.prose("not every column fits here; --format csv has them all", "dim")
     if total > _MOST_ROWS:
         screen.prose(f"the first {_MOST_ROWS:,} of {counted(total, 'row')}; --format csv has them all", "dim")
 

@@ -31,8 +31,20 @@ def _number_cells(values: Array, unknown: bytes) -> Any:
     return binary_array(text[1:-1].replace(b",", b""), np.append(0, ends - np.arange(len(ends))))
 
 
+def _date_cells(days: Array, unknown: bytes) -> Any:
+    """To the second; in quotes where `unknown` is JSON's null."""
+    known = np.abs(days - 1_100_000) < 1_800_000  # the years that have four digits
+    text = np.round(np.where(known, days, 0) * 86_400).astype("M8[s]").astype("S19")
+    quote = b'"' if unknown else b""
+    cells = _joined(quote, binary_array(text.view(np.uint8), np.arange(len(days) + 1) * 19, known), quote)
+    return cells.fill_null(binary_list([unknown])[0])
+
+
 def _outputs(block: Predictions, names: list[str], classes: list[bytes], unknown: bytes) -> list[Any]:
-    cells = {name: _number_cells(values, unknown) for name, values in block.numbers.items()}
+    cells = {
+        name: _date_cells(values, unknown) if block.are_dates and name != "residual" else _number_cells(values, unknown)
+        for name, values in block.numbers.items()
+    }
     if block.classes is not None:
         cells["class"] = binary_list([*classes, unknown]).take(index_array(block.classes % 3))
     return [cells[name] for name in names]

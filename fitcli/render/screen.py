@@ -1,10 +1,11 @@
 """A report for people, built line by line to fit the terminal's width."""
 
+import io
 import os
 import re
 import sys
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple, cast
 
 from rich.cells import cell_len, chop_cells
 from rich.console import Console
@@ -123,6 +124,7 @@ class Screen:
         for line in self.lines:
             segments += [Segment(text, Style.parse(style) if style else None) for text, style in line]
             segments.append(Segment.line())
-        with self._console.capture() as captured:
-            self._console.print(Segments(segments), crop=False)
-        return captured.get()
+        text = io.StringIO()
+        colours = cast(Literal["auto"] | None, self._console.color_system)
+        Console(file=text, color_system=colours, legacy_windows=False).print(Segments(segments), crop=False)
+        return text.getvalue()

@@ -54,6 +54,16 @@ def test_a_degenerate_group_stops_no_other(cli):
     assert [column(group) for group in groups] == [close([1.4, 0.8]), [2, None], []]
 
 
+def test_versions_stay_apart_but_not_in_silence(cli):
+    found = cli.json("fit --by v -x x", "v,x,y\n3.1,1,1\n3.1,2,2\n3.10,1,4\n3.10,2,9\n4,1,1\n4.0,2,3\n")
+    assert [group["group"] for group in found["groups"]] == ["3.1", "3.10", "4"] and "kept apart" in found["notices"][0]
+
+
+def test_a_group_without_the_baseline_is_flagged(cli):
+    first, second = cli.json("fit --by g -x c", "g,c,y\nA,p,1\nA,q,2\nA,r,4\nB,q,1\nB,r,7\n")["groups"]
+    assert (first["status"], second["status"]) == ("converged", "degenerate") and "baseline" in second["notices"][0]
+
+
 def test_logistic_groups_have_their_own_status(cli):
     data = table(g=list("aaaabbbbcc"), x=[1, 2, 3, 4, 1, 2, 3, 4, 1, 2], y=[0, 1, 0, 1, 0, 0, 1, 1, 1, 1])
     groups = cli.json("fit --by g --family logistic", data)["groups"]

@@ -149,6 +149,30 @@ def test_a_curve_gives_every_solution_inside_and_else_the_nearest(cli):
     assert cli.json("predict m.json --inverse=-1", code=3)["solutions"] == []
 
 
+def test_a_pole_is_not_a_solution(cli):
+    x = np.arange(1.0, 6)
+    saved(cli, table(x=x, y=10 - 10 / x), "-x 1/x")
+    assert [each["x"] for each in cli.json("predict m.json --inverse 12")["solutions"]] == close([-5])
+
+
+def test_a_square_of_negative_values_is_not_undone(cli):
+    saved(cli, "x,y\n1,-1\n4,-2\n9,-3\n", "-y y^2")
+    found = cli.json("predict m.json --at x=4")
+    assert found["predictions"] == [{"prediction": close(4)}] and "are of y^2" in found["notices"][0]
+
+
+def test_a_date_target_comes_back_as_a_date(cli):
+    saved(cli, "used,day\n10,2026-01-01\n20,2026-01-11\n30,2026-01-21\n")
+    found = cli.json("predict m.json", "used,n\n100.5,1\n,2\n")["predictions"]
+    assert found == [{"prediction": "2026-04-01T12:00:00"}, {"prediction": None}]
+
+
+def test_the_fits_missing_values_hold_and_an_odd_target_fails_nothing(cli):
+    saved(cli, LINE, "--na -999")
+    found = cli.json("predict m.json", "x,y\n-999,1\n1,TBD\n1,3\n")["predictions"]
+    assert [list(row.values()) for row in found] == [[None, None], [close(2.2), None], close([2.2, 0.8])]
+
+
 def test_a_slope_that_may_be_zero_has_no_bounded_interval(cli):
     saved(cli, "x,y\n1,2\n2,7\n3,1\n4,6\n5,4\n")
     found = cli.json("predict m.json --inverse 4.6")

@@ -26,6 +26,7 @@ from tests.support import LINE
         "fit --verbatim",
         "fit --by x --save m.json",
         "fit --sheet one",
+        "fit --date-format %Y-%m",
         "cost --model m.json --degree 2",
         "sweep --alpha 0.1 --format json",
         "compare --theta 1,1 --alpha 0.1",
@@ -63,6 +64,11 @@ def test_a_wrong_call_exits_2(cli, command):
 def test_help_groups_options_and_shows_examples(cli, command):
     text = cli(f"{command} --help").out
     assert "─ Input ─" in text and f"fitcli {command} " in text.partition("Examples:")[2]
+
+
+def test_a_repeated_option_joins_its_list_or_is_refused(cli):
+    assert len(cli.json("compare --alpha 0.1 --alpha 0.2,0.3", LINE)["candidates"]) == 3
+    assert "twice" in cli.error("fit -y x -y y", LINE, 2)
 
 
 def test_version(cli):
