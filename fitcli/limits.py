@@ -1,6 +1,7 @@
 """Sizes past which fitcli refuses or changes method. docs/input.md lists them for users."""
 
 LINE_BYTES = 16 << 20
+HEAD_LINES = 1_000  # in which the table must start
 COLUMNS = 100_000
 TERMS = 100_000
 DIRECT_TERMS = 3_000

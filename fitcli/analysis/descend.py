@@ -32,6 +32,9 @@ class Descent:
             # the penalty would pull them back, at a crawl.
             moments = moments._replace(spreads=np.full(len(moments.spreads), np.sqrt(np.mean(moments.spreads**2))))
         self._coordinates = Coordinates.of(problem.basis, moments, method.scale, ridge)
+        if method.scale and problem.summary is None and problem.basis.has_intercept:
+            # Among p columns on m rows every other direction has a curvature near p/m, so the intercept gets that too.
+            self._coordinates.scale[0] = np.sqrt(np.minimum(problem.counts.rows / len(problem.names), 1))
         self._ridge = ridge * problem.basis.penalised / self._coordinates.scale**2
         least = problem.least_squares
         fold = (
@@ -137,6 +140,12 @@ class Descent:
         locate, exactly = self._locate(), method.iters is not None
         most = most if method.iters is None else method.iters
         rule = DescentRule(locate, self._distance, self._alpha, most, patience, noisy, floor)
+        if (
+            problem.summary is None
+            and not (problem.is_linear or problem.l2 or exactly)
+            and problem.weight == problem.counts.rows
+        ):
+            rule.separated_below = float(problem.loss.value(np.zeros(1), np.zeros(1))[0]) / problem.weight
         run = drive(self._steps(most), rule, self._coordinates.to_theta, most, exactly, watched, trace)
         theta = self._coordinates.to_theta(run.last.points[0])
         goal = None if run.status == "diverged" else locate(run.last, theta[None])

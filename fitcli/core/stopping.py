@@ -49,6 +49,7 @@ class DescentRule:
         as good as zero."""
         self._locate, self._distance, self._alpha = locate, distance, alpha
         self._most, self._patience, self._noisy, self._floor = most, patience, noisy, floor
+        self.separated_below = 0.0  # a J that no misclassified row would allow, where nothing else looks for separation
         self._first_cost: float | None = None
         self._previous: Array | None = None
         self._checkpoint: _Checkpoint | None = None
@@ -59,6 +60,8 @@ class DescentRule:
         sound = np.isfinite(steps.costs) & (steps.costs <= _BLOW_UP * self._first_cost)
         if not sound.all():
             return int(sound.argmin()), "diverged"
+        if steps.costs[-1] < self.separated_below:
+            return len(thetas) - 1, "separated"
         goal = self._locate(steps, thetas)
         if goal is not None and (arrived := self._arrived(steps, thetas, goal, TOLERANCE)).any():
             return int(arrived.argmax()), "converged"

@@ -12,7 +12,7 @@ from fitcli.data import dates, numbers
 from fitcli.data.options import ReadOptions
 from fitcli.data.reader import Parsed, Reader
 from fitcli.data.readings import Doubt, Evidence, Readings
-from fitcli.data.shapes import MISSING, Cells, shape_of, values_of
+from fitcli.data.shapes import MISSING, MISSING_VALUES, Cells, shape_of, values_of
 from fitcli.data.sources import ENCODING_HINT, decode, is_undecodable
 from fitcli.errors import DataError, quote
 
@@ -81,7 +81,7 @@ class Wanted(NamedTuple):
 class _CleanLevels(dict[bytes, str | None]):
     """Each distinct cell of a column as a level, worked out once."""
 
-    def __init__(self, numeric: bool, mark: str, options: ReadOptions, missing_values: list[float]) -> None:
+    def __init__(self, numeric: bool, mark: str | None, options: ReadOptions, missing_values: list[float]) -> None:
         self._numeric, self._mark = numeric, mark
         self._missing, self._missing_values = {*MISSING, *options.na}, missing_values
 
@@ -89,13 +89,14 @@ class _CleanLevels(dict[bytes, str | None]):
         text = decode(cell).strip()
         level: str | None = None if text in self._missing else text
         if level and self._numeric and (self._missing_values or not text.isdecimal()):
-            value = numbers.read_number(text, self._mark)
+            mark = self._mark or ("," if re.fullmatch(r"-?\d+,(\d\d?|\d{4,})", text) else ".")
+            value = numbers.read_number(text, mark)
             if value in self._missing_values:
                 level = None
             elif value is not None and not text.isdecimal():
                 # 1, 1.0 and +1 are one level, but 007 and version 3.10 stay themselves.
                 is_whole = value.is_integer() and abs(value) < 1e15
-                level = str(int(value)) if is_whole else text.replace(self._mark, ".")
+                level = str(int(value)) if is_whole else text.replace(mark, ".")
         self[cell] = level
         return level
 
@@ -103,13 +104,13 @@ class _CleanLevels(dict[bytes, str | None]):
 class BlockMaker:
     def __init__(self, reader: Reader, wanted: Wanted, readings: Readings, options: ReadOptions) -> None:
         self._reader, self._wanted, self._readings, self._options = reader, wanted, readings, options
-        self._missing = (*MISSING, *options.na)
+        self._missing = (*MISSING_VALUES, *options.na)
         spelled = (numbers.read_number(text, "," if "," in text else ".") for text in options.na)
         self._missing_values = [value for value in spelled if value is not None]
         columns = reader.columns
         self._is_date = [columns[at].kind == "date" for at in wanted.numbers]
         self._levels = [
-            _CleanLevels(columns[at].kind == "number", readings.known.get(at, "."), options, self._missing_values)
+            _CleanLevels(columns[at].kind == "number", readings.known.get(at), options, self._missing_values)
             for at in wanted.labels
         ]
         self.positions = wanted.positions
@@ -251,7 +252,7 @@ class BlockMaker:
         if is_undecodable(cell):
             hint = ENCODING_HINT
         elif column.kind == "date":
-            problem = "is not a date" + (f" ({known[at]}, like the rest of the column)" if at in known else "")
+            problem = "is not a date" + (f" when read as {known[at]}" if at in known else "")
             hint = "correct the cell, give the --date-format, or pass --skip-bad-rows"
         elif "inf" in cell.lower() or any(value and np.isinf(value) for value in values):
             problem = "is not a finite number"

@@ -9,11 +9,11 @@ from typing import Literal, NamedTuple
 
 from fitcli.data import dates, numbers
 from fitcli.data.options import ReadOptions
-from fitcli.data.shapes import MISSING, shape_of
+from fitcli.data.shapes import MISSING_VALUES, shape_of
 from fitcli.errors import UsageError, listed, quote
 
 Kind = Literal["number", "date", "text", "empty"]
-_MISSING_SHAPES = frozenset(map(shape_of, MISSING))
+_MISSING_SHAPES = frozenset(map(shape_of, MISSING_VALUES))
 _INFINITIES = ("inf", "infinity", "∞")
 _WITHOUT_UNDECODABLE = dict.fromkeys(range(0xDC80, 0xDD00))
 

@@ -64,7 +64,7 @@ def grammars(reading: str) -> list[re.Pattern[str]]:
     first, second = ("%d", "%m") if reading == ORDERS[0] else ("%m", "%d")
     days = (
         "%Y(?P<gap>[-/.])%m(?P=gap)%d",
-        f"{first}(?P<gap>[-/.]){second}(?P=gap){_ANY_YEAR}",
+        f"(?!99-99-99(?!9)){first}(?P<gap>[-/.]){second}(?P=gap){_ANY_YEAR}",  # 24-01-15 may start with the year
         rf"{_NTH}\.?[-/ ]?%b\.?,?[-/ ]?{_ANY_YEAR}",
         rf"%b\.?[-/ ]{_NTH}(?:, ?|[-/ ]){_ANY_YEAR}",
         "%Y[-/ ]%b[-/ ]%d",

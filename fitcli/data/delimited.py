@@ -1,5 +1,6 @@
 """Delimited text: the layout is found once, and then Arrow parses each chunk."""
 
+import codecs
 import re
 from collections import deque
 from collections.abc import Iterator
@@ -22,8 +23,6 @@ from fitcli.data.records import (
     GAP,
     QUOTE,
     RETURN,
-    SPACES,
-    WIDE_GAPS,
     Chunk,
     Records,
     cut,
@@ -33,13 +32,13 @@ from fitcli.data.records import (
     squeeze,
     unpad_quotes,
 )
-from fitcli.data.shapes import MISSING, binary_array
+from fitcli.data.shapes import MISSING_VALUES, binary_array
 from fitcli.data.sources import Stream, decode, encode
 from fitcli.errors import DataError, counted
 from fitcli.threads import thread_count
 
 HEAD_BYTES = 64 << 10
-HEAD_LINES = (8, 600)  # at least and at most
+_FEWEST_HEAD_LINES = 8
 
 
 class DelimitedReader:
@@ -55,10 +54,6 @@ class DelimitedReader:
         body = find_body(lines, options, stream.name)
         if not body.width:
             raise DataError(f"{stream.name} is empty" + " after the lines skipped" * bool(options.skip))
-        if body.delimiter == SPACES and body.above and len(body.above[-1].cells) > body.width:
-            spaced = find_body(lines, options._replace(delimiter=WIDE_GAPS), stream.name)
-            named = [row for row in spaced.above[-1:] if len(row.cells) == body.width]
-            body = body._replace(above=body.above[:-1] + (named or body.above[-1:]))
         header = find_header(body, options, stream.name, first_line)
         rows = [row._replace(line=first_line + row.line) for row in header.rows]
         self._header = header._replace(rows=rows)
@@ -68,7 +63,7 @@ class DelimitedReader:
         self.has_rows = bool(stream.peek(HEAD_BYTES).strip())
         self._between = separator(body.delimiter)
         self._names = [str(position) for position in range(body.width)]
-        spellings = (*MISSING, *options.na)
+        spellings = (*MISSING_VALUES, *options.na)
         self._missing = [encode(pad + spelling) for spelling in spellings for pad in ("", " ")]
         self._expects_missing = bool(options.na)
         self._least_width = max(
@@ -192,7 +187,7 @@ class DelimitedReader:
         for index in np.flatnonzero(odd & keep):
             start, end = records.starts[index], records.ends[index]
             text = decode(data[start:end]).rstrip("\r\n")
-            cells = split_record(text, self._between)
+            cells = split_record(text.removeprefix("\ufeff"), self._between)
             mended = b""
             if cells == self._header.cells and not self._header_is_a_row():
                 remarks.add("skipped a repeat of the header")
@@ -212,7 +207,9 @@ class DelimitedReader:
                     f"{self.stream.name}, line {records.lines[index]} has {counted(len(cells), 'cell')}, "
                     f"but the table has {counted(width, 'column')}",
                     ("the row may be cut off" if len(cells) < width else "a cell may need quotes")
-                    + ": correct it, or pass --skip-bad-rows",
+                    + ": correct it, or pass --skip-bad-rows"
+                    + f"; if a table starts here, pass --skip {records.lines[index] - 1}"
+                    * (len(cells) > 1 and not re.search(r"\d\d", text) and all(cell[:1].isalpha() for cell in cells)),
                 )
             keep[index] = bool(mended)
             parts += [data[copied:start], mended]
@@ -233,7 +230,7 @@ class DelimitedReader:
             return np.zeros(len(starts), bool)
         first = encode(self._header.cells[0] + self._between)[:2]
         at = starts + (view[starts] == QUOTE)
-        return np.asarray(view.take(at, mode="clip") == first[0])
+        return np.isin(view.take(at, mode="clip"), [first[0], codecs.BOM_UTF8[0]])
 
 
 def _skip_lines(stream: Stream, count: int) -> int:
@@ -260,6 +257,6 @@ def _head(stream: Stream, first_line: int) -> list[bytes]:
         for number, line in enumerate(lines, first_line):
             if len(line) > limits.LINE_BYTES:
                 raise line_too_long(stream.name, number)
-        if len(ahead) < size or len(lines) > HEAD_LINES[0]:
-            return (lines if len(ahead) < size else lines[:-1])[: HEAD_LINES[1]]
+        if len(ahead) < size or len(lines) > _FEWEST_HEAD_LINES:
+            return (lines if len(ahead) < size else lines[:-1])[: limits.HEAD_LINES]
         size *= 2

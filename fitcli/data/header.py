@@ -7,10 +7,11 @@ from typing import NamedTuple
 from fitcli.data.columns import Column, kinds_of, named_columns, with_cells
 from fitcli.data.layout import VALUES, Body, Row, is_comment
 from fitcli.data.options import ReadOptions
-from fitcli.data.records import GAP, separator, split_record
+from fitcli.data.records import GAP, SPACES, separator, split_record
 from fitcli.errors import DataError, counted
 
-_UNIT = r"""(?x) [(\[].*[)\]] | [-=:_\ ]+ | .*[°µμΩ%$€£].* | EUR|USD|GBP
+_UNIT = r"""(?x) [(\[].*[)\]] | [-=:_\ ]+ | .*[°µμΩ%$€£].* | \w{1,4}/\w{1,4} | EUR|USD|GBP|AU|a\.u\.
+    | (?i:(?:milli|kilo|centi)?(?:second|minute|hour|met(?:re|er)|gram|volt|amp|watt|lit(?:re|er)|degree|unit)s?)
     | (?: (?:[kMGcdmnpu]?(?:m|s|g|l|L|A|V|W|Wh|J|N|Pa|Hz|K|B|mol|bar|[oO]hm) | deg\ ?[CF]? | [CF] | sec | min
           | h | hr | d | days? | y(?:ea)?rs? | ft | in | lbs? | sq\ ?ft | psi | rpm | ppm | mph | dB | counts?)
           \^?-?[0-9²³]?(?:[/*·\ ]|$) )+"""
@@ -42,10 +43,13 @@ def find_header(body: Body, options: ReadOptions, name: str, first_line: int) ->
     elif not stack and above and options.header is None:
         _refuse_misfit(above[-1], body, name, first_line)
 
-    head = _naming_row(stack) if stack else None
+    head = _naming_row(stack, body) if stack else None
+    if head and head is not stack[-1] and _is_damaged_row(stack[-1], body):
+        rows.insert(0, stack.pop())
+        above = [row for row in above if row.line != rows[0].line]
     skipped = [row for row in above if head is None or row.line < head.line]
     if skipped and options.skip is None:
-        _refuse_second_table(skipped, rows, name, first_line)
+        _refuse_second_table(skipped, head.cells if head else [], rows, name, first_line)
     if skipped:
         remarks.append(f"skipped {counted(len(skipped), 'line')} above the table")
     if head is None:
@@ -56,6 +60,7 @@ def find_header(body: Body, options: ReadOptions, name: str, first_line: int) ->
     width = body.width
     headings = [" ".join(cell.split()) for cell in head.cells] if head else []
     row_names = len(headings) == width - 1 and head is not None and body.kinds[-1] != "empty"
+    remarks += ["took the first column, which the header leaves out, as row names"] * row_names
     headings = ([""] * row_names + headings + [""] * width)[:width]
     regular = [row.cells for row in rows if len(row.cells) == width]
     others = [row.cells for row in stack if row is not head and len(row.cells) == width]
@@ -65,8 +70,9 @@ def find_header(body: Body, options: ReadOptions, name: str, first_line: int) ->
         )
         for position, column in enumerate(named_columns(headings))
     ]
-    if head and width > 2 and headings[0] in ("", "Unnamed: 0"):
-        columns[0] = columns[0]._replace(is_row_label=True)
+    for at, heading in enumerate(headings if head and width > 2 else ()):
+        if (at, heading) == (0, "") or re.fullmatch(r"Unnamed: 0(\.\d+)?", heading):
+            columns[at] = columns[at]._replace(is_row_label=True)
     return Header(columns, head.cells if head else [], rows, remarks)
 
 
@@ -75,7 +81,8 @@ def _header_rows(body: Body) -> list[Row]:
     plain = [row for row in body.above if not is_comment(row.text, row.cells[0]) or _heads_with_hash(row, body)]
     stack: list[Row] = []
     for row in reversed(plain[-3:]):
-        if (fitted := _fitted(row, body)) and (not stack or row.line + 2 > stack[0].line):
+        is_next = not stack or stack[0].line - row.line <= 1 + _is_units(stack[0])
+        if is_next and (fitted := _fitted(row, body)):
             stack.insert(0, fitted)
         elif stack or row.value_count or row.filled_width > 1:
             break
@@ -98,29 +105,50 @@ def _fitted(row: Row, body: Body) -> Row | None:
     if len(row.cells) == body.width or filled <= row.filled_width <= body.width:
         is_title = row.filled_width == 1 < filled and body.kinds[0] not in VALUES
         return None if is_title else row
+    if row.is_words and body.delimiter == SPACES:  # names may hold spaces: before a bracket, or where gaps are wider
+        for between in (r"\s{2,}|\t", r"\s+(?![(\[])"):
+            if len(cells := re.split(between, row.source.strip())) == body.width:
+                return row._replace(cells=cells, kinds=["text"] * body.width)
     return row if len(row.cells) == body.width - 1 and row.is_words and _has_row_names(row, body) else None
 
 
 def _has_row_names(head: Row, body: Body) -> bool:
-    """R leaves the column of row names out of the header."""
-    names = [row.cells[0] for row in body.rows]
-    start = int(names[0] == "1") if names else 0
-    counting = names == [str(number) for number in range(start, start + len(names))]
-    quoted = all(row.text.startswith('"') for row in body.rows)
-    plausible = quoted or (len(head.cells) > 1 and (counting or body.kinds[0] == "text"))
-    return plausible and len(set(names)) == len(names)
+    """R and pandas leave the column of row names out of the header. A comma in a number widens a row too."""
+    rows = [row for row in body.rows if len(row.cells) == body.width]
+    names = [row.cells[0] for row in rows]
+    if len(set(names)) < len(names):
+        return False
+    if all(row.text.startswith('"') for row in rows):
+        return True
+    is_counting = all(name.isdecimal() for name in names) and names == sorted(names, key=lambda name: (len(name), name))
+    if body.delimiter == ",":
+        columns = zip(*(row.cells[1:] for row in rows), strict=True)
+        has_thousands = any(all(re.fullmatch(r"\d{3}(\.\d+)?", cell) for cell in cells) for cells in columns)
+        if has_thousands or (is_counting and not any("." in row.text for row in rows)):
+            return False
+    return len(head.cells) > 1 and (is_counting or body.kinds[0] == "text")
 
 
-def _naming_row(stack: list[Row]) -> Row:
-    """Of several header rows the lowest names the columns, unless it holds their units."""
+def _naming_row(stack: list[Row], body: Body) -> Row:
+    """Of several header rows the lowest names the columns, unless it holds their units or is a damaged row."""
     for upper, lower in reversed(list(pairwise(stack))):
         filled, upper_filled = ([cell for cell in row.cells if cell] for row in (lower, upper))
-        is_units = all(re.fullmatch(_UNIT, cell) for cell in filled)
-        if upper.value_count or not (
-            len(upper_filled) > len(filled) or (is_units and len(upper_filled) == len(filled))
-        ):
+        units = [bool(re.fullmatch(_UNIT, cell)) for cell in filled]
+        is_alone = not any(row.line == upper.line - 1 for row in body.above) and len(set(upper_filled)) > 1
+        is_under = all(units) or (is_alone and (2 * sum(units) >= len(units) or _is_damaged_row(lower, body)))
+        if upper.value_count or len(upper_filled) < len(filled) + (not is_under):
             return lower
     return stack[0]
+
+
+def _is_units(row: Row) -> bool:
+    return all(re.fullmatch(_UNIT, cell) for cell in row.cells if cell)
+
+
+def _is_damaged_row(row: Row, body: Body) -> bool:
+    """A row of units has nothing to say under a column of text."""
+    pairs = zip(row.cells, body.kinds, strict=False)
+    return any(kind == "text" and cell and not re.fullmatch(_UNIT, cell) for cell, kind in pairs)
 
 
 def _is_title_over_words(row: Row, body: Body) -> bool:
@@ -183,12 +211,19 @@ def _refuse_misfit(last: Row, body: Body, name: str, first_line: int) -> None:
         )
 
 
-def _refuse_second_table(skipped: list[Row], rows: list[Row], name: str, first_line: int) -> None:
+def _refuse_second_table(skipped: list[Row], names: list[str], rows: list[Row], name: str, first_line: int) -> None:
     """Settings may be skipped unasked, but not what looks like a table of its own."""
     for index, head in enumerate(skipped):
-        under = skipped[index + 1 : index + 4]
-        tabular = [row for row in under if len(row.cells) == len(head.cells) and row.value_count > 1]
-        if head.is_words and len(tabular) == 3 and len(skipped) - index > len(rows):
+        under = [row for row in skipped[index + 1 :] if len(row.cells) == len(head.cells) and row.value_count]
+        if not head.is_words or len(under) < 3 or under[0] is not skipped[index + 1]:
+            continue
+        is_numeric = all("text" not in row.kinds for row in under[:3]) and 3 * len(under) > len(rows)
+        unlike_settings = (
+            all(row.value_count > 1 for row in under[:3])
+            or len({row.cells[0] for row in under}) < len(under) / 2
+            or any(cell and cell.lower() != "value" and cell in names for cell in head.cells)
+        )
+        if is_numeric or (unlike_settings and len(under) >= len(rows)):
             raise DataError(
                 f"{name} has a table at line {first_line + head.line} and another "
                 f"after line {first_line + skipped[-1].line}",

@@ -53,8 +53,13 @@ class Spelling(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def spelling(shape: str, mark: str) -> Spelling | None:
-    if len(shape) > LONGEST_VALUE or "9" not in shape:
+    if len(shape) > LONGEST_VALUE:
         return None
+    if "9" not in shape:  # accountants write zero as a currency sign and a dash
+        if "-" not in shape or not re.fullmatch(rf"\s*(?:{_CURRENCY}\s*-|-\s*{_CURRENCY})\s*", shape):
+            return None
+        edits = bytes(byte ^ ord("0") if byte == ord("-") else _DROP for byte in encode(shape))
+        return Spelling(edits, False, -1, ("currency signs",))
     if (mark == "." or "." not in shape) and (plain := _PLAIN.fullmatch(shape)):
         return Spelling(_edits(shape, plain.start(2), len(shape.rstrip()), mark), plain[1] == "-", -1, ())
     match = _grammar(mark).fullmatch(shape)

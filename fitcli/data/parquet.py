@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet
 
-from fitcli.data.columns import Column, named_columns, with_cells
+from fitcli.data.columns import Column, Kind, named_columns, with_cells
 from fitcli.data.options import ReadOptions
 from fitcli.data.reader import Parsed
 from fitcli.data.shapes import binary_list
@@ -46,10 +46,8 @@ class ParquetReader:
             raise DataError(f"{self.stream.name} can't be read as Parquet; it may be cut off: {error}") from error
 
     def _described(self, column: Column, field: Any) -> Column:
-        if pa.types.is_integer(field.type) or pa.types.is_floating(field.type) or pa.types.is_decimal(field.type):
-            return column._replace(kind="number")
-        if pa.types.is_timestamp(field.type) or pa.types.is_date(field.type):
-            return column._replace(kind="date")
+        if kind := _typed_kind(field.type):
+            return column._replace(kind=kind)
         if pa.types.is_nested(field.type):
             return column._replace(kind="text")
         first = next(self._file.iter_batches(_SAMPLE_ROWS, columns=[field.name]), None)
@@ -75,7 +73,7 @@ class ParquetReader:
         with self._damage_named():
             for position, wanted in types.items():
                 array, column = batch.column(self._schema.names[position]), self.columns[position]
-                if column.cells or column.kind not in ("number", "date") or not pa.types.is_primitive(wanted):
+                if column.kind != _typed_kind(array.type) or not pa.types.is_primitive(wanted):
                     arrays.append(_as_text(array))
                 elif column.kind == "date":
                     arrays.append(array.cast(pa.timestamp("us", getattr(array.type, "tz", None)), safe=False))
@@ -84,6 +82,12 @@ class ParquetReader:
                 else:
                     arrays.append(array if array.type == pa.float64() else array.cast(pa.float64(), safe=False))
         return Parsed(pa.record_batch(arrays, list(map(str, types))), range(start, start + batch.num_rows))
+
+
+def _typed_kind(arrow_type: Any) -> Kind | None:
+    if pa.types.is_integer(arrow_type) or pa.types.is_floating(arrow_type) or pa.types.is_decimal(arrow_type):
+        return "number"
+    return "date" if pa.types.is_timestamp(arrow_type) or pa.types.is_date(arrow_type) else None
 
 
 def _as_text(array: Any) -> Any:

@@ -3,6 +3,7 @@
 A column is read one way throughout, and its first cell that fits only one way decides which.
 """
 
+import re
 from typing import NamedTuple
 
 from fitcli.data import dates, numbers
@@ -30,7 +31,7 @@ class Evidence:
         self.remarks: set[str] = set()
 
 
-def _first_mark(column: Column) -> str | None:
+def first_mark(column: Column) -> str | None:
     for cell in column.cells:
         if "." in cell or "," in cell:
             marks = [mark for mark in numbers.MARKS if numbers.read_number(cell, mark) is not None]
@@ -39,9 +40,16 @@ def _first_mark(column: Column) -> str | None:
     return None
 
 
+def _looks_grouped(column: Column) -> bool:
+    """Whoever writes 1.500 for one and a half would not write 950 without its decimals."""
+    text = "\n".join(column.cells)
+    return bool(re.search(r"(?m)^\D*[1-9]\d\d\D*$", text) and re.search(r"\.\d\d0", text))
+
+
 class Readings:
-    def __init__(self, reader: Reader, used: list[int], options: ReadOptions) -> None:
-        self._reader, self._used = reader, used
+    def __init__(self, reader: Reader, used: list[int], options: ReadOptions, earlier: dict[int, str]) -> None:
+        """`earlier` is how some of the same columns were read in the files before this one."""
+        self._reader, self._used, self._earlier = reader, used, earlier
         self.known: dict[int, str] = {}
         self._features: dict[int, set[str]] = {}
         self._remarks: set[str] = set()
@@ -49,7 +57,7 @@ class Readings:
             if column.kind == "date":
                 reading = options.date_format
             else:
-                reading = options.decimal or (_first_mark(column) if column.kind == "number" else None)
+                reading = options.decimal or (first_mark(column) if column.kind == "number" else None)
             if reading:
                 self.known[at] = reading
         for at in used:
@@ -62,13 +70,14 @@ class Readings:
     def _settle_plain_fractions(self, at: int, column: Column) -> None:
         """1.234 among numbers with decimal points needs no search of the file."""
         if at not in self.known and (marked := [cell for cell in column.cells if "." in cell or "," in cell]):
-            mark = self._usual_mark() or ("." if self._reader.delimiter not in (";", "\t") else None)
+            is_customary = self._reader.delimiter not in (";", "\t") and not _looks_grouped(column)
+            mark = self._usual_mark(at) or ("." if is_customary else None)
             if mark and all(mark in cell for cell in marked):
                 self.known[at] = mark
 
-    def _usual_mark(self) -> str | None:
+    def _usual_mark(self, at: int) -> str | None:
         marks = {*self.known.values()} & {*numbers.MARKS}
-        return marks.pop() if len(marks) == 1 else None
+        return marks.pop() if len(marks) == 1 else self._earlier.get(at)
 
     def learn(self, evidence: Evidence) -> bool:
         """Take in a piece's evidence; False where it was read in a way that earlier cells rule out."""
@@ -85,10 +94,12 @@ class Readings:
             return
         if self._reader.columns[at].kind == "date":
             orders = {*self.known.values()} & {*dates.ORDERS}
-            reading = orders.pop() if len(orders) == 1 else None
+            reading = orders.pop() if len(orders) == 1 else self._earlier.get(at)
         else:
             is_customary = "," not in doubt.cell and self._reader.delimiter != ";"
-            reading = self._usual_mark() or ("." if is_customary else None)
+            reading = self._usual_mark(at) or (
+                "." if is_customary and not _looks_grouped(self._reader.columns[at]) else None
+            )
         if reading:
             self.known[at] = reading
 

@@ -18,6 +18,8 @@ WIDE_GAPS = "  "  # a tab or two spaces separate, so that a cell may hold single
 GAP = "\x1f"  # what a run of either kind is turned into
 NEWLINE, RETURN, QUOTE = b'\n\r"'
 
+_QUOTE_IN_COMMENT = rb'#(?<![^\n]#)[ \t\x1f#][^"\n]*+"[^\n]*+'
+
 csv.field_size_limit(limits.LINE_BYTES)
 
 
@@ -41,7 +43,8 @@ def _separators(delimiter: str) -> bytes:
 def _quoted_cell(delimiter: str) -> re.Pattern[bytes]:
     ends = re.escape(_separators(delimiter)) + rb"\r\n"
     pad = b"" if b" " in _separators(delimiter) else b" *+"
-    return re.compile(rb'(?<![^%b])%b("(?:[^"]++|"")*+(?:"|\Z))%b([^%b])?' % (ends, pad, pad, ends))
+    cell = rb'(?<![^%b])%b("(?:[^"]++|"")*+(?:"|\Z))%b([^%b])?' % (ends, pad, pad, ends)
+    return re.compile(_QUOTE_IN_COMMENT + b"|" + cell)
 
 
 class Quotes(NamedTuple):
@@ -61,11 +64,14 @@ def find_quotes(data: bytes | bytearray, delimiter: str) -> Quotes:
     is_edge[list(_separators(delimiter) + b'\r\n"')] = True
     opens, closes = marks[0::2], marks[1::2]
     outer = (view.take(opens - 1, mode="clip"), view.take(closes + 1, mode="clip"))
-    if all(is_edge.take(neighbours).all() for neighbours in outer):
+    is_commented = len(marks) and b"#" in data and re.search(_QUOTE_IN_COMMENT, data)
+    if not is_commented and all(is_edge.take(neighbours).all() for neighbours in outer):
         return Quotes(opens, np.append(closes, len(data)) if len(marks) % 2 else closes, False)
     # Quotes don't simply alternate, as in 5" nails: only one at the start of a cell opens anything.
     spans = []
     for cell in _quoted_cell(delimiter).finditer(data):
+        if cell[1] is None:
+            continue
         if cell[1].count(b'"') % 2 or (cell[2] and b"\n" in cell[1]):
             spans.append((cell.start(1), len(data)))
             break
@@ -76,7 +82,7 @@ def find_quotes(data: bytes | bytearray, delimiter: str) -> Quotes:
 
 def unpad_quotes(data: bytes | bytearray, delimiter: str) -> bytes:
     """Arrow honours a quote only as the first byte of a cell."""
-    return _quoted_cell(delimiter).sub(lambda cell: cell[0] if cell[2] else cell[1], data)
+    return _quoted_cell(delimiter).sub(lambda cell: cell[0] if cell[2] else cell[1] or cell[0], data)
 
 
 def squeeze(data: bytes | bytearray, delimiter: str, quoted: bool = True) -> bytes:

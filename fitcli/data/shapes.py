@@ -17,7 +17,9 @@ MISSING = (
     *("", "NA", "na", "N/A", "n/a", "N/a", "NaN", "nan", "NAN", "-nan", "null", "NULL", "Null", "<NA>"),
     *("?", "-", "--", "–", "—", ".", "***", "****", "*****", "\\N"),
     *("#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!", "#ERROR!"),
+    *("#" * width for width in range(4, 13)),  # a number too wide for its spreadsheet column
 )
+MISSING_VALUES = (*MISSING, "None", "NaT", "Nan")  # as levels of a category, these are words like any other
 LONGEST_VALUE = 400
 _NINES = str.maketrans("012345678", "9" * 9)
 

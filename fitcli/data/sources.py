@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from fitcli.errors import DataError
 
-COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"} | {
+COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\x50\x2a\x4d\x18": "zstd"} | {
     b"BZh%d1AY&SY" % level: "bz2" for level in range(1, 10)
 }
 READ_BYTES = 1 << 20

@@ -40,7 +40,7 @@ def _open(path: str, options: ReadOptions, alone: bool) -> Reader:
         from fitcli.data.workbook import sheet_as_text
 
         _refuse(options, ("delimiter", "encoding") * alone, stream.name, "a workbook")
-        text, remarks = sheet_as_text(stream, options.sheet)
+        text, remarks = sheet_as_text(stream, options.sheet, options.decimal or ".")
         reader = DelimitedReader(text, options._replace(delimiter=","))
         reader.row_word = "row"
         reader.remarks[:0] = remarks
@@ -61,6 +61,9 @@ class Table:
     @classmethod
     def open(cls, paths: Sequence[str], options: ReadOptions, progress: Progress = unwatched) -> "Table":
         first = _open(paths[0], options, len(paths) == 1)
+        while len(paths) > 1 and not first.has_rows:  # only rows can show what the columns hold
+            first.stream.origin.close()
+            first, paths = _open(paths[1], options, False), paths[1:]
         if (
             options.date_format
             and first.has_rows
@@ -108,6 +111,7 @@ class Table:
         lenient: Collection[str] = (),
     ) -> Iterator[Result]:
         """The result of `work` on each block of the named columns, in file order."""
+        read_as: dict[str, str] = {}
         for number in range(1 + len(self._others)):
             reader = _open(self._others[number - 1], self._options, False) if number else self._first
             columns = Columns(reader.columns, reader.stream.name)
@@ -121,12 +125,15 @@ class Table:
                 is_date = self.columns[name].kind == "date"
                 if is_date != (reader.columns[at].kind == "date"):  # the first file says what a column is
                     reader.columns[at] = reader.columns[at]._replace(kind="date" if is_date else "number")
-            readings = Readings(reader, wanted.numbers, self._options)
+            named = dict(zip(wanted.numbers, numbers, strict=True))
+            earlier = {at: read_as[name] for at, name in named.items() if name in read_as}
+            readings = Readings(reader, wanted.numbers, self._options, earlier)
             source = reader.stream.origin
             for result in _Scan(reader, BlockMaker(reader, wanted, readings, self._options), readings, work):
                 self._progress(f"reading {source.name}", source.fetched, source.size)
                 yield result
             source.close()
+            read_as |= {name: readings.known[at] for at, name in named.items() if at in readings.known}
             if remarks := reader.remarks + readings.remarks():
                 self.notices.append(f"{source.name}: {'; '.join(remarks)}")
 

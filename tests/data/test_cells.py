@@ -32,7 +32,7 @@ def read(request, cli):
         (["1 234,5", "1\u00a0234\u00a0567", "1\u202f000"], [1234.5, 1234567, 1000]),
         (["1'234.5", "12,34,567"], [1234.5, 1234567]),
         (["$1,234.50", "-$5", "$-6", " $7 ", "($8.00)"], [1234.5, -5, -6, 7, -8]),
-        (["$1,234"], [1234]),
+        (["$1,234", " $-   "], [1234, 0]),
         (["1.234,56 €", "EUR 5", "5-"], [1234.56, 5, -5]),
         (["11.5%", "+3 %"], [11.5, 3]),
         (["1.5e3", "−2.5E−2", ".5", "5.", "+7"], [1500, -0.025, 0.5, 5, 7]),
@@ -48,7 +48,7 @@ def test_numbers(read, cells, expected):
 @pytest.mark.parametrize(("last", "expected"), [("1,5", 1.234), ("1,234.5", 1234)])
 @pytest.mark.parametrize("start", ["1,234", "7"])
 def test_a_late_cell_decides_the_whole_column(read, start, last, expected):
-    assert read([start] * 700 + ["1,234"] * 5 + [last])[704] == expected
+    assert read([start] * 1100 + ["1,234"] * 5 + [last])[1104] == expected
 
 
 def test_a_deciding_cell_beyond_the_memory_budget():
@@ -70,6 +70,11 @@ def test_a_point_is_a_decimal_point_by_custom(read, delimiter):
     assert read(["1.234"], delimiter) == [1.234]
 
 
+def test_points_among_bare_hundreds_are_asked_about(read):
+    with pytest.raises(DataError, match="could be"):
+        read(["950", "1.000", "2.500"], "\t")
+
+
 def test_a_column_follows_its_neighbours(cli):
     assert cli.estimates("", "x;y\n1,000;0,5\n2,000;1,5\n") == close([-0.5, 1])
 
@@ -77,8 +82,8 @@ def test_a_column_follows_its_neighbours(cli):
 @pytest.mark.parametrize("cell", ["inf", "-Infinity", "1e999", "1,5", "0x10", "1.2.3", "12 kg", "(5", "--5", "1 23"])
 @pytest.mark.parametrize("before", ["2.5", "2"])
 def test_bad_cells(read, cell, before):
-    with pytest.raises(DataError, match='line 703, column "v"'):
-        read([before] * 700 + ["2.5" if cell == "1,5" else before, cell])
+    with pytest.raises(DataError, match='line 1103, column "v"'):
+        read([before] * 1100 + ["2.5" if cell == "1,5" else before, cell])
 
 
 def test_another_spelling_of_missing(read):
@@ -121,8 +126,8 @@ def test_dates(read, cell, moment):
 
 
 def test_day_and_month(read):
-    assert read(["01/02/2024"] * 700 + ["13/02/2024"])[0] == days(2024, 2, 1)
-    assert read(["01/02/2024"] * 700 + ["02/13/2024"])[0] == days(2024, 1, 2)
+    assert read(["01/02/2024"] * 1100 + ["13/02/2024"])[0] == days(2024, 2, 1)
+    assert read(["01/02/2024"] * 1100 + ["02/13/2024"])[0] == days(2024, 1, 2)
     assert read(["01/02/2024"], date_format="%m/%d/%Y") == [days(2024, 1, 2)]
     assert read(["20240102"], date_format="%Y%m%d") == [days(2024, 1, 2)]
     with pytest.raises(DataError, match="day or the month"):
@@ -144,5 +149,5 @@ def test_values_with_units_are_not_taken_for_levels(cli):
 
 
 def test_a_level_that_first_appears_on_the_last_line_of_a_pipe():
-    found = process("fit -x g --format json", b"g,y\n" + b"b,2\nc,5\n" * 700_000 + b"a,1\n").json
+    found = process("fit -x g --format json", b"g,y\n" + b"b,2\nc,5\n" * 1100_000 + b"a,1\n").json
     assert dict(zip(column(found, "term"), column(found), strict=True)) == close({"intercept": 1, "g[b]": 1, "g[c]": 4})

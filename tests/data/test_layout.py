@@ -44,6 +44,23 @@ SAME = {
     "total": SITES + "Total,8,12\n",
     "total in a numeric column": LINE + "TOTAL,12\n\n",
     "total and notes": SITES + "\nGrand Total,8,12\nSource: a survey\nAll figures rounded\n",
+    "total, then a comment and notes": SITES + "Total,8,12\n# exported\n2024 figures are provisional,,\n",
+    "total under another name": SITES + "All,8,12\n",
+    "total without a name": SITES + ",8,12\n",
+    "total and mean": SITES + "Total sales,8,12\nMean,2,3\n",
+    "a last row called Average": SITES.replace("d,", "Average,"),
+    "a last row called Total": "firm,x,y\nShell,0,1\nBP,1,3\nEni,4,5\nTotal,3,3\n",
+    "a last row like a note": SITES.replace("d,", "*Note: d,"),
+    "quotes in comments": 'x y\n0 1\n# said "hi\n1 3\n3 3\n# there"\n4 5\n',
+    "padded settings": "Rate,100,\n" + SITES,
+    "padded settings and header": "".join(f"set{n},{n},,\n" for n in range(10)) + LINE.replace("\n", ",,\n"),
+    "units in words": "x,y\nseconds,mg/L\n" + ROWS,
+    "units after a gap": "x,y\n\n[s],[m]\n" + ROWS,
+    "spaces in an unused column": "when,x,y\n" + "".join(f"2024-01-01 10:00:00 EST,{row}\n" for row in ROWS.split()),
+    "a filtered index": "   x  y\n2  0  1\n5  1  3\n7  3  3\n19  4  5\n",
+    "an index saved twice": ",Unnamed: 0,x,y\n0,5,0,1\n1,6,1,3\n2,8,3,3\n3,9,4,5\n",
+    "joined exports": "\ufeffx,y\n0,1\n1,3\n\ufeffx,y\n3,3\n4,5\n",
+    "mysql": "+---+---+\n| x | y |\n+---+---+\n| 0 | 1 |\n| 1 | 3 |\n| 3 | 3 |\n| 4 | 5 |\n+---+---+\n",
     "repeated header": "x,y\n0,1\n1,3\nx,y\n3,3\n4,5\n",
 }
 
@@ -75,6 +92,21 @@ def test_a_pipe_is_read_the_same_way():
 def test_without_a_header_no_row_is_lost(cli, data):
     found = cli.json("fit", data)
     assert (column(found, "term"), found["target"], found["rows"]) == (["intercept", "c1"], "c2", 4)
+
+
+@pytest.mark.parametrize("missing", ["N/A", "null", "?", "None", "#####"])
+def test_a_first_row_of_missing_values_is_a_row(cli, missing):
+    found = cli.json("fit", SITES.replace("y\n", f"y\nz,{missing},{missing}\n"))
+    assert (found["target"], found["rows"], found["rows_dropped"]) == ("y", 4, 1)
+
+
+def test_quoted_line_breaks_run_past_the_first_lines(cli):
+    address = "\n".join(["12 High St, 4"] * 7)
+    assert cli.estimates("", "n,x,y\n" + "".join(f'"{address}",{n},{2 * n + 1}\n' for n in range(400))) == [1, 2]
+
+
+def test_names_with_units_among_spaces(cli):
+    assert cli.json("fit", "x (m) y (s)\n" + ROWS.replace(",", " "))["target"] == "y (s)"
 
 
 def test_years_as_names(cli):
@@ -112,6 +144,10 @@ def test_a_total_that_is_a_level_is_data(cli):
         ("x,y\n0,1\nfoo,bar\n3,3\n4,5\n", 'line 3, column "x"'),
         ("about 0,1\n1,3\n3,3\n", "--no-header"),
         ("x,y\n7,5,1\n2,5,3\n9,1,3\n", "header above it has 2"),
+        ("city,area,price\nRome,50,120,000\nOslo,70,180,500\n", "header above it has 3"),
+        ("id,x\na,pending\nb,2\nc,3\n", "no numeric column"),
+        ("id,x,y\na,pending,later\nb,2,1\nc,3,5\n", 'line 2, column "x"'),
+        ("id,y\n" + "a,1\nb,2\n" * 9 + "\ngroup,n,y\na,9,1\nb,9,2\n", "and another"),
         ("x,y\n", "no rows"),
         ("", "empty"),
         ("x,y\n1,\n2,\n", "no usable rows"),

@@ -47,11 +47,15 @@ def test_a_random_table_in_a_random_dialect(cli, data):
         [notes[n % len(notes)], *(style(v).translate(marks) for style, v in zip(styles, row, strict=True))]
         for n, row in enumerate(values)
     ]
+    sums = values.sum(axis=0)
     if choose(False, True):
         rows.insert(2, ["gap", choose("", "NA", "#N/A"), *rows[0][2:]])
+        sums[1:] += values[0, 1:]
     above = choose([], [["A title"], []], [["# exported today"]], [["Gain", "5"], ["Mode", "fast"], []])
     units = choose([], [["", "m", "kg", "s"]])
-    below = choose([], [[""] * 4] * 2, [["Total", *rows[0][1:]]])
+    below = choose(
+        [], [[""] * 4] * 2, [["Total", *(style(v).translate(marks) for style, v in zip(styles, sums, strict=True))]]
+    )
     text = io.StringIO()
     dialect = {"delimiter": choose(",", ";", "\t", "|"), "lineterminator": choose("\n", "\r\n")}
     csv.writer(text, quoting=choose(csv.QUOTE_MINIMAL, csv.QUOTE_ALL), **dialect).writerows(
