@@ -1,6 +1,7 @@
 """A piece of a file as a block of numbers and labels."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -86,7 +87,7 @@ class _CleanLevels(dict[bytes, str | None]):
         self._missing, self._missing_values = {*MISSING, *options.na}, missing_values
 
     def __missing__(self, cell: bytes) -> str | None:
-        text = decode(cell).strip()
+        text = unicodedata.normalize("NFC", decode(cell).strip())
         level: str | None = None if text in self._missing else text
         if level and self._numeric and (self._missing_values or not text.isdecimal()):
             mark = self._mark or ("," if re.fullmatch(r"-?\d+,(\d\d?|\d{4,})", text) else ".")

@@ -70,7 +70,7 @@ class DelimitedReader:
             (at for at, column in enumerate(self.columns, 1) if column.heading or column.kind != "empty"), default=1
         )
         # Arrow pays for each column of each chunk, so a wide table gets larger ones.
-        size = options.block_bytes or min(max(len(self.columns) << 13, (8 << 20) // max(thread_count(), 4)), 16 << 20)
+        size = options.block_bytes or min(max(len(self.columns) << 13, (8 << 20) // max(thread_count(), 4)), 8 << 20)
         chunks = cut(stream, self.delimiter, self._start, size)
         self._chunks = without_footer(chunks, self.delimiter, self._header, self.remarks)
         self._ahead: deque[Chunk] = deque()

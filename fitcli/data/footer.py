@@ -60,6 +60,8 @@ def _footer_line(records: Iterator[tuple[int, str, list[str]]], header: Header, 
     unsure: list[bool] = []  # for each row of words so far, whether a gap above it is enough
     for line, text, cells in records:
         filled = [cell for cell in cells if cell]
+        if len(filled) == width and "text" not in kinds_of(filled, ReadOptions()):
+            break
         is_words = has_values and not any(kind in VALUES for kind in kinds_of(filled, ReadOptions()))
         if not filled:
             if not all(unsure):

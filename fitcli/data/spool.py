@@ -1,7 +1,7 @@
 """A list that moves to a temporary file when it outgrows a memory budget."""
 
 import os
-import pickle
+import sys
 import threading
 from collections.abc import Iterator
 from typing import IO, Generic, TypeVar
@@ -13,7 +13,14 @@ Item = TypeVar("Item")
 
 
 def memory_budget() -> int:
-    megabytes = os.environ.get("FITCLI_MEMORY_MB", str(limits.MEMORY_MB))
+    if (megabytes := os.environ.get("FITCLI_MEMORY_MB")) is None:
+        if sys.platform != "win32":
+            import resource
+
+            caps = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
+            # Libraries and threads reserve most of what a ulimit allows.
+            return min([limits.MEMORY_MB << 20, *(cap // 16 for cap in caps if cap != resource.RLIM_INFINITY)])
+        return limits.MEMORY_MB << 20
     if not megabytes.isdecimal():
         raise UsageError(f"FITCLI_MEMORY_MB must be a whole number of megabytes, not {megabytes}")
     return int(megabytes) << 20
@@ -35,6 +42,7 @@ class Spool(Generic[Item]):
         if self.bytes <= self._budget:
             self._held.append(item)
             return
+        import pickle
         import tempfile
 
         try:
@@ -54,6 +62,8 @@ class Spool(Generic[Item]):
     def __getitem__(self, index: int) -> Item:
         if index < len(self._held) or self._file is None:
             return self._held[index]
+        import pickle
+
         with self._lock:
             self._file.seek(self._offsets[index - len(self._held)])
             item: Item = pickle.load(self._file)

@@ -1,5 +1,6 @@
 """The levels of a category, numbered as they first appear and put in order only at the end."""
 
+import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import repeat
@@ -21,7 +22,7 @@ def _value(name: str) -> float | str:
     if len(name) < 16 and name.lstrip("+-.")[:1].isdecimal():
         with suppress(ValueError):
             return float(name)
-    return name.casefold()
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
 
 
 class Levels:

@@ -14,7 +14,7 @@ from fitcli.render.text import theta_symbol
 if TYPE_CHECKING:
     from fitcli.analysis.landscape import Surface
 
-_CONTOURS = 6
+_CONTOURS = "abcde"
 
 
 def _spans_decades(values: Array) -> bool:
@@ -74,7 +74,7 @@ def _levels(costs: Array) -> list[float]:
         return []
     lowest = float(costs.min())
     levels = set()
-    for level in np.quantile(costs, np.linspace(0.17, 0.93, _CONTOURS) ** 2).tolist():
+    for level in np.quantile(costs, np.linspace(0.18, 0.92, len(_CONTOURS)) ** 2).tolist():
         rounded = (float(f"{level:.{digits}g}") for digits in range(1, 18))
         levels.add(next(value for value in rounded if abs(value - level) <= 0.06 * (level - lowest)))
     return sorted(level for level in levels if level > lowest)
@@ -99,13 +99,13 @@ def surface_chart(surface: "Surface", caption: str = "") -> Chart:
         return Chart(axes[0], Axis("J"), series, caption)
     x, y = surface.grids
     series, marks = [Series("", x[[0, -1]], y[[0, -1]], "limits", GREY)], []
-    for turn, level in enumerate(_levels(surface.costs)):
+    for letter, level in zip(_CONTOURS, _levels(surface.costs), strict=False):
         line = contour_line(x, y, surface.costs, level)
-        series.append(Series("", *line, "line", GREY, sets_limits=False))
+        series.append(Series("", *line, "line", GREY, letter, False))
         spots = np.flatnonzero(~np.isnan(line[0]))
         spots = spots[[int(len(spots) * share) for share in (0.2, 0.7)]] if len(spots) else spots
         name = f"J={round_label(level)}"
-        marks.append(Series(name, line[0][spots], line[1][spots], "points", COLOURS[0], "abcdefgh"[turn], False))
+        marks.append(Series(name, line[0][spots], line[1][spots], "points", COLOURS[0], letter, False))
     if path is not None:
         series.append(Series("", path[:, 0], path[:, 1], "line", COLOURS[1], sets_limits=False))
         marks.append(Series("descent", path[:, 0], path[:, 1], "points", COLOURS[1], "•", False))

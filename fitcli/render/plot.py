@@ -19,7 +19,7 @@ from fitcli.render.text import in_ascii
 COLOURS = (33, 166, 34, 164, 37, 160, 136, 99)
 GREY = 244
 MARKERS = "•×+◆▲○■▼"
-_IN_ASCII = dict(zip(MARKERS + "·★", "ox+#^@=v.X", strict=True))
+_IN_ASCII = dict(zip(MARKERS + "·★", "ox+#^@=v.M", strict=True))
 _SIDE_BY_SIDE = 110
 
 
@@ -68,7 +68,8 @@ def _thinned(x: Array, y: Array, columns: int, rows: int) -> tuple[Array, Array]
 
 def _marker(screen: Screen, series: Series) -> str:
     if series.kind == "line":
-        return ("." if series.colour == GREY else "*") if screen.ascii_only else "⠒"
+        in_letters = series.marker if series.marker.isascii() else "." if series.colour == GREY else "*"
+        return in_letters if screen.ascii_only else "⠒"
     return _IN_ASCII.get(series.marker, series.marker) if screen.ascii_only else series.marker
 
 
@@ -156,7 +157,7 @@ def show_charts(screen: Screen, charts: Sequence[Chart]) -> None:
     """Two to a row on a wide screen."""
     across = 2 if screen.width >= _SIDE_BY_SIDE and len(charts) > 1 else 1
     width = min((screen.width - 3 * (across - 1)) // across, 110)
-    height = min(max((screen.height - 11) // -(-len(charts) // across) if charts else 0, 12), 22)
+    height = min(max((screen.height - 14) // -(-len(charts) // across) if charts else 0, 12), 22)
     for start in range(0, len(charts), across):
         row = charts[start : start + across]
         tall = max(height, 19) if any(chart.is_tall for chart in row) else height
