@@ -9,7 +9,7 @@ from fitcli.core.extended import Extended
 
 # A plain product has errors near 1e-16 of each column's size. Where no combination of the columns is
 # smaller than this share of that size, the answer keeps 12 digits, and a sum of such pages does too.
-LEAST_EIGENVALUE = 1e-4
+LEAST_EIGENVALUE = 1e-3
 LEAST_RESIDUAL = 1e-9  # of y², for a residual formed in doubles to keep as many digits
 _EXACT_SLAB = 1 << 15  # numbers at a time, so that the slices stay in the cache
 
