@@ -39,6 +39,9 @@ from fitcli.threads import thread_count
 
 HEAD_BYTES = 64 << 10
 _FEWEST_HEAD_LINES = 8
+_WHOLE = pa.int64().id
+
+pa.enable_signal_handlers(False)  # Arrow would start a thread to watch for Ctrl-C in every call
 
 
 class DelimitedReader:
@@ -104,10 +107,12 @@ class DelimitedReader:
         elif piece.loose_quotes:
             piece = piece._replace(data=unpad_quotes(piece.data, self.delimiter))
         data = piece.data
-        if any(x in data and re.search(x + b"(?<=0.)", data) for x in (b"x", b"X")):
+        type_ids = [kind.id for kind in types.values()]
+        if _WHOLE in type_ids and any(x in data and re.search(x + b"(?<=0.)", data) for x in (b"x", b"X")):
             # Arrow would read 0x10 as an integer.
-            types = {at: pa.binary() if kind == pa.int64() else kind for at, kind in types.items()}
-        may_have_comments = b"#" in data and re.search(rb"(?m)^ *#", data)
+            types = {at: pa.binary() if kind.id == _WHOLE else kind for at, kind in types.items()}
+        refuses_comments = 0 in types and pa.types.is_primitive(types[0])
+        may_have_comments = not refuses_comments and b"#" in data and re.search(rb"(?m)^ *#", data)
         batch = None if may_have_comments else self._read(data, types, mark)
         if batch is not None and batch.num_rows == piece.line_count and not self._may_repeat_header(data, types):
             return self._parsed(data, batch, range(piece.line, piece.line + piece.line_count))
