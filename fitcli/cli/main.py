@@ -139,6 +139,8 @@ def main() -> NoReturn:
         os.environ[library] = "1"
     # Arrow's own allocator is no quicker here, keeps more memory, and reserves more than a ulimit may allow.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    if sys.platform != "win32":
+        sys.setdlopenflags(os.RTLD_LAZY)  # Arrow has thousands of symbols that a run never calls
     gc.set_threshold(200_000)  # imports make many objects and no garbage
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:  # closed by the caller

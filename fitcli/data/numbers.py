@@ -62,10 +62,10 @@ def spelling(shape: str, mark: str) -> Spelling | None:
         return Spelling(edits, False, -1, ("currency signs",))
     if (mark == "." or "." not in shape) and (plain := _PLAIN.fullmatch(shape)):
         return Spelling(_edits(shape, plain.start(2), len(shape.rstrip()), mark), plain[1] == "-", -1, ())
-    is_word = any(
-        letter.islower() and letter not in _CURRENCY + "e" for letter in shape
-    )  # spares compiling the grammar
-    match = None if is_word else _grammar(mark).fullmatch(shape)
+    # Names and plain fractions are ruled out here, since a clean file should not pay for compiling the grammar.
+    is_word = any(letter.islower() and letter not in _CURRENCY + "e" for letter in shape)
+    is_fraction = mark == "," and "." in shape and (".999" not in shape or ".9999" in shape)
+    match = None if is_word or is_fraction else _grammar(mark).fullmatch(shape)
     if not match:
         return None
     signs = match["before"] + match["sign"] + match["after"]
