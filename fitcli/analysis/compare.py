@@ -7,6 +7,7 @@ import numpy as np
 
 from fitcli.analysis.cost import cost_of_thetas
 from fitcli.analysis.dataset import Needs, read_dataset
+from fitcli.analysis.diagnosis import SCALING_NOTICE
 from fitcli.analysis.methods import solve
 from fitcli.analysis.problem import Problem, Solution
 from fitcli.analysis.report import metrics_at
@@ -96,7 +97,7 @@ def compare(source: Input, entries: list[Entry], folds: int, seed: int, wants_sc
             theta = solution.theta.hi
             penalty = problem.l2 * float(theta**2 @ problem.basis.penalised) / (2 * problem.weight)
             candidate = candidate._replace(
-                theta=np.where(problem.dropped & ((theta == 0) | (solution.method != "gd")), np.nan, theta),
+                theta=problem.estimates(solution),
                 training_cost=max(solution.cost - penalty, 0.0),
                 aic=_aic(problem, solution) if sizes_differ else np.nan,
                 point=solution.point.hi,
@@ -112,7 +113,7 @@ def compare(source: Input, entries: list[Entry], folds: int, seed: int, wants_sc
                 notices.append(f"{label} has no held-out J: without one of the folds, {'; '.join(held_out)}")
         candidates.append(candidate)
     if any(c.history and e.method.name == "gd" and e.method.scale for c, e in zip(candidates, entries, strict=True)):
-        notices.append("descent ran on standardised columns (see --no-scale); θ is in the data's own units")
+        notices.append(SCALING_NOTICE)
     if len({(entry.model.loss, 0 if folds else entry.model.l2) for entry in entries}) > 1 and (
         folds or not sizes_differ
     ):

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from fitcli.analysis.diagnosis import SCALING_NOTICE
 from fitcli.analysis.problem import Failure, Problem, Solution
 from fitcli.analysis.requests import Method, parse_theta
 from fitcli.arrays import Array
@@ -178,7 +179,7 @@ class Descent:
     def _notices(self, run: Run, gap: str) -> tuple[str, ...]:
         notices, steps = [], int(run.last.numbers[0])
         if self._method.scale:
-            notices.append("descent ran on standardised columns (see --no-scale); θ is in the data's own units")
+            notices.append(SCALING_NOTICE)
         if self._batches:
             notices.append(f"mini-batch steps only hover near the minimum: after {counted(steps, 'step')} {gap}")
         elif self._method.iters is not None:

@@ -9,6 +9,7 @@ from fitcli.core.matrix import Batch, Rows
 from fitcli.core.objective import RowObjective
 from fitcli.errors import counted, listed
 
+SCALING_NOTICE = "descent ran on standardised columns (see --no-scale); θ is in the data's own units"
 _MOST_TRIED_TERMS = 8
 
 

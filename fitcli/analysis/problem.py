@@ -89,6 +89,11 @@ class Problem:
     def dropped(self) -> Array:
         return self.least_squares.dropped if self.least_squares else np.zeros(len(self.names), bool)
 
+    def estimates(self, solution: Solution) -> Array:
+        """θ, with NaN for a redundant term, unless a fixed number of textbook steps has moved that too."""
+        theta = solution.theta.hi
+        return np.where(self.dropped & ((theta == 0) | (solution.method != "gd")), np.nan, theta)
+
     @property
     def frame(self) -> Array:
         assert self.least_squares is not None

@@ -111,8 +111,7 @@ def report(
                 )
             if spread.freedom == 0:
                 notices.append("the fit passes through every row, which leaves nothing to estimate errors from")
-        # A fixed number of textbook steps moves a redundant term too, and then its value is part of the answer.
-        lacking = dropped & ((theta == 0) | (solution.method != "gd"))
+        lacking = np.isnan(problem.estimates(solution))
         table = coefficients(theta, lacking, problem.basis, spread, inference.level)
         if problem.least_squares and problem.summary:
             found = redundancy_notices(problem.names, problem.least_squares, problem.summary, problem.basis, rows)

@@ -1,6 +1,5 @@
 """Delimited text: the layout is found once, and then Arrow parses each chunk."""
 
-import codecs
 import re
 from collections import deque
 from collections.abc import Iterator
@@ -16,25 +15,14 @@ from fitcli.arrays import Array
 from fitcli.data.columns import with_cells
 from fitcli.data.footer import without_footer
 from fitcli.data.header import find_header
-from fitcli.data.layout import find_body, is_comment
+from fitcli.data.layout import find_body
 from fitcli.data.options import ReadOptions
 from fitcli.data.reader import LOOK_AHEAD_BYTES, Parsed
-from fitcli.data.records import (
-    GAP,
-    QUOTE,
-    RETURN,
-    Chunk,
-    Records,
-    cut,
-    line_too_long,
-    separator,
-    split_record,
-    squeeze,
-    unpad_quotes,
-)
+from fitcli.data.records import GAP, QUOTE, RETURN, Chunk, Records, cut, line_too_long, separator, squeeze, unpad_quotes
 from fitcli.data.shapes import MISSING_VALUES, binary_array
 from fitcli.data.sources import Stream, decode, encode
-from fitcli.errors import DataError, counted
+from fitcli.data.tidy import Tidier
+from fitcli.errors import DataError
 from fitcli.threads import thread_count
 
 HEAD_BYTES = 64 << 10
@@ -69,9 +57,7 @@ class DelimitedReader:
         spellings = (*MISSING_VALUES, *options.na)
         self._missing = [encode(pad + spelling) for spelling in spellings for pad in ("", " ")]
         self._expects_missing = bool(options.na)
-        self._least_width = max(
-            (at for at, column in enumerate(self.columns, 1) if column.heading or column.kind != "empty"), default=1
-        )
+        self._tidy = Tidier(stream.name, self._between, self._header, options.skip_bad_rows)
         # Arrow pays for each column of each chunk, so a wide table gets larger ones.
         size = options.block_bytes or min(max(len(self.columns) << 13, (8 << 20) // max(thread_count(), 4)), 8 << 20)
         chunks = cut(stream, self.delimiter, self._start, size)
@@ -176,66 +162,6 @@ class DelimitedReader:
             not data[start:end].strip(nothing) for start, end in zip(starts[blank], ends[blank], strict=True)
         ]
         return blank
-
-    def _tidy(self, chunk: Chunk, every_row: bool) -> tuple[bytes, Array, int, tuple[str, ...]]:
-        """The chunk without what is not a row of the table, and the line of each row that stays."""
-        data, width = chunk.data, len(self.columns)
-        records = Records.of(chunk, self._between)
-        view = np.frombuffer(data, np.uint8)
-        sizes = records.ends - records.starts
-        empty = sizes == 1 + (view[records.starts] == RETURN)
-        # In a table of one column, an empty line is a row that lacks its value.
-        keep = ~empty | (every_row and width == 1)
-        odd = (records.widths(data, self._between) != width) | empty | (view[records.starts] == ord("#"))
-        odd |= self._starts_like_header(view, records.starts)
-        parts, copied, ragged, remarks = [], 0, 0, set()
-        for index in np.flatnonzero(odd & keep):
-            start, end = records.starts[index], records.ends[index]
-            text = decode(data[start:end]).rstrip("\r\n")
-            cells = split_record(text.removeprefix("\ufeff"), self._between)
-            mended = b""
-            if cells == self._header.cells and not self._header_is_a_row():
-                remarks.add("skipped a repeat of the header")
-            elif is_comment(text, cells[0], self.columns[0].kind == "text" and len(cells) == width):
-                remarks.add("skipped comment lines")
-            elif not any(cells) and not (every_row and len(cells) == width):
-                pass
-            elif len(cells) >= self._least_width and not any(cells[width:]):
-                whole = text.rstrip(' "' + self._between) if '"' not in text else text
-                missing = width - len(split_record(whole, self._between))
-                whole = whole + self._between * missing if missing >= 0 else whole.rsplit(self._between, -missing)[0]
-                mended = encode(whole or '""') + b"\n"
-            elif self._options.skip_bad_rows:
-                ragged += 1
-            else:
-                raise DataError(
-                    f"{self.stream.name}, line {records.lines[index]} has {counted(len(cells), 'cell')}, "
-                    f"but the table has {counted(width, 'column')}",
-                    ("the row may be cut off" if len(cells) < width else "a cell may need quotes")
-                    + ": correct it, or pass --skip-bad-rows"
-                    + f"; if a table starts here, pass --skip {records.lines[index] - 1}"
-                    * (len(cells) > 1 and not re.search(r"\d\d", text) and all(cell[:1].isalpha() for cell in cells)),
-                )
-            keep[index] = bool(mended)
-            parts += [data[copied:start], mended]
-            copied = end
-        tidied = b"".join([*parts, data[copied:]])
-        if (empty & ~keep).any():
-            again = Records.of(Chunk(tidied, 0, 0), self._between)
-            view, sizes = np.frombuffer(tidied, np.uint8), again.ends - again.starts
-            tidied = view[np.repeat(sizes > 1 + (view[again.starts] == RETURN), sizes)].tobytes()
-        return tidied, records.lines[keep], ragged, tuple(sorted(remarks))
-
-    def _header_is_a_row(self) -> bool:
-        """In a table of words alone, a row may equal the header."""
-        return all(column.kind == "text" for column in self.columns)
-
-    def _starts_like_header(self, view: Array, starts: Array) -> Array:
-        if not self._header.cells:
-            return np.zeros(len(starts), bool)
-        first = encode(self._header.cells[0] + self._between)[:2]
-        at = starts + (view[starts] == QUOTE)
-        return np.isin(view.take(at, mode="clip"), [first[0], codecs.BOM_UTF8[0]])
 
 
 def _skip_lines(stream: Stream, count: int) -> int:

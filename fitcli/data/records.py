@@ -178,6 +178,9 @@ class Records(NamedTuple):
         ends = newlines[closing] + 1
         return cls(np.append(0, ends)[:-1], ends, chunk.line + np.append(0, closing + 1)[:-1], quotes)
 
+    def are_empty(self, view: Array) -> Array:
+        return np.asarray(self.ends - self.starts == 1 + (view[self.starts] == RETURN))
+
     def widths(self, data: bytes | bytearray, between: str) -> Array:
         separators = np.flatnonzero(np.frombuffer(data, np.uint8) == ord(between))
         if len(self.quotes.opens):

@@ -5,8 +5,9 @@ import io
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from fitcli.data.blocks import Block, BlockMaker, Wanted
+from fitcli.data.blocks import Block, Wanted
 from fitcli.data.columns import Columns, Kind
+from fitcli.data.convert import BlockMaker
 from fitcli.data.delimited import DelimitedReader
 from fitcli.data.options import ReadOptions
 from fitcli.data.reader import LOOK_AHEAD_BYTES, Reader

@@ -9,7 +9,8 @@ import numpy as np
 
 from fitcli import limits
 from fitcli.arrays import Array
-from fitcli.data.blocks import Labels, Places
+from fitcli.data.blocks import Places
+from fitcli.data.labels import Labels
 from fitcli.data.sources import ENCODING_HINT, is_undecodable
 from fitcli.errors import DataError, UsageError, listed, quote
 

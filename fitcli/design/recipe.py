@@ -7,7 +7,8 @@ import numpy as np
 
 from fitcli import limits
 from fitcli.arrays import Array
-from fitcli.data.blocks import Block, Labels, Places
+from fitcli.data.blocks import Block, Places
+from fitcli.data.labels import Labels
 from fitcli.design.formula import Formula, Roles
 from fitcli.design.terms import Term, Variable
 from fitcli.design.working import ONE, Monomial, WorkingColumns

@@ -54,6 +54,19 @@ def test_a_degenerate_group_stops_no_other(cli):
     assert [column(group) for group in groups] == [close([1.4, 0.8]), [2, None], []]
 
 
+def test_groups_are_the_same_within_a_small_memory_budget(cli, monkeypatch):
+    random = np.random.default_rng(0)
+    data = table(
+        g=random.integers(12, size=90_000).clip(0, 4),
+        x=random.integers(99, size=90_000),
+        y=random.integers(2, size=90_000),
+    )
+    roomy = cli.json("fit --by g --family logistic", data)["groups"]
+    monkeypatch.setenv("FITCLI_MEMORY_MB", "0")
+    for before, after in zip(roomy, cli.json("fit --by g --family logistic data.csv")["groups"], strict=True):
+        assert column(after) == close(column(before), 1e-9)
+
+
 def test_versions_stay_apart_but_not_in_silence(cli):
     found = cli.json("fit --by v -x x", "v,x,y\n3.1,1,1\n3.1,2,2\n3.10,1,4\n3.10,2,9\n4,1,1\n4.0,2,3\n")
     assert [group["group"] for group in found["groups"]] == ["3.1", "3.10", "4"] and "kept apart" in found["notices"][0]

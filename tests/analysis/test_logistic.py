@@ -36,6 +36,23 @@ def test_every_method_finds_the_one_minimum(cli, method, l2):
     )
 
 
+def test_newton_takes_exactly_the_steps_asked_for(cli):
+    a, b, y = noisy(80)
+    x = np.column_stack([np.ones(80), a, b])
+    found = cli.json(f"{FIT} --iters 1", table(a=a, b=b, y=y))
+    assert column(found) == close(np.linalg.solve(x.T @ x / 4, x.T @ (y - 0.5)).tolist())
+    assert found["status"] == "iteration_limit" and "from the minimum" in found["notices"][0]
+    assert cli.json(f"{FIT} --iters 12 data.csv")["status"] == "converged"
+
+
+def test_more_terms_than_the_direct_limit_separate_the_classes(cli):
+    x = np.random.default_rng(0).normal(size=(3100, 12)).round(2)
+    assert (
+        cli.json(FIT, table(**{f"c{j}": values for j, values in enumerate(x)}, y=[0, 1] * 6), 3)["status"]
+        == "separated"
+    )
+
+
 def test_mini_batches(cli):
     a, b, y = noisy(80)
     assert column(cli.json(f"{FIT} --batch-size 8", table(a=a, b=b, y=y))) == close(optimum([a, b], y), 0, 0.02)
@@ -99,7 +116,7 @@ def separated_tables():
     yield table(x=1.7e9 + np.array([1, 2, 3, 3, 4, 5]), y=[0, 0, 0, 1, 1, 1]), "x decides", "partial"
 
 
-@pytest.mark.parametrize(("data", "culprits", "extent"), separated_tables(), ids=range(5))
+@pytest.mark.parametrize(("data", "culprits", "extent"), list(separated_tables()), ids=range(5))
 @pytest.mark.parametrize("options", ["", "--method gd", "--loss squared"])
 def test_separation_is_named(cli, data, culprits, extent, options):
     outcome = cli(f"{FIT} {options} --format json", data)

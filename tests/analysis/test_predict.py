@@ -149,6 +149,18 @@ def test_a_curve_gives_every_solution_inside_and_else_the_nearest(cli):
     assert cli.json("predict m.json --inverse=-1", code=3)["solutions"] == []
 
 
+def test_other_variables_are_fixed_with_at(cli):
+    saved(cli, "x,z,g,y\n0,0,a,1\n1,0,a,3\n0,1,a,4\n0,0,b,11\n", "-x x+z+g")
+    assert "--at" in cli.error("predict m.json --inverse 5 --at g=a", code=2)
+    found = cli.json("predict m.json --inverse 18 --at g=b --at z=2")
+    assert found["solutions"][0]["x"] == close(0.5) and "extrapolating" in found["notices"][0]
+
+
+def test_predictions_as_a_table(cli):
+    saved(cli, LINE)
+    assert cli("predict m.json --format table", LINE).out.splitlines()[1].split() == ["0", "1", "1.4", "-0.4"]
+
+
 def test_a_pole_is_not_a_solution(cli):
     x = np.arange(1.0, 6)
     saved(cli, table(x=x, y=10 - 10 / x), "-x 1/x")

@@ -12,6 +12,9 @@ COMMANDS = [
     "fit {0}/exams.csv --family logistic --degree 2",
     "fit {0}/exams.csv --family logistic -x hours --plot fit,path,residuals",
     "fit {0}/disk.csv",
+    "fit {0}/../tests/reference/survey.csv --family logistic",
+    "sweep {0}/line.csv --alpha 0.3",
+    "compare {0}/houses.csv --terms area --terms area+age",
     "fit {0}/anscombe.csv --by set",
     "cost {0}/line.csv --theta 1.5,0.1 --theta 1e200,0.6",
     "sweep {0}/houses.csv",
@@ -74,6 +77,18 @@ def test_cost_shows_the_working(cli):
 def test_a_contour_map_has_levels_a_minimum_and_the_path(cli):
     screen = cli("sweep --param theta0 --param theta1 --alpha 0.1", LINE).out
     assert screen.count("★") == screen.count("▲") == 2 and screen.count("J=") >= 4 and "• descent" in screen
+
+
+@pytest.mark.parametrize(
+    ("command", "start"),
+    [
+        ("cost --theta 2,0.5", "theta0,theta1,cost,mse,above_minimum,gradient0,gradient1\n2.0,0.5,0.3125"),
+        ("compare --theta 2,0.5", 'label,status,cost,cv_cost,aic,iterations,seconds,best\n"theta=2,0.5",fixed,0.3125'),
+        ("fit", "term,estimate,std_error,statistic,p_value,ci_low,ci_high\nintercept,1.4,0.7211"),
+    ],
+)
+def test_csv(cli, command, start):
+    assert cli(f"{command} --format csv", LINE).out.startswith(start)
 
 
 def test_csv_guards_names(cli):
