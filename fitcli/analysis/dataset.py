@@ -21,7 +21,7 @@ from fitcli.design.recipe import Recipe
 from fitcli.design.sums import Part, Sums
 from fitcli.design.transform import Transform
 from fitcli.errors import DataError, listed, quote
-from fitcli.threads import ordered_map
+from fitcli.threads import ordered_map, thread_count
 
 if TYPE_CHECKING:
     from fitcli.model import Model
@@ -84,7 +84,10 @@ class Dataset:
         self._store: Spool[Stored] = Spool(memory_budget())
         self._sample = Sample()
         counts = [np.zeros(0)] * 3
-        for reduced in ordered_map(self._reduce, pager.pages(table)):
+        # With few cores, handing a light page to another thread costs more than reducing it here.
+        is_light = len(recipe.working.monomials) == len(recipe.terms) + 1 <= 32 and not (labels or needs.folds)
+        each = map if is_light and thread_count() <= 2 else ordered_map
+        for reduced in each(self._reduce, pager.pages(table)):
             counts = list(map(padded_sum, counts, reduced.counts))
             if self._sums:
                 self._sums.add(reduced.parts)
