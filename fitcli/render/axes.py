@@ -61,6 +61,10 @@ class Scale:
         low, high = self.low, self.high
         if self.axis.is_date and max(abs(low), abs(high)) < 2e6 and high - low > 3 / 86_400:
             return _date_ticks(low, high, count)
+        if self.axis.is_log and 0.9 < high - low < 3 and abs(low) < 300:
+            rungs = (1, 2, 5) if 3 * (high - low) <= count else (1, 3)
+            values = [float(f"{rung}e{power}") for power in range(math.floor(low), math.ceil(high)) for rung in rungs]
+            return [(math.log10(value), round_label(value)) for value in values if low <= math.log10(value) <= high]
         if self.axis.is_log and high - low < 1.5:
             inner = Scale(Axis(""), 10.0 ** np.array([low, min(high, 308.25)]))._ticks(count)
             return [(math.log10(value), label) for value, label in inner if value > 0]

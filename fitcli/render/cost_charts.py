@@ -17,9 +17,9 @@ if TYPE_CHECKING:
 _CONTOURS = "abcde"
 
 
-def _spans_decades(values: Array) -> bool:
+def _spans(values: Array, ratio: float) -> bool:
     values = values[np.isfinite(values) & (values > 0)]
-    return len(values) > 1 and bool(values.max() > 50 * values.min())
+    return len(values) > 1 and bool(values.max() > ratio * values.min())
 
 
 def _falls_early(run: History) -> bool:
@@ -42,7 +42,7 @@ def steps_chart(runs: Sequence[tuple[str, History]], least: float = np.nan) -> C
     heights = np.concatenate([each.y for each in series])
     is_uneven = max(lengths) > 30 * min(lengths) or (not is_excess and all(_falls_early(run) for _, run in runs))
     x = Axis("step", is_log=is_uneven, is_whole=True)
-    return Chart(x, Axis("J above its minimum" if is_excess else "J", is_log=_spans_decades(heights)), series)
+    return Chart(x, Axis("J above its minimum" if is_excess else "J", is_log=_spans(heights, 50)), series)
 
 
 def models_chart(training: Array, held_out: Array | None) -> Chart:
@@ -53,7 +53,7 @@ def models_chart(training: Array, held_out: Array | None) -> Chart:
             series.append(Series("", numbers, costs, "line", COLOURS[turn]))
             series.append(Series(label, numbers, costs, "points", COLOURS[turn], MARKERS[turn]))
     series.sort(key=lambda each: each.kind == "points")
-    is_log = _spans_decades(np.concatenate([each.y for each in series]))
+    is_log = _spans(np.concatenate([each.y for each in series]), 10)
     return Chart(Axis("candidate #", is_whole=True), Axis("J", is_log=is_log), series)
 
 

@@ -50,7 +50,7 @@ def _along_line(x: Array, y: Array, columns: int, rows: int) -> tuple[Array, Arr
     enter, leave = np.maximum(edges.min(axis=0).max(axis=0), 0), np.minimum(edges.max(axis=0).min(axis=0), 1)
     seen = enter <= leave
     starts, moves = (starts + enter * moves)[:, seen], ((leave - enter) * moves)[:, seen]
-    counts = np.ceil(np.abs(moves * [[columns], [rows]]).max(axis=0, initial=0)).astype(int) + 1
+    counts = np.ceil(np.abs(moves * [[columns], [rows]]).max(axis=0, initial=0)).astype(int) + 2
     segment = np.repeat(np.arange(len(counts)), counts)
     share = (np.arange(len(segment)) - (np.cumsum(counts) - counts)[segment]) / np.maximum(counts - 1, 1)[segment]
     dots = starts[:, segment] + share * moves[:, segment]
@@ -102,7 +102,7 @@ def _canvas(screen: Screen, chart: Chart, width: int, height: int) -> list[Line]
     limiting = [series for series in chart.series if series.sets_limits]
     x_scale = Scale(chart.x, np.concatenate([np.empty(0), *(series.x for series in limiting)]))
     y_scale = Scale(chart.y, np.concatenate([np.empty(0), *(series.y for series in limiting)]))
-    y_ticks = y_scale.ticks((height - 3) // 2)
+    y_ticks = y_scale.ticks((height - 2) // 2)
     size = (max(width - 2 - max(map(len, y_ticks[1]), default=0), 2), height - 3)
     plotext.terminal.limit(False, False)
     figure = plotext.figure
