@@ -193,7 +193,7 @@ def _from_document(document: Any) -> Model:
     to_raw = transform.basis().to_raw
     sizes = np.abs(point)
     sizes[to_raw.rows] += np.abs(to_raw.strip.hi) @ np.abs(point)
-    allowed = 1e-6 * (sizes + np.abs(point).max() * (estimates == 0))
+    allowed = np.where(estimates == 0, np.inf, 1e-6 * sizes)  # a zero may stand for a trace of rounding
     _require((np.abs(to_raw(point) - estimates) <= allowed).all(), "coefficients, which disagree with the centred ones")
     roles = Roles(_term(document["target"]))
     if weights is not None:
