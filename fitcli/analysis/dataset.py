@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from fitcli.analysis.pages import LINES_A_FILE, PAGE_NUMBERS, Page, Pager, padded_sum
+from fitcli.analysis.pages import KEPT_PAGES, LINES_A_FILE, PAGE_NUMBERS, Page, Pager, padded_sum
 from fitcli.analysis.requests import ModelRequest
 from fitcli.analysis.sampling import Sample, fold_numbers
 from fitcli.arrays import Array
@@ -140,7 +140,7 @@ class Dataset:
             columns = recipe.working.rounded(values, page.origins[outer].T if self.groups else page.origins.T)
             y = values[[row for row, _ in recipe.target.powers]]
             whole = Stored(columns, codes, y, weights.copy(), places, codes[:0] if outer is None else outer[None])
-            size = max(PAGE_NUMBERS // len(columns) + 2 * len(columns), 2048)
+            size = max(KEPT_PAGES * PAGE_NUMBERS // len(columns) + 2 * len(columns), 2048)
             runs = (np.arange(at, min(at + size, count)) for at in range(0, count, size))
             stored = [whole] if count <= size else list(map(whole.take, runs))
         is_small = page.is_whole_table and count * len(recipe.working.monomials) ** 2 < 1e8

@@ -16,6 +16,7 @@ from fitcli.design.terms import Variable
 from fitcli.errors import counted
 
 PAGE_NUMBERS = 1 << 18  # enough that threads seldom wait for each other, few enough for the cache
+KEPT_PAGES = 4
 SORTED_PAGE_NUMBERS = 1 << 20  # sorting by group or level pays only on many rows at once
 LINES_A_FILE = 1 << 40  # a place is the file's number times this, plus the line
 
@@ -104,7 +105,10 @@ class Pager:
         recipe, width = self._recipe, max(len(self._recipe.working.monomials), len(self.tally.low))
         if recipe.is_wide:
             return max(2 * PAGE_NUMBERS // width, 16)
-        rows = max(PAGE_NUMBERS // width, min(8 * width, (16 << 20) // width))
+        # Pages that are kept are larger, since the system then supplies their memory in fewer faults.
+        rows = max(
+            PAGE_NUMBERS * (KEPT_PAGES if recipe.has_classes else 1) // width, min(8 * width, (16 << 20) // width)
+        )
         cells = len(self.origins) if recipe.roles.by else self._folds
         if recipe.categories or cells > 16 or recipe.roles.by:
             rows = max(rows, SORTED_PAGE_NUMBERS // (width + 4), min(32 * cells, (16 << 20) // width))

@@ -139,8 +139,8 @@ class Problem:
         objective, start = self.row_objective(LOG_LOSS), np.zeros(len(self.names))
         if self.hint is not None and not self.dropped.any():
             return self.newton(objective, self.hint)
-        few = objective.rows.thinned(_WARM_START_BATCHES)
-        if len(few.numbers) > 1 and few.size > 50 * len(self.names):
+        few = objective.rows.thinned(min(_WARM_START_BATCHES, len(objective.rows.numbers)))
+        if len(objective.rows.numbers) > 3 and few.size > 50 * len(self.names):
             warm = self.newton(objective.on(few), start, most=12)
             if warm.status == "converged":  # classes that overlap in some rows overlap in all of them
                 return self.newton(objective, warm.point.hi, has_minimum=True)

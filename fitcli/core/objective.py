@@ -154,9 +154,9 @@ class RowObjective:
             return batch.total(self.loss.value(z, batch.y)), gradient, hessian, wrong
 
         def slab_sums(batch: Batch) -> tuple[Array, ...]:
-            return added(map(sums, batch.slabs(len(point) // 8 + 1)))
+            return added(map(sums, batch.slabs(len(point if by_row else batch.x.dense) // 3 + 1)))
 
-        cost, gradient, hessian, wrong = self.rows.sums(slab_sums if by_row else sums)
+        cost, gradient, hessian, wrong = self.rows.sums(slab_sums)
         gradient, hessian, diagonal = gradient / self.weight, hessian / self.weight, None
         if not by_row:
             gradient, hessian, diagonal = gradient @ frame, frame.T @ hessian @ frame, np.diagonal(hessian)

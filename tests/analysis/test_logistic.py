@@ -59,7 +59,7 @@ def test_mini_batches(cli):
 
 
 def test_a_large_file_gives_the_same_fit_from_disk_as_from_memory(cli, monkeypatch):
-    monkeypatch.setattr("fitcli.analysis.pages.PAGE_NUMBERS", 4096)  # enough pages for a warm start
+    monkeypatch.setattr("fitcli.analysis.pages.PAGE_NUMBERS", 1024)  # enough pages for a warm start
     a, b, y = noisy(60_000)
     in_memory = cli.json(FIT, table(a=a, b=b, y=y))
     assert column(in_memory) == close(optimum([a, b], y), 1e-9)
