@@ -81,7 +81,7 @@ def compare(source: Input, entries: list[Entry], folds: int, seed: int, wants_sc
             problem, problem_model = Problem.of(dataset, encoding, model.family, model.loss, model.l2), model
         solution = solve(problem, method, source.progress)
         seconds = time.perf_counter() - started
-        minimum = problem.minimum
+        minimum = problem.true_minimum
         candidate = Candidate(
             label,
             solution.status,
@@ -90,7 +90,7 @@ def compare(source: Input, entries: list[Entry], folds: int, seed: int, wants_sc
             None,
             solution.iterations,
             seconds,
-            least_cost=minimum.cost if minimum and minimum.status == "converged" else np.nan,
+            least_cost=minimum.cost if minimum else np.nan,
             history=solution.history,
         )
         if solution.has_estimates:

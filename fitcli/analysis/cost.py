@@ -36,9 +36,9 @@ class CostResult(NamedTuple):
 
 
 def evaluate(problem: Problem, theta: Array, point: Extended) -> Guess:
-    objective, minimum = problem.objective, problem.minimum
+    objective, minimum = problem.objective, problem.true_minimum
     cost = objective.cost(point)
-    excess = max(cost - minimum.cost, 0.0) if minimum and minimum.status == "converged" else np.nan
+    excess = max(cost - minimum.cost, 0.0) if minimum else np.nan
     gradient = problem.basis.to_working.transposed(objective.gradient(point))
     return Guess(theta, point.hi, cost, objective.mean_squared_error(point), gradient, excess)
 
@@ -65,10 +65,10 @@ def cost_of_model(source: Input, model: "Model", wants_scene: bool) -> CostResul
 
 
 def _result(dataset: Dataset, problem: Problem, guesses: list[Guess], wants_scene: bool) -> CostResult:
-    minimum, best, scene = problem.minimum, None, None
+    minimum, best, scene = problem.true_minimum, None, None
     if wants_scene:
         scene = Scene.of(dataset, dataset.encodings[0], problem.loss)
-        if minimum and minimum.status == "converged":
+        if minimum:
             best = evaluate(problem, minimum.theta.hi, minimum.point)
     tally = dataset.tally
     return CostResult(

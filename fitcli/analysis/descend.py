@@ -42,8 +42,7 @@ class Descent:
             None if least is None or least.repeats is None else np.linalg.inv(least.repeats) * ~least.dropped[:, None]
         )
         self._distance = Distance(standard.sizes(problem.moments.y_spread), fold)
-        minimum = problem.minimum if problem.loss.convex else None
-        self._minimum = minimum if minimum and minimum.status == "converged" else None
+        self._minimum = problem.true_minimum if problem.loss.convex else None
         self._batches = None
         if method.batch_size and method.batch_size < problem.counts.rows:
             rows = problem.row_objective().rows
@@ -85,8 +84,8 @@ class Descent:
     def _stable_step(self) -> float:
         """The largest α that can settle at the minimum, where that is known."""
         curvature = self._greatest_curvature
-        minimum = self._problem.minimum
-        if minimum and minimum.status == "converged" and not self._problem.is_linear:
+        minimum = self._problem.true_minimum
+        if minimum and not self._problem.is_linear:
             curvature = self._top_curvature(self._problem.objective.hessian(minimum.point.hi).dot)
         return largest_stable_step(curvature, self._method.momentum)
 
@@ -118,6 +117,14 @@ class Descent:
 
         return nearby_bowl
 
+    def _separated_below(self) -> float:
+        """A J that no misclassified row would allow, where no Newton run has looked for separation; else 0."""
+        problem = self._problem
+        is_unchecked = problem.summary is None and not (problem.is_linear or problem.l2)
+        if not is_unchecked or self._method.iters is not None or problem.weight != problem.counts.rows:
+            return 0.0
+        return float(problem.loss.value(np.zeros(1), np.zeros(1))[0]) / problem.weight
+
     def _folded(self, theta: Array) -> Array:
         return theta if self._distance.fold is None else np.asarray(self._distance.fold @ theta)
 
@@ -140,13 +147,7 @@ class Descent:
         floor = (SIX_DIGITS * problem.moments.y_spread) ** 2 / 2
         locate, exactly = self._locate(), method.iters is not None
         most = most if method.iters is None else method.iters
-        rule = DescentRule(locate, self._distance, self._alpha, most, patience, noisy, floor)
-        if (
-            problem.summary is None
-            and not (problem.is_linear or problem.l2 or exactly)
-            and problem.weight == problem.counts.rows
-        ):
-            rule.separated_below = float(problem.loss.value(np.zeros(1), np.zeros(1))[0]) / problem.weight
+        rule = DescentRule(locate, self._distance, self._alpha, most, patience, noisy, floor, self._separated_below())
         run = drive(self._steps(most), rule, self._coordinates.to_theta, most, exactly, watched, trace)
         theta = self._coordinates.to_theta(run.last.points[0])
         goal = None if run.status == "diverged" else locate(run.last, theta[None])

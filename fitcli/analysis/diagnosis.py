@@ -1,4 +1,4 @@
-"""Words for what went is_partial with a fit, or is special about it, and what to do."""
+"""Words for what went wrong with a fit, or is special about it, and what to do."""
 
 import numpy as np
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitcli.analysis.predict import Interval, PredictRequest, given_row, range_text, weight_of
+from fitcli.analysis.predict import Interval, PredictRequest, given_row, range_text, weight_of, weighting_recipe
 from fitcli.analysis.problem import Failure
 from fitcli.analysis.requests import finite_number
 from fitcli.arrays import Array
@@ -12,8 +12,6 @@ from fitcli.core.roots import search_grid, stretch_around, zeros
 from fitcli.data.blocks import Block
 from fitcli.data.options import ReadOptions
 from fitcli.data.table import Table
-from fitcli.design.formula import Roles
-from fitcli.design.recipe import Recipe
 from fitcli.design.terms import Term
 from fitcli.errors import DataError, UsageError, listed
 from fitcli.model import Model
@@ -122,8 +120,7 @@ def invert(model: Model, text: str, at: dict[str, str], request: PredictRequest,
     kind = request.interval or ("confidence" if model.classes else "prediction")
     interval = Interval(model, kind, request.level)
     weight = weight_of(model, request.weights, None, [name, *numbers]) if kind == "prediction" else 1.0
-    term = weight if isinstance(weight, Term) else None
-    weighting = Recipe([], Roles(weights=term, weights_are_sigmas=model.roles.weights_are_sigmas))
+    weighting = weighting_recipe(model, weight)
 
     def weights(x: Array) -> Array | float:
         return weighting.values(columns(weighting.numbers, x))[-1] if isinstance(weight, Term) else weight

@@ -46,7 +46,7 @@ def even_grid(low: float, high: float, count: int) -> Array:
 class Landscape:
     def __init__(self, problem: Problem, indices: list[int], fitted: Extended | None, holds: dict[int, float]) -> None:
         """`fitted` is θ at the minimum, if there is one; otherwise what is not held or swept stays at zero."""
-        self._problem, self._indices = problem, indices
+        self._problem, self._indices, self._has_holds = problem, indices, bool(holds)
         self.theta = fitted.copy() if fitted else Extended.zeros((len(problem.names),))
         for index, value in holds.items():
             self.theta[index] = value
@@ -55,11 +55,16 @@ class Landscape:
         units[range(len(indices)), indices] = 1
         self._directions = problem.basis.to_working(units)
         self.lowest = self.theta.hi[indices] if fitted else None
-        self.least_cost = problem.objective.cost(self._base) if fitted else np.nan
         if holds:
             self.lowest = self._lowest_given_holds() if problem.summary else None
-            if self.lowest is not None:
-                self.least_cost = self.surface(list(self.lowest[:, None])).costs.item()
+
+    def least_cost(self) -> float:
+        """J at `lowest`; NaN where there is none."""
+        if self.lowest is None:
+            return np.nan
+        if not self._has_holds:
+            return self._problem.objective.cost(self._base)
+        return float(self.surface(list(self.lowest[:, None])).costs.item())
 
     def _curvature_root(self, point: Array) -> Array:
         """F with FᵀF the Hessian along the directions, formed without squaring a large offset."""
@@ -132,8 +137,7 @@ class Landscape:
 
 def surface_under(problem: Problem, history: History) -> Surface:
     """The contours of the first two parameters, with descent's path over them."""
-    minimum = problem.minimum
-    fitted = minimum.theta if minimum and minimum.status == "converged" else None
+    fitted = problem.true_minimum.theta if problem.true_minimum else None
     landscape = Landscape(problem, list(range(history.thetas.shape[1])), fitted, {})
     ranges = landscape.default_ranges(history.thetas)
     return landscape.surface(

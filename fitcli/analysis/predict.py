@@ -99,6 +99,12 @@ def weight_of(model: Model, given: str | None, table: Table | None, known: list[
     return roles.weights
 
 
+def weighting_recipe(model: Model, weight: Term | float) -> Recipe:
+    """How to get the weights of new rows from their columns; it needs none for a constant."""
+    term = weight if isinstance(weight, Term) else None
+    return Recipe([], Roles(weights=term, weights_are_sigmas=model.roles.weights_are_sigmas))
+
+
 class Predictor:
     def __init__(self, table: Table, model: Model, request: PredictRequest) -> None:
         self._table, self._model, self._loss = table, model, LOSSES[model.family, model.loss]
@@ -108,8 +114,7 @@ class Predictor:
         self._weight: Term | float = 1.0
         if request.interval == "prediction":
             self._weight = weight_of(model, request.weights, table, list(table.columns.positions))
-        weights = self._weight if isinstance(self._weight, Term) else None
-        self._weighting = Recipe([], Roles(weights=weights, weights_are_sigmas=model.roles.weights_are_sigmas))
+        self._weighting = weighting_recipe(model, self._weight)
         self._is_undone = model.gives_own_units
         self._gives_dates = self._is_undone and target.columns[0] in model.dates
         self._target = target

@@ -134,6 +134,11 @@ class Problem:
         found = [self.newton(self.row_objective(), start) for start in (np.zeros(len(self.names)), bowl.point.hi)]
         return min(found, key=lambda solution: (solution.status != "converged", solution.cost))
 
+    @property
+    def true_minimum(self) -> Solution | None:
+        """`minimum`, where there is one and the search reached it."""
+        return self.minimum if self.minimum and self.minimum.status == "converged" else None
+
     @cached_property
     def log_minimum(self) -> Solution:
         objective, start = self.row_objective(LOG_LOSS), np.zeros(len(self.names))

@@ -107,7 +107,7 @@ def sweep(source: Input, request: SweepRequest) -> SweepResult:
     ]
     return SweepResult(
         surface,
-        landscape.least_cost,
+        landscape.least_cost(),
         held,
         dataset.tally.rows,
         dataset.tally.dropped,

@@ -96,7 +96,6 @@ def _application(first_word: str) -> "typer.Typer":
             raise typer.Exit
 
     app = typer.Typer(
-        no_args_is_help=True,
         add_completion=first_word not in COMMANDS,
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},

@@ -8,7 +8,7 @@ from fitcli.arrays import Array
 from fitcli.core.basis import Basis, Shear
 from fitcli.core.extended import Extended
 from fitcli.core.matrix import Batch, Rows
-from fitcli.core.summary import Summary
+from fitcli.core.summary import ROUNDING, Summary
 
 
 class Moments(NamedTuple):
@@ -45,7 +45,7 @@ class Moments(NamedTuple):
         means, y_mean = first / weight, y_sum / weight * basis.has_intercept
         (y_squares,) = rows.sums(lambda batch: (batch.total((batch.y - y_mean) ** 2),))
         variances = second / weight - means**2 * basis.has_intercept
-        y_squares = y_squares * (y_squares > 1e-30 * weight * y_mean**2)
+        y_squares = y_squares * (y_squares > ROUNDING * weight * y_mean**2)
         return cls(
             means, np.sqrt(np.maximum(variances, 0)), float(np.sqrt(y_squares / weight)) or 1.0, float(y_squares)
         )

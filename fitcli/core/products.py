@@ -46,10 +46,11 @@ def _plain(columns: Array, weights: Array | None) -> tuple[Extended, Array]:
     # For a few columns, a matrix product spends more on packing than on multiplying.
     sums = np.vecdot(columns[:, :, None], columns[:, None]) if columns.shape[1] <= 6 else columns @ columns.mT
     products, good = Extended(sums), _well_conditioned(sums)
+    if good.all() or sums.shape[1] == 1:
+        return products, good
     close_fits = np.flatnonzero(~good)
-    if len(close_fits) and sums.shape[1] > 1:
-        close_fits = close_fits[_well_conditioned(sums[close_fits, :-1, :-1])]
-    if len(close_fits) and sums.shape[1] > 1:
+    close_fits = close_fits[_well_conditioned(sums[close_fits, :-1, :-1])]
+    if len(close_fits):
         some = slice(None) if len(close_fits) == len(sums) else close_fits
         last_row, good[some] = _by_residual(columns[some], sums[some])
         products[some, -1], products[some, :, -1] = last_row, last_row

@@ -43,13 +43,21 @@ class _Checkpoint(NamedTuple):
 
 class DescentRule:
     def __init__(
-        self, locate: Locate, distance: Distance, alpha: float, most: int, patience: int, noisy: bool, floor: float
+        self,
+        locate: Locate,
+        distance: Distance,
+        alpha: float,
+        most: int,
+        patience: int,
+        noisy: bool,
+        floor: float,
+        separated_below: float,
     ) -> None:
         """`patience` is the number of steps after which a hopeless run may be given up; `floor` is a J that is
-        as good as zero."""
+        as good as zero; a J under `separated_below` proves that the classes are separated."""
         self._locate, self._distance, self._alpha = locate, distance, alpha
         self._most, self._patience, self._noisy, self._floor = most, patience, noisy, floor
-        self.separated_below = 0.0  # a J that no misclassified row would allow, where nothing else looks for separation
+        self._separated_below = separated_below
         self._first_cost: float | None = None
         self._previous: Array | None = None
         self._checkpoint: _Checkpoint | None = None
@@ -60,7 +68,7 @@ class DescentRule:
         sound = np.isfinite(steps.costs) & (steps.costs <= _BLOW_UP * self._first_cost)
         if not sound.all():
             return int(sound.argmin()), "diverged"
-        if steps.costs[-1] < self.separated_below:
+        if steps.costs[-1] < self._separated_below:
             return len(thetas) - 1, "separated"
         goal = self._locate(steps, thetas)
         if goal is not None and (arrived := self._arrived(steps, thetas, goal, TOLERANCE)).any():

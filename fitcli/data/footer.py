@@ -60,9 +60,11 @@ def _footer_line(records: Iterator[tuple[int, str, list[str]]], header: Header, 
     unsure: list[bool] = []  # for each row of words so far, whether a gap above it is enough
     for line, text, cells in records:
         filled = [cell for cell in cells if cell]
-        if len(filled) == width and "text" not in kinds_of(filled, ReadOptions()):
+        kinds = kinds_of(filled, ReadOptions())
+        if len(filled) == width and "text" not in kinds:
             break
-        is_words = has_values and not any(kind in VALUES for kind in kinds_of(filled, ReadOptions()))
+        is_words = has_values and not any(kind in VALUES for kind in kinds)
+        is_sentence = len(filled) == 1 and len(text.split()) > 2
         if not filled:
             if not all(unsure):
                 continue
@@ -72,8 +74,8 @@ def _footer_line(records: Iterator[tuple[int, str, list[str]]], header: Header, 
             totals.append(f"skipped the {quote(label) if label else 'total'} row on line {line}")
         elif re.match(_NOTE, filled[0]) and (len(cells) < width or (is_words and len(filled) == 1)):
             has_notes = True
-        elif (is_words or (len(filled) == 1 < width and len(text.split()) > 2)) and len(unsure) < _MOST_NOTES:
-            unsure.append(len(cells) < width or (len(filled) == 1 and len(text.split()) > 2))
+        elif (is_words or (is_sentence and width > 1)) and len(unsure) < _MOST_NOTES:
+            unsure.append(len(cells) < width or is_sentence)
             continue
         else:
             break

@@ -72,8 +72,8 @@ def _formulas(array: Any) -> Array | None:
 
 def _as_csv(array: Any, verbatim: bool) -> list[Any]:
     """The pieces that make a column's cells safe and quoted."""
-    pieces = [array]
-    if marks := [mark for mark in NEEDS_QUOTES if ord(mark) in bytes(bytes_of(array)[0].data)]:
+    pieces, data = [array], bytes_of(array)[0].tobytes()
+    if marks := [mark for mark in NEEDS_QUOTES if ord(mark) in data]:
         special = reduce(pyarrow.compute.or_, (pyarrow.compute.match_substring(array, mark) for mark in marks))
         quotes = binary_list([b"", b'"']).take(special.cast(pa.int8()))
         pieces = [quotes, pyarrow.compute.replace_substring(array, '"', '""') if '"' in marks else array, quotes]
