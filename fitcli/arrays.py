@@ -1,5 +1,7 @@
-"""The array type that every layer shares."""
+"""The array types that every layer shares."""
 
+from collections.abc import Sequence
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -16,3 +18,25 @@ def as_index(positions: list[int]) -> slice | Array:
     if positions == list(range(start, start + len(positions))):
         return slice(start, start + len(positions))
     return np.array(positions)
+
+
+class Strip:
+    """Arrays that stand side by side. Joining them costs a pass over memory, which most readers can do without."""
+
+    def __init__(self, parts: Sequence[Array]) -> None:
+        self.parts = parts
+        self.bounds = [0, *accumulate(part.shape[1] for part in parts)]
+        self.length = self.bounds[-1]
+
+    def whole(self) -> Array:
+        if len(self.parts) > 1:
+            self.parts, self.bounds = [self.rows(slice(None))], [0, self.length]
+        return self.parts[0]
+
+    def rows(self, chosen: slice | list[int]) -> Array:
+        return np.concatenate([part[chosen] for part in self.parts], axis=1)
+
+    def columns(self, ascending: Array) -> Array:
+        runs = np.split(ascending, np.searchsorted(ascending, self.bounds[1:-1]))
+        taken = [part[:, run - start] for part, run, start in zip(self.parts, runs, self.bounds, strict=False)]
+        return np.concatenate(taken, axis=1)

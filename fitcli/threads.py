@@ -1,21 +1,40 @@
-"""Work spread over the cores, with results in the order given and a bounded number in flight."""
+"""Work spread over the cores, with results in the order given and a bounded number in flight.
+
+There is one busy thread for each core, however many maps feed each other: they share the helpers, and a
+caller that would wait for a result does some of the work instead.
+"""
 
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import cache
-from itertools import chain, islice
-from queue import SimpleQueue
-from typing import Any, TypeVar
+from itertools import count
+from queue import Empty, PriorityQueue, SimpleQueue
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_Slot = SimpleQueue[tuple[list[Any], BaseException | None]]  # one result, or none at the end or on an error
-
 MOST_THREADS = 8  # each holds a few blocks, so this bounds the memory on a large machine
+
+_tickets = count()
+
+
+class _Task(NamedTuple):
+    rank: tuple[int, int]  # a map begins before those that feed it, so its tasks go first and nothing piles up
+    work: Callable[[Any], Any]
+    item: list[Any]  # emptied by the run, to free it
+    outcome: SimpleQueue[tuple[Any, Exception | None]]
+
+    def run(self) -> None:
+        try:
+            self.outcome.put((self.work(self.item.pop()), None))
+        except Exception as error:
+            self.outcome.put((None, error))
 
 
 @cache
@@ -24,51 +43,60 @@ def thread_count() -> int:
     return min(usable or 1, MOST_THREADS)
 
 
-def ordered_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """`map` in threads. A lone item starts none, so small jobs pay nothing."""
-    remaining = iter(items)
-    yield from map(work, islice(remaining, 1))
-    for second in remaining:
-        yield from _threaded(work, chain([second], remaining))
+_tasks: PriorityQueue[_Task] = PriorityQueue()
+_helpers: list[threading.Thread] = []
 
 
-def _threaded(work: Callable[[Item], Result], items: Iterator[Item]) -> Iterator[Result]:
-    """Each thread draws its own next item, which is then still in its core's cache."""
+def _help() -> None:
+    set_up_numpy()
+    while True:
+        _tasks.get().run()
+
+
+def _start_helpers() -> None:
     # A free block this large tells glibc to keep freed memory, rather than fault it in again for each item.
     np.empty(30 << 20, np.uint8)
-    slots: SimpleQueue[_Slot] = SimpleQueue()
-    room = threading.Semaphore(thread_count() + 2)
-    drawing, finished = threading.Lock(), threading.Event()
+    while len(_helpers) < thread_count() - 1:
+        _helpers.append(helper := threading.Thread(target=_help, daemon=True))
+        helper.start()
 
-    def serve_one() -> None:
-        slot: _Slot = SimpleQueue()
+
+def set_up_numpy() -> None:
+    """For the calling thread, or inside an `np.errstate` until that ends."""
+    np.seterr(all="ignore")  # NaN and infinity are part of the arithmetic here; each is checked for where it matters
+    np.setbufsize(1024)  # numpy copies rows shorter than its buffer, which triples the time for a wide table
+
+
+def ordered_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """`map` in threads. A lone item starts none, so small jobs pay nothing."""
+    seniority, remaining = next(_tickets), iter(items)
+    pending: deque[_Task] = deque()
+    failure, has_help = None, False
+    while True:
         try:
-            with drawing:
-                slots.put(slot)
-                drawn = list(islice(items, 1))
-            if not drawn:
-                finished.set()
-            slot.put((list(map(work, drawn)), None))
-        except BaseException as error:
-            finished.set()
-            slot.put(([], error))
+            pending.append(_Task((seniority, next(_tickets)), work, [next(remaining)], SimpleQueue()))
+        except StopIteration:
+            break
+        except Exception as error:  # an earlier item may hold an earlier fault
+            failure = error
+            break
+        _tasks.put(pending[-1])
+        if len(pending) > 1 and not has_help:
+            _start_helpers()
+            has_help = True
+        while pending and (len(pending) >= 2 * thread_count() or not pending[0].outcome.empty()):
+            yield _result(pending.popleft())
+    while pending:
+        yield _result(pending.popleft())
+    if failure:
+        raise failure
 
-    def serve() -> None:
-        np.seterr(all="ignore")
-        while room.acquire() and not finished.is_set():
-            serve_one()
 
-    for _ in range(thread_count()):
-        threading.Thread(target=serve, daemon=True).start()
-    try:
-        while True:
-            results, error = slots.get().get()
-            if error:
-                raise error
-            if not results:
-                return
-            room.release()
-            yield results.pop()
-    finally:
-        finished.set()
-        room.release(thread_count())
+def _result(task: _Task) -> Any:
+    with suppress(Empty):
+        while task.outcome.empty():
+            _tasks.get_nowait().run()
+    result, error = task.outcome.get()
+    if error:
+        raise error
+    return result

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from fitcli.analysis.pages import KEPT_PAGES, LINES_A_FILE, PAGE_NUMBERS, Page, Pager, padded_sum
+from fitcli.analysis.pages import KEPT_PAGE_NUMBERS, LINES_A_FILE, Page, Pager, padded_sum
 from fitcli.analysis.requests import ModelRequest
 from fitcli.analysis.sampling import Sample, fold_numbers
 from fitcli.arrays import Array
@@ -21,7 +21,7 @@ from fitcli.design.recipe import Recipe
 from fitcli.design.sums import Part, Sums
 from fitcli.design.transform import Transform
 from fitcli.errors import DataError, listed, quote
-from fitcli.threads import ordered_map, thread_count
+from fitcli.threads import ordered_map
 
 if TYPE_CHECKING:
     from fitcli.model import Model
@@ -84,10 +84,7 @@ class Dataset:
         self._store: Spool[Stored] = Spool(memory_budget())
         self._sample = Sample()
         counts = [np.zeros(0)] * 3
-        # With few cores, handing a light page to another thread costs more than reducing it here.
-        is_light = len(recipe.working.monomials) == len(recipe.terms) + 1 <= 32 and not (labels or needs.folds)
-        each = map if is_light and thread_count() <= 2 else ordered_map
-        for reduced in each(self._reduce, pager.pages(table)):
+        for reduced in ordered_map(self._reduce, pager.pages(table)):
             counts = list(map(padded_sum, counts, reduced.counts))
             if self._sums:
                 self._sums.add(reduced.parts)
@@ -121,13 +118,11 @@ class Dataset:
 
     def _reduce(self, page: Page) -> _Reduced:
         recipe, needs = self.recipe, self._needs
-        values, codes, places = (np.concatenate(field, axis=1) for field in zip(*page.parts, strict=True))
-        page.parts.clear()
-        count = values.shape[1]
+        values, codes, count = page.values, page.codes, page.values.length
         outer = codes[-1] if self.groups else None
         if needs.folds:
             outer = fold_numbers(page.start, count, needs.folds, needs.seed)
-        weights = values[len(recipe.terms) :]
+        weights = values.rows(slice(len(recipe.terms), None))
         addends = [None, *weights, *np.log(weights)]
         if outer is None:
             counts = [np.array([float(count) if each is None else each.sum()]) for each in addends]
@@ -137,10 +132,13 @@ class Dataset:
             counts += [counts[0].copy(), np.zeros(0)]
         columns, stored = None, []
         if needs.rows:
-            columns = recipe.working.rounded(values, page.origins[outer].T if self.groups else page.origins.T)
-            y = values[[row for row, _ in recipe.target.powers]]
-            whole = Stored(columns, codes, y, weights.copy(), places, codes[:0] if outer is None else outer[None])
-            size = max(KEPT_PAGES * PAGE_NUMBERS // len(columns) + 2 * len(columns), 2048)
+            if self.groups:
+                columns = recipe.working.rounded(values.whole(), page.origins[outer].T)
+            else:
+                columns = recipe.working.joined(values, page.origins.T)
+            y = values.rows([row for row, _ in recipe.target.powers])
+            whole = Stored(columns, codes, y, weights, page.places, codes[:0] if outer is None else outer[None])
+            size = max(KEPT_PAGE_NUMBERS // len(columns) + 2 * len(columns), 2048)
             runs = (np.arange(at, min(at + size, count)) for at in range(0, count, size))
             stored = [whole] if count <= size else list(map(whole.take, runs))
         is_small = page.is_whole_table and count * len(recipe.working.monomials) ** 2 < 1e8

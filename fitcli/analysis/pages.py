@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitcli.arrays import Array
+from fitcli.arrays import Array, Strip
 from fitcli.data.table import Table
 from fitcli.design.levels import Levels
 from fitcli.design.recipe import Recipe, Usable
@@ -16,14 +16,16 @@ from fitcli.design.terms import Variable
 from fitcli.errors import counted
 
 PAGE_NUMBERS = 1 << 18  # enough that threads seldom wait for each other, few enough for the cache
-KEPT_PAGES = 4
+KEPT_PAGE_NUMBERS = 1 << 20  # larger, since the system then supplies their memory in fewer faults
 SORTED_PAGE_NUMBERS = 1 << 20  # sorting by group or level pays only on many rows at once
 LINES_A_FILE = 1 << 40  # a place is the file's number times this, plus the line
 
 
 class Page(NamedTuple):
     start: int
-    parts: list[tuple[Array, Array, Array]]  # values, codes and places, yet to be joined
+    values: Strip
+    codes: Array
+    places: Array
     origins: Array
     is_whole_table: bool
 
@@ -105,28 +107,24 @@ class Pager:
         recipe, width = self._recipe, max(len(self._recipe.working.monomials), len(self.tally.low))
         if recipe.is_wide:
             return max(2 * PAGE_NUMBERS // width, 16)
-        # Pages that are kept are larger, since the system then supplies their memory in fewer faults.
-        rows = max(
-            PAGE_NUMBERS * (KEPT_PAGES if recipe.has_classes else 1) // width, min(8 * width, (16 << 20) // width)
-        )
+        numbers = KEPT_PAGE_NUMBERS if recipe.has_classes else PAGE_NUMBERS
+        rows = max(numbers // width, min(8 * width, (16 << 20) // width))
         cells = len(self.origins) if recipe.roles.by else self._folds
         if recipe.categories or cells > 16 or recipe.roles.by:
             rows = max(rows, SORTED_PAGE_NUMBERS // (width + 4), min(32 * cells, (16 << 20) // width))
         return rows
 
     def _page(self, start: int, parts: list[tuple[Array, Array, Array]], is_whole_table: bool) -> Page:
+        values, codes, places = map(Strip, zip(*parts, strict=True))
         if self._recipe.roles.by:
             self._note_first_rows(parts)
         elif not start:
             # The origin is a middle value of the data itself, so a constant column becomes exactly zero.
-            step = sum(part[0].shape[1] for part in parts) // 256 + 1
-            firsts = np.cumsum([0, *(part[0].shape[1] for part in parts)])
-            thinned = [part[0][:, -first % step :: step] for part, first in zip(parts, firsts, strict=False)]
-            some = np.sort(np.concatenate(thinned, axis=1), axis=1)
+            some = np.sort(values.columns(np.arange(0, values.length, values.length // 256 + 1)), axis=1)
             self.origins = some[None, :, some.shape[1] // 2].copy()
             for variable, origin in self._fixed_origins.items():
                 self.origins[0, self._recipe.row_of(variable)] = origin
-        return Page(start, parts, self.origins, is_whole_table)
+        return Page(start, values, codes.whole(), places.whole(), self.origins, is_whole_table)
 
     def _note_first_rows(self, parts: list[tuple[Array, Array, Array]]) -> None:
         """Each group is measured from its own first row, since groups may lie far apart."""

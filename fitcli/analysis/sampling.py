@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fitcli.arrays import Array
+from fitcli.arrays import Array, Strip
 
 SAMPLE_ROWS = 2000
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -33,10 +33,10 @@ class Sample:
         self._parts: list[tuple[Array, Array, Array]] = []
         self._threshold = np.uint64(2**64 - 1)
 
-    def candidates(self, start: int, values: Array, codes: Array) -> tuple[Array, Array, Array]:
-        priorities = np.arange(start, start + values.shape[1], dtype=np.uint64) * _GOLDEN
+    def candidates(self, start: int, values: Strip, codes: Array) -> tuple[Array, Array, Array]:
+        priorities = np.arange(start, start + values.length, dtype=np.uint64) * _GOLDEN
         chosen = np.flatnonzero(priorities <= self._threshold)
-        return priorities[chosen], values[:, chosen], codes[:, chosen]
+        return priorities[chosen], values.columns(chosen), codes[:, chosen]
 
     def add(self, candidates: tuple[Array, Array, Array]) -> None:
         self._parts.append(candidates)

@@ -64,10 +64,11 @@ def _exit_code(work: Callable[[], None], ascii_only: bool) -> int:
     import numpy as np
 
     from fitcli.cli.output import say
+    from fitcli.threads import set_up_numpy
 
     try:
-        # NaN and infinity are part of the arithmetic here; each is checked for where it would matter.
-        with np.errstate(all="ignore"):
+        with np.errstate():
+            set_up_numpy()
             work()
     except BrokenPipeError:
         return 0

@@ -14,29 +14,34 @@ LEAST_RESIDUAL = 1e-9  # of y², for a residual formed in doubles to keep as man
 _EXACT_SLAB = 1 << 15  # numbers at a time, so that the slices stay in the cache
 
 
-def _well_conditioned(products: Array) -> Array:
-    """For each matrix of a stack. A column of zeros is exact, so it does no harm."""
+def _well_conditioned(products: Array) -> tuple[Array, Array]:
+    """For each matrix of a stack: with its last column, and without. A column of zeros is exact, and does no harm."""
     size = np.diagonal(products, axis1=-2, axis2=-1)
     shifted = products.copy()
     at = np.arange(size.shape[-1])
     shifted[:, at, at] = np.where(size == 0, 1, size * (1 - LEAST_EIGENVALUE))
-    return positive_definite(shifted)
+    lift = 1024 * shifted[:, -1, -1]  # so that only an earlier column can stop the elimination
+    shifted[:, -1, -1] += lift
+    pivots = last_pivots(shifted)
+    return pivots > lift, pivots > 0
 
 
-def positive_definite(stack: Array) -> Array:
+def last_pivots(stack: Array) -> Array:
+    """Of Cholesky's elimination; above zero only for a matrix that is positive definite."""
     try:
-        return np.asarray(np.isfinite(np.linalg.cholesky(stack)[:, -1, -1]))
+        roots = np.linalg.cholesky(stack)[:, -1, -1]
+        return np.where(np.isfinite(roots), roots**2, 0)
     except np.linalg.LinAlgError:
         if len(stack) == 1:
-            return np.zeros(1, bool)
+            return np.zeros(1)
     # LAPACK won't say which of a stack failed, so eliminate here, over all of them at once.
     if stack.shape[-1] > 32:
-        return np.concatenate([positive_definite(matrix[None]) for matrix in stack])
+        return np.concatenate([last_pivots(matrix[None]) for matrix in stack])
     left, good = np.moveaxis(stack, 0, -1), np.ones(len(stack), bool)
-    while len(left):
+    while len(left) > 1:
         good &= left[0, 0] > 0
         left = left[1:, 1:] - left[1:, :1] * (left[:1, 1:] / left[0, 0])
-    return good
+    return np.where(good, left[0, 0], 0)
 
 
 def _plain(columns: Array, weights: Array | None) -> tuple[Extended, Array]:
@@ -45,12 +50,9 @@ def _plain(columns: Array, weights: Array | None) -> tuple[Extended, Array]:
         columns = columns * np.sqrt(weights)[:, None]
     # For a few columns, a matrix product spends more on packing than on multiplying.
     sums = np.vecdot(columns[:, :, None], columns[:, None]) if columns.shape[1] <= 6 else columns @ columns.mT
-    products, good = Extended(sums), _well_conditioned(sums)
-    if good.all() or sums.shape[1] == 1:
-        return products, good
-    close_fits = np.flatnonzero(~good)
-    close_fits = close_fits[_well_conditioned(sums[close_fits, :-1, :-1])]
-    if len(close_fits):
+    products, (good, good_without_y) = Extended(sums), _well_conditioned(sums)
+    close_fits = np.flatnonzero(good_without_y & ~good)
+    if len(close_fits) and sums.shape[1] > 1:
         some = slice(None) if len(close_fits) == len(sums) else close_fits
         last_row, good[some] = _by_residual(columns[some], sums[some])
         products[some, -1], products[some, :, -1] = last_row, last_row

@@ -6,7 +6,7 @@ import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.core.extended import Extended, power_of_two
-from fitcli.core.products import positive_definite
+from fitcli.core.products import last_pivots
 
 
 class Whitening(NamedTuple):
@@ -25,7 +25,7 @@ def whiten(gram: Extended, noise: Array) -> Whitening:
     gram, noise = gram.scaled(1 / unit[:, :, None] / unit[:, None, :]), noise / unit
     margin = gram.hi.copy()
     margin[:, at, at] -= np.maximum(min(1e-2 / width, 1e-3) * margin[:, at, at], width * noise**2)
-    easy = positive_definite(margin)
+    easy = last_pivots(margin) > 0
     root, dropped, repeats = np.zeros(gram.shape), np.zeros(noise.shape, bool), None
     root[easy] = _upper_inverse(np.linalg.cholesky(gram.hi[easy]).mT)
     if not easy.all():

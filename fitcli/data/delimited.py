@@ -18,7 +18,7 @@ from fitcli.data.header import find_header
 from fitcli.data.layout import find_body
 from fitcli.data.options import ReadOptions
 from fitcli.data.reader import LOOK_AHEAD_BYTES, Parsed
-from fitcli.data.records import GAP, QUOTE, RETURN, Chunk, Records, cut, line_too_long, separator, squeeze, unpad_quotes
+from fitcli.data.records import GAP, RETURN, Chunk, Records, cut, line_too_long, separator, squeeze, unpad_quotes
 from fitcli.data.shapes import MISSING_VALUES, binary_array
 from fitcli.data.sources import Stream, decode, encode
 from fitcli.data.tidy import Tidier
@@ -27,6 +27,7 @@ from fitcli.threads import thread_count
 
 HEAD_BYTES = 64 << 10
 _FEWEST_HEAD_LINES = 8
+_WHOLE_CHUNK = 1 << 30  # a block size that no chunk reaches
 _WHOLE = pa.int64().id
 
 pa.enable_signal_handlers(False)  # Arrow would start a thread to watch for Ctrl-C in every call
@@ -53,7 +54,12 @@ class DelimitedReader:
         self.columns, self.remarks, self.delimiter = header.columns, header.remarks, body.delimiter
         self.has_rows = bool(stream.peek(HEAD_BYTES).strip())
         self._between = separator(body.delimiter)
-        self._names = [str(position) for position in range(body.width)]
+        names = [str(position) for position in range(body.width)]
+        self._splitting = (
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=_WHOLE_CHUNK),
+            pyarrow.csv.ParseOptions(delimiter=self._between),
+        )
+        self._last_conversion: tuple[Any, Any] = None, None
         spellings = (*MISSING_VALUES, *options.na)
         self._missing = [encode(pad + spelling) for spelling in spellings for pad in ("", " ")]
         self._expects_missing = bool(options.na)
@@ -121,22 +127,19 @@ class DelimitedReader:
 
     def _read(self, data: bytes | bytearray, types: dict[int, Any], mark: str) -> Any:
         """None where Arrow refuses the chunk."""
-        names = [self._names[position] for position in types]
         if not data:
-            return pa.record_batch([pa.nulls(0, kind) for kind in types.values()], names)
+            return pa.record_batch([pa.nulls(0, kind) for kind in types.values()], list(map(str, types)))
         missing = self._missing if self._expects_missing else []  # looking for them costs a tenth of the time
-        try:
-            table = pyarrow.csv.read_csv(
-                pa.py_buffer(data),
-                pyarrow.csv.ReadOptions(column_names=self._names, use_threads=False, block_size=len(data) + 1),
-                pyarrow.csv.ParseOptions(delimiter=self._between, quote_char=QUOTE in data and '"'),
-                pyarrow.csv.ConvertOptions(
-                    column_types=dict(zip(names, types.values(), strict=True)),
-                    include_columns=names,
-                    null_values=missing,
-                    decimal_point=mark,
-                ),
+        # Arrow takes a millisecond to learn 500 columns, so one chunk's options serve the next.
+        asked, conversion = self._last_conversion
+        if asked != (types, mark, missing):
+            named = {str(position): kind for position, kind in types.items()}
+            conversion = pyarrow.csv.ConvertOptions(
+                column_types=named, include_columns=list(named), null_values=missing, decimal_point=mark
             )
+            self._last_conversion = (types, mark, missing), conversion
+        try:
+            table = pyarrow.csv.read_csv(pa.py_buffer(data), *self._splitting, conversion)
         except pa.ArrowInvalid:
             self._expects_missing = True
             return None if missing else self._read(data, types, mark)

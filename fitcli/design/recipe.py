@@ -100,7 +100,7 @@ class Recipe:
     def usable(self, block: Block, skip_bad_rows: bool) -> Usable:
         values, count = self.values(block.numbers), block.numbers.shape[1]
         keep = present(block)
-        missing, unreadable, weightless = count - int(keep.sum()) - block.unreadable, block.unreadable, 0
+        missing, unreadable, weightless = count - int(np.count_nonzero(keep)) - block.unreadable, block.unreadable, 0
         if len(values) > len(self.numbers):
             bad = self.undefined(values, keep, block.places, skip_bad_rows)
             keep, unreadable = keep & ~bad, unreadable + int(bad.sum())

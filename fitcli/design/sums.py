@@ -5,14 +5,15 @@ columns are multiplied within each level, and the full matrix is gathered from t
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import combinations_with_replacement, product
 from typing import NamedTuple
 
 import numpy as np
 
 from fitcli import limits
-from fitcli.arrays import Array
+from fitcli.arrays import Array, Strip
 from fitcli.core.extended import Extended
 from fitcli.core.products import cross_products, padded_cells
 from fitcli.core.summary import Summary
@@ -66,30 +67,32 @@ class Sums:
         }
 
     def of_page(
-        self, values: Array, codes: Array, outer: Array | None, origins: Array, columns: Array | None, exact: bool
+        self, values: Strip, codes: Array, outer: Array | None, origins: Array, columns: Array | None, exact: bool
     ) -> list[Part]:
         """`origins` has a row for each group, or just one. `columns` are the working columns, if known."""
         exact = exact or self._always_exact
-        weights = values[-1] if self._recipe.roles.weights else None
+        weights = values.rows([-1]) if self._recipe.roles.weights else None
         parts = []
         for signature, working in self._columns.items():
             if outer is None and not signature:
-                known = columns[:, None] if columns is not None and working is self._recipe.working else None
-                one_cell = None if weights is None else weights[None]
-                products = _products(working, values[:, None], origins.T[..., None], one_cell, exact, known)
+                known = columns if working is self._recipe.working else None
+                rounded = working.joined(values, origins.T) if known is None else known
+                unrounded = partial(_exact_columns, working, lambda: values.whole()[:, None], origins.T[..., None])
+                products = cross_products(rounded[None], weights, unrounded, exact)
                 parts.append(Part(signature, (np.zeros(1, int),), products))
                 continue
-            keys = [np.zeros(values.shape[1], np.int32) if outer is None else outer, *codes[list(signature)]]
+            keys = [np.zeros(values.length, np.int32) if outer is None else outer, *codes[list(signature)]]
             shape = tuple(int(key.max()) + 1 for key in keys)
             _check_size(shape)
             for found, index, mask in padded_cells(np.ravel_multi_index(keys, shape) if signature else keys[0]):
                 cells = np.unravel_index(found, shape)
                 origin = origins[cells[0] if len(origins) > 1 else [0] * len(found)].T[..., None]
                 if weights is not None:
-                    mask = weights[index] if mask is None else weights[index] * mask
-                parts.append(
-                    Part(signature, cells, _products(working, values.take(index, axis=1), origin, mask, exact))
-                )
+                    mask = weights[0, index] if mask is None else weights[0, index] * mask
+                taken = values.whole().take(index, axis=1)
+                unrounded = partial(_exact_columns, working, taken.view, origin)
+                products = cross_products(working.rounded(taken, origin).swapaxes(0, 1), mask, unrounded, exact)
+                parts.append(Part(signature, cells, products))
         return parts
 
     def add(self, parts: list[Part]) -> None:
@@ -138,18 +141,8 @@ class Sums:
         return Summary(products, np.broadcast_to(y_origin, count))
 
 
-def _products(
-    working: WorkingColumns,
-    values: Array,
-    origin: Array,
-    weights: Array | None,
-    exact: bool,
-    known: Array | None = None,
+def _exact_columns(
+    working: WorkingColumns, values: Callable[[], Array], origin: Array, cells: Array, rows: slice
 ) -> Extended:
-    """`values` is (variables, cells, rows)."""
-
-    def exact_columns(cells: Array, rows: slice) -> Extended:
-        return working.exact(values[:, :, rows][:, cells], origin[:, cells]).swapaxes(0, 1)
-
-    columns = working.rounded(values, origin) if known is None else known
-    return cross_products(columns.swapaxes(0, 1), weights, exact_columns, exact)
+    """`values` gives (variables, cells, rows)."""
+    return working.exact(values()[:, :, rows][:, cells], origin[:, cells]).swapaxes(0, 1)

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitcli.arrays import Array, as_index
+from fitcli.arrays import Array, Strip, as_index
 from fitcli.core.extended import Extended
 
 
@@ -31,9 +31,16 @@ class WorkingColumns:
         self._linear_centred = np.array([monomial.centred for monomial in linear], bool)
         self._products = [monomial for monomial in monomials[1:] if not monomial.is_linear]
 
-    def rounded(self, values: Array, origin: Array) -> Array:
+    def joined(self, values: Strip, origin: Array) -> Array:
+        """`rounded`, for rows that share one origin."""
+        columns = np.empty((len(self.monomials), values.length))
+        for part, start, end in zip(values.parts, values.bounds, values.bounds[1:], strict=False):
+            self.rounded(part, origin, columns[:, start:end])
+        return columns
+
+    def rounded(self, values: Array, origin: Array, out: Array | None = None) -> Array:
         """`values` is (variables, ..., rows), and `origin` broadcasts against it."""
-        columns = np.empty((len(self.monomials), *values.shape[1:]))
+        columns = np.empty((len(self.monomials), *values.shape[1:])) if out is None else out
         if isinstance(self._linear_at, slice):
             np.subtract(values[self._linear_rows], self._linear_origin(origin), out=columns[self._linear_at])
         else:

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from scipy import special
 
 from fitcli.analysis.sampling import SAMPLE_ROWS, Sample, fold_numbers
+from fitcli.arrays import Strip
 from tests.analysis.test_logistic import noisy, optimum
 from tests.support import LINE, SAMPLES, close, exact_fit, floats, table
 
@@ -89,7 +90,7 @@ def test_the_sample_is_bounded_and_fair():
     sample = Sample()
     for start in range(0, 1_000_000, 50_000):
         rows = np.arange(start, start + 50_000)[None]
-        sample.add(sample.candidates(start, rows, rows[:0]))
+        sample.add(sample.candidates(start, Strip(np.split(rows, [7, 30_000], axis=1)), rows[:0]))
     (chosen,), _ = sample.rows()
     assert len(chosen) == SAMPLE_ROWS
     for classes in (chosen // 100_000, chosen % 10):

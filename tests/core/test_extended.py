@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fitcli.core.extended import Extended
-from fitcli.core.products import cross_products, padded_cells, positive_definite
+from fitcli.core.products import cross_products, last_pivots, padded_cells
 
 sizes = st.floats(1e-30, 1e30) | st.floats(-1e30, -1e-30)
 
@@ -60,9 +60,9 @@ def test_every_route_to_the_products_keeps_the_residual_sum(offset, noise):
     assert abs(residual_sum(found) / residual_sum(rational @ rational.T) - 1) < 1e-11
 
 
-def test_positive_definite_names_each_matrix_of_a_stack():
+def test_last_pivots_name_each_positive_definite_matrix_of_a_stack():
     stack = np.array([np.eye(2), [[1, 2], [2, 1]], [[2, 1], [1, 2]], np.zeros((2, 2))])
-    assert positive_definite(stack).tolist() == [True, False, True, False]
+    assert np.maximum(last_pivots(stack), 0).tolist() == [1, 0, 1.5, 0]
 
 
 @given(st.lists(st.integers(0, 6), min_size=1, max_size=60))
