@@ -8,7 +8,7 @@ import numpy as np
 from fitcli.arrays import Array
 from fitcli.data.header import Header
 from fitcli.data.layout import is_comment
-from fitcli.data.records import QUOTE, Chunk, Records, split_record
+from fitcli.data.records import GAP, NEWLINE, QUOTE, Chunk, Records, split_record
 from fitcli.data.sources import decode, encode
 from fitcli.errors import DataError, counted
 
@@ -36,7 +36,7 @@ class Tidier:
         empty = records.are_empty(view)
         keep = ~empty | (every_row and width == 1)
         odd = (records.widths(data, self._between) != width) | empty | self._may_be_no_row(view, records.starts)
-        parts, copied, ragged, remarks = [], 0, 0, set()
+        parts, copied, ragged, remarks = [], 0, 0, self._rows_in_quotes(chunk, records)
         for index in np.flatnonzero(odd & keep):
             start, end = records.starts[index], records.ends[index]
             text = decode(data[start:end]).rstrip("\r\n")
@@ -62,6 +62,30 @@ class Tidier:
             again, view = Records.of(Chunk(tidied, 0, 0), self._between), np.frombuffer(tidied, np.uint8)
             tidied = view[np.repeat(~again.are_empty(view), again.ends - again.starts)].tobytes()
         return Tidied(tidied, records.lines[keep], ragged, tuple(sorted(remarks)))
+
+    def _rows_in_quotes(self, chunk: Chunk, records: Records) -> set[str]:
+        """Two stray quotes in a column make a valid cell of all between them. Ditto marks are refused, and any
+        other cell that holds just the separators of whole rows gets a remark."""
+        if len(records.lines) == chunk.line_count or self._width == 1:
+            return set()
+        data, opens, closes = chunk.data, records.quotes.opens, records.quotes.closes
+        marks = b" \t" if self._between == GAP else encode(self._between)
+        view = np.frombuffer(data, np.uint8)
+        newlines, separators = np.flatnonzero(view == NEWLINE), np.flatnonzero(np.isin(view, list(marks)))
+        breaks, gaps = (np.searchsorted(at, closes) - np.searchsorted(at, opens) for at in (newlines, separators))
+        is_cell = (view.take(opens - 1, mode="wrap") != QUOTE) & (view.take(closes + 1, mode="clip") != QUOTE)
+        suspects = is_cell & (breaks > 0) & (gaps >= self._width - 1)
+        for start, end in zip(opens[suspects].tolist(), closes[suspects].tolist(), strict=True):
+            text = data[start + 1 : end].strip(b" \r".replace(marks[:1], b""))
+            ends = {text[0], text[-1]}
+            if ends <= {*marks, NEWLINE} and ends != {NEWLINE}:
+                first, last = chunk.line + np.searchsorted(newlines, [start, end])
+                raise DataError(
+                    f'{self._source}, line {first}: a lone " here and another on line {last} enclose whole rows',
+                    "if they are ditto marks, write out the value",
+                )
+        is_rows = suspects & (gaps == breaks * (self._width - 1))
+        return {"read quoted text that looks like rows as one cell; check for stray quotes"} if is_rows.any() else set()
 
     def _may_be_no_row(self, view: Array, starts: Array) -> Array:
         """The records that start like a comment or like the header."""

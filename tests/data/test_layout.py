@@ -105,6 +105,29 @@ def test_quoted_line_breaks_run_past_the_first_lines(cli):
     assert cli.estimates("", "n,x,y\n" + "".join(f'"{address}",{n},{2 * n + 1}\n' for n in range(400))) == [1, 2]
 
 
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+@pytest.mark.parametrize("between", [",", ", ", ";", "\t", " "])
+@pytest.mark.parametrize("position", [0, 1, 2])
+def test_ditto_marks_do_not_merge_rows(cli, position, between, end):
+    rows = [["x", "y"], *([str(n), str(n * n)] for n in range(9))]
+    for row, name in zip(rows, ["site", "a", "b", "c", "d", '"', "e", '"', "f", "g"], strict=True):
+        row.insert(position, name)
+    message = cli.error("fit -x x -y y", "".join(between.join(row) + end for row in rows))
+    assert 'line 6: a lone " here and another on line 8' in message
+
+
+@pytest.mark.parametrize("cell", ['"\nred, green, blue\nand grey\n"', '"""a"",\nb, ""c"""', '"Rome,\nItaly"'])
+def test_prose_over_several_lines_is_one_cell(cli, cell):
+    found = cli.json("fit -x x", SITES.replace("b,", cell + ","))
+    assert (found["rows"], found["notices"]) == (4, [])
+
+
+def test_rows_between_stray_quotes_are_pointed_out(cli):
+    found = cli.json("fit -x x", SITES + '"e,5,5\nf,6,8\ng",7,7\n')
+    assert found["rows"] == 5
+    assert "stray quotes" in found["notices"][0]
+
+
 def test_names_with_units_among_spaces(cli):
     assert cli.json("fit", "x (m) y (s)\n" + ROWS.replace(",", " "))["target"] == "y (s)"
 
