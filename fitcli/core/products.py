@@ -11,7 +11,7 @@ from fitcli.core.extended import Extended
 # smaller than this share of that size, the answer keeps 12 digits, and a sum of such pages does too.
 LEAST_EIGENVALUE = 1e-3
 LEAST_RESIDUAL = 1e-9  # of y², for a residual formed in doubles to keep as many digits
-_EXACT_SLAB = 1 << 15  # numbers at a time, so that the slices stay in the cache
+_EXACT_SLAB = 1 << 18  # numbers at a time; with fewer, threads spend their time waiting for the interpreter
 
 
 def _well_conditioned(products: Array) -> tuple[Array, Array]:

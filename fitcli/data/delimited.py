@@ -123,7 +123,8 @@ class DelimitedReader:
         """A repeated header stops Arrow where a column is read as numbers; elsewhere it must be looked for."""
         if not self._header.cells or any(map(pa.types.is_primitive, types.values())):
             return False
-        return encode(max(self._header.cells, key=len)) in data
+        name = encode(max(self._header.cells, key=len))
+        return all(byte in data for byte in name) and name in data  # a single byte is found far sooner
 
     def _read(self, data: bytes | bytearray, types: dict[int, Any], mark: str) -> Any:
         """None where Arrow refuses the chunk."""

@@ -13,7 +13,8 @@ import pyarrow as pa
 
 from fitcli.errors import DataError
 
-COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\x50\x2a\x4d\x18": "zstd"} | {
+GZIP = b"\x1f\x8b"
+COMPRESSIONS = {b"\x28\xb5\x2f\xfd": "zstd", b"\x50\x2a\x4d\x18": "zstd"} | {
     b"BZh%d1AY&SY" % level: "bz2" for level in range(1, 10)
 }
 READ_BYTES = 1 << 20
@@ -22,8 +23,9 @@ READ_BYTES = 1 << 20
 class Stream(io.RawIOBase):
     """Bytes that can be looked at before they are read. A read is short only at the end."""
 
-    def __init__(self, raw: Any, name: str, origin: "Stream | None" = None) -> None:
-        self.name = name
+    def __init__(self, raw: Any, name: str, origin: "Stream | None" = None, damage: Any = pa.ArrowException) -> None:
+        """`damage` is the class of error that `raw` raises for bytes that it can't decompress."""
+        self.name, self._damage = name, damage
         self.raw = raw
         self.origin: Stream = origin.origin if origin else self  # the file itself, under any decoding
         self.size: int | None = None
@@ -41,7 +43,7 @@ class Stream(io.RawIOBase):
         while filled < len(target) and not self._ended:
             try:
                 count = self.raw.readinto(target[filled:])
-            except (OSError, pa.ArrowException) as error:
+            except (OSError, EOFError, self._damage) as error:
                 raise DataError(f"{self.name} is damaged or cut off: {error}", "copy or download it again") from error
             self._ended = not count
             self.fetched += count
@@ -124,6 +126,10 @@ def open_stream(path: str) -> Stream:
         with suppress(OSError):  # a wider pipe lets the writer run ahead; the system may refuse one
             fcntl.fcntl(raw, fcntl.F_SETPIPE_SZ, READ_BYTES)
     start = stream.peek(10)
+    if start.startswith(GZIP):
+        from isal import igzip, isal_zlib  # over twice as fast as Arrow's zlib
+
+        return Stream(igzip.open(stream), name, stream, isal_zlib.error)  # type: ignore[no-untyped-call]
     for magic, compression in COMPRESSIONS.items():
         if start.startswith(magic):
             return Stream(pa.CompressedInputStream(stream, compression), name, stream)

@@ -20,6 +20,13 @@ class Monomial(NamedTuple):
 ONE = Monomial((), False)
 
 
+class _Step(NamedTuple):
+    slot: int
+    factors: list[int]  # two slots to multiply; none for a variable itself
+    row: int
+    centred: bool
+
+
 class WorkingColumns:
     def __init__(self, monomials: list[Monomial]) -> None:
         """The first must be ONE."""
@@ -29,7 +36,22 @@ class WorkingColumns:
         self._linear_at = as_index(list(linear.values()))
         self._linear_rows = as_index([monomial.powers[0][0] for monomial in linear])
         self._linear_centred = np.array([monomial.centred for monomial in linear], bool)
-        self._products = [monomial for monomial in monomials[1:] if not monomial.is_linear]
+        self._steps: list[_Step] = []
+        self._slots = dict(linear)  # where each product is kept; those that are no column come after the columns
+        self._size = len(monomials)
+        for monomial in monomials[1:]:
+            self._plan(monomial)
+
+    def _plan(self, monomial: Monomial) -> int:
+        """Each product is a lower one times a variable."""
+        if monomial not in self._slots:
+            *others, (row, power) = monomial.powers
+            parts = (*others, *[(row, power - 1)] * (power > 1)), ((row, 1),)
+            factors = [] if monomial.is_linear else [self._plan(Monomial(part, monomial.centred)) for part in parts]
+            slot = self._slots[monomial] = self.positions.get(monomial, self._size)
+            self._size += slot == self._size
+            self._steps.append(_Step(slot, factors, row, monomial.centred))
+        return self._slots[monomial]
 
     def joined(self, values: Strip, origin: Array) -> Array:
         """`rounded`, for rows that share one origin."""
@@ -58,22 +80,16 @@ class WorkingColumns:
         return np.asarray((origin[self._linear_rows].T * self._linear_centred).T)
 
     def _fill(self, columns: Any, values: Any, origin: Array) -> None:
-        """Each product is a lower one times a variable, in the arithmetic of whichever type `columns` has."""
+        """In the arithmetic of whichever type `columns` has."""
         columns[0] = 1.0
-        known = {monomial: columns[at] for monomial, at in self._linear.items()} if self._products else {}
-        for monomial in self._products:
-            at = self.positions[monomial]
-            columns[at] = _product(monomial, known, values, origin)
-            known[monomial] = columns[at]
-
-
-def _product(monomial: Monomial, known: dict[Monomial, Any], values: Any, origin: Array) -> Any:
-    if monomial not in known:
-        *others, (row, power) = monomial.powers
-        if monomial.is_linear:
-            known[monomial] = values[row] - origin[row] if monomial.centred else values[row]
-        else:
-            parts = (*others, *[(row, power - 1)] * (power > 1)), ((row, 1),)
-            lower, variable = (_product(Monomial(part, monomial.centred), known, values, origin) for part in parts)
-            known[monomial] = lower * variable
-    return known[monomial]
+        if not self._steps:
+            return
+        known = {at: columns[at] for at in self._linear.values()}
+        for slot, factors, row, centred in self._steps:
+            if factors:
+                known[slot] = known[factors[0]] * known[factors[1]]
+            else:
+                known[slot] = values[row] - origin[row] if centred else values[row]
+            if slot < len(self.monomials):
+                columns[slot] = known[slot]
+                known[slot] = columns[slot]

@@ -1,7 +1,8 @@
 """Blocks of predictions as CSV or JSON. Arrow joins the pieces of each row, so no Python runs for one."""
 
+from collections.abc import Iterator
 from functools import reduce
-from itertools import chain
+from itertools import chain, groupby
 from typing import Any
 
 import numpy as np
@@ -18,45 +19,50 @@ _MAY_BE_FORMULA = np.isin(np.arange(256), list((FORMULA_STARTS + " ").encode()))
 
 
 def _joined(*pieces: Any) -> Any:
-    """Row by row; a piece is an array, or bytes that every row shares."""
-    arrays = [binary_list([piece])[0] if isinstance(piece, bytes) else piece for piece in (*pieces, b"")]
-    return pyarrow.compute.binary_join_element_wise(*arrays)
+    """Row by row; a piece is an array, or bytes that every row shares. Arrow's time goes by their number."""
+    arrays: list[Any] = []
+    for is_shared, run in groupby(pieces, lambda piece: isinstance(piece, bytes)):
+        arrays += [binary_list([b"".join(run)])[0]] if is_shared else run
+    return pyarrow.compute.binary_join_element_wise(*arrays, binary_list([b""])[0])
 
 
-def _number_cells(values: Array, unknown: bytes) -> Any:
+def _number_cells(values: Array, unknown: bytes, end: bytes) -> Any:
+    """The text of a JSON list, cut after each comma, which becomes `end`."""
     text = json_bytes(np.ascontiguousarray(values))
     text = text if np.isfinite(values).all() else text.replace(b"null", unknown)
-    view = np.frombuffer(text, np.uint8)[1:]
+    view = np.frombuffer(text, np.uint8)[1:].copy()
     ends = np.append(np.flatnonzero(view == ord(",")), len(view) - 1)
-    return binary_array(text[1:-1].replace(b",", b""), np.append(0, ends - np.arange(len(ends))))
+    view[ends] = ord(end)
+    return binary_array(view, np.append(0, ends + 1))
 
 
-def _date_cells(days: Array, unknown: bytes) -> Any:
+def _date_cells(days: Array, unknown: bytes, end: bytes) -> Any:
     """To the second; in quotes where `unknown` is JSON's null."""
     known = np.abs(days - 1_100_000) < 1_800_000  # the years that have four digits
     text = np.round(np.where(known, days, 0) * 86_400).astype("M8[s]").astype("S19")
     quote = b'"' if unknown else b""
-    cells = _joined(quote, binary_array(text.view(np.uint8), np.arange(len(days) + 1) * 19, known), quote)
-    return cells.fill_null(binary_list([unknown])[0])
+    cells = _joined(quote, binary_array(text.view(np.uint8), np.arange(len(days) + 1) * 19, known), quote, end)
+    return cells.fill_null(binary_list([unknown + end])[0])
 
 
-def _outputs(block: Predictions, names: list[str], classes: list[bytes], unknown: bytes) -> list[Any]:
-    cells = {
-        name: _date_cells(values, unknown) if block.are_dates and name != "residual" else _number_cells(values, unknown)
-        for name, values in block.numbers.items()
-    }
-    if block.classes is not None:
-        cells["class"] = binary_list([*classes, unknown]).take(index_array(block.classes % 3))
-    return [cells[name] for name in names]
+def _outputs(block: Predictions, names: list[str], classes: list[bytes], unknown: bytes, last: bytes) -> Iterator[Any]:
+    """Each cell ends with a comma, and the last of a row with the byte `last`."""
+    for name in names:
+        end = last if name == names[-1] else b","
+        if name == "class" and block.classes is not None:
+            yield binary_list([text + end for text in (*classes, unknown)]).take(index_array(block.classes % 3))
+        else:
+            cells = _date_cells if block.are_dates and name != "residual" else _number_cells
+            yield cells(block.numbers[name], unknown, end)
 
 
 def json_rows(block: Predictions, names: list[str], classes: tuple[str, ...]) -> Any:
     """An object for each row, each after a comma."""
     if not len(block.numbers["prediction"]):
         return b""
-    keys = [b'%b"%b":' % (b"," if at else b",\n{", name.encode()) for at, name in enumerate(names)]
-    cells = _outputs(block, names, list(map(json_bytes, classes)), b"null")
-    return bytes_of(_joined(*chain(*zip(keys, cells, strict=True)), b"}"))[0].data
+    keys = [b'"%b":' % name.encode() for name in names]
+    cells = _outputs(block, names, list(map(json_bytes, classes)), b"null", b"}")
+    return bytes_of(_joined(b",\n{", *chain(*zip(keys, cells, strict=True))))[0].data
 
 
 def _formulas(array: Any) -> Array | None:
@@ -70,14 +76,18 @@ def _formulas(array: Any) -> Array | None:
     return found if found.any() else None
 
 
-def _as_csv(array: Any, verbatim: bool) -> list[Any]:
+def _as_csv(array: Any, verbatim: bool, are_numbers: bool) -> list[Any]:
     """The pieces that make a column's cells safe and quoted."""
-    pieces, data = [array], bytes_of(array)[0].tobytes()
-    if marks := [mark for mark in NEEDS_QUOTES if ord(mark) in data]:
+    view = bytes_of(array)[0]
+    pieces, data = [array], view.tobytes()
+    marks = [mark for mark in NEEDS_QUOTES if ord(mark) in data]
+    if are_numbers and marks == [","] and np.count_nonzero(view == ord(",")) == len(array):  # a decimal comma each
+        pieces = [b'"', array, b'"']
+    elif marks:
         special = reduce(pyarrow.compute.or_, (pyarrow.compute.match_substring(array, mark) for mark in marks))
         quotes = binary_list([b"", b'"']).take(special.cast(pa.int8()))
         pieces = [quotes, pyarrow.compute.replace_substring(array, '"', '""') if '"' in marks else array, quotes]
-    if not verbatim and (formulas := _formulas(array)) is not None:
+    if not (verbatim or are_numbers) and (formulas := _formulas(array)) is not None:
         pieces.insert(len(pieces) // 2, binary_list([b"", b"'"]).take(index_array(formulas)))
     return pieces
 
@@ -86,7 +96,7 @@ def _inputs(echo: Echo, verbatim: bool) -> list[list[Any]]:
     """The input's own lines where they need no change, else its cells."""
     if echo.lines and (verbatim or all(text is None or _formulas(text) is None for text in echo.texts)):
         return [[echo.lines()]]
-    return [_as_csv(cells, verbatim or text is None) for cells, text in zip(echo.cells(), echo.texts, strict=True)]
+    return [_as_csv(cells, verbatim, text is None) for cells, text in zip(echo.cells(), echo.texts, strict=True)]
 
 
 def csv_lines(block: Predictions, names: list[str], classes: tuple[str, ...], verbatim: bool) -> Any:
@@ -94,6 +104,5 @@ def csv_lines(block: Predictions, names: list[str], classes: tuple[str, ...], ve
         return b""
     assert block.echo is not None
     labels = [csv_cell(name, verbatim) for name in classes]
-    columns = _inputs(block.echo, verbatim) + [[cells] for cells in _outputs(block, names, labels, b"")]
-    pieces = [piece for column in columns for piece in (*column, b",")]
-    return bytes_of(_joined(*pieces[:-1], b"\n"))[0].data
+    inputs = [piece for column in _inputs(block.echo, verbatim) for piece in (*column, b",")]
+    return bytes_of(_joined(*inputs, *_outputs(block, names, labels, b"", b"\n")))[0].data

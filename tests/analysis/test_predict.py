@@ -202,3 +202,10 @@ def test_the_dose_at_even_odds(cli):
     a, b = (row["estimate"] for row in saved(cli, SAMPLES / "exams.csv", "--family logistic -x hours")["coefficients"])
     (found,) = cli.json("predict m.json --inverse 0.5")["solutions"]
     assert found["low"] < found["x"] == close(-a / b) and found["x"] < found["high"]
+
+
+@pytest.mark.parametrize("last", ["2,5", "2"])
+def test_decimal_commas_are_quoted_in_the_output(cli, last):
+    cli("fit --save m.json", "x,y\n0,0\n1,2\n2,4\n")
+    lines = cli("predict m.json", f"x;note\n0,5;a\n1,25;b\n{last};c\n").out.splitlines()
+    assert lines[1:] == ['"0,5",a,1.0', '"1,25",b,2.5', '"2,5",c,5.0' if "," in last else "2,c,4.0"]

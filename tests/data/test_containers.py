@@ -24,6 +24,13 @@ def test_compressed_whole_in_parts_and_cut_off(cli, pack):
         assert "cut off" in cli.error("fit", packed[:size])
 
 
+@pytest.mark.parametrize("position", [10, 40, 3000, -6, -1])
+def test_a_changed_byte_in_a_gzip_file_is_found(cli, position):
+    packed = bytearray(gzip.compress(LINE.encode() + b"".join(b"%d,%d\n" % (n, n * n % 977) for n in range(3000))))
+    packed[position] ^= 0x06
+    assert "damaged" in cli.error("fit", bytes(packed))
+
+
 @pytest.mark.parametrize(
     ("encoding", "option"), [("utf-16", ""), ("utf-32", ""), ("utf-8-sig", ""), ("cp1252", "--encoding cp1252")]
 )
