@@ -6,6 +6,8 @@ import numpy as np
 
 from fitcli.arrays import Array
 
+_LARGEST_EXPONENT = 709
+
 
 def sigmoid(z: Array) -> Array:
     small = np.exp(-np.abs(z))
@@ -54,11 +56,13 @@ class LogLoss:
 
     def value(self, z: Array, y: Array) -> Array:
         against = z * (1 - 2 * y)
-        return np.asarray(np.maximum(against, 0) + np.log1p(np.exp(-np.abs(z))))
+        if against.max(initial=0) < _LARGEST_EXPONENT:
+            return np.asarray(np.log1p(np.exp(against, out=against), out=against))
+        return np.maximum(np.log1p(np.exp(np.minimum(against, _LARGEST_EXPONENT))), against)
 
     def slope(self, z: Array, y: Array) -> Array:
         sign = 1 - 2 * y
-        return np.asarray(sign / (1 + np.exp(np.minimum(-sign * z, 709))))
+        return np.asarray(sign / (1 + np.exp(np.minimum(-sign * z, _LARGEST_EXPONENT))))
 
     def curvature(self, z: Array, y: Array) -> Array:
         small = np.exp(-np.abs(z))

@@ -170,11 +170,12 @@ class RowObjective:
         vectors, mixes = np.vstack([base.hi, directions]), np.column_stack([np.ones(len(steps)), steps])
 
         def sums(batch: Batch) -> tuple[Array]:
-            scores, count = batch.x.times(vectors), max(SLAB // 2 // (len(batch.y) + 1), 1)
+            scores, count = batch.x.times(vectors), max(2 * SLAB // (len(batch.y) + 1), 1)
             parts = (mixes[start : start + count] @ scores for start in range(0, len(mixes), count))
             return (np.concatenate([batch.total(self.loss.value(z, batch.y)) for z in parts]),)
 
-        costs = self.rows.sums(sums)[0] / self.weight
+        # Many points go with few rows at a time, so that what a loss works out from y serves them all.
+        costs = self.rows.sums(lambda batch: added(map(sums, batch.slabs(min(len(mixes), 16)))))[0] / self.weight
         if self.l2:
             small = np.linalg.qr((self.basis.to_raw(vectors) * np.sqrt(self._ridge)).T).R
             costs += ((mixes @ small.T) ** 2).sum(axis=1) / 2

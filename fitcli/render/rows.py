@@ -22,7 +22,8 @@ def _joined(*pieces: Any) -> Any:
     """Row by row; a piece is an array, or bytes that every row shares. Arrow's time goes by their number."""
     arrays: list[Any] = []
     for is_shared, run in groupby(pieces, lambda piece: isinstance(piece, bytes)):
-        arrays += [binary_list([b"".join(run)])[0]] if is_shared else run
+        some = list(run)
+        arrays += [binary_list([b"".join(some)])[0]] if is_shared else some
     return pyarrow.compute.binary_join_element_wise(*arrays, binary_list([b""])[0])
 
 
