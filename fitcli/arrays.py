@@ -20,6 +20,15 @@ def as_index(positions: list[int]) -> slice | Array:
     return np.array(positions)
 
 
+def over_rows(a: Array, b: Array) -> Array:
+    """`a @ b` for a long sum with a small result. Only `np.dot` lets other threads run during one of those."""
+    if a.ndim <= 2:
+        return np.asarray(np.dot(a, b))
+    if len(a) * a.shape[-2] * b.shape[-1] > 500 or a.shape[-1] < 1000:
+        return np.asarray(a @ b)
+    return np.stack(list(map(over_rows, a, b)))
+
+
 class Strip:
     """Arrays that stand side by side. Joining them costs a pass over memory, which most readers can do without."""
 

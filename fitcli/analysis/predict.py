@@ -53,7 +53,7 @@ class Interval:
         self._critical = float(critical_value(level, model.freedom))
 
     def reach(self, matrix: Matrix, weights: Array | float) -> Array:
-        rows, step = matrix.dense.shape[1], max(4 * SLAB // matrix.width, 64)
+        rows, step = matrix.dense.shape[1], max(2 * SLAB // matrix.width, 64)
         parts = (matrix.take(slice(start, start + step)).times(self._root.T) for start in range(0, rows or 1, step))
         variances = np.concatenate([np.einsum("ij,ij->j", part, part) for part in parts])
         return np.asarray(self._critical * np.sqrt(variances + (self._variance and self._variance / weights)))

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fitcli.arrays import Array
+from fitcli.arrays import Array, over_rows
 
 _SPLITTER = 2.0**27 + 1
 
@@ -125,10 +125,14 @@ class Extended:
 
     def gram(self) -> "Extended":
         """`self @ self.mT`, in which symmetry saves a third of the products."""
-        parts, rest = _slices(self)
-        rounded = parts[0] @ rest[3].mT + parts[1] @ rest[2].mT + rest[2] @ rest[2].mT / 2
-        half = Extended(rounded) + parts[0] @ parts[2].mT + parts[0] @ parts[1].mT
-        return half + half.mT + parts[1] @ parts[1].mT + parts[0] @ parts[0].mT
+
+        def by(left: Array, right: Array) -> Array:
+            return over_rows(left, right.mT)
+
+        (a, b, c), rest = _slices(self)
+        rounded = by(a, rest[3]) + by(b, rest[2]) + by(rest[2], rest[2]) / 2
+        half = Extended(rounded) + by(a, c) + by(a, b)
+        return half + half.mT + by(b, b) + by(a, a)
 
 
 Operand = Extended | Array | float

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitcli.arrays import Array
+from fitcli.arrays import Array, over_rows
 from fitcli.core.distributions import critical_value, f_tail, two_sided_p
 from fitcli.core.extended import Extended
 from fitcli.core.losses import Loss
@@ -82,7 +82,7 @@ def robust_root(rows: Rows, loss: Loss, point: Array, root: Array) -> Array:
         for slab in batch.slabs(len(point)):
             found = RowDiagnostics.of(slab, loss, point, root)
             scores = found.whitened * (found.slope / found.left_out)
-            total += scores @ scores.T
+            total += over_rows(scores, scores.T)
         return (total,)
 
     (total,) = rows.sums(meat)

@@ -58,7 +58,7 @@ class LogLoss:
         against = z * (1 - 2 * y)
         if against.max(initial=0) < _LARGEST_EXPONENT:
             return np.asarray(np.log1p(np.exp(against, out=against), out=against))
-        return np.maximum(np.log1p(np.exp(np.minimum(against, _LARGEST_EXPONENT))), against)
+        return np.asarray(np.maximum(np.log1p(np.exp(np.minimum(against, _LARGEST_EXPONENT))), against))
 
     def slope(self, z: Array, y: Array) -> Array:
         sign = 1 - 2 * y

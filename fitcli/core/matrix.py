@@ -5,11 +5,11 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from fitcli.arrays import Array
+from fitcli.arrays import Array, over_rows
 from fitcli.threads import ordered_map
 
 Result = TypeVar("Result")
-SLAB = 1 << 16  # numbers in a temporary array that should stay in the cache
+SLAB = 1 << 17  # numbers in a temporary array that should stay in the cache
 
 
 class Matrix(NamedTuple):
@@ -33,7 +33,7 @@ class Matrix(NamedTuple):
     def weigh(self, weights: Array) -> Array:
         """Σ w x"""
         sums = np.zeros(self.width + 1)
-        sums[: self.width][self.dense_at] = self.dense @ weights
+        sums[: self.width][self.dense_at] = over_rows(self.dense, weights)
         for slots, values in zip(self.slots, self.values, strict=True):
             sums += np.bincount(slots, values * weights, self.width + 1)
         return sums[:-1]
@@ -42,9 +42,9 @@ class Matrix(NamedTuple):
         """Σ w x xᵀ"""
         if weights.min(initial=0) >= 0:  # BLAS does half the work for a matrix times its own transpose
             rooted = self.dense * np.sqrt(weights)
-            dense = rooted @ rooted.T
+            dense = over_rows(rooted, rooted.T)
         else:
-            dense = (self.dense * weights) @ self.dense.T
+            dense = over_rows(self.dense * weights, self.dense.T)
         if not len(self.slots):
             return np.asarray(dense)
         size, at = self.width + 1, np.arange(self.width)[self.dense_at]
@@ -83,7 +83,7 @@ class Batch(NamedTuple):
         return per_row if self.weights is None else per_row * self.weights
 
     def total(self, per_row: Array) -> Array:
-        return np.asarray(per_row.sum(axis=-1) if self.weights is None else per_row @ self.weights)
+        return np.asarray(per_row.sum(axis=-1) if self.weights is None else over_rows(per_row, self.weights))
 
     def take(self, rows: slice | Array) -> "Batch":
         weights, places = (None if part is None else part[rows] for part in (self.weights, self.places))

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from fitcli.arrays import Array
+from fitcli.arrays import Array, over_rows
 from fitcli.core.basis import Basis
 from fitcli.core.extended import Extended
 from fitcli.core.least_squares import LeastSquares, penalised
@@ -147,7 +147,7 @@ class RowObjective:
             curvature = batch.weighted(self.loss.curvature(z, batch.y))
             if by_row:
                 framed = batch.x.times(frame.T)
-                gradient, hessian = framed @ slope, (framed * curvature) @ framed.T
+                gradient, hessian = over_rows(framed, slope), over_rows(framed * curvature, framed.T)
             else:
                 gradient, hessian = batch.x.weigh(slope), batch.x.gram(curvature)
             wrong = np.array(np.count_nonzero(z * (batch.y - 0.5) <= 0))
@@ -170,7 +170,7 @@ class RowObjective:
         vectors, mixes = np.vstack([base.hi, directions]), np.column_stack([np.ones(len(steps)), steps])
 
         def sums(batch: Batch) -> tuple[Array]:
-            scores, count = batch.x.times(vectors), max(2 * SLAB // (len(batch.y) + 1), 1)
+            scores, count = batch.x.times(vectors), max(SLAB // (len(batch.y) + 1), 1)
             parts = (mixes[start : start + count] @ scores for start in range(0, len(mixes), count))
             return (np.concatenate([batch.total(self.loss.value(z, batch.y)) for z in parts]),)
 

@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from fitcli.arrays import Array
+from fitcli.arrays import Array, over_rows
 from fitcli.core.extended import Extended
 
 # A plain product has errors near 1e-16 of each column's size. Where no combination of the columns is
 # smaller than this share of that size, the answer keeps 12 digits, and a sum of such pages does too.
 LEAST_EIGENVALUE = 1e-3
 LEAST_RESIDUAL = 1e-9  # of y², for a residual formed in doubles to keep as many digits
-_EXACT_SLAB = 1 << 18  # numbers at a time; with fewer, threads spend their time waiting for the interpreter
+_EXACT_SLAB = 1 << 17  # numbers at a time; with fewer, threads spend their time waiting for the interpreter
 
 
 def _well_conditioned(products: Array) -> tuple[Array, Array]:
@@ -49,7 +49,7 @@ def _plain(columns: Array, weights: Array | None) -> tuple[Extended, Array]:
     if weights is not None:
         columns = columns * np.sqrt(weights)[:, None]
     # For a few columns, a matrix product spends more on packing than on multiplying.
-    sums = np.vecdot(columns[:, :, None], columns[:, None]) if columns.shape[1] <= 6 else columns @ columns.mT
+    sums = np.vecdot(columns[:, :, None], columns[:, None]) if columns.shape[1] <= 6 else over_rows(columns, columns.mT)
     products, (good, good_without_y) = Extended(sums), _well_conditioned(sums)
     close_fits = np.flatnonzero(good_without_y & ~good)
     if len(close_fits) and sums.shape[1] > 1:
@@ -65,7 +65,7 @@ def _by_residual(columns: Array, sums: Array) -> tuple[Extended, Array]:
     absent = np.diagonal(xx, axis1=1, axis2=2)[:, None] == 0
     slopes = np.linalg.solve(xx + absent * np.eye(len(xx[0])), sums[:, :-1, -1:])
     residuals = columns[:, -1] - (slopes.mT @ x)[:, 0]
-    xr, rr = (x @ residuals[..., None])[..., 0], np.vecdot(residuals, residuals)
+    xr, rr = over_rows(x, residuals[..., None])[..., 0], np.vecdot(residuals, residuals)
     row, beta = Extended.zeros(sums.shape[:2]), Extended(slopes[..., 0])
     row[:, :-1] = Extended(xx).times(beta) + xr
     row[:, -1] = (beta * (row[:, :-1] + xr)).sum(-1) + rr
