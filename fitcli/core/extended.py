@@ -7,6 +7,7 @@ import numpy as np
 from fitcli.arrays import Array, over_rows
 
 _SPLITTER = 2.0**27 + 1
+_SLAB = 1 << 15  # numbers of a matrix whose slices fit the cache
 
 
 def _two_sum(a: Array, b: Array) -> tuple[Array, Array]:
@@ -121,7 +122,14 @@ class Extended:
 
     def times(self, vector: "Extended") -> "Extended":
         """The matrix times a vector, over any leading axes."""
-        return (self @ vector[..., None])[..., 0]
+        *leading, rows, width = self.shape
+        step = max(_SLAB // (width or 1), 1)
+        if rows <= step:
+            return (self @ vector[..., None])[..., 0]
+        result = Extended.zeros((*np.broadcast_shapes(leading, vector.shape[:-1]), rows))
+        for start in range(0, rows, step):
+            result[..., start : start + step] = self[..., start : start + step, :].times(vector)
+        return result
 
     def gram(self) -> "Extended":
         """`self @ self.mT`, in which symmetry saves a third of the products."""

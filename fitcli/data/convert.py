@@ -124,7 +124,7 @@ class BlockMaker:
         if not batch.num_rows:
             return np.empty((count, 0)), {}
         if len(typed) == count > 0:
-            return _matrix(batch.select(typed)), {}
+            return _matrix(batch if count == batch.num_columns else batch.select(typed)), {}
         values, bad_cells = np.empty((count, batch.num_rows)), {}
         if typed:
             values[typed] = _matrix(batch.select(typed))

@@ -23,7 +23,6 @@ from fitcli.data.shapes import MISSING_VALUES, binary_array
 from fitcli.data.sources import Stream, decode, encode
 from fitcli.data.tidy import Tidier
 from fitcli.errors import DataError
-from fitcli.threads import thread_count
 
 HEAD_BYTES = 64 << 10
 _FEWEST_HEAD_LINES = 8
@@ -65,7 +64,7 @@ class DelimitedReader:
         self._expects_missing = bool(options.na)
         self._tidy = Tidier(stream.name, self._between, self._header, options.skip_bad_rows)
         # Arrow pays for each column of each chunk, so a wide table gets larger ones.
-        size = options.block_bytes or min(max(len(self.columns) << 13, (8 << 20) // max(thread_count(), 4)), 8 << 20)
+        size = options.block_bytes or min(max(len(self.columns) << 13, 2 << 20), 8 << 20)
         chunks = cut(stream, self.delimiter, self._start, size)
         self._chunks = without_footer(chunks, self.delimiter, self._header, self.remarks)
         self._ahead: deque[Chunk] = deque()
