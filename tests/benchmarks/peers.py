@@ -16,15 +16,33 @@ from tests.benchmarks.harness import FITCLI, PYTHON, print_machine, print_table,
 READ = "import sys, polars as pl; d = pl.read_csv(sys.argv[1]); "
 ARRAYS = READ + "X = d.drop('y').to_numpy(); y = d['y'].to_numpy(); "
 SHOW = "; print(m.intercept_, *m.coef_)"
-POLARS_OLS = (
-    READ + "import polars_ols; xs = [c for c in d.columns if c != 'y']; "
-    "*b, a = d.select(pl.col('y').least_squares.ols(*xs, add_intercept=True, mode='coefficients', "
-    "solve_method={})).to_series().struct.unnest().row(0); print(a, *b)"
+PREDICT = (
+    "import sys, polars as pl; h = pl.sum_horizontal([1.5, *(pl.col('x%d' % j) * j / 7 for j in range(1, 11))]); "
+    "pl.{}(sys.argv[1]).with_columns(prediction=h, residual=pl.col('y') - h).{}(sys.stdout.buffer)"
 )
+TEN = [f"x{j}" for j in range(1, 11)]
+NAMED = "fit --format json -y y -x " + "+".join(TEN)
+
+
+def polars_ols(read="scan_csv", xs="names[:-1]", options="solve_method='chol'", by=None):
+    """With groups, it fits them all and prints the first."""
+    fit = f"pl.col('y').least_squares.ols(*{xs}, add_intercept=True, mode='coefficients', {options})"
+    query = f"group_by('{by}').agg({fit}).sort('{by}')" if by else f"select({fit})"
+    return (
+        f"import sys, polars as pl, polars_ols; d = pl.{read}(sys.argv[1]); names = d.collect_schema().names(); "
+        f"*b, a = d.{query}.lazy().collect()['coefficients'].struct.unnest().row(0); print(a, *b)"
+    )
+
+
 SCRIPTS = {
     "polars.read_csv alone": READ,
-    "polars-ols": POLARS_OLS.format(None),
-    "polars-ols, Cholesky": POLARS_OLS.format("'chol'"),
+    "polars-ols": polars_ols("read_csv", options=""),
+    "polars-ols, Cholesky": polars_ols("read_csv"),
+    "polars-ols, Cholesky, lazy": polars_ols(),
+    "polars-ols, 2 columns": polars_ols(xs=["x1"]),
+    "polars-ols, Parquet": polars_ols("scan_parquet"),
+    "polars-ols, weights": polars_ols(xs=TEN, options="solve_method='chol', sample_weights='w'"),
+    "polars-ols, groups": polars_ols(xs=TEN, by="group"),
     "scikit-learn": ARRAYS + "from sklearn.linear_model import Ridge; "
     "m = Ridge(alpha=0, solver='cholesky', copy_X=False).fit(X, y)" + SHOW,
     "statsmodels": ARRAYS + "import numpy as np; from statsmodels.regression.linear_model import OLS; "
@@ -40,21 +58,21 @@ SCRIPTS = {
     "for _ in range(1500): t -= 0.01 / len(y) * (Z.T @ (Z @ t - y))\n"
     "b = t[1:] / sd; print(t[0] - mu @ b, *b)",
     "import numpy": "import numpy",
-    "polars": "import sys, polars as pl; "
-    "h = pl.sum_horizontal([1.5, *(pl.col(f'x{j}') * j / 7 for j in range(1, 11))]); "
-    "pl.read_csv(sys.argv[1]).with_columns(prediction=h, residual=pl.col('y') - h).write_csv(sys.stdout.buffer)",
+    "polars": PREDICT.format("read_csv", "write_csv"),
+    "polars, lazy": PREDICT.format("scan_csv", "sink_csv"),
 }
 R_SCRIPT = (
     "d <- data.table::fread(commandArgs(TRUE)[1]); y <- d$y; X <- cbind(1, as.matrix(d[, !'y'])); "
     "cat(format({}$coefficients, digits = 15))"
 )
 R_FITS = {"R": ".lm.fit(X, y)", "R glm": "glm.fit(X, y, family = binomial())"}
-WITHOUT_COEFFICIENTS = ("polars.read_csv alone", "import numpy", "polars")
-LINEAR = ("polars-ols, Cholesky", "polars-ols", "scikit-learn", "statsmodels", "R")
+WITHOUT_COEFFICIENTS = ("polars.read_csv alone", "import numpy", "polars", "polars, lazy")
+CHOLESKY = ("polars-ols, Cholesky", "polars-ols, Cholesky, lazy")
+LINEAR = (*CHOLESKY, "polars-ols", "scikit-learn", "statsmodels", "R")
 RACES = (
     ("linear, 5M × 10", (5_000_000, 10), "fit --format json", (*LINEAR, "polars.read_csv alone")),
     ("linear, 50,000 × 500", (50_000, 500), "fit --format json", (*LINEAR, "polars.read_csv alone")),
-    ("one feature, 10M rows", (10_000_000, 1), "fit --format json", ("DuckDB", "polars-ols, Cholesky", "R", "Miller")),
+    ("one feature, 10M rows", (10_000_000, 1), "fit --format json", ("DuckDB", *CHOLESKY, "R", "Miller")),
     (
         "logistic, 2M × 20",
         (2_000_000, 20, "logistic"),
@@ -62,7 +80,12 @@ RACES = (
         ("glum", "scikit-learn logistic", "R glm"),
     ),
     ("1,500 descent steps, 5M × 10", (5_000_000, 10), "fit --alpha 0.01 --iters 1500 --format json", ("numpy loop",)),
-    ("predict, 5M × 10", (5_000_000, 10), "predict", ("polars",)),
+    ("weights, 5M × 10", (5_000_000, 10, "labelled"), f"{NAMED} --weights w", ("polars-ols, weights",)),
+    ("1,000 groups, 5M × 10", (5_000_000, 10, "labelled"), f"{NAMED} --by group", ("polars-ols, groups",)),
+    ("gzip, 5M × 10", (5_000_000, 10, "gzip"), "fit --format json", CHOLESKY),
+    ("Parquet, 5M × 10", (5_000_000, 10, "parquet"), "fit --format json", ("polars-ols, Parquet",)),
+    ("2 columns of 200, 250,000 rows", (250_000, 199), "fit -x x1 --format json", ("polars-ols, 2 columns", "DuckDB")),
+    ("predict, 5M × 10", (5_000_000, 10), "predict", ("polars", "polars, lazy")),
     ("100 rows, JSON", (100, 1), "fit --format json", ("import numpy", "Miller", "DuckDB", "polars-ols", "R")),
     ("100 rows, table and plot", (100, 1), "fit", ("import numpy",)),
 )
@@ -79,7 +102,8 @@ def peer_command(name, path):
 
 
 def check_agreement(name, ours, theirs):
-    estimates = [row["estimate"] for row in json.loads(ours)["coefficients"]]
+    start = ours.index(b"[", ours.index(b'"coefficients"'))  # of the first group, where there are groups
+    estimates = [row["estimate"] for row in json.JSONDecoder().raw_decode(ours[start:].decode())[0]]
     others = [float(word) for word in re.split(r"\s+", theirs.decode().strip())]
     for mine, other in zip(estimates, others, strict=True):
         if not math.isclose(mine, other, rel_tol=1e-5, abs_tol=1e-8):

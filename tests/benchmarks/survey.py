@@ -55,6 +55,11 @@ JOBS = (
     ("logistic by descent", (2_000_000, 20, "logistic"), f"fit {{}} {LOGISTIC} --method gd {JSON}"),
     ("logistic --cv 5", (2_000_000, 20, "logistic"), f"compare {{}} {LOGISTIC} --l2 0,100 --cv 5 {JSON}"),
     ("logistic sweep of 41 × 41", (2_000_000, 20, "logistic"), f"sweep {{}} {LOGISTIC} {GRID} --steps 41 {JSON}"),
+    (
+        "logistic, 100,000 steps",
+        (1000, 2, "logistic"),
+        f"fit {{}} {LOGISTIC} --method gd --alpha 1e-4 --iters 1e5 {JSON}",
+    ),
     ("columns separated by spaces", (5_000_000, 10, "spaces"), f"fit {{}} {JSON}"),
     ("gzip", (5_000_000, 10, "gzip"), f"fit {{}} {JSON}"),
     ("Parquet", (5_000_000, 10, "parquet"), f"fit {{}} {JSON}"),
