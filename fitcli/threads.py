@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from itertools import count
-from queue import Empty, PriorityQueue, SimpleQueue
+from queue import Empty, PriorityQueue, Queue, SimpleQueue
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -69,27 +69,42 @@ def set_up_numpy() -> None:
 
 def ordered_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """`map` in threads. A lone item starts none, so small jobs pay nothing."""
-    seniority, remaining = next(_tickets), iter(items)
     pending: deque[_Task] = deque()
-    failure, has_help = None, False
-    while True:
-        try:
-            pending.append(_Task((seniority, next(_tickets)), work, [next(remaining)], SimpleQueue()))
-        except StopIteration:
-            break
-        except Exception as error:  # an earlier item may hold an earlier fault
-            failure = error
-            break
-        _tasks.put(pending[-1])
-        if len(pending) > 1 and not has_help:
-            _start_helpers()
-            has_help = True
+    for task in _submitted(work, items):
+        pending.append(task)
         while pending and (len(pending) >= 2 * thread_count() or not pending[0].outcome.empty()):
             yield _result(pending.popleft())
     while pending:
         yield _result(pending.popleft())
-    if failure:
-        raise failure
+
+
+def prompt_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """The same for items that may stall, as a pipe's do. A thread waits for them, so no result or error has to."""
+    pending: Queue[_Task | None] = Queue(max(2 * thread_count() - 2, 1))
+
+    def feed() -> None:
+        for task in _submitted(work, items):
+            pending.put(task)
+        pending.put(None)
+
+    threading.Thread(target=feed, daemon=True).start()
+    while task := pending.get():
+        yield _result(task)
+
+
+def _submitted(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[_Task]:
+    """A fault in drawing an item comes as a last task, since an earlier item may hold an earlier one."""
+    seniority = next(_tickets)
+    try:
+        for number, item in enumerate(items):
+            _tasks.put(task := _Task((seniority, number), work, [item], SimpleQueue()))
+            if number == 1:
+                _start_helpers()
+            yield task
+    except Exception as error:
+        task = _Task((seniority, -1), work, [], SimpleQueue())
+        task.outcome.put((None, error))
+        yield task
 
 
 def _result(task: _Task) -> Any:

@@ -4,7 +4,7 @@ import time
 import pytest
 
 from fitcli import threads
-from fitcli.threads import ordered_map
+from fitcli.threads import ordered_map, prompt_map
 
 
 @pytest.fixture(params=[1, 2, 8])
@@ -40,12 +40,26 @@ def test_two_items_run_at_once(monkeypatch):
 
 
 @pytest.mark.parametrize(("divisors", "error"), [([1, 2, 0, 4], ZeroDivisionError), ([1, 2], LookupError)])
-def test_the_earliest_fault_comes_after_the_results_before_it(count, divisors, error):
+@pytest.mark.parametrize("each", [ordered_map, prompt_map])
+def test_the_earliest_fault_comes_after_the_results_before_it(count, each, divisors, error):
     def items():
         yield from divisors
         raise LookupError
 
-    results = ordered_map(lambda divisor: 4 // divisor, items())
+    results = each(lambda divisor: 4 // divisor, items())
     assert [next(results), next(results)] == [4, 2]
     with pytest.raises(error):
         next(results)
+
+
+def test_results_come_while_the_items_stall(count):
+    seen = threading.Event()
+
+    def items():
+        yield from range(3)
+        yield seen.wait(60)
+
+    results = prompt_map(int, items())
+    assert [next(results) for _ in range(3)] == [0, 1, 2]
+    seen.set()
+    assert list(results) == [1]

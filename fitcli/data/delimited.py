@@ -131,13 +131,14 @@ class DelimitedReader:
             return pa.record_batch([pa.nulls(0, kind) for kind in types.values()], list(map(str, types)))
         missing = self._missing if self._expects_missing else []  # looking for them costs a tenth of the time
         # Arrow takes a millisecond to learn 500 columns, so one chunk's options serve the next.
-        asked, conversion = self._last_conversion
-        if asked != (types, mark, missing):
+        asked = ([*types.items()], mark, missing)  # the order of the columns counts
+        last_asked, conversion = self._last_conversion
+        if asked != last_asked:
             named = {str(position): kind for position, kind in types.items()}
             conversion = pyarrow.csv.ConvertOptions(
                 column_types=named, include_columns=list(named), null_values=missing, decimal_point=mark
             )
-            self._last_conversion = (types, mark, missing), conversion
+            self._last_conversion = asked, conversion
         try:
             table = pyarrow.csv.read_csv(pa.py_buffer(data), *self._splitting, conversion)
         except pa.ArrowInvalid:

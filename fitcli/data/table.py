@@ -16,7 +16,7 @@ from fitcli.data.sources import ENCODING_HINT, Stream, as_utf8, encode, is_undec
 from fitcli.data.spool import Spool
 from fitcli.errors import DataError, FitError, UsageError, listed, quote
 from fitcli.progress import Progress, unwatched
-from fitcli.threads import ordered_map
+from fitcli.threads import ordered_map, prompt_map
 
 Result = TypeVar("Result")
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -181,7 +181,8 @@ class _Scan(Generic[Result]):
         readings = self._readings
         waiting: Spool[Any] = Spool(LOOK_AHEAD_BYTES)
         doubts: dict[int, Doubt] = {}
-        for attempt in ordered_map(self._attempt, self._reader.pieces(self._maker.positions)):
+        each = prompt_map if self._reader.stream.origin.size is None else ordered_map
+        for attempt in each(self._attempt, self._reader.pieces(self._maker.positions)):
             readings.learn(attempt.evidence)
             doubts = {at: doubt for at, doubt in (attempt.evidence.doubts | doubts).items() if at not in readings.known}
             if not doubts and not len(waiting):

@@ -8,8 +8,9 @@ import numpy as np
 from fitcli.arrays import Array
 from fitcli.data.header import Header
 from fitcli.data.layout import is_comment
-from fitcli.data.records import GAP, NEWLINE, QUOTE, Chunk, Records, split_record
+from fitcli.data.records import QUOTE, Chunk, Records, split_record
 from fitcli.data.sources import decode, encode
+from fitcli.data.strays import find_strays
 from fitcli.errors import DataError, counted
 
 
@@ -64,28 +65,15 @@ class Tidier:
         return Tidied(tidied, records.lines[keep], ragged, tuple(sorted(remarks)))
 
     def _rows_in_quotes(self, chunk: Chunk, records: Records) -> set[str]:
-        """Two stray quotes in a column make a valid cell of all between them. Ditto marks are refused, and any
-        other cell that holds just the separators of whole rows gets a remark."""
-        if len(records.lines) == chunk.line_count or self._width == 1:
-            return set()
-        data, opens, closes = chunk.data, records.quotes.opens, records.quotes.closes
-        marks = b" \t" if self._between == GAP else encode(self._between)
-        view = np.frombuffer(data, np.uint8)
-        newlines, separators = np.flatnonzero(view == NEWLINE), np.flatnonzero(np.isin(view, list(marks)))
-        breaks, gaps = (np.searchsorted(at, closes) - np.searchsorted(at, opens) for at in (newlines, separators))
-        is_cell = (view.take(opens - 1, mode="wrap") != QUOTE) & (view.take(closes + 1, mode="clip") != QUOTE)
-        suspects = is_cell & (breaks > 0) & (gaps >= self._width - 1)
-        for start, end in zip(opens[suspects].tolist(), closes[suspects].tolist(), strict=True):
-            text = data[start + 1 : end].strip(b" \r".replace(marks[:1], b""))
-            ends = {text[0], text[-1]}
-            if ends <= {*marks, NEWLINE} and ends != {NEWLINE}:
-                first, last = chunk.line + np.searchsorted(newlines, [start, end])
+        """Ditto marks are refused. Other quotes may well be meant, so they get a remark."""
+        found = list(find_strays(chunk, records, self._between, self._header.columns))
+        for first, last, are_ditto_marks in found:
+            if are_ditto_marks:
                 raise DataError(
                     f'{self._source}, line {first}: a lone " here and another on line {last} enclose whole rows',
                     "if they are ditto marks, write out the value",
                 )
-        is_rows = suspects & (gaps == breaks * (self._width - 1))
-        return {"read quoted text that looks like rows as one cell; check for stray quotes"} if is_rows.any() else set()
+        return {"read quoted text that looks like rows as one cell; check for stray quotes"} if found else set()
 
     def _may_be_no_row(self, view: Array, starts: Array) -> Array:
         """The records that start like a comment or like the header."""

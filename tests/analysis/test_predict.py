@@ -209,3 +209,8 @@ def test_decimal_commas_are_quoted_in_the_output(cli, last):
     cli("fit --save m.json", "x,y\n0,0\n1,2\n2,4\n")
     lines = cli("predict m.json", f"x;note\n0,5;a\n1,25;b\n{last};c\n").out.splitlines()
     assert lines[1:] == ['"0,5",a,1.0', '"1,25",b,2.5', '"2,5",c,5.0' if "," in last else "2,c,4.0"]
+
+
+def test_cells_stay_under_their_headings_when_the_model_orders_them_otherwise(cli):
+    cli("fit -x h+g --save m.json", "g,h,y\nu,p,1\nv,p,2\nu,q,4\nv,q,5\nu,p,1\n")
+    assert cli("predict m.json", "g\th\nu\tp\nv\tq\n").out.splitlines() == ["g,h,prediction", "u,p,1.0", "v,q,5.0"]

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 
 import pytest
 
@@ -38,6 +39,15 @@ def test_a_signal_ends_a_spilling_fit_quietly_and_leaves_no_file(tmp_path, stop)
         child.stdin.flush()
         child.send_signal(getattr(signal, stop))
         assert (child.wait(60), child.stderr.read(), os.listdir(tmp_path)) == (130, b"", [])
+
+
+@posix_only
+def test_a_bad_cell_is_reported_while_the_input_is_still_open():
+    with subprocess.Popen([*PROGRAM, "fit"], **PIPES) as child:
+        with suppress(BrokenPipeError):
+            os.write(child.stdin.fileno(), b"x,y\n1,2\n3,oops\n" + b"1.5,0\n2.5,1\n" * 400_000)
+        assert child.wait(60) == 1
+        assert b"line 3" in child.stderr.read()
 
 
 def _interruptible():

@@ -116,9 +116,18 @@ def test_ditto_marks_do_not_merge_rows(cli, position, between, end):
     assert 'line 6: a lone " here and another on line 8' in message
 
 
-@pytest.mark.parametrize("cell", ['"\nred, green, blue\nand grey\n"', '"""a"",\nb, ""c"""', '"Rome,\nItaly"'])
+PROSE = [
+    "\nred, green, blue\nand grey\n",
+    "\nred,\ngreen,\nblue,",
+    ",a,b\n,1,2,",
+    '""a"",\nb, ""c""',
+    "12 High St, Leeds,\nUK",
+]
+
+
+@pytest.mark.parametrize("cell", PROSE)
 def test_prose_over_several_lines_is_one_cell(cli, cell):
-    found = cli.json("fit -x x", SITES.replace("b,", cell + ","))
+    found = cli.json("fit -x x", SITES.replace("b,", f'"{cell}",'))
     assert (found["rows"], found["notices"]) == (4, [])
 
 
@@ -187,3 +196,8 @@ def test_skip_bad_rows_drops_and_counts(cli):
 
 def test_overrides(cli):
     assert cli.estimates("--skip 2 --delimiter :", "1:2\n3:4\n" + LINE.replace(",", ":")) == close([1.4, 0.8])
+
+
+def test_columns_that_start_empty_keep_their_roles(cli):
+    data = "id,y,x\n" + "".join(f"{n},,\n" for n in range(2000)) + "1,$8,$1\n2,$11,$2\n3,$14,$3\n"
+    assert cli.estimates("-y y -x x", data) == close([5, 3])
