@@ -40,7 +40,8 @@ class Sample:
 
     def add(self, candidates: tuple[Array, Array, Array]) -> None:
         self._parts.append(candidates)
-        if sum(len(part[0]) for part in self._parts) > 2 * SAMPLE_ROWS:
+        # Small arrays that stay would split up the free memory, so that it grew with the input.
+        if len(self._parts) > 4 or sum(len(part[0]) for part in self._parts) > 2 * SAMPLE_ROWS:
             self._thin()
 
     def _thin(self) -> None:

@@ -21,7 +21,6 @@ from fitcli.data.reader import LOOK_AHEAD_BYTES, Parsed
 from fitcli.data.records import GAP, RETURN, Chunk, Records, cut, line_too_long, separator, squeeze, unpad_quotes
 from fitcli.data.shapes import MISSING_VALUES, binary_array
 from fitcli.data.sources import Stream, decode, encode
-from fitcli.data.tidy import Tidier
 from fitcli.errors import DataError
 
 HEAD_BYTES = 64 << 10
@@ -62,7 +61,7 @@ class DelimitedReader:
         spellings = (*MISSING_VALUES, *options.na)
         self._missing = [encode(pad + spelling) for spelling in spellings for pad in ("", " ")]
         self._expects_missing = bool(options.na)
-        self._tidy = Tidier(stream.name, self._between, self._header, options.skip_bad_rows)
+
         # Arrow pays for each column of each chunk, so a wide table gets larger ones.
         size = options.block_bytes or min(max(len(self.columns) << 13, 2 << 20), 8 << 20)
         chunks = cut(stream, self.delimiter, self._start, size)
@@ -107,7 +106,10 @@ class DelimitedReader:
         batch = None if may_have_comments else self._read(data, types, mark)
         if batch is not None and batch.num_rows == piece.line_count and not self._may_repeat_header(data, types):
             return self._parsed(data, batch, range(piece.line, piece.line + piece.line_count))
-        data, lines, ragged, remarks = self._tidy(piece, every_row)
+        from fitcli.data.tidy import Tidier
+
+        tidy = Tidier(self.stream.name, self._between, self._header, self._options.skip_bad_rows)
+        data, lines, ragged, remarks = tidy(piece, every_row)
         batch = self._read(data, types, mark)
         if batch is None:
             batch = self._read(data, dict.fromkeys(types, pa.binary()), mark)

@@ -112,7 +112,7 @@ def split_record(record: str, between: str) -> list[str]:
 
 def cut(stream: Stream, delimiter: str, line: int, size: int) -> Iterator[Chunk]:
     """Chunks of about `size` bytes, each ending where a record ends."""
-    rest, more, ended = b"", size, False
+    rest, more, ended = b"", min(size, 1 << 16), False  # a small file should not pay for a large buffer
     while not ended:
         data = bytearray(len(rest) + more)
         data[: len(rest)] = rest

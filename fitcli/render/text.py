@@ -4,7 +4,7 @@ import math
 import re
 
 # Controls, bidirectional overrides and undecodable bytes: a terminal would obey them or choke on them.
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNSAFE = "[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 _IN_ASCII = str.maketrans(
     {"θ": "theta", "α": "alpha", "λ": "lambda", "σ": "sigma", "χ": "chi", "Σ": "sum", "²": "^2", "·": "*"}
     | {"−": "-", "±": "+-", "…": "...", "←": "<-", "∇": "grad ", "─": "-", "│": "|"}
@@ -19,7 +19,7 @@ def _escaped(found: re.Match[str]) -> str:
 
 
 def inert(text: str, ascii_only: bool = False) -> str:
-    text = _UNSAFE.sub(_escaped, text)
+    text = text if text.isprintable() else re.sub(_UNSAFE, _escaped, text)
     return in_ascii(text) if ascii_only and not text.isascii() else text
 
 

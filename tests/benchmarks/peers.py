@@ -125,7 +125,7 @@ def rows(words):
         for name, theirs in timings.items():
             if name not in WITHOUT_COEFFICIENTS:
                 check_agreement(name, ours.output, theirs.output)
-            yield "", name, f"{theirs.seconds:.3g}", f"{theirs.megabytes:.0f}", f"{ours.seconds / theirs.seconds:.2g}"
+            yield "", name, f"{theirs.seconds:.3g}", f"{theirs.megabytes:.0f}", f"{ours.seconds / theirs.seconds:.3g}"
 
 
 if __name__ == "__main__":
