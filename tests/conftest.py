@@ -26,5 +26,8 @@ def quiet_arithmetic():
     """The command line runs everything under this state, so tests of the inner layers do too."""
     import numpy as np
 
-    with np.errstate(all="ignore"):
+    from fitcli.threads import set_up_numpy
+
+    with np.errstate():
+        set_up_numpy()
         yield

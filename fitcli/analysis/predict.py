@@ -33,8 +33,11 @@ class PredictRequest(NamedTuple):
 class Predictions(NamedTuple):
     numbers: dict[str, Array]  # prediction, and where they apply low, high and residual; NaN is unknown
     classes: Array | None  # 0 or 1, and -1 where there is no prediction
-    are_dates: bool  # all but the residual, which is in days
+    are_dates: bool
     echo: Echo | None
+
+    def is_date(self, name: str) -> bool:
+        return self.are_dates and name != "residual"  # which is in days
 
 
 class Interval:

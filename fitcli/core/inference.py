@@ -77,15 +77,12 @@ class RowDiagnostics(NamedTuple):
 def robust_root(rows: Rows, loss: Loss, point: Array, root: Array) -> Array:
     """A root of the HC3 covariance H⁻¹ (Σ s² x xᵀ / (1 - h)²) H⁻¹, where `root` is one of H⁻¹."""
 
-    def meat(batch: Batch) -> tuple[Array]:
-        total = np.zeros((root.shape[1], root.shape[1]))
-        for slab in batch.slabs(len(point)):
-            found = RowDiagnostics.of(slab, loss, point, root)
-            scores = found.whitened * (found.slope / found.left_out)
-            total += over_rows(scores, scores.T)
-        return (total,)
+    def meat(slab: Batch) -> tuple[Array]:
+        found = RowDiagnostics.of(slab, loss, point, root)
+        scores = found.whitened * (found.slope / found.left_out)
+        return (over_rows(scores, scores.T),)
 
-    (total,) = rows.sums(meat)
+    (total,) = rows.sums(lambda batch: batch.sums(meat, len(point)))
     if not np.isfinite(total).all():
         return np.full(root.shape, np.nan)
     values, vectors = np.linalg.eigh(total)

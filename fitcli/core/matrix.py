@@ -46,7 +46,7 @@ class Matrix(NamedTuple):
         else:
             dense = over_rows(self.dense * weights, self.dense.T)
         if not len(self.slots):
-            return np.asarray(dense)
+            return dense
         size, at = self.width + 1, np.arange(self.width)[self.dense_at]
         gram = np.zeros((size, size))
         for slots, values in zip(self.slots, self.values * weights, strict=True):
@@ -93,8 +93,12 @@ class Batch(NamedTuple):
         rows = max(SLAB // numbers_a_row, 256)
         return (self.take(slice(start, start + rows)) for start in range(0, len(self.y) or 1, rows))
 
+    def sums(self, work: Callable[["Batch"], tuple[Array, ...]], numbers_a_row: int) -> tuple[Array, ...]:
+        """Added slab by slab."""
+        return _added(map(work, self.slabs(numbers_a_row)))
 
-def added(results: Iterator[tuple[Array, ...]]) -> tuple[Array, ...]:
+
+def _added(results: Iterator[tuple[Array, ...]]) -> tuple[Array, ...]:
     totals = next(results)
     for result in results:
         totals = tuple(total + part for total, part in zip(totals, result, strict=True))
@@ -115,7 +119,7 @@ class Rows(NamedTuple):
 
     def sums(self, work: Callable[[Batch], tuple[Array, ...]]) -> tuple[Array, ...]:
         """Added in batch order, so that the number of threads changes no digit."""
-        return added(self.each(work))
+        return _added(self.each(work))
 
     def thinned(self, step: int) -> "Rows":
         return Rows(self.fetch, self.numbers[::step], self.size // step)

@@ -10,7 +10,7 @@ from fitcli.core.basis import Basis
 from fitcli.core.extended import Extended
 from fitcli.core.least_squares import LeastSquares, penalised
 from fitcli.core.losses import Loss
-from fitcli.core.matrix import SLAB, Batch, Rows, added
+from fitcli.core.matrix import SLAB, Batch, Rows
 from fitcli.core.summary import ROUNDING, Summary
 
 
@@ -154,7 +154,7 @@ class RowObjective:
             return batch.total(self.loss.value(z, batch.y)), gradient, hessian, wrong
 
         def slab_sums(batch: Batch) -> tuple[Array, ...]:
-            return added(map(sums, batch.slabs(len(point if by_row else batch.x.dense) // 3 + 1)))
+            return batch.sums(sums, len(point if by_row else batch.x.dense) // 3 + 1)
 
         cost, gradient, hessian, wrong = self.rows.sums(slab_sums)
         gradient, hessian, diagonal = gradient / self.weight, hessian / self.weight, None
@@ -175,7 +175,7 @@ class RowObjective:
             return (np.concatenate([batch.total(self.loss.value(z, batch.y)) for z in parts]),)
 
         # Many points go with few rows at a time, so that what a loss works out from y serves them all.
-        costs = self.rows.sums(lambda batch: added(map(sums, batch.slabs(min(len(mixes), 16)))))[0] / self.weight
+        costs = self.rows.sums(lambda batch: batch.sums(sums, min(len(mixes), 16)))[0] / self.weight
         if self.l2:
             small = np.linalg.qr((self.basis.to_raw(vectors) * np.sqrt(self._ridge)).T).R
             costs += ((mixes @ small.T) ** 2).sum(axis=1) / 2

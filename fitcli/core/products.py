@@ -52,7 +52,7 @@ def _plain(columns: Array, weights: Array | None) -> tuple[Extended, Array]:
     sums = np.vecdot(columns[:, :, None], columns[:, None]) if columns.shape[1] <= 6 else over_rows(columns, columns.mT)
     products, (good, good_without_y) = Extended(sums), _well_conditioned(sums)
     close_fits = np.flatnonzero(good_without_y & ~good)
-    if len(close_fits) and sums.shape[1] > 1:
+    if len(close_fits):
         some = slice(None) if len(close_fits) == len(sums) else close_fits
         last_row, good[some] = _by_residual(columns[some], sums[some])
         products[some, -1], products[some, :, -1] = last_row, last_row

@@ -38,7 +38,6 @@ class WorkingColumns:
         self._linear_centred = np.array([monomial.centred for monomial in linear], bool)
         self._steps: list[_Step] = []
         self._slots = dict(linear)  # where each product is kept; those that are no column come after the columns
-        self._size = len(monomials)
         for monomial in monomials[1:]:
             self._plan(monomial)
 
@@ -48,8 +47,7 @@ class WorkingColumns:
             *others, (row, power) = monomial.powers
             parts = (*others, *[(row, power - 1)] * (power > 1)), ((row, 1),)
             factors = [] if monomial.is_linear else [self._plan(Monomial(part, monomial.centred)) for part in parts]
-            slot = self._slots[monomial] = self.positions.get(monomial, self._size)
-            self._size += slot == self._size
+            slot = self._slots[monomial] = self.positions.get(monomial, len(self.monomials) + len(self._steps))
             self._steps.append(_Step(slot, factors, row, monomial.centred))
         return self._slots[monomial]
 

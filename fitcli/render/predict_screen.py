@@ -30,9 +30,7 @@ def show_predictions(
             for cells, array in zip(given, block.echo.cells(), strict=True):
                 cells += map(decode, array[:room].to_pylist())
         for name, values in block.numbers.items():
-            found[name] += map(
-                iso_text if block.are_dates and name != "residual" else screen.number, values[:room].tolist()
-            )
+            found[name] += map(iso_text if block.is_date(name) else screen.number, values[:room].tolist())
         if classes and block.classes is not None:
             found["class"] += [(*classes, "n/a")[side] for side in block.classes[:room]]
     columns = [Column(name, cells, True, 2 + at) for at, (name, cells) in enumerate(zip(inputs, given, strict=True))]

@@ -53,7 +53,7 @@ def _outputs(block: Predictions, names: list[str], classes: list[bytes], unknown
         if name == "class" and block.classes is not None:
             yield binary_list([text + end for text in (*classes, unknown)]).take(index_array(block.classes % 3))
         else:
-            cells = _date_cells if block.are_dates and name != "residual" else _number_cells
+            cells = _date_cells if block.is_date(name) else _number_cells
             yield cells(block.numbers[name], unknown, end)
 
 
