@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tests.support import LINE, REFERENCE, close
 
-VERSION_1 = (REFERENCE / "model-v1.json").read_text()
+VERSION_1 = (REFERENCE / "models-v1" / "original.json").read_text()
 QUESTION = "predict m.json --at x=3 --at city=Rome --at k=5 --at w=2 --interval prediction"
 
 
@@ -68,3 +68,15 @@ def test_no_output_overwrites_an_input_or_another_output(cli, options):
     os.link(cli.write(LINE), "link.csv")
     cli.error(f"fit data.csv {options}", code=2)
     assert (cli.folder / "data.csv").read_text() == LINE
+
+
+RELEASED = [json.loads(line) for line in (REFERENCE / "models-v1" / "predictions.jsonl").read_text().splitlines()]
+
+
+@pytest.mark.parametrize("released", RELEASED, ids=lambda released: released["model"])
+def test_a_version_1_model_predicts_as_its_release_did(cli, released):
+    folder = REFERENCE / "models-v1"
+    interval = f"--interval {released['interval']}" if released["interval"] else ""
+    found = cli.json(f"predict {folder / released['model']}.json {interval}", folder / "rows.csv")["predictions"]
+    for row, expected in zip(found, released["predictions"], strict=False):
+        assert row == close(expected, rel=1e-13, abs=1e-13)
