@@ -9,11 +9,12 @@ SHARED = {"arrays", "errors", "limits", "progress", "rounding", "threads", "__ve
 MAY_IMPORT = {
     "core": set(),
     "data": set(),
-    "design": {"core", "data"},
-    "model": {"core", "data", "design"},
-    "analysis": {"core", "data", "design", "model"},
-    "render": {"core", "data", "analysis"},
-    "cli": {"data", "model", "analysis", "render"},
+    "formula": {"core", "data"},
+    "dataset": {"core", "data", "formula", "fitting"},
+    "fitting": {"core", "data", "formula", "dataset"},
+    "commands": {"core", "data", "formula", "dataset", "fitting"},
+    "render": {"core", "data", "fitting", "commands"},
+    "cli": {"data", "fitting", "commands", "render"},
     "__main__": {"cli"},
 }
 HOMES = {

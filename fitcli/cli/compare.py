@@ -16,9 +16,9 @@ from fitcli.cli.output import Output
 from fitcli.errors import UsageError
 
 if TYPE_CHECKING:
-    from fitcli.analysis.compare import Entry
-    from fitcli.analysis.requests import Method, ModelRequest
-    from fitcli.render.screen import Screen
+    from fitcli.commands.compare import Entry
+    from fitcli.fitting.spec import Method, ModelRequest
+    from fitcli.render.terminal.screen import Screen
 
 EXAMPLES = (
     "fitcli compare data.csv --alpha 0.001,0.01,0.1",
@@ -47,9 +47,9 @@ def compare(
     --method, --alpha, --momentum, --batch-size, --degree, --l2 and --loss take lists joined by commas,
     and --terms and --init repeat. Every combination is a candidate.
     """
-    from fitcli.analysis.compare import compare, compare_lines
     from fitcli.cli import requests
-    from fitcli.render import documents
+    from fitcli.commands.compare import compare, compare_lines
+    from fitcli.render.documents import results as documents
 
     with Output(showing) as output:
         source = requests.input_request(files, reading, output.progress)
@@ -76,7 +76,7 @@ def compare(
             result = compare(source, _entries(models, methods), folds, requests.seed(descent), output.has_plots)
 
         def table(screen: "Screen") -> None:
-            from fitcli.render.compare_screen import show_comparison
+            from fitcli.render.screens.compare import show_comparison
 
             show_comparison(screen, result, not model.no_intercept, output.has_plots)
 
@@ -88,7 +88,7 @@ def compare(
 
 def _entries(models: "list[ModelRequest]", methods: "list[Method]") -> "list[Entry]":
     """Each candidate is labelled by the settings in which it differs from the others."""
-    from fitcli.analysis.compare import Entry
+    from fitcli.commands.compare import Entry
 
     pairs = [(model, method) for model in models for method in methods]
     settings = [

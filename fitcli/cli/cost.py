@@ -7,7 +7,7 @@ from fitcli.cli.values import refuse
 from fitcli.errors import UsageError
 
 if TYPE_CHECKING:
-    from fitcli.render.screen import Screen
+    from fitcli.render.terminal.screen import Screen
 
 EXAMPLES = (
     "fitcli cost data.csv --theta 1.5,0.1 --theta 1.9,0.6",
@@ -28,10 +28,10 @@ def cost(
     showing: OutputOptions,
 ) -> None:
     """Show J, MSE and the gradient of given parameters, or of a saved model."""
-    from fitcli.analysis.cost import cost_of_model, cost_of_thetas
     from fitcli.cli import requests
-    from fitcli.model import load
-    from fitcli.render import documents
+    from fitcli.commands.cost import cost_of_model, cost_of_thetas
+    from fitcli.fitting.model import load
+    from fitcli.render.documents import results as documents
 
     with Output(showing) as output:
         if saved is None and not theta:
@@ -47,7 +47,7 @@ def cost(
             result = cost_of_model(source, scored, output.format == "table")
 
         def table(screen: "Screen") -> None:
-            from fitcli.render.cost_screen import show_costs
+            from fitcli.render.screens.cost import show_costs
 
             show_costs(screen, result, output.has_plots)
 

@@ -17,10 +17,10 @@ from fitcli.cli.output import Output
 from fitcli.errors import UsageError
 
 if TYPE_CHECKING:
-    from fitcli.analysis.fit import FitRequest
-    from fitcli.analysis.requests import Input
     from fitcli.arrays import Array
-    from fitcli.render.screen import Screen
+    from fitcli.commands.fit import FitRequest
+    from fitcli.fitting.spec import Input
+    from fitcli.render.terminal.screen import Screen
 
 PLOTS = ("fit", "cost", "path", "residuals", "qq")
 EXAMPLES = (
@@ -47,9 +47,9 @@ def fit(
     save: Annotated[str | None, option("Output", "--save", "MODEL", "Write the model, for predict and cost.")] = None,
 ) -> None:
     """Fit a linear or logistic model, with its coefficients, errors and plots."""
-    from fitcli.analysis.fit import FitRequest
-    from fitcli.analysis.report import Inference
     from fitcli.cli import requests
+    from fitcli.commands.fit import FitRequest
+    from fitcli.fitting.report import Inference
 
     with Output(showing) as output:
         wanted = requests.single_model(model)
@@ -82,8 +82,8 @@ def fit(
 
 
 def _fit_one(output: Output, source: "Input", request: "FitRequest", trace: str | None, save: str | None) -> None:
-    from fitcli.analysis.fit import fit
-    from fitcli.render import documents
+    from fitcli.commands.fit import fit
+    from fitcli.render.documents import results as documents
 
     with ExitStack() as stack:
         file = stack.enter_context(atomic_file(trace)) if trace else None
@@ -94,7 +94,7 @@ def _fit_one(output: Output, source: "Input", request: "FitRequest", trace: str 
 
         result = fit(source, request, write_steps if file else None)
     if save and result.model:
-        from fitcli.model import to_json
+        from fitcli.fitting.model import to_json
 
         with atomic_file(save) as saved:
             saved.write(to_json(result.model).encode())
@@ -102,7 +102,7 @@ def _fit_one(output: Output, source: "Input", request: "FitRequest", trace: str 
         result.fit.notices.append(f"{save} was not written, as there is no fit to trust")
 
     def table(screen: "Screen") -> None:
-        from fitcli.render.fit_screen import show_fit
+        from fitcli.render.screens.fit import show_fit
 
         show_fit(screen, result, request.plots)
 
@@ -111,13 +111,13 @@ def _fit_one(output: Output, source: "Input", request: "FitRequest", trace: str 
 
 
 def _fit_groups(output: Output, source: "Input", request: "FitRequest", by: str) -> None:
-    from fitcli.analysis.groups import fit_groups
-    from fitcli.render import documents
+    from fitcli.commands.groups import fit_groups
+    from fitcli.render.documents import results as documents
 
     result = fit_groups(source, request, by)
 
     def table(screen: "Screen") -> None:
-        from fitcli.render.fit_screen import show_groups
+        from fitcli.render.screens.fit import show_groups
 
         show_groups(screen, result)
 

@@ -117,6 +117,11 @@ class InputOptions(NamedTuple):
     na: Annotated[
         list[str] | None, option("Input", "--na", "TEXT", "Another spelling of a missing value. Repeatable.")
     ] = None
+    not_na: Annotated[
+        list[str] | None,
+        option("Input", "--not-na", "TEXT", "A spelling that is a value, not a missing one. Repeatable."),
+    ] = None
+    table: Annotated[str | None, option("Input", "--table", "N", "The Nth table of a file that holds several.")] = None
     skip_bad_rows: Annotated[bool, option("Input", "--skip-bad-rows", None, "Drop and count unreadable rows.")] = False
 
 

@@ -10,12 +10,12 @@ from fitcli.cli.options import OutputOptions
 from fitcli.cli.values import one, refuse, whole
 from fitcli.errors import DataError, NoAnswerError
 from fitcli.progress import Progress, unwatched
-from fitcli.render.progress_bar import ProgressBar
+from fitcli.render.terminal.progress_bar import ProgressBar
 from fitcli.render.text import can_show_symbols, inert
 
 if TYPE_CHECKING:
-    from fitcli.analysis.problem import Failure
-    from fitcli.render.screen import Screen
+    from fitcli.fitting.problem import Failure
+    from fitcli.render.terminal.screen import Screen
 
 Bytes = Callable[[], Iterable[Any]]
 _CONTROLS = rb"[\x00-\x08\x0b-\x1f\x7f]|\xc2[\x80-\x9f]"
@@ -78,7 +78,7 @@ class Output:
         if self.format != "table":
             self.write(json() if self.format == "json" else csv())
             return
-        from fitcli.render.screen import Screen
+        from fitcli.render.terminal.screen import Screen
 
         screen = Screen(self._digits, self._ascii or not can_show_symbols(sys.stdout.encoding))
         table(screen)

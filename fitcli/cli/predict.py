@@ -11,9 +11,9 @@ from fitcli.cli.output import Output, end_when_reader_leaves
 from fitcli.errors import UsageError, quote
 
 if TYPE_CHECKING:
-    from fitcli.analysis.inverse import InverseResult
-    from fitcli.analysis.predict import Predictor
-    from fitcli.render.screen import Screen
+    from fitcli.commands.inverse import InverseResult
+    from fitcli.commands.predict import Predictor
+    from fitcli.render.terminal.screen import Screen
 
 EXAMPLES = (
     "fitcli predict model.json new.csv > predicted.csv",
@@ -42,9 +42,9 @@ def predict(
     showing: OutputOptions,
 ) -> None:
     """Apply a saved model to new rows, as CSV, or solve it for x."""
-    from fitcli.analysis.predict import Predictor, PredictRequest, given_row
     from fitcli.cli import requests
-    from fitcli.model import load
+    from fitcli.commands.predict import Predictor, PredictRequest, given_row
+    from fitcli.fitting.model import load
 
     with Output(showing, "csv" if inverse is None else "table") as output:
         request, cells = PredictRequest(interval, values.level(level), weights), _cells(at or [])
@@ -62,7 +62,7 @@ def predict(
         reading = requests.with_missing(reading, model.missing)
         options = requests.read_options(reading)
         if inverse is not None:
-            from fitcli.analysis.inverse import invert
+            from fitcli.commands.inverse import invert
 
             _report_inverse(output, invert(model, inverse, cells, request, options))
             return
@@ -86,10 +86,10 @@ def _cells(assignments: list[str]) -> dict[str, str]:
 
 
 def _report_inverse(output: Output, result: "InverseResult") -> None:
-    from fitcli.render import documents
+    from fitcli.render.documents import results as documents
 
     def table(screen: "Screen") -> None:
-        from fitcli.render.predict_screen import show_inverse
+        from fitcli.render.screens.predict import show_inverse
 
         show_inverse(screen, result)
 
@@ -98,12 +98,13 @@ def _report_inverse(output: Output, result: "InverseResult") -> None:
 
 
 def _report_rows(output: Output, predictor: "Predictor", classes: tuple[str, str] | None) -> None:
-    from fitcli.render import documents, formats, rows
+    from fitcli.render.documents import formats, rows
+    from fitcli.render.documents import results as documents
 
     names = predictor.outputs
 
     def table(screen: "Screen") -> None:
-        from fitcli.render.predict_screen import show_predictions
+        from fitcli.render.screens.predict import show_predictions
 
         show_predictions(screen, predictor.blocks(lambda block: block, echo=True), predictor.headings, names, classes)
 

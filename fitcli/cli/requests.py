@@ -5,13 +5,13 @@ import sys
 from itertools import product
 
 from fitcli import limits
-from fitcli.analysis.requests import Input, Method, ModelRequest
 from fitcli.cli.files import check_outputs
 from fitcli.cli.options import DescentOptions, InputOptions, ModelOptions
 from fitcli.cli.values import choice, each, given, one, real, refuse, whole
-from fitcli.data import dates
+from fitcli.data.cells import dates
 from fitcli.data.options import ReadOptions
 from fitcli.errors import UsageError, quote
+from fitcli.fitting.spec import Input, Method, ModelRequest
 from fitcli.progress import Progress
 
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "spaces": " ", "comma": ",", "semicolon": ";", "bar": "|"}
@@ -35,7 +35,13 @@ def read_options(options: InputOptions) -> ReadOptions:
         one(options.skip, "--skip", whole(0)),
         tuple(dict.fromkeys(text.strip() for text in options.na or ())),
     )
-    return ReadOptions(**options._asdict())._replace(delimiter=delimiter, skip=skip, na=missing)
+    return ReadOptions(**options._asdict())._replace(
+        delimiter=delimiter,
+        skip=skip,
+        na=missing,
+        not_na=tuple(options.not_na or ()),
+        table=one(options.table, "--table", whole(1)),
+    )
 
 
 def with_missing(options: InputOptions, spellings: tuple[str, ...]) -> InputOptions:

@@ -7,7 +7,7 @@ from fitcli.cli.output import Output
 from fitcli.errors import UsageError, quote
 
 if TYPE_CHECKING:
-    from fitcli.render.screen import Screen
+    from fitcli.render.terminal.screen import Screen
 
 EXAMPLES = (
     "fitcli sweep data.csv",
@@ -38,9 +38,9 @@ def sweep(
     showing: OutputOptions,
 ) -> None:
     """Show J along one parameter, or its contours over two. --alpha draws descent on them."""
-    from fitcli.analysis.sweep import SweepRequest, sweep
     from fitcli.cli import requests
-    from fitcli.render import documents
+    from fitcli.commands.sweep import SweepRequest, sweep
+    from fitcli.render.documents import results as documents
 
     with Output(showing) as output:
         parameters = tuple(param or ["theta1"])
@@ -68,7 +68,7 @@ def sweep(
         result = sweep(source, request)
 
         def table(screen: "Screen") -> None:
-            from fitcli.render.cost_screen import show_sweep
+            from fitcli.render.screens.cost import show_sweep
 
             show_sweep(screen, result)
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.data.labels import Labels
+from fitcli.data.cells.labels import Labels
 
 
 class Places(NamedTuple):

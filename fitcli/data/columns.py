@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from fitcli.data import dates, numbers
+from fitcli.data.cells import dates, numbers
+from fitcli.data.cells.shapes import MISSING_VALUES, shape_of
 from fitcli.data.options import ReadOptions
-from fitcli.data.shapes import MISSING_VALUES, shape_of
 from fitcli.errors import UsageError, listed, quote
 
 Kind = Literal["number", "date", "text", "empty"]

@@ -12,5 +12,7 @@ class ReadOptions(NamedTuple):
     sheet: str | None = None
     encoding: str | None = None
     na: tuple[str, ...] = ()
+    not_na: tuple[str, ...] = ()
+    table: int | None = None
     skip_bad_rows: bool = False
     block_bytes: int | None = None  # chosen from the table's width unless a test sets it

@@ -6,12 +6,12 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from fitcli.data.blocks import Block, Wanted
+from fitcli.data.cells.convert import BlockMaker
+from fitcli.data.cells.readings import Doubt, Evidence, Readings
 from fitcli.data.columns import Columns, Kind
-from fitcli.data.convert import BlockMaker
-from fitcli.data.delimited import DelimitedReader
+from fitcli.data.formats.reader import LOOK_AHEAD_BYTES, Reader
+from fitcli.data.formats.text import DelimitedReader
 from fitcli.data.options import ReadOptions
-from fitcli.data.reader import LOOK_AHEAD_BYTES, Reader
-from fitcli.data.readings import Doubt, Evidence, Readings
 from fitcli.data.sources import ENCODING_HINT, Stream, as_utf8, encode, is_undecodable, open_stream
 from fitcli.data.spool import Spool
 from fitcli.errors import DataError, FitError, UsageError, listed, quote
@@ -33,12 +33,12 @@ def _open(path: str, options: ReadOptions, alone: bool) -> Reader:
     stream = open_stream(path)
     start = stream.peek(4)
     if start == b"PAR1" and not stream.peek(5)[4:].isalnum() and stream.peek(5)[4:] not in b",;\t |":
-        from fitcli.data.parquet import ParquetReader
+        from fitcli.data.formats.parquet import ParquetReader
 
         _refuse(options, ("delimiter", "header", "skip", "sheet", "encoding") * alone, stream.name, "Parquet")
         return ParquetReader(stream, options)
     if start in _WORKBOOK_STARTS:
-        from fitcli.data.workbook import sheet_as_text
+        from fitcli.data.formats.workbook import sheet_as_text
 
         _refuse(options, ("delimiter", "encoding") * alone, stream.name, "a workbook")
         text, remarks = sheet_as_text(stream, options.sheet, options.decimal or ".")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fitcli.core.distributions import critical_value, f_tail, two_sided_p
+from fitcli.core.inference.distributions import critical_value, f_tail, two_sided_p
 from tests.support import close
 
 FREEDOMS = [1, 2, 5, 27, 199, 201, 1e4, 5e6]

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fitcli.core.extended import Extended
-from fitcli.core.products import cross_products, last_pivots, padded_cells
+from fitcli.core.numerics.double_double import DoubleDouble
+from fitcli.core.numerics.products import cross_products, last_pivots, padded_cells
 
 sizes = st.floats(1e-30, 1e30) | st.floats(-1e30, -1e-30)
 
@@ -17,15 +17,15 @@ def exact(value):
 
 def random_matrix(random, shape):
     high = random.normal(size=shape)
-    return Extended(high) + high * random.normal(size=shape) * 1e-17
+    return DoubleDouble(high) + high * random.normal(size=shape) * 1e-17
 
 
 @given(sizes, sizes, sizes)
 def test_arithmetic_keeps_thirty_digits(a, b, c):
-    wide, true = Extended(a) * b, Fraction(a) * Fraction(b)
+    wide, true = DoubleDouble(a) * b, Fraction(a) * Fraction(b)
     assert exact(wide) == true
     assert abs(exact(wide * c) / (true * Fraction(c)) - 1) < 1e-30
-    assert abs(exact(wide / Extended(c)) / (true / Fraction(c)) - 1) < 1e-30
+    assert abs(exact(wide / DoubleDouble(c)) / (true / Fraction(c)) - 1) < 1e-30
     assert abs(exact(wide + c) - true - Fraction(c)) <= 1e-30 * (abs(true) + abs(c))
     assert abs(exact((wide * wide).sqrt()) / abs(true) - 1) < 1e-30
 
@@ -40,7 +40,7 @@ def test_matrix_products_match_fractions(inner):
 
 def test_a_small_factor_of_a_large_term_is_kept():
     scales = 10.0 ** np.arange(0, 200, 10)
-    a, b = Extended(np.tile(scales / 3, (5, 1))), Extended(7 / scales[:, None])
+    a, b = DoubleDouble(np.tile(scales / 3, (5, 1))), DoubleDouble(7 / scales[:, None])
     assert np.abs(exact(a @ b) / (exact(a) @ exact(b)) - 1).max() < 1e-29
 
 
@@ -49,8 +49,8 @@ def test_every_route_to_the_products_keeps_the_residual_sum(offset, noise):
     random = np.random.default_rng(1)
     x = random.normal(size=500)
     columns = np.array([[np.ones(500), x + offset, 3 * x + noise * random.normal(size=500)]])
-    found = exact(cross_products(columns, None, lambda cells, rows: Extended(columns[cells][..., rows]), False))[0]
-    rational = exact(Extended(columns[0]))
+    found = exact(cross_products(columns, None, lambda cells, rows: DoubleDouble(columns[cells][..., rows]), False))[0]
+    rational = exact(DoubleDouble(columns[0]))
 
     def residual_sum(gram):
         for _ in range(2):

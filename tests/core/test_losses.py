@@ -2,11 +2,11 @@ import mpmath
 import numpy as np
 import pytest
 
-from fitcli.analysis.dataset import Needs, read_dataset
-from fitcli.analysis.problem import Problem
-from fitcli.analysis.requests import Input, ModelRequest
-from fitcli.core.extended import Extended
-from fitcli.core.losses import LOSSES
+from fitcli.core.families.losses import LOSSES
+from fitcli.core.numerics.double_double import DoubleDouble
+from fitcli.dataset.read import Needs, read_dataset
+from fitcli.fitting.problem import Problem
+from fitcli.fitting.spec import Input, ModelRequest
 from tests.support import REFERENCE, close
 
 
@@ -53,8 +53,8 @@ def test_the_objective_has_the_gradient_and_hessian_of_its_cost(family, loss):
 
     def difference(function):
         return np.array(
-            [(function(Extended(point + step)) - function(Extended(point - step))) / 2e-6 for step in steps]
+            [(function(DoubleDouble(point + step)) - function(DoubleDouble(point - step))) / 2e-6 for step in steps]
         )
 
-    assert objective.gradient(Extended(point)) == close(difference(objective.cost), 1e-5, 1e-7)
+    assert objective.gradient(DoubleDouble(point)) == close(difference(objective.cost), 1e-5, 1e-7)
     assert objective.hessian(point) == close(difference(objective.gradient), 1e-5, 1e-7)

@@ -3,9 +3,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from fitcli.analysis.requests import Input
 from fitcli.data.options import ReadOptions
 from fitcli.errors import DataError
+from fitcli.fitting.spec import Input
 from tests.support import LINE, close, column, process
 
 

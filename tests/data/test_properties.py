@@ -7,12 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fitcli import threads
-from fitcli.analysis.fit import FitRequest, fit
-from fitcli.analysis.requests import Input, ModelRequest
-from fitcli.data import numbers
+from fitcli.commands.fit import FitRequest, fit
+from fitcli.data.cells import numbers
+from fitcli.data.cells.shapes import Cells, binary_list
 from fitcli.data.options import ReadOptions
-from fitcli.data.shapes import Cells, binary_list
 from fitcli.errors import FitError
+from fitcli.fitting.spec import Input, ModelRequest
 from tests.data.test_layout import SAME
 from tests.support import REFERENCE, close, exact_fit, floats, table
 

@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
-from fitcli.render.axes import Axis, Scale
-from fitcli.render.plot import Chart, Series, chart_lines
-from fitcli.render.screen import Screen
+from fitcli.render.charts.axes import Axis, Scale
+from fitcli.render.terminal.plot import Chart, Series, chart_lines
+from fitcli.render.terminal.screen import Screen
 
 axes = st.builds(Axis, st.just("name"), st.booleans(), st.booleans(), st.booleans())
 finite = st.floats(allow_nan=False, allow_infinity=False)

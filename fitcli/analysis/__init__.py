@@ -1,1 +1,0 @@
-"""One module for each job: a request in, a frozen result out."""

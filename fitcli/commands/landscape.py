@@ -1,0 +1,147 @@
+"""J along one or two parameters, with the others held."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fitcli.arrays import Array
+from fitcli.core.numerics.double_double import DoubleDouble
+from fitcli.core.solvers.coordinates import Coordinates
+from fitcli.core.solvers.driver import History
+from fitcli.core.solvers.objective import Objective
+from fitcli.fitting.problem import Problem
+from fitcli.fitting.spec import parameter_name
+from fitcli.rounding import multiple, round_step
+
+PICTURE_POINTS = {1: 161, 2: 61}
+
+
+class Surface(NamedTuple):
+    parameters: list[str]  # theta0, theta1, ...
+    terms: list[str]
+    grids: list[Array]
+    costs: Array  # an axis for each parameter
+    lowest: Array | None = None  # where the minimum along these parameters truly is
+    path: Array | None = None  # of descent, a row for each step
+
+    @property
+    def grid_minimum(self) -> tuple[list[float], float]:
+        at = np.unravel_index(np.where(np.isnan(self.costs), np.inf, self.costs).argmin(), self.costs.shape)
+        return [float(grid[index]) for grid, index in zip(self.grids, at, strict=True)], float(self.costs[at])
+
+
+def even_grid(low: float, high: float, count: int) -> Array:
+    """Unlike linspace, this gives 0.3 and not 0.30000000000000004."""
+    steps = np.arange(count)
+    grid = (low * steps[::-1] + high * steps) / (count - 1)
+    if not np.isfinite(grid).all():
+        return np.asarray(low * (steps[::-1] / (count - 1)) + high * (steps / (count - 1)))
+    tidy = np.round(grid, 14 - math.floor(math.log10(max(abs(low), abs(high), 1e-280))))
+    grid = np.where(np.abs(tidy - grid) < 1e-6 * abs(high - low) / count, tidy, grid)
+    grid[[0, -1]] = low, high
+    return np.asarray(grid + 0.0)
+
+
+class Landscape:
+    def __init__(
+        self, problem: Problem, indices: list[int], fitted: DoubleDouble | None, holds: dict[int, float]
+    ) -> None:
+        """`fitted` is θ at the minimum, if there is one; otherwise what is not held or swept stays at zero."""
+        self._problem, self._indices, self._has_holds = problem, indices, bool(holds)
+        self.theta = fitted.copy() if fitted else DoubleDouble.zeros((len(problem.names),))
+        for index, value in holds.items():
+            self.theta[index] = value
+        self._base = problem.basis.to_working.exactly(self.theta)
+        units = np.zeros((len(indices), len(problem.names)))
+        units[range(len(indices)), indices] = 1
+        self._directions = problem.basis.to_working(units)
+        self.lowest = self.theta.hi[indices] if fitted else None
+        if holds:
+            self.lowest = self._lowest_given_holds() if problem.summary else None
+
+    def least_cost(self) -> float:
+        """J at `lowest`; NaN where there is none."""
+        if self.lowest is None:
+            return np.nan
+        if not self._has_holds:
+            return self._problem.objective.cost(self._base)
+        return float(self.surface(list(self.lowest[:, None])).costs.item())
+
+    def _curvature_root(self, point: Array) -> Array:
+        """F with FᵀF the Hessian along the directions, formed without squaring a large offset."""
+        hessian = self._problem.objective.hessian(point)
+        used = np.flatnonzero(self._directions.any(axis=0))
+        unit = np.sqrt(np.abs(np.diagonal(hessian)[used])) + 1e-300
+        values, vectors = np.linalg.eigh(hessian[np.ix_(used, used)] / unit / unit[:, None])
+        return np.asarray((vectors * np.sqrt(np.abs(values))).T @ (self._directions[:, used] * unit).T)
+
+    def _inverse_root(self, point: Array) -> Array:
+        root = self._curvature_root(point)
+        unit = np.linalg.norm(root, axis=0) + 1e-300
+        return np.asarray(np.linalg.pinv(root / unit, rcond=1e-14) / unit[:, None])
+
+    def _lowest_given_holds(self) -> Array | None:
+        problem = self._problem
+        if problem.is_linear:
+            inverse = self._inverse_root(self._base.hi)
+            step = inverse @ (inverse.T @ (self._directions @ problem.objective.gradient(self._base)))
+            return np.asarray(self.theta.hi[self._indices] - step)
+        found = problem.newton(problem.row_objective(), self._base.hi, frame=self._directions.T)
+        return found.theta.hi[self._indices] if found.status == "converged" else None
+
+    def default_ranges(self, path: Array | None) -> list[tuple[float, float, int]]:
+        """Round ends around the minimum and any path, wide enough to show J rise, and a count of round points."""
+        problem = self._problem
+        centre = self.theta.hi[self._indices] if self.lowest is None else self.lowest
+        sizes = Coordinates.of(problem.basis, problem.moments, True, 0.0).sizes(problem.moments.y_spread)[self._indices]
+        if self.lowest is None or not problem.loss.convex:
+            reach = 8 * sizes + np.abs(centre)  # far enough for a sigmoid to flatten
+        elif problem.summary is None:
+            reach = 2 * sizes
+        else:
+            point = self._base.hi + (centre - self.theta.hi[self._indices]) @ self._directions
+            rise = problem.moments.y_spread * len(self._indices)
+            reach = rise * np.linalg.norm(self._inverse_root(point), axis=1)
+            reach = np.where((reach > 0) & (reach < 1e6 * sizes), reach, sizes)
+            reach = np.where(np.abs(centre) < 10 * reach, np.maximum(reach, np.abs(centre)), reach)
+        reach = np.maximum(reach, 1e-12 * np.abs(centre))
+        low, high = centre - reach, centre + reach
+        if path is not None:
+            seen = path[(np.abs(path - centre) <= 3 * np.maximum(reach, np.abs(path[0] - centre))).all(axis=1)]
+            low, high = (
+                np.minimum(low, seen.min(axis=0) - reach / 20),
+                np.maximum(high, seen.max(axis=0) + reach / 20),
+            )
+        ranges = []
+        for start, end in zip(low.tolist(), high.tolist(), strict=True):
+            step = round_step(end - start, 20)
+            first, last = math.floor(start / step + 1e-6), math.ceil(end / step - 1e-6)
+            ranges.append((multiple(first, step), multiple(last, step), last - first + 1))
+        return ranges
+
+    def surface(self, grids: list[Array], path: Array | None = None, objective: Objective | None = None) -> Surface:
+        centre = self.theta[self._indices]
+        offsets = [grid - high - low for grid, high, low in zip(grids, centre.hi, centre.lo, strict=True)]
+        steps = np.stack(np.meshgrid(*offsets, indexing="ij"), axis=-1)
+        costs = (objective or self._problem.objective).along(
+            self._base, self._directions, steps.reshape(-1, len(grids))
+        )
+        names = [parameter_name(index, self._problem.basis.has_intercept) for index in self._indices]
+        terms = [self._problem.names[index] for index in self._indices]
+        return Surface(names, terms, grids, costs.reshape(steps.shape[:-1]), self.lowest, path)
+
+    def picture_points(self) -> int:
+        """Fine enough for a smooth picture, unless each point costs a pass over many rows."""
+        is_dear = self._problem.objective.work > 100_000 and not self._problem.is_linear
+        return 15 if is_dear else PICTURE_POINTS[len(self._indices)]
+
+
+def surface_under(problem: Problem, history: History) -> Surface:
+    """The contours of the first two parameters, with descent's path over them."""
+    fitted = problem.true_minimum.theta if problem.true_minimum else None
+    landscape = Landscape(problem, list(range(history.thetas.shape[1])), fitted, {})
+    ranges = landscape.default_ranges(history.thetas)
+    return landscape.surface(
+        [even_grid(low, high, landscape.picture_points()) for low, high, _ in ranges], history.thetas
+    )

@@ -1,0 +1,1 @@
+"""What y is, and what a row costs."""

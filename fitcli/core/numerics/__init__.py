@@ -1,0 +1,1 @@
+"""Arithmetic and linear algebra that keep their digits."""

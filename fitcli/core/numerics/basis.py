@@ -1,0 +1,60 @@
+"""The change between the user's terms and the working columns that the numerics prefer.
+
+A working column is a term with each variable measured from an origin inside the data: (x - c)² for x².
+Both span the same models, so θ = T φ for a triangular T, but the working columns stay well conditioned
+however far the data is from zero.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fitcli.arrays import Array
+from fitcli.core.numerics.double_double import DoubleDouble
+
+
+class Shear(NamedTuple):
+    """The identity matrix plus a few dense rows, so that it is never square in memory."""
+
+    rows: Array
+    strip: DoubleDouble  # (..., rows, columns)
+
+    def exactly(self, vectors: DoubleDouble) -> DoubleDouble:
+        """Applied to (..., columns) vectors; a single shear takes any number of them."""
+        result = vectors.copy()
+        if len(self.rows):
+            result[..., self.rows] = vectors[..., self.rows] + self.strip.times(vectors)
+        return result
+
+    def __call__(self, vectors: Array) -> Array:
+        result = vectors.copy()
+        result[..., self.rows] += vectors @ self.strip.hi.mT
+        return result
+
+    def of_columns(self, matrix: Array) -> Array:
+        return self(matrix.mT).mT
+
+    def transposed(self, vectors: Array) -> Array:
+        return np.asarray(vectors + vectors[..., self.rows] @ self.strip.hi)
+
+    def matrix(self) -> DoubleDouble:
+        *leading, _, width = self.strip.shape
+        full = DoubleDouble(np.broadcast_to(np.eye(width), (*leading, width, width)).copy())
+        full[..., self.rows, :] = full[..., self.rows, :] + self.strip
+        return full
+
+
+class Basis(NamedTuple):
+    to_raw: Shear
+    to_working: Shear
+    has_intercept: bool
+    offsets: Array  # (..., columns): the origin of each column that is a plain variable, else 0
+
+    def of_groups(self, groups: int | slice) -> "Basis":
+        raw, working = (Shear(shear.rows, shear.strip[groups]) for shear in (self.to_raw, self.to_working))
+        return Basis(raw, working, self.has_intercept, self.offsets[groups])
+
+    @property
+    def penalised(self) -> Array:
+        """1 for each parameter that --l2 reaches: all but the intercept."""
+        return (np.arange(self.offsets.shape[-1]) >= self.has_intercept).astype(float)

@@ -1,0 +1,1 @@
+"""Ways to a minimum, and the rules that stop them."""

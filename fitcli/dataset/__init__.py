@@ -1,0 +1,1 @@
+"""The one read of the data, and all that is kept from it."""

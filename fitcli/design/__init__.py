@@ -1,1 +1,0 @@
-"""Terms, and the encoding that turns a block of columns into a matrix."""

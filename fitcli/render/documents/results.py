@@ -1,0 +1,194 @@
+"""Each result as JSON and as CSV."""
+
+import math
+from collections.abc import Iterator
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fitcli.arrays import Array
+from fitcli.core.inference.coefficients import COEFFICIENT_FIELDS
+from fitcli.data.cells.dates import iso_text
+from fitcli.fitting.spec import parameter_name
+from fitcli.render.documents.formats import (
+    csv_cell,
+    csv_rows,
+    json_document,
+    json_items,
+    json_stream,
+    json_tail,
+    number_lines,
+)
+from fitcli.render.text import inert
+
+if TYPE_CHECKING:
+    from fitcli.commands.compare import CompareResult
+    from fitcli.commands.cost import CostResult
+    from fitcli.commands.fit import FitResult, Heading
+    from fitcli.commands.groups import GroupsResult
+    from fitcli.commands.inverse import InverseResult
+    from fitcli.commands.sweep import SweepResult
+    from fitcli.fitting.problem import Failure
+    from fitcli.fitting.report import Fit
+
+
+def notices_key(notices: list[str], failure: "Failure | None" = None) -> dict[str, list[str]]:
+    return {"notices": [inert(notice) for notice in (*notices, *(["; ".join(failure)] if failure else ()))]}
+
+
+def _coefficient_fields(heading: "Heading") -> tuple[str, ...]:
+    return ("term", *COEFFICIENT_FIELDS, *["odds_ratio"] * bool(heading.classes))
+
+
+def _coefficient_numbers(heading: "Heading", table: Array) -> Array:
+    return np.concatenate([table, np.exp(table[..., :1])], axis=-1) if heading.classes else table
+
+
+def _coefficient_rows(heading: "Heading", fit: "Fit") -> list[list[Any]]:
+    numbers = [] if fit.table is None else _coefficient_numbers(heading, fit.table).tolist()
+    return [[term, *row] for term, row in zip(heading.terms, numbers, strict=False)]
+
+
+def _fit_keys(heading: "Heading", fit: "Fit") -> dict[str, Any]:
+    fields = _coefficient_fields(heading)
+    return {
+        "family": heading.family,
+        "loss": heading.loss,
+        "method": fit.method,
+        "status": fit.status,
+        "target": heading.target,
+        **({"positive": heading.classes[1], "negative": heading.classes[0]} if heading.classes else {}),
+        "rows": fit.rows,
+        "rows_dropped": fit.rows_dropped,
+        "cost": fit.cost,
+        "iterations": fit.iterations,
+        "alpha": fit.alpha,
+        "coefficients": [dict(zip(fields, row, strict=True)) for row in _coefficient_rows(heading, fit)],
+        "metrics": fit.metrics,
+        **notices_key(fit.notices, fit.failure),
+    }
+
+
+def fit_json(result: "FitResult") -> Iterator[bytes]:
+    return json_document(_fit_keys(result.heading, result.fit))
+
+
+def fit_csv(result: "FitResult", verbatim: bool) -> Iterator[bytes]:
+    return csv_rows([_coefficient_fields(result.heading), *_coefficient_rows(result.heading, result.fit)], verbatim)
+
+
+def groups_json(result: "GroupsResult") -> Iterator[bytes]:
+    groups = ({"group": name, **_fit_keys(result.heading, fit)} for name, fit in result.groups)
+    yield from json_stream({"by": result.by}, "groups", json_items(groups))
+    yield json_tail(notices_key(result.notices))
+
+
+def groups_csv(result: "GroupsResult", verbatim: bool) -> Iterator[bytes]:
+    """A row for each term of each group; a group without a fit has one row, for its status."""
+    heading = result.heading
+    fields = _coefficient_fields(heading)
+    yield from csv_rows([("group", *fields, "status", "rows")], verbatim)
+    terms = [csv_cell(term, verbatim) for term in heading.terms]
+    for start in range(0, len(result.groups), 1000):
+        groups = result.groups[start : start + 1000]
+        tables = [fit.table for _, fit in groups if fit.table is not None]
+        numbers = iter(number_lines(_coefficient_numbers(heading, np.concatenate(tables))) if tables else ())
+        lines = []
+        for name, fit in groups:
+            group, end = csv_cell(name, verbatim), b"%b,%d\n" % (fit.status.encode(), fit.rows)
+            if fit.table is None:
+                lines.append(group + b"," * (len(fields) + 1) + end)
+            else:
+                lines += [b",".join((group, term, next(numbers), end)) for term in terms]
+        yield b"".join(lines)
+
+
+def cost_json(result: "CostResult") -> Iterator[bytes]:
+    results = [
+        {
+            "theta": g.theta.tolist(),
+            "cost": g.cost,
+            "mse": g.mse,
+            "gradient": g.gradient.tolist(),
+            "above_minimum": g.excess,
+        }
+        for g in result.guesses
+    ]
+    counts = {"rows": result.rows, "rows_dropped": result.rows_dropped}
+    return json_document({"terms": result.terms, **counts, "results": results, **notices_key(result.notices)})
+
+
+def cost_csv(result: "CostResult") -> Iterator[bytes]:
+    names = [parameter_name(at, result.has_intercept) for at in range(len(result.terms))]
+    header = [*names, "cost", "mse", "above_minimum", *(name.replace("theta", "gradient") for name in names)]
+    rows = ([*g.theta.tolist(), g.cost, g.mse, g.excess, *g.gradient.tolist()] for g in result.guesses)
+    return csv_rows([header, *rows], True)
+
+
+def sweep_json(result: "SweepResult") -> Iterator[bytes]:
+    surface = result.surface
+    at, cost = surface.grid_minimum
+    places = product(*(grid.tolist() for grid in surface.grids))
+    points = ({"at": place, "cost": cost} for place, cost in zip(places, surface.costs.ravel().tolist(), strict=True))
+    yield from json_stream({"params": surface.parameters, "terms": surface.terms}, "points", json_items(points))
+    held = {each.parameter: each.value for each in result.held}
+    counts = {"rows": result.rows, "rows_dropped": result.rows_dropped}
+    yield json_tail(
+        {"minimum": {"at": at, "cost": cost}, "held": held, **counts, **notices_key(result.notices, result.failure)}
+    )
+
+
+def sweep_csv(result: "SweepResult") -> Iterator[bytes]:
+    surface = result.surface
+    yield ",".join([*surface.parameters, "cost\n"]).encode()
+    table = np.stack([*np.meshgrid(*surface.grids, indexing="ij"), surface.costs], axis=-1).reshape(
+        surface.costs.size, -1
+    )
+    for start in range(0, len(table), 50_000):
+        yield b"\n".join(number_lines(table[start : start + 50_000])) + b"\n"
+
+
+_CANDIDATE_FIELDS = ("label", "status", "cost", "cv_cost", "aic", "iterations", "seconds")
+
+
+def compare_json(result: "CompareResult") -> Iterator[bytes]:
+    candidates = [
+        {field: getattr(each, field) for field in _CANDIDATE_FIELDS}
+        | {"coefficients": [{"term": term, "estimate": value} for term, value in zip(each.terms, theta, strict=False)]}
+        for each in result.candidates
+        for theta in [[] if each.theta is None else each.theta.tolist()]
+    ]
+    counts = {"rows": result.rows, "rows_dropped": result.rows_dropped}
+    verdict = {"best": result.best, "criterion": result.criterion}
+    return json_document({"candidates": candidates, **verdict, **counts, **notices_key(result.notices)})
+
+
+def compare_csv(result: "CompareResult", verbatim: bool) -> Iterator[bytes]:
+    rows = (
+        [*(getattr(each, field) for field in _CANDIDATE_FIELDS), int(at == result.best)]
+        for at, each in enumerate(result.candidates)
+    )
+    return csv_rows([(*_CANDIDATE_FIELDS, "best"), *rows], verbatim)
+
+
+def _crossings(result: "InverseResult") -> list[list[Any]]:
+    return [[iso_text(x) if result.is_date and not math.isnan(x) else x for x in each] for each in result.solutions]
+
+
+def inverse_json(result: "InverseResult") -> Iterator[bytes]:
+    solutions = [dict(zip(("x", "low", "high"), row, strict=True)) for row in _crossings(result)]
+    return json_document(
+        {"variable": result.variable, "solutions": solutions, **notices_key(result.notices, result.failure)}
+    )
+
+
+def inverse_csv(result: "InverseResult") -> Iterator[bytes]:
+    return csv_rows([("x", "low", "high"), *_crossings(result)], True)
+
+
+def trace_csv(numbers: Array, costs: Array, thetas: Array, has_intercept: bool) -> bytes:
+    """Some steps of a trace, with the header before step 0."""
+    names = ["iteration", "cost", *(parameter_name(at, has_intercept) for at in range(thetas.shape[1]))]
+    lines = map(b"%d,%b\n".__mod__, zip(numbers.tolist(), number_lines(np.column_stack([costs, thetas])), strict=True))
+    return (",".join(names) + "\n").encode() * int(numbers[0] == 0) + b"".join(lines)

@@ -1,0 +1,78 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fitcli.data.columns import Column, Columns
+from fitcli.errors import FitError
+from fitcli.formula.formula import build_formula
+from fitcli.formula.parser import TermParser
+from tests.support import LINE
+
+NAMES = ["x", "z", "NINO1+2", "Sales, 2004", "C6H6(GT)", "log(q)", "a:b", "body mass"]
+PARSER = TermParser(Columns([*(Column(name, "number") for name in NAMES), Column("city", "text")], "t.csv"))
+
+
+@pytest.mark.parametrize(
+    ("text", "labels"),
+    [
+        ("x + z, city", ["x", "z", "city"]),
+        ("NINO1+2 + x + Sales, 2004", ["NINO1+2", "x", "Sales, 2004"]),
+        ("C6H6(GT)+log(q)+a:b", ["C6H6(GT)", "log(q)", "a:b"]),
+        ("log(`Sales, 2004`):`a:b`", ["log(Sales, 2004):a:b"]),
+        (" BODY_MASS + 2", ["body mass", "z"]),
+        ("poly(x, 2):z", ["x:z", "x^2:z"]),
+        ("poly(log(x),2)", ["log(x)", "log(x)^2"]),
+        ("1/x + 1/x^2 + x^-1 + x^0.5 + x**3", ["1/x", "1/x^2", "1/x", "x^0.5", "x^3"]),
+        ("x:x + sqrt(x^3) + (1/x)^2", ["x^2", "sqrt(x^3)", "(1/x)^2"]),
+    ],
+)
+def test_terms(text, labels):
+    assert [term.label() for term in PARSER.terms(text)] == labels
+
+
+def test_degree_multiplies_only_the_numeric_features():
+    labels = [term.label() for term in build_formula(PARSER.terms("x+city+z+x"), 2, True).terms]
+    assert labels == ["x", "city", "z", "x^2", "x:z", "z^2"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["", "x+", "x^0", "x^99", "poly(x)", "log(city)", "tan(x)", "x*z", "(" * 50 + "x" + ")" * 50, "__import__('os')"],
+)
+def test_bad_terms(text):
+    with pytest.raises(FitError):
+        PARSER.terms(text)
+
+
+@settings(max_examples=500)
+@given(
+    st.lists(
+        st.sampled_from([*"()+,:^`/-. 019", "x", "city", "log", "poly", "cat", "1/", "a:b", "²", "٣"]), max_size=14
+    )
+)
+def test_any_text_gives_terms_or_a_clear_error(pieces):
+    try:
+        assert all(term.label() for term in PARSER.terms("".join(pieces)))
+    except FitError as error:
+        assert str(error)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ("-x log(x)", "line 2: log(x)"),
+        ("-x 1/x", "line 2: 1/x"),
+        ("-x y -y sqrt(x) --weights x", "line 6: sqrt"),
+        ("-x x --sigma x", "line 2: --sigma"),
+    ],
+)
+def test_a_value_outside_the_domain_names_its_line(cli, options, words):
+    assert words in cli.error(f"fit {options}", LINE + "-1,2\n")
+
+
+def test_a_negative_weight_names_its_line(cli):
+    assert "line 3: the weight w" in cli.error("fit --weights w", "w,x,y\n1,0,1\n-2,1,3\n1,3,3\n")
+
+
+def test_an_unknown_column_lists_near_matches(cli):
+    assert 'did you mean "price"' in cli.error("fit -y prise", "area,price\n1,2\n", 2)
