@@ -6,7 +6,7 @@ from scipy import special
 
 from fitcli.arrays import Strip
 from fitcli.dataset.sampling import SAMPLE_ROWS, Sample, fold_numbers
-from tests.analysis.test_logistic import noisy, optimum
+from tests.commands.test_logistic import noisy, optimum
 from tests.support import LINE, SAMPLES, close, exact_fit, floats, table
 
 
