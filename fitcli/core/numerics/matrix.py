@@ -20,9 +20,15 @@ class Matrix(NamedTuple):
     dense_at: slice | Array  # the columns that `dense` fills
     slots: Array  # for each categorical term, the column that a row fills; `width` for a baseline
     values: Array
+    offset: Array | None = None  # a known part of each row's score, which no parameter multiplies
+
+    @classmethod
+    def of_dense(cls, dense: Array) -> "Matrix":
+        no_slots = np.empty((0, dense.shape[1]), np.intp)
+        return cls(len(dense), dense, slice(0, len(dense)), no_slots, np.empty(no_slots.shape))
 
     def times(self, points: Array) -> Array:
-        """Scores: (..., width) to (..., rows)."""
+        """Xθ, without the offset: (..., width) to (..., rows)."""
         scores = points[..., self.dense_at] @ self.dense
         if len(self.slots):
             padded = np.concatenate([points, np.zeros((*points.shape[:-1], 1))], axis=-1)
@@ -70,7 +76,16 @@ class Matrix(NamedTuple):
         return full[:-1]
 
     def take(self, rows: slice | Array) -> "Matrix":
-        return self._replace(dense=self.dense[:, rows], slots=self.slots[:, rows], values=self.values[:, rows])
+        return self._replace(
+            dense=self.dense[:, rows],
+            slots=self.slots[:, rows],
+            values=self.values[:, rows],
+            offset=_taken(self.offset, rows),
+        )
+
+
+def _taken(per_row: Array | None, rows: slice | Array) -> Array | None:
+    return None if per_row is None else per_row[rows]
 
 
 class Batch(NamedTuple):
@@ -78,6 +93,8 @@ class Batch(NamedTuple):
     y: Array
     weights: Array | None
     places: Array | None = None  # where each row stood in the input
+    trials: Array | None = None  # where y is a share of successes; the weights include them
+    clusters: Array | None = None  # the code of each row's cluster
 
     def weighted(self, per_row: Array) -> Array:
         return per_row if self.weights is None else per_row * self.weights
@@ -86,8 +103,14 @@ class Batch(NamedTuple):
         return np.asarray(per_row.sum(axis=-1) if self.weights is None else over_rows(per_row, self.weights))
 
     def take(self, rows: slice | Array) -> "Batch":
-        weights, places = (None if part is None else part[rows] for part in (self.weights, self.places))
-        return Batch(self.x.take(rows), self.y[rows], weights, places)
+        return Batch(
+            x=self.x.take(rows),
+            y=self.y[rows],
+            weights=_taken(self.weights, rows),
+            places=_taken(self.places, rows),
+            trials=_taken(self.trials, rows),
+            clusters=_taken(self.clusters, rows),
+        )
 
     def slabs(self, numbers_a_row: int) -> Iterator["Batch"]:
         rows = max(SLAB // numbers_a_row, 256)
