@@ -49,10 +49,11 @@ class Basis(NamedTuple):
     to_working: Shear
     has_intercept: bool
     offsets: Array  # (..., columns): the origin of each column that is a plain variable, else 0
+    degrees: Array | None = None  # (columns,): how many numeric factors each has; None if none has more than one
 
     def of_groups(self, groups: int | slice) -> "Basis":
         raw, working = (Shear(shear.rows, shear.strip[groups]) for shear in (self.to_raw, self.to_working))
-        return Basis(raw, working, self.has_intercept, self.offsets[groups])
+        return Basis(raw, working, self.has_intercept, self.offsets[groups], self.degrees)
 
     @property
     def penalised(self) -> Array:

@@ -39,6 +39,10 @@ class DoubleDouble:
     def zeros(cls, shape: tuple[int, ...]) -> "DoubleDouble":
         return cls(np.zeros(shape))
 
+    @classmethod
+    def stack(cls, parts: list["DoubleDouble"]) -> "DoubleDouble":
+        return cls(np.stack([part.hi for part in parts]), np.stack([part.lo for part in parts]))
+
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(self.hi.shape)

@@ -1,23 +1,61 @@
 """The cross-products of [1 X y]: all that squared error needs to know of the rows."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.core.numerics.double_double import DoubleDouble
+from fitcli.core.numerics.kept_rows import KeptRows
 
 ROUNDING = 1e-30  # what double-double sums leave of a true zero, as a share of their terms
+PLAIN_PAGE_ERROR = 1e-10  # the most that plain products put into any sum of squares, as a share of that sum
 
 
-class Gram(NamedTuple):
-    """Any leading axes are groups or folds. X is in working columns, and y is measured from `y_origin`."""
+class Gram:
+    """Any leading axes are groups or folds. X is in working columns, and y is measured from `y_origin`.
 
-    products: DoubleDouble
-    y_origin: Array
+    `page_error` is 0 if every page was multiplied exactly. With fewer rows than terms the square is larger than the
+    table, so `products` may be None if `kept` holds every row of a single group: it is then formed only on demand.
+    """
 
-    def of_groups(self, groups: int | slice) -> "Gram":
-        return Gram(self.products[groups], self.y_origin[groups])
+    def __init__(
+        self,
+        products: DoubleDouble | None,
+        y_origin: Array,
+        page_error: float = PLAIN_PAGE_ERROR,
+        kept: KeptRows | None = None,
+    ) -> None:
+        self._products, self.y_origin, self.page_error, self.kept = products, y_origin, page_error, kept
+
+    @property
+    def products(self) -> DoubleDouble:
+        if self._products is None:
+            assert self.kept is not None
+            square = self.kept.fetch().factor().gram()
+            self._products = square[None] if np.ndim(self.y_origin) else square
+        return self._products
+
+    def _replace(self, products: DoubleDouble) -> "Gram":
+        return Gram(products, self.y_origin, self.page_error)
+
+    def of_groups(self, groups: int | slice | Array | None) -> "Gram":
+        products = None if self._products is None else self._products[groups]
+        kept = self.kept and self.kept._replace(cells=self.kept.cells[groups])
+        return Gram(products, self.y_origin[groups], self.page_error, kept)
+
+    def stacked(self) -> "Gram":
+        """As a stack of one group, which is what `solve` takes."""
+        return self.of_groups(None)
+
+    def total(self) -> "Gram":
+        """Of all the folds together."""
+        if len(self.y_origin) == 1:
+            return self.of_groups(0)
+        return Gram(self.products.sum(0), self.y_origin[0], self.page_error, self.kept and self.kept.of_all_cells())
+
+    @property
+    def norms(self) -> Array:
+        """√Σ w x² of each term."""
+        return np.asarray(np.sqrt(np.abs(np.diagonal(self.xx.hi, axis1=-2, axis2=-1))))
 
     @property
     def weight(self) -> Array:

@@ -11,6 +11,7 @@ from fitcli.core.numerics.gram import ROUNDING, Gram
 from fitcli.core.numerics.whitening import whiten
 
 _INPUT_ROUNDING = 1e-14  # spreadsheets keep 15 digits, so a column of sums is exact only to about this
+TRUSTED_DIGITS = 6  # as many as a screen shows
 _MOST_REFINEMENTS = 30
 
 
@@ -21,22 +22,32 @@ class LeastSquares(NamedTuple):
     root: Array  # W in working coordinates: W Wᵀ is the inverse of XᵀX + λ on the kept terms
     dropped: Array
     repeats: Array | None  # as in Whitening, but in the data's units
+    unit_errors: Array  # the standard errors of θ if a row of weight 1 had variance 1
+    digits: Array  # at least so many are right in θ, its errors and the squares
 
     def of_group(self, group: int) -> "LeastSquares":
         repeats = self.repeats[group] if self.repeats is not None and self.dropped[group].any() else None
         return LeastSquares(
-            self.point[group], self.theta[group], self.squares[group], self.root[group], self.dropped[group], repeats
+            point=self.point[group],
+            theta=self.theta[group],
+            squares=self.squares[group],
+            root=self.root[group],
+            dropped=self.dropped[group],
+            repeats=repeats,
+            unit_errors=self.unit_errors[group],
+            digits=self.digits[group],
         )
 
 
-def penalised(summary: Gram, basis: Basis, l2: float) -> Gram:
-    """Ridge is least squares with a row √λ θj = 0 for each parameter that it reaches."""
-    if not l2:
-        return summary
-    rows = basis.to_raw.matrix().scaled(basis.penalised[:, None])
-    products = summary.products.copy()
-    products[..., 1:-1, 1:-1] = summary.xx + (rows.mT @ rows) * l2
-    return summary._replace(products=products)
+def penalised(gram: Gram, basis: Basis, ridge: Array | float | None) -> Gram:
+    """Ridge is least squares with a row √λj θj = 0 for each parameter."""
+    if ridge is None or not np.any(ridge):
+        return gram
+    ridge = ridge if isinstance(ridge, np.ndarray) else ridge * basis.penalised
+    rows = basis.to_raw.matrix()
+    products = gram.products.copy()
+    products[..., 1:-1, 1:-1] = gram.xx + rows.mT @ (rows * ridge[..., None])
+    return Gram(products, gram.y_origin, gram.page_error)
 
 
 def _noise(summary: Gram, basis: Basis) -> Array:
@@ -48,11 +59,11 @@ def _noise(summary: Gram, basis: Basis) -> Array:
     return np.asarray(_INPUT_ROUNDING * spread + from_offset)
 
 
-def solve(summary: Gram, basis: Basis, l2: float = 0.0, whole: Gram | None = None) -> LeastSquares:
+def solve(gram: Gram, basis: Basis, ridge: Array | float | None = None, whole: Gram | None = None) -> LeastSquares:
     """`whole` is the summary from which this one was got by subtraction, and whose rounding it carries."""
-    noise = _noise(whole or summary, basis) * np.ones(summary.xy.shape)
-    summary = penalised(summary, basis, l2)
-    if l2:
+    noise = _noise(whole or gram, basis) * np.ones(gram.xy.shape)
+    summary = penalised(gram, basis, ridge)
+    if summary is not gram:
         sizes = np.diagonal(summary.xx.hi, axis1=-2, axis2=-1)
         noise = np.sqrt(ROUNDING * sizes)
     root, dropped, repeats = whiten(summary.xx, noise)
@@ -69,7 +80,10 @@ def solve(summary: Gram, basis: Basis, l2: float = 0.0, whole: Gram | None = Non
     theta = basis.to_raw.exactly(point)
     reach = np.abs(basis.to_raw.of_columns(root)).max(axis=-1) * np.sqrt(summary.yy.hi)[..., None]
     theta = theta.where((np.abs(theta.hi) > 100 * ROUNDING * reach) & ~dropped)
-    return LeastSquares(point, theta, squares, root, dropped, repeats)
+    unit_errors = np.hypot.reduce(basis.to_raw.of_columns(root), axis=-1)
+    inflation = ((np.abs(root) * summary.norms[..., None]).sum(-2) ** 2).sum(-1)
+    digits = -np.log10(gram.page_error + 1e-15 + 1e-31 * inflation)
+    return LeastSquares(point, theta, squares, root, dropped, repeats, unit_errors, digits)
 
 
 def _refined(summary: Gram, root: Array) -> tuple[DoubleDouble, DoubleDouble]:
