@@ -13,3 +13,5 @@ SWEEP_POINTS = 2_000_000
 CANDIDATES = 1_000
 MAGNITUDE = 1e140  # squares, with the low half of a double-double, must stay inside a double's range
 MEMORY_MB = 256
+EXPRESSION_SIZE = 300  # numbers, names and operations in one expression
+EXPRESSION_DEPTH = 30  # brackets, signs and powers inside each other

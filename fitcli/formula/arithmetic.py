@@ -1,0 +1,248 @@
+"""Text to an expression, by precedence climbing. A column's name wins over the syntax, and nothing is run as code."""
+
+import math
+
+from fitcli import limits
+from fitcli.data.columns import Columns
+from fitcli.errors import FitError, UsageError, listed, quote
+from fitcli.formula.expression import (
+    BINDING,
+    CALENDAR,
+    COMPARISONS,
+    FUNCTIONS,
+    LOGIC,
+    ROW,
+    Expression,
+    call,
+    column,
+    number,
+    parameter,
+)
+from fitcli.formula.scanner import Scanner, find_column, not_numeric, unknown_column
+
+NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?(?![\w.])"
+_SIGNS = ("<=", ">=", "==", "!=", "&&", "||", "<", ">", "=", "&", "|", "+", "-", "*", "/", "and", "or", "AND", "OR")
+_SYNONYMS = {"=": "==", "&": "and", "&&": "and", "AND": "and", "|": "or", "||": "or", "OR": "or"}
+_SYNONYMS |= {"ln": "log", "arctan": "atan"}
+TIME_KINDS = ("date", "duration")
+
+
+class ArithmeticParser(Scanner):
+    """Every name is a column, but for pi and row."""
+
+    def __init__(self, text: str, columns: Columns) -> None:
+        super().__init__(text, columns)
+        self._depth = 0
+
+    def whole(self) -> Expression:
+        expression = self.expression()
+        self.finish()
+        return expression
+
+    def finish(self) -> None:
+        if self.peek(")"):
+            raise self.fault("a bracket closes that was never opened")
+        if not self.is_done:
+            raise self.fault("expected an operator", "a product is written with *, and an odd name in `backticks`")
+
+    def expression(self, least: int = 0) -> Expression:
+        """Takes operators for as long as they bind at least so tightly."""
+        left = self._signed()
+        while sign := self.peek(*_SIGNS):
+            op, at = _SYNONYMS.get(sign, sign), self.at
+            if BINDING[op] < least:
+                break
+            self.take(sign)
+            if op in COMPARISONS:
+                left = self._comparison(op, left, at)
+            else:
+                left = self.joined(op, left, self.expression(BINDING[op] + 1), at=at)
+        return left
+
+    def joined(self, op: str, *args: Expression, at: int) -> Expression:
+        for arg in args:
+            if op in LOGIC and not arg.is_condition:
+                raise self.fault(f"{quote(op)} needs a comparison, not {quote(arg.label)},", "as in x > 0", at)
+            self.check_numeric(arg, at)
+        return self._sized(call(op, *args), at)
+
+    def _sized(self, node: Expression, at: int) -> Expression:
+        if sum(1 for _ in node.nodes()) > limits.EXPRESSION_SIZE:
+            raise self.fault(f"the expression passes the limit of {limits.EXPRESSION_SIZE} parts", at=at)
+        return node
+
+    def check_numeric(self, node: Expression, at: int) -> None:
+        if node.op == "quoted":
+            raise self.fault("text in quotes can only be compared with a column", "a name goes in `backticks`", at)
+        if self.kind_of(node) == "text":
+            raise not_numeric(self.columns[node.name], self.columns.source)
+
+    def kind_of(self, node: Expression) -> str | None:
+        return self.columns[node.name].kind if node.op == "column" else None
+
+    def enter(self) -> None:
+        self._depth += 1
+        if self._depth > limits.EXPRESSION_DEPTH:
+            raise self.fault(f"the expression is nested more than {limits.EXPRESSION_DEPTH} deep")
+
+    def leave(self) -> None:
+        self._depth -= 1
+
+    def _comparison(self, op: str, left: Expression, at: int) -> Expression:
+        from fitcli.formula.comparisons import compared
+
+        right = self._compared_with(left)
+        node = compared(self, op, left, right, at)
+        if (sign := self.peek("<=", ">=", "<", ">")) and op not in ("==", "!="):  # 0 < x < 5
+            at = self.at
+            self.take(sign)
+            node = call("and", node, compared(self, sign, right, self._compared_with(right), at))
+        if self.peek(*COMPARISONS, "="):
+            raise self.fault("one comparison follows another", "join them with and")
+        return self._sized(node, at)
+
+    def _compared_with(self, left: Expression) -> Expression:
+        """After a comparison 10 is a number, even beside a column of that name."""
+        if literal := self.match(NUMBER + r"(?=\s*(?:$|[)&|<>]|(?i:and|or)\b))"):
+            is_level = self.kind_of(left) == "text"
+            return Expression("quoted", name=literal[0]) if is_level else self._number(literal[0])
+        if self.kind_of(left) == "text" and (truth := self.match(r"(?i)(true|false)\b")):
+            return Expression("quoted", name=truth[0])
+        if self.kind_of(left) == "text" and not self.peek("'", '"'):
+            raise self.fault("expected a level in quotes", f"as in {left.text} == 'LEVEL'")
+        return self.expression(BINDING["+"])
+
+    def _signed(self, is_exponent: bool = False) -> Expression:
+        """A power, after any signs."""
+        self.enter()
+        at = self.at
+        if name := self._named(is_exponent):
+            node = self._raised(name)
+        elif self.take("not", "NOT", "!"):
+            node = self.joined("not", self.expression(BINDING["not"]), at=at)
+        elif sign := self.take("-", "+"):
+            node = self._signed(is_exponent)
+            if sign == "-":
+                node = number(-node.value) if node.op == "number" else self.joined("neg", node, at=at)
+        else:
+            node = self._raised(self._primary())
+        self.leave()
+        return node
+
+    def _raised(self, base: Expression) -> Expression:
+        at = self.at
+        return self.joined("^", base, self._signed(is_exponent=True), at=at) if self.take("^", "**") else base
+
+    def _named(self, is_exponent: bool) -> Expression | None:
+        """A column, unless its name is a number that more likely means the number: one digit, or an exponent."""
+        self.peek()
+        start = self.at
+        if (found := self.column()) is None:
+            return None
+        end, self.at = self.at, start
+        is_numeral = self.match(NUMBER) is not None and self.at >= end
+        if is_numeral and (is_exponent or end - start == 1 or self.at > end):
+            self.at = start
+            return None
+        self.at = end
+        return column(found.name)
+
+    def _primary(self) -> Expression:
+        self.peek()
+        at = self.at
+        if self.take("("):
+            inner = self.expression()
+            self.expect(")")
+            return inner
+        if quoted := self.match(r"""(?s)([`'"])(.*?)\1"""):
+            if quoted[1] == "`":
+                return column(find_column(quoted[2], self.columns).name)
+            return Expression("quoted", name=quoted[2])
+        if self.peek("`", "'", '"'):
+            raise self.fault("a quote is never closed")
+        if literal := self.match(NUMBER):
+            return self._number(literal[0])
+        if function := self.match(r"([^\W\d]\w*)\s*\("):
+            return self._called(function[1], at)
+        return self._other_name()
+
+    def _number(self, text: str) -> Expression:
+        if math.isinf(float(text)):
+            raise self.fault("a number is too large", at=self.at - len(text))
+        return number(float(text))
+
+    def _called(self, spelled: str, at: int) -> Expression:
+        name = _SYNONYMS.get(spelled.lower(), spelled.lower())
+        if name not in FUNCTIONS and name not in CALENDAR and spelled != "I":
+            raise self._unknown_function(spelled, at)
+        inner = self.expression()
+        self.expect(")")
+        if spelled == "I":
+            self.check_numeric(inner, at)
+            return inner
+        if name in CALENDAR and not any(self.kind_of(node) in (*TIME_KINDS, "empty") for node in inner.nodes()):
+            raise self.fault(f"{name}() needs a column of dates", "if it holds dates, give the --date-format", at)
+        return self.joined(name, inner, at=at)
+
+    def _unknown_function(self, spelled: str, at: int) -> FitError:
+        import difflib
+
+        hint = f"the functions are {listed([*FUNCTIONS, *CALENDAR], 20)}; a product is written with *"
+        if near := difflib.get_close_matches(self.text[at : at + 200].partition(")")[0] + ")", self.columns.positions):
+            hint = f"did you mean {' or '.join(map(quote, near))}?"
+        return self.fault(f"there is no function or column {quote(spelled)}", hint, at)
+
+    def _other_name(self) -> Expression:
+        at, word = self.at, self.word()
+        if word == "pi":
+            return number(math.pi)
+        if word == "row":
+            return ROW
+        if not word:
+            raise self.fault("expected a name or a number", at=at)
+        first = word.split()[0]
+        if first != word and self.columns.named(first):
+            self.at = at + len(first)
+            self.finish()
+        raise unknown_column(word, self.columns)
+
+
+class _CurveParser(ArithmeticParser):
+    """A name that is exactly a column's is data, and any other is a parameter."""
+
+    def _named(self, is_exponent: bool) -> Expression | None:
+        start = self.at
+        found = self.column(exactly=True)
+        if found and not found.name.replace(".", "", 1).isdecimal():
+            return column(found.name)
+        self.at = start
+        return None
+
+    def _other_name(self) -> Expression:
+        if (word := self.match(r"[^\W\d]\w*")) is None:
+            raise self.fault("expected a name or a number", "a product is written with *, as in 2*x")
+        if word[0] in self.columns.positions:
+            return column(word[0])
+        return {"pi": number(math.pi), "row": ROW}.get(word[0], parameter(word[0]))
+
+
+def parse_curve(text: str, columns: Columns) -> Expression:
+    parser = _CurveParser(text, columns)
+    curve = parser.whole()
+    parser.check_numeric(curve, 0)
+    if any(node.is_condition or node.op in CALENDAR for node in curve.nodes()):
+        raise UsageError(f"the curve {quote(text)} must be arithmetic, with no comparison or calendar function")
+    if not curve.columns:
+        raise UsageError(
+            f"the curve {quote(text)} names no column of {columns.source}",
+            f"a name is data only if it is exactly one of {listed(map(quote, columns.positions), 12)}",
+        )
+    return curve
+
+
+def parse_condition(text: str, columns: Columns) -> Expression:
+    """For --where."""
+    condition = ArithmeticParser(text, columns).whole()
+    if not condition.is_condition or not condition.columns:
+        raise UsageError(f"--where needs a comparison of a column, not {quote(text)}", "as in x > 0 and city == 'Oslo'")
+    return condition
