@@ -1,0 +1,230 @@
+"""Barrodale and Roberts' simplex method for Σ w r (τ - [r < 0]) - pullᵀθ, on rows that are in memory.
+
+A vertex passes through `rank` rows, its basis. An edge frees one of them, and a pivot follows the steepest edge to
+its lowest point, where another row enters. The cost is convex, so a vertex with no falling edge is the minimum.
+
+Other rows that a vertex passes through are ties, on which the method could cycle. So each y counts as raised by an
+infinitesimal times a hash of the row's number: a tie takes the sign of that second residual.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fitcli.arrays import Array
+from fitcli.core.numerics.matrix import Batch, Matrix
+from fitcli.core.numerics.scatter import hashed
+
+ROUNDING = 2e-15  # of a sum, as a share of the sizes of its terms
+_CLEAR_GAP = 30  # times the rounding of a residual, for it to be plainly no tie
+_NEAREST = 256  # rows sorted at first in a line search; most end among them
+_WILD = 1e10  # times another y of the basis
+_VACANT = -1  # a place in the basis that no row has entered yet
+
+
+class Vertex(NamedTuple):
+    point: Array
+    tie_point: Array  # the point's infinitesimal part
+    blur: Array  # how far rounding may have moved each coordinate
+    basis: Array  # the numbers of its rows, as in `Batch.places`
+
+    def residuals(self, batch: Batch, sizes: Matrix) -> Array:
+        """Exactly zero for ties. `sizes` is |X|."""
+        residuals = batch.y - batch.x.times(self.point)
+        residuals[np.abs(residuals) <= sizes.times(self.blur)] = 0
+        return residuals
+
+    def tie_residuals(self, ties: Batch) -> Array:
+        assert ties.places is not None
+        return np.asarray(hashed(ties.places) - ties.x.times(self.tie_point))
+
+
+class Simplex:
+    """`batch.places` numbers the rows, in rising order. `start` is a point, or a vertex whose rows are in the batch."""
+
+    def __init__(self, batch: Batch, *, tau: float, frame: Array, pull: Array, start: Array | Vertex) -> None:
+        assert batch.places is not None
+        self._batch, self._tau, self._frame, self._pull = batch, tau, frame, pull
+        self._numbers = batch.places
+        self._weights = batch.weighted(np.ones(len(batch.y)))
+        self._sizes = batch.x.mapped(np.abs)
+        self._nudges = hashed(self._numbers)
+        self._rank = frame.shape[1]
+        self.pivots = 0
+        if isinstance(start, Vertex):
+            self._point, self._basis = start.point, np.searchsorted(self._numbers, start.basis)
+            self._invert()
+        else:
+            self._point, self._basis = start, np.full(self._rank, _VACANT)
+            self._basis_x = np.zeros(frame.T.shape)
+            self.edges = frame.copy()  # column k raises the fit by 1 at row k of the basis, and by 0 at the others
+            self._whitened_edges: Array = np.eye(self._rank)
+        self._measure_residuals()
+        self._measure_slopes(is_fresh=True)
+
+    @property
+    def vertex(self) -> Vertex:
+        return Vertex(self._point, self._tie_point(), self._blur, self._numbers[self._basis])
+
+    @property
+    def basis_rows(self) -> Batch:
+        return self._batch.take(self._basis)
+
+    @property
+    def has_basis(self) -> bool:
+        return bool(self._basis.min() != _VACANT)
+
+    @property
+    def has_ties(self) -> bool:
+        return bool(len(self._ties) > self._rank)
+
+    @property
+    def is_blurred(self) -> bool:
+        """Whether some residuals are so near their rounding that ties can't be told from the rest."""
+        distances = np.abs(self._residuals)
+        return bool(((distances > 0) & (distances < _CLEAR_GAP * self._sizes.times(self._blur))).any())
+
+    def descend(self) -> bool:
+        """Pivot until no edge falls. False if one falls without end, or rounding lets none of them settle."""
+        for _ in range(200 + 20 * self._rank + self._rank**2):  # many times the pivots that a solve takes
+            edge = self._steepest_edge()
+            if edge is None and self._is_fresh:
+                return True
+            if edge is not None and not self._pivot(edge):
+                return False
+            # Updates gather rounding, so they are redone from the rows now and then, and before the last check.
+            is_fresh = edge is None or (self.has_basis and self.pivots % (50 + self._rank) == 0)
+            if is_fresh:
+                self._invert()
+                self._measure_residuals()
+                if edge is not None and self.has_ties and self.is_blurred:
+                    return False
+            self._measure_slopes(is_fresh)
+        return False
+
+    def tilt(self) -> Array | None:
+        """A slight pull along all the edges that are level, or None if each one rises."""
+        is_level = self._slopes <= self._slope_noise
+        if not is_level.any():
+            return None
+        # Well above the rounding of a slope, and well below the slope that one row adds.
+        slight = 1e-7 * min(self._tau, 1 - self._tau) * self._weights.min()
+        return np.asarray(np.where(is_level, self._senses * (slight + 64 * self._slope_noise), 0) @ self._basis_x)
+
+    def _invert(self) -> None:
+        self._basis_x = self._batch.x.take(self._basis).full().T
+        self._whitened_edges = np.linalg.inv(self._basis_x @ self._frame)
+        edges = self._frame @ self._whitened_edges
+        self.edges = edges + edges @ (np.eye(self._rank) - self._basis_x @ edges)
+
+    def _restore_zeros(self) -> None:
+        """Where an edge should leave a coordinate alone, its rounding would pass on a share of a wild y."""
+        moves = np.abs(self.edges) * np.abs(self._basis_x).max(axis=0)[:, None]
+        self.edges[(moves > 0) & (moves < 50 * ROUNDING * moves.max(axis=0))] = 0
+
+    def _of_basis(self, per_row: Array) -> Array:
+        return np.where(self._basis == _VACANT, 0, per_row[self._basis])
+
+    def _tie_point(self) -> Array:
+        return np.asarray(self.edges @ self._of_basis(self._nudges))
+
+    def _measure_residuals(self) -> None:
+        y = self._of_basis(self._batch.y)
+        y_sizes = np.abs(y)
+        least = y_sizes.min(where=y_sizes > 0, initial=y_sizes.max())
+        if self.has_basis and not least:
+            self._point = np.zeros(len(self._point))  # corrections would only ever approach it
+        if y_sizes.max() > _WILD * least:
+            self._restore_zeros()
+        carried = np.abs(self.edges) @ (y_sizes + ROUNDING * least)
+        for _ in range(20):  # a correction gains 15 digits, and a wild outlier may have cost 300
+            self._blur = ROUNDING * np.maximum(np.abs(self._point), carried)
+            misses = y - self._basis_x @ self._point
+            if (np.abs(misses) <= np.abs(self._basis_x) @ self._blur / 4).all():
+                break
+            self._point = self._point + self.edges @ misses
+        vertex = Vertex(self._point, self._point, self._blur, self._basis)
+        self._residuals = vertex.residuals(self._batch, self._sizes)
+        self._residuals[self._basis[self._basis != _VACANT]] = 0
+        self._ties = np.flatnonzero(self._residuals == 0)
+
+    def _measure_slopes(self, is_fresh: bool) -> None:
+        """The slope of the cost along each edge, in whichever sense is the lower."""
+        filled = self._basis[self._basis != _VACANT]
+        is_below = self._residuals < 0
+        self._tie_residuals = None
+        if len(self._ties) > len(filled):
+            self._tie_residuals = self._nudges - self._batch.x.times(self._tie_point())
+            self._tie_residuals[filled] = 0
+            is_below[self._ties] = self._tie_residuals[self._ties] < 0
+        forces = self._batch.weighted(self._tau - is_below)
+        forces[filled] = 0
+        push = (self._batch.x.weigh(forces) + self._pull) @ self.edges
+        weights = self._of_basis(self._weights)
+        raising, lowering = weights * (1 - self._tau) - push, weights * self._tau + push
+        self._slopes, self._senses = np.minimum(raising, lowering), np.where(raising < lowering, 1.0, -1.0)
+        if is_fresh:
+            self._force_sizes = self._sizes.weigh(np.abs(forces)) + np.abs(self._pull)
+        self._slope_noise = ROUNDING * (self._force_sizes @ np.abs(self.edges) + np.abs(push))
+        self._is_fresh = is_fresh
+
+    def _steepest_edge(self) -> int | None:
+        is_open = self._slopes < -self._slope_noise if self.has_basis else self._basis == _VACANT
+        if not is_open.any():
+            return None
+        lengths = np.sqrt(np.einsum("ij,ij->j", self._whitened_edges, self._whitened_edges))
+        return int(np.where(is_open, self._slopes / lengths, np.inf).argmin())
+
+    def _pivot(self, edge: int) -> bool:
+        direction = self._senses[edge] * self.edges[:, edge]
+        rises = self._batch.x.times(direction)
+        # Crossing a row adds w |rise| to the slope. A row whose rise is only rounding adds too little to be chosen.
+        gains = self._batch.weighted(np.abs(rises))
+        noise = self._slope_noise[edge]
+        needed = max(-self._slopes[edge] - noise, noise)
+        row = None
+        if self._tie_residuals is not None:
+            ties = self._ties[self._tie_residuals[self._ties] != 0]
+            tie, needed = _crossing(rises[ties] / self._tie_residuals[ties], gains[ties], needed)
+            row = None if tie is None else int(ties[tie])
+        if row is None:
+            nearness = rises / self._residuals
+            nearness[self._ties] = 0
+            row, _ = _crossing(nearness, gains, max(needed, noise / 2))
+        if row is None:
+            return False
+        step = self._residuals[row] / rises[row]
+        self._exchange(edge, row)
+        if step:
+            self._point = self._point + step * direction
+            self._measure_residuals()
+        return True
+
+    def _exchange(self, edge: int, row: int) -> None:
+        x = self._batch.x.take(slice(row, row + 1)).full()[:, 0]
+        rises = x @ self.edges
+        for edges in (self.edges, self._whitened_edges):
+            entering = edges[:, edge] / rises[edge]
+            edges -= entering[:, None] * rises
+            edges[:, edge] = entering
+        self._basis[edge], self._basis_x[edge] = row, x
+        self.pivots += 1
+
+
+def _crossing(nearness: Array, gains: Array, needed: float) -> tuple[int | None, float]:
+    """The row at which the gains, nearest first, exceed what is needed; or None, and what is still needed.
+
+    `nearness` is 1 over the step that reaches a row, so it is positive for the rows ahead.
+    """
+    count = _NEAREST
+    while True:
+        is_all = 4 * count >= len(nearness)
+        least = 0 if is_all else max(np.partition(nearness, -count)[-count], 0)
+        ahead = np.flatnonzero(nearness > least)
+        ahead = ahead[np.argsort(-nearness[ahead])]
+        running = np.cumsum(gains[ahead])
+        if len(ahead) and running[-1] > needed:
+            return int(ahead[np.searchsorted(running, needed, side="right")]), 0.0
+        if least == 0:
+            return None, needed - float(gains[ahead].sum())
+        count *= 8

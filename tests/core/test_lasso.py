@@ -1,0 +1,105 @@
+"""The lasso against its KKT conditions, checked in exact arithmetic."""
+
+from fractions import Fraction
+from itertools import product
+from math import comb
+
+import mpmath
+import numpy as np
+import pytest
+
+from fitcli.core.numerics.basis import Basis, Shear
+from fitcli.core.numerics.double_double import DoubleDouble
+from fitcli.core.numerics.gram import Gram
+from fitcli.core.solvers.lasso import largest_useful_l1, lasso_of_gram, solve_lasso
+from tests.support import close
+
+
+def assert_minimum(x, y, l1, theta):
+    slopes = x.T @ (y - x @ theta)
+    noise = 1e-11 * np.abs(x).T @ (np.abs(y) + np.abs(x) @ np.abs(theta))
+    assert (np.where(theta == 0, np.abs(slopes) - l1, np.abs(slopes - l1 * np.sign(theta))) <= noise).all()
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_the_kkt_conditions_hold_for_any_shape_and_scale(seed):
+    random = np.random.default_rng(seed)
+    size, width = random.integers(2, 40), random.integers(1, 30)
+    x = random.normal(size=(size, width)) + random.choice([0, 3, 1000]) * random.normal(size=(size, 1))
+    if seed % 3 == 0:
+        x[:, -1] = x[:, 0] + x[:, width // 2]
+    if seed % 7 == 0:
+        x[:, width // 3] = 0
+    y = x @ random.normal(size=width) + random.normal(size=size)
+    x *= 10.0 ** random.integers(-5, 6, width) if seed % 2 else 1
+    l1 = np.abs(x.T @ y).max() * 10 ** random.uniform(-7, 0) * (random.random(width) < 0.9)
+    fit = solve_lasso(x.T @ x, x.T @ y, l1, random.normal(size=width) if seed % 5 == 0 else np.zeros(width))
+    assert fit.is_converged
+    assert_minimum(x, y, l1, fit.theta)
+
+
+@pytest.mark.parametrize(
+    ("factor", "l1", "theta", "is_unique"),
+    [(1, 1, [1.5, 0], False), (2, 1, [0, 0.875], True), (1, 4, [0, 0], True), (1, 0, [2, 0], False)],
+)
+def test_a_repeated_column_leaves_many_minima_only_at_the_same_price(factor, l1, theta, is_unique):
+    x = np.array([[1.0, factor], [1, factor]])
+    fit = solve_lasso(x.T @ x, x.T @ [1, 3], np.full(2, float(l1)), np.zeros(2))
+    assert (fit.theta.tolist(), fit.is_unique) == (close(theta), is_unique)
+
+
+def exactly(matrix):
+    high = np.array(matrix, float)
+    return DoubleDouble(high, np.array(np.array(matrix, object) - np.vectorize(Fraction, [object])(high), float))
+
+
+def polynomial(x, y, degree, origin):
+    """The Gram and the basis of powers of x - origin, for whole numbers."""
+    powers = range(degree + 1)
+    columns = np.array(
+        [[1, *((value - origin) ** k for k in powers), target] for value, target in zip(x, y, strict=True)], object
+    )
+
+    def shear(shift):
+        strip = [[comb(k, j) * shift ** (k - j) if k > j else 0 for k in powers] for j in range(degree)]
+        return Shear(np.arange(degree), exactly(strip))
+
+    basis = Basis(shear(-origin), shear(origin), True, np.zeros(degree + 1))
+    return Gram(exactly(columns.T @ columns), np.array(0.0)), basis
+
+
+def by_trying_every_sign(x, y, degree, l1, ridge):
+    with mpmath.workdps(120):
+        columns = mpmath.matrix([[value**k for k in range(degree + 1)] for value in x])
+        hessian, pull = columns.T * columns + mpmath.diag([0] + [ridge] * degree), columns.T * mpmath.matrix(y)
+        for signs in product([0, 1, -1], repeat=degree):
+            signs = [0, *signs]
+            active = [k for k, sign in enumerate(signs) if sign or k == 0]
+            values = mpmath.lu_solve(
+                [[hessian[j, k] for k in active] for j in active], [pull[j] - l1 * signs[j] for j in active]
+            )
+            theta = mpmath.matrix([values[active.index(k)] if k in active else 0 for k in range(degree + 1)])
+            slopes = pull - hessian * theta
+            if all(theta[k] * signs[k] > 0 if signs[k] else abs(slopes[k]) <= l1 for k in range(1, degree + 1)):
+                return [float(value) for value in theta]
+    raise AssertionError("no signs fit")
+
+
+@pytest.mark.parametrize(("origin", "degree"), [(0, 4), (2000, 4), (1_700_000_000, 2), (10**14, 1)])
+@pytest.mark.parametrize(("l1", "ridge"), [(1e-7, 0), (0.5, 0), (300, 2)])
+def test_a_polynomial_far_from_zero_keeps_its_digits(origin, degree, l1, ridge):
+    x = [origin + step for step in range(-10, 15)]
+    y = [int(value) for value in 50 * np.sin(np.arange(25) / 4) + np.random.default_rng(0).normal(0, 5, 25)]
+    gram, basis = polynomial(x, y, degree, origin)
+    fit = lasso_of_gram(gram, basis, l1 * basis.penalised, ridge * basis.penalised)
+    assert fit.is_converged and fit.is_unique
+    assert fit.theta == close(by_trying_every_sign(x, y, degree, l1, ridge), rel=1e-10)
+    assert basis.to_raw.exactly(fit.point).hi[[0, -1]] == close(fit.theta[[0, -1]])
+
+
+def test_the_largest_useful_penalty_is_where_the_first_term_enters():
+    gram, basis = polynomial(range(20), [value % 7 + value for value in range(20)], 3, 9)
+    scales = np.array([0, 0.3, 7, 110])
+    largest = largest_useful_l1(gram, basis, scales)
+    at, below = (lasso_of_gram(gram, basis, share * largest * scales, np.zeros(4)) for share in (1, 1 - 1e-9))
+    assert (np.count_nonzero(at.theta[1:]), np.count_nonzero(below.theta[1:])) == (0, 1)
