@@ -1,0 +1,206 @@
+"""Random values for the nonlinear parameters, each of a size at which it matters, whatever the data's units.
+
+From a parameter p, go up the formula through products and powers, which keep the form g × p^k, to the first sum or
+function. In a sum, the term should cancel or rival the other side, as m does in x - m. In a function, it should change
+by about 1 over the data, as x/tau does in exp(-x/tau). Shapes: k candidates, n rows.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from fitcli.arrays import Array
+from fitcli.core.numerics.matrix import Batch
+from fitcli.core.solvers.marquardt import Box
+from fitcli.fitting.curves.calculus import ONE, TWO, Node, Operator, Values, apply, number
+from fitcli.fitting.curves.frequencies import periodogram
+from fitcli.fitting.curves.sampling import Dice
+from fitcli.fitting.curves.separable import Separable
+
+_WILD_SHARE = 0.05  # of the draws ignore the formula, in case it misleads
+_FIXED_POWERS: dict[Operator | None, Node] = {np.square: TWO, np.sqrt: number(0.5)}
+_BASES: dict[Operator | None, float] = {np.log: np.e, np.log2: 2.0, np.log10: 10.0}
+
+
+class Step(NamedTuple):
+    """One level of the way from a parameter up to the whole formula."""
+
+    operator: Operator | None
+    is_first: bool  # the way comes through the first operand
+    other: Node
+
+
+class Site(NamedTuple):
+    """Where a parameter sits: the term factor × p^power meets `step`, or is the whole curve if there is none."""
+
+    factor: Node
+    power: float
+    step: Step | None
+    undo: Callable[[Array], Array] | None  # gives the parameter from p, where p is its logarithm or exponential
+    guesses: int  # how many parts on the way were passed over because they have no values yet
+
+
+class Evidence(NamedTuple):
+    """What the data say about where to look."""
+
+    rows: Batch  # a few, for sizes
+    chances: Array  # of each of those rows being where something happens
+    columns: Array  # of many more rows, for frequencies
+    unexplained: Array  # y on those, less the best curve so far
+    stride: float  # how many rows of the data each of those stands for
+
+
+def _ways_up(f: Node, position: int, above: tuple[Step, ...] = ()) -> Iterator[tuple[Step, ...]]:
+    if f.operator is None:
+        yield above
+    for index, operand in enumerate(f.operands):
+        if position in operand.parameters:
+            other = f.operands[1 - index] if len(f.operands) == 2 else _FIXED_POWERS.get(f.operator, ONE)
+            operator = np.power if f.operator in _FIXED_POWERS else f.operator
+            yield from _ways_up(operand, position, (Step(operator, index == 0, other), *above))
+
+
+def _undoing(step: Step) -> Callable[[Array], Array] | None:
+    if step.operator in _BASES:
+        return lambda logarithm: _BASES[step.operator] ** logarithm
+    if step.operator is np.exp:
+        return lambda value: np.log(np.abs(value))
+    if step.operator is np.power and not step.is_first and (base := step.other.value):
+        return lambda value: np.log(np.abs(value)) / np.log(base)
+    return None
+
+
+def _site(way: tuple[Step, ...], known: frozenset[int]) -> Site:
+    undo = _undoing(way[0]) if way else None
+    factor, power, guesses = ONE, 1.0, 0
+    for step in way[1:] if undo else way:
+        is_known = step.other.parameters <= known
+        if step.operator in (np.add, np.subtract) and not is_known:
+            guesses += 1 if factor.columns else 3  # in a + b*x, b can be sized without a, but hardly a without b
+        elif step.operator in (np.multiply, np.divide) and not is_known:
+            guesses += 2
+        elif step.operator is np.multiply:
+            factor = factor * step.other
+        elif step.operator is np.divide and step.is_first:
+            factor = factor / step.other
+        elif step.operator is np.divide:
+            factor, power = step.other / factor, -power
+        elif step.operator is np.negative:
+            factor = -factor
+        elif step.operator is np.power and step.is_first and step.other.value:
+            factor, power = apply(np.power, factor, step.other), power * step.other.value
+        elif step.operator is np.power and not step.is_first and step.other.value:
+            return Site(factor * apply(np.log, step.other), power, step, undo, guesses)
+        elif step.operator is not np.abs:
+            return Site(factor, power, step, undo, guesses)
+    return Site(factor, power, None, undo, guesses)
+
+
+@lru_cache(maxsize=64)
+def _plan(form: Separable) -> list[tuple[int, list[Site]]]:
+    """The parameters in the order to draw them, those that need the fewest guesses first, each with its best sites."""
+    plan: list[tuple[int, list[Site]]] = []
+    known: frozenset[int] = frozenset()
+    while waiting := [position for position in form.nonlinear if position not in known]:
+        sites = {j: [_site(way, known) for way in _ways_up(form.curve, j)] for j in waiting}
+        fewest = {j: min(site.guesses for site in sites[j]) for j in waiting}
+        position = min(waiting, key=fewest.__getitem__)
+        plan.append((position, [site for site in sites[position] if site.guesses == fewest[position]][:4]))
+        known |= {position}
+    return plan
+
+
+class Candidates:
+    def __init__(self, form: Separable, box: Box, evidence: Evidence, dice: Dice) -> None:
+        self._form, self._box, self._evidence, self._dice = form, box, evidence, dice
+        self._values = Values(evidence.rows.x.dense, {})
+
+    def draw(self, kept: Array, is_kept: Array) -> Array:
+        """(k, nonlinear parameters), with the values of `kept` wherever `is_kept` says so."""
+        shapes = np.empty(is_kept.shape)
+        for position, sites in _plan(self._form):
+            index = self._form.nonlinear.index(position)
+            drawn = self._dice.one_of(*map(self._at_site, sites))
+            drawn = np.where(np.isfinite(drawn) & (self._dice.between() > _WILD_SHARE), drawn, self._wild())
+            shapes[:, index] = np.where(is_kept[:, index], kept[index], self._within_bounds(drawn, position))
+            self._values.parameters[position] = shapes[:, index, None]
+        return shapes
+
+    def _at_site(self, site: Site) -> Array:
+        factor = self._values(site.factor)
+        if site.step is None:
+            raised = self._at_a_row(self._evidence.rows.y / factor) * self._dice.factors(0.1, 10)
+        elif site.step.operator in (np.add, np.subtract):
+            sign = -1 if site.step.operator is np.add else 1
+            is_location = bool(site.step.other.columns) and not site.factor.columns
+            raised = self._in_sum(sign * self._values(site.step.other) / factor, site.power, is_location)
+        elif site.factor.columns:
+            raised = self._in_function(site, factor)
+        else:  # an exponent or a phase, which has no units
+            raised = self._dice.signs() * self._dice.factors(0.1, 6) / self._at_a_row(factor)
+        drawn = np.abs(raised) ** (1 / site.power)
+        if site.power % 2 == 1:
+            drawn = drawn * np.sign(raised)
+        return site.undo(drawn) if site.undo else drawn
+
+    def _in_sum(self, cancelling: Array, power: float, is_location: bool) -> Array:
+        """`cancelling` is the value of p^power at which the sum would be 0, for each row."""
+        dice = self._dice
+        here, there = self._at_a_row(cancelling), self._at_a_row(cancelling)
+        nearby = here + (there - here) * dice.signs() * dice.factors(0.001, 1)
+        rival = here * dice.signs() * dice.factors(0.03, 30) ** max(abs(power), 1)
+        if not is_location:
+            return dice.one_of(nearby, rival)
+        low, high = cancelling.min(axis=-1), cancelling.max(axis=-1)
+        margin = (high - low) * dice.factors(0.01, 10)
+        return dice.one_of(nearby, nearby, rival, dice.one_of(low - margin, high + margin))
+
+    def _in_function(self, site: Site, factor: Array) -> Array:
+        assert site.step is not None
+        dice, stretch = self._dice, max(abs(site.power), 1)
+        here, there = self._at_a_row(factor), self._at_a_row(factor)
+        if site.step.operator is np.power and site.step.is_first:  # a base, which should pass 1 within the data
+            return np.asarray(dice.factors(0.3, 3) / here)
+        raised = dice.signs() * dice.one_of(
+            dice.factors(0.1, 50) ** stretch / np.ptp(factor, axis=-1),
+            dice.factors(0.3, 10) ** stretch / (here - there),
+            dice.factors(0.1, 10) ** stretch / here,
+        )
+        if site.step.operator not in (np.sin, np.cos, np.tan):
+            return np.asarray(raised)
+        first_candidate = {position: drawn[0] for position, drawn in self._values.parameters.items()}
+        u = Values(self._evidence.columns, first_candidate)(site.factor)
+        spectrum = periodogram(u, self._evidence.unexplained, self._evidence.stride)
+        if spectrum is None:
+            return np.asarray(raised)
+        frequencies, power = spectrum
+        strong, strongest = dice.positions(power), dice.positions(np.square(np.square(power * power)))
+        return dice.one_of(np.abs(raised), frequencies[strong], frequencies[strongest])
+
+    def _wild(self) -> Array:
+        """About as large as a column, or its inverse, or 1."""
+        dice, columns = self._dice, self._evidence.rows.x.dense
+        sizes = [dice.one_of(np.ptp(x) * dice.factors(0.01, 10), self._at_a_row(x)) for x in columns[:8]]
+        size = dice.one_of(*sizes)
+        drawn = dice.one_of(size, 1 / size, dice.factors(0.1, 10)) * np.where(dice.between() < 0.25, -1, 1)
+        return np.where(np.isfinite(drawn), drawn, 1.0)
+
+    def _within_bounds(self, drawn: Array, position: int) -> Array:
+        low, high = self._box.low[position], self._box.high[position]
+        if np.isfinite(low) and np.isfinite(high):
+            inside = self._dice.between(low, high)
+        elif np.isfinite(low):
+            inside = low + (low - drawn) * self._dice.factors(0.01, 1)
+        elif np.isfinite(high):
+            inside = high - (drawn - high) * self._dice.factors(0.01, 1)
+        else:
+            return drawn
+        return np.where((drawn < low) | (drawn > high), inside, drawn)
+
+    def _at_a_row(self, values: Array) -> Array:
+        """For each candidate, its value at a row of its own."""
+        rows = self._dice.positions(self._evidence.chances)
+        whole = np.broadcast_to(values, (self._dice.count, len(self._evidence.chances)))
+        return np.asarray(whole[np.arange(len(rows)), rows])

@@ -1,0 +1,201 @@
+"""Why a fit has no answer to trust. Each check runs on the sample, and only once something looks wrong."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from fitcli import limits
+from fitcli.arrays import Array
+from fitcli.core.numerics.matrix import Batch, Matrix, Rows
+from fitcli.core.solvers.marquardt import Box, lengths
+from fitcli.errors import DataError
+from fitcli.fitting.curves.calculus import Values
+from fitcli.fitting.curves.curve import Curve
+from fitcli.fitting.curves.projection import Projection
+from fitcli.fitting.curves.rank import Information, information
+from fitcli.fitting.curves.search import SAME_COST, ordinary_points
+
+_FAR = 30  # a column this many spans from 0 can cost a formula its range or its digits
+_CANCELLING = 1e4  # terms this many times the size of y are no longer a description of it
+_PROBE_STEPS = 30
+DOMAIN_HINT = "leave such rows out with --where, or change the curve"
+
+
+class Failure(NamedTuple):
+    status: Literal["diverged", "stalled", "iteration_limit"]
+    reason: str
+    hint: str
+
+
+class OutsideDomainError(DataError):
+    """The curve has no value at a row. Whoever knows the input can turn `place` into a line."""
+
+    def __init__(self, curve: Curve, row: Batch, hint: str) -> None:
+        super().__init__(f"the curve {curve.text} has no value at {_row_text(curve, row)}", hint)
+        self.place = None if row.places is None else row.places[..., 0]
+
+
+def _row_text(curve: Curve, row: Batch) -> str:
+    return ", ".join(f"{name} = {value:.15g}" for name, value in zip(curve.columns, row.x.dense[:, 0], strict=True))
+
+
+def first_undefined(curve: Curve, rows: Rows, point: Array) -> Batch | None:
+    """The first row at which the curve has no value."""
+    for undefined in rows.each(lambda batch: batch.take(np.flatnonzero(~np.isfinite(curve.scores(batch.x, point))))):
+        if len(undefined.y):
+            return undefined.take(slice(1))
+    return None
+
+
+def hardest_row(projection: Projection, start: dict[int, float]) -> Batch:
+    """The row at which the fewest candidates have a value."""
+    points = ordinary_points(projection)
+    points[:, list(start)] = list(start.values())
+    values = Values(projection.rows.x.dense, {j: points[:, j, None] for j in projection.form.free})
+    is_defined = np.isfinite(np.atleast_2d(values(projection.form.curve)))
+    return projection.rows.take(is_defined.sum(axis=0).argmin(keepdims=True))
+
+
+def usual_rank(curve: Curve, projection: Projection, positions: list[int]) -> int:
+    """The Jacobian's rank at ordinary points. Where it is short there too, the cause is the formula or the rows."""
+    rows = brought_near(projection.rows)  # or the digits lost to a far origin would pass for redundancy
+    points = ordinary_points(Projection(projection.form, rows, projection.box))
+    return max(rank_at(curve, projection, rows, point, positions) for point in points)
+
+
+def brought_near(rows: Batch) -> Batch:
+    """With each column that is far from 0 made to start just above it."""
+    near = [x - x.min() + np.ptp(x) / 100 if _is_far(x) else x for x in rows.x.dense]
+    return rows._replace(x=Matrix.of_dense(np.array(near)))
+
+
+def _is_far(x: Array) -> bool:
+    return bool(np.abs(x).min() > _FAR * np.ptp(x) > 0)
+
+
+def rank_at(curve: Curve, projection: Projection, rows: Batch, point: Array, positions: list[int]) -> int:
+    """With each linear parameter that is 0 given a value, so that it hides no others."""
+    point = point.copy()
+    for position in projection.form.linear:
+        point[position] = point[position] or 1 + position / np.pi
+    return information(curve.jacobian(rows.x, point).dense, positions).rank
+
+
+def far_column(curve: Curve, rows: Batch) -> tuple[str, float] | None:
+    """A column that is far from 0 for its spread, and its least value, unless the formula subtracts a number."""
+    shifts = [node.args for node in curve.expression.nodes() if node.op == "-"]
+    shifted = {left.name for left, right in shifts if right.op == "number" and not left.args}
+    for name, x in zip(curve.columns, rows.x.dense, strict=True):
+        if name not in shifted and _is_far(x):
+            return name, float(x.min())
+    return None
+
+
+def origin_hint(name: str, first: float) -> str:
+    return f"count {name} from its first value: write ({name} - {first:.15g}) in its place"
+
+
+def out_of_range(curve: Curve, rows: Batch, point: Array) -> Failure | None:
+    """A parameter so large or small that its variance is no longer a double."""
+    extreme = [
+        j for j, value in enumerate(np.abs(point)) if value and not 1 / limits.MAGNITUDE < value < limits.MAGNITUDE
+    ]
+    if not extreme:
+        return None
+    reason = f"{curve.names(extreme)} would have to be outside 1e-140 to 1e140"
+    if far := far_column(curve, rows):
+        return Failure("diverged", f"{reason}, because {far[0]} is far from 0", origin_hint(*far))
+    return Failure("diverged", reason, "use other units, or a curve that suits the data better")
+
+
+def runaway(curve: Curve, projection: Projection, point: Array) -> Failure | None:
+    """A parameter that can go to infinity, or to a 0 at which the curve breaks down, while J falls or stays."""
+    form = projection.form
+    level = projection.costs(point[None, form.nonlinear])[0] * (1 + SAME_COST) + projection.floor
+
+    def stays_low(position: int, factor: float) -> bool:
+        moved = point.copy()
+        moved[position] *= factor
+        if projection.box.clip(moved)[position] != moved[position]:
+            return False
+        is_pinned = np.arange(len(point)) == position
+        box = Box(np.where(is_pinned, moved, projection.box.low), np.where(is_pinned, moved, projection.box.high))
+        refitted = Projection(form, projection.rows, box).descend(moved[None, form.nonlinear], _PROBE_STEPS, 1e-9)
+        return bool(refitted.costs[0] <= level)
+
+    for position in form.nonlinear:
+        for factor in (2.0, 1e3, 1e12):  # on a plateau, it takes a long way back to see J rise
+            outward, inward = stays_low(position, factor), stays_low(position, 1 / factor)
+            if not (outward and inward):
+                break
+        if outward and not inward:
+            limit = "infinity" if point[position] > 0 else "minus infinity"
+        elif inward and not outward and _breaks_down_at_zero(projection, point, position):
+            limit = "0"
+        else:
+            continue
+        name = curve.parameters[position]
+        hint = f"try a simpler curve, or --hold {name}=VALUE, or --bound {name}=LOW:HIGH"
+        return Failure("diverged", f"{name} runs off to {limit} as J falls, so it has no best value", hint)
+    return None
+
+
+def _breaks_down_at_zero(projection: Projection, point: Array, position: int) -> bool:
+    """Whether the curve loses its slope there, as with a width, or a linear term, as with a rate."""
+    form, zeroed = projection.form, point.copy()
+    zeroed[position] = 0
+    if not np.isfinite(Values(projection.rows.x.dense, dict(enumerate(zeroed)))(form.slopes[position])).all():
+        return True
+    residuals = projection.completed(np.array([point, zeroed])[:, form.nonlinear])[1]
+    return not lengths(residuals[1]) <= 2 * lengths(residuals[0]) + np.sqrt(projection.floor)
+
+
+def cancellation(curve: Curve, projection: Projection, point: Array) -> Failure | None:
+    """Linear terms far larger than the data, as when an exponential flattens towards a straight line."""
+    form = projection.form
+
+    def term_sizes(shape: Array) -> Array:
+        solved = projection.completed(shape[None])[0][0]
+        slopes = curve.jacobian(projection.rows.x, solved).dense
+        return np.asarray(np.abs(solved) * lengths(slopes))[form.linear]
+
+    shape = point[form.nonlinear]
+    sizes = np.abs(point[form.linear]) * lengths(curve.jacobian(projection.rows.x, point).dense[form.linear])
+    huge = [j for j, size in zip(form.linear, sizes, strict=True) if size > _CANCELLING * lengths(projection.rows.y)]
+    if len(huge) < 2:
+        return None
+    reason = f"{curve.names(huge)} run off to infinity and cancel each other"
+    for index, position in enumerate(form.nonlinear):
+        is_this = np.arange(len(shape)) == index
+        smaller, larger = (term_sizes(np.where(is_this, shape * factor, shape)).max() for factor in (0.01, 100))
+        if min(smaller, larger) < sizes.max() / 10 < max(smaller, larger):
+            reason += f", while {curve.parameters[position]} goes to {'infinity' if smaller < larger else '0'}"
+            break
+    return Failure("diverged", reason, "the data follow a simpler curve: try one, or --hold a parameter")
+
+
+def domain_edge(curve: Curve, projection: Projection, point: Array, nudges: Array) -> Failure | None:
+    """A row that loses its value when a parameter is nudged, by that much or in its ninth digit."""
+    for position in projection.form.nonlinear:
+        if point[position] in (projection.box.low[position], projection.box.high[position]):
+            continue
+        nudge = np.zeros(len(point))
+        nudge[position] = 1e-9 * abs(point[position]) + abs(nudges[position])
+        above, below = (first_undefined(curve, Rows.of(projection.rows), point + side * nudge) for side in (1, -1))
+        if above and below:  # it had one only by luck, as a negative number has a whole power
+            raise OutsideDomainError(curve, above, DOMAIN_HINT)
+        if row := above or below:
+            name = curve.parameters[position]
+            reason = f"{name} stopped at the edge of the curve's domain: past it, {_row_text(curve, row)} has no value"
+            return Failure("stalled", reason, f"leave that row out with --where, or --hold {name}={point[position]:g}")
+    return None
+
+
+def unsettled(curve: Curve, known: Information) -> Failure:
+    """For a fit that stopped short for none of the plainer reasons."""
+    moving = known.undetermined or known.weakest
+    if len(moving) == 1:
+        reason = f"the search did not settle: J hardly depends on {curve.names(moving)} here"
+    else:
+        reason = f"the search did not settle: {curve.names(moving)} make up for each other, and may run off to infinity"
+    return Failure("stalled", reason, "try a simpler curve, or fix one of its parameters with --hold")

@@ -1,0 +1,94 @@
+"""From the text of --curve to its expression: a user's own formula, or a named curve of one x."""
+
+from collections.abc import Collection
+
+from fitcli.data.columns import Column, Columns
+from fitcli.errors import DataError, UsageError, listed, quote
+from fitcli.formula.arithmetic import TIME_KINDS, ArithmeticParser, parse_curve
+from fitcli.formula.expression import ROW, Expression, call, column, number
+
+NAMED_CURVES = {
+    "exponential": "a*exp(-x/tau) + c",
+    "power": "a*x^b",
+    "michaelis-menten": "vmax*x/(km + x)",
+    "4pl": "top + (bottom - top)/(1 + (x/ec50)^hill)",
+    "growth": "capacity/(1 + exp(-rate*(x - midpoint)))",
+    "gaussian": "height*exp(-(x - centre)^2/(2*width^2)) + c",
+    "sine": "amplitude*sin(2*pi*x/period + phase) + c",
+}
+_STAMP_RATIO = 100  # x that starts this many spans from 0 is a time stamp: exp(-x/tau) would soon underflow
+
+
+def curve_name(text: str) -> str | None:
+    """The name of the curve, unless the text is a formula."""
+    name = text.strip().lower()
+    return name if name in NAMED_CURVES else None
+
+
+def curve_expression(
+    text: str, features: tuple[str, ...], columns: Columns, target: str | None, taken: Collection[str] = ()
+) -> Expression:
+    """`target` defaults to the last column that is not `taken` for weights or groups."""
+    if name := curve_name(text):
+        formula = parse_curve(NAMED_CURVES[name], Columns([Column("x", "number")], name))
+        if len(features) > 1:
+            raise UsageError(f"the {name} curve takes one -x")
+        x = _feature(features[0], columns) if features else _only_other_column(name, columns, target, taken)
+        return formula.substitute({column("x"): x})
+    _refuse_misspelt_name(text, columns)
+    expression = parse_curve(text, columns)
+    if any(_feature(feature, columns).name not in expression.columns for feature in features):
+        raise UsageError("-x goes with a named curve; a formula names its own columns", "write the column in --curve")
+    if not expression.parameters:
+        raise UsageError(
+            f"the curve {quote(text)} has no parameter to fit", "any name that is not a column's is a parameter"
+        )
+    return expression
+
+
+def counted_from(expression: Expression, first: float, last: float, is_date: bool) -> Expression | None:
+    """The named exponential with x - first for x, if x is a date or a time stamp. `a` is then the size at the first."""
+    (name,) = expression.columns
+    x = column(name)
+    is_plain_column = any(node.op == "neg" and node.args == (x,) for node in expression.nodes())
+    if not is_plain_column or not (is_date or first > _STAMP_RATIO * (last - first) > 0):
+        return None
+    return expression.substitute({x: call("-", x, number(first))})
+
+
+def _feature(text: str, columns: Columns) -> Expression:
+    found = columns.find(text)
+    parser = ArithmeticParser(text, columns)
+    feature = column(found.name) if found else parser.whole()
+    parser.check_numeric(feature, 0)
+    if not feature.columns or any(node.is_condition for node in feature.nodes()):
+        raise UsageError(f"-x must be a column, or arithmetic on columns, not {quote(text)}")
+    return feature
+
+
+def _only_other_column(name: str, columns: Columns, target: str | None, taken: Collection[str]) -> Expression:
+    usable = [found for found in columns.all if found.name not in taken and (found.heading or found.kind != "empty")]
+    used = _columns_of(target, columns) if target else [found.name for found in usable[-1:]]
+    others = [found for found in usable if found.name not in used and not found.is_row_label]
+    choices = [found.name for found in others if found.kind in ("number", *TIME_KINDS)]
+    if len(choices) > 1:
+        raise UsageError(f"the {name} curve takes one x", f"choose from {listed(map(quote, choices))} with -x")
+    if choices:
+        return column(choices[0])
+    if len(columns.all) == 1:
+        return ROW
+    raise DataError(f"{columns.source} has no numeric column to use as the curve's x", "-x row counts the rows")
+
+
+def _columns_of(target: str, columns: Columns) -> list[str]:
+    found = columns.find(target)
+    return [found.name] if found else ArithmeticParser(target, columns).whole().columns
+
+
+def _refuse_misspelt_name(text: str, columns: Columns) -> None:
+    word = text.strip()
+    if word.replace("-", "").isalnum() and not any(part in columns.positions for part in word.split("-")):
+        raise UsageError(
+            f"{quote(word)} is not a named curve, and names no column of {columns.source}",
+            f"give a formula, such as a*exp(-x/tau) + c, or one of {', '.join(NAMED_CURVES)}",
+        )

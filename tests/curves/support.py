@@ -1,0 +1,29 @@
+"""Fitting a curve to arrays, without a file."""
+
+import numpy as np
+
+from fitcli.core.numerics.matrix import Batch, Matrix, Rows
+from fitcli.data.columns import Column, Columns
+from fitcli.fitting.curves.curve import Curve
+from fitcli.fitting.curves.fit import fit_curve
+from fitcli.fitting.curves.named import curve_expression, curve_name
+from fitcli.fitting.curves.task import Settings
+
+
+def curve_of(text, *names):
+    columns = Columns([Column(name, "number", heading=name) for name in (*names, "y")], "data")
+    return Curve(curve_expression(text, (), columns, "y"))
+
+
+def fitted(text, x, y, weights=None, batch_rows=None, **settings):
+    """`x` is one column, or a mapping of several."""
+    columns = x if isinstance(x, dict) else {"x": x}
+    curve = curve_of(text, *columns)
+    dense = np.array([columns[name] for name in curve.columns], float)
+    whole, size = Batch(Matrix.of_dense(dense), np.asarray(y, float), weights), batch_rows or len(y)
+    rows = Rows(lambda start: whole.take(slice(start, start + size)), range(0, len(y), size), len(y))
+    return fit_curve(curve, rows, Settings(is_named=bool(curve_name(text)), **settings))
+
+
+def standard_errors(fit, rows):
+    return np.linalg.norm(fit.root, axis=1) * np.sqrt(fit.squares / (rows - fit.rank))

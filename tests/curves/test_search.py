@@ -1,0 +1,107 @@
+"""Finding the minimum with no start, and giving the plainest of the answers that are equal."""
+
+import numpy as np
+import pytest
+
+from tests.curves.planted import TUNED, UNSEEN, plant
+from tests.curves.support import fitted, standard_errors
+from tests.support import close
+
+FAMILIES = TUNED | UNSEEN
+X = np.linspace(0, 10, 60)
+NOISE = np.random.default_rng(0).normal(0, 0.01, len(X))
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_planted_curves_are_recovered_in_any_units(name):
+    for turn in range(2):
+        planted = plant(FAMILIES[name], np.random.default_rng([3, turn, *name.encode()]))
+        fit = fitted(planted.formula, planted.columns, planted.y)
+        assert fit.failure is None
+        assert np.sum((planted.curve(fit.theta) - planted.y) ** 2) <= planted.least_squares() * (1 + 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("text", "y", "plain"),
+    [
+        ("gaussian", -2 * np.exp(-((X - 4) ** 2) / 2) + 1, [-2, 4, 1, 1]),
+        ("4pl", 1 + 2 / (1 + (X / 3) ** 2), [1, 3, 3, 2]),
+        ("sine", -2 * np.sin(3 * X + 1) + 5, [2, 2 * np.pi / 3, 1 - np.pi, 5]),
+        ("a*tanh((x - m)/w)", 2 * np.tanh((X - 4) / -2), [-2, 4, 2]),
+        ("a*cos(w*(x - s))", 2 * np.cos(2 * (X - 7)), [2, 2, 7 - 2 * np.pi]),
+        ("a*sin(k*x + f)^2 + c", -2 * np.sin(X + 2) ** 2 + 3, [2, 1, 2 - np.pi / 2, 1]),
+        ("a*exp(-x/s) + b*exp(-x/t)", 3 * np.exp(-X / 4) + 5 * np.exp(-X / 0.5), [5, 0.5, 3, 4]),
+        (
+            "a*exp(-((x - m)/s)^2) + b*exp(-((x - n)/t)^2)",
+            3 * np.exp(-((X - 7) ** 2)) + np.exp(-(((X - 2) / 1.5) ** 2)),
+            [1, 2, 1.5, 3, 7, 1],
+        ),
+    ],
+)
+def test_the_plainest_answer_is_given(text, y, plain):
+    fit = fitted(text, X, y + NOISE)
+    assert fit.theta == close(plain, rel=0.02)
+    assert not fit.notices
+
+
+def test_a_wave_has_its_slowest_alias_unless_it_is_started_at_another():
+    x = np.arange(60.0)
+    y = np.sin(5.5 * x) + NOISE
+    assert fitted("a*sin(w*x)", x, y).theta == close([-1, 2 * np.pi - 5.5], rel=0.01)
+    assert fitted("a*sin(w*x)", x, y, start={"w": 5.51}).theta == close([1, 5.5], rel=0.01)
+    assert fitted("a*sin(w*x)", x, y, bounds={"w": (5, 6)}).theta == close([1, 5.5], rel=0.01)
+
+
+def test_a_start_says_which_of_the_equal_answers_is_meant():
+    y = 3 * np.exp(-X / 4) + 5 * np.exp(-X / 0.5) + NOISE
+    for start in ({"s": 5}, {"a": 1, "s": 5, "b": 1, "t": 1}):
+        assert fitted("a*exp(-x/s) + b*exp(-x/t)", X, y, start=start).theta == close([3, 4, 5, 0.5], rel=0.02)
+
+
+def test_a_named_curve_is_canonical_whatever_the_start():
+    fit = fitted("4pl", X, 1 + 2 / (1 + (X / 3) ** 2), start={"top": 3, "bottom": 1, "ec50": 2, "hill": -1})
+    assert fit.theta == close([1, 3, 3, 2])
+
+
+def test_a_full_start_stays_in_its_valley():
+    fit = fitted("a*sin(w*x)", X, np.sin(3 * X) + NOISE, start={"a": 1, "w": 1.3})
+    assert fit.failure is None
+    assert 1 < fit.theta[1] < 1.6
+    assert fit.iterates[0].tolist() == [1, 1.3]
+    assert (np.diff(fit.iterate_squares) <= 1e-12).all()
+
+
+def test_a_wave_is_found_on_raw_time_stamps():
+    amplitude, period, phase, _ = fitted("sine", 1.7e9 + 60 * X, 2 * np.sin(2 * X) + NOISE).theta
+    assert [amplitude, period] == close([2, 60 * np.pi], rel=0.01)
+    assert abs(phase) <= np.pi
+
+
+def test_a_minimum_at_a_corner_is_an_answer():
+    y = np.abs(X - X[20]) - 0.5 * (X[20] == X)
+    fit = fitted("a*abs(x - m) + c", X, y)
+    slope, intercept = np.polyfit(np.abs(X - X[20]), y, 1)
+    assert fit.failure is None
+    assert fit.theta == close([slope, X[20], intercept], rel=1e-8)
+
+
+@pytest.mark.parametrize("offset", [0, 600])
+def test_many_rows_in_batches_give_the_answer_of_their_means(offset):
+    """Each x has the same deviations about its mean, so least squares on the 60 means has the same minimum."""
+    means, deviations = 5 * np.exp(-X / 3) + 1 + NOISE, np.tile([-0.3, 0.3], 500)
+    rows = np.random.default_rng(1).permutation(len(X) * len(deviations))
+    x, y = np.repeat(X + offset, len(deviations))[rows], (means[:, None] + deviations).ravel()[rows]
+    few, many = fitted("a*exp(-x/tau) + c", X + offset, means), fitted("a*exp(-x/tau) + c", x, y, batch_rows=7000)
+    assert many.theta == close(few.theta, rel=1e-6)
+    assert many.squares == close(1000 * few.squares + 0.09 * len(y))
+    unit_errors = standard_errors(few, len(X)) / np.sqrt(few.squares / 57)
+    assert np.linalg.norm(many.root, axis=1) == close(unit_errors / np.sqrt(1000), rel=1e-4)
+
+
+def test_a_narrow_peak_and_a_fast_wave_are_found_among_many_rows():
+    x = np.linspace(0, 100, 60_000)
+    noise = np.random.default_rng(2).normal(0, 0.1, len(x))
+    peak = fitted("gaussian", x, 3 * np.exp(-((x - 40) ** 2) / (2 * 0.03**2)) + noise, batch_rows=9000)
+    assert peak.theta[:3] == close([3, 40, 0.03], rel=0.05)
+    wave = fitted("sine", x, np.sin(2 * np.pi * x / 0.008) + noise, batch_rows=9000)
+    assert wave.theta[:2] == close([1, 0.008], rel=0.01)
