@@ -113,6 +113,9 @@ TUNED = {
     "arrhenius": ("a*exp(-e/(8.314*x))", "kelvin", lambda d: [d.size(), 8.314 * d.start * d.log(5, 30)]),
     "two inputs": ("a*x^b*z^c", "positive", lambda d: [d.size(), d.even(0.2, 1.5), d.even(-1, 1.5)]),
     "inhibition": ("v*x/(k*(1+z/i)+x)", "zero", lambda d: [d.size(), d.width(0.05, 0.4), d.width(0.1, 0.6)]),
+    "wave from afar": ("a*sin(w*x)+c", "kelvin", lambda d: [d.size(), d.rate(20, 70), d.level()]),
+    "beats": ("a*sin(w*x+f)*cos(v*x)", "zero", lambda d: [d.size(), d.rate(30, 70), d.phase(), d.rate(4, 12)]),
+    "lennard-jones": ("4*e*((s/x)^12-(s/x)^6)", "kelvin", lambda d: [d.size(), 1.02 * d.start]),
 }
 # These were kept for scoring.
 UNSEEN = {

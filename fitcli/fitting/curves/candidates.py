@@ -124,14 +124,16 @@ class Candidates:
             index = self._form.nonlinear.index(position)
             drawn = self._dice.one_of(*map(self._at_site, sites))
             drawn = np.where(np.isfinite(drawn) & (self._dice.between() > _WILD_SHARE), drawn, self._wild())
-            shapes[:, index] = np.where(is_kept[:, index], kept[index], self._within_bounds(drawn, position))
+            shapes[:, index] = np.where(is_kept[:, index], kept[:, index], self._within_bounds(drawn, position))
             self._values.parameters[position] = shapes[:, index, None]
         return shapes
 
     def _at_site(self, site: Site) -> Array:
         factor = self._values(site.factor)
-        if site.step is None:
-            raised = self._at_a_row(self._evidence.rows.y / factor) * self._dice.factors(0.1, 10)
+        if site.step is None:  # as large as y or its spread, or about 1 if another parameter gives it y's units
+            y, dice = self._evidence.rows.y, self._dice
+            size = dice.one_of(self._at_a_row(y), np.ptp(y) * dice.signs(), np.ones(dice.count))
+            raised = size * dice.factors(0.2, 5) / self._at_a_row(factor)
         elif site.step.operator in (np.add, np.subtract):
             sign = -1 if site.step.operator is np.add else 1
             is_location = bool(site.step.other.columns) and not site.factor.columns
@@ -176,8 +178,12 @@ class Candidates:
         if spectrum is None:
             return np.asarray(raised)
         frequencies, power = spectrum
-        strong, strongest = dice.positions(power), dice.positions(np.square(np.square(power * power)))
-        return dice.one_of(np.abs(raised), frequencies[strong], frequencies[strongest])
+        strong, strongest = frequencies[dice.positions(power)], frequencies[dice.positions(power**8)]
+        if not self._form.multiplies_waves:
+            return dice.one_of(np.abs(raised), strong, strongest)
+        # A product of two waves shows at the sum and the difference of their frequencies.
+        mixed = np.abs(strongest + dice.signs() * frequencies[dice.positions(power**2)]) / 2
+        return dice.one_of(np.abs(raised), strong, strongest, strongest / 2, mixed, mixed)
 
     def _wild(self) -> Array:
         """About as large as a column, or its inverse, or 1."""

@@ -25,7 +25,9 @@ class Projection:
         self.root_weights = np.ones(len(rows.y)) if rows.weights is None else np.sqrt(rows.weights)
         self._linear_box = box.take(form.linear)
         self._is_bounded = bool(np.isfinite(self._linear_box).any())
-        self.floor = float(8 * EPSILON * lengths(rows.y * self.root_weights)) ** 2  # a cost that is only rounding
+        y_length = float(lengths(rows.y * self.root_weights))
+        self.floor = np.square(8 * EPSILON * y_length)  # a cost that is only rounding
+        self._drowning = 1e10 * y_length if y_length else np.inf
 
     def costs(self, shapes: Array) -> Array:
         size = max(_CELLS // len(self.rows.y), 1)
@@ -69,6 +71,8 @@ class Projection:
         terms = [values(term) * self.root_weights for term in self.form.terms]
         solve = self._solve_within_bounds if self._is_bounded else _least_squares
         coefficients, residuals, basis = solve(terms, target)
+        if self.form.rest.parameters and terms:  # taking a huge `rest` from y leaves nothing of y, and so a false fit
+            residuals[np.abs(target).max(axis=1) > self._drowning] = np.nan
         for index, position in enumerate(self.form.linear):
             values.parameters[position] = coefficients[:, index, None]
         return values, residuals, basis

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fitcli.arrays import Array
+from fitcli.fitting.curves.calculus import Values, derivative
 from fitcli.fitting.curves.candidates import Candidates, Evidence
 from fitcli.fitting.curves.projection import Projection
 from fitcli.fitting.curves.sampling import Dice, surprises, thinned
@@ -19,6 +20,7 @@ _SCOUTING_STEPS, _SCOUTING_TOLERANCE = 12, 1e-4
 _FINALISTS = 3
 _FINAL_STEPS, _FINAL_TOLERANCE = 50, 1e-9
 _MOST_ROUNDS = 16
+_HALF_TURNS = np.outer([-1, 1], 2.0 ** np.arange(12)).ravel()  # strides along a row of fringes
 SAME_COST = 1e-6  # costs this close, as a share, are taken to be of one valley
 
 
@@ -46,13 +48,15 @@ def search(projection: Projection, start: dict[int, float], stride: float) -> li
         dice = Dice(groups * _GROUP_SIZE, seed=turn)
         best = valleys[0] if valleys else None
         if best and turn % 2 == 1 and unknowns > 1:
-            is_kept = is_given | _parts_to_keep(projection, groups, turn)
-            kept, unexplained = np.where(is_given, given, best.shape), projection.completed(best.shape[None])[1][0]
+            kept, is_kept = _variations(projection, best.shape, groups, turn)
+            unexplained = projection.completed(best.shape[None])[1][0]
         else:
-            is_kept = np.tile(is_given, (groups, 1))
-            kept, unexplained = given, projection.rows.y - _middle(projection.rows.y)
+            kept, is_kept = np.zeros((groups, len(nonlinear))), np.zeros((groups, len(nonlinear)), bool)
+            unexplained = projection.rows.y - _middle(projection.rows.y)
+        kept, is_kept = np.where(is_given, given, kept), is_kept | is_given
         scouts, evidence = _scouting(projection, unexplained, stride)
-        shapes = Candidates(projection.form, projection.box, evidence, dice).draw(kept, is_kept.repeat(_GROUP_SIZE, 0))
+        candidates = Candidates(projection.form, projection.box, evidence, dice)
+        shapes = candidates.draw(kept.repeat(_GROUP_SIZE, axis=0), is_kept.repeat(_GROUP_SIZE, axis=0))
         found, votes = _run_round(projection, scouts, shapes)
         valleys = sorted(valleys + found, key=lambda valley: valley.cost)
         if not valleys:
@@ -62,6 +66,27 @@ def search(projection: Projection, start: dict[int, float], stride: float) -> li
         is_agreed = is_simple and turn == 0 and votes >= groups / 2
         if is_agreed or idle_rounds >= min(unknowns, 4):
             break
+    return _across_fringes(projection, valleys, is_given) if valleys else valleys
+
+
+def _across_fringes(projection: Projection, valleys: list[Valley], is_given: Array) -> list[Valley]:
+    """A wave with no phase of its own, far from x = 0, has a row of narrow valleys, a half turn apart. Walk down it."""
+    form = projection.form
+    angles = [wave.operands[0] for wave in form.waves]
+    for angle in (angle for angle in angles if angles.count(angle) == 1):  # a sine with its cosine has any phase
+        for index in np.flatnonzero(np.isin(form.nonlinear, list(angle.parameters)) & ~is_given):
+            for _ in range(_MOST_ROUNDS):
+                best = valleys[0]
+                values = Values(projection.rows.x.dense, dict(zip(form.nonlinear, best.shape, strict=True)))
+                by_share = values(derivative(angle, form.nonlinear[index])) * best.shape[index]
+                if not np.abs(by_share.mean()) > np.ptp(by_share) > np.pi:
+                    break
+                shapes = np.tile(best.shape, (len(_HALF_TURNS), 1))
+                shapes[:, index] *= 1 + np.pi * _HALF_TURNS / by_share.mean()
+                nearest = np.argsort(projection.costs(shapes), kind="stable")[:_FINALISTS]
+                valleys = sorted(valleys + _bottoms(projection, shapes[nearest]), key=lambda valley: valley.cost)
+                if valleys[0].cost >= best.cost * (1 - SAME_COST):
+                    break
     return valleys
 
 
@@ -71,7 +96,9 @@ def ordinary_points(projection: Projection, count: int = 12) -> Array:
     evidence = _scouting(projection, projection.rows.y - _middle(projection.rows.y), stride=1)[1]
     none_kept = np.zeros((count, len(form.nonlinear)), bool)
     points = projection.box.clip(np.ones((count, len(projection.box.low))))
-    points[:, form.nonlinear] = Candidates(form, projection.box, evidence, dice).draw(points[0], none_kept)
+    points[:, form.nonlinear] = Candidates(form, projection.box, evidence, dice).draw(
+        points[:, form.nonlinear], none_kept
+    )
     for position in form.linear:
         points[:, position] = dice.factors(0.5, 2)
     return points
@@ -87,15 +114,22 @@ def _separate_terms(projection: Projection) -> list[frozenset[int]]:
     return list(dict.fromkeys(term.parameters for term in form.terms if 0 < len(term.parameters) < len(form.nonlinear)))
 
 
-def _parts_to_keep(projection: Projection, groups: int, seed: int) -> Array:
-    """For each group, the parameters that keep their best values: a random half, or all but those of one term."""
+def _variations(projection: Projection, best: Array, groups: int, seed: int) -> tuple[Array, Array]:
+    """For each group, values of the parameters, and which of them to keep: a random half, or all but one term's.
+
+    One group in four turns a sign round, since a curve's mirror image often fits nearly as well as it does.
+    """
     nonlinear = projection.form.nonlinear
-    is_kept = Dice(groups * len(nonlinear), seed).between().reshape(groups, -1) < 0.5
+    kept = np.tile(best, (groups, 1))
+    is_kept = Dice(kept.size, seed).between().reshape(kept.shape) < 0.5
     if terms := _separate_terms(projection):
         for turn, group in enumerate(range(0, groups, 2)):
             is_kept[group] = [position not in terms[turn % len(terms)] for position in nonlinear]
     is_kept[is_kept.all(axis=1)] = False
-    return np.asarray(is_kept)
+    for turn, group in enumerate(range(1, groups, 4)):
+        kept[group, turn % len(best)] *= -1
+        is_kept[group, turn % len(best)] = True
+    return projection.box.take(nonlinear).clip(kept), is_kept
 
 
 def _scouting(projection: Projection, unexplained: Array, stride: float) -> tuple[Projection, Evidence]:

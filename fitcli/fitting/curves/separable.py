@@ -1,7 +1,7 @@
 """Which of a curve's parameters enter linearly. Those can be solved for, which leaves fewer to search."""
 
 import math
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +27,16 @@ class Separable:
         self.terms = [self.slopes[position] for position in self.linear]
         self.rest = substituted(curve, dict.fromkeys(self.linear, ZERO))
         self.waves = list(dict.fromkeys(part for part in curve.walk() if part.operator in (np.sin, np.cos, np.tan)))
+
+    @cached_property
+    def multiplies_waves(self) -> bool:
+        """Whether some term has a wave times another, or times itself."""
+
+        def has_wave(f: Node) -> bool:
+            return any(part in self.waves for part in f.walk())
+
+        products = (part for part in self.curve.walk() if part.operator in (np.multiply, np.square))
+        return any(all(map(has_wave, product.operands)) for product in products)
 
     def _jointly_linear(self, order: list[int]) -> list[int]:
         """In a*b*x either is linear, but not both, so the result depends on the order."""
