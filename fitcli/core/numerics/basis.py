@@ -37,10 +37,20 @@ class Shear(NamedTuple):
     def transposed(self, vectors: Array) -> Array:
         return np.asarray(vectors + vectors[..., self.rows] @ self.strip.hi)
 
+    def exactly_of_columns(self, matrix: DoubleDouble) -> DoubleDouble:
+        result = matrix.copy()
+        result[..., self.rows, :] = matrix[..., self.rows, :] + self.strip @ matrix
+        return result
+
+    def dense_rows(self) -> DoubleDouble:
+        """The rows that differ from the identity's."""
+        ones: Array = np.equal.outer(self.rows, np.arange(self.strip.shape[-1])).astype(float)
+        return self.strip + ones
+
     def matrix(self) -> DoubleDouble:
         *leading, _, width = self.strip.shape
         full = DoubleDouble(np.broadcast_to(np.eye(width), (*leading, width, width)).copy())
-        full[..., self.rows, :] = full[..., self.rows, :] + self.strip
+        full[..., self.rows, :] = self.dense_rows()
         return full
 
 
@@ -54,6 +64,20 @@ class Basis(NamedTuple):
     def of_groups(self, groups: int | slice) -> "Basis":
         raw, working = (Shear(shear.rows, shear.strip[groups]) for shear in (self.to_raw, self.to_working))
         return Basis(raw, working, self.has_intercept, self.offsets[groups], self.degrees)
+
+    def for_groups(self, count: int) -> "Basis":
+        """With a leading axis of that many groups, though they may all share one basis."""
+        raw, working = (
+            Shear(shear.rows, shear.strip.broadcast_to((count, *shear.strip.shape[-2:])))
+            for shear in (self.to_raw, self.to_working)
+        )
+        offsets = np.broadcast_to(self.offsets, (count, self.offsets.shape[-1]))
+        return Basis(raw, working, self.has_intercept, offsets, self.degrees)
+
+    @property
+    def is_product(self) -> Array:
+        """For each column, whether it is a power or a product of numbers."""
+        return np.zeros(self.offsets.shape[-1], bool) if self.degrees is None else self.degrees > 1
 
     @property
     def penalised(self) -> Array:

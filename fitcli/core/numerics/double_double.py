@@ -43,6 +43,14 @@ class DoubleDouble:
     def stack(cls, parts: list["DoubleDouble"]) -> "DoubleDouble":
         return cls(np.stack([part.hi for part in parts]), np.stack([part.lo for part in parts]))
 
+    @classmethod
+    def joined(cls, parts: list["DoubleDouble"]) -> "DoubleDouble":
+        """Along the last axis."""
+        return cls(np.concatenate([part.hi for part in parts], -1), np.concatenate([part.lo for part in parts], -1))
+
+    def broadcast_to(self, shape: tuple[int, ...]) -> "DoubleDouble":
+        return DoubleDouble(np.broadcast_to(self.hi, shape), np.broadcast_to(self.lo, shape))
+
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(self.hi.shape)

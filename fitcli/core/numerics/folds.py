@@ -2,15 +2,22 @@
 
 from collections.abc import Callable, Iterator
 from functools import reduce
-from operator import add
 
 import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.core.numerics.basis import Basis
 from fitcli.core.numerics.double_double import DoubleDouble
-from fitcli.core.numerics.gram import Gram
+from fitcli.core.numerics.gram import ROUNDING, Gram, norm
 from fitcli.core.numerics.least_squares import solve
+from fitcli.core.numerics.solution import (
+    DOUBLE_ERROR,
+    TRUSTED_DIGITS,
+    condition_number,
+    digits_of,
+    perfect_fit_squares,
+    share,
+)
 
 
 def training_grams(fold_grams: Callable[[slice], Gram], folds: int, slab: int) -> Iterator[tuple[slice, Gram, Gram]]:
@@ -23,7 +30,7 @@ def training_grams(fold_grams: Callable[[slice], Gram], folds: int, slab: int) -
     branches = max(slab, 2)
 
     def total(run: slice) -> DoubleDouble:
-        return reduce(add, (fold_grams(part).products.sum(0) for part in _cut(run, slab)))
+        return reduce(DoubleDouble.__add__, (fold_grams(part).products.sum(0) for part in _cut(run, slab)))
 
     def descend(run: slice, outside: DoubleDouble | float) -> Iterator[tuple[slice, Gram, Gram]]:
         count = run.stop - run.start
@@ -61,7 +68,37 @@ def _sums_of_others(terms: DoubleDouble) -> DoubleDouble:
     return others
 
 
+@np.errstate(all="ignore")  # an overflow ends as no digits
 def held_out_squares(held: Gram, training: Gram, basis: Basis, ridge: Array | None = None) -> tuple[Array, Array]:
-    """For each fold, Σ w (y - h)² of its rows under the fit to the others, and how many digits of that are right."""
+    """For each fold, Σ w (y - h)² of its rows under the fit to the others, and how many digits of that are right.
+
+    A fold may be predicted exactly by chance, so its error is measured against its share of the fit's squares too.
+    """
     fit = solve(training, basis, ridge)
-    return held.squares(fit.point).hi, np.asarray(fit.digits)
+    point = held.from_origin(fit.point)
+    squares, summand_squares = held.squares(fit.point).hi, held.summand_squares(point)
+    portion = held.weight / training.weight
+    perfect = perfect_fit_squares(
+        summand_squares + portion * training.summand_squares(point), held.yy.hi + portion * training.yy.hi
+    )
+    least_yardstick = np.maximum(portion * fit.residual_squares.hi, perfect)
+    rounding = 2 * ROUNDING * summand_squares + held.page_error * squares
+    if held.kept:
+        is_short = digits_of(share(rounding, np.maximum(squares, least_yardstick))) < TRUSTED_DIGITS + 1
+        if is_short.any() and held.kept.fetch().is_whole_table:
+            for fold in np.flatnonzero(is_short).tolist():
+                factor = held.kept.of_group(fold).factor()
+                squares[fold] = norm((factor[-1] - factor[1:-1].mT.times(point[fold])).hi) ** 2
+                rounding[fold] = _squares_error(squares[fold], ROUNDING * np.sqrt(summand_squares[fold]))
+    error = rounding + _squares_error(squares, fit.fitted_error * np.sqrt(_leverage(held, fit.root)))
+    return squares, np.minimum(fit.digits, digits_of(share(error, np.maximum(squares, least_yardstick))))
+
+
+def _squares_error(squares: Array, residual_error: Array) -> Array:
+    return np.asarray(residual_error * (2 * np.sqrt(squares) + residual_error))
+
+
+def _leverage(held: Gram, root: Array) -> Array:
+    """A bound on trace(Wᵀ G W): how much the squared error of a fit grows on the rows that it did not see."""
+    rounding = DOUBLE_ERROR * root.shape[-1] * condition_number(root, held.norms) ** 2
+    return np.asarray(np.abs(np.einsum("gij,gij->g", held.xx.hi @ root, root)) + rounding)

@@ -1,5 +1,7 @@
 """The cross-products of [1 X y]: all that squared error needs to know of the rows."""
 
+from functools import cached_property
+
 import numpy as np
 
 from fitcli.arrays import Array
@@ -14,7 +16,8 @@ class Gram:
     """Any leading axes are groups or folds. X is in working columns, and y is measured from `y_origin`.
 
     `page_error` is 0 if every page was multiplied exactly. With fewer rows than terms the square is larger than the
-    table, so `products` may be None if `kept` holds every row of a single group: it is then formed only on demand.
+    table, so `products` may be None if `kept` holds every row of a single group. Only `products`, `xx`, `xy` and
+    `centred` then form it.
     """
 
     def __init__(
@@ -27,12 +30,18 @@ class Gram:
         self._products, self.y_origin, self.page_error, self.kept = products, y_origin, page_error, kept
 
     @property
+    def is_thin(self) -> bool:
+        return self._products is None
+
+    @cached_property
+    def _factor(self) -> DoubleDouble:
+        assert self.kept is not None
+        factor = self.kept.fetch().factor()
+        return factor[None] if np.ndim(self.y_origin) else factor
+
+    @cached_property
     def products(self) -> DoubleDouble:
-        if self._products is None:
-            assert self.kept is not None
-            square = self.kept.fetch().factor().gram()
-            self._products = square[None] if np.ndim(self.y_origin) else square
-        return self._products
+        return self._factor.gram() if self._products is None else self._products
 
     def _replace(self, products: DoubleDouble) -> "Gram":
         return Gram(products, self.y_origin, self.page_error)
@@ -52,14 +61,14 @@ class Gram:
             return self.of_groups(0)
         return Gram(self.products.sum(0), self.y_origin[0], self.page_error, self.kept and self.kept.of_all_cells())
 
-    @property
-    def norms(self) -> Array:
-        """√Σ w x² of each term."""
-        return np.asarray(np.sqrt(np.abs(np.diagonal(self.xx.hi, axis1=-2, axis2=-1))))
+    def _product(self, first: int, second: int) -> DoubleDouble:
+        if self.is_thin:
+            return (self._factor[..., first, :] * self._factor[..., second, :]).sum(-1)
+        return self.products[..., first, second]
 
     @property
     def weight(self) -> Array:
-        return self.products.hi[..., 0, 0]
+        return self._product(0, 0).hi
 
     @property
     def xx(self) -> DoubleDouble:
@@ -71,11 +80,22 @@ class Gram:
 
     @property
     def yy(self) -> DoubleDouble:
-        return self.products[..., -1, -1]
+        return self._product(-1, -1)
+
+    @cached_property
+    def norms(self) -> Array:
+        """√Σ w x² of each term."""
+        if self.is_thin:
+            return norm(self._factor.hi[..., 1:-1, :])
+        return np.asarray(np.sqrt(np.abs(np.diagonal(self.xx.hi, axis1=-2, axis2=-1))))
 
     @property
     def means(self) -> Array:
-        return np.asarray(self.products.hi[..., 0, 1:-1] / self.weight[..., None])
+        if self.is_thin:
+            sums = np.vecdot(self._factor.hi[..., 1:-1, :], self._factor.hi[..., :1, :])
+        else:
+            sums = self.products.hi[..., 0, 1:-1]
+        return np.asarray(sums / self.weight[..., None])
 
     def centred(self, columns: slice) -> DoubleDouble:
         sums = self.products[..., 0, columns]
@@ -84,7 +104,10 @@ class Gram:
 
     def null_squares(self, has_intercept: bool) -> DoubleDouble:
         """Σ w (y - h)² for the model with no terms."""
-        squares = self.centred(slice(-1, None))[..., 0, 0] if has_intercept else self.yy
+        squares = self.yy
+        if has_intercept:
+            total = self._product(0, -1)
+            squares = squares - total * (total / self._product(0, 0))
         return squares.where(squares.hi > ROUNDING * self.yy.hi)
 
     def from_origin(self, point: DoubleDouble, sign: int = -1) -> DoubleDouble:
@@ -96,10 +119,23 @@ class Gram:
     def squares(self, point: DoubleDouble) -> DoubleDouble:
         """Σ w (y - h)² at a point in working coordinates."""
         point = self.from_origin(point)
+        if self.is_thin:
+            residuals = self._factor[..., -1, :] - self._factor[..., 1:-1, :].mT.times(point)
+            squares = (residuals * residuals).sum(-1)
+            return squares.where(squares.hi > ROUNDING * self.yy.hi)
         return self.squares_given(point, self.xy - self.xx.times(point))
 
     def squares_given(self, point: DoubleDouble, slope: DoubleDouble) -> DoubleDouble:
         """The same, for a point from the origin of y whose Xᵀ(y - h) is known."""
         squares = self.yy - (point * (self.xy + slope)).sum(-1)
-        sizes = np.diagonal(self.xx.hi, axis1=-2, axis2=-1)
-        return squares.where(squares.hi > ROUNDING * (self.yy.hi + (point.hi**2 * sizes).sum(-1)))
+        return squares.where(squares.hi > ROUNDING * self.summand_squares(point))
+
+    def summand_squares(self, point: DoubleDouble) -> Array:
+        """Σ w y² + Σj Σ w (θj xj)²: the size of what cancels in the residuals, of which rounding is a share."""
+        summands = point.hi * self.norms
+        return np.asarray(self.yy.hi + np.vecdot(summands, summands))
+
+
+def norm(vectors: Array) -> Array:
+    """Along the last axis."""
+    return np.asarray(np.sqrt(np.vecdot(vectors, vectors)))

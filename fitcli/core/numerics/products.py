@@ -1,26 +1,118 @@
-"""The cross-products of a page of rows: one plain product where that loses nothing, else an exact one."""
+"""The cross-products of a page of rows: one plain product where that loses nothing, else an exact one.
+
+A page's plain products are accepted only if they give every sum of squares Σ w (v z)², whatever v, to within
+PLAIN_PAGE_ERROR of itself. That holds in turn for any sum of such pages, any subset of the columns and any basis.
+"""
 
 from collections.abc import Callable, Iterator
+from functools import reduce
 
 import numpy as np
 
 from fitcli.arrays import Array, over_rows
 from fitcli.core.numerics.double_double import DoubleDouble
 
-# A plain product has errors near 1e-16 of each column's size. Where no combination of the columns is
-# smaller than this share of that size, the answer keeps 12 digits, and a sum of such pages does too.
-LEAST_EIGENVALUE = 1e-3
-LEAST_RESIDUAL = 1e-9  # of y², for a residual formed in doubles to keep as many digits
+# A long sum in doubles is off by up to 1e-13 of its columns' sizes, so no combination may be a smaller share of those.
+_LEAST_EIGENVALUE = 1e-3
+# Each entry was rounded by 1e-16 of its size before centring or taking residuals, which do not undo that. So no
+# combination may have squares under this share of the squares as they were then.
+_LEAST_REMAINDER = 1e-10
 _EXACT_SLAB = 1 << 17  # numbers at a time; with fewer, threads spend their time waiting for the interpreter
+_FEW_COLUMNS = 6  # for these, a matrix product spends more on packing than on multiplying
+_MOST_COLUMNS_AT_ONCE = 32  # past this, LAPACK on each matrix of a stack beats numpy on all of them
+_CLASSES_A_DOUBLING = 3  # of the rows in a cell, so that padding adds a quarter at most
+
+ExactColumns = Callable[[Array, slice], DoubleDouble]
 
 
-def _well_conditioned(products: Array) -> tuple[Array, Array]:
-    """For each matrix of a stack: with its last column, and without. A column of zeros is exact, and does no harm."""
-    size = np.diagonal(products, axis1=-2, axis2=-1)
+def cross_products(columns: Array, weights: Array | None, exact_columns: ExactColumns, exact: bool) -> DoubleDouble:
+    """Σ w z zᵀ for each cell of rows. `columns` is (cells, columns, rows), and the first column is all ones.
+
+    `exact_columns(cells, rows)` gives some of the same columns without rounding.
+    """
+    cells, width, rows = columns.shape
+    if exact or rows < width:
+        products, left = DoubleDouble.zeros((cells, width, width)), np.arange(cells)
+    else:
+        products, is_good = _plain(columns, weights)
+        left = np.flatnonzero(~is_good)
+        if len(left):  # far from the origin, centring is often all that is needed
+            some = slice(None) if len(left) == cells else left
+            first_row = exact_columns(left, slice(1))[..., 0]
+            again, is_good = _centred(columns[some], _of_cells(weights, some), products.hi[some], first_row)
+            products[left[is_good]] = again
+            left = left[~is_good]
+    span = max(_EXACT_SLAB // width, min(32 * width, 4096))  # rows enough to outweigh adding up the squares
+    step = max(_EXACT_SLAB // (width * max(min(rows, span), width)), 1)
+    for start in range(0, len(left), step):
+        chosen = left[start : start + step]
+        spans = (slice(first, first + span) for first in range(0, rows, span))
+        products[chosen] = reduce(
+            DoubleDouble.__add__, (_exact(exact_columns, weights, chosen, some_rows) for some_rows in spans)
+        )
+    return products
+
+
+def _of_cells(weights: Array | None, cells: slice | Array) -> Array | None:
+    return None if weights is None else weights[cells]
+
+
+def _exact(exact_columns: ExactColumns, weights: Array | None, cells: Array, rows: slice) -> DoubleDouble:
+    columns = exact_columns(cells, rows)
+    if weights is None:
+        return columns.gram()
+    weights = weights[cells, None, rows]
+    is_mask = np.array_equal(weights, weights > 0)
+    return (columns.scaled(weights) if is_mask else columns * DoubleDouble(weights).sqrt()).gram()
+
+
+def _plain(columns: Array, weights: Array | None, uncentred: Array | None = None) -> tuple[DoubleDouble, Array]:
+    """The products by one BLAS call, and the cells for which that is good enough.
+
+    If the columns were centred, `uncentred` has the squares of each before that.
+    """
+    if weights is not None:
+        columns = columns * np.sqrt(weights)[:, None]
+    if columns.shape[1] <= _FEW_COLUMNS:
+        sums = np.vecdot(columns[:, :, None], columns[:, None])
+    else:
+        sums = over_rows(columns, columns.mT)
+    rounded = _diagonals(sums) if uncentred is None else uncentred
+    products, (is_good, is_good_without_y) = DoubleDouble(sums), _well_conditioned(sums, rounded)
+    close_fits = np.flatnonzero(is_good_without_y & ~is_good)
+    if len(close_fits):
+        some = slice(None) if len(close_fits) == len(sums) else close_fits
+        last_row, is_good[some] = _by_residual(columns[some], sums[some], rounded[some])
+        products[some, -1], products[some, :, -1] = last_row, last_row
+    return products, is_good
+
+
+def _centred(columns: Array, weights: Array | None, sums: Array, first_row: DoubleDouble) -> tuple[DoubleDouble, Array]:
+    """Plain products about each cell's means: those that are good enough, and which they are."""
+    means = sums[:, 0] / sums[:, 0, :1]
+    means[:, 0] = 0
+    centred = columns - means[..., None]
+    # A column with one exact value, such as the year in a sorted file, has no rounding for centring to lay bare.
+    is_constant = (first_row.lo == 0) & (first_row.hi == means)
+    is_constant[is_constant] = ~centred[is_constant].any(axis=-1)
+    products, is_good = _plain(centred, weights, np.where(is_constant, 0, _diagonals(sums)))
+    return _uncentred(products[is_good], means[is_good]), is_good
+
+
+def _diagonals(stack: Array) -> Array:
+    return np.diagonal(stack, axis1=-2, axis2=-1)
+
+
+def _well_conditioned(products: Array, rounded: Array) -> tuple[Array, Array]:
+    """For each matrix of a stack: with its last column, and without. A column of zeros is exact, and does no harm.
+
+    A matrix has no eigenvalue under a bound if it is still positive definite with the bound off its diagonal.
+    """
+    squares, at = _diagonals(products), np.arange(products.shape[-1])
+    least = _LEAST_EIGENVALUE * squares + _LEAST_REMAINDER * rounded
     shifted = products.copy()
-    at = np.arange(size.shape[-1])
-    shifted[:, at, at] = np.where(size == 0, 1, size * (1 - LEAST_EIGENVALUE))
-    lift = 1024 * shifted[:, -1, -1]  # so that only an earlier column can stop the elimination
+    shifted[:, at, at] = np.where(least == 0, 1, squares - least)
+    lift = 1024 * (np.abs(shifted[:, -1, -1]) + least[:, -1])  # so that only an earlier column stops the elimination
     shifted[:, -1, -1] += lift
     pivots = last_pivots(shifted)
     return pivots > lift, pivots > 0
@@ -34,76 +126,33 @@ def last_pivots(stack: Array) -> Array:
     except np.linalg.LinAlgError:
         if len(stack) == 1:
             return np.zeros(1)
-    # LAPACK won't say which of a stack failed, so eliminate here, over all of them at once.
-    if stack.shape[-1] > 32:
+    # LAPACK won't say which of a stack failed, so eliminate here.
+    if stack.shape[-1] > _MOST_COLUMNS_AT_ONCE:
         return np.concatenate([last_pivots(matrix[None]) for matrix in stack])
-    left, good = np.moveaxis(stack, 0, -1), np.ones(len(stack), bool)
+    left, is_positive = np.moveaxis(stack, 0, -1), np.ones(len(stack), bool)
     while len(left) > 1:
-        good &= left[0, 0] > 0
+        is_positive &= left[0, 0] > 0
         left = left[1:, 1:] - left[1:, :1] * (left[:1, 1:] / left[0, 0])
-    return np.where(good, left[0, 0], 0)
+    return np.where(is_positive, left[0, 0], 0)
 
 
-def _plain(columns: Array, weights: Array | None) -> tuple[DoubleDouble, Array]:
-    """The products by one BLAS call, and the cells for which that is good enough."""
-    if weights is not None:
-        columns = columns * np.sqrt(weights)[:, None]
-    # For a few columns, a matrix product spends more on packing than on multiplying.
-    sums = np.vecdot(columns[:, :, None], columns[:, None]) if columns.shape[1] <= 6 else over_rows(columns, columns.mT)
-    products, (good, good_without_y) = DoubleDouble(sums), _well_conditioned(sums)
-    close_fits = np.flatnonzero(good_without_y & ~good)
-    if len(close_fits):
-        some = slice(None) if len(close_fits) == len(sums) else close_fits
-        last_row, good[some] = _by_residual(columns[some], sums[some])
-        products[some, -1], products[some, :, -1] = last_row, last_row
-    return products, good
+def _by_residual(columns: Array, sums: Array, rounded: Array) -> tuple[DoubleDouble, Array]:
+    """Where only the last column, y, is nearly a sum of the others, write it as Xβ + r and multiply by r.
 
-
-def _by_residual(columns: Array, sums: Array) -> tuple[DoubleDouble, Array]:
-    """Where only the last column, y, is nearly a sum of the others, write it as Xβ + r and multiply by r."""
+    Gives the products with y, and whether r is far enough above the rounding of y and of Xβ.
+    """
     x, xx = columns[:, :-1], sums[:, :-1, :-1]
-    absent = np.diagonal(xx, axis1=1, axis2=2)[:, None] == 0
-    slopes = np.linalg.solve(xx + absent * np.eye(len(xx[0])), sums[:, :-1, -1:])
+    # LAPACK picks its pivots by size, so with columns in unlike units β would be far off, and r no residual.
+    norms = np.sqrt(np.where(_diagonals(xx) > 0, _diagonals(xx), 1))[..., None]
+    correlations = np.where(np.eye(xx.shape[-1], dtype=bool), 1, xx / norms / norms.mT)
+    slopes = np.linalg.solve(correlations, sums[:, :-1, -1:] / norms) / norms
     residuals = columns[:, -1] - (slopes.mT @ x)[:, 0]
     xr, rr = over_rows(x, residuals[..., None])[..., 0], np.vecdot(residuals, residuals)
     row, beta = DoubleDouble.zeros(sums.shape[:2]), DoubleDouble(slopes[..., 0])
     row[:, :-1] = DoubleDouble(xx).times(beta) + xr
     row[:, -1] = (beta * (row[:, :-1] + xr)).sum(-1) + rr
-    return row, rr > LEAST_RESIDUAL * sums[:, -1, -1]
-
-
-def cross_products(
-    columns: Array, weights: Array | None, exact_columns: Callable[[Array, slice], DoubleDouble], exact: bool
-) -> DoubleDouble:
-    """Σ w z zᵀ for each cell of rows. `columns` is (cells, columns, rows), and the first column is all ones.
-
-    `exact_columns(cells, rows)` gives some of the same columns without rounding.
-    """
-    cells, width, rows = columns.shape
-    result, left = DoubleDouble.zeros((cells, width, width)), np.arange(cells)
-    if not exact and rows >= width:
-        result, good = _plain(columns, weights)
-        left = left[~good]
-        if len(left):  # far from the origin, centring is often all that is needed
-            means = result.hi[left, 0] / result.hi[left, 0, :1]
-            means[:, 0] = 0
-            some = slice(None) if len(left) == cells else left
-            centred, good = _plain(columns[some] - means[..., None], None if weights is None else weights[some])
-            result[left[good]] = _uncentred(centred[good], means[good])
-            left = left[~good]
-    span = max(_EXACT_SLAB // width, min(32 * width, 4096))
-    step = max(_EXACT_SLAB // (width * max(min(rows, span), width)), 1)
-    for start in range(0, len(left), step):
-        chosen, total = left[start : start + step], None
-        for first in range(0, rows, span):
-            part = exact_columns(chosen, slice(first, first + span))
-            if weights is not None:
-                w = weights[chosen, None, first : first + span]
-                part = part.scaled(w) if np.array_equal(w, w > 0) else part * DoubleDouble(w).sqrt()
-            total = part.gram() if total is None else total + part.gram()
-        assert total is not None
-        result[chosen] = total
-    return result
+    summand_squares = rounded[:, -1] + np.vecdot(beta.hi**2, rounded[:, :-1])
+    return row, rr > _LEAST_REMAINDER * summand_squares
 
 
 def _uncentred(centred: DoubleDouble, means: Array) -> DoubleDouble:
@@ -123,7 +172,7 @@ def padded_cells(keys: Array) -> Iterator[tuple[Array, Array, Array | None]]:
     ordered = small[order]
     starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
     counts = np.diff(starts, append=len(keys))
-    classes = np.ceil(3 * np.log2(counts)).astype(int)
+    classes = np.ceil(_CLASSES_A_DOUBLING * np.log2(counts)).astype(int)
     for size_class in np.flatnonzero(np.bincount(classes)):
         chosen = classes == size_class
         offsets, sizes = np.arange(counts[chosen].max()), counts[chosen, None]

@@ -7,42 +7,59 @@ import numpy as np
 from fitcli.arrays import Array
 from fitcli.core.numerics.double_double import DoubleDouble, power_of_two
 from fitcli.core.numerics.products import last_pivots
+from fitcli.core.numerics.solution import DOUBLE_DOUBLE_ERROR, DOUBLE_ERROR, identities
+
+# Cholesky's method in doubles is used where the least eigenvalue of the scaled matrix is above either of these.
+_LEAST_EIGENVALUE = 1e-3  # the root then keeps 13 digits
+_LEAST_EIGENVALUE_A_TERM = 1e-2  # divided by the terms, since a category of k levels has an eigenvalue near 1/k
+_LEAST_SPLIT = 32  # under this many columns, halving an inverse saves nothing
 
 
 class Whitening(NamedTuple):
     """Each field has a leading axis of groups."""
 
-    root: Array  # upper triangular W with Wᵀ G W = I on the columns that are kept, and zero on the rest
+    root: DoubleDouble  # upper triangular W with Wᵀ G W = I on the columns that are kept, and zero on the rest
+    precision: Array  # of the arithmetic that found it
     dropped: Array
     repeats: Array | None  # the identity, but a dropped column holds a combination of columns that vanishes
 
 
-def whiten(gram: DoubleDouble, noise: Array) -> Whitening:
+def whiten(gram: DoubleDouble, noise: Array, exactly: bool = False) -> Whitening:
     """A column is dropped where what earlier ones leave of it is within the `noise` of rounding in the input."""
     width = gram.shape[-1]
     at = np.arange(width)
     unit = power_of_two(np.sqrt(np.abs(gram.hi[:, at, at])))
-    gram, noise = gram.scaled(1 / unit[:, :, None] / unit[:, None, :]), noise / unit
-    margin = gram.hi.copy()
-    margin[:, at, at] -= np.maximum(min(1e-2 / width, 1e-3) * margin[:, at, at], width * noise**2)
-    easy = last_pivots(margin) > 0
-    root, dropped, repeats = np.zeros(gram.shape), np.zeros(noise.shape, bool), None
-    root[easy] = _upper_inverse(np.linalg.cholesky(gram.hi[easy]).mT)
-    if not easy.all():
-        combinations, inverse_sizes = _orthogonalise(gram[~easy], noise[~easy])
-        root[~easy] = combinations.hi * np.sqrt(inverse_sizes.hi)[:, None, :]
-        dropped[~easy] = inverse_sizes.hi == 0
+    scales, noise = 1 / unit[:, :, None] / unit[:, None, :], noise / unit
+    rounded = gram.hi * scales
+    is_easy = np.zeros(len(noise), bool) if exactly else _is_well_conditioned(rounded, noise)
+    root, dropped, repeats = DoubleDouble.zeros(gram.shape), np.zeros(noise.shape, bool), None
+    root.hi[is_easy] = _upper_inverse(np.linalg.cholesky(rounded[is_easy]).mT)
+    if not is_easy.all():
+        is_hard = ~is_easy
+        combinations, inverse_squares = _orthogonalise(gram[is_hard].scaled(scales[is_hard]), noise[is_hard])
+        root[is_hard] = combinations * inverse_squares.sqrt()[:, None, :]
+        dropped[is_hard] = inverse_squares.hi == 0
         if dropped.any():
-            repeats = np.broadcast_to(np.eye(width), gram.shape).copy()
-            repeats[~easy] = np.where(dropped[~easy, None, :], combinations.hi, np.eye(width))
+            repeats = identities(noise)
+            repeats[is_hard] = np.where(dropped[is_hard, None, :], combinations.hi, np.eye(width))
             repeats *= unit[:, None, :] / unit[:, :, None]
-    return Whitening(root / unit[:, :, None], dropped, repeats)
+    precision = np.where(is_easy, DOUBLE_ERROR, DOUBLE_DOUBLE_ERROR)
+    return Whitening(root.scaled(1 / unit[:, :, None]), precision, dropped, repeats)
+
+
+def _is_well_conditioned(gram: Array, noise: Array) -> Array:
+    """Whether every combination of the columns is far above both their noise and the rounding of doubles."""
+    width = gram.shape[-1]
+    at, shifted = np.arange(width), gram.copy()
+    least_eigenvalue = min(_LEAST_EIGENVALUE_A_TERM / width, _LEAST_EIGENVALUE)
+    shifted[:, at, at] -= np.maximum(least_eigenvalue * gram[:, at, at], width * noise**2)
+    return last_pivots(shifted) > 0
 
 
 def _upper_inverse(upper: Array) -> Array:
     """By halves, since numpy's general inverse spends most of its time on the zeros."""
     half = upper.shape[-1] // 2
-    if half < 32:
+    if half < _LEAST_SPLIT:
         return np.linalg.inv(upper)
     inverse = np.zeros(upper.shape)
     first = inverse[:, :half, :half] = _upper_inverse(upper[:, :half, :half])

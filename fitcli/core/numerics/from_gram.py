@@ -1,0 +1,98 @@
+"""The normal equation, solved from cross-products for any number of groups at once."""
+
+import numpy as np
+
+from fitcli.arrays import Array
+from fitcli.core.numerics.basis import Basis
+from fitcli.core.numerics.double_double import DoubleDouble
+from fitcli.core.numerics.gram import ROUNDING, Gram, norm
+from fitcli.core.numerics.redundancy import Doubts, doubts_about, input_noise, underflows
+from fitcli.core.numerics.solution import (
+    DOUBLE_DOUBLE_ERROR,
+    LeastSquares,
+    Minimum,
+    condition_number,
+    in_raw_units,
+    squares_yardstick,
+    without_dropped_terms,
+)
+from fitcli.core.numerics.whitening import whiten
+
+_MOST_REFINEMENTS = 30  # each at least halves the error, and most gain many digits
+
+
+def penalty_rows(basis: Basis, ridge: Array) -> DoubleDouble:
+    """Ridge is least squares with a row √λj θj = 0 for each parameter. These are those, as (..., terms, rows)."""
+    return (basis.to_raw.matrix() * DoubleDouble(ridge[..., None]).sqrt()).mT
+
+
+def penalised(gram: Gram, basis: Basis, ridge: Array | float | None) -> Gram:
+    """The cross-products with the penalty's rows added."""
+    if ridge is None or not np.any(ridge):
+        return gram
+    ridge = ridge if isinstance(ridge, np.ndarray) else ridge * basis.penalised
+    products, terms = gram.products.copy(), 1 + np.arange(ridge.shape[-1])
+    is_sheared = np.isin(terms - 1, basis.to_raw.rows)
+    products[..., terms, terms] = products[..., terms, terms] + np.where(is_sheared, 0, ridge)
+    if ridge[..., is_sheared].any():  # any other row of T is a row of the identity
+        rows = basis.to_raw.dense_rows() * DoubleDouble(ridge[..., basis.to_raw.rows, None]).sqrt()
+        products[..., 1:-1, 1:-1] = products[..., 1:-1, 1:-1] + rows.mT.gram()
+    return Gram(products, gram.y_origin, gram.page_error)
+
+
+def solve_from_gram(gram: Gram, basis: Basis, ridge: Array | None) -> tuple[LeastSquares, Doubts]:
+    """The products are off by `page_error` in every direction, and by u ‖xi‖ ‖xj‖ in each entry.
+
+    With κ the condition number and S² the summands' squares, the second puts u κ² into the inverse, u κ S into the
+    fitted values and u S² into the squares.
+    """
+    whole = penalised(gram, basis, ridge)
+    noise = input_noise(gram.norms, basis.offsets, gram.weight)
+    if ridge is not None:
+        noise = np.where(ridge > 0, np.sqrt(ROUNDING) * whole.norms, noise)
+    root, root_precision, dropped, repeats = whiten(whole.xx, noise)
+    is_lost = underflows(whole.norms)
+    if ridge is not None:  # a penalised term is never redundant, so one that seems so was lost to rounding
+        is_lost |= (dropped & (ridge > 0)).any(axis=-1)
+        dropped = dropped & (ridge == 0)
+    if not dropped.any():
+        repeats = None
+    doubts = doubts_about(gram, basis, root.hi, dropped, repeats)
+    root, moving_error = without_dropped_terms(root, repeats, dropped, whole.norms, basis)
+
+    point, slope = _refined(whole, root.hi)
+    squares, summand_squares = whole.squares_given(point, slope), whole.summand_squares(point)
+    condition, spread = condition_number(root.hi, whole.norms), np.sqrt(dropped.shape[-1])
+    precision = DOUBLE_DOUBLE_ERROR * spread
+    unsolved = norm(np.vecdot(root.hi.mT, slope.hi[:, None, :]))  # the gradient, where the Hessian is the identity
+    fitted_error = unsolved + gram.page_error * np.sqrt(squares.hi) + precision * condition * np.sqrt(summand_squares)
+    found = Minimum(
+        point=point,
+        squares=squares,
+        residual_squares=squares if ridge is None else gram.squares(gram.from_origin(point, +1)),
+        root=root,
+        dropped=dropped,
+        repeats=repeats,
+        norms=whole.norms,
+        root_error=np.where(is_lost, 1.0, gram.page_error + moving_error + root_precision * spread * condition**2),
+        fitted_error=fitted_error,
+        squares_error=np.where(squares.hi > 0, precision, precision + ROUNDING) * summand_squares,
+        yardstick=squares_yardstick(gram, squares.hi, point),
+    )
+    return in_raw_units(found, gram, basis), doubts
+
+
+def _refined(gram: Gram, root: Array) -> tuple[DoubleDouble, DoubleDouble]:
+    """Solve in doubles, then correct by the exact Xᵀ(y - h) until double-double has no more to give."""
+    point, slope = DoubleDouble.zeros(gram.xy.shape), gram.xy
+    floor, previous = ROUNDING * np.sqrt(gram.yy.hi), np.full(len(root), np.inf)
+    for _ in range(_MOST_REFINEMENTS):
+        whitened = np.vecdot(root.mT, slope.hi[:, None, :])
+        size = norm(whitened)
+        is_gaining = (size > floor) & (size < previous / 2)
+        if not is_gaining.any():
+            break
+        previous = np.where(is_gaining, size, 0)
+        point = point + np.vecdot(root, whitened[:, None, :]) * is_gaining[:, None]
+        slope = gram.xy - gram.xx.times(point)
+    return point, slope

@@ -1,0 +1,159 @@
+"""Least squares for one group from a factor of its cross-products: its rows, or rows that stand in for them."""
+
+import numpy as np
+
+from fitcli.arrays import Array
+from fitcli.core.numerics.basis import Basis
+from fitcli.core.numerics.double_double import DoubleDouble, power_of_two
+from fitcli.core.numerics.from_gram import penalty_rows
+from fitcli.core.numerics.gram import ROUNDING, Gram, norm
+from fitcli.core.numerics.gram_schmidt import Orthogonal, Tolerance, orthogonalise
+from fitcli.core.numerics.kept_rows import ExactRows
+from fitcli.core.numerics.redundancy import has_far_rows, input_noise, underflows
+from fitcli.core.numerics.solution import (
+    DOUBLE_DOUBLE_ERROR,
+    DOUBLE_ERROR,
+    LeastSquares,
+    Minimum,
+    condition_number,
+    identities,
+    in_raw_units,
+    lengths_of,
+    squares_yardstick,
+    without_dropped_terms,
+)
+from fitcli.core.numerics.whitening import whiten
+
+_REFINEMENTS = 4  # each gains the digits that the factor has, which is 8 or more where it is trusted
+_ZERO_SQUARES = 1e-8  # of a perfect fit's yardstick: residuals of 1e-15 of their summands
+_OFFSET_SHARE = 1e-3  # an entry far below its variable's origin is rounding, and no measure of its column
+
+
+def independent_terms(rows: ExactRows, basis: Basis) -> Array:
+    """The terms that some rows show not to be redundant.
+
+    Scaling a row changes no rank, so the weights are left out and far rows are brought to the size of the rest.
+    """
+    columns, offsets = rows.columns[:-1], basis.offsets[0]
+    sizes = np.abs(columns.hi) + _OFFSET_SHARE * np.abs(np.append(0, offsets))[:, None]
+    upper_quartiles = [np.quantile(size[size > 0], 0.75, method="lower") if size.any() else 1 for size in sizes]
+    columns = columns.scaled(1 / power_of_two((sizes / np.array(upper_quartiles)[:, None]).max(axis=0)))
+    lengths = lengths_of(columns.hi)
+    noise = input_noise(lengths[1:], offsets, lengths[0] ** 2)
+    return ~orthogonalise(columns[1:], Tolerance(noise, basis.is_product)).dropped
+
+
+def solve_from_rows(
+    rows: ExactRows, gram: Gram, basis: Basis, ridge: Array | None, in_doubles: bool = False
+) -> LeastSquares:
+    """`gram`, `basis` and `ridge` are stacks of the one group whose rows these are."""
+    noise = input_noise(gram.norms, basis.offsets, gram.weight)[0]
+    is_needed = np.zeros(len(noise), bool) if ridge is None else ridge[0] > 0
+    if ridge is None and has_far_rows(gram)[0]:
+        is_needed = independent_terms(rows, basis)
+    tolerance = Tolerance(np.where(is_needed, 0, noise), basis.is_product)
+    return _solve(rows.factor(), tolerance, is_needed, gram, basis, ridge, in_doubles=in_doubles)
+
+
+def solve_from_cholesky(gram: Gram, basis: Basis, ridge: Array) -> LeastSquares | None:
+    """For a penalty that is ill-conditioned in working coordinates, on data that is not and whose rows are gone.
+
+    The rows of the data's Cholesky factor stand in for them. None if the data has no such factor.
+    """
+    root, precision, dropped, _ = whiten(gram.xx, np.sqrt(ROUNDING) * gram.norms, exactly=True)
+    if dropped.any():
+        return None
+    units = power_of_two(np.sqrt(np.diagonal(gram.products.hi[0])))[:, None]
+    terms = len(dropped[0])
+    factor = DoubleDouble.zeros((terms + 2, terms + 1))
+    scaled_products = gram.products[0, :, 1:-1].scaled(1 / units / units[1:-1].T)
+    factor[:, :-1] = (scaled_products @ root[0].scaled(units[1:-1])).scaled(units)
+    unexplained = gram.yy[0] - (factor[-1] * factor[-1]).sum(0)
+    factor[-1, -1] = unexplained.where(unexplained.hi > 0).sqrt()
+    is_needed = np.ones(terms, bool)
+    error = gram.page_error + precision[0] * np.sqrt(terms) * condition_number(root.hi, gram.norms)[0] ** 2
+    return _solve(factor, Tolerance(np.zeros(terms), ~is_needed), is_needed, gram, basis, ridge, gram_error=error)
+
+
+def _solve(
+    factor: DoubleDouble,
+    tolerance: Tolerance,
+    is_needed: Array,
+    gram: Gram,
+    basis: Basis,
+    ridge: Array | None,
+    in_doubles: bool = False,
+    gram_error: float | None = None,
+) -> LeastSquares:
+    """Each column is off by u times its norm. That puts u κ into the inverse, and u (κ ‖r‖ + S) into the fitted values.
+
+    κ is the condition number, and S² the summands' squares. `gram_error` is that of a factor made from `gram`.
+    """
+    x, y, data_rows = factor[1:-1], factor[-1], factor.shape[1]
+    if ridge is not None:
+        x = DoubleDouble.joined([x, penalty_rows(basis, ridge)[0]])
+        y = DoubleDouble.joined([y, DoubleDouble.zeros(ridge[0].shape)])
+    orthogonal = orthogonalise(x, tolerance, in_doubles)
+    root, dropped, repeats = orthogonal.root[None], orthogonal.dropped[None], _repeats(orthogonal)
+    norms = lengths_of(x.hi)[None]
+    root, moving_error = without_dropped_terms(root, repeats, dropped, norms, basis)
+    point, residuals, unsolved = _refined(x, y, orthogonal.vectors, root[0], in_doubles)
+
+    each_square = residuals * residuals
+    squares, summands = each_square.sum(0)[None], np.hypot(norm(point.hi * norms), norm(y.hi))
+    yardstick = squares_yardstick(gram, squares.hi, point[None])
+    is_zero = squares.hi < _ZERO_SQUARES * yardstick
+    spread = np.sqrt(root.shape[-1])
+    precision = DOUBLE_ERROR if in_doubles else DOUBLE_DOUBLE_ERROR
+    root_error = precision * spread * condition_number(root.hi, norms) + moving_error + (gram_error or 0)
+    fitted_error = unsolved + root_error * np.sqrt(squares.hi) + DOUBLE_DOUBLE_ERROR * spread * summands
+    squares_error = fitted_error * (2 * np.sqrt(squares.hi) + fitted_error) + np.where(is_zero, squares.hi, 0)
+    if gram_error is not None:
+        squares_error += DOUBLE_DOUBLE_ERROR * spread * gram.summand_squares(point[None])
+    is_lost = (dropped & is_needed).any(axis=-1) | underflows(norms)
+    found = Minimum(
+        point=point[None],
+        squares=squares.where(~is_zero),
+        residual_squares=each_square[:data_rows].sum(0)[None].where(~is_zero),
+        root=root,
+        dropped=dropped,
+        repeats=repeats,
+        norms=norms,
+        root_error=np.where(is_lost, 1.0, root_error),
+        fitted_error=fitted_error,
+        squares_error=squares_error,
+        yardstick=yardstick,
+    )
+    return in_raw_units(found, gram, basis)
+
+
+def _repeats(orthogonal: Orthogonal) -> Array | None:
+    dropped = orthogonal.dropped
+    if not dropped.any():
+        return None
+    repeats = identities(dropped[None])
+    repeats[0][np.ix_(~dropped, dropped)] = -orthogonal.slopes.T
+    return repeats
+
+
+def _refined(
+    x: DoubleDouble, y: DoubleDouble, vectors: DoubleDouble, root: DoubleDouble, in_doubles: bool
+) -> tuple[DoubleDouble, DoubleDouble, Array]:
+    """The point, its residuals, and the length of what the terms could still explain of those."""
+
+    def times(matrix: DoubleDouble, vector: DoubleDouble) -> DoubleDouble:
+        return DoubleDouble(matrix.hi @ vector.hi) if in_doubles else matrix.times(vector)
+
+    used = np.flatnonzero(root.hi.any(axis=1))
+    point, residuals = DoubleDouble.zeros(x.shape[:1]), y
+    if not len(used):
+        return point, residuals, np.zeros(())
+    x, root = x[used].mT, root[used]
+    overlaps = times(vectors, residuals)
+    for _ in range(_REFINEMENTS):
+        point[used] = point[used] + times(root, overlaps)
+        residuals = y - x.times(point[used])
+        overlaps = times(vectors, residuals)
+        if norm(overlaps.hi) <= ROUNDING * norm(y.hi):
+            break
+    return point, residuals, norm(overlaps.hi)
