@@ -7,7 +7,7 @@ from fitcli.data.columns import Column, Columns
 from fitcli.fitting.curves.curve import Curve
 from fitcli.fitting.curves.fit import fit_curve
 from fitcli.fitting.curves.named import curve_expression, curve_name
-from fitcli.fitting.curves.task import Settings
+from fitcli.fitting.curves.settings import Settings
 
 
 def curve_of(text, *names):

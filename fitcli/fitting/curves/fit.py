@@ -14,7 +14,8 @@ from fitcli.fitting.curves.descent import SETTLED, Descent, Passes
 from fitcli.fitting.curves.diagnosis import Failure
 from fitcli.fitting.curves.rank import Information, information
 from fitcli.fitting.curves.search import SAME_COST
-from fitcli.fitting.curves.task import Settings, Task
+from fitcli.fitting.curves.settings import Settings
+from fitcli.fitting.curves.task import Task
 
 _RIVAL_VARIANCES = 4  # χ² at 95%: the data can't reject a valley whose cost is within this many residual variances
 _NEGLIGIBLE = 100  # a term within this many roundings of 0 is not there
@@ -171,7 +172,7 @@ def _rival_notices(task: Task, best: Descent, others: list[Descent], known: Info
     variance = best.cost / max(task.rows.size - known.rank, 1)
     margins = 0.1 * lengths(known.root) * np.sqrt(variance) + 1e-6 * np.abs(best.point)
     for other in others:
-        is_close = other.cost - best.cost <= _RIVAL_VARIANCES * variance + task.projection.floor
+        is_close = abs(other.cost - best.cost) <= _RIVAL_VARIANCES * variance + task.projection.floor
         if other.is_settled and is_close and (np.abs(other.point - best.point) > margins).any():
             values = ",".join(f"{task.curve.parameters[j]}={other.point[j]:.6g}" for j in task.form.free)
             excess = other.cost / best.cost - 1 if best.cost > task.projection.floor else 0.0

@@ -8,6 +8,8 @@ from fitcli.arrays import Array
 from fitcli.core.numerics.matrix import Batch, Matrix, Rows
 
 SAMPLE_ROWS = 8192
+_NEIGHBOURS = 3  # on each side, so that up to three outliers in a row are seen
+_SPIKE = 5  # in usual steps from row to row, which on normal noise is about as many SDs
 
 
 class Dice:
@@ -88,3 +90,16 @@ def thinned(sample: Batch, chances: Array, count: int) -> Batch:
     for extremes in (sample.x.dense.argmin(axis=1), sample.x.dense.argmax(axis=1)):
         stands_for[extremes] = np.maximum(stands_for[extremes], 1)
     return sample._replace(weights=sample.weighted(stands_for)).take(np.flatnonzero(stands_for))
+
+
+def despiked(sample: Batch) -> Batch:
+    """With next to no weight on the rows that stand out from their neighbours along the first column (Hampel)."""
+    order = np.argsort(sample.x.dense[0], kind="stable")
+    padded = np.pad(sample.y[order], _NEIGHBOURS, mode="reflect")
+    windows = np.sort(np.lib.stride_tricks.sliding_window_view(padded, 2 * _NEIGHBOURS + 1), axis=1)
+    gaps = np.empty(len(order))
+    gaps[order] = np.abs(sample.y[order] - windows[:, _NEIGHBOURS])
+    # On a steep slope most rows are their window's median, so the steps between rows give the usual size instead.
+    usual = np.sort(np.abs(np.diff(padded)))[len(padded) // 2]
+    shares = np.where(gaps > _SPIKE * usual, np.square(usual / gaps) / 100 + 1e-12, 1.0)
+    return sample._replace(weights=sample.weighted(shares))

@@ -1,15 +1,11 @@
 """A curve, its rows and the user's constraints, and the way from those to the bottom of the best valleys."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
-
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.core.families.losses import Loss
 from fitcli.core.numerics.matrix import Batch, Rows
-from fitcli.core.solvers.marquardt import Box, lengths
-from fitcli.errors import DataError, UsageError, counted, listed, quote
+from fitcli.core.solvers.marquardt import lengths
+from fitcli.errors import DataError, counted
 from fitcli.fitting.curves.calculus import number, substituted
 from fitcli.fitting.curves.curve import Curve
 from fitcli.fitting.curves.descent import SETTLED, Descent, Opening, Passes, descend, robust_weights
@@ -23,30 +19,20 @@ from fitcli.fitting.curves.diagnosis import (
 )
 from fitcli.fitting.curves.plain import plainest, slowest
 from fitcli.fitting.curves.projection import Projection
-from fitcli.fitting.curves.sampling import sample_of
+from fitcli.fitting.curves.rank import information
+from fitcli.fitting.curves.sampling import despiked, sample_of
 from fitcli.fitting.curves.search import SAME_COST, Valley, search
 from fitcli.fitting.curves.separable import Separable, Unphased, separable
+from fitcli.fitting.curves.settings import Settings, box_of
 
 _CONTENDER_VARIANCES = 20  # on the sample, a valley this close to the best may yet win on all the rows
 _MOST_CONTENDERS = 3
 
 
-class Settings(NamedTuple):
-    """Parameters go by name."""
-
-    start: Mapping[str, float] = {}  # with every free parameter, there is no search
-    holds: Mapping[str, float] = {}
-    bounds: Mapping[str, tuple[float, float]] = {}  # an open end is infinite
-    loss: Loss | None = None  # None for least squares
-    most_steps: int | None = None
-    is_named: bool = False  # the answer takes its canonical form, whatever the start
-
-
 class Task:
     def __init__(self, curve: Curve, rows: Rows, settings: Settings) -> None:
         self.curve, self.rows, self.settings = curve, rows, settings
-        _check_names(curve, settings)
-        self.box = _box(curve, settings)
+        self.box = box_of(curve, settings)
         holds = {j: number(self.box.low[j]) for j in np.flatnonzero(self.box.low == self.box.high).tolist()}
         self.form = separable(substituted(curve.node, holds))
         if rows.size < max(len(self.form.free), 1):
@@ -75,10 +61,17 @@ class Task:
         """The best first, and then any others that came close."""
         if set(self.form.free) <= set(self.start):
             return [self._from_given_start()]
+        if self.settings.loss is not None:
+            # Bending the curve to a lone outlier can lower J without end. A true minimum is worth more than that.
+            descents = [self._to_the_bottom(point) for point in self._robust_contenders()]
+            return sorted(descents, key=lambda descent: (not self._is_proper(descent), descent.cost))
         descents = [self._to_the_bottom(point) for point in self._contenders()]
         lowest = min(descent.cost for descent in descents) * (1 + SAME_COST) + self.projection.floor
         # Of those that tie, one that has settled is the answer.
         return sorted(descents, key=lambda descent: (max(descent.cost, lowest), not descent.is_settled))
+
+    def _is_proper(self, descent: Descent) -> bool:
+        return descent.is_settled and not information(descent.at.jacobians[0], self.form.free).undetermined
 
     def _from_given_start(self) -> Descent:
         start = self.box.clip(np.array([self.start.get(j, 1.0) for j in range(len(self.curve.parameters))]))
@@ -106,12 +99,6 @@ class Task:
     def _contenders(self) -> list[Array]:
         """The bottom of each valley of the sample that may be the lowest, in its plainest form."""
         sample, valleys = self.sample, self._search(self.sample)
-        if self.settings.loss is not None:
-            # Outliers can pull least squares into the wrong valley, so search again with less weight on them.
-            first = self._plain(self._completed(valleys[0], sample), sample)
-            first = descend(self.passes(Rows.of(sample)), first).point
-            sample = self.projection_at(first).rows
-            return [first, self._plain(self._completed(self._search(sample)[0], sample), sample)]
         spare_rows = max(len(sample.y) - len(self.form.free), 1)
         highest = valleys[0].cost * (1 + _CONTENDER_VARIANCES / spare_rows) + self.projection.floor
         distinct: list[Valley] = []
@@ -119,6 +106,17 @@ class Task:
             if valley.cost <= highest and not any(_is_twin(valley, other) for other in distinct):
                 distinct.append(valley)
         return [self._plain(self._completed(valley, sample), sample) for valley in distinct[:_MOST_CONTENDERS]]
+
+    def _robust_contenders(self) -> list[Array]:
+        """Outliers mislead least squares, so search without the spikes, and then with the loss's own weights."""
+
+        def bottom(rows: Batch) -> Descent:
+            start = self._plain(self._completed(self._search(rows)[0], rows), rows)
+            return descend(self.passes(Rows.of(self.sample)), start)
+
+        first = bottom(despiked(self.sample))
+        second = bottom(self.projection_at(first.point).rows)
+        return [first.point] if abs(second.cost - first.cost) <= SAME_COST * first.cost else [first.point, second.point]
 
     def _search(self, sample: Batch) -> list[Valley]:
         projection = Projection(self._unphased.form, sample, self.box)
@@ -182,27 +180,3 @@ def _is_twin(one: Valley, other: Valley) -> bool:
     """Whether they differ only in signs and order."""
     sizes, other_sizes = np.sort(np.abs(one.shape)), np.sort(np.abs(other.shape))
     return bool((np.abs(sizes - other_sizes) <= 1e-3 * sizes).all()) and one.cost <= other.cost * (1 + SAME_COST)
-
-
-def _check_names(curve: Curve, settings: Settings) -> None:
-    for option, names in (("--init", settings.start), ("--hold", settings.holds), ("--bound", settings.bounds)):
-        for name in names:
-            if name not in curve.parameters:
-                raise UsageError(
-                    f"{option} names {quote(name)}, which is not a parameter of the curve",
-                    f"its parameters are {listed(curve.parameters, 20)}",
-                )
-
-
-def _box(curve: Curve, settings: Settings) -> Box:
-    """A parameter that is held has that value for both its bounds."""
-    box = Box(np.full(len(curve.parameters), -np.inf), np.full(len(curve.parameters), np.inf))
-    for position, name in enumerate(curve.parameters):
-        low, high = settings.bounds.get(name, (-np.inf, np.inf))
-        if not low <= high:
-            raise UsageError(f"the bound of {name} runs from {low:g} down to {high:g}", "write --bound NAME=LOW:HIGH")
-        for option, values in (("--init", settings.start), ("--hold", settings.holds)):
-            if name in values and not low <= values[name] <= high:
-                raise UsageError(f"{option} puts {name} at {values[name]:g}, outside its bound {low:g}:{high:g}")
-        box.low[position], box.high[position] = settings.holds.get(name, low), settings.holds.get(name, high)
-    return box
