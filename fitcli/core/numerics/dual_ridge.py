@@ -9,7 +9,7 @@ import numpy as np
 from fitcli.arrays import Array
 from fitcli.core.numerics.basis import Basis
 from fitcli.core.numerics.double_double import DoubleDouble
-from fitcli.core.numerics.gram import ROUNDING, Gram, norm
+from fitcli.core.numerics.gram import Gram, norm
 from fitcli.core.numerics.gram_schmidt import Tolerance, orthogonalise
 from fitcli.core.numerics.kept_rows import ExactRows
 from fitcli.core.numerics.solution import (
@@ -24,7 +24,9 @@ from fitcli.core.numerics.solution import (
 )
 
 
-def solve_dual(rows: ExactRows, gram: Gram, basis: Basis, ridge: Array) -> LeastSquares | None:
+def solve_dual(
+    rows: ExactRows, gram: Gram, basis: Basis, ridge: Array, in_doubles: bool = False
+) -> LeastSquares | None:
     """`gram`, `basis` and `ridge` are stacks of one. None unless every term but the intercept has a penalty."""
     basis, first = basis.of_groups(0), int(basis.has_intercept)
     count, penalised = rows.columns.shape[1], ridge.shape[-1] - first
@@ -38,10 +40,13 @@ def solve_dual(rows: ExactRows, gram: Gram, basis: Basis, ridge: Array) -> Least
     equations, targets, y = full, rows.columns[-1], rows.columns[-1]
     if first:
         equations, targets, sizes = full[1:] - full[:1], y[1:] - y[:1], sizes[1:] + sizes[0]
-    vectors, root, dropped, _ = orthogonalise(equations, Tolerance(np.zeros(len(sizes)), np.zeros(len(sizes), bool)))
+    vectors, root, dropped, _ = orthogonalise(
+        equations, Tolerance(np.zeros(len(sizes)), np.zeros(len(sizes), bool)), in_doubles
+    )
     if dropped.any():
         return None
 
+    precision = (DOUBLE_ERROR if in_doubles else DOUBLE_DOUBLE_ERROR) * np.sqrt(len(sizes))
     whitened = root.mT.times(targets)
     z, squares = vectors.mT.times(whitened), (whitened * whitened).sum(0)
     residuals = equations[:, penalised:].mT.times(root.times(whitened))  # the tail of z, with digits of its own
@@ -51,7 +56,7 @@ def solve_dual(rows: ExactRows, gram: Gram, basis: Basis, ridge: Array) -> Least
     # Each θ is a z for some vector a. Its unit error is the length of what the equations leave of a.
     overlaps = (vectors[:, :penalised] * scales[:penalised]).hi.T
     left = DoubleDouble(1.0) - (vectors[:, :penalised] * vectors[:, :penalised]).sum(0)
-    unit_errors, lengths = np.sqrt(np.maximum(left.hi - ROUNDING, 0)) * scales.hi[:penalised], scales.hi[:penalised]
+    unit_errors, lengths = np.sqrt(np.maximum(left.hi - precision, 0)) * scales.hi[:penalised], scales.hi[:penalised]
     raw_root = np.zeros((len(theta.hi), len(theta.hi)))
     _fill_root(raw_root[first:, first:], vectors.hi, scales.hi[:penalised])
     if first:
@@ -63,7 +68,7 @@ def solve_dual(rows: ExactRows, gram: Gram, basis: Basis, ridge: Array) -> Least
         raw_root[0, 0] = weights.sum() ** -0.5
 
     # A change E in B moves z by (I - QᵀQ) Eᵀ (B Bᵀ)⁻¹ d - B⁺ E z.
-    precision, length = DOUBLE_DOUBLE_ERROR * np.sqrt(len(sizes)), np.sqrt(squares.hi)
+    length = np.sqrt(squares.hi)
     condition = condition_number(root.hi, sizes)
     theta_errors = precision * length * (lengths + norm((overlaps @ root.hi.T) * sizes))
     theta_error = share(theta_errors, np.maximum(np.abs(theta.hi), unit_errors * length)).max()

@@ -13,6 +13,7 @@ from fitcli.core.numerics.solution import TRUSTED_DIGITS, LeastSquares
 # Gram-Schmidt in double-double, counted as terms × rank × rows.
 _QUICK_WORK = 2e6  # about a tenth of a second: spent on any gain in digits
 _MOST_WORK = 1e8  # a few seconds: spent where the answer would else be refused
+_ENOUGH_IN_DOUBLES = 9  # digits, for a table so large that double-double would take many times as long
 
 
 def _work(terms: int, rows: int) -> int:
@@ -43,9 +44,12 @@ def solve_thin(gram: Gram, basis: Basis, ridge: Array | None) -> LeastSquares | 
     """Fewer rows than terms, without forming the square. None if that would be the slower way."""
     assert gram.kept is not None
     rows = gram.kept.of_group(0)
-    if ridge is None and _work(basis.offsets.shape[-1], len(rows.cells)) > _QUICK_WORK:
-        found = solve_from_rows(rows, gram, basis, None, in_doubles=True)
-        if found.digits[0] >= TRUSTED_DIGITS:
+    if _work(basis.offsets.shape[-1], len(rows.cells)) > _QUICK_WORK:
+        if ridge is None:
+            found: LeastSquares | None = solve_from_rows(rows, gram, basis, None, in_doubles=True)
+        else:
+            found = solve_dual(rows, gram, basis, ridge, in_doubles=True)
+        if found and found.digits[0] >= _ENOUGH_IN_DOUBLES:
             return found
     return solve_exactly(gram, basis, ridge, is_optional=False)
 

@@ -16,7 +16,7 @@ from fitcli.core.numerics.solution import (
     squares_yardstick,
     without_dropped_terms,
 )
-from fitcli.core.numerics.whitening import whiten
+from fitcli.core.numerics.whitening import whitening_of
 
 _MOST_REFINEMENTS = 30  # each at least halves the error, and most gain many digits
 
@@ -50,7 +50,7 @@ def solve_from_gram(gram: Gram, basis: Basis, ridge: Array | None) -> tuple[Leas
     noise = input_noise(gram.norms, basis.offsets, gram.weight)
     if ridge is not None:
         noise = np.where(ridge > 0, np.sqrt(ROUNDING) * whole.norms, noise)
-    root, root_precision, dropped, repeats = whiten(whole.xx, noise)
+    root, root_error, dropped, repeats = whitening_of(whole.xx, noise)
     is_lost = underflows(whole.norms)
     if ridge is not None:  # a penalised term is never redundant, so one that seems so was lost to rounding
         is_lost |= (dropped & (ridge > 0)).any(axis=-1)
@@ -74,7 +74,7 @@ def solve_from_gram(gram: Gram, basis: Basis, ridge: Array | None) -> tuple[Leas
         dropped=dropped,
         repeats=repeats,
         norms=whole.norms,
-        root_error=np.where(is_lost, 1.0, gram.page_error + moving_error + root_precision * spread * condition**2),
+        root_error=np.where(is_lost, 1.0, gram.page_error + moving_error + root_error),
         fitted_error=fitted_error,
         squares_error=np.where(squares.hi > 0, precision, precision + ROUNDING) * summand_squares,
         yardstick=squares_yardstick(gram, squares.hi, point),

@@ -22,7 +22,7 @@ from fitcli.core.numerics.solution import (
     squares_yardstick,
     without_dropped_terms,
 )
-from fitcli.core.numerics.whitening import whiten
+from fitcli.core.numerics.whitening import whitening_of
 
 _REFINEMENTS = 4  # each gains the digits that the factor has, which is 8 or more where it is trusted
 _ZERO_SQUARES = 1e-8  # of a perfect fit's yardstick: residuals of 1e-15 of their summands
@@ -60,7 +60,7 @@ def solve_from_cholesky(gram: Gram, basis: Basis, ridge: Array) -> LeastSquares 
 
     The rows of the data's Cholesky factor stand in for them. None if the data has no such factor.
     """
-    root, precision, dropped, _ = whiten(gram.xx, np.sqrt(ROUNDING) * gram.norms, exactly=True)
+    root, root_error, dropped, _ = whitening_of(gram.xx, np.sqrt(ROUNDING) * gram.norms, exactly=True)
     if dropped.any():
         return None
     units = power_of_two(np.sqrt(np.diagonal(gram.products.hi[0])))[:, None]
@@ -71,7 +71,7 @@ def solve_from_cholesky(gram: Gram, basis: Basis, ridge: Array) -> LeastSquares 
     unexplained = gram.yy[0] - (factor[-1] * factor[-1]).sum(0)
     factor[-1, -1] = unexplained.where(unexplained.hi > 0).sqrt()
     is_needed = np.ones(terms, bool)
-    error = gram.page_error + precision[0] * np.sqrt(terms) * condition_number(root.hi, gram.norms)[0] ** 2
+    error = gram.page_error + root_error[0]
     return _solve(factor, Tolerance(np.zeros(terms), ~is_needed), is_needed, gram, basis, ridge, gram_error=error)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from fitcli.arrays import Array
 from fitcli.core.numerics.double_double import DoubleDouble, power_of_two
 from fitcli.core.numerics.products import last_pivots
-from fitcli.core.numerics.solution import DOUBLE_DOUBLE_ERROR, DOUBLE_ERROR, identities
+from fitcli.core.numerics.solution import DOUBLE_DOUBLE_ERROR, DOUBLE_ERROR, condition_number, identities
 
 # Cholesky's method in doubles is used where the least eigenvalue of the scaled matrix is above either of these.
 _LEAST_EIGENVALUE = 1e-3  # the root then keeps 13 digits
@@ -19,12 +19,18 @@ class Whitening(NamedTuple):
     """Each field has a leading axis of groups."""
 
     root: DoubleDouble  # upper triangular W with Wᵀ G W = I on the columns that are kept, and zero on the rest
-    precision: Array  # of the arithmetic that found it
+    error: Array  # of W Wᵀ as the inverse of G, relative in every direction
     dropped: Array
     repeats: Array | None  # the identity, but a dropped column holds a combination of columns that vanishes
 
 
-def whiten(gram: DoubleDouble, noise: Array, exactly: bool = False) -> Whitening:
+def whiten(gram: DoubleDouble, noise: Array) -> tuple[Array, Array, Array | None]:
+    """The root, dropped columns and repeats of `whitening_of`, for a caller that works in doubles."""
+    found = whitening_of(gram, noise)
+    return found.root.hi, found.dropped, found.repeats
+
+
+def whitening_of(gram: DoubleDouble, noise: Array, exactly: bool = False) -> Whitening:
     """A column is dropped where what earlier ones leave of it is within the `noise` of rounding in the input."""
     width = gram.shape[-1]
     at = np.arange(width)
@@ -43,16 +49,22 @@ def whiten(gram: DoubleDouble, noise: Array, exactly: bool = False) -> Whitening
             repeats = identities(noise)
             repeats[is_hard] = np.where(dropped[is_hard, None, :], combinations.hi, np.eye(width))
             repeats *= unit[:, None, :] / unit[:, :, None]
-    precision = np.where(is_easy, DOUBLE_ERROR, DOUBLE_DOUBLE_ERROR)
-    return Whitening(root.scaled(1 / unit[:, :, None]), precision, dropped, repeats)
+    # Rounding is magnified by the inverse of the least eigenvalue, which is at most κ².
+    growth = condition_number(root.hi, np.sqrt(np.abs(rounded[:, at, at]))) ** 2
+    in_doubles = DOUBLE_ERROR * np.minimum(growth, 1 / _least_eigenvalue(width))
+    error = np.sqrt(width) * np.where(is_easy, in_doubles, DOUBLE_DOUBLE_ERROR * growth)
+    return Whitening(root.scaled(1 / unit[:, :, None]), error, dropped, repeats)
+
+
+def _least_eigenvalue(width: int) -> float:
+    return min(_LEAST_EIGENVALUE_A_TERM / width, _LEAST_EIGENVALUE)
 
 
 def _is_well_conditioned(gram: Array, noise: Array) -> Array:
     """Whether every combination of the columns is far above both their noise and the rounding of doubles."""
     width = gram.shape[-1]
     at, shifted = np.arange(width), gram.copy()
-    least_eigenvalue = min(_LEAST_EIGENVALUE_A_TERM / width, _LEAST_EIGENVALUE)
-    shifted[:, at, at] -= np.maximum(least_eigenvalue * gram[:, at, at], width * noise**2)
+    shifted[:, at, at] -= np.maximum(_least_eigenvalue(width) * gram[:, at, at], width * noise**2)
     return last_pivots(shifted) > 0
 
 
