@@ -37,6 +37,8 @@ class ExactLasso(NamedTuple):
                 is_spurned[left] = left == entered
                 theta[left], signs[left], entered = 0.0, 0, None
                 continue
+            if entered is not None:
+                is_spurned[:] = False
             slopes = self._slopes(theta)
             excess = (slopes.scaled(np.sign(slopes.hi)) - self.l1).hi
             noise = self._noise(theta)
@@ -111,10 +113,10 @@ class ExactLasso(NamedTuple):
         hessian = self.hessian[np.ix_(active, active)]
         target = self.pull[active] - (self.l1 * signs)[active]
         moved, previous = theta[active], np.inf
-        floor = self.rounding * (self._sizes() @ np.abs(theta.hi))
         for _ in range(_MOST_REFINEMENTS):
             whitened = (target - hessian.times(moved)).hi @ root
             size = np.abs(whitened).max()
+            floor = self.rounding * (self._sizes()[active] @ np.abs(moved.hi))
             if not floor < size < previous / 2:
                 break
             moved, previous = moved + root @ whitened, size

@@ -162,17 +162,32 @@ def _solve_active(hessian: Array, pull: Array, l1: Array, theta: Array) -> Array
     hessian, values = hessian[active][:, active], theta[active]
     target, is_penalised = pull[active] - l1[active] * np.sign(values), l1[active] > 0
     inverse = np.linalg.inv(hessian + _DAMPING * np.eye(len(active)))
-    full_steps = 0
-    while full_steps < 3 and values.any():  # the later ones make up for the damping
+    for _ in range(3):  # the later steps make up for the damping
         step = inverse @ (target - hessian @ values)
-        shares = np.where(is_penalised & (values * step < 0), -values / step, np.inf)
-        first = shares.argmin()
-        if shares[first] > 1:
-            values += step
-            full_steps += 1
-            continue
-        values += shares[first] * step
-        inverse -= inverse[:, first, None] * (inverse[first] / inverse[first, first])
-        values[first] = inverse[first] = inverse[:, first] = 0
+        inverse = _step_and_drop(values, step, inverse, is_penalised)
     theta[active] = values
     return np.asarray(inverse[values != 0][:, values != 0])
+
+
+def _step_and_drop(values: Array, step: Array, inverse: Array, is_penalised: Array) -> Array:
+    """Moves the values in place. One that reaches zero stays there, and the step turns to the minimum without it.
+
+    Returns H⁻¹ with zeros for those terms. Each takes a column times a row from it, which is cheapest done for all of
+    them at once. The computed inverse is not quite symmetric, and for dependent terms that difference matters.
+    """
+    columns, rows, dropped = np.empty(inverse.shape), np.empty(inverse.shape), list[int]()
+    while (is_falling := is_penalised & (values * (values + step) < 0)).any():
+        shares = np.where(is_falling, -values / step, np.inf)
+        term, count = int(shares.argmin()), len(dropped)
+        values += shares[term] * step
+        column = inverse[:, term] - rows[:count, term] @ columns[:count]
+        rows[count] = inverse[term] - columns[:count, term] @ rows[:count]
+        columns[count] = column / column[term]
+        step = (1 - shares[term]) * (step - columns[count] * step[term])
+        dropped.append(term)
+        values[dropped] = step[dropped] = 0
+    values += step
+    if dropped:
+        inverse = inverse - columns[: len(dropped)].T @ rows[: len(dropped)]
+        inverse[dropped] = inverse[:, dropped] = 0
+    return inverse

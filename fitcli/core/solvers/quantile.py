@@ -12,7 +12,7 @@ from fitcli.core.solvers.reduction import Reducer, joined
 from fitcli.core.solvers.simplex import Simplex, Vertex
 
 SAMPLE_ROWS = 12_000  # the least that a large table is reduced to
-_ROWS_A_TERM = 60  # so that each level of a category has rows on both sides
+_ROWS_A_TERM = 100  # so that each level of a category has rows on both sides
 _USUAL_ROUNDS = 5  # of reduction; each later one keeps twice the rows, so that the last would keep them all
 _MOST_ROUNDS = 30
 _MOST_ANCHORS = 8

@@ -15,7 +15,7 @@ from fitcli.core.numerics.scatter import evenly_scattered, hashed
 from fitcli.core.solvers.simplex import Vertex
 
 _PROBES = 12  # directions that estimate a row's leverage, however many terms there are
-_EVEN_SHARE = 0.125  # of the sample is drawn with no regard to distance
+_EVEN_SHARE = 0.25  # of the sample is drawn with no regard to distance
 
 
 class Reducer:

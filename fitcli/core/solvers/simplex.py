@@ -50,6 +50,7 @@ class Simplex:
         self._sizes = batch.x.mapped(np.abs)
         self._nudges = hashed(self._numbers)
         self._rank = frame.shape[1]
+        self._is_endless = np.zeros(self._rank, bool)  # edges along which the pull outweighs all these rows
         self.pivots = 0
         if isinstance(start, Vertex):
             self._point, self._basis = start.point, np.searchsorted(self._numbers, start.basis)
@@ -89,9 +90,12 @@ class Simplex:
         for _ in range(200 + 20 * self._rank + self._rank**2):  # many times the pivots that a solve takes
             edge = self._steepest_edge()
             if edge is None and self._is_fresh:
-                return True
+                return not self._is_endless.any()
             if edge is not None and not self._pivot(edge):
-                return False
+                if not self.has_basis:
+                    return False
+                self._is_endless[edge] = True
+                continue
             # Updates gather rounding, so they are redone from the rows now and then, and before the last check.
             is_fresh = edge is None or (self.has_basis and self.pivots % (50 + self._rank) == 0)
             if is_fresh:
@@ -170,6 +174,7 @@ class Simplex:
 
     def _steepest_edge(self) -> int | None:
         is_open = self._slopes < -self._slope_noise if self.has_basis else self._basis == _VACANT
+        is_open &= ~self._is_endless
         if not is_open.any():
             return None
         lengths = np.sqrt(np.einsum("ij,ij->j", self._whitened_edges, self._whitened_edges))
