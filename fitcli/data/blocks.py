@@ -1,12 +1,14 @@
 """A block of rows, as the rest of the program sees a file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.data.cells.labels import Labels
+from fitcli.errors import DataError
 
 
 class Places(NamedTuple):
@@ -34,6 +36,13 @@ class Echo(NamedTuple):
     lines: Callable[[], Any] | None  # whole rows, where the input has them as CSV already
 
 
+class BadCells(NamedTuple):
+    """Cells that could not be read, for a caller that may yet leave their rows out."""
+
+    mask: Array  # of the same shape as the block's numbers
+    error: Callable[[int, int], DataError]  # for a row and a column of the mask
+
+
 class Block(NamedTuple):
     numbers: Array  # a row for each column asked for as numbers; NaN is missing
     labels: list[Labels]
@@ -43,6 +52,20 @@ class Block(NamedTuple):
     unreadable: int  # rows with a bad cell, which are left as missing
     ragged: int  # rows that are not in the block at all
     echo: Echo | None = None
+    # For each row of `numbers` that holds time stamps, what rounding to a double of days took off each value.
+    remainders: Mapping[int, Array] = MappingProxyType({})
+    bad_cells: BadCells | None = None  # only where they are deferred
+    blank: Callable[[], Array] | None = None  # where every row is kept, those that a fit would not see
+
+    def take(self, rows: Array) -> "Block":
+        bad = self.bad_cells
+        return self._replace(
+            numbers=self.numbers[:, rows],
+            labels=[labels.take(rows) for labels in self.labels],
+            places=self.places.take(rows),
+            remainders={slot: rest[rows] for slot, rest in self.remainders.items()},
+            bad_cells=bad and BadCells(bad.mask[:, rows], lambda slot, row: bad.error(slot, int(rows[row]))),
+        )
 
 
 class Wanted(NamedTuple):
@@ -53,6 +76,7 @@ class Wanted(NamedTuple):
     echo: list[int]
     keeps_every_row: bool
     lenient: tuple[bool, ...]  # for each of the numbers, whether a bad cell counts as missing
+    defers_bad_cells: bool = False
 
     @property
     def positions(self) -> list[int]:

@@ -7,69 +7,149 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from fitcli.data.cells import dates, numbers
-from fitcli.data.cells.shapes import MISSING_VALUES, shape_of
+from fitcli.data.cells import dates, durations, numbers, units
+from fitcli.data.cells.date_formats import DAY_FIRST, has_date
+from fitcli.data.cells.digit_dates import digit_formats
+from fitcli.data.cells.shapes import MISSING_VALUES, shape_of, shapes_of
 from fitcli.data.options import ReadOptions
-from fitcli.errors import UsageError, listed, quote
+from fitcli.data.sources import ENCODING_HINT, is_undecodable
+from fitcli.errors import DataError, UsageError, listed, quote
 
-Kind = Literal["number", "date", "text", "empty"]
+# Only a cell is a "quantity", a number with a word after it. A column of them is "number" or "text".
+Kind = Literal["number", "quantity", "date", "duration", "text", "empty"]
+VALUES: tuple[Kind, ...] = ("number", "date", "duration", "quantity")  # in the order that breaks a tie
 _MISSING_SHAPES = frozenset(map(shape_of, MISSING_VALUES))
 _INFINITIES = ("inf", "infinity", "∞")
 _WITHOUT_UNDECODABLE = dict.fromkeys(range(0xDC80, 0xDD00))
+_SHARE_IN_ONE_UNIT = 0.9  # below this they are codes, such as seats 12A and 14C, and not numbers with a few slips
 
 
 class Column(NamedTuple):
     name: str
     kind: Kind
-    cells: Sequence[str] = ()  # the first ones, without those that are missing
+    cells: Sequence[str] = ()  # the first ones that are text in the source, without those that are missing
     heading: str = ""  # as the file has it: it may be empty or repeated, which a name is not
     aliases: tuple[str, ...] = ()  # from the other rows of a header that has several
     is_row_label: bool = False
+    stored_unit: str | None = None  # of numbers that the source stores as such; empty if they have none
 
 
 @lru_cache(maxsize=8192)
 def _kind_of_shape(shape: str, date_format: str | None) -> Kind:
     if shape in _MISSING_SHAPES:
         return "empty"
-    if date_format and re.search("[^9]", shape) and dates.spelling(shape, date_format):
-        return "date"
     # An infinity, or a currency sign in another encoding, is a bad cell of a numeric column.
     legible = shape.translate(_WITHOUT_UNDECODABLE)
-    if any(numbers.spelling(legible, mark) for mark in numbers.MARKS):
+    if any(numbers.spelling(legible, mark) for mark in numbers.MARKS) or shape.lstrip("+-").lower() in _INFINITIES:
         return "number"
-    if shape.lstrip("+-").lower() in _INFINITIES:
-        return "number"
-    may_be_date = shape.count("9") >= 3 and re.search("[-/.: ,T]|9[A-Za-z]{3}9", shape)
-    return "date" if may_be_date and dates.spelling(shape, dates.ORDERS[0]) else "text"
+    if date_format and dates.spelling(shape, date_format):
+        return "date" if has_date(date_format) else "duration"
+    # The quick tests spare a file of plain numbers and names from compiling any grammar.
+    if "9" not in shape:
+        return "text"
+    if re.search(r"9:9|9 ?[aApP]\.?[mM]|9[dhm](?:in)? ?9|P.*T9", shape) and durations.is_duration(shape):
+        return "duration"
+    may_be_date = shape.count("9") >= 3 or re.fullmatch(r"[A-Za-z]{3,9}\W{0,2}99", shape)
+    if may_be_date and re.search("[-/.: ,'TQWM]|[A-Za-z]{3}9", shape) and dates.spelling(shape, DAY_FIRST):
+        return "date"
+    return "quantity" if shape.lstrip("-+−.,")[:1] == "9" and numbers.unit_of(shape) else "text"
 
 
 def kinds_of(cells: Sequence[str], options: ReadOptions) -> list[Kind]:
     """The kind of each of some cells that have no outer spaces."""
-    shapes = shape_of("\0".join(cells)).split("\0")
-    return [
-        "empty" if cell in options.na else _kind_of_shape(shape, options.date_format)
-        for cell, shape in zip(cells, shapes, strict=False)
-    ]
+    kinds = [_kind_of_shape(shape, options.date_format) for shape in shapes_of(cells)]
+    if options.na or options.not_na:
+        for at, cell in enumerate(cells):
+            if cell in options.na:
+                kinds[at] = "empty"
+            elif cell in options.not_na and kinds[at] == "empty":
+                kinds[at] = "text"
+    return kinds
 
 
 def majority(kinds: Sequence[Kind]) -> Kind:
-    """Half is enough for numbers or dates, so that a bad cell is an error and not a change of kind."""
-    number, date, text = kinds.count("number"), kinds.count("date"), kinds.count("text")
-    if text > number + date:
+    """Half is enough for values, so that a bad cell is an error and not a change of kind."""
+    counts = {kind: kinds.count(kind) for kind in VALUES}
+    if kinds.count("text") > sum(counts.values()):
         return "text"
-    return "date" if date > number else "number" if number else "empty"
+    return max(counts, key=counts.__getitem__) if any(counts.values()) else "empty"
 
 
 def with_cells(column: Column, cells: Sequence[str], options: ReadOptions) -> Column:
+    """The column with its kind, which some cells show only together, or with its name."""
     kinds = kinds_of(cells, options)
     present = [cell for cell, kind in zip(cells, kinds, strict=True) if kind != "empty"]
-    kind, spelled = majority(kinds), options.date_format or ""
-    # Digits alone, such as 20240131, are a date only where a format of several parts fits them all.
-    if kind == "number" and spelled.count("%") > 1:
-        width = len(spelled) + 2 * spelled.count("%Y") + spelled.count("%j")
-        if all(len(cell) == width and dates.spelling(shape_of(cell), spelled) for cell in present):
-            kind = "date"
+    kind = majority(kinds)
+    if kind == "quantity" and "duration" in kinds:  # 45s beside 1m30s
+        kind = "duration"
+    elif kind == "quantity":
+        kind = "number" if len(_in_other_units(present)) <= (1 - _SHARE_IN_ONE_UNIT) * len(present) else "text"
+    elif kind == "number" and (formats := digit_formats(column.name, present, options)):
+        kind = "duration" if formats == [options.date_format] and not has_date(formats[0]) else "date"
+    elif kind == "date" and not options.date_format and _are_codes(present):
+        kind = "text"
     return column._replace(kind=kind, cells=present)
+
+
+def usual_unit(cells: Sequence[str]) -> str:
+    """The commonest unit among some cells. A currency sign in a few of them counts for all."""
+    counts: Counter[str] = Counter()
+    for shape, count in Counter(shapes_of(cells)).items():
+        if (unit := numbers.unit_of(shape)) is not None:
+            counts[unit] += count
+    if any(counts):
+        counts[""] -= len(cells) if any(map(units.is_currency, counts)) else cells.count("0")
+    return counts.most_common(1)[0][0] if counts else ""
+
+
+def _in_other_units(cells: Sequence[str]) -> list[str]:
+    usual = usual_unit(cells)
+    found = map(numbers.unit_of, shapes_of(cells))
+    return [cell for cell, unit in zip(cells, found, strict=True) if unit and not units.ratio(unit, usual)]
+
+
+def _are_codes(cells: Sequence[str]) -> bool:
+    """Such as 20-45-77, which have the shape of dates but no month."""
+    triples = [cell.split("-") for cell in cells if shape_of(cell) == "99-99-99"]
+    return 2 * sum(int(first) > 12 and int(second) > 12 for first, second, _ in triples) > len(cells) / 2
+
+
+def why_not_numeric(column: Column, source: str, hint: str = "") -> DataError:
+    """The error for a column of text where numbers are needed. `hint` is for one that holds ordinary words."""
+    where = f"{source}, column {quote(column.name)}"
+    kinds = kinds_of(column.cells, ReadOptions())
+    as_levels = f"write cat({column.name}) if these are categories"
+    if majority(kinds) == "quantity" and (odd := _in_other_units(column.cells)):
+        usual = next(cell for cell in column.cells if cell not in odd)
+        return DataError(
+            f"{where} mixes units that can't be converted, as in {quote(usual)} and {quote(odd[0])}",
+            f"write them all in one unit, or {as_levels}",
+        )
+    texts = [cell for cell, kind in zip(column.cells, kinds, strict=True) if kind == "text"] or list(column.cells)
+    if not texts:
+        return DataError(f"{where} does not hold numbers", hint or "choose another column")
+    example = texts[0]
+    if is_undecodable(example):
+        hint = ENCODING_HINT
+    elif re.match(r"[<>≤≥]=? ?[-\d.,]", example):
+        return DataError(
+            f"{where} holds limits such as {quote(example)}, not measured values",
+            "replace them with numbers, or name them as missing with --na",
+        )
+    elif re.fullmatch(r"\W?[\d.,]+ ?(?:-|–|to|±|\+/?-) ?\W?[\d.,]+\D{0,8}", example):
+        return DataError(
+            f"{where} holds ranges such as {quote(example)}, not single numbers", f"split them, or {as_levels}"
+        )
+    elif re.search(r"\d\W+\w+\W+\d|\d[-/ ]?[A-Z][a-zé]{2}|^[A-Z][a-zé]{2,8}\W{1,2}\d", example):
+        hint = f"if these are dates, give their --date-format; {as_levels}"
+    elif "number" in kinds:
+        hint = f"if that means no value, name it with --na; {as_levels}"
+    elif re.match(r"\W{0,2}\d", example):
+        hint = f"remove what is not part of the number, or {as_levels}"
+    return DataError(
+        f"{where} holds text such as {quote(example)}, not numbers",
+        hint or "correct the cells, or choose another column",
+    )
 
 
 def named_columns(headings: list[str]) -> list[Column]:

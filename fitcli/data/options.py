@@ -15,4 +15,5 @@ class ReadOptions(NamedTuple):
     not_na: tuple[str, ...] = ()
     table: int | None = None
     skip_bad_rows: bool = False
+    live: bool = False  # rows are answered as they arrive, so none may wait for later ones
     block_bytes: int | None = None  # chosen from the table's width unless a test sets it

@@ -6,6 +6,7 @@ import json
 import os
 import stat
 import sys
+import time
 from contextlib import suppress
 from typing import Any
 
@@ -38,17 +39,50 @@ class Stream(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         target = memoryview(buffer).cast("B")
-        filled = min(len(target), len(self._ahead))
-        target[:filled], self._ahead = self._ahead[:filled], self._ahead[filled:]
+        filled = self._take_ahead(target)
         while filled < len(target) and not self._ended:
-            try:
-                count = self.raw.readinto(target[filled:])
-            except (OSError, EOFError, self._damage) as error:
-                raise DataError(f"{self.name} is damaged or cut off: {error}", "copy or download it again") from error
-            self._ended = not count
-            self.fetched += count
-            filled += count
+            filled += self._fetch(target[filled:])
         return filled
+
+    def readinto_arrived(self, buffer: Any, patience: float) -> int:
+        """Wait for one byte, and then at most `patience` seconds for more. 0 is the end."""
+        if self.size is not None or self.origin is not self or sys.platform == "win32":
+            return self.readinto(buffer)
+        target = memoryview(buffer).cast("B")
+        filled = self._take_ahead(target)
+        if not filled and not self._ended:
+            filled = self._fetch(target)
+        deadline = time.monotonic() + patience
+        while filled < len(target) and not self._ended and self._has_more(max(deadline - time.monotonic(), 0)):
+            filled += self._fetch(target[filled:])
+        return filled
+
+    def _take_ahead(self, target: memoryview) -> int:
+        count = min(len(target), len(self._ahead))
+        target[:count], self._ahead = self._ahead[:count], self._ahead[count:]
+        return count
+
+    def _has_more(self, seconds: float | None) -> bool:
+        import select
+
+        return bool(select.select([self.raw], [], [], seconds)[0])
+
+    def _fetch(self, target: memoryview) -> int:
+        try:
+            while (count := self.raw.readinto(target)) is None:  # a non-blocking pipe with nothing in it yet
+                self._has_more(None)
+        except (OSError, EOFError, self._damage) as error:
+            raise DataError(f"{self.name} is damaged or cut off: {error}", "copy or download it again") from error
+        self._ended = not count
+        self.fetched += count
+        return int(count)
+
+    def peek_line(self, size: int) -> bytes:
+        """Like `peek`, but it waits for nothing after the first line, which may be all that a live pipe has yet."""
+        while len(self._ahead) < size and b"\n" not in bytes(self._ahead) and not self._ended:
+            more = memoryview(bytearray(size - len(self._ahead)))
+            self._ahead = memoryview(bytes(self._ahead) + more[: self._fetch(more)])
+        return bytes(self._ahead[:size])
 
     def peek(self, size: int) -> bytes:
         data = self.read(size) or b""
@@ -125,7 +159,7 @@ def open_stream(path: str) -> Stream:
 
         with suppress(OSError):  # a wider pipe lets the writer run ahead; the system may refuse one
             fcntl.fcntl(raw, fcntl.F_SETPIPE_SZ, READ_BYTES)
-    start = stream.peek(10)
+    start = stream.peek_line(10)
     if start.startswith(GZIP):
         from isal import igzip, isal_zlib  # over twice as fast as Arrow's zlib
 
@@ -137,9 +171,9 @@ def open_stream(path: str) -> Stream:
 
 
 def as_utf8(stream: Stream, encoding: str | None) -> Stream:
-    encoding = codecs.lookup(encoding or json.detect_encoding(stream.peek(4))).name
+    encoding = codecs.lookup(encoding or json.detect_encoding(stream.peek_line(4))).name
     if not encoding.startswith("utf-8"):
         stream = Stream(_Recoder(stream, encoding), stream.name, stream)
-    if stream.peek(3) == codecs.BOM_UTF8:
+    if stream.peek_line(3) == codecs.BOM_UTF8:
         stream.read(3)
     return stream

@@ -1,53 +1,43 @@
-"""One or more files as one table, read once, in blocks, in threads."""
+"""One or more files, or columns in memory, as one table that is read once, in blocks, in threads."""
 
-import csv
-import io
+import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import Any, Generic, NamedTuple, TypeVar
+from contextlib import suppress
+from typing import Any, TypeVar
 
 from fitcli.data.blocks import Block, Wanted
+from fitcli.data.cells.candidates import Precedent, fits
+from fitcli.data.cells.contest import Contest
 from fitcli.data.cells.convert import BlockMaker
-from fitcli.data.cells.readings import Doubt, Evidence, Readings
-from fitcli.data.columns import Columns, Kind
-from fitcli.data.formats.reader import LOOK_AHEAD_BYTES, Reader
-from fitcli.data.formats.text import DelimitedReader
+from fitcli.data.cells.notices import reading_remarks
+from fitcli.data.cells.readings import Reading
+from fitcli.data.columns import Columns
+from fitcli.data.formats.opening import open_file
+from fitcli.data.formats.reader import EmptySource, Reader
 from fitcli.data.options import ReadOptions
-from fitcli.data.sources import ENCODING_HINT, Stream, as_utf8, encode, is_undecodable, open_stream
-from fitcli.data.spool import Spool
-from fitcli.errors import DataError, FitError, UsageError, listed, quote
+from fitcli.data.scan import Scan
+from fitcli.data.sources import ENCODING_HINT, is_undecodable
+from fitcli.errors import DataError, UsageError, listed, quote
 from fitcli.progress import Progress, unwatched
-from fitcli.threads import ordered_map, prompt_map
 
 Result = TypeVar("Result")
-_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
-def _refuse(options: ReadOptions, fields: Sequence[str], name: str, kind: str) -> None:
-    for field in fields:
-        if getattr(options, field) is not None:
-            raise UsageError(f"--{field} can't apply to {name}, which is {kind}")
+def _paths_in(source: Any) -> list[str] | None:
+    items = source if isinstance(source, list | tuple) else [source]
+    if items and all(isinstance(item, str | os.PathLike) for item in items):
+        return list(map(os.fspath, items))
+    return None
 
 
-def _open(path: str, options: ReadOptions, alone: bool) -> Reader:
-    """Among several files an option may be meant for another, so only a lone file refuses one."""
-    stream = open_stream(path)
-    start = stream.peek(4)
-    if start == b"PAR1" and not stream.peek(5)[4:].isalnum() and stream.peek(5)[4:] not in b",;\t |":
-        from fitcli.data.formats.parquet import ParquetReader
-
-        _refuse(options, ("delimiter", "header", "skip", "sheet", "encoding") * alone, stream.name, "Parquet")
-        return ParquetReader(stream, options)
-    if start in _WORKBOOK_STARTS:
-        from fitcli.data.formats.workbook import sheet_as_text
-
-        _refuse(options, ("delimiter", "encoding") * alone, stream.name, "a workbook")
-        text, remarks = sheet_as_text(stream, options.sheet, options.decimal or ".")
-        reader = DelimitedReader(text, options._replace(delimiter=","))
-        reader.row_word = "row"
-        reader.remarks[:0] = remarks
-        return reader
-    _refuse(options, ("sheet",) * alone, stream.name, "not a workbook")
-    return DelimitedReader(as_utf8(stream, options.encoding), options)
+def _open_unless_empty(path: str, options: ReadOptions, notices: list[str]) -> Reader | None:
+    with suppress(EmptySource):
+        reader = open_file(path, options, is_alone=False)
+        if reader.has_rows:
+            return reader
+        reader.stream.origin.close()
+    notices.append(f"{'stdin' if path == '-' else path} has no rows")
+    return None
 
 
 class Table:
@@ -58,49 +48,74 @@ class Table:
         self.is_empty = not others and not first.has_rows
         self.skips_bad_rows = options.skip_bad_rows
         self.notices: list[str] = []
+        self.readings: dict[str, Reading] = {}  # of each column read, once a scan has ended
+        self._precedents: dict[str, Precedent] = {}
 
     @classmethod
-    def open(cls, paths: Sequence[str], options: ReadOptions, progress: Progress = unwatched) -> "Table":
-        first = _open(paths[0], options, len(paths) == 1)
-        while len(paths) > 1 and not first.has_rows:  # only rows can show what the columns hold
-            first.stream.origin.close()
-            first, paths = _open(paths[1], options, False), paths[1:]
-        if (
-            options.date_format
-            and first.has_rows
-            and all(column.kind not in ("date", "empty") for column in first.columns)
-        ):
+    def open(cls, source: Any, options: ReadOptions, progress: Progress = unwatched) -> "Table":
+        """`source` is some paths, a mapping of columns, or anything with `__arrow_c_stream__`."""
+        paths = _paths_in(source)
+        if paths is None:
+            from fitcli.data.formats.memory import open_in_memory
+
+            table = cls(open_in_memory(source, options), (), options, progress)
+        else:
+            table = cls._of_files(paths, options, progress)
+        table._check_date_format()
+        return table
+
+    @classmethod
+    def _of_files(cls, paths: list[str], options: ReadOptions, progress: Progress) -> "Table":
+        """It starts at the first file with rows, since only rows can show what the columns hold."""
+        notices: list[str] = []
+        for count, path in enumerate(paths[:-1], 1):
+            if first := _open_unless_empty(path, options, notices):
+                table = cls(first, paths[count:], options, progress)
+                break
+        else:
+            table = cls(open_file(paths[-1], options, is_alone=len(paths) == 1), (), options, progress)
+        table.notices += notices
+        return table
+
+    def _check_date_format(self) -> None:
+        date_format = self._options.date_format
+        timed = [column for column in self.columns.all if column.kind in ("date", "duration", "empty")]
+        if date_format and self._first.has_rows and not any(fits(date_format, column.cells) for column in timed):
+            examples = [f"{column.name} has {quote(column.cells[0])}" for column in timed]
             raise UsageError(
-                f"--date-format can't apply: no column of {first.stream.name} is written {options.date_format}"
+                f"--date-format can't apply: no column of {self.name} is written {date_format}", listed(examples, 3)
             )
-        return cls(first, paths[1:], options, progress)
 
     @classmethod
     def of_cells(cls, name: str, cells: dict[str, str], options: ReadOptions) -> "Table":
         """One row given on the command line, read as it would be in a file."""
-        text = io.StringIO()
-        csv.writer(text).writerows([cells.keys(), cells.values()])
-        options = options._replace(delimiter=",", header=True)
-        reader = DelimitedReader(Stream(io.BytesIO(encode(text.getvalue())), name), options)
-        reader.row_word = ""
-        return cls(reader, (), options, unwatched)
+        from fitcli.data.formats.memory import typed_in
 
-    def adopt(self, kinds: Mapping[str, Kind], needed: Collection[str]) -> None:
-        """Read columns under a saved model's names for them, and as the kind that they were in training."""
-        for name in dict.fromkeys([*needed, *kinds]):
+        return cls(typed_in(name, cells, options), (), options, unwatched)
+
+    def adopt(self, readings: Mapping[str, Any], needed: Collection[str]) -> None:
+        """Find columns under a saved model's names for them, and read them as they were in training."""
+        for name in dict.fromkeys([*needed, *readings]):
             column = self.columns.named(name)
-            if column is None and name in needed:
-                garbled = not name.isascii() and any(map(is_undecodable, self.columns.positions))
-                hint = f"it has {listed(map(quote, self.columns.positions))}"
-                if self._first.row_word == "":
-                    raise UsageError(f"the model needs a value for {quote(name)}", f"add --at {name}=VALUE")
-                raise DataError(
-                    f"{self.name} has no column {quote(name)}, which the model needs",
-                    ENCODING_HINT if garbled else hint,
-                )
-            if column is not None:
-                at = self.columns.positions[name] = self.columns.positions[column.name]
-                self.columns.all[at] = column._replace(kind=kinds.get(name, column.kind))
+            if column is None:
+                if name in needed:
+                    raise self._lacks(name)
+                continue
+            at = self.columns.positions[name] = self.columns.positions[column.name]
+            if name in readings:
+                reading = Reading(readings[name]) if isinstance(readings[name], str) else readings[name]
+                self._precedents[name] = self._precedents[column.name] = Precedent(reading)
+                if reading.kind != "text":
+                    self.columns.all[at] = column._replace(kind=reading.kind)
+
+    def _lacks(self, name: str) -> UsageError | DataError:
+        if not self._first.row_word:
+            return UsageError(f"the model needs a value for {quote(name)}", f"add --at {name}=VALUE")
+        is_garbled = not name.isascii() and any(map(is_undecodable, self.columns.positions))
+        return DataError(
+            f"{self.name} has no column {quote(name)}, which the model needs",
+            ENCODING_HINT if is_garbled else f"it has {listed(map(quote, self.columns.positions))}",
+        )
 
     def scan(
         self,
@@ -110,93 +125,69 @@ class Table:
         echo: Sequence[str] = (),
         keeps_every_row: bool = False,
         lenient: Collection[str] = (),
+        defers_bad_cells: bool = False,
     ) -> Iterator[Result]:
         """The result of `work` on each block of the named columns, in file order."""
-        read_as: dict[str, str] = {}
-        for number in range(1 + len(self._others)):
-            reader = _open(self._others[number - 1], self._options, False) if number else self._first
-            columns = Columns(reader.columns, reader.stream.name)
-            positions = [[self._position(name, columns) for name in names] for names in (numbers, labels, echo)]
+        for reader in self._readers():
+            columns = self.columns if reader is self._first else Columns(reader.columns, reader.stream.name)
             wanted = Wanted(
-                positions[0], positions[1], positions[2], keeps_every_row, tuple(name in lenient for name in numbers)
+                numbers=self._positions(numbers, columns),
+                labels=self._positions(labels, columns),
+                echo=self._positions(echo, columns),
+                keeps_every_row=keeps_every_row,
+                lenient=tuple(name in lenient for name in numbers),
+                defers_bad_cells=defers_bad_cells,
             )
-            if echo and len(reader.columns) > len(echo):
-                reader.remarks.append(f"left out the columns that {self.name} lacks")
-            for name, at in zip(numbers, wanted.numbers, strict=True):
-                is_date = self.columns[name].kind == "date"
-                if is_date != (reader.columns[at].kind == "date"):  # the first file says what a column is
-                    reader.columns[at] = reader.columns[at]._replace(kind="date" if is_date else "number")
-            named = dict(zip(wanted.numbers, numbers, strict=True))
-            earlier = {at: read_as[name] for at, name in named.items() if name in read_as}
-            readings = Readings(reader, wanted.numbers, self._options, earlier)
-            source = reader.stream.origin
-            for result in _Scan(reader, BlockMaker(reader, wanted, readings, self._options), readings, work):
-                self._progress(f"reading {source.name}", source.fetched, source.size)
-                yield result
-            source.close()
-            read_as |= {name: readings.known[at] for at, name in named.items() if at in readings.known}
-            if remarks := reader.remarks + readings.remarks():
-                self.notices.append(f"{source.name}: {'; '.join(remarks)}")
+            positions = dict(zip([*labels, *numbers], [*wanted.labels, *wanted.numbers], strict=True))
+            yield from self._scan_file(reader, wanted, positions, work)
 
-    def _position(self, name: str, columns: Columns) -> int:
-        if (column := columns.named(name)) is None:
-            raise DataError(
-                f"{columns.source} has no column {quote(name)}, which {self.name} has",
-                f"its columns are {listed(quote(column.name) for column in columns.all)}",
-            )
-        return columns.positions[column.name]
+    def _readers(self) -> Iterator[Reader]:
+        yield self._first
+        for path in self._others:
+            if reader := _open_unless_empty(path, self._options, self.notices):
+                yield reader
 
-
-class _Attempt(NamedTuple):
-    piece: Any
-    evidence: Evidence
-    result: Any = None
-    error: FitError | None = None
-
-
-class _Scan(Generic[Result]):
-    """One file's results in order. Pieces wait, on disk if need be, while a column's reading is open."""
-
-    def __init__(self, reader: Reader, maker: BlockMaker, readings: Readings, work: Callable[[Block], Result]) -> None:
-        self._reader, self._maker, self._readings, self._work = reader, maker, readings, work
-
-    def _attempt(self, piece: Any) -> _Attempt:
-        evidence = Evidence()
+    def _scan_file(
+        self, reader: Reader, wanted: Wanted, positions: dict[str, int], work: Callable[[Block], Result]
+    ) -> Iterator[Result]:
+        precedents = {at: self._precedents[name] for name, at in positions.items() if name in self._precedents}
+        contest = Contest(reader, wanted.numbers, self._options, precedents)
+        maker = BlockMaker(reader, wanted, contest, self._options)
+        source = reader.stream.origin
         try:
-            block = self._maker.make(piece, evidence)
-            return _Attempt(piece, evidence, None if block is None else self._work(block))
-        except FitError as error:  # it stands only if the pieces before this one agree with its reading
-            return _Attempt(piece, evidence, error=error)
+            for result in Scan(reader, maker, contest, work, self._options.live):
+                self._progress(f"reading {source.name}", source.fetched, source.size or None)
+                yield result
+        finally:
+            if source.size is not None:  # a thread may still be waiting on a pipe
+                source.close()
+        for name, at in positions.items():
+            self.readings[name] = reading = maker.reading(at)
+            if at not in precedents or precedents[at].source:  # later files follow this one
+                self._precedents[name] = Precedent(reading, source.name, contest.clocks.get(at))
+                self.readings[name] = _with_room_before_the_start(reading, self._precedents[name])
+        remarks = list(reader.remarks)
+        if wanted.echo and len(reader.columns) > len(wanted.echo):
+            remarks.append(f"left out the columns that {self.name} lacks")
+        remarks += reading_remarks(contest, reader.columns)
+        remarks += [remark for levels in maker.label_readers for remark in levels.remarks()]
+        if remarks:
+            self.notices.append(f"{source.name}: {'; '.join(remarks)}")
 
-    def _result(self, attempt: _Attempt) -> Result:
-        if not self._readings.learn(attempt.evidence) or attempt.evidence.doubts:
-            attempt = self._attempt(attempt.piece)
-            self._readings.learn(attempt.evidence)
-        if attempt.error:
-            raise attempt.error
-        result: Result = attempt.result
-        return result
+    def _positions(self, names: Sequence[str], columns: Columns) -> list[int]:
+        positions = []
+        for name in names:
+            if (column := columns.named(name)) is None:
+                raise DataError(
+                    f"{columns.source} has no column {quote(name)}, which {self.name} has",
+                    f"its columns are {listed(quote(column.name) for column in columns.all)}",
+                )
+            positions.append(columns.positions[column.name])
+        return positions
 
-    def __iter__(self) -> Iterator[Result]:
-        readings = self._readings
-        waiting: Spool[Any] = Spool(LOOK_AHEAD_BYTES)
-        doubts: dict[int, Doubt] = {}
-        each = prompt_map if self._reader.stream.origin.size is None else ordered_map
-        for attempt in each(self._attempt, self._reader.pieces(self._maker.positions)):
-            readings.learn(attempt.evidence)
-            doubts = {at: doubt for at, doubt in (attempt.evidence.doubts | doubts).items() if at not in readings.known}
-            if not doubts and not len(waiting):
-                yield self._result(attempt)
-                continue
-            waiting.append(attempt.piece, self._reader.size_of(attempt.piece))
-            if waiting.bytes > LOOK_AHEAD_BYTES:
-                for at, doubt in doubts.items():
-                    readings.settle_by_custom(at, doubt)
-            if all(at in readings.known for at in doubts):
-                yield from map(self._result, ordered_map(self._attempt, waiting))
-                waiting = Spool(LOOK_AHEAD_BYTES)
-        for at, doubt in doubts.items():
-            readings.settle_by_custom(at, doubt)
-            if at not in readings.known:
-                raise readings.question(at, doubt)
-        yield from map(self._result, ordered_map(self._attempt, waiting))
+
+def _with_room_before_the_start(reading: Reading, precedent: Precedent) -> Reading:
+    """In new data, a time just before a night's first should be on the same day as that."""
+    if reading.day_starts is None or precedent.clock is None:
+        return reading
+    return reading._replace(day_starts=(precedent.clock.last + precedent.clock.first) / 2)

@@ -145,7 +145,8 @@ def test_the_machines_zone_and_locale_change_nothing():
 
 
 def test_values_with_units_are_not_taken_for_levels(cli):
-    assert '"0 kg"' in cli.error("fit -x x", "x,y\n0 kg,1\n1 kg,3\n3 kg,3\n4 kg,5\n")
+    assert cli.estimates("-x x", "x,y\n0 kg,1\n1 kg,3\n3 kg,3\n4 kg,5\n") == close([1.4, 0.8])
+    assert '"0 kg"' in cli.error("fit -x x", "x,y\n0 kg,1\n1 kg,3\n3 m,3\n4 m,5\n")
 
 
 def test_a_level_that_first_appears_on_the_last_line_of_a_pipe():

@@ -1,76 +1,22 @@
 """Dates and times as days since 1970-01-01 UTC, whatever the machine's zone and locale."""
 
-import re
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.data.cells.shapes import LONGEST_VALUE, Cells, byte_offset
-from fitcli.errors import UsageError
+from fitcli.data.cells.date_formats import MONTHS, TIME_ALONE, WEEKDAYS, compiled, format_grammar, templates
+from fitcli.data.cells.shapes import LONGEST_VALUE, Cells, Values, byte_offset
 
-ORDERS = ("day first", "month first")
-MICROSECONDS_A_DAY = 86_400_000_000
-_MONTHS = "january february march april may june july august september october november december"
-_MONTH_NUMBERS = {"sept": 9} | {
-    spelled: number for number, name in enumerate(_MONTHS.split(), 1) for spelled in (name, name[:3])
-}
-_WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*"
-_ZONE = r"(?:z|utc|gmt|(?:utc|gmt)?(?P<zone_sign>[-+])(?P<zone_hour>99)(?::?(?P<zone_minute>99))?)"
-_DIRECTIVES = {
-    "Y": "(?P<year>9999)",
-    "y": "(?P<year>99)",
-    "m": "(?P<month>99?)",
-    "d": "(?P<day>99?)",
-    "j": "(?P<day_of_year>9{1,3})",
-    "H": "(?P<hour>99?)",
-    "I": "(?P<hour>99?)",
-    "M": "(?P<minute>99)",
-    "S": "(?P<second>99)",
-    "f": "(?P<fraction>9{1,6})9*",
-    "p": r"(?P<half>[ap])\.?m\.?",
-    "b": r"(?P<month_name>[a-z]{3,9})",
-    "B": r"(?P<month_name>[a-z]{3,9})",
-    "a": _WEEKDAY,
-    "A": _WEEKDAY,
-    "z": _ZONE,
-    "Z": "(?:z|utc|gmt)",
-    "%": "%",
-}
-_TIME = r"%H:%M(?::%S(?:[.,]%f)?)?(?: ?%p)?(?: ?%z)?"
-_ANY_YEAR = "(?P<year>99(?:99)?)"
-_NTH = "%d(?:st|nd|rd|th)?"
+SECONDS_A_DAY = 86_400
+MICROSECONDS_A_DAY = SECONDS_A_DAY * 10**6
+NANOSECONDS_A_DAY = SECONDS_A_DAY * 10**9
+USUAL_FIRST_YEAR = 1969  # POSIX reads two-digit years as 1969 to 2068
+SERIAL_OF_1970 = 25_569  # spreadsheets count days from 1899-12-30
+_DATE_PARTS = frozenset({"year", "month", "month_name", "day", "day_of_year"})
 
-
-def _expand(template: str) -> re.Pattern[str]:
-    return re.compile(re.sub("%(.)", lambda found: _DIRECTIVES[found[1]], template), re.IGNORECASE)
-
-
-@cache
-def grammars(reading: str) -> list[re.Pattern[str]]:
-    """The patterns of one of the ORDERS, or of a format in the manner of strptime."""
-    if reading not in ORDERS:
-        spelled = reading.strip().replace("%F", "%Y-%m-%d").replace("%T", "%H:%M:%S").replace("%-", "%")
-        try:
-            if "%" not in spelled:
-                raise KeyError(spelled)
-            return [_expand(re.escape(spelled))]
-        except (KeyError, re.error) as error:
-            codes = " ".join(f"%{code}" for code in _DIRECTIVES if code != "%")
-            raise UsageError(
-                f"can't follow --date-format {reading}", f"write it like %d/%m/%Y, each part once, from {codes}"
-            ) from error
-    first, second = ("%d", "%m") if reading == ORDERS[0] else ("%m", "%d")
-    days = (
-        "%Y(?P<gap>[-/.])%m(?P=gap)%d",
-        f"(?!99-99-99(?!9)){first}(?P<gap>[-/.]){second}(?P=gap){_ANY_YEAR}",  # 24-01-15 may start with the year
-        rf"{_NTH}\.?[-/ ]?%b\.?,?[-/ ]?{_ANY_YEAR}",
-        rf"%b\.?[-/ ]{_NTH}(?:, ?|[-/ ]){_ANY_YEAR}",
-        "%Y[-/ ]%b[-/ ]%d",
-    )
-    others = ("%Y[-/](?P<month>99)", "%m/%Y", r"%b\.?[-/ ]%Y", "%Y%m%dT%H%M%S%z?", _TIME)
-    return [_expand(rf"(?:%a,? )?{day}(?:(?:T|:|,? +){_TIME})?") for day in days] + [*map(_expand, others)]
+grammars = format_grammar
 
 
 class Spelling(NamedTuple):
@@ -79,16 +25,21 @@ class Spelling(NamedTuple):
     spans: dict[str, tuple[int, int]]
     words: dict[str, str]
 
+    @property
+    def has_short_year(self) -> bool:
+        return self.words.get("year") == "99"
+
 
 @lru_cache(maxsize=4096)
-def spelling(shape: str, reading: str) -> Spelling | None:
-    if len(shape) > LONGEST_VALUE or "99" not in shape:
+def spelling(shape: str, style: str) -> Spelling | None:
+    """`style` is one of the ORDERS, TIME_ALONE, or a format as for strptime."""
+    if len(shape) > LONGEST_VALUE:
         return None
     start, end = len(shape) - len(shape.lstrip()), len(shape.rstrip())
-    for grammar in grammars(reading):
-        if match := grammar.fullmatch(shape, start, end):
+    for template in templates(style):
+        if match := compiled(template).fullmatch(shape, start, end):
             parts = {name: text.lower() for name, text in match.groupdict().items() if text}
-            if parts.get("month_name", "may") in _MONTH_NUMBERS:
+            if "month_name" not in parts or parts["month_name"] in MONTHS:
                 spans = {
                     name: (byte_offset(shape, match.start(name)), byte_offset(shape, match.end(name)))
                     for name, text in parts.items()
@@ -98,49 +49,126 @@ def spelling(shape: str, reading: str) -> Spelling | None:
     return None
 
 
-def read_dates(cells: Cells, reading: str) -> Array:
-    """NaN where a cell is not a date."""
-    days = np.full(len(cells.codes), np.nan)
+def split_days(ticks: Array, ticks_a_day: int) -> Values:
+    """Whole numbers of some part of a second as days, with what rounding to a double took off each."""
+    days = ticks / ticks_a_day
+    whole_days = ticks // ticks_a_day
+    rest = ticks - whole_days * ticks_a_day
+    return Values(days, (whole_days - days) + rest / ticks_a_day if rest.any() else None)
+
+
+def read_dates(cells: Cells, style: str, first_year: int = USUAL_FIRST_YEAR, or_times: bool = False) -> Values:
+    """NaN where a cell is not a date. With `or_times`, a time alone is one on 1970-01-01."""
+    days, remainders = np.full(len(cells.codes), np.nan), np.zeros(len(cells.codes))
     for shape, rows in cells.by_shape():
-        if how := spelling(shape, reading):
-            days[rows] = _days(cells.data, cells.bounds[rows].astype(np.intp), how)
-    return days
+        how = spelling(shape, style) or (spelling(shape, TIME_ALONE) if or_times else None)
+        if how:
+            parts = _Parts(cells.data, cells.bounds[rows].astype(np.intp), how)
+            days[rows], remainders[rows] = parts.moments(first_year)
+    return Values(days, remainders if remainders.any() else None)
 
 
-def _days(data: Array, starts: Array, how: Spelling) -> Array:
-    def part(name: str, default: int = 0) -> Array:
-        if name not in how.spans:
+class _Parts:
+    """The year, month, hour and so on of the cells of one shape. Each step narrows `valid`."""
+
+    def __init__(self, data: Array, starts: Array, how: Spelling) -> None:
+        self._data, self._starts, self._how = data, starts, how
+        self._valid = np.ones(len(starts), bool)
+
+    def _part(self, name: str, default: int = 0) -> Array:
+        if name not in self._how.spans:
             return np.array(default)
-        number = np.zeros(len(starts), np.int32)
-        for offset in range(*how.spans[name]):
-            number = number * 10 + (data[offset:].take(starts) & 15)
+        start, end = self._how.spans[name]
+        number: Array = np.zeros(len(self._starts), np.int32 if end - start < 5 else np.int64)
+        for offset in range(start, end):
+            number = number * 10 + (self._data[offset:].take(self._starts) & 15)
         return number
 
-    year, day, hour = part("year", 1970), part("day", 1), part("hour")
-    minute, second = part("minute"), part("second")
-    month = part("month", _MONTH_NUMBERS[how.words.get("month_name", "jan")])
-    if how.words.get("year") == "99":
-        year = year + np.where(year < 69, 2000, 1900)
-    valid = (month >= 1) & (month <= 12) & (minute < 60) & (second <= 60)
-    valid = valid & ((hour < 24) | (hour * 3600 + minute * 60 + second == 86_400))
-    if "half" in how.words:
-        valid = valid & (hour <= 12)
-        hour = hour % 12 + 12 * (how.words["half"] == "p")
-    months, span = (year - 1970) * 12 + month - 1, 1
-    if "day_of_year" in how.spans:
-        day, span = part("day_of_year"), 12
+    def moments(self, first_year: int) -> tuple[Array, Array]:
+        seconds = self._date(first_year) * SECONDS_A_DAY + self._seconds()
+        digits = len(self._how.words.get("fraction", ""))
+        microseconds, nanoseconds = np.divmod(self._part("fraction") * 10 ** (9 - digits), 1000)
+        days, remainders = split_days(seconds * 10**6 + microseconds, MICROSECONDS_A_DAY)
+        rest = nanoseconds / NANOSECONDS_A_DAY + (0 if remainders is None else remainders)
+        return np.where(self._valid, days, np.nan), np.where(self._valid, rest, 0)
+
+    def _date(self, first_year: int) -> Array:
+        words, year = self._how.words, self._part("year", 1970)
+        if self._how.has_short_year:
+            year = first_year + (year - first_year) % 100
+        weeks = [name for name in ("iso_week", "sunday_week", "monday_week") if name in words]
+        if weeks and "day" not in words:
+            return self._day_in_week(year, weeks[0])
+        month = self._part("month", MONTHS[words.get("month_name", "jan")])
+        day, months_long = self._part("day", 1), 1
+        if "day_of_year" in words:
+            month, day, months_long = np.array(1), self._part("day_of_year"), 12
+        elif "quarter" in words:
+            month = 3 * self._part("quarter") - 2
+        first, after = _month_starts((year - 1970) * 12 + month - 1, months_long)
+        self._valid &= (month >= 1) & (month <= 12) & (day >= 1) & (first + day <= after)
+        return np.asarray(first + day - 1)
+
+    def _day_in_week(self, year: Array, numbering: str) -> Array:
+        """The week's first day unless the cell names another."""
+        new_year, _ = _month_starts((year - 1970) * 12, 12)
+        first_weekday = 6 if numbering == "sunday_week" else 0  # Monday is 0, so 1970-01-01 is 3
+        # An ISO year's first week holds January 4; the other two count from the first Sunday or Monday.
+        in_first_week = new_year + (3 if numbering == "iso_week" else 6)
+        first_week = in_first_week - (in_first_week + 3 - first_weekday) % 7
+        named = self._how.words.get("weekday_name")
+        weekday = self._part("weekday", 1 + (WEEKDAYS.index(named) if named else first_weekday)) - 1
+        week = self._part(numbering)
+        self._valid &= (week <= 53) & (week >= (numbering == "iso_week")) & (weekday < 7)
+        return np.asarray(first_week + 7 * (week - 1) + (weekday - first_weekday) % 7)
+
+    def _seconds(self) -> Array:
+        words = self._how.words
+        hour, minute, second = self._part("hour"), self._part("minute"), self._part("second")
+        if "hour" in words:
+            self._valid &= minute < 60
+        if "minute" in words:
+            self._valid &= second <= 61  # leap seconds
+        if not _DATE_PARTS.isdisjoint(words):
+            self._valid &= (hour < 24) | (hour * 3600 + minute * 60 + second == SECONDS_A_DAY)
+        if "half" in words:
+            self._valid &= hour <= 12
+            hour = hour % 12 + (12 if words["half"] == "p" else 0)
+        zone = (self._part("zone_hour") * 60 + self._part("zone_minute")) * 60 + self._part("zone_second")
+        if words.get("zone_sign") == "-":
+            zone = -zone
+        return np.asarray((hour * 60 + minute) * 60 + second - zone + self._part("unix_second"))
+
+
+def _month_starts(months: Array, later: int) -> tuple[Array, Array]:
+    """The first days of some months since 1970, and of those `later` months on, by way of a short table."""
     first = months.min()
-    month_starts = np.arange(first, months.max() + span + 1).astype("M8[M]").astype("M8[D]").astype(np.int64)
-    date = month_starts[months - first] + day - 1
-    valid = valid & (day >= 1) & (date < month_starts[months - first + span])
-    zone = (part("zone_hour") * 60 + part("zone_minute")) * (-1 if how.words.get("zone_sign") == "-" else 1)
-    seconds = date * 86_400 + ((hour * 60 + minute - zone) * 60 + second)
-    microseconds = seconds * 1_000_000 + part("fraction") * 10 ** (6 - len(how.words.get("fraction", "")))
-    return np.where(valid, microseconds / MICROSECONDS_A_DAY, np.nan)
+    starts = np.arange(first, months.max() + later + 1).astype("M8[M]").astype("M8[D]").astype(np.int64)
+    return starts[months - first], starts[months - first + later]
 
 
 def iso_text(days: float) -> str:
-    """A day count as ISO text: the date alone at midnight, else to the second."""
+    """A day count as ISO text: the date alone at midnight, and milliseconds only where there are some."""
     if not abs(days) < 1e9:
         return "n/a" if np.isnan(days) else f"{days:g} days from 1970-01-01"
-    return str(np.datetime64(round(days * 86_400), "s")).removesuffix("T00:00:00")
+    text = str(np.datetime64(round(days * SECONDS_A_DAY * 1000), "ms"))
+    return text.removesuffix(".000").removesuffix("T00:00:00")
+
+
+def duration_text(days: float) -> str:
+    """As hours:minutes:seconds, where the hours may pass 24."""
+    if not abs(days) < 1e9:
+        return "n/a" if np.isnan(days) else f"{days:g} days"
+    # Under a second, milliseconds alone would leave too few digits.
+    digits = 6 if abs(days) * SECONDS_A_DAY < 1 else 3
+    ticks = round(days * SECONDS_A_DAY * 10**digits)
+    seconds, fraction = divmod(abs(ticks), 10**digits)
+    text = f"{'-' if ticks < 0 else ''}{seconds // 3600}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+    return f"{text}.{fraction:0{digits}}".removesuffix("000") if fraction else text
+
+
+def value_text(value: float, kind: str) -> str:
+    """A number as a cell of that kind of column."""
+    if kind == "date":
+        return iso_text(value)
+    return duration_text(value) if kind == "duration" else f"{value:.10g}"

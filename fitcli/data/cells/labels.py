@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,9 +10,15 @@ import pyarrow as pa
 
 from fitcli.arrays import Array
 from fitcli.data.cells import numbers
+from fitcli.data.cells.readings import Reading
 from fitcli.data.cells.shapes import MISSING, values_of
-from fitcli.data.options import ReadOptions
+from fitcli.data.cells.typed import as_text
+from fitcli.data.columns import Column
 from fitcli.data.sources import decode
+
+_CODED_TEXT = pa.dictionary(pa.int32(), pa.binary())
+_MAY_BE_A_NAME = "NA"  # North America, Namibia, sodium
+_MINUS_SIGNS = ("-", "--", "–")
 
 
 class Labels(NamedTuple):
@@ -22,28 +29,77 @@ class Labels(NamedTuple):
         return self._replace(codes=self.codes[rows])
 
 
-class LabelReader(dict[bytes, str | None]):
+def missing_numbers(reading: Reading) -> list[float]:
+    """The values among the spellings of missing, so that -200 also stands for -200.0."""
+    values = (numbers.read_number(text, "," if "," in text else ".") for text in reading.missing or ())
+    return [value for value in values if value is not None]
+
+
+class LabelReader:
     """Each distinct cell of a column as a level, worked out once."""
 
-    def __init__(self, numeric: bool, mark: str | None, options: ReadOptions, missing_values: list[float]) -> None:
-        self._numeric, self._mark = numeric, mark
-        self._missing, self._missing_values = {*MISSING, *options.na}, missing_values
+    def __init__(self, column: Column, reading: Reading) -> None:
+        self._column, self._reading = column, reading
+        self._missing_numbers = missing_numbers(reading)
+        self._kept = set(reading.not_missing or ())
+        if "+" in column.cells or "++" in column.cells:
+            self._kept.update(_MINUS_SIGNS)
+        self._missing = {*MISSING} - self._kept | {*(reading.missing or ())}
+        self._levels: dict[bytes, str | None] = {}
+        self._texts: set[str] = set()
+        self._may_hold_na = column.kind in ("text", "empty") and _MAY_BE_A_NAME not in (reading.missing or ())
+        self._na_was_kept = self._na_was_dropped = False
 
-    def __missing__(self, cell: bytes) -> str | None:
+    def _level(self, cell: bytes) -> str | None:
         text = unicodedata.normalize("NFC", decode(cell).strip())
+        if text in ("+", *_MINUS_SIGNS):
+            self._texts.add(text)
         level: str | None = None if text in self._missing else text
-        if level and self._numeric and (self._missing_values or not text.isdecimal()):
-            mark = self._mark or ("," if re.fullmatch(r"-?\d+,(\d\d?|\d{4,})", text) else ".")
+        if level and self._column.kind == "number" and (self._missing_numbers or not text.isdecimal()):
+            mark = self._reading.decimal or ("," if re.fullmatch(r"-?\d+,(\d\d?|\d{4,})", text) else ".")
             value = numbers.read_number(text, mark)
-            if value in self._missing_values:
+            if value in self._missing_numbers:
                 level = None
             elif value is not None and not text.isdecimal():
                 # 1, 1.0 and +1 are one level, but 007 and version 3.10 stay themselves.
                 is_whole = value.is_integer() and abs(value) < 1e15
                 level = str(int(value)) if is_whole else text.replace(mark, ".")
-        self[cell] = level
+        self._levels[cell] = level
         return level
 
-    def read(self, array: Any) -> Labels:
-        coded = array if pa.types.is_dictionary(array.type) else array.dictionary_encode()
-        return Labels(values_of(coded.indices, np.int32), list(map(self.__getitem__, coded.dictionary.to_pylist())))
+    def read(self, array: Any, quoted: Callable[[bytes], Array | None] | None) -> Labels:
+        """`quoted` says which cells were in quotes, where NA is a name like any other."""
+        is_coded = array.type == _CODED_TEXT and not array.null_count
+        coded = array if is_coded else as_text(array).dictionary_encode()
+        cells, codes = coded.dictionary.to_pylist(), values_of(coded.indices, np.int32)
+        levels = [self._levels[cell] if cell in self._levels else self._level(cell) for cell in cells]
+        if self._may_hold_na and None in levels:
+            is_na = np.array([not level and cell.strip() == b"NA" for cell, level in zip(cells, levels, strict=True)])
+            if is_na.any():
+                rows = is_na[codes]
+                in_quotes = quoted(b"NA") if quoted else None
+                named = rows & (False if in_quotes is None else in_quotes)
+                self._na_was_kept = self._na_was_kept or bool(named.any())
+                self._na_was_dropped = self._na_was_dropped or bool((rows & ~named).any())
+                if named.any():
+                    return Labels(np.where(named, np.int32(len(levels)), codes), [*levels, _MAY_BE_A_NAME])
+        return Labels(codes, levels)
+
+    def reading(self) -> Reading:
+        """With the spellings of missing that turned out to be levels."""
+        kept = self._kept - set(_MINUS_SIGNS) | (self._kept & self._texts) | set(self._reading.not_missing or ())
+        if self._na_was_kept and not self._na_was_dropped:
+            kept.add(_MAY_BE_A_NAME)
+        return self._reading._replace(not_missing=tuple(sorted(kept)) or None)
+
+    def remarks(self) -> list[str]:
+        name, remarks = self._column.name, []
+        if self._na_was_kept:
+            remarks.append(f'kept "NA" as a level of {name} (--na NA makes it missing)')
+        # Beside words such as Male and Female, NA is plainly missing; beside EU and AS it may be a code.
+        is_among_codes = any(len(level) <= 5 and level.isupper() for level in self._levels.values() if level)
+        if self._na_was_dropped and is_among_codes:
+            remarks.append(f"took NA as missing in {name} (--not-na NA makes it a level)")
+        if "+" in self._texts and "-" in self._texts and "-" in self._missing:
+            remarks.append(f"took - as missing in {name} (--not-na=- makes it a level)")
+        return remarks

@@ -4,13 +4,14 @@ A million cells have a few dozen shapes. Python reads each shape once, and numpy
 all the cells of that shape, so the grammar of numbers and dates is written once and never run per cell.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from fitcli.arrays import Array
+from fitcli.data.options import ReadOptions
 from fitcli.data.sources import decode, encode
 
 MISSING = (
@@ -24,8 +25,26 @@ LONGEST_VALUE = 400
 _NINES = str.maketrans("012345678", "9" * 9)
 
 
+class Values(NamedTuple):
+    """A column as numbers."""
+
+    numbers: Array
+    remainders: Array | None = None  # what rounding to a double took off each time stamp
+
+
+def missing_values(options: ReadOptions) -> tuple[str, ...]:
+    """The spellings of a missing number or date."""
+    return tuple(spelling for spelling in (*MISSING_VALUES, *options.na) if spelling not in options.not_na)
+
+
 def shape_of(cell: str) -> str:
     return cell.translate(_NINES)
+
+
+def shapes_of(cells: Sequence[str]) -> list[str]:
+    """Quicker than one by one."""
+    shapes = shape_of("\0".join(cells)).split("\0")
+    return shapes if len(shapes) == len(cells) else list(map(shape_of, cells))
 
 
 def byte_offset(shape: str, position: int) -> int:
@@ -44,9 +63,26 @@ def bytes_of(array: Any) -> tuple[Array, Array]:
     return np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]], bounds - bounds[0]
 
 
+def _bitmap(valid: Array | None) -> Any:
+    return None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
+
+
+def arrow_array(values: Array, arrow_type: Any, valid: Array | None = None) -> Any:
+    """The reverse of `values_of`. `pa.array` would import pandas too."""
+    data = np.packbits(values, bitorder="little") if values.dtype == bool else np.ascontiguousarray(values)
+    return pa.Array.from_buffers(arrow_type, len(values), [_bitmap(valid), pa.py_buffer(data)])
+
+
+def are_valid(array: Any) -> Array:
+    """Which cells of an Arrow array are not null."""
+    if not array.null_count:
+        return np.ones(len(array), bool)
+    bits = np.frombuffer(array.buffers()[0], np.uint8)[array.offset // 8 :]
+    return np.unpackbits(bits, count=array.offset % 8 + len(array), bitorder="little")[array.offset % 8 :].view(bool)
+
+
 def binary_array(data: Any, bounds: Array, valid: Array | None = None) -> Any:
-    bitmap = None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
-    buffers = [bitmap, pa.py_buffer(bounds.astype(np.int32, copy=False)), pa.py_buffer(data)]
+    buffers = [_bitmap(valid), pa.py_buffer(bounds.astype(np.int32, copy=False)), pa.py_buffer(data)]
     return pa.Array.from_buffers(pa.binary(), len(bounds) - 1, buffers)
 
 
@@ -55,7 +91,7 @@ def binary_list(items: list[bytes]) -> Any:
 
 
 def index_array(indices: Array) -> Any:
-    return pa.Array.from_buffers(pa.int32(), len(indices), [None, pa.py_buffer(indices.astype(np.int32))])
+    return arrow_array(indices.astype(np.int32), pa.int32())
 
 
 class Cells(NamedTuple):
@@ -71,6 +107,10 @@ class Cells(NamedTuple):
         coded = binary_array(np.maximum(data, nines), bounds).dictionary_encode()
         shapes = [decode(shape) for shape in coded.dictionary.to_pylist()]
         return cls(data, bounds, values_of(coded.indices, np.int32).astype(np.intp), shapes)
+
+    @classmethod
+    def of_texts(cls, texts: Sequence[str]) -> "Cells":
+        return cls.of(binary_list(list(map(encode, texts))))
 
     def text(self, row: int) -> str:
         return decode(self.data[self.bounds[row] : self.bounds[row + 1]].tobytes())

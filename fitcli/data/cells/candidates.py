@@ -1,0 +1,156 @@
+"""The readings that compete for a column, given its first cells and how it was read before."""
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from fitcli.data.cells import dates, numbers, units
+from fitcli.data.cells.date_formats import DAY_FIRST, MONTH_FIRST, YEAR_FIRST
+from fitcli.data.cells.digit_dates import digit_formats, possible_formats
+from fitcli.data.cells.midnight import Clock
+from fitcli.data.cells.readings import SERIAL, Reading
+from fitcli.data.cells.shapes import Cells, shapes_of
+from fitcli.data.cells.values import read_text
+from fitcli.data.columns import Column, usual_unit
+from fitcli.data.options import ReadOptions
+
+_YEARS_BEFORE_THE_FIRST = 10  # room in the century for rows that are a little older than any seen so far
+
+
+class Precedent(NamedTuple):
+    """How a column was read in training, or in an earlier file."""
+
+    reading: Reading
+    source: str | None = None  # the earlier file
+    clock: Clock | None = None  # of its times of day
+
+    @property
+    def where(self) -> str:
+        return f"in {self.source}" if self.source else "in the model's training data"
+
+
+def candidates(column: Column, options: ReadOptions, before: Reading | None) -> list[Reading]:
+    """The customary one comes first."""
+    kind = before.kind if before else column.kind
+    if kind == "date":
+        return _date_readings(column, options, before)
+    if kind == "duration":
+        return _duration_readings(column, options, before)
+    unit: str | None = _own_unit(column)
+    # Bare numbers are taken to be in the unit that the column had, and a sheet's fractions can stand for bare ones.
+    if before and (before.unit is None or (unit and (before.unit or unit != units.FRACTION))):
+        unit = before.unit
+    mark = options.decimal or numbers.first_mark(column.cells)
+    readings = [Reading("number", decimal=each, unit=unit) for each in ([mark] if mark else numbers.MARKS)]
+    if not before and not options.decimal:
+        readings += [_date_reading(column, date_format=each) for each in possible_formats(column.cells)]
+    return readings
+
+
+def _own_unit(column: Column) -> str:
+    return usual_unit(column.cells) if column.stored_unit is None else column.stored_unit
+
+
+def fits(date_format: str | None, cells: Sequence[str]) -> bool:
+    """Whether most of some cells have the shape of a format."""
+    if date_format is None:
+        return False
+    shapes = shapes_of(cells)
+    if date_format == SERIAL:
+        return 2 * sum(numbers.unit_of(shape) == "" for shape in shapes) >= len(shapes)
+    return 2 * sum(dates.spelling(shape, date_format) is not None for shape in shapes) >= len(shapes)
+
+
+def _date_readings(column: Column, options: ReadOptions, before: Reading | None) -> list[Reading]:
+    cells = column.cells
+    if fits(options.date_format, cells):
+        return [_date_reading(column, before, date_format=options.date_format)]
+    if before and before.is_version_1:
+        return [before._replace(order=order) for order in (DAY_FIRST, MONTH_FIRST)]
+    formats = [before.date_format] if before and fits(before.date_format, cells) else []
+    shapes = set(shapes_of(cells))
+    if cells and fits(SERIAL, cells) and (formats := formats or [*digit_formats(column.name, cells, options)]):
+        return [_date_reading(column, before, date_format=each) for each in formats]
+    orders = [DAY_FIRST, MONTH_FIRST]
+    if any(re.match(r"99([-/.])99?\1(99?)(?!9)", shape) for shape in shapes) or (before and before.order == YEAR_FIRST):
+        orders.append(YEAR_FIRST)
+    named_months = {re.sub("^[A-Za-z]{3,9}", "%b", shape) for shape in shapes}
+    if not before and len(named_months) == 1 and re.fullmatch(r"%b[-/ ]99", shape := named_months.pop()):
+        formats, orders = [shape.replace("99", "%d")], [DAY_FIRST]  # Jan-24 may be a month or a day
+    by_order = [_date_reading(column, before, order=order) for order in orders]
+    by_format = [_date_reading(column, before, date_format=each) for each in formats]
+    return by_format + by_order if before else by_order + by_format
+
+
+def _date_reading(
+    column: Column, before: Reading | None = None, date_format: str | None = None, order: str | None = None
+) -> Reading:
+    reading = Reading("date", date_format=date_format, order=order, first_year=dates.USUAL_FIRST_YEAR)
+    if before:
+        return reading._replace(first_year=before.first_year)
+    if not has_short_years(reading, column.cells):
+        return reading
+    days = read_text(Cells.of_texts(column.cells), reading).numbers
+    years = days[days == days].astype("i8").astype("M8[D]").astype("M8[Y]").astype(int) + 1970
+    return reading._replace(first_year=_first_year(sorted(set((years % 100).tolist()))))
+
+
+def has_short_years(reading: Reading, cells: Sequence[str]) -> bool:
+    style = reading.date_format or reading.order
+    if reading.kind != "date" or style in (None, SERIAL):
+        return False
+    return any(how.has_short_year for shape in set(shapes_of(cells)) if (how := dates.spelling(shape, style)))
+
+
+def _first_year(years: list[int]) -> int:
+    """The century that keeps some two-digit years together: 55 and 83 are 28 years apart, not 72."""
+    if not years:
+        return dates.USUAL_FIRST_YEAR
+    gaps = {later % 100: later - earlier for earlier, later in pairwise([*years, years[0] + 100])}  # by what follows
+    usual_start = next((year for year in years if year >= dates.USUAL_FIRST_YEAR % 100), years[0])
+    start = max(gaps, key=gaps.__getitem__)
+    if 2 * gaps[usual_start] > gaps[start]:
+        start = usual_start
+        if not 50 <= start < dates.USUAL_FIRST_YEAR % 100:  # 55 to 68 alone are likelier past than future
+            return dates.USUAL_FIRST_YEAR
+    return 1900 + start - min(gaps[start] // 2, _YEARS_BEFORE_THE_FIRST)
+
+
+def _duration_readings(column: Column, options: ReadOptions, before: Reading | None) -> list[Reading]:
+    formats = (options.date_format, before.date_format if before else None)
+    reading = Reading("duration", date_format=next((each for each in formats if fits(each, column.cells)), None))
+    if before:
+        return [reading._replace(day_starts=before.day_starts)]
+    if not are_times_of_day(column, reading):
+        return [reading]
+    first = float(read_text(Cells.of_texts(column.cells[:1]), reading).numbers[0])
+    return [reading, reading._replace(day_starts=first)] if 0 < first < 1 else [reading]
+
+
+def are_times_of_day(column: Column, reading: Reading) -> bool:
+    """Whether durations are written as a clock shows them."""
+    if reading.kind != "duration" or not column.cells:
+        return False
+    if reading.date_format:
+        return bool(re.search("%-?[HIklTRXr]", reading.date_format))
+    return bool(re.fullmatch(r"\d\d?(:\d\d(?![.,]).*| ?[aApP].*)", column.cells[0]))
+
+
+def unit_conflict(column: Column, before: Precedent, is_typed_in: bool) -> str | None:
+    """Why a column's numbers can't be put on the scale that it had before, if so."""
+    wanted = before.reading.unit
+    if before.reading.kind != "number" or wanted is None or (column.stored_unit is None and not column.cells):
+        return None
+    found = _own_unit(column)
+    if units.ratio(found, wanted) or (not found and (wanted != units.PERCENT or is_typed_in)):
+        return None
+    if found == units.FRACTION and not wanted:  # how a sheet shows a number does not change it
+        return None
+    return f"has {_unit_words(found)}, but had {_unit_words(wanted)} {before.where}"
+
+
+def _unit_words(unit: str) -> str:
+    if unit in (units.PERCENT, units.FRACTION):
+        return "percentages (%)"
+    return f"the unit {unit}" if unit else "bare numbers"

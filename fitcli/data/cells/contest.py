@@ -1,0 +1,214 @@
+"""Readings compete for each column of a file, and a cell that fits only some of them rules out the rest.
+
+Pieces are read in parallel, so each gathers its own evidence, which is then taken in file order.
+"""
+
+from collections.abc import Mapping
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+
+from fitcli.data.blocks import Places
+from fitcli.data.cells import numbers
+from fitcli.data.cells.candidates import Precedent, are_times_of_day, candidates, has_short_years, unit_conflict
+from fitcli.data.cells.customs import Doubt, likely_dates, looks_grouped
+from fitcli.data.cells.date_formats import YEAR_FIRST
+from fitcli.data.cells.midnight import Clock
+from fitcli.data.cells.readings import Reading
+from fitcli.data.cells.shapes import Values, shapes_of
+from fitcli.data.cells.values import ColumnPiece
+from fitcli.data.formats.reader import Reader
+from fitcli.data.options import ReadOptions
+from fitcli.errors import DataError, quote
+
+_CELLS_A_DOUBT = 100  # that a piece in doubt gives, for a custom to judge by
+_WIDEST_SHORT_YEARS = 95 * 365  # days; dates that fill their century have surely wrapped around it
+
+
+class Evidence:
+    """What one piece of a file showed, by column position."""
+
+    def __init__(self) -> None:
+        self.survivors: dict[int, list[Reading]] = {}  # where any reading was ruled out
+        self.doubts: list[Doubt] = []
+        self.cells: dict[int, list[str]] = {}  # a spread of those of a column in doubt
+        self.clocks: dict[int, Clock | None] = {}
+        self.ranges: dict[int, tuple[float, float]] = {}
+        self.features: dict[int, set[str]] = {}
+        self.remarks: set[str] = set()
+
+    def compete(self, position: int, piece: ColumnPiece, readings: list[Reading], places: Places) -> Values:
+        """The values under the first reading that survives. They stand only if no doubt is noted."""
+        found = {reading: piece.read(reading) for reading in readings}
+        while len(found) > 1:
+            fails = np.isnan([values.numbers for values in found.values()])
+            deciding = np.flatnonzero(fails.any(axis=0) & ~fails.all(axis=0))
+            if not len(deciding):
+                break
+            found = {each: found[each] for each, failed in zip(found, fails[:, deciding[0]], strict=True) if not failed}
+            self.survivors[position] = list(found)
+        for first, second in combinations(found, 2):
+            differing = np.flatnonzero(np.abs(found[first].numbers - found[second].numbers) > 0)
+            if len(differing):
+                present = np.flatnonzero(~piece.missing)
+                cell, *self.cells[position] = piece.texts(
+                    np.append(differing[0], present[:: len(present) // _CELLS_A_DOUBT + 1])
+                )
+                self.doubts.append(Doubt(position, (first, second), places.of(differing[0]), cell))
+        return next(iter(found.values()))
+
+
+class Contest:
+    def __init__(
+        self, reader: Reader, used: list[int], options: ReadOptions, precedents: Mapping[int, Precedent]
+    ) -> None:
+        self._reader, self._options, self.precedents = reader, options, precedents
+        self.readings: dict[int, list[Reading]] = {}  # each list is replaced, never changed, as workers hold them
+        self.changes = 0
+        self.features: dict[int, set[str]] = {at: set() for at in used}
+        self.remarks: set[str] = set()
+        self.clocks: dict[int, Clock | None] = {}
+        self.ranges: dict[int, tuple[float, float]] = {}
+        self._doubts: dict[tuple[int, tuple[Reading, Reading]], Doubt] = {}
+        self._cells = {at: reader.columns[at].cells for at in used}
+        for at in used:
+            self._enter(at)
+
+    def _enter(self, at: int) -> None:
+        column, precedent = self._reader.columns[at], self.precedents.get(at)
+        if precedent and (conflict := unit_conflict(column, precedent, is_typed_in=not self._reader.row_word)):
+            raise DataError(
+                f"{self._reader.stream.name}, column {quote(column.name)} {conflict}",
+                "write it the same way in both, so that the numbers are on one scale",
+            )
+        self.readings[at] = readings = candidates(column, self._options, precedent.reading if precedent else None)
+        if precedent is None or precedent.source:
+            if are_times_of_day(column, readings[0]):
+                self.clocks[at] = precedent.clock if precedent else None
+            if any(has_short_years(reading, column.cells) for reading in readings):
+                self.ranges[at] = (np.inf, -np.inf)
+        if [reading.kind for reading in readings] == ["number", "number"]:
+            # 1.234 among numbers with decimal points needs no search of the file.
+            marked = [cell for cell in column.cells if "." in cell or "," in cell]
+            mark = self._customary_mark(at, doubting_delimiters=(";", "\t")) if marked else None
+            if mark and all(mark in cell for cell in marked):
+                self._keep(at, [reading for reading in readings if reading.decimal == mark])
+        elif not precedent and readings[-1].order == YEAR_FIRST and len({cell[:8] for cell in column.cells}) > 2:
+            self._keep(at, likely_dates(readings, column.cells))  # there are enough days to tell, so no piece need wait
+        if [reading.decimal for reading in self.readings[at]] == [","]:  # Arrow may read these with no more ado
+            self.features[at] = numbers.features_of(shapes_of(column.cells), ",", readings[0].unit)
+
+    def _keep(self, at: int, readings: list[Reading]) -> None:
+        if readings and readings != self.readings[at]:
+            self.readings[at] = readings
+            self.changes += 1
+
+    def admits(self, evidence: Evidence) -> bool:
+        """False for a piece that was read in a way that earlier cells rule out."""
+        return all(set(survivors) & set(self.readings[at]) for at, survivors in evidence.survivors.items())
+
+    def learn(self, evidence: Evidence) -> None:
+        """Once for each piece, in order."""
+        for at, survivors in evidence.survivors.items():
+            self._keep(at, [reading for reading in self.readings[at] if reading in survivors])
+        for doubt in evidence.doubts:
+            self._doubts.setdefault((doubt.position, doubt.rivals), doubt)
+        for at, cells in evidence.cells.items():
+            if len(self._cells[at]) < 50 * _CELLS_A_DOUBT and len(self._reader.columns[at].cells) > _CELLS_A_DOUBT:
+                self._cells[at] = [*self._cells[at], *cells]
+            elif not self._cells[at]:
+                self._cells[at] = cells
+        for at, clock in evidence.clocks.items():
+            earlier = self.clocks[at]
+            self.clocks[at] = earlier.then(clock) if earlier and clock else earlier or clock
+
+    def note(self, evidence: Evidence) -> None:
+        """What a piece showed when it was read for good."""
+        for at, features in evidence.features.items():
+            self.features[at] |= features
+        for at, (low, high) in evidence.ranges.items():
+            self.ranges[at] = min(self.ranges[at][0], low), max(self.ranges[at][1], high)
+        self.remarks |= evidence.remarks
+
+    @property
+    def doubts(self) -> list[Doubt]:
+        """Those whose rivals are both still in the running."""
+        return [doubt for (at, rivals), doubt in self._doubts.items() if set(rivals) <= set(self.readings[at])]
+
+    def settle_by_custom(self) -> None:
+        for at in dict.fromkeys(doubt.position for doubt in self.doubts):
+            self._keep(at, self._customary(at))
+
+    def _customary(self, at: int) -> list[Reading]:
+        """A column that can't decide follows the file's other columns, and then the way it was read before."""
+        readings = self.readings[at]
+        before = self.precedents[at].reading if at in self.precedents else None
+        if readings[0].kind == "duration":
+            clock = self.clocks[at]
+            return readings[1:] if clock and clock.is_one_night else readings[:1]
+        if readings[0].kind == "number":
+            if readings[-1].kind == "date":
+                return readings
+            mark = self._customary_mark(at, doubting_delimiters=(";",))
+            return [reading for reading in readings if reading.decimal == mark]
+        if before and before.date_format and readings[0].date_format == before.date_format:
+            return readings[:1]
+        orders = {each[0].order for each in self.readings.values() if len(each) == 1} - {None}
+        order = before.order if before and before.order else orders.pop() if len(orders) == 1 else None
+        following = [reading for reading in readings if order and reading.order == order]
+        return following or likely_dates(readings, self._cells[at])
+
+    @cached_property
+    def _first_marks(self) -> set[str | None]:
+        return {numbers.first_mark(column.cells) for column in self._reader.columns if column.kind == "number"}
+
+    def _customary_mark(self, at: int, doubting_delimiters: tuple[str, ...]) -> str | None:
+        marks = self._first_marks - {None}
+        if not marks:
+            marks = {each[0].decimal for each in self.readings.values() if len(each) == 1} - {None}
+        if len(marks) == 1:
+            return marks.pop()
+        cells = [*self._cells[at], *(doubt.cell for doubt in self.doubts if doubt.position == at)]
+        has_commas = any("," in cell for cell in cells)
+        before = self.precedents[at].reading if at in self.precedents else None
+        if before and before.decimal:
+            is_typed_with_a_point = not self._reader.row_word and before.decimal == "," and not has_commas
+            return None if is_typed_with_a_point else before.decimal
+        if has_commas or self._reader.delimiter in doubting_delimiters:
+            return None
+        return None if looks_grouped(self._cells[at], by_size=not (before and before.is_version_1)) else "."
+
+    def question(self) -> DataError:
+        doubt = self.doubts[0]
+        return doubt.question(self._reader.columns[doubt.position].name)
+
+    def check(self) -> None:
+        """Refuse what only the whole column shows to have been misread."""
+        source, columns = self._reader.stream.name, self._reader.columns
+        for at, (low, high) in self.ranges.items():
+            if high - low > _WIDEST_SHORT_YEARS:
+                raise DataError(
+                    f"{source}, column {quote(columns[at].name)}: can't tell the century of its two-digit years",
+                    "write the years in full",
+                )
+        for at, clock in self.clocks.items():
+            reading = self.readings[at][0]
+            if clock is None or (reading.day_starts is not None and clock.is_one_night):
+                continue
+            if reading.day_starts is not None or (clock.may_pass_midnight and not reading.date_format):
+                raise DataError(
+                    f"{source}, column {quote(columns[at].name)}: the times pass midnight, and their days are unknown",
+                    "add the dates, or write 25:30 for 01:30 of the next day; if only the time of day matters, "
+                    "give its --date-format, such as %H:%M",
+                )
+
+    def winner(self, at: int) -> Reading:
+        """What the survivors agree on, and for the rest what was known before."""
+        first, *others = self.readings[at]
+        before = self.precedents[at].reading if at in self.precedents else Reading(first.kind)
+        unsettled = [
+            field for field in first._fields if any(getattr(first, field) != getattr(o, field) for o in others)
+        ]
+        reading = first._replace(**{field: getattr(before, field) for field in unsettled})
+        return reading._replace(unit=before.unit) if at in self.precedents else reading

@@ -1,0 +1,109 @@
+"""What to do when the cells leave readings that give different numbers: follow a custom, or ask."""
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from fitcli.data.cells import numbers
+from fitcli.data.cells.date_formats import DAY_FIRST, MONTH_FIRST, YEAR_FIRST
+from fitcli.data.cells.readings import Reading
+from fitcli.data.cells.shapes import Cells, shape_of
+from fitcli.data.cells.values import read_text
+from fitcli.errors import DataError, quote
+
+
+def looks_grouped(cells: Sequence[str], by_size: bool = True) -> bool:
+    """Whether cells such as 1.234 are likelier thousands than fractions, going by the whole numbers beside them."""
+    text = "\n".join(cells)
+    hundreds = re.search(r"(?m)^\D*[1-9]\d\d\D*$", text)
+    if hundreds and re.search(r"\.\d\d0", text):
+        return True  # whoever writes 1.500 for one and a half would not write 950 without its decimals
+    if not by_size or not re.search(r"(?m)^\D*[1-9]\d\d?\d?\D*$", text):
+        return False
+    sizes = [("." in cell, abs(value)) for cell in cells if (value := numbers.read_quantity(cell, "."))]
+    whole, pointed = [size for has, size in sizes if not has], [size for has, size in sizes if has]
+    in_order = [size for _, size in sizes]
+    if not pointed or (len(sizes) > 4 and len(whole) > 1 and sorted(in_order) in (in_order, in_order[::-1])):
+        return False  # a series such as 1, 3.162, 10, 31.623, 100
+    # 812 is nearer to 1234 than to 1.234, by ratio, once it is over √1000 times the latter.
+    typical = float(np.median(pointed))
+    return float(np.median(whole)) > 1000**0.5 * typical or (
+        bool(hundreds) and max(whole) > max(10 * typical, *pointed)
+    )
+
+
+def likely_dates(readings: list[Reading], cells: Sequence[str]) -> list[Reading]:
+    """Without the readings of dates that the run of the cells speaks against."""
+    orders = {reading.order: reading for reading in readings}
+    if YEAR_FIRST in orders and len(readings) > 1:
+        spans = {reading: _span(reading, cells) for reading in readings}
+        others = [reading for reading in readings if reading.order != YEAR_FIRST]
+        is_narrowest = spans[orders[YEAR_FIRST]] < min(spans[reading] for reading in others)
+        are_anniversaries = all(re.match(r"(0?1|3[01])\D", cell) for cell in cells)  # such as each 31/12
+        if not is_narrowest or are_anniversaries:
+            # Dashes are as usual with the year first as with it last, so only a clear lead counts there.
+            is_tie = "-" in cells[0] and spans[orders[YEAR_FIRST]] == min(spans.values())
+            return readings if is_tie else others
+    if DAY_FIRST in orders and any((each.date_format or "").startswith("%b") for each in readings):
+        # The finer part of a date changes more often from row to row.
+        parts = [(cell[:3], cell[-2:]) for cell in cells]
+        new_months, new_numbers = (sum(a[at] != b[at] for a, b in pairwise(parts)) for at in (0, 1))
+        if new_months > new_numbers or (new_months == new_numbers and "-" in cells[0]):
+            return [orders[DAY_FIRST]]
+    return readings
+
+
+def _span(reading: Reading, cells: Sequence[str]) -> float:
+    days = read_text(Cells.of_texts(cells), reading).numbers
+    days = days[~np.isnan(days)]
+    return float(np.ptp(days)) if len(days) else np.inf
+
+
+class Doubt(NamedTuple):
+    """A cell that two readings give different numbers for."""
+
+    position: int
+    rivals: tuple[Reading, Reading]
+    place: str
+    cell: str
+
+    def question(self, name: str) -> DataError:
+        where = f"{self.place}, column {quote(name)}: {quote(self.cell)}"
+        first, second = self.rivals
+        if first.kind == second.kind == "number":
+            point, comma = (numbers.read_quantity(self.cell, mark) for mark in numbers.MARKS)
+            return DataError(
+                f"{where} could be {point:g} or {comma:g}, and no other cell decides",
+                f"pass --decimal . for {point:g}, or --decimal , for {comma:g}",
+            )
+        if first.kind == "number":
+            return DataError(
+                f"{where} could be a number or a month, and no other cell decides",
+                f"pass --date-format '{second.date_format}' for months, or --decimal . for numbers",
+            )
+        if {first.order, second.order} == {DAY_FIRST, MONTH_FIRST}:
+            choice = "have the day or the month first"
+        elif YEAR_FIRST in (first.order, second.order):
+            choice = "have the year first or last"
+        else:
+            choice = "be either of two dates"
+        formats = (f"--date-format '{self._format_of(reading)}'" for reading in self.rivals)
+        return DataError(f"{where} could {choice}, and no other cell decides", "pass " + " or ".join(formats))
+
+    def _format_of(self, reading: Reading) -> str:
+        if reading.date_format:
+            return reading.date_format
+        match = re.search(r"9+([-/.])9+\1(9+)(.*)", shape_of(self.cell))
+        if match is None:
+            return re.sub(r"^[A-Za-z]+(\W*)\d\d$", r"%b\1%y", self.cell)
+        gap, last, rest = match.groups()
+        year = "%Y" if len(last) == 4 else "%y"
+        parts = {DAY_FIRST: ("%d", "%m", year), MONTH_FIRST: ("%m", "%d", year), YEAR_FIRST: ("%y", "%m", "%d")}
+        has_half = re.search("(?i)[ap]m", rest)
+        rest = re.sub("(?i)[ap]m", "%p", re.sub("[-+]99:?99$", "%z", rest))
+        for directive in ("%I" if has_half else "%H", "%M", "%S", "%f"):
+            rest = re.sub("9+", directive, rest, count=1)
+        return gap.join(parts[reading.order or DAY_FIRST]) + rest

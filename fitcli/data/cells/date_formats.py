@@ -1,0 +1,135 @@
+"""The ways of writing a date, as patterns over a cell's shape, in which every digit is a 9."""
+
+import re
+from functools import cache
+
+from fitcli.errors import UsageError
+
+DAY_FIRST, MONTH_FIRST, YEAR_FIRST = ORDERS = ("day first", "month first", "year first")
+TIME_ALONE = "time alone"
+WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
+_MONTHS = "january february march april may june july august september october november december"
+MONTHS = {"sept": 9} | {
+    spelled: number for number, name in enumerate(_MONTHS.split(), 1) for spelled in (name, name[:3])
+}
+
+_WEEKDAY = rf"(?P<weekday_name>{'|'.join(WEEKDAYS)})[a-z]*"
+_MONTH_NAME = "(?P<month_name>[a-z]{3,9})"
+_OFFSET = "(?P<zone_sign>[-+])(?P<zone_hour>99)(?::?(?P<zone_minute>99)(?::?(?P<zone_second>99))?)?"
+_DIRECTIVES = {
+    "Y": "(?P<year>9999)",
+    "y": "(?P<year>99)",
+    "m": "(?P<month>99?)",
+    "q": "(?P<quarter>9)",
+    "b": _MONTH_NAME,
+    "B": _MONTH_NAME,
+    "d": " ?(?P<day>99?)",
+    "j": "(?P<day_of_year>9{1,3})",
+    "G": "(?P<year>9999)",
+    "V": "(?P<iso_week>99?)",
+    "U": "(?P<sunday_week>99?)",
+    "W": "(?P<monday_week>99?)",
+    "a": _WEEKDAY,
+    "A": _WEEKDAY,
+    "u": "(?P<weekday>9)",
+    "w": "(?P<weekday>9)",
+    "H": "(?P<hour>99?)",
+    "I": "(?P<hour>99?)",
+    "M": "(?P<minute>99?)",
+    "S": "(?P<second>99?)",
+    "f": "(?P<fraction>9{1,9})9*",
+    "p": r"(?P<half>[ap])\.?m\.?",
+    "s": "(?P<unix_second>9{9,11})",
+    "z": f"(?:z|utc|gmt|(?:utc|gmt)?{_OFFSET})",
+    "Z": "(?:z|utc|gmt)",
+    "%": "%",
+}
+_SHORTHANDS = {
+    "c": "%a %b %d %H:%M:%S %Y",
+    "x": "%m/%d/%y",
+    "D": "%m/%d/%y",
+    "F": "%Y-%m-%d",
+    "X": "%H:%M:%S",
+    "T": "%H:%M:%S",
+    "R": "%H:%M",
+    "r": "%I:%M:%S %p",
+    "e": "%d",
+    "k": "%H",
+    "l": "%I",
+    "h": "%b",
+    "P": "%p",
+    "n": " ",
+    "t": " ",
+}
+_CLOCK = "%H:(?P<minute>99)(?::(?P<second>99)(?:[.,]%f)?)?"
+_TIME = f"{_CLOCK}(?: ?%p)?(?: ?%z)?"
+_ANY_YEAR = "(?P<year>99(?:99)?)"
+_NTH = "%d(?:st|nd|rd|th)?"
+_DIGITS_ALONE = {
+    DAY_FIRST: f"%d(?P<gap>[-/.])%m(?P=gap){_ANY_YEAR}",
+    MONTH_FIRST: f"%m(?P<gap>[-/.])%d(?P=gap){_ANY_YEAR}",
+    YEAR_FIRST: "%y(?P<gap>[-/.])%m(?P=gap)%d",
+}
+_DAYS_IN_WORDS = (
+    rf"{_NTH}\.?[-/ ]?%b\.?,?[-/ ]?{_ANY_YEAR}",
+    rf"%b\.?[-/ ]{_NTH}(?:, ?|[-/ ]){_ANY_YEAR}",
+    "%Y[-/ ]%b[-/ ]%d",
+)
+_OTHERS = (
+    "%Y[-/M](?P<month>99)",
+    "%m[-/]%Y",
+    rf"%b\.?(?:[-/ ']| ')?{_ANY_YEAR}",
+    "%Y[- ]%b",
+    "%Y[-/. ]?Q%q",
+    f"(?:Q(?=9[-/ '])|(?=9Q))%qQ?[-/ ']?{_ANY_YEAR}",
+    "%G-?W(?P<iso_week>99)(?:-?%u)?",
+    "%Y(?P<month>99)(?P<day>99)T(?P<hour>99)(?P<minute>99)(?P<second>99)%z?",
+    f"%a %b %d {_CLOCK}(?: %z)? %Y",
+)
+
+
+@cache
+def compiled(template: str) -> re.Pattern[str]:
+    return re.compile(re.sub("%(.)", lambda found: _DIRECTIVES[found[1]], template), re.IGNORECASE)
+
+
+@cache
+def templates(style: str) -> list[str]:
+    """The commonest first, since each is compiled only when it is reached. A style is an order or a format."""
+    if style == TIME_ALONE:
+        return [_TIME, "%I ?%p"]
+    if style not in ORDERS:
+        return [_template_of(style)]
+    days = ("%Y(?P<gap>[-/.])%m(?P=gap)%d", _DIGITS_ALONE[style], *_DAYS_IN_WORDS)
+    return [*(rf"(?:%a,? )?{day}(?:(?:T|:|,? +){_TIME})?" for day in days), *_OTHERS]
+
+
+def spelled_out(date_format: str) -> str:
+    """Without shorthands such as %F, and flags such as the dash in %-d."""
+    return re.sub("%[-_0^#:EO]?(.)", lambda found: _SHORTHANDS.get(found[1], "%" + found[1]), date_format.strip())
+
+
+def _template_of(date_format: str) -> str:
+    words = re.sub(r"\d", "9", spelled_out(date_format)).split()
+    template = r"\s+".join(map(re.escape, words))
+    if has_date(date_format):
+        return template
+    # The largest part of a duration has no limit.
+    return template.replace("%H", "(?P<hour>9{1,6})") if "%H" in template else template.replace("%M", "(?P<minute>9+)")
+
+
+def has_date(date_format: str) -> bool:
+    """False for a format of times alone, such as %M:%S."""
+    return not set(re.findall("%(.)", spelled_out(date_format))) <= set("HIMSfpzZ%")
+
+
+def format_grammar(date_format: str) -> re.Pattern[str]:
+    """Refuses a format that can't be followed."""
+    try:
+        if not re.search("%[A-Za-z]", spelled_out(date_format)):
+            raise KeyError(date_format)
+        return compiled(_template_of(date_format))
+    except (KeyError, re.error) as error:
+        raise UsageError(
+            f"can't follow --date-format {date_format}", "write it as for strptime, like %d/%m/%Y, each part once"
+        ) from error

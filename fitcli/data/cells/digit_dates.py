@@ -1,0 +1,113 @@
+"""Dates that pass for numbers: 20231229, 10.2023, and a spreadsheet's 45289."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from fitcli.data.cells import dates, numbers
+from fitcli.data.cells.date_formats import has_date, spelled_out
+from fitcli.data.cells.readings import SERIAL
+from fitcli.data.cells.shapes import Cells, shape_of
+from fitcli.data.options import ReadOptions
+
+_DAY_WORDS = frozenset({"date", "datetime", "day", "dob", "datum", "fecha", "dato", "week", "month", "monat"})
+_OTHER_TIME_WORDS = frozenset({"dt", "time", "timestamp", "ts", "period", "ymd", "yyyymm", "yyyymmdd", "yearmonth"})
+_COUNT_WORDS = frozenset({"per", "count", "total", "sales", "to", "rate", "price", "amount", "revenue", "cost"})
+_FORMATS_BY_SHAPE = {
+    "999999": ["%Y%m", "%y%m%d", "%d%m%y", "%m%d%y"],
+    "99999999": ["%Y%m%d", "%d%m%Y", "%m%d%Y"],
+    "9999999999": ["%Y%m%d%H"],
+    "999999999999": ["%Y%m%d%H%M"],
+    "99999999999999": ["%Y%m%d%H%M%S"],
+    "9.9999": ["%m.%Y"],
+    "99.9999": ["%m.%Y"],
+    "9999.99": ["%Y.%m"],
+}
+_LIKELY_DAYS = (-62_091, 65_744)  # from 1800 to 2150
+_LIKELY_SERIALS = (10_000, 55_000)  # from 1927 to 2050, which stops short of modified Julian dates
+
+
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+
+
+def _names_days(name: str) -> bool:
+    words = _words(name)
+    is_dated = "date" in words or (bool(words) and (words[-1] in _DAY_WORDS or words[-1].endswith(("date", "datum"))))
+    return is_dated and _COUNT_WORDS.isdisjoint(words) and not name.lower().endswith(("update", "candidate"))
+
+
+def names_a_date(name: str) -> bool:
+    words = _words(name)
+    return _names_days(name) or (bool(words) and words[-1] in _OTHER_TIME_WORDS and _COUNT_WORDS.isdisjoint(words))
+
+
+def digit_formats(name: str, cells: Sequence[str], options: ReadOptions) -> list[str]:
+    """The formats in which a column of numbers may be written, if it is sure to hold dates."""
+    if not cells:
+        return []
+    if options.date_format and _follows(options.date_format, name, cells):
+        return [options.date_format]
+    if not names_a_date(name):
+        # No number is written 09.2023.
+        is_padded = shape_of(cells[0]) == "99.9999" and any(cell.startswith("0") for cell in cells)
+        return possible_formats(cells) if is_padded else []
+    formats = _FORMATS_BY_SHAPE.get(shape_of(cells[len(cells) // 2]), [])
+    if not _names_days(name):  # a time of 120105 or 3.2001 may well be a number of seconds
+        formats = [each for each in formats if each.startswith("%Y%m%d") or (each == "%Y%m" and "time" not in name)]
+    shares = {each: _share_of_dates(cells, each) for each in formats}
+    if shares and (best := max(shares.values())) > (0.5 if _names_days(name) else 0.99):
+        fitting = [each for each in formats if shares[each] == best]
+        return fitting[:1] if fitting[0].startswith("%Y") else fitting
+    return [SERIAL] if _names_days(name) and _are_serials(cells) else []
+
+
+def possible_formats(cells: Sequence[str]) -> list[str]:
+    """The format of months such as 10.2023 or 2023.10, if all the cells fit it and more than chance would."""
+    formats = _FORMATS_BY_SHAPE.get(shape_of(cells[0]), []) if cells and "." in cells[0] else []
+    if not formats:
+        return []
+    year, month = r"(?P<year>19\d\d|20\d\d)", r"(?P<month>0[1-9]|1[0-2]|(?<!\.)[1-9])"
+    pattern = rf"{month}\.{year}" if formats == ["%m.%Y"] else rf"{year}\.{month}"
+    years, months = set(), set()
+    for cell in cells:
+        if not (match := re.fullmatch(pattern, cell)):
+            return []
+        years.add(match["year"])
+        months.add(match["month"])
+    # 1.2000 and 2.2000 are padded decimals, and 1.2001 and 1.2003 an exchange rate.
+    return formats if len(months) > 1 and not years <= {"1900", "2000"} else []
+
+
+def look_like_dates(cells: Sequence[str]) -> bool:
+    """Whether numbers under some other name might be dates such as 20231229, which deserves a notice."""
+    pattern = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
+    return len(cells) > 2 and len(cells[0]) == 8 and all(re.fullmatch(pattern, cell) for cell in cells)
+
+
+def _follows(date_format: str, name: str, cells: Sequence[str]) -> bool:
+    """Whether --date-format is meant for this column, since other numbers may fit it by chance."""
+    if not dates.spelling(shape_of(cells[len(cells) // 2]), date_format):
+        return False
+    share = _share_of_dates(cells, date_format)
+    if names_a_date(name) or not {"year", "hour"}.isdisjoint(_words(name)):
+        return share > 0.5
+    spelled = spelled_out(date_format)
+    width = len(spelled) + 2 * spelled.count("%Y") + spelled.count("%j") + 8 * spelled.count("%s")
+    is_telling = width >= 4 and (has_date(date_format) or spelled.count("%") > 1)
+    is_full = all(len(cell) == width for cell in cells) or (spelled == "%m.%Y" and bool(possible_formats(cells)))
+    return is_telling and is_full and share > 0.9
+
+
+def _share_of_dates(cells: Sequence[str], date_format: str) -> float:
+    days = dates.read_dates(Cells.of_texts(cells), date_format).numbers
+    return float(np.mean((days >= _LIKELY_DAYS[0]) & (days <= _LIKELY_DAYS[1])))
+
+
+def _are_serials(cells: Sequence[str]) -> bool:
+    values = [numbers.read_number(cell.replace(",", "."), ".") for cell in cells]
+    low, high = _LIKELY_SERIALS
+    likely = [value for value in values if value is not None and low <= value <= high]
+    # R's own day counts, from 1970, stay below the serial of that year.
+    return len(likely) > 0.9 * len(cells) and max(likely) >= dates.SERIAL_OF_1970

@@ -1,0 +1,94 @@
+"""Durations, and times of day, as days: 36:10:05, 2 days 03:00:00, 1h30m, PT90S, 6:15 pm."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from fitcli.arrays import Array
+from fitcli.data.cells import dates
+from fitcli.data.cells.date_formats import TIME_ALONE
+from fitcli.data.cells.shapes import LONGEST_VALUE, Cells, byte_offset
+
+_NANOSECONDS = {"day": 86_400e9, "hour": 3600e9, "minute": 60e9, "second": 1e9}
+_SECONDS = "(?P<second>9+(?:[.,]9+)?)"
+_CLOCK = "(?P<hour>9+):(?P<minute>99)(?::(?P<second>99(?:[.,]9+)?))?"
+_PATTERNS = (
+    "(?P<sign>[-−]?)(?P<minute>9+):(?P<second>99[.,]9+)",  # a stopwatch
+    f"(?P<sign>[-−]?)(?:(?P<day>9{{1,3}})-(?=99:99:))?{_CLOCK}",  # with the days that ps and Slurm write
+    rf"(?P<day_sign>-?)(?P<day>9+) days?,? \+?{_CLOCK}",  # Python and pandas, where only the days are negative
+    f"(?P<sign>-?)P(?=.*T)(?:(?P<day>9+)D)?T(?=9)(?:(?P<hour>9+)H)?(?:(?P<minute>9+)M)?(?:{_SECONDS}S)?",
+    # Two parts at least, since 90s alone is a number with a unit.
+    f"(?P<sign>-?)(?=9+[a-z]+ ?9)(?:(?P<day>9+)d ?)?(?:(?P<hour>9+)h ?)?(?:(?P<minute>9+)m(?:in)? ?)?(?:{_SECONDS}s)?",
+)
+_ONE_PART = re.compile(r"\s*(9+(?:[.,]9+)?) ?(d|h|m|min|s|ms|µs|us|ns)\s*")
+_ONE_PART_NANOSECONDS = {"d": 86_400e9, "h": 3600e9, "m": 60e9, "min": 60e9, "s": 1e9, "ms": 1e6, "µs": 1e3, "us": 1e3}
+
+
+class Spelling(NamedTuple):
+    """A duration is a weighted sum of its digits."""
+
+    nanoseconds: dict[int, float]  # by the digit's place in the cell
+    tens_of_sixty: tuple[int, ...]  # the places of digits that must be under 6
+
+
+@lru_cache(maxsize=4096)
+def spelling(shape: str) -> Spelling | None:
+    if len(shape) > LONGEST_VALUE:
+        return None
+    start, end = len(shape) - len(shape.lstrip()), len(shape.rstrip())
+    for pattern in _PATTERNS:
+        if match := re.compile(pattern).fullmatch(shape, start, end):
+            return _spelling_of(match)
+    return None
+
+
+def _spelling_of(match: re.Match[str]) -> Spelling:
+    parts = match.groupdict()
+    weights: dict[int, float] = {}
+    tens = []
+    for name, size in _NANOSECONDS.items():
+        if text := parts.get(name):
+            start = byte_offset(match.string, match.start(name))
+            is_negative = parts.get("sign") or (name == "day" and parts.get("day_sign"))
+            weights |= _digit_weights(text, start, -size if is_negative else size)
+            if match.string[: match.start(name)].endswith(":"):
+                tens.append(start)
+    return Spelling(weights, tuple(tens))
+
+
+def _digit_weights(number: str, start: int, size: float) -> dict[int, float]:
+    point = len(number) - len(number.lstrip("9"))
+    whole = {start + at: size * 10 ** (point - 1 - at) for at in range(point)}
+    return whole | {start + at: size / 10 ** (at - point) for at in range(point + 1, len(number))}
+
+
+def _one_part(shape: str) -> Spelling | None:
+    """45s is a duration too, in a column that has 1m30s."""
+    if len(shape) > LONGEST_VALUE or not (match := _ONE_PART.fullmatch(shape)):
+        return None
+    size = _ONE_PART_NANOSECONDS.get(match[2], 1.0)
+    return Spelling(_digit_weights(match[1], byte_offset(shape, match.start(1)), size), ())
+
+
+def is_duration(shape: str) -> bool:
+    return bool(spelling(shape) or dates.spelling(shape, TIME_ALONE))
+
+
+def read_durations(cells: Cells) -> Array:
+    """NaN where a cell is not a duration."""
+    days = np.full(len(cells.codes), np.nan)
+    has_others = False
+    for shape, rows in cells.by_shape():
+        how = spelling(shape) or _one_part(shape)
+        if how is None:
+            has_others = has_others or bool(dates.spelling(shape, TIME_ALONE))
+            continue
+        starts, total = cells.bounds[rows].astype(np.intp), np.zeros(len(rows))
+        for offset, weight in how.nanoseconds.items():
+            total += weight * (cells.data[offset:].take(starts) & 15)
+        for offset in how.tens_of_sixty:
+            total[cells.data[offset:].take(starts) > ord("5")] = np.nan
+        days[rows] = total / dates.NANOSECONDS_A_DAY
+    return np.where(np.isnan(days), dates.read_dates(cells, TIME_ALONE).numbers, days) if has_others else days

@@ -1,0 +1,75 @@
+"""What a user is told of how cells were read, and of one that could not be."""
+
+import math
+
+from fitcli.data.cells import numbers, units
+from fitcli.data.cells.contest import Contest
+from fitcli.data.cells.digit_dates import look_like_dates
+from fitcli.data.cells.readings import SERIAL, Reading
+from fitcli.data.cells.shapes import shape_of
+from fitcli.data.columns import Column
+from fitcli.data.sources import ENCODING_HINT, is_undecodable
+from fitcli.errors import listed, quote
+
+
+def reading_remarks(contest: Contest, columns: list[Column]) -> list[str]:
+    """What was read as something other than plain numbers."""
+    names: dict[str, list[str]] = {}
+    remarks = sorted(contest.remarks)
+    for at, features in contest.features.items():
+        column, reading = columns[at], contest.winner(at)
+        own_unit = contest.readings[at][0].unit
+        for feature in sorted(features | set(_features(reading, own_unit, column))):
+            names.setdefault(feature, []).append(column.name)
+        if reading.kind == "number" and at not in contest.precedents and look_like_dates(column.cells):
+            remarks.append(f"read {column.name} as numbers; if they are dates, pass --date-format %Y%m%d")
+    return [*remarks, *(f"read {what} in {listed(where, 3)}" for what, where in names.items())]
+
+
+def _features(reading: Reading, own_unit: str | None, column: Column) -> list[str]:
+    if reading.kind == "date":
+        if reading.date_format == SERIAL:
+            return ["a spreadsheet's serial dates as days since 1970-01-01"]
+        style = reading.order or (reading.date_format if column.cells and column.cells[0].isdecimal() else None)
+        return [f"dates{f', {style},' if style else ''} as days since 1970-01-01 (UTC)"]
+    if reading.kind == "duration":
+        if reading.day_starts is not None:
+            return ["times as days, with those after midnight on the next day,"]
+        is_short = not reading.date_format and column.cells and shape_of(column.cells[0]).lstrip("9") == ":99"
+        return ["hours:minutes as days" if is_short else "times and durations as days"]
+    if reading.unit == units.FRACTION:
+        return ["percentages as stored (5% is 0.05)"] if column.stored_unit == units.FRACTION else []
+    if not reading.unit or units.is_currency(reading.unit) or own_unit == units.PERCENT:
+        return []
+    return [f"numbers as {reading.unit}" if own_unit else f"bare numbers as {reading.unit}"]
+
+
+def bad_cell(cell: str, readings: list[Reading]) -> tuple[str, str]:
+    """What is wrong with a cell that none of the readings fits, and a hint."""
+    reading = readings[0]
+    usual_hint = "correct the cell, name it as missing with --na, or pass --skip-bad-rows"
+    if is_undecodable(cell):
+        return "is not a number", ENCODING_HINT
+    if reading.kind != "number":
+        style = (reading.date_format or reading.order) if len(readings) == 1 else None
+        problem = "is not a date" if reading.kind == "date" else "is not a time or a duration"
+        if style:
+            problem += f" when read as {style}"
+        return problem, "correct the cell, give the --date-format, or pass --skip-bad-rows"
+    values = [numbers.read_quantity(cell, mark) for mark in numbers.MARKS]
+    unit = numbers.unit_of(shape_of(cell))
+    if "inf" in cell.lower() or any(value and math.isinf(value) for value in values):
+        return "is not a finite number", usual_hint
+    if unit is not None and units.ratio(unit, reading.unit) is None:
+        has = f"the unit {unit}" if unit else "no unit"
+        others = f"are in {reading.unit.replace(units.FRACTION, '%')}" if reading.unit else "have none"
+        return (
+            f"is not a number like the column's others: it has {has}, and they {others}",
+            "write the whole column in one unit, or pass --skip-bad-rows",
+        )
+    if len(readings) == 1 and any(value is not None for value in values):
+        return (
+            f"is not a number with the column's decimal mark, {quote(reading.decimal or '.')}",
+            "correct the cell, give the mark with --decimal, or pass --skip-bad-rows",
+        )
+    return "is not a number", usual_hint

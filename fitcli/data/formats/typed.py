@@ -1,0 +1,108 @@
+"""What all typed sources share. Their numbers, dates and durations never pass through text."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from fitcli.arrays import Array
+from fitcli.data.cells.digit_dates import digit_formats, names_a_date
+from fitcli.data.cells.typed import as_text, parts_of, stored_kind
+from fitcli.data.columns import Column, Kind, kinds_of, majority, with_cells
+from fitcli.data.formats.reader import Parsed
+from fitcli.data.options import ReadOptions
+from fitcli.data.sources import Stream, decode
+
+SAMPLE_ROWS = 1000
+_BATCH_CELLS = 1 << 18
+
+
+class Batch(NamedTuple):
+    """Some rows of some columns."""
+
+    lines: range | Array
+    arrays: dict[int, Any]  # by the column's position
+
+
+class TypedReader:
+    """A subclass describes the columns, and gives the pieces."""
+
+    row_word = "row"
+    delimiter = ""
+    text_is_quoted = True  # where a source has a null of its own, the text NA was meant as text
+
+    def __init__(self, stream: Stream, options: ReadOptions) -> None:
+        self.stream, self.options = stream, options
+        self.columns: list[Column] = []
+        self.remarks: list[str] = []
+        self.has_rows = False
+
+    def pieces(self, positions: list[int]) -> Iterator[Any]:
+        raise NotImplementedError
+
+    def batch_of(self, piece: Any, positions: list[int]) -> Batch:
+        """For a subclass whose pieces still need work, which is then done in the threads."""
+        batch: Batch = piece
+        return batch
+
+    def batch_rows(self, positions: list[int]) -> int:
+        return self.options.block_bytes or max(_BATCH_CELLS // max(len(positions), 1), 1024)
+
+    def size_of(self, piece: Any) -> int:
+        return sum(int(array.nbytes) for array in piece.arrays.values())
+
+    def parse(self, piece: Any, types: dict[int, Any], mark: str = ".", every_row: bool = False) -> Parsed:
+        lines, arrays = self.batch_of(piece, list(types))
+        batch = pa.RecordBatch.from_arrays([arrays[at] for at in types], list(map(str, types)))
+        return Parsed(
+            batch, lines, quoted=(lambda at, text: np.ones(len(lines), bool)) if self.text_is_quoted else None
+        )
+
+
+def needs_cells(column: Column, arrow_type: Any, options: ReadOptions) -> bool:
+    """Whether the type alone fails to say what a column holds."""
+    kind = stored_kind(arrow_type)
+    if kind == "number":
+        return bool(options.date_format) or names_a_date(column.name)
+    return pa.types.is_time(arrow_type) or (kind is None and not pa.types.is_nested(arrow_type))
+
+
+def described(column: Column, sample: Any, options: ReadOptions) -> Column:
+    """A column with its kind, from its first rows. There need be none unless it `needs_cells`."""
+    parts = parts_of(sample)
+    if len(parts) == 1 and pa.types.is_nested(sample.type):
+        return column._replace(kind="text")
+    stored = [part for part in parts if stored_kind(part.type)]
+    written = [part for part in parts if not stored_kind(part.type)]
+    cells = _cells(*written) if written else []
+    column = with_cells(column, cells, options)
+    kinds: list[Kind] = [column.kind if kind != "empty" else kind for kind in kinds_of(cells, options)]
+    for part in stored:
+        kinds += [stored_kind(part.type) or "text"] * max(len(part) - part.null_count, len(parts) == 1)
+    kind = majority(kinds)
+    main = next((part for part in stored if stored_kind(part.type) == kind and part.null_count < len(part)), None)
+    if main is None and written:
+        return column._replace(kind=kind)
+    if main is not None and needs_cells(column, main.type, options):
+        shown = [cell for cell in _cells(main) if cell not in ("", "nan")]
+        if kind == "duration":
+            return column._replace(kind=kind, cells=shown)
+        if digit_formats(column.name, shown, options):
+            return with_cells(column, shown, options)
+    return column._replace(kind=kind, stored_unit="" if kind == "number" else None)
+
+
+def _cells(*parts: Any) -> list[str]:
+    return [decode(cell).strip() for cell in as_text(*parts).to_pylist()]
+
+
+def row_labels(schema: Any) -> list[str]:
+    """The columns that pandas made of an index."""
+    import json
+
+    try:
+        names = json.loads((schema.metadata or {}).get(b"pandas", "{}"))["index_columns"]
+        return [name for name in names if isinstance(name, str)]
+    except (ValueError, KeyError, TypeError):
+        return []
