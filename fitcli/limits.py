@@ -15,3 +15,4 @@ MAGNITUDE = 1e140  # squares, with the low half of a double-double, must stay in
 MEMORY_MB = 256
 EXPRESSION_SIZE = 300  # numbers, names and operations in one expression
 EXPRESSION_DEPTH = 30  # brackets, signs and powers inside each other
+CLASSES = 100

@@ -3,21 +3,22 @@
 Everything after this sees the same pages whatever the file's format, its blocks or the number of threads.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from fitcli.arrays import Array, Strip
-from fitcli.data.table import Table
-from fitcli.errors import counted
-from fitcli.formula.levels import Levels
-from fitcli.formula.recipe import Recipe, Usable
-from fitcli.formula.terms import Variable
+from fitcli.dataset.plan import Plan
+from fitcli.dataset.screening import Dropped, Usable
+from fitcli.formula.levels import MISSING_CODE, Levels
+from fitcli.formula.recipe import Recipe
 
 PAGE_NUMBERS = 1 << 18  # enough that threads seldom wait for each other, few enough for the cache
 KEPT_PAGE_NUMBERS = 1 << 20  # larger, since the system then supplies their memory in fewer faults
 SORTED_PAGE_NUMBERS = 1 << 20  # sorting by group or level pays only on many rows at once
+_MOST_PAGE_NUMBERS = 1 << 24
+_ROWS_FOR_ORIGIN = 256
 LINES_A_FILE = 1 << 40  # a place is the file's number times this, plus the line
 
 
@@ -25,37 +26,39 @@ class Page(NamedTuple):
     start: int
     values: Strip
     codes: Array
-    places: Array
-    origins: Array
+    places: Array | None
+    origins: Array  # a row for each group, or just one
     is_whole_table: bool
+    cells: Array | None = None  # the group or the fold of each row
+    columns: Array | None = None  # the working columns, where the rows are kept
 
 
-class Tally:
+class _Run(NamedTuple):
+    """Some rows that wait for their page. `places` has one row, or none."""
+
+    values: Array
+    codes: Array
+    places: Array
+
+
+class Tally(Dropped):
     """What became of the rows."""
 
     def __init__(self, variables: int) -> None:
-        self.rows = self.missing = self.unreadable = self.weightless = 0
+        super().__init__()
+        self.rows = 0
         self.low, self.high = np.full(variables, np.inf), np.full(variables, -np.inf)
+        self.is_target_binary = True
         self.dropped_by_group = np.zeros(0, int)
         self.sources: list[str] = []
 
-    @property
-    def dropped(self) -> int:
-        return self.missing + self.unreadable + self.weightless
-
     def add(self, usable: Usable) -> None:
         self.rows += usable.values.shape[1]
-        self.missing += usable.missing
-        self.unreadable += usable.unreadable
-        self.weightless += usable.weightless
+        self.add_counts(usable.others)
         self.low, self.high = np.minimum(self.low, usable.low), np.maximum(self.high, usable.high)
+        self.is_target_binary &= usable.is_target_binary
         if self.sources[-1:] != [usable.places.source]:
             self.sources.append(usable.places.source)
-
-    def notices(self) -> list[str]:
-        reasons = {"a missing value": self.missing, "a bad cell or width": self.unreadable, "weight 0": self.weightless}
-        parts = [f"{counted(count, 'row')} with {reason}" for reason, count in reasons.items() if count]
-        return [f"dropped {' and '.join(parts)}"] if parts else []
 
 
 def padded_sum(total: Array, more: Array) -> Array:
@@ -66,85 +69,92 @@ def padded_sum(total: Array, more: Array) -> Array:
 
 
 class Pager:
-    def __init__(
-        self, recipe: Recipe, levels: list[Levels], folds: int, keeps_places: bool, origins: Mapping[Variable, float]
-    ) -> None:
-        """`levels` has an entry for each of the recipe's labels. `origins` are those that a saved model fixes."""
-        self._recipe, self._levels, self._folds, self._keeps_places = recipe, levels, folds, keeps_places
-        self._fixed_origins = origins
-        self.tally = Tally(len(recipe.terms) + bool(recipe.roles.weights))
-        self.origins = np.empty((0, len(self.tally.low)))
+    def __init__(self, recipe: Recipe, levels: list[Levels], plan: Plan) -> None:
+        """`levels` has an entry for each of the recipe's rows of codes."""
+        self._recipe, self._levels, self._plan = recipe, levels, plan
+        self.tally = Tally(recipe.height)
+        self.origins = np.empty((0, recipe.height))
 
-    def pages(self, table: Table) -> Iterator[Page]:
-        recipe, width = self._recipe, len(self._recipe.working.monomials)
-        waiting: list[tuple[Array, Array, Array]] = []
+    def pages(self, blocks: Iterable[Usable]) -> Iterator[Page]:
+        width = len(self._recipe.working.monomials)
+        waiting: list[_Run] = []
         start = 0
-        for usable in table.scan(
-            recipe.numbers, recipe.labels, lambda block: recipe.usable(block, table.skips_bad_rows)
-        ):
+        for usable in blocks:
             self.tally.add(usable)
             waiting.append(self._coded(usable))
             # A short last page would have too few rows for its columns, so some are held back to go with it.
             while self.tally.rows - start >= (size := self._page_rows()) + min(size // 2, 2 * width):
-                yield self._page(start, _take(waiting, size), False)
+                yield self._page(start, _take(waiting, size), is_whole_table=False)
                 start += size
         if self.tally.rows > start:
-            yield self._page(start, _take(waiting, self.tally.rows - start), start == 0)
+            yield self._page(start, _take(waiting, self.tally.rows - start), is_whole_table=start == 0)
 
-    def _coded(self, usable: Usable) -> tuple[Array, Array, Array]:
+    def _coded(self, usable: Usable) -> _Run:
         codes = np.empty((len(self._levels), usable.values.shape[1]), np.int32)
         for row, (levels, labels) in enumerate(zip(self._levels, usable.labels, strict=True)):
             codes[row] = levels.encode(labels, usable.places)
-        if usable.dropped_groups:
-            groups = self._levels[-1].encode(*usable.dropped_groups)
-            self.tally.dropped_by_group = padded_sum(self.tally.dropped_by_group, np.bincount(groups[groups >= 0]))
+        if usable.dropped_groups and self._recipe.group_row is not None:
+            groups = self._levels[self._recipe.group_row].encode(*usable.dropped_groups)
+            counts = np.bincount(groups[groups != MISSING_CODE])
+            self.tally.dropped_by_group = padded_sum(self.tally.dropped_by_group, counts)
         places = np.empty((0, codes.shape[1]), np.int64)
-        if self._keeps_places:
+        if self._plan.places:
             places = usable.places.line_array()[None] + (len(self.tally.sources) - 1) * LINES_A_FILE
-        return usable.values, codes, places
+        return _Run(usable.values, codes, places)
 
     def _page_rows(self) -> int:
-        recipe, width = self._recipe, max(len(self._recipe.working.monomials), len(self.tally.low))
+        recipe, width = self._recipe, max(len(self._recipe.working.monomials), self._recipe.height)
         if recipe.is_wide:
             return max(2 * PAGE_NUMBERS // width, 16)
-        numbers = KEPT_PAGE_NUMBERS if recipe.has_classes else PAGE_NUMBERS
-        rows = max(numbers // width, min(8 * width, (16 << 20) // width))
-        cells = len(self.origins) if recipe.roles.by else self._folds
+        is_iterated = recipe.has_classes or not self._plan.gram or self._plan.target_kind != "number"
+        most = _MOST_PAGE_NUMBERS // width
+        # A page costs a square of sums for each of its cells, so it needs several rows for each column and cell.
+        rows = max((KEPT_PAGE_NUMBERS if is_iterated else PAGE_NUMBERS) // width, min(8 * width, most))
+        cells = len(self.origins) if recipe.roles.by else self._plan.folds
         if recipe.categories or cells > 16 or recipe.roles.by:
-            rows = max(rows, SORTED_PAGE_NUMBERS // (width + 4), min(32 * cells, (16 << 20) // width))
+            rows = max(rows, SORTED_PAGE_NUMBERS // (width + 4), min(32 * cells, most))
         return rows
 
-    def _page(self, start: int, parts: list[tuple[Array, Array, Array]], is_whole_table: bool) -> Page:
-        values, codes, places = map(Strip, zip(*parts, strict=True))
-        if self._recipe.roles.by:
-            self._note_first_rows(parts)
+    def _page(self, start: int, runs: list[_Run], is_whole_table: bool) -> Page:
+        values, codes, places = map(Strip, zip(*runs, strict=True))
+        if self._recipe.group_row is not None:
+            for run in runs:
+                self._note_first_rows(run.values, run.codes[self._recipe.group_row])
         elif not start:
-            # The origin is a middle value of the data itself, so a constant column becomes exactly zero.
-            some = np.sort(values.columns(np.arange(0, values.length, values.length // 256 + 1)), axis=1)
-            self.origins = some[None, :, some.shape[1] // 2].copy()
-            for variable, origin in self._fixed_origins.items():
-                self.origins[0, self._recipe.row_of(variable)] = origin
-        return Page(start, values, codes.whole(), places.whole(), self.origins, is_whole_table)
+            self._choose_origin(values)
+        return Page(
+            start=start,
+            values=values,
+            codes=codes.whole(),
+            places=places.whole()[0] if self._plan.places else None,
+            origins=self.origins,
+            is_whole_table=is_whole_table,
+        )
 
-    def _note_first_rows(self, parts: list[tuple[Array, Array, Array]]) -> None:
-        """Each group is measured from its own first row, since groups may lie far apart."""
-        for values, codes, _ in parts:
-            groups = codes[-1]
-            if (lacking := groups.max(initial=-1) + 1 - len(self.origins)) > 0:
-                self.origins = np.vstack([self.origins, np.full((lacking, len(values)), np.nan)])
-            if not len(values) or not np.isnan(self.origins[:, 0]).any():
-                continue
-            rows = np.flatnonzero(np.isnan(self.origins[groups, 0]))[::-1]
+    def _choose_origin(self, values: Strip) -> None:
+        """A middle value of the data itself, so that a constant column becomes exactly zero."""
+        some = np.sort(values.columns(np.arange(0, values.length, values.length // _ROWS_FOR_ORIGIN + 1)), axis=1)
+        self.origins = some[None, :, some.shape[1] // 2].copy()
+        if self._plan.like:
+            for variable in self._recipe.variables:
+                self.origins[0, self._recipe.row_of(variable)] = self._plan.like.origins[variable]
+
+    def _note_first_rows(self, values: Array, groups: Array) -> None:
+        """Each group is measured from its own first row, since groups may lie far apart. NaN awaits that row."""
+        if (lacking := groups.max(initial=-1) + 1 - len(self.origins)) > 0:
+            self.origins = np.vstack([self.origins, np.full((lacking, len(values)), np.nan)])
+        if len(values) and np.isnan(self.origins[:, 0]).any():
+            rows = np.flatnonzero(np.isnan(self.origins[groups, 0]))[::-1]  # backwards, so that the first stays
             self.origins[groups[rows]] = values[:, rows].T
 
 
-def _take(waiting: list[tuple[Array, Array, Array]], rows: int) -> list[tuple[Array, Array, Array]]:
+def _take(waiting: list[_Run], rows: int) -> list[_Run]:
     taken = []
     while rows:
-        values, codes, places = waiting[0]
-        taken.append((values[:, :rows], codes[:, :rows], places[:, :rows]))
-        if values.shape[1] > rows:
-            waiting[0] = (values[:, rows:], codes[:, rows:], places[:, rows:])
+        run = waiting[0]
+        taken.append(_Run(*(field[:, :rows] for field in run)))
+        if run.values.shape[1] > rows:
+            waiting[0] = _Run(*(field[:, rows:] for field in run))
             break
-        rows -= waiting.pop(0)[0].shape[1]
+        rows -= waiting.pop(0).values.shape[1]
     return taken

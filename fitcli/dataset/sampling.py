@@ -3,8 +3,10 @@
 import numpy as np
 
 from fitcli.arrays import Array, Strip
+from fitcli.dataset.pages import Page
 
 SAMPLE_ROWS = 2000
+RUN_ROWS = 2000
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -33,6 +35,9 @@ class Sample:
         self._parts: list[tuple[Array, Array, Array]] = []
         self._threshold = np.uint64(2**64 - 1)
 
+    def of_page(self, page: Page) -> tuple[Array, Array, Array]:
+        return self.candidates(page.start, page.values, page.codes)
+
     def candidates(self, start: int, values: Strip, codes: Array) -> tuple[Array, Array, Array]:
         priorities = np.arange(start, start + values.length, dtype=np.uint64) * _GOLDEN
         chosen = np.flatnonzero(priorities <= self._threshold)
@@ -55,3 +60,24 @@ class Sample:
         """The values and the codes, in the order of the input."""
         self._thin()
         return self._parts[0][1:]
+
+
+class TailRun:
+    """The last rows of the input, one after another. It only holds on to the pages that have them."""
+
+    def __init__(self) -> None:
+        self._pages: list[tuple[Strip, Array]] = []
+
+    def of_page(self, page: Page) -> tuple[Strip, Array]:
+        return page.values, page.codes
+
+    def add(self, page: tuple[Strip, Array]) -> None:
+        self._pages.append(page)
+        while sum(values.length for values, _ in self._pages[1:]) >= RUN_ROWS:
+            del self._pages[0]
+
+    def rows(self) -> tuple[Array, Array]:
+        """The values and the codes."""
+        values = [part[:, -RUN_ROWS:] for strip, _ in self._pages for part in strip.parts]
+        codes = [codes[:, -RUN_ROWS:] for _, codes in self._pages]
+        return np.hstack(values)[:, -RUN_ROWS:], np.hstack(codes)[:, -RUN_ROWS:]

@@ -5,18 +5,21 @@ columns are multiplied within each level, and the full matrix is gathered from t
 """
 
 import math
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
 from itertools import combinations_with_replacement, product
 from typing import NamedTuple
 
 import numpy as np
 
 from fitcli import limits
-from fitcli.arrays import Array, Strip
+from fitcli.arrays import Array
 from fitcli.core.numerics.double_double import DoubleDouble
-from fitcli.core.numerics.gram import Gram
+from fitcli.core.numerics.gram import PLAIN_PAGE_ERROR, Gram
+from fitcli.core.numerics.kept_rows import ExactRows, KeptRows
 from fitcli.core.numerics.products import cross_products, padded_cells
+from fitcli.dataset.first_rows import MOST_NUMBERS_OF_A_TABLE, exact_rows, shortened
+from fitcli.dataset.pages import Page
 from fitcli.errors import DataError
 from fitcli.formula.encoding import Encoding, Feature
 from fitcli.formula.formula import Formula
@@ -24,12 +27,19 @@ from fitcli.formula.recipe import Recipe
 from fitcli.formula.working import ONE, Monomial, WorkingColumns
 
 Signature = tuple[int, ...]  # the categories that tell some cells apart
+_CHEAP_EXACT_PRODUCTS = 1e8  # a table that needs fewer is multiplied exactly, with no attempt in plain doubles
 
 
 class Part(NamedTuple):
     signature: Signature
     cells: tuple[Array, ...]  # the group or fold, then a code for each category
     products: DoubleDouble
+
+
+class _PageSums(NamedTuple):
+    parts: list[Part]
+    is_exact: bool
+    first_page: Page | None
 
 
 def _check_size(shape: Sequence[int]) -> None:
@@ -45,100 +55,126 @@ class Sums:
         self._recipe = recipe
         used: dict[Signature, set[Monomial]] = {(): {ONE, recipe.target}}
         for formula in formulas:
-            for term, centred in zip(formula.terms, formula.centred(), strict=True):
+            for term, monomial in zip(formula.terms, recipe.monomials(formula), strict=True):
                 signature = tuple(sorted(map(recipe.categories.index, term.categories)))
-                used.setdefault(signature, set()).add(recipe.monomial(term, centred))
+                used.setdefault(signature, set()).add(monomial)
         # Sums from different sortings must agree to the last digit, or a redundant term could hide between them.
         self._always_exact = len(used) > 2
         needed: dict[Signature, set[Monomial]] = {}
         for first, second in combinations_with_replacement(used, 2):
             joint = tuple(sorted({*first, *second})) if self._always_exact else max(used)
             needed.setdefault(joint, {ONE}).update(used[first], used[second])
-        everything = recipe.working
-        self._columns = {
-            signature: everything
-            if len(monomials) == len(everything.monomials)
-            else WorkingColumns([monomial for monomial in everything.monomials if monomial in monomials])
-            for signature, monomials in needed.items()
-        }
-        self._totals = {
-            signature: DoubleDouble.zeros((1,) * (1 + len(signature)) + (len(columns.monomials),) * 2)
-            for signature, columns in self._columns.items()
-        }
+        self._columns = {signature: recipe.working.only(monomials) for signature, monomials in needed.items()}
+        self._totals: dict[Signature, DoubleDouble] = {}
+        self._is_exact = True
+        self._first_page: Page | None = None
+        self._fetchers: dict[Encoding, Callable[[], ExactRows]] = {}
 
-    def of_page(
-        self, values: Strip, codes: Array, outer: Array | None, origins: Array, columns: Array | None, exact: bool
-    ) -> list[Part]:
-        """`origins` has a row for each group, or just one. `columns` are the working columns, if known."""
-        exact = exact or self._always_exact
-        weights = values.rows([-1]) if self._recipe.roles.weights else None
+    def of_page(self, page: Page) -> _PageSums:
+        recipe, rows, width = self._recipe, page.values.length, len(self._recipe.working.monomials)
+        exact = self._always_exact or (page.is_whole_table and rows * width**2 < _CHEAP_EXACT_PRODUCTS)
+        first_page = shortened(page, width) if page.start == 0 else None
+        is_one_cell = page.is_whole_table and page.cells is None and not recipe.categories
+        if is_one_cell and rows < width and rows * width <= MOST_NUMBERS_OF_A_TABLE:
+            return _PageSums([], True, first_page)  # the rows themselves are smaller than their cross-products
+        weights = None if recipe.weights_row is None else page.values.rows([recipe.weights_row])
         parts = []
-        for signature, working in self._columns.items():
-            if outer is None and not signature:
-                known = columns if working is self._recipe.working else None
-                rounded = working.joined(values, origins.T) if known is None else known
-                unrounded = partial(_exact_columns, working, lambda: values.whole()[:, None], origins.T[..., None])
-                products = cross_products(rounded[None], weights, unrounded, exact)
-                parts.append(Part(signature, (np.zeros(1, int),), products))
-                continue
-            keys = [np.zeros(values.length, np.int32) if outer is None else outer, *codes[list(signature)]]
-            shape = tuple(int(key.max()) + 1 for key in keys)
-            _check_size(shape)
-            for found, index, mask in padded_cells(np.ravel_multi_index(keys, shape) if signature else keys[0]):
-                cells = np.unravel_index(found, shape)
-                origin = origins[cells[0] if len(origins) > 1 else [0] * len(found)].T[..., None]
-                if weights is not None:
-                    mask = weights[0, index] if mask is None else weights[0, index] * mask
-                taken = values.whole().take(index, axis=1)
-                unrounded = partial(_exact_columns, working, taken.view, origin)
-                products = cross_products(working.rounded(taken, origin).swapaxes(0, 1), mask, unrounded, exact)
-                parts.append(Part(signature, cells, products))
-        return parts
+        for signature in self._columns:
+            if page.cells is None and not signature:
+                parts.append(self._unsorted(page, weights, exact))
+            else:
+                parts += self._sorted(page, signature, weights, exact)
+        return _PageSums(parts, exact, first_page)
 
-    def add(self, parts: list[Part]) -> None:
-        for signature, cells, products in parts:
+    def _unsorted(self, page: Page, weights: Array | None, exact: bool) -> Part:
+        working, origin = self._columns[()], page.origins.T
+        rounded = page.columns if working is self._recipe.working else None
+        if rounded is None:
+            rounded = working.joined(page.values, origin)
+        unrounded = partial(_exact_columns, working, lambda: page.values.whole()[:, None], origin[..., None])
+        return Part((), (np.zeros(1, int),), cross_products(rounded[None], weights, unrounded, exact))
+
+    def _sorted(self, page: Page, signature: Signature, weights: Array | None, exact: bool) -> Iterator[Part]:
+        working = self._columns[signature]
+        outer = np.zeros(page.values.length, np.int32) if page.cells is None else page.cells
+        keys = [outer, *page.codes[list(signature)]]
+        shape = tuple(int(key.max()) + 1 for key in keys)
+        _check_size(shape)
+        for found, index, mask in padded_cells(np.ravel_multi_index(keys, shape) if signature else outer):
+            cells = np.unravel_index(found, shape)
+            groups = cells[0] if len(page.origins) > 1 else np.zeros(len(found), int)
+            origin = page.origins[groups].T[..., None]
+            if weights is not None:
+                mask = weights[0, index] if mask is None else weights[0, index] * mask
+            taken = page.values.whole().take(index, axis=1)
+            unrounded = partial(_exact_columns, working, taken.view, origin)
+            rounded = working.rounded(taken, origin).swapaxes(0, 1)
+            yield Part(signature, cells, cross_products(rounded, mask, unrounded, exact))
+
+    def add(self, sums: _PageSums) -> None:
+        self._is_exact &= sums.is_exact
+        self._first_page = self._first_page or sums.first_page
+        for signature, cells, products in sums.parts:
             totals = self._with_room(signature, [int(codes.max()) + 1 for codes in cells])
             totals[cells] = totals[cells] + products
 
     def _with_room(self, signature: Signature, needed: Sequence[int]) -> DoubleDouble:
-        totals = self._totals[signature]
+        """The totals, grown by at least a quarter along each axis that is too short."""
+        square = (len(self._columns[signature].monomials),) * 2
+        totals = self._totals.get(signature) or DoubleDouble.zeros((0,) * len(needed) + square)
         pairs = list(zip(needed, totals.shape, strict=False))
         if any(need > have for need, have in pairs):
-            _check_size([*map(max, pairs), *totals.shape[-2:]])
+            _check_size([*map(max, pairs), *square])
             room = [have if need <= have else max(need, have + have // 4) for need, have in pairs]
-            grown = self._totals[signature] = DoubleDouble.zeros((*room, *totals.shape[-2:]))
+            grown = self._totals[signature] = DoubleDouble.zeros((*room, *square))
             grown[tuple(map(slice, totals.shape))] = totals
         return self._totals[signature]
 
-    def summary(self, encoding: Encoding, outer: slice, level_counts: list[int], origins: Array) -> Gram:
+    def gram(self, encoding: Encoding, outer: slice, level_counts: list[int], origins: Array) -> Gram:
         """For a run of groups or folds. `origins` has a row for each of them, or just one."""
+        assert self._first_page is not None
+        if encoding not in self._fetchers:
+            self._fetchers[encoding] = cache(partial(exact_rows, self._first_page, encoding))
+        cells, target = np.arange(outer.start, outer.stop), self._recipe.target
+        y_origin = origins[:, target.powers[0][0]] if target.centred else np.zeros(1)
+        return Gram(
+            products=self._products(encoding, outer, level_counts) if self._totals else None,
+            y_origin=np.broadcast_to(y_origin, len(cells)),
+            page_error=0.0 if self._is_exact else PLAIN_PAGE_ERROR,
+            kept=KeptRows(self._fetchers[encoding], cells),
+        )
+
+    def _products(self, encoding: Encoding, outer: slice, level_counts: list[int]) -> DoubleDouble:
+        """Gathered a rectangle at a time: the features of one signature against those of another."""
         features = [Feature(ONE), *encoding.features, Feature(self._recipe.target)]
-        count = outer.stop - outer.start
-        _check_size((count, len(features), len(features)))
+        shape = (outer.stop - outer.start, len(features), len(features))
+        _check_size(shape)
         kinds: dict[Signature, list[int]] = {}
         for position, feature in enumerate(features):
             kinds.setdefault(feature.signature, []).append(position)
-        products = DoubleDouble.zeros((count, len(features), len(features)))
-        for first, second in product(kinds, repeat=2):
-            joint = tuple(sorted({*first, *second}))
-            held = joint if joint in self._columns else max(self._columns)
-            totals = self._with_room(held, [outer.stop, *(level_counts[at] for at in held)])[outer]
-            for _ in range(len(held) - len(joint)):
-                totals = totals.sum(1)
-            rows, columns = ([features[at] for at in kinds[kind]] for kind in (first, second))
-            codes: dict[int, Array] = {}
-            agree = np.ones((len(rows), len(columns)), bool)
-            for side, kind, shape in ((rows, first, (-1, 1)), (columns, second, (1, -1))):
-                for place, category in enumerate(kind):
-                    own = np.array([feature.levels[place][1] for feature in side]).reshape(shape)
-                    agree &= codes.setdefault(category, own) == own  # no row has two levels of one category
-            at = self._columns[held].positions
-            numeric = np.ix_([at[feature.monomial] for feature in rows], [at[feature.monomial] for feature in columns])
-            gathered = totals[(slice(None), *(codes[category] for category in joint), *numeric)]
-            products[(slice(None), *np.ix_(kinds[first], kinds[second]))] = gathered.scaled(agree)
-        target = self._recipe.target
-        y_origin = origins[:, target.powers[0][0]] if target.centred else np.zeros(1)
-        return Gram(products, np.broadcast_to(y_origin, count))
+        products = DoubleDouble.zeros(shape)
+        for first, second in product(kinds.values(), repeat=2):
+            rows, columns = [features[at] for at in first], [features[at] for at in second]
+            products[(slice(None), *np.ix_(first, second))] = self._rectangle(rows, columns, outer, level_counts)
+        return products
+
+    def _rectangle(
+        self, rows: list[Feature], columns: list[Feature], outer: slice, level_counts: list[int]
+    ) -> DoubleDouble:
+        joint = tuple(sorted({*rows[0].signature, *columns[0].signature}))
+        held = joint if joint in self._columns else max(self._columns)
+        totals = self._with_room(held, [outer.stop, *(level_counts[at] for at in held)])[outer]
+        for _ in range(len(held) - len(joint)):
+            totals = totals.sum(1)
+        codes: dict[int, Array] = {}
+        agree = np.ones((len(rows), len(columns)), bool)
+        for side, shape in ((rows, (-1, 1)), (columns, (1, -1))):
+            for place, category in enumerate(side[0].signature):
+                own = np.array([feature.levels[place][1] for feature in side]).reshape(shape)
+                agree &= codes.setdefault(category, own) == own  # no row has two levels of one category
+        at = self._columns[held].positions
+        numeric = np.ix_([at[feature.monomial] for feature in rows], [at[feature.monomial] for feature in columns])
+        return totals[(slice(None), *(codes[category] for category in joint), *numeric)].scaled(agree)
 
 
 def _exact_columns(

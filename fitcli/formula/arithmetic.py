@@ -3,7 +3,7 @@
 import math
 
 from fitcli import limits
-from fitcli.data.columns import Columns
+from fitcli.data.columns import Columns, why_not_numeric
 from fitcli.errors import FitError, UsageError, listed, quote
 from fitcli.formula.expression import (
     BINDING,
@@ -18,7 +18,8 @@ from fitcli.formula.expression import (
     number,
     parameter,
 )
-from fitcli.formula.scanner import Scanner, find_column, not_numeric, unknown_column
+from fitcli.formula.lookup import find_column, unknown_column
+from fitcli.formula.scanner import Scanner
 
 NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?(?![\w.])"
 _SIGNS = ("<=", ">=", "==", "!=", "&&", "||", "<", ">", "=", "&", "|", "+", "-", "*", "/", "and", "or", "AND", "OR")
@@ -75,7 +76,7 @@ class ArithmeticParser(Scanner):
         if node.op == "quoted":
             raise self.fault("text in quotes can only be compared with a column", "a name goes in `backticks`", at)
         if self.kind_of(node) == "text":
-            raise not_numeric(self.columns[node.name], self.columns.source)
+            raise why_not_numeric(self.columns[node.name], self.columns.source)
 
     def kind_of(self, node: Expression) -> str | None:
         return self.columns[node.name].kind if node.op == "column" else None

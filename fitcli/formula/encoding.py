@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import cached_property
 from itertools import product
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from fitcli.errors import DataError
 from fitcli.formula.formula import Formula
 from fitcli.formula.levels import Levels
 from fitcli.formula.recipe import Recipe
+from fitcli.formula.terms import Term
 from fitcli.formula.working import ONE, Monomial
 
 
@@ -39,73 +41,119 @@ class _Lookup(NamedTuple):
 class Encoding:
     def __init__(self, formula: Formula, recipe: Recipe, levels: Mapping[str, Levels]) -> None:
         self.formula, self.recipe = formula, recipe
-        self.names = ["intercept"] * formula.intercept
-        self.features = [Feature(ONE)] * formula.intercept
-        tables = []
-        for term, contrasts, centred in zip(formula.terms, formula.contrasted(), formula.centred(), strict=True):
-            monomial, names = recipe.monomial(term, centred), term.categories
-            categories = [recipe.categories.index(name) for name in names]
-            choices = [levels[name].order()[skip:] for name, skip in zip(names, contrasts, strict=True)]
-            if names:
-                self._check_size(len(self.names) + math.prod(map(len, choices)))
-                slots = np.full([len(levels[name].names) for name in names], -1)
-                tables.append(_Lookup(categories, slots, recipe.working.positions[monomial]))
-            for backwards in product(*choices[::-1]):  # the first category varies fastest, as in R
-                codes = backwards[::-1]
-                if names:
-                    slots[codes] = len(self.names)
-                self.names.append(term.label(levels[name].names[code] for name, code in zip(names, codes, strict=True)))
-                self.features.append(Feature(monomial, tuple(sorted(zip(categories, codes, strict=True)))))
-        self._lookups = [table._replace(slots=table.slots % (len(self.names) + 1)) for table in tables]
+        self.names = ["intercept"] if formula.intercept else []
+        self.features = [Feature(ONE)] if formula.intercept else []
+        self.columns_of: list[list[int]] = []  # of each term
+        lookups = []
+        for term, contrasts, monomial in zip(
+            formula.terms, formula.contrasted(), recipe.monomials(formula), strict=True
+        ):
+            first = len(self.names)
+            if contrasts:
+                lookups.append(self._add_levels(term, contrasts, monomial, levels))
+            else:
+                self.names.append(term.label())
+                self.features.append(Feature(monomial))
+            self.columns_of.append(list(range(first, len(self.names))))
+        width = len(self.names)  # a baseline's rows go to a slot past the last column
+        self._lookups = [each._replace(slots=np.where(each.slots < 0, width, each.slots)) for each in lookups]
         dense = [position for position, feature in enumerate(self.features) if not feature.levels]
         self._dense_at = as_index(dense)
         self._dense_from = as_index([recipe.working.positions[self.features[at].monomial] for at in dense])
 
+    def _add_levels(
+        self, term: Term, contrasts: tuple[bool, ...], monomial: Monomial, levels: Mapping[str, Levels]
+    ) -> _Lookup:
+        """A column for each combination of the term's levels, but for baselines."""
+        names, baselines = term.categories, dict(self.formula.baselines)
+        categories = [self.recipe.categories.index(name) for name in names]
+        choices = []
+        for name, has_baseline in zip(names, contrasts, strict=True):
+            codes = levels[name].order(baselines.get(name))
+            choices.append(codes[1:] if has_baseline else codes)
+        self._check_size(len(self.names) + math.prod(map(len, choices)))
+        slots = np.full([len(levels[name].names) for name in names], -1)
+        for backwards in product(*choices[::-1]):  # the first category varies fastest, as in R
+            chosen = backwards[::-1]
+            slots[chosen] = len(self.names)
+            self.names.append(term.label(levels[name].names[code] for name, code in zip(names, chosen, strict=True)))
+            self.features.append(Feature(monomial, tuple(sorted(zip(categories, chosen, strict=True)))))
+        return _Lookup(categories, slots, self.recipe.working.positions[monomial])
+
     def _check_size(self, columns: int) -> None:
-        most = limits.TERMS if self.formula.is_wide else limits.DIRECT_TERMS + 1
-        if columns > most:
+        most = limits.TERMS if self.formula.is_wide else limits.DIRECT_TERMS
+        if columns > most + 1:  # the intercept is free
             raise DataError(
-                f"the categories make {columns:,} terms; the limit is {most - most % 10:,}",
+                f"the categories make {columns:,} terms; the limit is {most:,}",
                 "use categories with fewer levels, or fit each group on its own with --by",
             )
 
-    def matrix(self, columns: Array, codes: Array) -> Matrix:
+    def matrix(self, columns: Array, codes: Array, offset: Array | None = None) -> Matrix:
         """From the recipe's working columns and the codes of its categories."""
         slots = np.empty((len(self._lookups), columns.shape[1]), np.intp)
         for row, lookup in enumerate(self._lookups):
             slots[row] = lookup.slots[tuple(codes[lookup.categories])]
-        values = columns[[lookup.column for lookup in self._lookups]]
-        return Matrix(len(self.names), columns[self._dense_from], self._dense_at, slots, values)
+        return Matrix(
+            width=len(self.names),
+            dense=columns[self._dense_from],
+            dense_at=self._dense_at,
+            slots=slots,
+            values=columns[[lookup.column for lookup in self._lookups]],
+            offset=offset,
+        )
 
     def basis(self, origins: Array) -> Basis:
-        """For each row of origins. By the binomial theorem (x - c)ᵏ holds C(k, j) (-c)ᵏ⁻ʲ of each xʲ."""
-        positions = {(f.monomial.powers, f.levels): position for position, f in enumerate(self.features)}
-        entries: list[tuple[int, int, int]] = []  # row, column, binomial coefficient
-        factors: list[list[tuple[int, int]]] = []  # of each entry: which origins, to which powers
+        """For each row of origins."""
         offsets = np.zeros((len(origins), len(self.features)))
-        for column, ((powers, centred), levels) in enumerate(self.features):
-            if centred and not levels and Monomial(powers, True).is_linear:
-                offsets[:, column] = origins[:, powers[0][0]]
-            for kept in list(product(*(range(power + 1) for _, power in powers)))[:-1] if centred else ():
-                pairs = list(zip(powers, kept, strict=True))
-                lower = tuple((row, left) for (row, _), left in pairs if left)
-                entries.append((positions[lower, levels], column, math.prod(math.comb(k, j) for (_, k), j in pairs)))
-                factors.append([(row, power - left) for (row, power), left in pairs])
-        rows, columns, binomials = np.array(entries, np.int64).reshape(-1, 3).T
-        depth = max(map(len, factors), default=0)
-        padded = np.array([parts + [(0, 0)] * (depth - len(parts)) for parts in factors], int).reshape(
-            len(rows), depth, 2
-        )
-        powers_of = DoubleDouble(np.ones((*origins.shape, padded[..., 1].max(initial=0) + 1)))
-        for power in range(1, powers_of.shape[-1]):
-            powers_of[..., power] = powers_of[..., power - 1] * origins
-        values = DoubleDouble(np.broadcast_to(binomials, (len(origins), len(rows))))
-        for variables, exponents in padded.transpose(1, 2, 0):
-            values = values * powers_of[:, variables, exponents]
-        touched = np.flatnonzero(np.bincount(rows))
-        shears = []
-        for sign in (-1.0, 1.0):
-            strip = DoubleDouble.zeros((len(origins), len(touched), len(self.features)))
-            strip[:, np.searchsorted(touched, rows), columns] = values.scaled(sign ** padded[..., 1].sum(axis=1))
-            shears.append(Shear(touched, strip))
-        return Basis(shears[0], shears[1], self.formula.intercept, offsets)
+        for column, (monomial, levels) in enumerate(self.features):
+            if monomial.centred and monomial.is_linear and not levels:
+                row = monomial.powers[0][0]
+                if row not in self.recipe.working.remainder_rows:  # a time stamp is exact, however far from zero
+                    offsets[:, column] = origins[:, row]
+        to_raw, to_working = self._expansion.shears(origins)
+        degrees = np.array([feature.monomial.degree for feature in self.features])
+        return Basis(to_raw, to_working, self.formula.intercept, offsets, degrees)
+
+    @cached_property
+    def _expansion(self) -> "_Expansion":
+        return _Expansion(self.features)
+
+
+class _Expansion:
+    """Centred columns in terms of raw ones. By the binomial theorem (x - c)ᵏ holds C(k, j) (-c)ᵏ⁻ʲ of each xʲ."""
+
+    def __init__(self, features: list[Feature]) -> None:
+        positions = {(feature.monomial.powers, feature.levels): at for at, feature in enumerate(features)}
+        entries: list[tuple[int, int, int]] = []  # lower column, centred column, binomial coefficient
+        origin_powers: list[list[tuple[int, int]]] = []  # of each entry: which origins, to which powers
+        for column, ((powers, centred), levels) in enumerate(features):
+            if not centred:
+                continue
+            *lower_exponents, _own = product(*(range(k + 1) for _, k in powers))
+            for exponents in lower_exponents:
+                parts = [(row, k, j) for (row, k), j in zip(powers, exponents, strict=True)]
+                lower = tuple((row, j) for row, _, j in parts if j)
+                entries.append((positions[lower, levels], column, math.prod(math.comb(k, j) for _, k, j in parts)))
+                origin_powers.append([(row, k - j) for row, k, j in parts])
+        self._width = len(features)
+        self._rows, self._columns, self._binomials = np.array(entries, np.int64).reshape(-1, 3).T
+        depth = max(map(len, origin_powers), default=0)
+        padded = [parts + [(0, 0)] * (depth - len(parts)) for parts in origin_powers]  # a power of 0 changes nothing
+        self._origin_powers = np.array(padded, int).reshape(len(entries), depth, 2)
+
+    def shears(self, origins: Array) -> tuple[Shear, Shear]:
+        """To raw columns, which takes powers of -c, and back, which takes powers of c."""
+        exponents = self._origin_powers[..., 1]
+        powers = DoubleDouble(np.ones((*origins.shape, exponents.max(initial=0) + 1)))
+        for power in range(1, powers.shape[-1]):
+            powers[..., power] = powers[..., power - 1] * origins
+        values = DoubleDouble(np.broadcast_to(self._binomials, (len(origins), len(self._rows))))
+        for variables, their_exponents in self._origin_powers.transpose(1, 2, 0):
+            values = values * powers[:, variables, their_exponents]
+        return self._shear(values.scaled((-1.0) ** exponents.sum(axis=1))), self._shear(values)
+
+    def _shear(self, values: DoubleDouble) -> Shear:
+        touched = np.flatnonzero(np.bincount(self._rows))
+        strip = DoubleDouble.zeros((values.shape[0], len(touched), self._width))
+        strip[:, np.searchsorted(touched, self._rows), self._columns] = values
+        return Shear(touched, strip)

@@ -1,5 +1,6 @@
 """The levels of a category, numbered as they first appear and put in order only at the end."""
 
+import sys
 import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,14 +14,17 @@ from fitcli.data.blocks import Places
 from fitcli.data.cells.labels import Labels
 from fitcli.data.sources import ENCODING_HINT, is_undecodable
 from fitcli.errors import DataError, UsageError, listed, quote
+from fitcli.formula import calendar
+from fitcli.formula.terms import Variable
 
 MISSING_CODE = -1
 _NEW = -2
+_LONGEST_NUMBER = 15  # characters; a longer run of digits is an identifier, which a float would round
 
 
 def _value(name: str) -> float | str:
-    """A level without its spelling. A long run of digits is an identifier, which a float would round."""
-    if len(name) < 16 and name.lstrip("+-.")[:1].isdecimal():
+    """A level without its spelling."""
+    if len(name) <= _LONGEST_NUMBER and name.lstrip("+-.")[:1].isdecimal():
         with suppress(ValueError):
             return float(name)
     return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
@@ -35,6 +39,7 @@ class Levels:
         self._codes: dict[str | None, int] = {None: MISSING_CODE} | {n: code for code, n in enumerate(self.names)}
 
     def encode(self, labels: Labels, places: Places) -> Array:
+        """The code of each row. Only a level that some row has is admitted, and in the order of the rows."""
         codes = np.fromiter(map(self._codes.get, labels.levels, repeat(_NEW)), np.int32, len(labels.levels))
         if (codes == _NEW).any():
             rows = np.flatnonzero(codes[labels.codes] == _NEW)
@@ -47,6 +52,10 @@ class Levels:
                     self._codes[name] = self._admit(name, places, row)
                 codes[labels.codes[row]] = self._codes[name]
         return codes.take(labels.codes)
+
+    def known_codes(self, labels: Labels) -> Array:
+        """The same, where a new level counts as missing."""
+        return np.array([self._codes.get(name, MISSING_CODE) for name in labels.levels]).take(labels.codes)
 
     def _admit(self, name: str, places: Places, row: int) -> int:
         if is_undecodable(name):
@@ -74,20 +83,33 @@ class Levels:
     def _too_many(self, cell: str) -> DataError:
         return DataError(f"{cell} is past the limit of {self.most:,} {self.noun}", "is this column an identifier?")
 
-    def order(self) -> list[int]:
-        """The codes, sorted by value if every level is a number, and else by name whatever its case."""
-        codes = range(len(self.names))
-        if self._is_fixed:
-            return list(codes)
+    def order(self, baseline: str | None = None) -> list[int]:
+        """The codes in the order of a report, after that of the baseline if one was chosen."""
+        codes = list(range(len(self.names))) if self._is_fixed else self._sorted()
+        if baseline is None:
+            return codes
+        first = self.code_of(baseline, f"base={baseline}")
+        return [first, *(code for code in codes if code != first)]
+
+    def code_of(self, typed: str, described: str) -> int:
+        """Of a level that the user named."""
+        name = typed.strip()
+        for code in [self.names.index(name)] if name in self.names else self._alike(name):
+            return code
+        choices = listed((quote(self.names[code]) for code in self.order()), 12)
+        raise UsageError(f"{described} is not a value of {self.column}", f"choose from {choices}")
+
+    def _sorted(self) -> list[int]:
+        """By value if every level is a number, and else by name whatever its case."""
         values = list(map(_value, self.names))
         is_numeric = not any(isinstance(value, str) for value in values)
         keys = [
             (value if is_numeric else name.casefold(), name) for value, name in zip(values, self.names, strict=True)
         ]
-        return sorted(codes, key=keys.__getitem__)
+        return sorted(range(len(keys)), key=keys.__getitem__)
 
-    def in_order(self) -> list[str]:
-        return [self.names[code] for code in self.order()]
+    def in_order(self, baseline: str | None = None) -> list[str]:
+        return [self.names[code] for code in self.order(baseline)]
 
     def notices(self) -> list[str]:
         """Aa and aa, or 3.1 and 3.10, may well be different things, so they stay apart, but not in silence."""
@@ -100,41 +122,85 @@ class Levels:
         return []
 
 
+class CalendarLevels(Levels):
+    def __init__(self, column: str, function: str, fixed: Sequence[str] | None) -> None:
+        super().__init__(column, fixed)
+        self._function = function
+
+    def _sorted(self) -> list[int]:
+        return sorted(range(len(self.names)), key=lambda code: calendar.value_of(self._function, self.names[code]) or 0)
+
+    def _alike(self, name: str) -> list[int]:
+        wanted = calendar.value_of(self._function, name)
+        return [code for code, known in enumerate(self.names) if calendar.value_of(self._function, known) == wanted]
+
+
+def levels_of(category: Variable, fixed: Sequence[str] | None = None) -> Levels:
+    if category.derivation is None:
+        return Levels(category.name, fixed)
+    return CalendarLevels(category.name, category.derivation.op, fixed)
+
+
 class Groups(Levels):
     most, noun = limits.GROUPS, "groups"
 
 
-class Classes(Levels):
-    """The two values of a logistic target, in any letter case."""
+class Clusters(Levels):
+    most, noun = sys.maxsize, "clusters"
 
-    most = 2
+
+class Classes(Levels):
+    """The values of a target that is a category, in any letter case. This one has two of them."""
+
+    most, noun = 2, "classes"
+
+    def __init__(self, column: str, fixed: Sequence[str] | None = None) -> None:
+        super().__init__(column, fixed)
+        self._code_by_value = {_value(name): code for code, name in enumerate(self.names)}
+        self._takes_any_other = len(self.names) == 2 and self.names[0] == f"not {self.names[1]}"
+
+    def _alike(self, name: str) -> list[int]:
+        code = self._code_by_value.get(_value(name), 0 if self._takes_any_other else None)
+        return [] if code is None else [code]
 
     def _admit(self, name: str, places: Places, row: int) -> int:
-        alike = self._alike(name)
-        return alike[0] if alike else super()._admit(name, places, row)
+        for code in self._alike(name):
+            return code
+        code = self._code_by_value[_value(name)] = super()._admit(name, places, row)
+        return code
 
     def recognised(self, labels: Labels) -> Array:
-        """Each row's class, or NaN where it is neither."""
-        classes = [next(iter(self._alike(name or "")), np.nan) for name in labels.levels]
-        return np.array(classes, float)[labels.codes]
+        """Each row's class, or NaN where it is missing or none of them."""
+        found = (self._alike(name) if name else [] for name in labels.levels)
+        return np.array([codes[0] if codes else np.nan for codes in found], float)[labels.codes]
 
     def _too_many(self, cell: str) -> DataError:
         return DataError(
             f"{cell} is a third class, after {' and '.join(map(quote, self.names))}",
-            "a logistic target has two values: correct the cell, or name the target with -y",
+            "correct the cell, name the target with -y, or pass --family multinomial, or --positive for one "
+            "class against the rest",
         )
 
-    def positive(self, wanted: str | None, source: str) -> int:
+    def coding(self, positive: str | None, source: str) -> tuple[tuple[str, ...], Array]:
+        """The classes as a model knows them, and the value of y for each code."""
         if len(self.names) < 2:
             raise DataError(
                 f"{source}, column {quote(self.column)} has only one class, {quote(self.names[0])}",
-                "logistic regression needs rows of both classes",
+                "a model of classes needs rows of at least two",
             )
-        if wanted is None:
-            return self.order()[1]
-        for code in self._alike(wanted.strip()):
-            return code
-        raise UsageError(
-            f"--positive {quote(wanted)} is not a value of {self.column}",
-            f"choose {' or '.join(map(quote, self.names))}",
-        )
+        if positive is None or self._is_fixed:
+            return tuple(self.in_order()), np.argsort(self.order()).astype(float)
+        code = self.code_of(positive, f"--positive {quote(positive)}")
+        negative = self.names[1 - code] if len(self.names) == 2 else f"not {self.names[code]}"
+        return (negative, self.names[code]), (np.arange(len(self.names)) == code).astype(float)
+
+
+class ManyClasses(Classes):
+    most = limits.CLASSES
+
+    def _too_many(self, cell: str) -> DataError:
+        return Levels._too_many(self, cell)
+
+
+class OneAgainstTheRest(ManyClasses):
+    most = limits.LEVELS

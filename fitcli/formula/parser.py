@@ -1,158 +1,188 @@
-"""Text to terms. A column's name always wins over the syntax, and nothing is evaluated."""
+"""Text to terms, in R's notation: + adds a term, - takes one out, : multiplies and * crosses."""
 
-import re
+from collections.abc import Callable
+from typing import NamedTuple
 
 from fitcli import limits
-from fitcli.data.columns import Column, Columns
-from fitcli.data.sources import ENCODING_HINT, is_undecodable
-from fitcli.errors import DataError, FitError, UsageError, listed, quote
-from fitcli.formula.terms import FUNCTIONS, Factor, Term, Variable
+from fitcli.data.columns import Columns
+from fitcli.errors import UsageError, quote
+from fitcli.formula.expression import BINDING, number
+from fitcli.formula.factor_parser import FactorParser
+from fitcli.formula.terms import Term
 
-_DEEPEST = 12
-_MOST_PIECES_IN_A_NAME = 8
-_SYNTAX = "terms are x, x^2, 1/x, poly(x,3), a:b, cat(x), or " + ", ".join(FUNCTIONS) + " of a column"
+_BARE_DIGIT = r"([01])(?=\s*(?:$|[-+,)]))"
 
 
-def _split(text: str, marks: str) -> list[str]:
-    """Pieces and the marks between them, in turn, cut only outside brackets and backticks."""
-    parts, start, depth, quoted = [], 0, 0, False
-    for position, letter in enumerate(text):
-        quoted ^= letter == "`"
-        depth += 0 if quoted else (letter == "(") - (letter == ")")
-        if letter in marks and depth == 0 and not quoted:
-            parts += [text[start:position], letter]
-            start = position + 1
-    return [*parts, text[start:]]
+class Terms(NamedTuple):
+    """What some text says of a model."""
+
+    terms: list[Term]
+    intercept: bool | None  # None where the text is silent
+    baselines: dict[str, str]
+    chosen_categories: set[str]
+    is_crossed: bool
+    notices: list[str]
+
+
+class _TermsParser(FactorParser):
+    def __init__(self, text: str, columns: Columns, has_positions: bool, others: Callable[[], list[Term]]) -> None:
+        """`others` gives the terms that a full stop stands for."""
+        super().__init__(text, columns, has_positions)
+        self._others = others
+        self._intercept: bool | None = None
+        self._is_crossed = self._has_full_stop = False
+        self._notices: list[str] = []
+
+    def terms(self) -> Terms:
+        terms = self._sum([])
+        while self.take(","):
+            terms = self._sum(terms)
+        self.finish()
+        notices = list(dict.fromkeys(self._notices))
+        return Terms(terms, self._intercept, self.baselines, self.chosen_categories, self._is_crossed, notices)
+
+    def _sum(self, terms: list[Term]) -> list[Term]:
+        """Adds to the terms so far."""
+        names_before, ones = self.names_seen, []
+        sign: str | None = "-" if not self.is_at_name() and self.take("-") else "+"
+        while sign:
+            at, digit = self.at, self._bare_digit()
+            if digit == "1" and sign == "+":
+                ones.append(len(terms))
+            elif digit:
+                self._intercept = digit == "0" and sign == "-"
+            elif sign == "+":
+                terms += self._crossing()
+                self._check_count(len(terms))
+            else:
+                terms = self._without(terms, self._crossing(), at)
+            sign = self.take("+", "-")
+        if ones and self.has_positions and self.names_seen == names_before:  # as in -x 1 and -x 1+2
+            terms.insert(ones[0], Term((self.factor(number(1), self.at),)))
+        elif ones:
+            self._intercept = self._intercept is not False
+            if self.has_positions:
+                self._notices.append("1 + is the intercept; write `1` in backticks for the first column")
+        return terms
+
+    def _bare_digit(self) -> str | None:
+        """Takes a 0 or 1 that stands alone. Among -x's terms a column of that name wins."""
+        if self.has_positions and self.is_at_name():
+            return None
+        digit = self.match(_BARE_DIGIT)
+        return digit[1] if digit else None
+
+    def _without(self, terms: list[Term], unwanted: list[Term], at: int) -> list[Term]:
+        keys, labels = {term.key for term in unwanted}, {term.label() for term in unwanted}
+        left = [term for term in terms if term.key not in keys and term.label() not in labels]
+        if len(left) == len(terms) and not self._has_full_stop:
+            problem = f"- takes out a term, but {quote(unwanted[0].label() if unwanted else '')} is not in the model"
+            raise self.fault(problem, "a difference is written I(a - b)", at)
+        return left
+
+    def _crossing(self) -> list[Term]:
+        at, names_before = self.at, self.names_seen
+        terms, sides = self._interaction(), 1
+        named_sides = int(self.names_seen > names_before)
+        while self.take("*"):
+            names_before, others = self.names_seen, self._interaction()
+            sides, named_sides = sides + 1, named_sides + int(self.names_seen > names_before)
+            if 0 < named_sides < sides:  # 2*x must not pass for the second column crossed with x
+                raise self.fault("* crosses terms, and a number is none,", "a multiple is written I(2*x)", at)
+            if len(terms) == len(others) == 1 and not terms[0].categories and not others[0].categories:
+                a, b = terms[0].label(), others[0].label()
+                self._notices.append(f"{a}*{b} is {a} + {b} + {a}:{b}; write {a}:{b} for the product alone")
+            terms, self._is_crossed = [*terms, *others, *self._products(terms, others)], True
+        return terms
+
+    def _interaction(self) -> list[Term]:
+        terms = self._operand()
+        while self.take(":"):
+            terms = self._products(terms, self._operand())
+        return terms
+
+    def _products(self, terms: list[Term], others: list[Term]) -> list[Term]:
+        self._check_count(len(terms) * len(others))
+        return [Term.of([*term.factors, *other.factors]) for term in terms for other in others]
+
+    def _check_count(self, count: int) -> None:
+        if count > limits.TERMS:
+            raise UsageError(f"{quote(self.text)} makes more terms than the limit of {limits.TERMS:,}")
+
+    def _operand(self) -> list[Term]:
+        if self.is_done or (self.peek("+", "-", ",", ")") and not self.is_at_name()):
+            raise self.fault("a term is missing", "terms are joined by +, as in x + log(z) + x:z")
+        if factors := self.special_factors():
+            return [Term((factor,)) for factor in factors]
+        if not self.is_at_name():
+            if self.match(r"\.(?![\w.])"):
+                self._has_full_stop, self.names_seen = True, self.names_seen + 1
+                return list(self._others())
+            if self.peek("(") and not self._is_at_arithmetic_bracket():
+                return self._group()
+        at, is_bracketed = self.at, self.peek("(")
+        node = self.expression(BINDING["^"])
+        if is_bracketed and node.op == "^" and node.args[0].op == "+" and all(a.columns for a in node.args[0].args):
+            self._notices.append(f"{node.label} is a power of the sum; write a*b to cross terms")
+        while self.take("/"):
+            node = self.joined("/", node, self.expression(BINDING["^"]), at=at)
+        return [Term((self.factor(node, at),))]
+
+    def _group(self) -> list[Term]:
+        self.enter()
+        self.expect("(")
+        terms = self._sum([])
+        self.expect(")")
+        self.leave()
+        return terms
+
+    def _is_at_arithmetic_bracket(self) -> bool:
+        """Whether / or ^ follows the bracket that opens here."""
+        depth, is_quoted = 0, False
+        for position in range(self.at, len(self.text)):
+            letter = self.text[position]
+            is_quoted ^= letter == "`"
+            if not is_quoted and letter in "()":
+                depth += 1 if letter == "(" else -1
+            if depth == 0:
+                return self.text[position + 1 :].lstrip().startswith(("/", "^", "**"))
+        return False
+
+
+def parse_terms(
+    text: str, columns: Columns, others: Callable[[], list[Term]] = list, start: int | None = None
+) -> Terms:
+    """The text of -x, or from `start` on, that of -f."""
+    parser = _TermsParser(text, columns, has_positions=start is None, others=others)
+    parser.at = start or 0
+    return parser.terms()
+
+
+def parse_single(text: str, columns: Columns, option: str) -> Term:
+    """One term, for a target, a weight, an offset or a number of trials."""
+    parser = FactorParser(text, columns, has_positions=True)
+    term = parser.single()
+    if parser.peek(","):
+        raise parser.fault(f"{option} takes one term, but another starts")
+    if parser.peek("~"):
+        raise parser.fault(f"{option} takes one term, not a formula,", "give a formula with -f")
+    parser.finish()
+    return term
+
+
+def parse_target(formula: str, columns: Columns) -> tuple[Term | None, int]:
+    """The left side of 'y ~ terms', which may be left out, and where the terms start."""
+    parser = FactorParser(formula, columns, has_positions=False)
+    if "~" not in formula:
+        raise parser.fault("a formula needs a ~", "as in 'y ~ x + z'", len(formula))
+    target = None if parser.peek("~") and not parser.is_at_name() else parser.single()
+    parser.expect("~")
+    return target, parser.at
 
 
 class TermParser:
     def __init__(self, columns: Columns) -> None:
         self._columns = columns
 
-    def terms(self, text: str) -> list[Term]:
-        return [term for piece in self._pieces(text, "+,") for term in self._product(piece)]
-
     def single(self, text: str, option: str) -> Term:
-        """One term, for a target or a weight."""
-        terms = self.terms(text)
-        if len(terms) != 1:
-            raise UsageError(f"{option} takes one term, but {quote(text)} is {len(terms)}")
-        return terms[0]
-
-    def column(self, text: str) -> Column:
-        quoted = re.fullmatch(r"\s*`([^`]*)`\s*", text)
-        if column := self._columns.named(text) or self._columns.find(quoted[1] if quoted else text):
-            return usable(column, self._columns.source)
-        raise self._unknown((quoted[1] if quoted else text).strip())
-
-    def _pieces(self, text: str, marks: str) -> list[str]:
-        """Split at the marks, except those inside a column's name."""
-        if self._columns.named(text):
-            return [text]
-        parts, pieces, at = _split(text, marks), [], 0
-        while at < len(parts):
-            ends = range(min(at + 2 * _MOST_PIECES_IN_A_NAME + 1, len(parts)), at + 1, -2)
-            joined = ((end, "".join(parts[at:end])) for end in ends if self._may_hold(parts[at + 1]))
-            end = next((end for end, name in joined if self._columns.named(name)), at + 1)
-            pieces.append("".join(parts[at:end]))
-            at = end + 1
-        if not all(piece.strip() for piece in pieces):
-            raise UsageError(f"a term is missing in {quote(text)}", _SYNTAX)
-        return pieces
-
-    def _may_hold(self, mark: str) -> bool:
-        return mark in self._columns.letters
-
-    def _product(self, text: str) -> list[Term]:
-        products: list[list[Factor]] = [[]]
-        for piece in self._pieces(text, ":"):
-            choices = self._factors(piece)
-            if len(products) * len(choices) > limits.TERMS:
-                raise UsageError(f"{quote(text)} makes more terms than the limit of {limits.TERMS:,}")
-            products = [[*factors, choice] for factors in products for choice in choices]
-        return [Term.of(factors) for factors in products]
-
-    def _factors(self, text: str) -> list[Factor]:
-        call = None if self._columns.named(text) else re.fullmatch(r"(?is)\s*(poly|cat)\s*\((.*)\)\s*", text)
-        if not call:
-            return [self._factor(text, 0)]
-        if call[1].lower() == "cat":
-            return [Factor(Variable(self.column(call[2]).name), 0)]
-        inner, _, degree = call[2].rpartition(",")
-        if not re.fullmatch("[0-9]{1,9}", degree.strip()) or not 1 <= int(degree) <= limits.POWER:
-            raise UsageError(f"{quote(text.strip())} needs a degree from 1 to {limits.POWER}", "as in poly(x,3)")
-        base = self._numeric(inner, 0)
-        return [_raised(base, power) for power in range(1, int(degree) + 1)]
-
-    def _factor(self, text: str, depth: int) -> Factor:
-        if depth > _DEEPEST:
-            raise UsageError(f"a term is nested more than {_DEEPEST} deep")
-        bare = text.strip()
-        if not self._columns.named(text):
-            if reciprocal := re.fullmatch(r"(?s)1\s*/(.+)", bare):
-                return _raised(self._numeric(reciprocal[1], depth), -1)
-            if power := re.fullmatch(r"(?s)(.+?)(?:\^|\*\*)\s*(\(\s*)?([-+]?(?:\d+\.?\d*|\.\d+))(?(2)\s*\))", bare):
-                return _raised(self._numeric(power[1], depth), float(power[3]))
-            call = re.fullmatch(r"(?s)(\w*)\s*\((.*)\)", bare)
-            name = call[1].lower().replace("ln", "log") if call else ""
-            if call and (name in FUNCTIONS or not name):
-                inner = self._numeric(call[2], depth)
-                return Factor(_then(inner, name)) if name else inner
-        column = self.column(text)
-        return Factor(Variable(column.name), int(column.kind != "text"))
-
-    def _numeric(self, text: str, depth: int) -> Factor:
-        factor = self._factor(text, depth + 1)
-        if factor.is_category:
-            raise not_numeric(self._columns[factor.variable.column], self._columns.source)
-        return factor
-
-    def _unknown(self, name: str) -> FitError:
-        import difflib
-
-        names = list(self._columns.positions)
-        if not name.isascii() and (garbled := [known for known in names if is_undecodable(known)]):
-            return _undecodable(garbled[0], self._columns.source)
-        near = difflib.get_close_matches(name[:200], names)
-        hint = f"did you mean {' or '.join(map(quote, near))}?" if near else f"it has {listed(map(quote, names), 12)}"
-        if re.search(r"[()^*/]", name):
-            hint += f"; {_SYNTAX}"
-        return UsageError(f"{self._columns.source} has no column {quote(name)}", hint)
-
-
-def _then(factor: Factor, step: str | float) -> Variable:
-    power = (float(factor.power),) * (factor.power != 1)
-    return factor.variable._replace(steps=(*factor.variable.steps, *power, step))
-
-
-def _raised(factor: Factor, exponent: float) -> Factor:
-    total = factor.power * exponent
-    if not 0 < abs(total) <= limits.POWER:
-        raise UsageError(f"the power of {factor.variable.label()} must be within ±{limits.POWER}, and not 0")
-    if exponent > 0 and float(exponent).is_integer():
-        return factor._replace(power=int(total))
-    if exponent == -1:
-        return Factor(_then(factor._replace(power=1), float(total)))
-    return Factor(_then(factor, float(exponent)))
-
-
-def _undecodable(name: str, source: str) -> DataError:
-    return DataError(f"{source}: the column name {quote(name)} is not UTF-8 text", ENCODING_HINT)
-
-
-def usable(column: Column, source: str) -> Column:
-    if is_undecodable(column.name):
-        raise _undecodable(column.name, source)
-    return column
-
-
-def not_numeric(column: Column, source: str, hint: str = "") -> DataError:
-    example = next((cell for cell in column.cells if not re.fullmatch(r"[-+.,\d]+", cell)), "")
-    if is_undecodable(example):
-        hint = ENCODING_HINT
-    return DataError(
-        f"{source}, column {quote(column.name)} holds text"
-        + f" such as {quote(example)}" * bool(example)
-        + ", not numbers",
-        hint or "correct the cells, or choose another column",
-    )
+        return parse_single(text, self._columns, option)

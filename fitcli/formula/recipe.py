@@ -1,82 +1,143 @@
 """What some models need from each block: which columns to read, and which values to derive from them."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
 from fitcli import limits
 from fitcli.arrays import Array
-from fitcli.data.blocks import Block, Places
+from fitcli.data.blocks import Places
 from fitcli.data.cells.labels import Labels
 from fitcli.errors import DataError
-from fitcli.formula.formula import Formula, Roles
-from fitcli.formula.terms import Term, Variable
+from fitcli.formula import calendar
+from fitcli.formula.expression import ROW, call
+from fitcli.formula.formula import Formula
+from fitcli.formula.roles import Roles
+from fitcli.formula.terms import Term, Variable, variable_of
 from fitcli.formula.working import ONE, Monomial, WorkingColumns
 
 
-class Usable(NamedTuple):
-    """The rows of a block that a fit can use, and counts of the others."""
-
-    values: Array
-    labels: list[Labels]
-    places: Places
-    low: Array
-    high: Array
-    missing: int
-    unreadable: int
-    weightless: int
-    dropped_groups: tuple[Labels, Places] | None
-
-
 class Recipe:
-    """A block's values are its numeric columns, then the derived ones, and last the weights if there are any."""
+    """A block's values are its numeric columns, the derived terms, the remainders of time stamps, and the weights.
 
-    def __init__(self, formulas: Sequence[Formula], roles: Roles) -> None:
+    Its codes are those of the categories, and then of the classes, the groups and the clusters, where there are any.
+    """
+
+    def __init__(
+        self, formulas: Sequence[Formula], roles: Roles, times: Collection[str] = (), subtracts_offset: bool = False
+    ) -> None:
+        """`times` are the columns that may have remainders. The offset may be taken from the cross-products' y."""
         self.roles = roles
         self.is_wide = any(formula.is_wide for formula in formulas)
-        terms = [term for formula in formulas for term in formula.terms]
-        self.variables = list(dict.fromkeys(factor.variable for term in terms for factor in term.numeric))
-        self.categories = list(dict.fromkeys(name for term in terms for name in term.categories))
         self.has_classes = bool(roles.target and roles.target.categories)
-        self.labels = [*self.categories, *(roles.target.categories if roles.target else ()), *filter(None, [roles.by])]
-        target = [roles.target] if roles.target and not self.has_classes else []
-        needed = [*map(Term.plain, self.variables), *target]
-        self.numbers = list(
-            dict.fromkeys(name for term in (*needed, *filter(None, [roles.weights])) for name in term.columns)
-        )
+        factors = dict.fromkeys(factor for formula in formulas for term in formula.terms for factor in term.factors)
+        self.variables = list(dict.fromkeys(variable for variable, power in factors if power))
+        categories = [variable for variable, power in factors if not power]
+        self._calendars = [variable for variable in categories if variable.derivation]
+        self.category_variables = [variable for variable in categories if not variable.derivation] + self._calendars
+        self.categories = [variable.name for variable in self.category_variables]
+        self._lay_out_labels()
+        self._lay_out_values(times, subtracts_offset)
+
+        self._monomials = {formula: self._centred_monomials(formula) for formula in formulas}
+        self.target = ONE  # a stand-in, where the target is no number
+        if self._summed_y_row is not None:
+            self.target = Monomial(((self._summed_y_row, 1),), formulas[0].intercept)
+        monomials = [monomial for formula in formulas for monomial in self.monomials(formula)]
+        self.working = WorkingColumns(list(dict.fromkeys([ONE, *monomials, self.target])), self._remainder_rows)
+
+    def _lay_out_labels(self) -> None:
+        self.labels = self.categories[: len(self.categories) - len(self._calendars)]  # the columns to read as text
+
+        def add(name: str | None) -> int | None:
+            if name is None:
+                return None
+            self.labels.append(name)
+            return len(self.labels) - 1 + len(self._calendars)
+
+        self.class_row = add(self.roles.target.label() if self.roles.target and self.has_classes else None)
+        self.group_row = add(self.roles.by)
+        self.cluster_row = add(self.roles.cluster)
+
+    def _lay_out_values(self, times: Collection[str], subtracts_offset: bool) -> None:
+        roles = self.roles
+        target = None if self.has_classes else roles.target
+        y = summed_y = target
+        if target and roles.trials:
+            y = summed_y = Term.plain(variable_of(call("/", target.expression, roles.trials.expression)))
+        elif target and roles.offset and subtracts_offset:
+            summed_y = Term.plain(variable_of(call("-", target.expression, roles.offset.expression)))
+        needed = [Term.plain(variable) for variable in (*self.variables, *self._calendars)]
+        needed += filter(None, [target, roles.offset, roles.trials, y, summed_y])
+        read = [*needed, roles.weights] if roles.weights else needed
+        self.numbers = list(dict.fromkeys(name for term in read for name in term.columns))
         self._derived = list(dict.fromkeys(term for term in needed if not term.is_column))
         self.terms = [*(Term.plain(Variable(name)) for name in self.numbers), *self._derived]
         self.rows = {term: row for row, term in enumerate(self.terms)}
-        monomials = [
-            self.monomial(term, centred)
-            for formula in formulas
-            for term, centred in zip(formula.terms, formula.centred(), strict=True)
-        ]
-        self.target = Monomial(((self.rows[target[0]], 1),), formulas[0].intercept) if target else ONE
-        self.working = WorkingColumns(list(dict.fromkeys([ONE, *monomials, self.target])))
+        self.counts_rows = any(ROW in term.expression.nodes() for term in read if not term.is_column)
+
+        def row_of(term: Term | None) -> int | None:
+            return None if term is None else self.rows[term]
+
+        self.target_row, self.y_row, self._summed_y_row = row_of(target), row_of(y), row_of(summed_y)
+        self.offset_row, self.trials_row = row_of(roles.offset), row_of(roles.trials)
+        time_rows = [row for row, name in enumerate(self.numbers) if name in times]
+        self._remainder_rows = {row: len(self.terms) + place for place, row in enumerate(time_rows)}
+        self.height = len(self.terms) + len(time_rows)  # the number of rows of values
+        self.weights_row = None
+        if roles.weights or roles.trials:
+            self.weights_row, self.height = self.height, self.height + 1
+
+    @property
+    def required(self) -> list[str]:
+        """The columns that a table must have. It need not have one for the row's number."""
+        return [name for name in (*self.numbers, *self.labels) if not (self.counts_rows and name == ROW.name)]
 
     def row_of(self, variable: Variable) -> int:
         return self.rows[Term.plain(variable)]
 
-    def monomial(self, term: Term, centred: bool) -> Monomial:
-        powers = sorted((self.row_of(factor.variable), factor.power) for factor in term.numeric)
-        return Monomial(tuple(powers), centred) if powers else ONE
+    def monomials(self, formula: Formula) -> list[Monomial]:
+        """The numeric part of each term."""
+        return self._monomials[formula]
 
-    def values(self, numbers: Array) -> Array:
-        """NaN or infinite where a term is undefined."""
-        if not self._derived and not self.roles.weights:
+    def _centred_monomials(self, formula: Formula) -> list[Monomial]:
+        monomials = []
+        for term, centred in zip(formula.terms, formula.centred(), strict=True):
+            powers = sorted((self.row_of(variable), power) for variable, power in term.factors if power)
+            monomials.append(Monomial(tuple(powers), centred) if powers else ONE)
+        return monomials
+
+    def values(self, numbers: Array, remainders: Mapping[int, Array] | None = None) -> Array:
+        """NaN or infinite where a term is undefined. `remainders` are for some rows of `numbers`."""
+        if self.height == len(self.numbers):
             return numbers
+        values = np.empty((self.height, numbers.shape[1]))
+        values[: len(numbers)] = numbers
 
-        def column(name: str) -> Array:
+        def values_of(name: str) -> Array:
             return np.asarray(numbers[self.row_of(Variable(name))])
 
-        derived = [term.evaluate(column) for term in self._derived]
+        for row, term in enumerate(self._derived, len(numbers)):
+            values[row] = term.evaluate(values_of)
+        for row, remainder_row in self._remainder_rows.items():
+            values[remainder_row] = remainders.get(row, 0.0) if remainders else 0.0
+        if self.weights_row is not None:
+            values[self.weights_row] = 1.0 if self.trials_row is None else values[self.trials_row]
         if self.roles.weights:
-            given = self.roles.weights.evaluate(column)
+            given = self.roles.weights.evaluate(values_of)
             weights = given**-2.0 if self.roles.weights_are_sigmas else given
-            derived.append(np.where((given < 0) | np.isinf(given), np.nan, weights))
-        return np.vstack([numbers, *derived])
+            values[self.weights_row] *= np.where((given < 0) | np.isinf(given), np.nan, weights)
+        return values
+
+    def all_labels(self, read: list[Labels], values: Array) -> list[Labels]:
+        """One for each row of codes: those that were read, and those that the calendar gives."""
+        derived = []
+        for variable in self._calendars:
+            names, numbers = calendar.LEVELS[variable.expression.op], values[self.row_of(variable)]
+            levels = [names.get(value) for value in range(max(names) + 2)]  # the last stands for a missing date
+            derived.append(Labels(np.nan_to_num(numbers, nan=len(levels) - 1).astype(np.int32), levels))
+        place = len(self.categories) - len(derived)
+        return [*read[:place], *derived, *read[place:]]
 
     def undefined(self, values: Array, among: Array | bool, places: Places, skip: bool) -> Array:
         """The rows where a derived value is undefined. Unless they are to be skipped, the first is an error."""
@@ -97,50 +158,22 @@ class Recipe:
             problem = f"the weight {term.label()} can't be negative or infinite, but {cells}"
         raise DataError(f"{places.of(row)}: {problem}", "correct the cell, change the term, or pass --skip-bad-rows")
 
-    def usable(self, block: Block, skip_bad_rows: bool) -> Usable:
-        values, count = self.values(block.numbers), block.numbers.shape[1]
-        keep = present(block)
-        missing, unreadable, weightless = count - int(np.count_nonzero(keep)) - block.unreadable, block.unreadable, 0
-        if len(values) > len(self.numbers):
-            bad = self.undefined(values, keep, block.places, skip_bad_rows)
-            keep, unreadable = keep & ~bad, unreadable + int(bad.sum())
-        if self.roles.weights:
-            weightless = int((keep & (values[-1] == 0)).sum())
-            keep &= values[-1] != 0
-        labels, places, dropped_groups = block.labels, block.places, None
-        if missing or unreadable or weightless:
-            if self.roles.by:
-                dropped_groups = (labels[-1].take(~keep), places.take(~keep))
-            values, places = values.compress(keep, axis=1), places.take(keep)
-            labels = [column.take(keep) for column in labels]
-        low, high = block.low, block.high
-        if values is not block.numbers:
-            low, high = values.min(axis=1, initial=np.inf), values.max(axis=1, initial=-np.inf)
-        return Usable(values, labels, places, low, high, missing, unreadable + block.ragged, weightless, dropped_groups)
-
     def check_magnitudes(self, low: Array, high: Array, source: str) -> None:
-        """Refuse a column whose squares would overflow or vanish."""
-        largest = np.maximum(np.abs(low), np.abs(high))
-        weight = np.log10(high[-1]) / 2 if self.roles.weights else 0.0
-        sizes = {False: np.log10(largest).tolist(), True: np.log10(high - low).tolist()}
+        """Refuse a column whose squares would overflow or vanish. Sizes here are powers of ten."""
+        weight = 0.0 if self.weights_row is None else np.log10(high[self.weights_row]) / 2
+        largest = np.log10(np.maximum(np.abs(low), np.abs(high))).tolist()
+        spans = np.log10(high - low).tolist()
         limit = np.log10(limits.MAGNITUDE)
         for powers, centred in self.working.monomials:
-            big, small = (sum(power * sizes[kind][row] for row, power in powers) for kind in (False, centred))
-            if max(big, big + weight) > limit or -np.inf < min(small, small + weight) < -limit:
-                label = ":".join(self.terms[row].label() + f"^{power}" * (power > 1) for row, power in powers)
+            big = sum(power * largest[row] for row, power in powers)
+            small = sum(power * spans[row] for row, power in powers) if centred else big
+            is_too_large = max(big, big + weight) > limit
+            is_too_small = -np.inf < min(small, small + weight) < -limit  # a column of zeros does no harm
+            if is_too_large or is_too_small:
+                parts = (self.terms[row].label() + (f"^{power}" if power > 1 else "") for row, power in powers)
                 raise DataError(
-                    f"{source}: {label or 'the weight'} is too {'large' if big + weight > 0 else 'small'} to square "
-                    f"in floating point; sizes must lie between {1 / limits.MAGNITUDE:g} and {limits.MAGNITUDE:g}",
+                    f"{source}: {':'.join(parts) or 'the weight'} is too {'large' if is_too_large else 'small'} to "
+                    f"square in floating point; sizes must lie between {1 / limits.MAGNITUDE:g} and "
+                    f"{limits.MAGNITUDE:g}",
                     "change its units",
                 )
-
-
-def present(block: Block) -> Array:
-    """Which rows lack no value."""
-    keep = np.ones(block.numbers.shape[1], bool)
-    if np.isnan(block.low).any():
-        keep = np.asarray(~np.isnan(block.numbers).any(axis=0))
-    for labels in block.labels:
-        if None in labels.levels:
-            keep &= np.array([level is not None for level in labels.levels])[labels.codes]
-    return keep

@@ -4,7 +4,8 @@ import sys
 from typing import Any
 
 from fitcli import limits
-from fitcli.formula.expression import BINARY, ROW, UNARY, Expression, call, number
+from fitcli.formula.expression import BINARY, CALENDAR, FUNCTIONS, ROW, UNARY, Expression, call, column, number
+from fitcli.formula.terms import Factor, Term, Variable, variable_of
 
 
 def _require(condition: object, what: str) -> None:
@@ -49,3 +50,53 @@ def expression_from_json(value: Any) -> Expression:
         return call(item[0], *map(read, item[1:]))
 
     return read(value)
+
+
+def variable_to_json(variable: Variable) -> dict[str, Any]:
+    if variable.derivation is None:
+        return {"column": variable.name}
+    return {"expression": expression_to_json(variable.derivation)}
+
+
+def variable_from_json(value: Any) -> Variable:
+    """Other keys may stand beside the variable's own."""
+    _require(isinstance(value, dict) and ("column" in value) != ("expression" in value), "variable")
+    expression = expression_from_json(value["expression"]) if "expression" in value else _after_steps(value)
+    has_level = any(node.op == "quoted" and not node.args for node in expression.nodes())
+    _require(expression.columns and not expression.parameters and not has_level, "expression of a term")
+    return variable_of(expression)
+
+
+def _after_steps(value: dict[str, Any]) -> Expression:
+    """A column, to which format 1 may add steps: each is a function's name or an exponent."""
+    steps = value.get("steps", [])
+    _require(isinstance(value["column"], str), "column")
+    _require(isinstance(steps, list) and len(steps) <= limits.EXPRESSION_DEPTH, "step")
+    expression = column(value["column"])
+    for step in steps:
+        _require(step in FUNCTIONS if isinstance(step, str) else _is_number(step) and step != 0, "step")
+        expression = call(step, expression) if isinstance(step, str) else call("^", expression, number(step))
+    return expression
+
+
+def term_to_json(term: Term) -> list[dict[str, Any]]:
+    return [
+        variable_to_json(factor.variable) | ({"category": True} if factor.is_category else {"power": factor.power})
+        for factor in term.factors
+    ]
+
+
+def term_from_json(value: Any) -> Term:
+    _require(isinstance(value, list) and value, "term")
+    term = Term.of(map(_factor_from_json, value))
+    _require(all(factor.power <= limits.POWER for factor in term.factors), "power of a term")
+    return term
+
+
+def _factor_from_json(value: Any) -> Factor:
+    variable = variable_from_json(value)
+    if "category" in value:
+        _require(value["category"] is True and variable.expression.op in ("column", *CALENDAR), "category")
+        return Factor(variable, 0)
+    _require(type(value.get("power")) is int and value["power"] > 0, "power of a term")
+    return Factor(variable, value["power"])

@@ -4,8 +4,8 @@ import re
 from itertools import islice
 
 from fitcli.data.columns import Column, Columns
-from fitcli.data.sources import ENCODING_HINT, is_undecodable
-from fitcli.errors import DataError, FitError, UsageError, listed, quote
+from fitcli.errors import UsageError, quote
+from fitcli.formula.lookup import usable
 
 # Where a name may end: at a sign or a bracket, or around one of the words of logic.
 _MARK = r"""[-+*/^(),:~<>=!&|`'"]|(?<![^\s)])(?:and|or|not|in)(?![^\s(])"""
@@ -98,45 +98,3 @@ class Scanner:
         after = self.text[at:end] + ("..." if end < len(self.text) else "")
         shown = " ".join(f"{before}>>>{after}".split())
         return UsageError(f'{problem} at the >>> in "{shown}"', hint)
-
-
-def find_column(text: str, columns: Columns) -> Column:
-    """By its name, which may be in backticks, or by its position."""
-    bare = text.strip()
-    if len(bare) > 1 and bare[0] == bare[-1] == "`":
-        bare = bare[1:-1]
-    if found := columns.named(text) or columns.find(bare):
-        return usable(found, columns.source)
-    raise unknown_column(bare.strip(), columns)
-
-
-def unknown_column(name: str, columns: Columns, advice: str = "") -> FitError:
-    import difflib
-
-    names = list(columns.positions)
-    if not name.isascii() and (garbled := [known for known in names if is_undecodable(known)]):
-        return _undecodable(garbled[0], columns.source)
-    near = difflib.get_close_matches(name[:200], names)
-    hint = f"did you mean {' or '.join(map(quote, near))}?" if near else f"it has {listed(map(quote, names), 12)}"
-    return UsageError(f"{columns.source} has no column {quote(name)}", f"{hint}; {advice}" if advice else hint)
-
-
-def _undecodable(name: str, source: str) -> DataError:
-    return DataError(f"{source}: the column name {quote(name)} is not UTF-8 text", ENCODING_HINT)
-
-
-def usable(column: Column, source: str) -> Column:
-    if is_undecodable(column.name):
-        raise _undecodable(column.name, source)
-    return column
-
-
-def not_numeric(column: Column, source: str, hint: str = "") -> DataError:
-    example = next((cell for cell in column.cells if not re.fullmatch(r"[-+.,\d]+", cell)), "")
-    if is_undecodable(example):
-        hint = ENCODING_HINT
-    such_as = f" such as {quote(example)}" if example else ""
-    return DataError(
-        f"{source}, column {quote(column.name)} holds text{such_as}, not numbers",
-        hint or "correct the cells, or choose another column",
-    )

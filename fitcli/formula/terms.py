@@ -1,50 +1,60 @@
-"""Terms: products of powers of functions of columns, and of categories."""
+"""Terms: products of powers of variables, and of categories."""
 
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from functools import partial, reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fitcli.arrays import Array
-
-FUNCTIONS: dict[str, Callable[[Array], Array]] = {
-    "log": np.log,
-    "log10": np.log10,
-    "sqrt": np.sqrt,
-    "exp": np.exp,
-    "sin": np.sin,
-    "cos": np.cos,
-}
-_INVERSES: dict[str, Callable[[Array], Array]] = {
-    "log": np.exp,
-    "log10": lambda values: 10.0**values,
-    "sqrt": lambda values: np.maximum(values, 0) ** 2,
-    "exp": np.log,
-}
+from fitcli.formula.expression import BINDING, Expression, call, column, number
+from fitcli.formula.expression import FUNCTIONS as FUNCTIONS
 
 
-class Variable(NamedTuple):
-    """A column after some steps, each a function's name or an exponent."""
+class _Variable(NamedTuple):
+    """A column, or under the name that a report gives it, an expression of columns."""
 
-    column: str
-    steps: tuple[str | float, ...] = ()
+    name: str
+    derivation: Expression | None = None
 
-    def label(self, power: int = 1) -> str:
-        text, is_bare = self.column, True
-        for step in (*self.steps, *[power] * (power != 1)):
-            if isinstance(step, str):
-                text, is_bare = f"{step}({text})", True
-            else:
-                text = (text if is_bare else f"({text})") + f"^{abs(step):g}" * (abs(step) != 1)
-                text, is_bare = "1/" * (step < 0) + text, False
-        return text
+    @property
+    def expression(self) -> Expression:
+        return self.derivation or column(self.name)
 
-    def evaluate(self, values: Array) -> Array:
-        for step in self.steps:
-            values = FUNCTIONS[step](values) if isinstance(step, str) else values**step
-            if len(self.steps) > 1:  # exp(log(0)) is as undefined as log(0)
-                values = np.where(np.isinf(values), np.nan, values)
-        return values
+    @property
+    def columns(self) -> list[str]:
+        return self.derivation.columns if self.derivation else [self.name]
+
+    def evaluate(self, values_of: Callable[[str], Array]) -> Array:
+        if self.derivation is None:
+            return values_of(self.name)
+        return self.derivation.evaluate({name: values_of(name) for name in self.columns}, strict=True)
+
+
+class Variable(_Variable):
+    def __new__(cls, name: str, derivation: Any = None) -> "Variable":
+        if type(derivation) is tuple:
+            tree = column(name)
+            for step in derivation:
+                tree = call(step, tree) if isinstance(step, str) else call("^", tree, number(step))
+            return variable_of(tree)
+        return super().__new__(cls, name, derivation)
+
+    @property
+    def column(self) -> str:
+        return self.columns[0]
+
+    @property
+    def steps(self) -> list[Any]:
+        nodes = [node for node in self.expression.nodes() if node.args]
+        return [node.args[1].value if node.op == "^" else node.op for node in reversed(nodes)]
+
+
+def variable_of(expression: Expression) -> Variable:
+    if expression.op == "column":
+        return Variable(expression.name)
+    reads_as_one_term = expression.op not in BINDING or expression.op in ("/", "^")
+    return Variable(expression.label if reads_as_one_term else f"I({expression.label})", expression)
 
 
 class Factor(NamedTuple):
@@ -54,6 +64,14 @@ class Factor(NamedTuple):
     @property
     def is_category(self) -> bool:
         return self.power == 0
+
+    @property
+    def expression(self) -> Expression:
+        base = self.variable.expression
+        return base if self.power <= 1 else call("^", base, number(self.power))
+
+    def label(self) -> str:
+        return self.variable.name if self.power <= 1 else self.expression.label
 
 
 class Term(NamedTuple):
@@ -73,6 +91,7 @@ class Term(NamedTuple):
 
     @property
     def key(self) -> frozenset[Factor]:
+        """The same for a:b and b:a."""
         return frozenset(self.factors)
 
     @property
@@ -81,41 +100,37 @@ class Term(NamedTuple):
 
     @property
     def categories(self) -> list[str]:
-        return [factor.variable.column for factor in self.factors if factor.is_category]
+        return [factor.variable.name for factor in self.factors if factor.is_category]
 
     @property
     def columns(self) -> list[str]:
-        return [factor.variable.column for factor in self.factors]
+        return list(dict.fromkeys(name for factor in self.factors for name in factor.variable.columns))
+
+    @property
+    def expression(self) -> Expression:
+        return reduce(partial(call, "*"), (factor.expression for factor in self.factors))
 
     @property
     def is_column(self) -> bool:
-        return len(self.factors) == 1 and self.factors[0].power == 1 and not self.factors[0].variable.steps
+        return len(self.factors) == 1 and self.factors[0].power == 1 and self.factors[0].variable.derivation is None
 
     def label(self, levels: Iterable[str] = ()) -> str:
         """With a level for each category, the name of one column of the term."""
-        brackets = iter(f"[{level}]" for level in levels)
+        brackets = (f"[{level}]" for level in levels)
         return ":".join(
-            factor.variable.column + next(brackets, "") if factor.is_category else factor.variable.label(factor.power)
-            for factor in self.factors
+            factor.label() + next(brackets, "") if factor.is_category else factor.label() for factor in self.factors
         )
 
-    def evaluate(self, column: Callable[[str], Array]) -> Array:
-        first, *rest = (f.variable.evaluate(column(f.variable.column)) ** f.power for f in self.factors)
+    def evaluate(self, values_of: Callable[[str], Array]) -> Array:
+        first, *rest = (factor.variable.evaluate(values_of) ** factor.power for factor in self.factors)
         for values in rest:
             first = first * values
         return np.asarray(first)
 
     def undo(self, values: Array) -> Array | None:
         """The column's values from the term's, where there is one way back. An even power gives its positive root."""
-        if len(self.factors) > 1:
+        from fitcli.formula.undoing import undone
+
+        if len(self.factors) > 1 or len(self.columns) != 1:
             return None
-        variable, power = self.factors[0]
-        for step in reversed((*variable.steps, float(power))):
-            if not isinstance(step, str):
-                is_odd = step % 2 == 1
-                values = np.sign(values) * np.abs(values) ** (1 / step) if is_odd else values ** (1 / step)
-            elif step in _INVERSES:
-                values = _INVERSES[step](values)
-            else:
-                return None
-        return values
+        return undone(self.factors[0].expression, values)

@@ -7,33 +7,75 @@ import numpy as np
 from fitcli.arrays import Array
 from fitcli.core.numerics.basis import Basis
 from fitcli.core.numerics.matrix import Matrix
+from fitcli.data.blocks import Block
 from fitcli.formula.encoding import Encoding
-from fitcli.formula.formula import Formula, Roles
-from fitcli.formula.levels import Levels
+from fitcli.formula.formula import Formula
+from fitcli.formula.levels import MISSING_CODE, levels_of
 from fitcli.formula.recipe import Recipe
-from fitcli.formula.terms import Variable
+from fitcli.formula.roles import Roles
+from fitcli.formula.terms import Term, Variable
 
 
 class Transform:
     def __init__(
-        self, formula: Formula, levels: Mapping[str, Sequence[str]], origins: Mapping[Variable, float]
+        self,
+        formula: Formula,
+        levels: Mapping[str, Sequence[str]],
+        origins: Mapping[Variable, float],
+        offset: Term | None = None,
+        exact_times: bool = True,
     ) -> None:
-        self.formula = formula
-        self.recipe = Recipe([formula], Roles())
-        self.levels = {name: Levels(name, levels[name]) for name in self.recipe.categories}
+        """A model of format 1 was fitted to time stamps rounded to one double, so it has no `exact_times`."""
+        self.formula, self.offset, self.exact_times = formula, offset, exact_times
+        self.recipe = Recipe([formula], Roles(offset=offset))
+        self.numbers, self.labels, self.required = self.recipe.numbers, self.recipe.labels, self.recipe.required
+        self.levels = {each.name: levels_of(each, levels[each.name]) for each in self.recipe.category_variables}
         self.origins = {variable: origins[variable] for variable in self.recipe.variables}
         self.encoding = Encoding(formula, self.recipe, self.levels)
         self._origin = np.zeros((len(self.recipe.terms), 1))
         for variable, origin in self.origins.items():
             self._origin[self.recipe.row_of(variable)] = origin
+        self._recipes: dict[tuple[str, ...], Recipe] = {(): self.recipe}  # by the columns that have remainders
 
     def basis(self) -> Basis:
         return self.encoding.basis(self._origin.T).of_groups(0)
 
     def matrix(self, values: Array, codes: Array) -> Matrix:
-        return self.encoding.matrix(self.recipe.working.rounded(values, self._origin), codes)
+        """From the recipe's values, and the codes of all the categories."""
+        return self._matrix(self.recipe, values, codes)
+
+    def _matrix(self, recipe: Recipe, values: Array, codes: Array) -> Matrix:
+        offset = None if recipe.offset_row is None else values[recipe.offset_row]
+        return self.encoding.matrix(recipe.working.rounded(values, self._origin), codes, offset)
 
     def matrix_at(self, numbers: Array, codes: Sequence[int] = ()) -> Matrix:
-        """At some values of the numeric columns, with each category held at one level."""
-        held = np.repeat(np.array(codes, int)[:, None], numbers.shape[1], axis=1)
-        return self.matrix(self.recipe.values(numbers), held)
+        """At some values of the numeric columns, with each of `labels` held at one level."""
+        values = self.recipe.values(numbers)
+        rows = [np.full(numbers.shape[1], code) for code in codes]
+        calendars = list(self.levels.values())[len(self.labels) :]
+        for levels, labels in zip(calendars, self.recipe.all_labels([], values), strict=True):
+            rows.append(levels.known_codes(labels))
+        all_codes = np.array(rows, int).reshape(len(rows), numbers.shape[1])
+        matrix = self.matrix(values, np.maximum(all_codes, 0))
+        return matrix._replace(values=np.where((all_codes == MISSING_CODE).any(axis=0), np.nan, matrix.values))
+
+    def apply(self, block: Block, skip_bad_rows: bool) -> tuple[Matrix, Array]:
+        """The matrix, and which of its rows are known, of a block that starts with `numbers` and `labels`."""
+        count = len(self.numbers)
+        times = tuple(self.numbers[row] for row in block.remainders if row < count)
+        recipe = self._recipe_for(times if self.exact_times else ())
+        values = recipe.values(block.numbers[:count], block.remainders)
+        codes = np.empty((len(self.levels), values.shape[1]), np.int32)
+        all_labels = recipe.all_labels(block.labels[: len(self.labels)], values)
+        for row, (levels, labels) in enumerate(zip(self.levels.values(), all_labels, strict=True)):
+            codes[row] = levels.encode(labels, block.places)
+        known = np.asarray((codes != MISSING_CODE).all(axis=0))
+        if np.isnan(block.low[:count]).any():
+            known &= ~np.isnan(values[:count]).any(axis=0)
+        known &= ~recipe.undefined(values, known, block.places, skip_bad_rows)
+        return self._matrix(recipe, values, np.maximum(codes, 0)), known
+
+    def _recipe_for(self, times: tuple[str, ...]) -> Recipe:
+        if times not in self._recipes:
+            self._recipes[times] = Recipe([self.formula], self.recipe.roles, times)
+        return self._recipes[times]

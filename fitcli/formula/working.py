@@ -1,5 +1,6 @@
 """The working columns: products of powers of variables, each measured from an origin where the model allows."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,10 @@ class Monomial(NamedTuple):
     def is_linear(self) -> bool:
         return len(self.powers) == 1 and self.powers[0][1] == 1
 
+    @property
+    def degree(self) -> int:
+        return sum(power for _, power in self.powers)
+
 
 ONE = Monomial((), False)
 
@@ -28,24 +33,32 @@ class _Step(NamedTuple):
 
 
 class WorkingColumns:
-    def __init__(self, monomials: list[Monomial]) -> None:
-        """The first must be ONE."""
-        self.monomials = monomials
+    def __init__(self, monomials: list[Monomial], remainder_rows: Mapping[int, int]) -> None:
+        """The first must be ONE. A time stamp's row has a remainder row: the digits that one double can't hold."""
+        self.monomials, self.remainder_rows = monomials, remainder_rows
         self.positions = {monomial: position for position, monomial in enumerate(monomials)}
         linear = self._linear = {monomial: at for monomial, at in self.positions.items() if monomial.is_linear}
         self._linear_at = as_index(list(linear.values()))
         self._linear_rows = as_index([monomial.powers[0][0] for monomial in linear])
         self._linear_centred = np.array([monomial.centred for monomial in linear], bool)
+        rows = {at: monomial.powers[0][0] for monomial, at in linear.items()}
+        self._linear_remainders = {at: remainder_rows[row] for at, row in rows.items() if row in remainder_rows}
         self._steps: list[_Step] = []
         self._slots = dict(linear)  # where each product is kept; those that are no column come after the columns
         for monomial in monomials[1:]:
             self._plan(monomial)
 
+    def only(self, monomials: set[Monomial]) -> "WorkingColumns":
+        if len(monomials) == len(self.monomials):
+            return self
+        return WorkingColumns([monomial for monomial in self.monomials if monomial in monomials], self.remainder_rows)
+
     def _plan(self, monomial: Monomial) -> int:
         """Each product is a lower one times a variable."""
         if monomial not in self._slots:
             *others, (row, power) = monomial.powers
-            parts = (*others, *[(row, power - 1)] * (power > 1)), ((row, 1),)
+            lower = (*others, (row, power - 1)) if power > 1 else tuple(others)
+            parts = lower, ((row, 1),)
             factors = [] if monomial.is_linear else [self._plan(Monomial(part, monomial.centred)) for part in parts]
             slot = self._slots[monomial] = self.positions.get(monomial, len(self.monomials) + len(self._steps))
             self._steps.append(_Step(slot, factors, row, monomial.centred))
@@ -80,6 +93,8 @@ class WorkingColumns:
     def _fill(self, columns: Any, values: Any, origin: Array) -> None:
         """In the arithmetic of whichever type `columns` has."""
         columns[0] = 1.0
+        for at, row in self._linear_remainders.items():  # only after centring is there room for them
+            columns[at] = columns[at] + values[row]
         if not self._steps:
             return
         known = {at: columns[at] for at in self._linear.values()}
@@ -88,6 +103,8 @@ class WorkingColumns:
                 known[slot] = known[factors[0]] * known[factors[1]]
             else:
                 known[slot] = values[row] - origin[row] if centred else values[row]
+                if row in self.remainder_rows:
+                    known[slot] = known[slot] + values[self.remainder_rows[row]]
             if slot < len(self.monomials):
                 columns[slot] = known[slot]
                 known[slot] = columns[slot]

@@ -5,11 +5,15 @@ from hypothesis import strategies as st
 from fitcli.data.columns import Column, Columns
 from fitcli.errors import FitError
 from fitcli.formula.formula import build_formula
-from fitcli.formula.parser import TermParser
+from fitcli.formula.parser import parse_terms
 from tests.support import LINE
 
 NAMES = ["x", "z", "NINO1+2", "Sales, 2004", "C6H6(GT)", "log(q)", "a:b", "body mass"]
-PARSER = TermParser(Columns([*(Column(name, "number") for name in NAMES), Column("city", "text")], "t.csv"))
+COLUMNS = Columns([*(Column(name, "number") for name in NAMES), Column("city", "text")], "t.csv")
+
+
+def terms(text):
+    return parse_terms(text, COLUMNS).terms
 
 
 @pytest.mark.parametrize(
@@ -27,32 +31,44 @@ PARSER = TermParser(Columns([*(Column(name, "number") for name in NAMES), Column
     ],
 )
 def test_terms(text, labels):
-    assert [term.label() for term in PARSER.terms(text)] == labels
+    assert [term.label() for term in terms(text)] == labels
 
 
 def test_degree_multiplies_only_the_numeric_features():
-    labels = [term.label() for term in build_formula(PARSER.terms("x+city+z+x"), 2, True).terms]
+    labels = [term.label() for term in build_formula(terms("x+city+z+x"), 2, True).terms]
     assert labels == ["x", "city", "z", "x^2", "x:z", "z^2"]
 
 
 @pytest.mark.parametrize(
     "text",
-    ["", "x+", "x^0", "x^99", "poly(x)", "log(city)", "tan(x)", "x*z", "(" * 50 + "x" + ")" * 50, "__import__('os')"],
+    [
+        "",
+        "x+",
+        "x^0",
+        "x^99",
+        "poly(x)",
+        "log(city)",
+        "erf(x)",
+        "2*x",
+        "x - z",
+        "(" * 50 + "x" + ")" * 50,
+        "__import__('os')",
+    ],
 )
 def test_bad_terms(text):
     with pytest.raises(FitError):
-        PARSER.terms(text)
+        terms(text)
 
 
-@settings(max_examples=500)
+@settings(max_examples=500, derandomize=True)
 @given(
     st.lists(
-        st.sampled_from([*"()+,:^`/-. 019", "x", "city", "log", "poly", "cat", "1/", "a:b", "²", "٣"]), max_size=14
+        st.sampled_from([*"()+,:^`/-*.~<= 019", "x", "city", "log", "poly", "cat", "1/", "a:b", "²", "٣"]), max_size=14
     )
 )
 def test_any_text_gives_terms_or_a_clear_error(pieces):
     try:
-        assert all(term.label() for term in PARSER.terms("".join(pieces)))
+        assert all(term.label() for term in terms("".join(pieces)))
     except FitError as error:
         assert str(error)
 

@@ -1,0 +1,190 @@
+"""All that is kept from the one read, and the forms in which a fit can have it."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from fitcli.arrays import Array
+from fitcli.core.numerics.gram import Gram
+from fitcli.core.numerics.matrix import Batch, Rows
+from fitcli.data.table import Table
+from fitcli.dataset.counting import GroupRanges, RowCounts
+from fitcli.dataset.pages import LINES_A_FILE, Tally
+from fitcli.dataset.plan import Learned, Plan
+from fitcli.dataset.sampling import Sample, TailRun
+from fitcli.dataset.store import RowStore, Stored
+from fitcli.dataset.sums import Sums
+from fitcli.formula.encoding import Encoding
+from fitcli.formula.levels import Classes, Clusters, Groups, Levels
+from fitcli.formula.recipe import Recipe
+from fitcli.formula.terms import Variable
+from fitcli.formula.transform import Transform
+
+Range = tuple[float, float]
+
+
+class Kept(NamedTuple):
+    """An accumulator for each thing that the plan asks for."""
+
+    counts: RowCounts
+    sums: Sums | None
+    store: RowStore | None
+    sample: Sample | None
+    run: TailRun | None
+    group_ranges: GroupRanges | None
+
+
+class Labelling(NamedTuple):
+    """The levels of each column that is read as text."""
+
+    categories: dict[str, Levels]
+    classes: Classes | None
+    groups: Groups | None
+    clusters: Clusters | None
+
+    @property
+    def all(self) -> list[Levels]:
+        """In the order of the recipe's codes."""
+        return [*self.categories.values(), *filter(None, [self.classes, self.groups, self.clusters])]
+
+
+class Dataset:
+    def __init__(
+        self,
+        table: Table,
+        plan: Plan,
+        *,
+        recipe: Recipe,
+        labelling: Labelling,
+        tally: Tally,
+        origins: Array,
+        kept: Kept,
+    ) -> None:
+        """Made by `read`, once the table has been read."""
+        self.recipe, self.roles, self.tally, self._kept = recipe, plan.roles, tally, kept
+        self.readings = table.readings
+        self.dates = {name for name, reading in table.readings.items() if reading.kind == "date"} & {*recipe.numbers}
+        self.levels, self.groups = labelling.categories, labelling.groups
+        self.cluster_count = len(labelling.clusters.names) if labelling.clusters else 0
+        self.counts = kept.counts.totals(len(self.groups.names) if self.groups else plan.folds or 1)
+        self.origins = np.zeros((len(self.groups.names) if self.groups else 1, recipe.height))
+        self.origins[: len(origins)] = np.nan_to_num(origins)  # a group may have no usable row
+        self.classes: tuple[str, ...] | None = None
+        if labelling.classes:
+            self.classes, self._y_of_class = labelling.classes.coding(plan.positive, table.name)
+        self.encodings = [Encoding(formula, recipe, self.levels) for formula in plan.formulas]
+        self.notices: list[str] = []
+
+    @cached_property
+    def ranges(self) -> dict[str, Range]:
+        return self._ranges(self.tally.low, self.tally.high)
+
+    def group_ranges(self, group: int) -> dict[str, Range]:
+        if self.groups is None:
+            return self.ranges
+        assert self._kept.group_ranges is not None
+        return self._ranges(*self._kept.group_ranges.of_group(group))
+
+    def _ranges(self, low: Array, high: Array) -> dict[str, Range]:
+        return {name: (float(low[row]), float(high[row])) for row, name in enumerate(self.recipe.numbers)}
+
+    @property
+    def target_range(self) -> Range:
+        """Of y as a batch has it."""
+        if self.classes:
+            return 0.0, len(self.classes) - 1.0
+        return float(self.tally.low[self.recipe.y_row]), float(self.tally.high[self.recipe.y_row])
+
+    @property
+    def is_target_binary(self) -> bool:
+        """Whether a numeric target holds both 0 and 1, and nothing else."""
+        return self.tally.is_target_binary and self.target_range == (0, 1)
+
+    @property
+    def learned(self) -> Learned:
+        """Several formulas may differ in their baselines, so the levels then stay in their own order."""
+        baselines = dict(self.encodings[0].formula.baselines) if len(self.encodings) == 1 else {}
+        return Learned(self._levels_in_order(baselines), self._origins_of(0), self.classes)
+
+    def transform(self, encoding: Encoding, group: int = 0) -> Transform:
+        levels = self._levels_in_order(dict(encoding.formula.baselines))
+        return Transform(encoding.formula, levels, self._origins_of(group), self.roles.offset)
+
+    def _levels_in_order(self, baselines: dict[str, str]) -> dict[str, list[str]]:
+        return {name: levels.in_order(baselines.get(name)) for name, levels in self.levels.items()}
+
+    def _origins_of(self, group: int) -> dict[Variable, float]:
+        recipe = self.recipe
+        return {variable: float(self.origins[group, recipe.row_of(variable)]) for variable in recipe.variables}
+
+    def gram(self, encoding: Encoding, outer: slice | None = None) -> Gram | None:
+        """With a leading axis of groups or folds. None if the plan asked for none, or the model is too wide."""
+        if self._kept.sums is None:
+            return None
+        outer = slice(*(outer or slice(None)).indices(len(self.counts.rows)))
+        level_counts = [len(levels.names) for levels in self.levels.values()]
+        return self._kept.sums.gram(encoding, outer, level_counts, self.origins[outer] if self.groups else self.origins)
+
+    summary = gram
+
+    def rows(self, encoding: Encoding, chosen: Callable[[Array], Array] | None = None) -> Rows | None:
+        """The rows, if they were kept; `chosen` picks among the numbers of the folds or groups."""
+        if self._kept.store is None:
+            return None
+        batches = self._kept.store.batches
+
+        def fetch(number: int) -> Batch:
+            return self._batch(encoding, batches[number].of_cells(chosen) if chosen else batches[number])
+
+        if len(batches) == 1:
+            return Rows.of(fetch(0))
+        size = int(self.counts.rows[chosen(np.arange(len(self.counts.rows)))].sum()) if chosen else self.tally.rows
+        return Rows(fetch, range(len(batches)), size)
+
+    def group_rows(self, encoding: Encoding) -> Iterator[Rows | None]:
+        """The rows of each group in turn, if they were kept."""
+        counts = self.counts.rows.astype(int)
+        if self._kept.store is None:
+            yield from (None for _ in counts)
+            return
+        for group, stored in enumerate(self._kept.store.each_group(counts)):
+            yield Rows.of(self._batch(encoding, stored)) if stored else self.rows(encoding, np.array(group).__eq__)
+
+    def sample(self, encoding: Encoding) -> tuple[Array, Batch]:
+        """A bounded, fair sample: its values, and the same rows as a batch."""
+        assert self._kept.sample is not None
+        values, codes = self._kept.sample.rows()
+        return values, self._batch_of_values(encoding, values, codes)
+
+    def sample_groups(self) -> Array:
+        assert self._kept.sample is not None
+        codes = self._kept.sample.rows()[1]
+        return np.zeros(codes.shape[1], int) if self.recipe.group_row is None else codes[self.recipe.group_row]
+
+    def tail_run(self, encoding: Encoding) -> Batch:
+        """The last usable rows, in the order of the input."""
+        assert self._kept.run is not None
+        return self._batch_of_values(encoding, *self._kept.run.rows())
+
+    def _batch_of_values(self, encoding: Encoding, values: Array, codes: Array) -> Batch:
+        recipe = self.recipe
+        origins = self.origins if recipe.group_row is None else self.origins[codes[recipe.group_row]]
+        columns = recipe.working.rounded(values, origins.T)
+        return self._batch(encoding, Stored.of(recipe, columns, codes, values.__getitem__))
+
+    def _batch(self, encoding: Encoding, stored: Stored) -> Batch:
+        recipe = self.recipe
+        return Batch(
+            x=encoding.matrix(stored.columns, stored.codes, stored.offset),
+            y=self._y_of_class.take(stored.codes[recipe.class_row]) if stored.y is None else stored.y,
+            weights=stored.weights,
+            places=stored.places,
+            trials=stored.trials,
+            clusters=None if recipe.cluster_row is None else stored.codes[recipe.cluster_row],
+        )
+
+    def place(self, number: int) -> tuple[str, int]:
+        """The file and the line of a row."""
+        return self.tally.sources[number // LINES_A_FILE], number % LINES_A_FILE

@@ -1,0 +1,33 @@
+"""What is to be kept from the one read. It is all decided before the first row."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from fitcli.formula.formula import Formula
+from fitcli.formula.roles import Roles, TargetKind
+from fitcli.formula.terms import Variable
+
+
+class Learned(NamedTuple):
+    """What an encoding took from its data, with which other rows can be encoded in the same way."""
+
+    levels: dict[str, list[str]]
+    origins: dict[Variable, float]
+    classes: tuple[str, ...] | None
+
+
+class Plan(NamedTuple):
+    formulas: Sequence[Formula]
+    roles: Roles
+    gram: bool = True  # the cross-products, unless there are too many terms
+    rows: bool = False
+    places: bool = False  # the rows, each with its file and line
+    sample: bool = False
+    folds: int = 0
+    seed: int = 0
+    target_kind: TargetKind = "number"
+    positive: str | None = None
+    like: Learned | None = None
+    group_ranges: bool = False
+    run: bool = False  # the last rows, one after another
+    few_passes: bool = False  # the rows will be passed over only once or twice, so they need not stay in memory

@@ -1,0 +1,87 @@
+"""The rows that a fit keeps: in memory up to a budget, and past that in a temporary file."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fitcli.arrays import Array
+from fitcli.data.spool import Spool, memory_budget
+from fitcli.dataset.pages import KEPT_PAGE_NUMBERS, Page
+from fitcli.formula.recipe import Recipe
+
+_FEW_PASSES_BYTES = 8 << 20  # a small table still needs no file
+
+
+class Stored(NamedTuple):
+    """Some rows as they are kept, along the last axis."""
+
+    columns: Array
+    codes: Array
+    y: Array | None  # None for classes, which are among the codes
+    weights: Array | None
+    offset: Array | None
+    trials: Array | None
+    places: Array | None = None
+    cells: Array | None = None  # the group or the fold
+
+    @classmethod
+    def of(cls, recipe: Recipe, columns: Array, codes: Array, value_row: Callable[[int], Array]) -> "Stored":
+        rows = (recipe.y_row, recipe.weights_row, recipe.offset_row, recipe.trials_row)
+        y, weights, offset, trials = (None if row is None else value_row(row) for row in rows)
+        return cls(columns=columns, codes=codes, y=y, weights=weights, offset=offset, trials=trials)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Stored"]) -> "Stored":
+        fields = zip(*parts, strict=True)
+        return cls._make(None if pieces[0] is None else np.concatenate(pieces, axis=-1) for pieces in fields)
+
+    def take(self, rows: Array) -> "Stored":
+        # With "clip" numpy skips its check of each index.
+        return Stored._make(None if field is None else field.take(rows, axis=-1, mode="clip") for field in self)
+
+    def of_cells(self, chosen: Callable[[Array], Array]) -> "Stored":
+        assert self.cells is not None
+        return self.take(np.flatnonzero(chosen(self.cells)))
+
+
+class RowStore:
+    def __init__(self, recipe: Recipe, few_passes: bool) -> None:
+        self._recipe = recipe
+        self.batches: Spool[Stored] = Spool(min(memory_budget(), _FEW_PASSES_BYTES) if few_passes else memory_budget())
+
+    def of_page(self, page: Page) -> list[Stored]:
+        """A long page is cut up, so that the work on one batch stays small."""
+        assert page.columns is not None
+        whole = Stored.of(self._recipe, page.columns, page.codes, lambda row: page.values.rows([row])[0])
+        whole = whole._replace(places=page.places, cells=page.cells)
+        width, count = page.columns.shape
+        size = max(KEPT_PAGE_NUMBERS // width + 2 * width, 2048)  # with the rows that a last page may hold back
+        if count <= size:
+            return [whole]
+        return [whole.take(np.arange(start, min(start + size, count))) for start in range(0, count, size)]
+
+    def add(self, batches: list[Stored]) -> None:
+        for stored in batches:
+            self.batches.append(stored, sum(field.nbytes for field in stored if field is not None))
+
+    def each_group(self, counts: Array) -> Iterator[Stored | None]:
+        """The rows of each group in turn, gathered in as few passes as the budget allows. None if they exceed it."""
+        bytes_at_once = max(memory_budget() // 4, 1 << 20)  # gathering and sorting make copies
+        room = bytes_at_once * int(counts.sum()) // self.batches.bytes
+        first = 0
+        while first < len(counts):
+            last = first + int(np.searchsorted(np.cumsum(counts[first:]), room, side="right"))
+            if last == first:
+                yield None
+            else:
+                yield from self._gathered(first, counts[first:last])
+            first = max(last, first + 1)
+
+    def _gathered(self, first: int, counts: Array) -> Iterator[Stored]:
+        def is_wanted(groups: Array) -> Array:
+            return (groups >= first) & (groups < first + len(counts))
+
+        joined = Stored.joined([stored.of_cells(is_wanted) for stored in self.batches])
+        assert joined.cells is not None
+        return map(joined.take, np.split(np.argsort(joined.cells, kind="stable"), np.cumsum(counts)[:-1]))

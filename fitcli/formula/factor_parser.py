@@ -1,0 +1,101 @@
+"""Text to the factors that terms are made of: arithmetic, categories and poly()."""
+
+from fitcli import limits
+from fitcli.data.columns import Columns
+from fitcli.formula.arithmetic import ArithmeticParser
+from fitcli.formula.expression import CALENDAR, FUNCTIONS, Expression, column, number
+from fitcli.formula.factors import factor_of, raised
+from fitcli.formula.lookup import find_column
+from fitcli.formula.terms import Factor, Term, Variable, variable_of
+
+
+class FactorParser(ArithmeticParser):
+    def __init__(self, text: str, columns: Columns, has_positions: bool) -> None:
+        """With `has_positions`, 2 and log(2) speak of the second column."""
+        super().__init__(text, columns)
+        self.has_positions = has_positions
+        self.baselines: dict[str, str] = {}
+        self.chosen_categories: set[str] = set()  # the columns inside cat()
+        self.names_seen = 0  # factors that found a column by name, not by position
+
+    def single(self) -> Term:
+        """A target or a weight, in which + and * are arithmetic."""
+        factors: list[Factor] = []
+        while not factors or self.take(":"):
+            at, choices = self.at, self.special_factors()
+            if choices and len(choices) > 1:
+                raise self.fault("expected one term, not several,", at=at)
+            factors += choices or [self.factor(self.expression(), at)]
+        return Term.of(factors)
+
+    def is_at_name(self) -> bool:
+        start = self.at
+        found, self.at = self.column(), start
+        return found is not None
+
+    def special_factors(self) -> list[Factor] | None:
+        """Takes cat(...) or poly(...), if that comes next."""
+        if self.is_at_name():
+            return None
+        if self.match(r"(?:(?i:cat|factor|as\.factor)|C)\s*\("):
+            return [self._category()]
+        if self.match(r"(?i)poly\s*\("):
+            return self._powers()
+        return None
+
+    def factor(self, node: Expression, at: int) -> Factor:
+        if node.op == "quoted":
+            self.check_numeric(node, at)
+        if any(part.op == "quoted" and not part.args for part in node.nodes()):
+            raise self.fault("only --where can compare levels", "use the category itself as a term", at)
+        if node.columns:
+            self.names_seen += 1
+        else:
+            node = self._with_column(node, at)
+        if self.kind_of(node) == "text" or node.op in CALENDAR:
+            return Factor(variable_of(node), 0)
+        return factor_of(node)
+
+    def _with_column(self, node: Expression, at: int) -> Expression:
+        """In 2, log(2), 2^3 and 1/2 there is nothing but the 2 that could be a column."""
+        if node.op == "number":
+            spelled = node.text
+            if self.has_positions or self.columns.named(spelled):
+                return column(find_column(spelled, self.columns).name)
+        elif node.op in FUNCTIONS or node.op == "^":
+            return self.joined(node.op, self._with_column(node.args[0], at), *node.args[1:], at=at)
+        elif node.op == "/" and node.args[0] == number(1):
+            return self.joined("/", number(1), self._with_column(node.args[1], at), at=at)
+        raise self.fault("a term needs a column", "arithmetic among terms goes inside I(), as in I(2*x + 1)", at)
+
+    def _category(self) -> Factor:
+        at = self.at
+        if found := self.column():
+            variable = Variable(found.name)
+        else:
+            variable, power = self.factor(self.expression(), at)
+            if power > 1 or variable.expression.op not in ("column", *CALENDAR):
+                raise self.fault("a category is a column, or its weekday, month or hour,", at=at)
+        self.names_seen += found is not None
+        self.chosen_categories.add(variable.name)
+        if self.take(","):
+            level = self.match(r"""(?s)(?:base|ref)\s*=\s*(?:([`'"])(.*?)\1|([^)]*[^)\s]))""")
+            if level is None:
+                raise self.fault("expected base=LEVEL", f"as in cat({variable.name}, base=LEVEL)")
+            baseline = level[2] if level[1] else level[3]
+            if self.baselines.setdefault(variable.name, baseline) != baseline:
+                raise self.fault(f"{variable.name} is given two baselines", at=at)
+        self.expect(")")
+        return Factor(variable, 0)
+
+    def _powers(self) -> list[Factor]:
+        at, node = self.at, self.expression()
+        base = self.factor(node, at)
+        if base.is_category:
+            self.check_numeric(base.variable.expression, at)
+        degree = self.match(r",\s*([0-9]{1,9})\s*(?=\))")
+        if degree is None or not 1 <= int(degree[1]) <= limits.POWER:
+            raise self.fault(f"poly() needs a degree from 1 to {limits.POWER}", "as in poly(x,3)")
+        self.expect(")")
+        base = Factor(base.variable, max(base.power, 1))  # here hour(d) is a number
+        return [raised(base, power) for power in range(1, int(degree[1]) + 1)]

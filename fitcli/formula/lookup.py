@@ -1,0 +1,37 @@
+"""Finding a column, and the errors for one that is absent or of no use."""
+
+
+from fitcli.data.columns import Column, Columns
+from fitcli.data.sources import ENCODING_HINT, is_undecodable
+from fitcli.errors import DataError, FitError, UsageError, listed, quote
+
+
+def find_column(text: str, columns: Columns) -> Column:
+    """By its name, which may be in backticks, or by its position."""
+    bare = text.strip()
+    if len(bare) > 1 and bare[0] == bare[-1] == "`":
+        bare = bare[1:-1]
+    if found := columns.named(text) or columns.find(bare):
+        return usable(found, columns.source)
+    raise unknown_column(bare.strip(), columns)
+
+
+def unknown_column(name: str, columns: Columns) -> FitError:
+    import difflib
+
+    names = list(columns.positions)
+    if not name.isascii() and (garbled := [known for known in names if is_undecodable(known)]):
+        return _undecodable(garbled[0], columns.source)
+    near = difflib.get_close_matches(name[:200], names)
+    hint = f"did you mean {' or '.join(map(quote, near))}?" if near else f"it has {listed(map(quote, names), 12)}"
+    return UsageError(f"{columns.source} has no column {quote(name)}", hint)
+
+
+def _undecodable(name: str, source: str) -> DataError:
+    return DataError(f"{source}: the column name {quote(name)} is not UTF-8 text", ENCODING_HINT)
+
+
+def usable(column: Column, source: str) -> Column:
+    if is_undecodable(column.name):
+        raise _undecodable(column.name, source)
+    return column
