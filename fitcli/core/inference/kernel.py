@@ -49,15 +49,25 @@ def kernel_root(rows: Rows, tau: float, point: Array, frame: Array) -> Array:
 
 def _normal_span(tau: float, size: int) -> float:
     """The distance between the normal's quantiles at τ ± Hall and Sheather's bandwidth."""
-    from statistics import NormalDist
-
-    normal = NormalDist()
     tail = min(tau, 1 - tau)
-    z = normal.inv_cdf(tail)
-    half = (normal.inv_cdf(0.975) ** 2 * 1.5 * normal.pdf(z) ** 2 / (2 * z**2 + 1) / size) ** (1 / 3)
+    z = _upper_quantile(tail)
+    half = (_upper_quantile(0.025) ** 2 * 1.5 * _density(z) ** 2 / (2 * z**2 + 1) / size) ** (1 / 3)
     while half >= tail:
         half /= 2
-    return normal.inv_cdf(tail + half) - normal.inv_cdf(tail - half)
+    return _upper_quantile(tail - half) - _upper_quantile(tail + half)
+
+
+def _density(z: float) -> float:
+    return math.exp(-z * z / 2) / math.sqrt(2 * math.pi)
+
+
+def _upper_quantile(tail: float) -> float:
+    """The normal's, by Newton's method on the log of the tail. That is concave, so the steps fall to it from above."""
+    z = math.sqrt(-2 * math.log(tail))
+    for _ in range(12):
+        beyond = math.erfc(z / math.sqrt(2)) / 2
+        z += math.log(beyond / tail) * beyond / _density(z)
+    return z
 
 
 def _residuals(batch: Batch, point: Array) -> Array:
