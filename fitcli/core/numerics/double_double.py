@@ -6,11 +6,13 @@ import numpy as np
 
 from fitcli.arrays import Array, over_rows
 
-_SPLITTER = 2.0**27 + 1
+_SPLITTER = 2.0**27 + 1  # cuts a double's 53 bits into halves whose products are exact (Dekker)
 _SLAB = 1 << 15  # numbers of a matrix whose slices fit the cache
+_SHORT_SUM, _FEW_PRODUCTS = 3, 64  # within either, multiplying out is less work than slicing
 
 
 def _two_sum(a: Array, b: Array) -> tuple[Array, Array]:
+    """The rounded sum, and exactly what the rounding lost (Knuth)."""
     total = a + b
     part = total - a
     return total, (a - (total - part)) + (b - part)
@@ -29,7 +31,7 @@ def _renormalised(high: Array, low: Array) -> "DoubleDouble":
 
 class DoubleDouble:
     __slots__ = ("hi", "lo")
-    __array_ufunc__ = None  # so that numpy leaves `array + extended` to this class
+    __array_ufunc__ = None  # so that numpy leaves `array + DoubleDouble` to this class
 
     def __init__(self, hi: Any, lo: Any = None) -> None:
         self.hi: Array = np.asarray(hi, float)
@@ -69,7 +71,10 @@ class DoubleDouble:
         return DoubleDouble(self.hi[index], self.lo[index])
 
     def __setitem__(self, index: Any, value: "Operand") -> None:
-        self.hi[index], self.lo[index] = (value.hi, value.lo) if isinstance(value, DoubleDouble) else (value, 0)
+        if isinstance(value, DoubleDouble):
+            self.hi[index], self.lo[index] = value.hi, value.lo
+        else:
+            self.hi[index], self.lo[index] = value, 0
 
     def __neg__(self) -> "DoubleDouble":
         return DoubleDouble(-self.hi, -self.lo)
@@ -89,7 +94,9 @@ class DoubleDouble:
         product = self.hi * factor
         (a, b), (c, d) = _halves(self.hi), _halves(factor)
         error = ((a * c - product) + a * d + b * c) + b * d + self.lo * factor
-        return _renormalised(product, error + self.hi * other.lo if isinstance(other, DoubleDouble) else error)
+        if isinstance(other, DoubleDouble):
+            error = error + self.hi * other.lo
+        return _renormalised(product, error)
 
     def __truediv__(self, other: "DoubleDouble") -> "DoubleDouble":
         first = self.hi / other.hi
@@ -100,7 +107,7 @@ class DoubleDouble:
         return DoubleDouble(self.hi * exact_factor, self.lo * exact_factor)
 
     def where(self, kept: Any) -> "DoubleDouble":
-        """Zero elsewhere; NaN stays."""
+        """Zero elsewhere, and never -0. NaN stays, so that an overflow is not taken for a zero."""
         return DoubleDouble(self.hi * kept + 0.0, self.lo * kept)
 
     def sqrt(self) -> "DoubleDouble":
@@ -109,6 +116,7 @@ class DoubleDouble:
         return _renormalised(root, left / np.where(root > 0, 2 * root, 1))
 
     def sum(self, axis: int) -> "DoubleDouble":
+        """By pairs, so that each step adds whole arrays."""
         terms = DoubleDouble(np.moveaxis(self.hi, axis, 0), np.moveaxis(self.lo, axis, 0))
         while (count := terms.shape[0]) > 1:
             half = count // 2
@@ -119,13 +127,14 @@ class DoubleDouble:
         return terms[0] if count else DoubleDouble.zeros(terms.shape[1:])
 
     def __matmul__(self, other: "DoubleDouble") -> "DoubleDouble":
-        if self.shape[-1] <= 3 or self.hi.size * other.shape[-1] <= 64:
+        if self.shape[-1] <= _SHORT_SUM or self.hi.size * other.shape[-1] <= _FEW_PRODUCTS:
             return (self[..., None] * other[..., None, :, :]).sum(-2)
         # Each row of `other` is brought to size 1, so that slices cut by size lose no small factor of a large term.
         largest = np.abs(other.hi).max(axis=-1, keepdims=True, initial=0)
         unit = power_of_two(largest)
-        a, a_rest = _slices(self.scaled((unit * (largest > 0)).mT))
+        a, a_rest = _slices(self.scaled(np.where(largest > 0, unit, 0).mT))
         b, b_rest = ([part.mT for part in parts] for parts in _slices(other.scaled(1 / unit).mT))
+        # Products of slices i and j are exact. Those with i + j > 2 are so small that they may be rounded.
         rounded = a[0] @ b_rest[3] + a[1] @ b_rest[2] + a[2] @ b_rest[1] + a_rest[3] @ b_rest[0]
         total = DoubleDouble(rounded)
         for i, j in ((2, 0), (1, 1), (0, 2), (1, 0), (0, 1), (0, 0)):
@@ -170,6 +179,7 @@ def _slices(matrix: DoubleDouble) -> tuple[list[Array], list[Array]]:
     """
     bits = (53 - max(matrix.shape[-1] - 1, 1).bit_length()) // 2
     largest = np.maximum(matrix.hi.max(axis=-1, keepdims=True), -matrix.hi.min(axis=-1, keepdims=True))
+    # Adding 1.5 · 2⁵² u and taking it away again rounds to a multiple of u.
     rounder = 1.5 * 2.0**52 * power_of_two(largest)
     parts, rests, left = [], [matrix.hi], matrix.hi
     for _ in range(3):

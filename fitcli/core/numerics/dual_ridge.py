@@ -7,21 +7,21 @@ others removes the intercept, which has no penalty. B stays well conditioned whe
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.core.numerics.basis import Basis
-from fitcli.core.numerics.double_double import DoubleDouble
-from fitcli.core.numerics.gram import Gram, norm
-from fitcli.core.numerics.gram_schmidt import Tolerance, orthogonalise
-from fitcli.core.numerics.kept_rows import ExactRows
-from fitcli.core.numerics.solution import (
+from fitcli.core.numerics.accuracy import (
     DOUBLE_DOUBLE_ERROR,
     DOUBLE_ERROR,
-    LeastSquares,
     condition_number,
     digits_of,
-    lengths_of,
     prediction_digits,
     share,
 )
+from fitcli.core.numerics.basis import Basis
+from fitcli.core.numerics.double_double import DoubleDouble
+from fitcli.core.numerics.gram import Gram
+from fitcli.core.numerics.gram_schmidt import Tolerance, orthogonalise
+from fitcli.core.numerics.kept_rows import ExactRows
+from fitcli.core.numerics.solution import LeastSquares
+from fitcli.core.numerics.vectors import norm, safe_norm
 
 
 def solve_dual(
@@ -36,7 +36,7 @@ def solve_dual(
     scales = DoubleDouble(1.0) / DoubleDouble(np.append(ridge[0, first:], weights)).sqrt()  # (θ, r) = scales z
     x, x_summands = _raw_rows(rows.columns[1:-1].mT, basis)
     full = DoubleDouble.joined([x[:, first:], DoubleDouble(np.eye(count))]) * scales
-    sizes = lengths_of(np.hstack([x_summands[:, first:], np.eye(count)]) * scales.hi)  # what rounding is a share of
+    sizes = safe_norm(np.hstack([x_summands[:, first:], np.eye(count)]) * scales.hi)  # what rounding is a share of
     equations, targets, y = full, rows.columns[-1], rows.columns[-1]
     if first:
         equations, targets, sizes = full[1:] - full[:1], y[1:] - y[:1], sizes[1:] + sizes[0]
@@ -62,7 +62,7 @@ def solve_dual(
     if first:
         theta[0] = y[0] + gram.y_origin[0] - (full[0] * z).sum(0)
         overlap = vectors.times(full[0])
-        unit_errors = np.append(lengths_of((full[0] - vectors.mT.times(overlap)).hi), unit_errors)
+        unit_errors = np.append(safe_norm((full[0] - vectors.mT.times(overlap)).hi), unit_errors)
         overlaps, lengths = np.vstack([overlap.hi, overlaps]), np.append(sizes.min(), lengths)
         raw_root[0] = -(weights @ x.hi[:, 1:] / weights.sum()) @ raw_root[1:]
         raw_root[0, 0] = weights.sum() ** -0.5

@@ -3,12 +3,13 @@
 import numpy as np
 
 from fitcli.arrays import Array
+from fitcli.core.numerics.accuracy import TRUSTED_DIGITS
 from fitcli.core.numerics.basis import Basis
 from fitcli.core.numerics.dual_ridge import solve_dual
 from fitcli.core.numerics.from_rows import independent_terms, solve_from_cholesky, solve_from_rows
 from fitcli.core.numerics.gram import Gram
 from fitcli.core.numerics.kept_rows import ExactRows
-from fitcli.core.numerics.solution import TRUSTED_DIGITS, LeastSquares
+from fitcli.core.numerics.solution import LeastSquares
 
 # Gram-Schmidt in double-double, counted as terms × rank × rows.
 _QUICK_WORK = 2e6  # about a tenth of a second: spent on any gain in digits
@@ -49,7 +50,8 @@ def solve_thin(gram: Gram, basis: Basis, ridge: Array | None) -> LeastSquares | 
             found: LeastSquares | None = solve_from_rows(rows, gram, basis, None, in_doubles=True)
         else:
             found = solve_dual(rows, gram, basis, ridge, in_doubles=True)
-        if found and found.digits[0] >= _ENOUGH_IN_DOUBLES:
+        # A fit through every row has no standard errors, and refinement gives θ more digits than the bound.
+        if found and found.digits[0] >= (_ENOUGH_IN_DOUBLES if found.squares.hi[0] else TRUSTED_DIGITS):
             return found
     return solve_exactly(gram, basis, ridge, is_optional=False)
 

@@ -6,11 +6,7 @@ from functools import reduce
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.core.numerics.basis import Basis
-from fitcli.core.numerics.double_double import DoubleDouble
-from fitcli.core.numerics.gram import ROUNDING, Gram, norm
-from fitcli.core.numerics.least_squares import solve
-from fitcli.core.numerics.solution import (
+from fitcli.core.numerics.accuracy import (
     DOUBLE_ERROR,
     TRUSTED_DIGITS,
     condition_number,
@@ -18,6 +14,11 @@ from fitcli.core.numerics.solution import (
     perfect_fit_squares,
     share,
 )
+from fitcli.core.numerics.basis import Basis
+from fitcli.core.numerics.double_double import DoubleDouble
+from fitcli.core.numerics.gram import ROUNDING, Gram
+from fitcli.core.numerics.least_squares import solve
+from fitcli.core.numerics.vectors import norm
 
 
 def training_grams(fold_grams: Callable[[slice], Gram], folds: int, slab: int) -> Iterator[tuple[slice, Gram, Gram]]:

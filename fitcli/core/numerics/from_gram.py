@@ -3,19 +3,13 @@
 import numpy as np
 
 from fitcli.arrays import Array
+from fitcli.core.numerics.accuracy import DOUBLE_DOUBLE_ERROR, condition_number, squares_yardstick
 from fitcli.core.numerics.basis import Basis
 from fitcli.core.numerics.double_double import DoubleDouble
-from fitcli.core.numerics.gram import ROUNDING, Gram, norm
+from fitcli.core.numerics.gram import ROUNDING, Gram
 from fitcli.core.numerics.redundancy import Doubts, doubts_about, input_noise, underflows
-from fitcli.core.numerics.solution import (
-    DOUBLE_DOUBLE_ERROR,
-    LeastSquares,
-    Minimum,
-    condition_number,
-    in_raw_units,
-    squares_yardstick,
-    without_dropped_terms,
-)
+from fitcli.core.numerics.solution import LeastSquares, Minimum, in_raw_units, without_dropped_terms
+from fitcli.core.numerics.vectors import norm
 from fitcli.core.numerics.whitening import whitening_of
 
 _MOST_REFINEMENTS = 30  # each at least halves the error, and most gain many digits
@@ -93,6 +87,6 @@ def _refined(gram: Gram, root: Array) -> tuple[DoubleDouble, DoubleDouble]:
         if not is_gaining.any():
             break
         previous = np.where(is_gaining, size, 0)
-        point = point + np.vecdot(root, whitened[:, None, :]) * is_gaining[:, None]
+        point = point + np.where(is_gaining[:, None], np.vecdot(root, whitened[:, None, :]), 0)
         slope = gram.xy - gram.xx.times(point)
     return point, slope

@@ -3,25 +3,16 @@
 import numpy as np
 
 from fitcli.arrays import Array
+from fitcli.core.numerics.accuracy import DOUBLE_DOUBLE_ERROR, DOUBLE_ERROR, condition_number, squares_yardstick
 from fitcli.core.numerics.basis import Basis
 from fitcli.core.numerics.double_double import DoubleDouble, power_of_two
 from fitcli.core.numerics.from_gram import penalty_rows
-from fitcli.core.numerics.gram import ROUNDING, Gram, norm
+from fitcli.core.numerics.gram import ROUNDING, Gram
 from fitcli.core.numerics.gram_schmidt import Orthogonal, Tolerance, orthogonalise
 from fitcli.core.numerics.kept_rows import ExactRows
 from fitcli.core.numerics.redundancy import has_far_rows, input_noise, underflows
-from fitcli.core.numerics.solution import (
-    DOUBLE_DOUBLE_ERROR,
-    DOUBLE_ERROR,
-    LeastSquares,
-    Minimum,
-    condition_number,
-    identities,
-    in_raw_units,
-    lengths_of,
-    squares_yardstick,
-    without_dropped_terms,
-)
+from fitcli.core.numerics.solution import LeastSquares, Minimum, in_raw_units, without_dropped_terms
+from fitcli.core.numerics.vectors import identities, norm, safe_norm
 from fitcli.core.numerics.whitening import whitening_of
 
 _REFINEMENTS = 4  # each gains the digits that the factor has, which is 8 or more where it is trusted
@@ -38,7 +29,7 @@ def independent_terms(rows: ExactRows, basis: Basis) -> Array:
     sizes = np.abs(columns.hi) + _OFFSET_SHARE * np.abs(np.append(0, offsets))[:, None]
     upper_quartiles = [np.quantile(size[size > 0], 0.75, method="lower") if size.any() else 1 for size in sizes]
     columns = columns.scaled(1 / power_of_two((sizes / np.array(upper_quartiles)[:, None]).max(axis=0)))
-    lengths = lengths_of(columns.hi)
+    lengths = safe_norm(columns.hi)
     noise = input_noise(lengths[1:], offsets, lengths[0] ** 2)
     return ~orthogonalise(columns[1:], Tolerance(noise, basis.is_product)).dropped
 
@@ -95,7 +86,7 @@ def _solve(
         y = DoubleDouble.joined([y, DoubleDouble.zeros(ridge[0].shape)])
     orthogonal = orthogonalise(x, tolerance, in_doubles)
     root, dropped, repeats = orthogonal.root[None], orthogonal.dropped[None], _repeats(orthogonal)
-    norms = lengths_of(x.hi)[None]
+    norms = safe_norm(x.hi)[None]
     root, moving_error = without_dropped_terms(root, repeats, dropped, norms, basis)
     point, residuals, unsolved = _refined(x, y, orthogonal.vectors, root[0], in_doubles)
 

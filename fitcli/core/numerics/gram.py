@@ -7,6 +7,7 @@ import numpy as np
 from fitcli.arrays import Array
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.numerics.kept_rows import KeptRows
+from fitcli.core.numerics.vectors import norm
 
 ROUNDING = 1e-30  # what double-double sums leave of a true zero, as a share of their terms
 PLAIN_PAGE_ERROR = 1e-10  # the most that plain products put into any sum of squares, as a share of that sum
@@ -134,8 +135,3 @@ class Gram:
         """Σ w y² + Σj Σ w (θj xj)²: the size of what cancels in the residuals, of which rounding is a share."""
         summands = point.hi * self.norms
         return np.asarray(self.yy.hi + np.vecdot(summands, summands))
-
-
-def norm(vectors: Array) -> Array:
-    """Along the last axis."""
-    return np.asarray(np.sqrt(np.vecdot(vectors, vectors)))

@@ -7,9 +7,8 @@ import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.core.numerics.double_double import DoubleDouble, power_of_two
-from fitcli.core.numerics.gram import norm
 from fitcli.core.numerics.redundancy import is_gradual
-from fitcli.core.numerics.solution import lengths_of
+from fitcli.core.numerics.vectors import norm, safe_norm
 
 _BLOCK = 32  # columns that meet the earlier ones in one matrix product
 _SHRINKAGE = 10.0  # a column that shrinks by more has magnified its rounding, and is projected again
@@ -32,7 +31,7 @@ class Orthogonal(NamedTuple):
 
 def orthogonalise(columns: DoubleDouble, tolerance: Tolerance, in_doubles: bool = False) -> Orthogonal:
     """In column order, so that of two terms that repeat each other the later is dropped."""
-    units = power_of_two(lengths_of(columns.hi))
+    units = power_of_two(safe_norm(columns.hi))
     columns = columns.scaled(1 / units[:, None])
     sweep = _Sweep(columns.hi if in_doubles else columns, tolerance._replace(noise=tolerance.noise / units))
     sweep.run()

@@ -3,10 +3,11 @@
 import numpy as np
 
 from fitcli.arrays import Array
+from fitcli.core.numerics.accuracy import TRUSTED_DIGITS, digits_of
 from fitcli.core.numerics.basis import Basis
 from fitcli.core.numerics.from_gram import penalised, solve_from_gram
 from fitcli.core.numerics.gram import Gram
-from fitcli.core.numerics.solution import TRUSTED_DIGITS, LeastSquares, digits_of
+from fitcli.core.numerics.solution import LeastSquares
 
 __all__ = ["TRUSTED_DIGITS", "LeastSquares", "penalised", "solve"]
 

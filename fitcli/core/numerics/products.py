@@ -18,7 +18,7 @@ _LEAST_EIGENVALUE = 1e-3
 # combination may have squares under this share of the squares as they were then.
 _LEAST_REMAINDER = 1e-10
 _EXACT_SLAB = 1 << 17  # numbers at a time; with fewer, threads spend their time waiting for the interpreter
-_FEW_COLUMNS = 6  # for these, a matrix product spends more on packing than on multiplying
+_LIFT = 1024  # times y's own squares, added to them so that only an earlier column can stop an elimination
 _MOST_COLUMNS_AT_ONCE = 32  # past this, LAPACK on each matrix of a stack beats numpy on all of them
 _CLASSES_A_DOUBLING = 3  # of the rows in a cell, so that padding adds a quarter at most
 
@@ -59,11 +59,9 @@ def _of_cells(weights: Array | None, cells: slice | Array) -> Array | None:
 
 def _exact(exact_columns: ExactColumns, weights: Array | None, cells: Array, rows: slice) -> DoubleDouble:
     columns = exact_columns(cells, rows)
-    if weights is None:
-        return columns.gram()
-    weights = weights[cells, None, rows]
-    is_mask = np.array_equal(weights, weights > 0)
-    return (columns.scaled(weights) if is_mask else columns * DoubleDouble(weights).sqrt()).gram()
+    if weights is not None:
+        columns = columns * DoubleDouble(weights[cells, None, rows]).sqrt()
+    return columns.gram()
 
 
 def _plain(columns: Array, weights: Array | None, uncentred: Array | None = None) -> tuple[DoubleDouble, Array]:
@@ -73,10 +71,7 @@ def _plain(columns: Array, weights: Array | None, uncentred: Array | None = None
     """
     if weights is not None:
         columns = columns * np.sqrt(weights)[:, None]
-    if columns.shape[1] <= _FEW_COLUMNS:
-        sums = np.vecdot(columns[:, :, None], columns[:, None])
-    else:
-        sums = over_rows(columns, columns.mT)
+    sums = over_rows(columns, columns.mT)
     rounded = _diagonals(sums) if uncentred is None else uncentred
     products, (is_good, is_good_without_y) = DoubleDouble(sums), _well_conditioned(sums, rounded)
     close_fits = np.flatnonzero(is_good_without_y & ~is_good)
@@ -112,7 +107,7 @@ def _well_conditioned(products: Array, rounded: Array) -> tuple[Array, Array]:
     least = _LEAST_EIGENVALUE * squares + _LEAST_REMAINDER * rounded
     shifted = products.copy()
     shifted[:, at, at] = np.where(least == 0, 1, squares - least)
-    lift = 1024 * (np.abs(shifted[:, -1, -1]) + least[:, -1])  # so that only an earlier column stops the elimination
+    lift = _LIFT * (np.abs(shifted[:, -1, -1]) + least[:, -1])
     shifted[:, -1, -1] += lift
     pivots = last_pivots(shifted)
     return pivots > lift, pivots > 0
@@ -167,7 +162,7 @@ def padded_cells(keys: Array) -> Iterator[tuple[Array, Array, Array | None]]:
 
     Yields the keys, the (keys, rows) indices, and a mask that is 0 on the padding.
     """
-    small = keys.astype(np.min_scalar_type(keys.max()))
+    small = keys.astype(np.min_scalar_type(keys.max()))  # numpy sorts short integers by radix
     order = np.argsort(small, kind="stable")
     ordered = small[order]
     starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))

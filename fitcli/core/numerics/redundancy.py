@@ -10,7 +10,8 @@ import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.core.numerics.basis import Basis
-from fitcli.core.numerics.gram import Gram, norm
+from fitcli.core.numerics.gram import Gram
+from fitcli.core.numerics.vectors import norm
 
 _INPUT_ROUNDING = 1e-14  # spreadsheets keep 15 digits, so a column of sums is exact only to about this
 _LAST_PLACE = 2.5e-16  # of a double

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fitcli.arrays import Array
+from fitcli.core.numerics.accuracy import DOUBLE_DOUBLE_ERROR, DOUBLE_ERROR, condition_number
 from fitcli.core.numerics.double_double import DoubleDouble, power_of_two
 from fitcli.core.numerics.products import last_pivots
-from fitcli.core.numerics.solution import DOUBLE_DOUBLE_ERROR, DOUBLE_ERROR, condition_number, identities
+from fitcli.core.numerics.vectors import identities
 
 # Cholesky's method in doubles is used where the least eigenvalue of the scaled matrix is above either of these.
 _LEAST_EIGENVALUE = 1e-3  # the root then keeps 13 digits
@@ -87,7 +88,7 @@ def _orthogonalise(gram: DoubleDouble, noise: Array) -> tuple[DoubleDouble, Doub
         ones, size = DoubleDouble(np.ones((groups, 1))), gram[:, 0].copy()
         kept = size.hi > noise**2
         size[~kept] = 1.0
-        return ones[..., None], (ones / size).scaled(kept)
+        return ones[..., None], (ones / size).where(kept)
     left, right = slice(width // 2), slice(width // 2, None)
     first, first_inverse = _orthogonalise(gram[:, left, left], noise[:, left])
     overlap = first.mT @ gram[:, left, right]
