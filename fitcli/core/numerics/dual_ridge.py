@@ -1,8 +1,10 @@
 """Ridge with fewer rows than terms, as the shortest solution of as many equations as there are rows.
 
-With z = (√λ θ, √w r), the squares are ‖z‖², and each row says x θ + r = y, or B z = d. Taking the first row from the
+With z = (√λ θ, √w r), the squares are ‖z‖², and each row says x θ + r = y, or B z = d. Taking one row from the
 others removes the intercept, which has no penalty. B stays well conditioned where XᵀX + λ is hopelessly not.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,79 +20,115 @@ from fitcli.core.numerics.accuracy import (
 from fitcli.core.numerics.basis import Basis
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.numerics.gram import Gram
-from fitcli.core.numerics.gram_schmidt import Tolerance, orthogonalise
+from fitcli.core.numerics.gram_schmidt import Orthogonal, Tolerance, orthogonalise
 from fitcli.core.numerics.kept_rows import ExactRows
 from fitcli.core.numerics.solution import LeastSquares
 from fitcli.core.numerics.vectors import norm, safe_norm
+
+
+class _Equations(NamedTuple):
+    """B z = d. The columns of B are the penalised terms, then the rows' residuals."""
+
+    matrix: DoubleDouble
+    targets: DoubleDouble
+    sizes: Array  # for each equation, the norm of which its rounding is a share
+
+
+class _Estimates(NamedTuple):
+    """Each θ is a constant plus a z, for some vector a. With Q spanning the rows of B:"""
+
+    theta: DoubleDouble
+    unit_errors: Array  # the length of (I - QᵀQ) a
+    lengths: Array  # of a
+    overlaps: Array  # Q a
 
 
 def solve_dual(
     rows: ExactRows, gram: Gram, basis: Basis, ridge: Array, in_doubles: bool = False
 ) -> LeastSquares | None:
     """`gram`, `basis` and `ridge` are stacks of one. None unless every term but the intercept has a penalty."""
-    basis, first = basis.of_groups(0), int(basis.has_intercept)
-    count, penalised = rows.columns.shape[1], ridge.shape[-1] - first
-    if count <= first or not (ridge[0, first:] > 0).all():
+    basis, penalised = basis.of_groups(0), slice(int(basis.has_intercept), None)
+    count, penalties = len(rows.cells), ridge[0, penalised]
+    if count < 2 or not (penalties > 0).all():
         return None
     weights = np.ones(count) if rows.weights is None else rows.weights
-    scales = DoubleDouble(1.0) / DoubleDouble(np.append(ridge[0, first:], weights)).sqrt()  # (θ, r) = scales z
+    scales = DoubleDouble(1.0) / DoubleDouble(np.append(penalties, weights)).sqrt()  # (θ, r) = scales z
     x, x_summands = _raw_rows(rows.columns[1:-1].mT, basis)
-    full = DoubleDouble.joined([x[:, first:], DoubleDouble(np.eye(count))]) * scales
-    sizes = safe_norm(np.hstack([x_summands[:, first:], np.eye(count)]) * scales.hi)  # what rounding is a share of
-    equations, targets, y = full, rows.columns[-1], rows.columns[-1]
-    if first:
-        equations, targets, sizes = full[1:] - full[:1], y[1:] - y[:1], sizes[1:] + sizes[0]
-    vectors, root, dropped, _ = orthogonalise(
-        equations, Tolerance(np.zeros(len(sizes)), np.zeros(len(sizes), bool)), in_doubles
+    equations = each_row = _Equations(
+        matrix=DoubleDouble.joined([x[:, penalised], DoubleDouble(np.eye(count))]) * scales,
+        targets=rows.columns[-1],
+        sizes=safe_norm(np.hstack([x_summands[:, penalised], np.eye(count)]) * scales.hi),
     )
-    if dropped.any():
+    if basis.has_intercept:
+        equations = _less_smallest_row(each_row)
+    keep_all = Tolerance(noise=np.zeros(len(equations.sizes)), is_product=np.zeros(len(equations.sizes), bool))
+    orthogonal = orthogonalise(equations.matrix, keep_all, in_doubles)
+    if orthogonal.dropped.any():
         return None
 
-    precision = (DOUBLE_ERROR if in_doubles else DOUBLE_DOUBLE_ERROR) * np.sqrt(len(sizes))
-    whitened = root.mT.times(targets)
-    z, squares = vectors.mT.times(whitened), (whitened * whitened).sum(0)
-    residuals = equations[:, penalised:].mT.times(root.times(whitened))  # the tail of z, with digits of its own
-    theta = DoubleDouble.zeros(ridge[0].shape)
-    theta[first:] = (z * scales)[:penalised]
+    precision = (DOUBLE_ERROR if in_doubles else DOUBLE_DOUBLE_ERROR) * np.sqrt(count)
+    whitened = orthogonal.root.mT.times(equations.targets)
+    z, squares = orthogonal.vectors.mT.times(whitened), (whitened * whitened).sum(0)
+    # The tail of z again, as Bᵀ (B Bᵀ)⁻¹ d, which keeps its digits however small it is beside the rest.
+    residuals = equations.matrix[:, -count:].mT.times(orthogonal.root.times(whitened))
+    estimates = _slopes(z, orthogonal.vectors, scales[:-count], precision)
+    if basis.has_intercept:
+        estimates = _with_intercept(estimates, z, orthogonal.vectors, each_row, gram.y_origin[0])
 
-    # Each θ is a z for some vector a. Its unit error is the length of what the equations leave of a.
-    overlaps = (vectors[:, :penalised] * scales[:penalised]).hi.T
-    left = DoubleDouble(1.0) - (vectors[:, :penalised] * vectors[:, :penalised]).sum(0)
-    unit_errors, lengths = np.sqrt(np.maximum(left.hi - precision, 0)) * scales.hi[:penalised], scales.hi[:penalised]
-    raw_root = np.zeros((len(theta.hi), len(theta.hi)))
-    _fill_root(raw_root[first:, first:], vectors.hi, scales.hi[:penalised])
-    if first:
-        theta[0] = y[0] + gram.y_origin[0] - (full[0] * z).sum(0)
-        overlap = vectors.times(full[0])
-        unit_errors = np.append(safe_norm((full[0] - vectors.mT.times(overlap)).hi), unit_errors)
-        overlaps, lengths = np.vstack([overlap.hi, overlaps]), np.append(sizes.min(), lengths)
-        raw_root[0] = -(weights @ x.hi[:, 1:] / weights.sum()) @ raw_root[1:]
-        raw_root[0, 0] = weights.sum() ** -0.5
-
-    # A change E in B moves z by (I - QᵀQ) Eᵀ (B Bᵀ)⁻¹ d - B⁺ E z.
-    length = np.sqrt(squares.hi)
-    condition = condition_number(root.hi, sizes)
-    theta_errors = precision * length * (lengths + norm((overlaps @ root.hi.T) * sizes))
-    theta_error = share(theta_errors, np.maximum(np.abs(theta.hi), unit_errors * length)).max()
-    point = basis.to_working.exactly(theta)
-    summands = norm(np.append(x_summands @ np.abs(theta.hi) * np.sqrt(weights), length))
-    shear, reach = basis.to_working, np.abs(raw_root[:first]).sum(axis=1)
-    reach = np.append(reach, scales.hi[:penalised])  # each row of the root is right to the rounding of this
-    reach[shear.rows] += np.abs(shear.strip.hi) @ reach
-    raw_root[shear.rows] += shear.strip.hi @ raw_root
+    # A change E in B moves z by (I - QᵀQ) Eᵀ (B Bᵀ)⁻¹ d - B⁺ E z. The first part is a share of each unit error.
+    length, theta = np.sqrt(squares.hi), estimates.theta
+    z_error = precision * condition_number(orthogonal.root.hi, equations.sizes)
+    sensitivities = estimates.lengths + norm((estimates.overlaps @ orthogonal.root.hi.T) * equations.sizes)
+    theta_errors = share(precision * length * sensitivities, np.maximum(abs(theta.hi), estimates.unit_errors * length))
+    summands = norm(x_summands @ np.abs(theta.hi) * np.sqrt(weights))
+    point = basis.to_working.exactly(theta)[None]
+    root, root_sizes = _working_root(orthogonal, scales.hi[:-count], basis, x.hi, weights)
     return LeastSquares(
-        point=point[None],
+        point=point,
         theta=theta[None],
         squares=squares[None],
         residual_squares=(residuals * residuals).sum(0)[None],
-        root=raw_root[None],
+        root=root[None],
         dropped=np.zeros(ridge.shape, bool),
         repeats=None,
-        unit_errors=unit_errors[None],
-        fitted_error=precision * (condition * length + summands)[None],
-        digits=digits_of(2 * precision * condition + theta_error)[None],
-        double_digits=digits_of(DOUBLE_ERROR * norm(reach * gram.norms)),
-        prediction_digits=prediction_digits(gram.from_origin(point[None]), gram),
+        unit_errors=estimates.unit_errors[None],
+        fitted_error=(z_error * length + precision * summands)[None],
+        digits=digits_of(2 * z_error + theta_errors.max())[None],
+        double_digits=digits_of(DOUBLE_ERROR * norm(root_sizes * gram.norms)),
+        prediction_digits=prediction_digits(gram.from_origin(point), gram),
+    )
+
+
+def _less_smallest_row(rows: _Equations) -> _Equations:
+    """A larger row would leave all the others nearly parallel to it."""
+    smallest = rows.sizes.argmin()
+    others = np.arange(len(rows.sizes)) != smallest
+    return _Equations(
+        matrix=rows.matrix[others] - rows.matrix[smallest],
+        targets=rows.targets[others] - rows.targets[smallest],
+        sizes=rows.sizes[others] + rows.sizes[smallest],
+    )
+
+
+def _slopes(z: DoubleDouble, vectors: DoubleDouble, scales: DoubleDouble, precision: float) -> _Estimates:
+    z, vectors = z[: len(scales.hi)], vectors[:, : len(scales.hi)]
+    left = (DoubleDouble(1.0) - (vectors * vectors).sum(0)).hi
+    unit_errors = np.sqrt(np.maximum(left - precision, 0)) * scales.hi  # never overstated, since they are yardsticks
+    return _Estimates(z * scales, unit_errors, lengths=scales.hi, overlaps=(vectors.hi * scales.hi).T)
+
+
+def _with_intercept(
+    slopes: _Estimates, z: DoubleDouble, vectors: DoubleDouble, rows: _Equations, y_origin: float
+) -> _Estimates:
+    """From the equation of the row that was taken from the others."""
+    smallest = rows.sizes.argmin()
+    row = rows.matrix[smallest]
+    intercept, overlap = rows.targets[smallest] + y_origin - (row * z).sum(0), vectors.times(row)
+    return _Estimates(
+        theta=DoubleDouble.joined([intercept[None], slopes.theta]),
+        unit_errors=np.append(safe_norm((row - vectors.mT.times(overlap)).hi), slopes.unit_errors),
+        lengths=np.append(rows.sizes[smallest], slopes.lengths),
+        overlaps=np.vstack([overlap.hi, slopes.overlaps]),
     )
 
 
@@ -104,10 +142,24 @@ def _raw_rows(working: DoubleDouble, basis: Basis) -> tuple[DoubleDouble, Array]
     return raw, np.abs(working.hi) + np.abs(working.hi[:, shear.rows]) @ np.abs(shear.strip.hi)
 
 
-def _fill_root(root: Array, vectors: Array, scales: Array) -> None:
-    """With Q = [A C], the inverse of XᵀX + λ is I - AᵀA in units of 1/√λ, whose root is I - Aᵀ (I + √(C Cᵀ))⁻¹ A."""
-    terms = len(scales)
-    directions, sines, _ = np.linalg.svd(vectors[:, terms:], full_matrices=False)
-    turned = directions.T @ vectors[:, :terms]
-    np.matmul(-(turned * scales).T / (1 + sines), turned, out=root)
-    root[np.arange(terms), np.arange(terms)] += scales
+def _working_root(orthogonal: Orthogonal, scales: Array, basis: Basis, x: Array, weights: Array) -> tuple[Array, Array]:
+    """The root, and for each of its rows the size of which its rounding is a share. It is built in place.
+
+    With Q = [A C], the inverse of XᵀX + λ is I - AᵀA in units of 1/√λ, whose root is I - Aᵀ (I + √(C Cᵀ))⁻¹ A.
+    """
+    vectors, slopes = orthogonal.vectors.hi, len(scales)
+    directions, sines, _ = np.linalg.svd(vectors[:, slopes:], full_matrices=False)
+    turned = directions.T @ vectors[:, :slopes]
+    root, sizes = np.zeros((x.shape[1], x.shape[1])), scales.copy()
+    of_slopes = root[-slopes:, -slopes:]
+    np.matmul(-(turned * scales).T / (1 + sines), turned, out=of_slopes)
+    of_slopes[np.diag_indices(slopes)] += scales
+    if basis.has_intercept:  # it is the mean of y, less the slopes times the means of x
+        means = weights @ x[:, 1:] / weights.sum()
+        root[0] = -means @ root[1:]
+        root[0, 0] = weights.sum() ** -0.5
+        sizes = np.append(root[0, 0] + np.abs(means) @ scales, scales)
+    shear = basis.to_working
+    root[shear.rows] += shear.strip.hi @ root
+    sizes[shear.rows] += np.abs(shear.strip.hi) @ sizes
+    return root, sizes
