@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from fitcli.arrays import Array
 from fitcli.data.cells import dates
-from fitcli.data.cells.shapes import Values, are_valid, binary_array, binary_list, bytes_of, values_of
+from fitcli.data.cells.shapes import Values, are_valid, arrow_array, binary_array, binary_list, bytes_of, values_of
 from fitcli.data.columns import Kind
 from fitcli.data.sources import encode
 
@@ -77,6 +77,8 @@ def _text_of(array: Any) -> Any:
         return array.cast(pa.binary())
     if pa.types.is_duration(array.type):
         return _with_nulls([dates.duration_text(days) for days in stored_values(array).numbers.tolist()], array)
+    if pa.types.is_floating(array.type):
+        return _float_text(array)
     if pa.types.is_fixed_size_binary(array.type):
         return _with_nulls([(cell or b"").hex() for cell in array.to_pylist()], array)
     try:
@@ -85,6 +87,17 @@ def _text_of(array: Any) -> Any:
     except pa.ArrowNotImplementedError:
         pass  # lists and the like, which Python shows well enough
     return _with_nulls(list(map(str, array.to_pylist())), array)
+
+
+def _float_text(array: Any) -> Any:
+    """Arrow would write a long id with an exponent, and NaN as a word."""
+    import pyarrow.compute
+
+    values = stored_values(array).numbers
+    is_whole = (values == np.trunc(values)) & (np.abs(values) < 2**53)
+    wholes = arrow_array(np.where(is_whole, values, 0).astype(np.int64), pa.int64(), is_whole)
+    others = arrow_array(values.astype(f"f{array.type.bit_width // 8}"), array.type, ~is_whole & ~np.isnan(values))
+    return pyarrow.compute.coalesce(wholes.cast(pa.string()), others.cast(pa.string())).cast(pa.binary())
 
 
 def _without_idle_zeros(text: Any, arrow_type: Any) -> Any:

@@ -98,10 +98,21 @@ def _as_arrow(values: Any) -> Any:
     if isinstance(values, list | tuple | range):
         return from_objects(values)
     try:
-        array = values if isinstance(values, pa.ChunkedArray) else pa.array(values, from_pandas=True)
+        array = values if isinstance(values, pa.Array | pa.ChunkedArray) else pa.array(values, from_pandas=True)
     except (pa.ArrowException, TypeError):  # one of pandas' own types that Arrow has none for
         return from_objects(list(values))
     return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+
+
+def _first_described(column: Column, values: Any, options: ReadOptions) -> Column:
+    for start in range(0, len(values), SAMPLE_ROWS)[:_SAMPLES_TRIED]:
+        some = values[start : start + SAMPLE_ROWS]
+        are_objects = isinstance(some, list | tuple) or (isinstance(some, np.ndarray) and some.dtype == object)
+        if are_objects and all(cell is None or (isinstance(cell, float) and math.isnan(cell)) for cell in some):
+            continue
+        if (found := _described(column, _as_arrow(some), options)).kind != "empty":
+            return found
+    return column
 
 
 class ColumnsReader(TypedReader):
@@ -121,17 +132,7 @@ class ColumnsReader(TypedReader):
                     f"{counted(self._rows, 'row')}, and {quote(column.name)} has {len(values):,}"
                 )
         self.has_rows = self._rows > 0
-        self.columns = [self._first_described(*pair) for pair in zip(named, self._values, strict=True)]
-
-    def _first_described(self, column: Column, values: Any) -> Column:
-        for start in range(0, self._rows, SAMPLE_ROWS)[:_SAMPLES_TRIED]:
-            some = values[start : start + SAMPLE_ROWS]
-            are_objects = isinstance(some, list | tuple) or getattr(some, "dtype", None) == np.dtype(object)
-            if are_objects and all(cell is None or (isinstance(cell, float) and math.isnan(cell)) for cell in some):
-                continue
-            if (found := _described(column, _as_arrow(some), self.options)).kind != "empty":
-                return found
-        return column
+        self.columns = [_first_described(*pair, options) for pair in zip(named, self._values, strict=True)]
 
     def pieces(self, positions: list[int]) -> Iterator[range]:
         size = self.batch_rows(positions)
@@ -164,8 +165,7 @@ class ArrowStreamReader(TypedReader):
         labels = row_labels(stream.schema)
         for at, column in enumerate(named_columns([name.strip() for name in stream.schema.names])):
             if first is not None:
-                array = first.column(at)
-                column = _described(column, (array.drop_null() if array.null_count else array)[:SAMPLE_ROWS], options)
+                column = _first_described(column, first.column(at), options)
             self.columns.append(column._replace(is_row_label=stream.schema.names[at] in labels))
 
     def _filled(self, stream: Any) -> Iterator[Any]:

@@ -1,15 +1,18 @@
 """Which reader a file needs, going by its first bytes."""
 
 import os
+import re
 from collections.abc import Sequence
+from typing import Literal
 
 from fitcli.data.formats.reader import Reader
 from fitcli.data.formats.text import DelimitedReader
 from fitcli.data.options import ReadOptions
-from fitcli.data.sources import as_utf8, open_stream
+from fitcli.data.sources import Stream, as_utf8, open_stream
 from fitcli.errors import UsageError
 
 LAYOUT_OPTIONS = ("delimiter", "header", "skip", "sheet", "table")
+_JSON_HEAD_BYTES = 1 << 16
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -36,13 +39,32 @@ def open_file(path: str, options: ReadOptions, is_alone: bool) -> Reader:
         refuse(refusable, (*LAYOUT_OPTIONS, "encoding"), stream.name, "Parquet")
         return ParquetReader(stream, options)
     if start.startswith(_WORKBOOK_STARTS):
-        from fitcli.data.formats.workbook import sheet_as_text
+        from fitcli.data.formats.workbook import WorkbookReader
 
         refuse(refusable, ("delimiter", "encoding"), stream.name, "a workbook")
-        text, remarks = sheet_as_text(stream, options.sheet, options.decimal or ".")
-        reader = DelimitedReader(text, options._replace(delimiter=","))
-        reader.row_word = "row"
-        reader.remarks[:0] = remarks
-        return reader
+        return WorkbookReader(stream, options)
     refuse(refusable, ("sheet",), stream.name, "not a workbook")
-    return DelimitedReader(as_utf8(stream, options.encoding), options)
+    stream = as_utf8(stream, options.encoding)
+    if options.delimiter is None and options.skip is None and (form := _json_form(stream, options.live)):
+        from fitcli.data.formats.json_table import JsonReader
+
+        refuse(refusable, LAYOUT_OPTIONS, stream.name, "JSON")
+        return JsonReader(stream, options, is_a_line_each=form == "lines")
+    return DelimitedReader(stream, options)
+
+
+def _json_form(stream: Stream, is_live: bool) -> Literal["lines", "objects"] | None:
+    """Whether it has an object on each line, or objects laid out in some other way, or is not JSON."""
+    start = stream.peek_line(_JSON_HEAD_BYTES)
+    if start.lstrip()[:1] not in (b"{", b"[", b""):
+        return None
+    if not (is_live and start.rstrip().endswith(b"}")):
+        start = stream.peek(_JSON_HEAD_BYTES)
+    if not re.match(rb"""\s*(?:\[\s*\]\s*$|(?:\[\s*)?\{\s*(?:"(?:[^"\\]|\\.)*"\s*:|\}))""", start):
+        return None
+    first, *others = [line.strip() for line in start.splitlines() if line.strip()]
+    if not (first.startswith(b"{") and first.endswith(b"}")) or re.search(rb"^\{[^\[]*\}\s*\{", first):
+        return "objects"
+    if others and not any(line.startswith(b"{") for line in others):
+        return "objects" if others[0].startswith((b",", b"}")) else None  # settings in JSON, above a table in text
+    return "lines"

@@ -23,6 +23,7 @@ class Batch(NamedTuple):
 
     lines: range | Array
     arrays: dict[int, Any]  # by the column's position
+    damaged: int = 0  # rows that were left out
 
 
 class TypedReader:
@@ -53,7 +54,7 @@ class TypedReader:
         return sum(int(array.nbytes) for array in piece.arrays.values())
 
     def parse(self, piece: Any, types: dict[int, Any], mark: str = ".", every_row: bool = False) -> Parsed:
-        lines, arrays = self.batch_of(piece, list(types))
+        lines, arrays, damaged = self.batch_of(piece, list(types))
         batch = pa.RecordBatch.from_arrays([arrays[at] for at in types], list(map(str, types)))
         return Parsed(
             batch, lines, quoted=(lambda at, text: np.ones(len(lines), bool)) if self.text_is_quoted else None
@@ -85,7 +86,7 @@ def described(column: Column, sample: Any, options: ReadOptions) -> Column:
     if main is None and written:
         return column._replace(kind=kind)
     if main is not None and needs_cells(column, main.type, options):
-        shown = [cell for cell in _cells(main) if cell not in ("", "nan")]
+        shown = [cell for cell in _cells(main) if cell]
         if kind == "duration":
             return column._replace(kind=kind, cells=shown)
         if digit_formats(column.name, shown, options):

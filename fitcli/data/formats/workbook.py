@@ -1,50 +1,93 @@
-"""A sheet of a workbook as CSV text, so that it is read like any other table."""
+"""A workbook. A sketch of the sheet in CSV shows where its table is, and the values come from the cells themselves."""
 
 import csv
 import io
+from collections.abc import Iterator
+from datetime import timedelta
 from typing import Any
 
-from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+import numpy as np
+import pyarrow as pa
 
+from fitcli.arrays import Array
+from fitcli.data.cells import units
+from fitcli.data.cells.dates import duration_text
+from fitcli.data.cells.objects import from_objects
+from fitcli.data.columns import Column
+from fitcli.data.formats.reader import Parsed
+from fitcli.data.formats.sheets import Sheet, read_sheet
+from fitcli.data.formats.text import DelimitedReader
+from fitcli.data.formats.typed import SAMPLE_ROWS, Batch, TypedReader, described
+from fitcli.data.options import ReadOptions
 from fitcli.data.sources import Stream, encode
-from fitcli.errors import DataError, UsageError, listed, quote
 
 
-def sheet_as_text(stream: Stream, wanted: str | None, mark: str) -> tuple[Stream, list[str]]:
-    try:
-        workbook = CalamineWorkbook.from_filelike(stream.seekable_copy())
-        names = workbook.sheet_names
-        visible = [sheet.name for sheet in workbook.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-        for name in visible if wanted is None else [_find_sheet(wanted, names, stream.name)]:
-            rows = workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
-            if wanted or sum(any(isinstance(cell, float | int) for cell in row) for row in rows[:1000]) > 1:
-                break
-        else:
-            name = names[0]
-            rows = workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
-    except CalamineError as error:
-        raise DataError(
-            f"{stream.name} is damaged, or is not a workbook: {error}", "unpack it if it is a zip archive"
-        ) from error
-    margin = min((next((at for at, cell in enumerate(row) if cell != ""), len(row)) for row in rows), default=0)
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([_cell_text(cell, mark) for cell in row[margin:]] for row in rows)
-    chosen = [f"read sheet {quote(name)} of {len(names)} (see --sheet)"] * (wanted is None and len(names) > 1)
-    return Stream(io.BytesIO(encode(text.getvalue())), stream.name, stream), chosen
+def _sketch_cell(cell: Any) -> str:
+    if isinstance(cell, float):
+        return repr(cell).removesuffix(".0")
+    if isinstance(cell, timedelta):
+        return duration_text(cell / timedelta(days=1))
+    return "" if cell is None else str(cell)
 
 
-def _find_sheet(wanted: str, names: list[str], source: str) -> str:
-    by_position = {str(position): name for position, name in enumerate(names, 1)}
-    by_folded = {name.strip().casefold(): name for name in names}
-    if found := (by_position | by_folded).get(wanted.strip().casefold()):
-        return found
-    raise UsageError(f"{source} has no sheet {quote(wanted)}", f"its sheets are {listed(map(quote, names))}")
+def _sketch(sheet: Sheet) -> io.BytesIO:
+    """A line for each row of the sheet, so that line numbers are row numbers."""
+    text, last = io.StringIO(), 0
+    writer = csv.writer(text, lineterminator="\n")
+    for number, row in zip(sheet.row_numbers, zip(*sheet.columns, strict=True), strict=False):
+        text.write("\n" * (number - last - 1))
+        writer.writerow(map(_sketch_cell, row))
+        last = number
+    return io.BytesIO(encode(text.getvalue()))
 
 
-def _cell_text(cell: Any, mark: str) -> str:
-    """A line break in a cell becomes a space, so that line numbers are the sheet's row numbers."""
-    return (
-        repr(cell).removesuffix(".0").replace(".", mark)
-        if isinstance(cell, float)
-        else " ".join(str(cell).splitlines())
-    )
+class WorkbookReader(TypedReader):
+    text_is_quoted = False
+
+    def __init__(self, stream: Stream, options: ReadOptions) -> None:
+        super().__init__(stream, options)
+        self._sheet = sheet = read_sheet(stream, options.sheet)
+        sketch_options = options._replace(delimiter=",", decimal=None, live=False, block_bytes=None)
+        sketch = DelimitedReader(Stream(_sketch(sheet), stream.name), sketch_options, row_word="row")
+        found = [sketch.parse(piece, {0: pa.binary()}, every_row=True).lines for piece in sketch.pieces([0])]
+        lines = np.concatenate([np.zeros(0, np.int64), *found])
+        self._lines = lines[np.isin(lines, sheet.row_numbers)]
+        self._rows = np.searchsorted(sheet.row_numbers, self._lines)
+        self._fill_merged_cells()
+        self.has_rows = bool(len(self._rows))
+        self.remarks = [*sheet.remarks, *sketch.remarks]
+        self.columns = [self._described(at, column) for at, column in enumerate(sketch.columns)]
+
+    def _fill_merged_cells(self) -> None:
+        for at, top, bottom in self._sheet.merges:
+            cells = self._sheet.columns[at]
+            for row in range(top + 1, min(bottom + 1, len(cells))):
+                cells[row] = cells[top]
+
+    def _described(self, at: int, column: Column) -> Column:
+        cells = self._sheet.columns[at]
+        filled = [row for row in self._rows.tolist() if cells[row] is not None][:SAMPLE_ROWS]
+        column = described(column, from_objects([cells[row] for row in filled]), self.options)
+        if column.stored_unit is None:
+            return column
+        numbers = [self._sheet.row_numbers[row] for row in filled if not isinstance(cells[row], str)]
+        shown_as_percent = len(self._sheet.percentages.get(at, set()).intersection(numbers))
+        return column._replace(stored_unit=units.FRACTION) if 2 * shown_as_percent >= len(numbers) else column
+
+    def pieces(self, positions: list[int]) -> Iterator[slice]:
+        size = self.batch_rows(positions)
+        return (slice(start, start + size) for start in range(0, len(self._rows), size))
+
+    def size_of(self, piece: slice) -> int:
+        return 0  # the sheet is in memory already
+
+    def batch_of(self, piece: slice, positions: list[int]) -> Batch:
+        rows, columns = self._rows[piece].tolist(), self._sheet.columns
+        return Batch(self._lines[piece], {at: from_objects([columns[at][row] for row in rows]) for at in positions})
+
+    def parse(self, piece: slice, types: dict[int, Any], mark: str = ".", every_row: bool = False) -> Parsed:
+        def blank(among: Array) -> Array:
+            rows = self._rows[piece][among].tolist()
+            return np.array([all(column[row] is None for column in self._sheet.columns) for row in rows])
+
+        return super().parse(piece, types)._replace(blank=blank)

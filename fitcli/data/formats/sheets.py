@@ -1,0 +1,121 @@
+"""A sheet of a workbook as rows of Python's own values."""
+
+import zipfile
+import zlib
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import date, datetime, time, timedelta
+from typing import Any, NamedTuple
+from xml.etree.ElementTree import ParseError
+
+from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+from fitcli.data.formats.sheet_xml import SheetXml
+from fitcli.data.sources import Stream
+from fitcli.errors import DataError, UsageError, listed, quote
+
+_ROWS_LOOKED_AT = 1000  # for numbers, in choosing a sheet
+
+
+class Sheet(NamedTuple):
+    columns: list[list[Any]]  # None is an empty cell
+    row_numbers: Sequence[int]  # as the sheet shows them
+    merges: list[tuple[int, int, int]]  # a column, and the first and last of its rows that are one cell
+    percentages: dict[int, set[int]]  # by column, the row numbers of the cells shown so
+    remarks: list[str]
+
+
+def read_sheet(stream: Stream, wanted: str | None) -> Sheet:
+    """The first visible sheet that has numbers, unless one is named."""
+    file = stream.seekable_copy()
+    try:
+        workbook = CalamineWorkbook.from_filelike(file)
+        names = workbook.sheet_names
+        if wanted is not None:
+            return _load(workbook, file, _find_sheet(wanted, names, stream.name))
+        visible = [sheet.name for sheet in workbook.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+        for name in visible:
+            if _has_values(sheet := _load(workbook, file, name)):
+                break
+        else:
+            sheet = _load(workbook, file, name := names[0])
+    except (CalamineError, zipfile.BadZipFile, zlib.error, IndexError) as error:
+        raise DataError(
+            f"{stream.name} is damaged, or is not a workbook: {error}", "unpack it if it is a zip archive"
+        ) from error
+    if len(names) > 1:
+        sheet.remarks.append(f"read sheet {quote(name)} of {len(names)} (see --sheet)")
+    return sheet
+
+
+def _find_sheet(wanted: str, names: list[str], source: str) -> str:
+    by_position = {str(position): name for position, name in enumerate(names, 1)}
+    by_folded = {name.strip().casefold(): name for name in names}
+    if found := (by_position | by_folded).get(wanted.strip().casefold()):
+        return found
+    raise UsageError(f"{source} has no sheet {quote(wanted)}", f"its sheets are {listed(map(quote, names))}")
+
+
+def _has_values(sheet: Sheet) -> bool:
+    first_cells = (enumerate(column[:_ROWS_LOOKED_AT]) for column in sheet.columns)
+    return len({row for cells in first_cells for row, cell in cells if isinstance(cell, float | int)}) > 1
+
+
+def _load(workbook: CalamineWorkbook, file: Any, name: str) -> Sheet:
+    xml = None
+    with suppress(KeyError, zipfile.BadZipFile, ParseError):  # not xlsx
+        xml = SheetXml(file, name)
+    if xml and xml.is_sparse():
+        workbook = CalamineWorkbook.from_filelike(xml.compact_copy())
+    sheet = workbook.get_sheet_by_name(name, load_merged_cells=True)
+    rows = sheet.to_python(skip_empty_area=False)
+    columns = [_cleaned(column) for column in zip(*rows, strict=True)]
+    margin = next((at for at, column in enumerate(columns) if column.count(None) < len(column)), len(columns))
+    ranges = []
+    with suppress(CalamineError):  # it can't tell for every format
+        ranges = sheet.merged_cell_ranges or []
+    return Sheet(
+        columns=columns[margin:],
+        row_numbers=_row_numbers(len(rows), xml.rows if xml else {}),
+        merges=[(left - margin, top, bottom) for (top, left), (bottom, _) in ranges if margin <= left < len(columns)],
+        percentages={at - margin: found for at, found in (xml.percentages() if xml else {}).items()},
+        remarks=[],
+    )
+
+
+def _row_numbers(count: int, moved: dict[int, int]) -> Sequence[int]:
+    if not moved:
+        return range(1, count + 1)
+    originals, numbers = {place: number for number, place in moved.items()}, [0]
+    for place in range(1, count + 1):
+        numbers.append(originals.get(place, numbers[-1] + 1))
+    return numbers[1:]
+
+
+def _cleaned(column: Sequence[Any]) -> list[Any]:
+    """Text is put on one line. TRUE and FALSE are words, as they would be in a CSV."""
+    cells = [(" ".join(str(cell).splitlines()) or None) if isinstance(cell, str | bool) else cell for cell in column]
+    types = set(map(type, cells))
+    return _with_durations(cells, time in types) if types & {date, datetime} else cells
+
+
+def _with_durations(cells: list[Any], has_times: bool) -> list[Any]:
+    """A time past 24 hours is stored as 1.25 days, and calamine gives that as a date in the calendar's first year."""
+    years = {cell.year for cell in cells if isinstance(cell, date)}
+    first = min(years)
+    is_history = not years.isdisjoint(range(first + 1, first + 11))
+    if is_history or not (first == 1900 or (first == 1904 and has_times)):
+        return cells
+
+    def as_duration(cell: Any) -> Any:
+        if isinstance(cell, time):
+            return datetime.combine(date.min, cell) - datetime.min
+        if not isinstance(cell, date) or cell.year != first:
+            return cell
+        moment = cell if isinstance(cell, datetime) else datetime.combine(cell, time())
+        if first == 1904:
+            return moment - datetime(1904, 1, 1)
+        # The calendar of 1900 counts a 29th of February that never was.
+        return moment - datetime(1899, 12, 31) + timedelta(days=1 if moment.month > 2 else 0)
+
+    return list(map(as_duration, cells))
