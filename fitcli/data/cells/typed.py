@@ -25,7 +25,7 @@ def stored_kind(arrow_type: Any) -> Kind | None:
         return "number"
     if pa.types.is_timestamp(arrow_type) or pa.types.is_date(arrow_type):
         return "date"
-    return "duration" if pa.types.is_duration(arrow_type) or pa.types.is_time(arrow_type) else None
+    return "duration" if pa.types.is_temporal(arrow_type) else None
 
 
 def parts_of(array: Any) -> list[Any]:
@@ -49,6 +49,8 @@ def stored_values(array: Any) -> Values:
         if pa.types.is_decimal(array.type):
             array = array.cast(pa.string())  # the direct cast misrounds
         return Values(matrix_of(pa.record_batch([array.cast(pa.float64(), safe=False)], ["number"]))[0])
+    if pa.types.is_interval(array.type):
+        return Values(_interval_days(array))
     ticks = values_of(array, np.int32 if array.type.bit_width == 32 else np.int64).astype(np.int64, copy=False)
     ticks_a_day = dates.SECONDS_A_DAY * _TICKS_A_SECOND[getattr(array.type, "unit", "ms")]
     if array.type == pa.date32():
@@ -58,6 +60,13 @@ def stored_values(array: Any) -> Values:
     if valid is not None:
         days[~valid] = np.nan
     return Values(days, remainders if stored_kind(array.type) == "date" else None)
+
+
+def _interval_days(array: Any) -> Array:
+    """A database's interval. A month has no fixed length, so one with months is infinite, and thus a bad cell."""
+    parts = values_of(array, [("months", np.int32), ("days", np.int32), ("nanoseconds", np.int64)])
+    days = np.where(parts["months"] == 0, parts["days"] + parts["nanoseconds"] / dates.NANOSECONDS_A_DAY, np.inf)
+    return np.where(are_valid(array), days, np.nan)
 
 
 def as_text(*parts: Any) -> Any:
@@ -75,7 +84,7 @@ def _text_of(array: Any) -> Any:
         return _text_of(array.dictionary).take(array.indices)
     if array.type in (pa.binary(), pa.large_binary(), pa.binary_view()):
         return array.cast(pa.binary())
-    if pa.types.is_duration(array.type):
+    if pa.types.is_duration(array.type) or (pa.types.is_interval(array.type) and _has_no_months(array)):
         return _with_nulls([dates.duration_text(days) for days in stored_values(array).numbers.tolist()], array)
     if pa.types.is_floating(array.type):
         return _float_text(array)
@@ -87,6 +96,10 @@ def _text_of(array: Any) -> Any:
     except pa.ArrowNotImplementedError:
         pass  # lists and the like, which Python shows well enough
     return _with_nulls(list(map(str, array.to_pylist())), array)
+
+
+def _has_no_months(intervals: Any) -> bool:
+    return not np.isinf(_interval_days(intervals)).any()
 
 
 def _float_text(array: Any) -> Any:

@@ -8,7 +8,7 @@ from datetime import date, datetime, time, timedelta
 from typing import Any, NamedTuple
 from xml.etree.ElementTree import ParseError
 
-from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineWorkbook, MergedCellsNotSupported, SheetVisibleEnum
 
 from fitcli.data.formats.sheet_xml import SheetXml
 from fitcli.data.sources import Stream
@@ -67,13 +67,14 @@ def _load(workbook: CalamineWorkbook, file: Any, name: str) -> Sheet:
         xml = SheetXml(file, name)
     if xml and xml.is_sparse():
         workbook = CalamineWorkbook.from_filelike(xml.compact_copy())
-    sheet = workbook.get_sheet_by_name(name, load_merged_cells=True)
+    try:
+        sheet = workbook.get_sheet_by_name(name, load_merged_cells=True)
+        ranges = sheet.merged_cell_ranges
+    except MergedCellsNotSupported:  # OpenDocument
+        sheet, ranges = workbook.get_sheet_by_name(name, load_merged_cells=False), []
     rows = sheet.to_python(skip_empty_area=False)
     columns = [_cleaned(column) for column in zip(*rows, strict=True)]
     margin = next((at for at, column in enumerate(columns) if column.count(None) < len(column)), len(columns))
-    ranges = []
-    with suppress(CalamineError):  # it can't tell for every format
-        ranges = sheet.merged_cell_ranges or []
     return Sheet(
         columns=columns[margin:],
         row_numbers=_row_numbers(len(rows), xml.rows if xml else {}),

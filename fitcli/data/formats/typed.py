@@ -57,7 +57,10 @@ class TypedReader:
         lines, arrays, damaged = self.batch_of(piece, list(types))
         batch = pa.RecordBatch.from_arrays([arrays[at] for at in types], list(map(str, types)))
         return Parsed(
-            batch, lines, quoted=(lambda at, text: np.ones(len(lines), bool)) if self.text_is_quoted else None
+            batch,
+            lines,
+            ragged=damaged,
+            quoted=(lambda at, text: np.ones(len(lines), bool)) if self.text_is_quoted else None,
         )
 
 
