@@ -14,7 +14,7 @@ def parts(rows):
 def test_a_sum_of_columns_is_named_and_left_out(cli, rows, method):
     a, b, y = parts(rows)
     y = y + a - 2 * b
-    found = cli.json(f"fit --method {method}", table(a=a, b=b, both=(a + b).round(3), y=y))
+    found = cli.json(f"fit -y y --method {method}", table(a=a, b=b, both=(a + b).round(3), y=y))
     expected, squares, *_ = np.linalg.lstsq(np.column_stack([np.ones(rows), a, b]), y)
     assert column(found)[:3] == close(expected.tolist(), 1e-7)
     assert column(found)[3] is None

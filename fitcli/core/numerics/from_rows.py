@@ -40,7 +40,7 @@ def solve_from_rows(
     """`gram`, `basis` and `ridge` are stacks of the one group whose rows these are."""
     noise = input_noise(gram.norms, basis.offsets, gram.weight)[0]
     is_needed = np.zeros(len(noise), bool) if ridge is None else ridge[0] > 0
-    if ridge is None and has_far_rows(gram)[0]:
+    if ridge is None and has_far_rows(gram, basis)[0]:
         is_needed = independent_terms(rows, basis)
     tolerance = Tolerance(np.where(is_needed, 0, noise), basis.is_product)
     return _solve(rows.factor(), tolerance, is_needed, gram, basis, ridge, in_doubles=in_doubles)

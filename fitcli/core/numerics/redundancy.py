@@ -16,7 +16,7 @@ from fitcli.core.numerics.vectors import norm
 _INPUT_ROUNDING = 1e-14  # spreadsheets keep 15 digits, so a column of sums is exact only to about this
 _LAST_PLACE = 2.5e-16  # of a double
 _PLAIN_SPREAD = 1e-3  # whole numbers near 1e15 are exact, so noise from an offset stays this far below the spread
-_FAR = 1e8  # a norm this many times a typical entry leaves the usual rows under 6 digits above the noise
+_LOUD_NOISE = 1e-6  # of a typical entry: more noise than this in a norm could hide what the usual rows say
 _LEAST_NORM = 1e-146  # below this, the low half of its square underflows
 _CLEAR_GAP = 1e-2  # see `is_gradual`
 
@@ -50,12 +50,14 @@ def underflows(norms: Array) -> Array:
     return np.asarray(((norms > 0) & (norms < _LEAST_NORM)).any(axis=-1))
 
 
-def has_far_rows(gram: Gram) -> Array:
+def has_far_rows(gram: Gram, basis: Basis) -> Array:
     """For each group, as far as the kept rows show. Rows so small that their squares vanish count too."""
     if gram.kept is None:
         return np.zeros(len(gram.norms), bool)
     typical = gram.kept.typical_sizes(slice(1, -1)) * np.sqrt(gram.kept.least_weight())
-    return np.asarray(((gram.norms > _FAR * typical) | ((gram.norms == 0) & (typical > 0))).any(axis=-1))
+    noise = input_noise(gram.norms, basis.offsets, gram.weight)
+    has_vanished = (gram.norms == 0) & (typical > 0)
+    return np.asarray(((noise > _LOUD_NOISE * typical) | has_vanished).any(axis=-1))
 
 
 def doubts_about(gram: Gram, basis: Basis, root: Array, dropped: Array, repeats: Array | None) -> Doubts:
@@ -68,4 +70,4 @@ def doubts_about(gram: Gram, basis: Basis, root: Array, dropped: Array, repeats:
         conditions = norm(root.mT * norms)[:, None, :]
         is_suspect = is_gradual(np.abs(repeats.mT) * norms, conditions, norm(repeats.mT * noise))
         high_powers = np.asarray((is_suspect & dropped & basis.is_product).any(axis=-1))
-    return Doubts(far_rows=has_far_rows(gram) & dropped.any(axis=-1), high_powers=high_powers)
+    return Doubts(far_rows=has_far_rows(gram, basis) & dropped.any(axis=-1), high_powers=high_powers)
