@@ -18,7 +18,7 @@ from fitcli.formula.expression import (
     number,
     parameter,
 )
-from fitcli.formula.lookup import find_column, unknown_column
+from fitcli.formula.lookup import find_column, holds_truths, unknown_column
 from fitcli.formula.scanner import Scanner
 
 NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?(?![\w.])"
@@ -61,11 +61,19 @@ class ArithmeticParser(Scanner):
         return left
 
     def joined(self, op: str, *args: Expression, at: int) -> Expression:
+        if op in LOGIC:
+            args = tuple(map(self.as_condition, args))
         for arg in args:
             if op in LOGIC and not arg.is_condition:
                 raise self.fault(f"{quote(op)} needs a comparison, not {quote(arg.label)},", "as in x > 0", at)
             self.check_numeric(arg, at)
         return self._sized(call(op, *args), at)
+
+    def as_condition(self, node: Expression) -> Expression:
+        """A column of true and false is a condition in itself."""
+        if node.op == "column" and holds_truths(self.columns[node.name]):
+            return call("==", node, number(1) if self.kind_of(node) == "number" else Expression("quoted", name="true"))
+        return node
 
     def _sized(self, node: Expression, at: int) -> Expression:
         if sum(1 for _ in node.nodes()) > limits.EXPRESSION_SIZE:
@@ -107,8 +115,8 @@ class ArithmeticParser(Scanner):
         if literal := self.match(NUMBER + r"(?=\s*(?:$|[)&|<>]|(?i:and|or)\b))"):
             is_level = self.kind_of(left) == "text"
             return Expression("quoted", name=literal[0]) if is_level else self._number(literal[0])
-        if self.kind_of(left) == "text" and (truth := self.match(r"(?i)(true|false)\b")):
-            return Expression("quoted", name=truth[0])
+        if truth := self.match(r"(?i)(?:(true)|false)\b"):
+            return Expression("quoted", name=truth[0]) if self.kind_of(left) == "text" else number(bool(truth[1]))
         if self.kind_of(left) == "text" and not self.peek("'", '"'):
             raise self.fault("expected a level in quotes", f"as in {left.text} == 'LEVEL'")
         return self.expression(BINDING["+"])
@@ -243,7 +251,8 @@ def parse_curve(text: str, columns: Columns) -> Expression:
 
 def parse_condition(text: str, columns: Columns) -> Expression:
     """For --where."""
-    condition = ArithmeticParser(text, columns).whole()
+    parser = ArithmeticParser(text, columns)
+    condition = parser.as_condition(parser.whole())
     if not condition.is_condition or not condition.columns:
         raise UsageError(f"--where needs a comparison of a column, not {quote(text)}", "as in x > 0 and city == 'Oslo'")
     return condition

@@ -1,6 +1,5 @@
 """Finding a column, and the errors for one that is absent or of no use."""
 
-
 from fitcli.data.columns import Column, Columns
 from fitcli.data.sources import ENCODING_HINT, is_undecodable
 from fitcli.errors import DataError, FitError, UsageError, listed, quote
@@ -14,6 +13,10 @@ def find_column(text: str, columns: Columns) -> Column:
     if found := columns.named(text) or columns.find(bare):
         return usable(found, columns.source)
     raise unknown_column(bare.strip(), columns)
+
+
+def holds_truths(column: Column) -> bool:
+    return bool(column.cells) and all(cell.lower() in ("true", "false") for cell in column.cells)
 
 
 def unknown_column(name: str, columns: Columns) -> FitError:

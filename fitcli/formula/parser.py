@@ -34,6 +34,8 @@ class _TermsParser(FactorParser):
         self._notices: list[str] = []
 
     def terms(self) -> Terms:
+        if self.has_positions and "~" in self.text and "~" not in self.columns.letters:
+            raise self.fault("-x takes terms, not a formula,", "give a formula with -f", self.text.index("~"))
         terms = self._sum([])
         while self.take(","):
             terms = self._sum(terms)

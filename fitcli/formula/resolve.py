@@ -8,7 +8,7 @@ from fitcli.errors import UsageError, quote
 from fitcli.formula import defaults
 from fitcli.formula.expression import Expression
 from fitcli.formula.formula import Formula, build_formula
-from fitcli.formula.lookup import find_column
+from fitcli.formula.lookup import find_column, holds_truths
 from fitcli.formula.roles import Roles, TargetKind
 from fitcli.formula.terms import Factor, Term, Variable, variable_of
 
@@ -133,7 +133,7 @@ def _of_its_kind(target: Term, columns: Columns, wording: Wording) -> Term:
             raise UsageError(f"a target of classes is a column, not {target.label()}")
         return Term((Factor(variable, 0),))
     hint = "name the target with -y, or pass --family logistic if this column has two classes"
-    if is_one_column and columns[variable.name].kind == "text":
+    if is_one_column and (columns[variable.name].kind == "text" or holds_truths(columns[variable.name])):
         words = {cell.casefold() for cell in columns[variable.name].cells}
         are_words = not any(map(defaults.looks_like_a_value, words))
         if kind is None and are_words and len(words) <= 2:  # a sorted file starts with only one of them

@@ -8,7 +8,7 @@ from fitcli.errors import UsageError, quote
 from fitcli.formula.lookup import usable
 
 # Where a name may end: at a sign or a bracket, or around one of the words of logic.
-_MARK = r"""[-+*/^(),:~<>=!&|`'"]|(?<![^\s)])(?:and|or|not|in)(?![^\s(])"""
+_MARK = r"""[-+*/^(),:~<>=!&|`'"]|(?<![^\s)])(?:(?i:and|or|not))(?![^\s(])"""
 _MOST_MARKS_IN_A_NAME = 24
 _SHOWN_AROUND_A_FAULT = 30  # characters on each side
 
