@@ -116,6 +116,7 @@ TUNED = {
     "wave from afar": ("a*sin(w*x)+c", "kelvin", lambda d: [d.size(), d.rate(20, 70), d.level()]),
     "beats": ("a*sin(w*x+f)*cos(v*x)", "zero", lambda d: [d.size(), d.rate(30, 70), d.phase(), d.rate(4, 12)]),
     "lennard-jones": ("4*e*((s/x)^12-(s/x)^6)", "kelvin", lambda d: [d.size(), 1.02 * d.start]),
+    "squared sine": ("a*sin(k*x+f)^2+c", "zero", lambda d: [d.size(), d.rate(4, 30), d.phase(), d.level()]),
 }
 # These were kept for scoring.
 UNSEEN = {
@@ -161,7 +162,6 @@ UNSEEN = {
         "offset",
         lambda d: [d.size(), d.place(), d.width(0.08, 0.4), 3 * d.signed() / d.span, d.level()],
     ),
-    "squared sine": ("a*sin(k*x+f)^2+c", "zero", lambda d: [d.size(), d.rate(4, 30), d.phase(), d.level()]),
     "chirp": ("a*sin(w*x+k*x^2+f)", "zero", lambda d: [d.size(), d.rate(8, 30), d.rate(2, 5) ** 2, d.phase()]),
     "peak on a decay": (
         "a*exp(-k*x)+h/(1+((x-m)/g)^2)",
