@@ -1,6 +1,6 @@
 """A formula with parameters, as something that predicts."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -24,8 +24,9 @@ _OPERATORS: dict[str, Operator] = {
 class Curve:
     """`x.dense` holds the curve's columns, and a point its parameters, each in order of first appearance."""
 
-    def __init__(self, expression: Expression) -> None:
-        self.expression = expression
+    def __init__(self, expression: Expression, held: Collection[int] = ()) -> None:
+        """The parameters that are `held` have no slope, so that descent leaves them where they are."""
+        self.expression, self._held = expression, held
         self.parameters = expression.parameters
         self.columns = expression.columns
         self.text = expression.text
@@ -43,6 +44,7 @@ class Curve:
         slopes = np.empty((len(point), x.dense.shape[-1]))
         for position in range(len(point)):
             slopes[position] = values.slope(calculus.derivative(self.node, position))
+        slopes[list(self._held)] = 0
         return Matrix.of_dense(slopes)
 
     def names(self, positions: Sequence[int]) -> str:

@@ -17,6 +17,7 @@ NAMED_CURVES = {
     "sine": "amplitude*sin(2*pi*x/period + phase) + c",
 }
 _STAMP_RATIO = 100  # x that starts this many spans from 0 is a time stamp: exp(-x/tau) would soon underflow
+_LEAST_UNIX_TIME = 1e8  # 1973, in seconds
 
 
 def curve_name(text: str) -> str | None:
@@ -26,9 +27,9 @@ def curve_name(text: str) -> str | None:
 
 
 def curve_expression(
-    text: str, features: tuple[str, ...], columns: Columns, target: str | None, taken: Collection[str] = ()
+    text: str, features: tuple[str, ...], columns: Columns, target: str | None, taken: Collection[str | None] = ()
 ) -> Expression:
-    """`target` defaults to the last column that is not `taken` for weights or groups."""
+    """`taken` has the texts of the options that use up columns, such as --weights. y defaults to the last other."""
     if name := curve_name(text):
         formula = parse_curve(NAMED_CURVES[name], Columns([Column("x", "number")], name))
         if len(features) > 1:
@@ -46,13 +47,15 @@ def curve_expression(
     return expression
 
 
-def counted_from(expression: Expression, first: float, last: float, is_date: bool) -> Expression | None:
-    """The named exponential with x - first for x, if x is a date or a time stamp. `a` is then the size at the first."""
-    (name,) = expression.columns
-    x = column(name)
-    is_plain_column = any(node.op == "neg" and node.args == (x,) for node in expression.nodes())
-    if not is_plain_column or not (is_date or first > _STAMP_RATIO * (last - first) > 0):
-        return None
+def counts_from_first(expression: Expression, low: float, high: float, is_date: bool) -> bool:
+    """Whether the named exponential's x is a plain column of dates or time stamps, on which `a` would overflow."""
+    if call("neg", column(expression.columns[0])) not in expression.nodes():
+        return False
+    return is_date or low > _STAMP_RATIO * (high - low) > 0 or low > max(_LEAST_UNIX_TIME, high - low)
+
+
+def counted_from(expression: Expression, first: float) -> Expression:
+    x = column(expression.columns[0])
     return expression.substitute({x: call("-", x, number(first))})
 
 
@@ -66,16 +69,19 @@ def _feature(text: str, columns: Columns) -> Expression:
     return feature
 
 
-def _only_other_column(name: str, columns: Columns, target: str | None, taken: Collection[str]) -> Expression:
-    usable = [found for found in columns.all if found.name not in taken and (found.heading or found.kind != "empty")]
+def _only_other_column(name: str, columns: Columns, target: str | None, taken: Collection[str | None]) -> Expression:
+    spent = {used for text in taken if text for used in _columns_of(text, columns)}
+    usable = [found for found in columns.all if found.name not in spent and (found.heading or found.kind != "empty")]
     used = _columns_of(target, columns) if target else [found.name for found in usable[-1:]]
     others = [found for found in usable if found.name not in used and not found.is_row_label]
     choices = [found.name for found in others if found.kind in ("number", *TIME_KINDS)]
+    if not choices and spent:  # as with --weights 1/x
+        choices = [found.name for found in columns.all if found.name in spent and found.kind == "number"]
     if len(choices) > 1:
         raise UsageError(f"the {name} curve takes one x", f"choose from {listed(map(quote, choices))} with -x")
     if choices:
         return column(choices[0])
-    if len(columns.all) == 1:
+    if len(usable) == 1:
         return ROW
     raise DataError(f"{columns.source} has no numeric column to use as the curve's x", "-x row counts the rows")
 
