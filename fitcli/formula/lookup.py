@@ -1,6 +1,7 @@
 """Finding a column, and the errors for one that is absent or of no use."""
 
-from fitcli.data.columns import Column, Columns
+from fitcli.data.columns import VALUES, Column, Columns, kinds_of, with_cells
+from fitcli.data.options import ReadOptions
 from fitcli.data.sources import ENCODING_HINT, is_undecodable
 from fitcli.errors import DataError, FitError, UsageError, listed, quote
 
@@ -13,6 +14,21 @@ def find_column(text: str, columns: Columns) -> Column:
     if found := columns.named(text) or columns.find(bare):
         return usable(found, columns.source)
     raise unknown_column(bare.strip(), columns)
+
+
+def look_past_words(columns: Columns) -> None:
+    """Take a column of values to be one even if most of its first cells are a few words, such as "timeout".
+
+    This is for --where, which may well turn those rows away. If it does not, each is a bad cell.
+    """
+    options = ReadOptions()
+    for position, column in enumerate(columns.all):
+        if column.kind == "text":
+            distinct = list(dict.fromkeys(column.cells))
+            kinds = kinds_of(distinct, options)
+            values = {cell for cell, kind in zip(distinct, kinds, strict=True) if kind in VALUES}
+            if 2 * len(values) > len(distinct):
+                columns.all[position] = with_cells(column, [cell for cell in column.cells if cell in values], options)
 
 
 def holds_truths(column: Column) -> bool:

@@ -10,11 +10,29 @@ from fitcli.data.blocks import Places
 from fitcli.data.cells.labels import Labels
 from fitcli.errors import DataError
 from fitcli.formula import calendar
-from fitcli.formula.expression import ROW, call
+from fitcli.formula.expression import ROW, Expression, call, column
 from fitcli.formula.formula import Formula
 from fitcli.formula.roles import Roles
-from fitcli.formula.terms import Term, Variable, variable_of
+from fitcli.formula.terms import Factor, Term, Variable, variable_of
 from fitcli.formula.working import ONE, Monomial, WorkingColumns
+
+
+def _remainder(name: str) -> Expression:
+    return column(f"\0remainder of {name}")  # no table has a NUL in a column's name
+
+
+def _with_exact_differences(term: Term, times: Collection[str]) -> Term:
+    """In end - start the leading digits cancel, which makes room for the time stamps' remainders."""
+
+    def exact(node: Expression) -> Expression:
+        result = node._replace(args=tuple(map(exact, node.args)))
+        if node.op == "-":
+            for sign, arg in zip("+-", node.args, strict=True):
+                if arg.op == "column" and arg.name in times:
+                    result = call(sign, result, _remainder(arg.name))
+        return result
+
+    return Term(tuple(Factor(variable_of(exact(variable.expression)), power) for variable, power in term.factors))
 
 
 class Recipe:
@@ -83,6 +101,9 @@ class Recipe:
         self.offset_row, self.trials_row = row_of(roles.offset), row_of(roles.trials)
         time_rows = [row for row, name in enumerate(self.numbers) if name in times]
         self._remainder_rows = {row: len(self.terms) + place for place, row in enumerate(time_rows)}
+        self._input_rows = {name: row for row, name in enumerate(self.numbers)}
+        self._input_rows |= {_remainder(self.numbers[row]).name: at for row, at in self._remainder_rows.items()}
+        self._computed = [_with_exact_differences(term, times) for term in self._derived]
         self.height = len(self.terms) + len(time_rows)  # the number of rows of values
         self.weights_row = None
         if roles.weights or roles.trials:
@@ -115,12 +136,12 @@ class Recipe:
         values[: len(numbers)] = numbers
 
         def values_of(name: str) -> Array:
-            return np.asarray(numbers[self.row_of(Variable(name))])
+            return np.asarray(values[self._input_rows[name]])
 
-        for row, term in enumerate(self._derived, len(numbers)):
-            values[row] = term.evaluate(values_of)
         for row, remainder_row in self._remainder_rows.items():
             values[remainder_row] = remainders.get(row, 0.0) if remainders else 0.0
+        for row, term in enumerate(self._computed, len(numbers)):
+            values[row] = term.evaluate(values_of)
         if self.weights_row is not None:
             values[self.weights_row] = 1.0 if self.trials_row is None else values[self.trials_row]
         if self.roles.weights:
@@ -149,7 +170,7 @@ class Recipe:
         which = int(bad[:, row].argmax())
         term = self._derived[which] if which < len(self._derived) else self.roles.weights
         assert term is not None
-        cells = " and ".join(f"{name} is {values[self.row_of(Variable(name)), row]:g}" for name in term.columns)
+        cells = " and ".join(f"{name} is {values[self._input_rows[name], row]:g}" for name in term.columns)
         if which < len(self._derived):
             problem = f"{term.label()} has no finite value where {cells}"
         elif self.roles.weights_are_sigmas:

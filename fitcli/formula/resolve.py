@@ -8,7 +8,7 @@ from fitcli.errors import UsageError, quote
 from fitcli.formula import defaults
 from fitcli.formula.expression import Expression
 from fitcli.formula.formula import Formula, build_formula
-from fitcli.formula.lookup import find_column, holds_truths
+from fitcli.formula.lookup import find_column, holds_truths, look_past_words
 from fitcli.formula.roles import Roles, TargetKind
 from fitcli.formula.terms import Factor, Term, Variable, variable_of
 
@@ -40,6 +40,8 @@ class Resolved(NamedTuple):
 
 def resolve(columns: Columns, wordings: Sequence[Wording]) -> Resolved:
     """The wordings may differ only in their formula, features, degree and curve."""
+    if wordings[0].where is not None:
+        look_past_words(columns)
     roles = _lesser_roles(columns, wordings[0])
     target, notices = _named_target(columns, wordings), list[str]()
     if target is None:

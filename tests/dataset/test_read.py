@@ -154,3 +154,9 @@ def test_bad_cells_in_a_default_feature_suggest_leaving_it_out(tmp_path):
         dataset_of(tmp_path, text, features=("x + ticket",))
     assert "leave it out" in by_default.value.hint and "--skip-bad-rows" not in by_default.value.hint
     assert "leave it out" not in by_name.value.hint
+
+
+def test_a_difference_of_time_stamps_is_exact(tmp_path):
+    stamps = [f"2026-03-01T12:00:00.00{step}" for step in (0, 1, 3, 7)]
+    dataset = dataset_of(tmp_path, table(a=stamps[:-1], b=stamps[1:], y=[1, 2, 3]), features=("I((b - a)*86400e3)",))
+    assert design(dataset)["I((b - a)*86400000)"] == close([1, 2, 4], 1e-7)

@@ -56,3 +56,9 @@ def test_every_row_is_used_filtered_or_dropped_whatever_the_blocks(tmp_path_fact
     assert design(dataset)["row"] == [number for number, row in enumerate(rows, 1) if row in [(2, "a"), (3, "a")]]
     assert dataset.tally.dropped == rows.count(("", "a"))
     assert dataset.tally.filtered == sum(z == 1 or g == "b" for z, g in rows)
+
+
+def test_a_column_is_numeric_though_most_of_its_rows_are_filtered_words(tmp_path):
+    text = table(ok=[0] * 6 + [1] * 3, ms=["timeout"] * 6 + [1.5, 2.5, 1.5], y=range(9))
+    for where in ("ok == 1", "ms != 'timeout'"):
+        assert design(dataset_of(tmp_path, text, features=("ms",), where=where))["ms"] == [1.5, 2.5, 1.5]
