@@ -8,76 +8,63 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv
 
-from fitcli import limits
 from fitcli.arrays import Array
-from fitcli.data.cells.shapes import MISSING_VALUES, binary_array
-from fitcli.data.columns import with_cells
-from fitcli.data.formats.reader import LOOK_AHEAD_BYTES, Parsed
-from fitcli.data.layout.body import find_body
-from fitcli.data.layout.footer import without_footer
-from fitcli.data.layout.header import find_header
-from fitcli.data.layout.records import GAP, RETURN, Chunk, Records, cut, line_too_long, separator, squeeze, unpad_quotes
+from fitcli.data.cells.shapes import Cells, binary_array, bytes_of, index_array
+from fitcli.data.columns import kinds_of, with_cells
+from fitcli.data.formats.reader import LOOK_AHEAD_BYTES, EmptySource, Parsed
+from fitcli.data.formats.text_parser import TextParser
+from fitcli.data.layout.chunks import Sample, cut
+from fitcli.data.layout.feed import Feed
+from fitcli.data.layout.records import QUOTE, Chunk, Records, for_arrow, separator
+from fitcli.data.layout.skipped import WRONG_WIDTH, Lines, skipped_remarks
+from fitcli.data.layout.tables import choose_table, several_tables, tables_in, up_to_next_table
 from fitcli.data.options import ReadOptions
 from fitcli.data.sources import Stream, decode, encode
 from fitcli.errors import DataError
 
-HEAD_BYTES = 64 << 10
-_FEWEST_HEAD_LINES = 8
-_WHOLE_CHUNK = 1 << 30  # a block size that no chunk reaches
-_WHOLE = pa.int64().id
-
-pa.enable_signal_handlers(False)  # Arrow would start a thread to watch for Ctrl-C in every call
-
 
 class DelimitedReader:
-    row_word = "line"
-
-    def __init__(self, stream: Stream, options: ReadOptions) -> None:
-        self.stream, self._options = stream, options
-        first_line = 1 + _skip_lines(stream, options.skip or 0)
-        if hint := re.match(rb'(?i)"?sep=([^\r\n])"?(?=[\r\n])', stream.peek(9)):
-            options = options._replace(delimiter=options.delimiter or decode(hint[1]))
-            first_line += _skip_lines(stream, 1)
-        lines = _head(stream, first_line)
-        body = find_body(lines, options, stream.name)
-        if not body.width:
-            raise DataError(f"{stream.name} is empty" + " after the lines skipped" * bool(options.skip))
-        header = find_header(body, options, stream.name, first_line)
-        rows = [row._replace(line=first_line + row.line) for row in header.rows]
-        self._header = header._replace(rows=rows)
-        self._start = first_line + (header.rows[0].line if rows else len(lines))
-        stream.read(sum(map(len, lines[: self._start - first_line])))
-        self.columns, self.remarks, self.delimiter = header.columns, header.remarks, body.delimiter
-        self.has_rows = bool(stream.peek(HEAD_BYTES).strip())
-        self._between = separator(body.delimiter)
-        names = [str(position) for position in range(body.width)]
-        self._splitting = (
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=_WHOLE_CHUNK),
-            pyarrow.csv.ParseOptions(delimiter=self._between),
-        )
-        self._last_conversion: tuple[Any, Any] = None, None
-        spellings = (*MISSING_VALUES, *options.na)
-        self._missing = [encode(pad + spelling) for spelling in spellings for pad in ("", " ")]
-        self._expects_missing = bool(options.na)
-
-        # Arrow pays for each column of each chunk, so a wide table gets larger ones.
-        size = options.block_bytes or min(max(len(self.columns) << 13, 2 << 20), 8 << 20)
-        chunks = cut(stream, self.delimiter, self._start, size)
-        self._chunks = without_footer(chunks, self.delimiter, self._header, self.remarks)
+    def __init__(self, stream: Stream, options: ReadOptions, row_word: str = "line") -> None:
+        self.stream, self.row_word, self._options = stream, row_word, options
+        feed = Feed(stream, is_live=options.live and stream.origin.size is None, row_word=row_word)
+        layout = choose_table(feed, options)
+        if layout is None:
+            where = " after the lines skipped" if options.skip else ""
+            raise EmptySource(f"{stream.name} is empty{where}")
+        self._layout = layout
+        self.columns, self.delimiter = layout.columns(), layout.dialect.delimiter
+        self.has_rows = bool(layout.rows) or not layout.is_whole
+        self._between = separator(self.delimiter)
+        self._parser = TextParser(self._between, layout.shape.width, options)
+        self._sample = Sample(layout)
+        self._skipped: dict[int, dict[str, Lines]] = {}  # by the chunk's first line, as one may be parsed twice
+        self._chunks = self._sampled_chunks(feed)
         self._ahead: deque[Chunk] = deque()
-        self._look_for_late_values()
+        if not feed.is_live:
+            self._look_for_late_values()
+
+    @property
+    def remarks(self) -> list[str]:
+        skipped = skipped_remarks([self._layout.skipped_above(), *self._skipped.values()], self.row_word)
+        return [*skipped, *self._layout.remarks()]
 
     def pieces(self, positions: list[int]) -> Iterator[Chunk]:
         while self._ahead:
             yield self._ahead.popleft()
         yield from self._chunks
 
+    def _sampled_chunks(self, feed: Feed) -> Iterator[Chunk]:
+        # Arrow pays for each column of each chunk, so a wide table gets larger ones.
+        size = self._options.block_bytes or min(max(len(self.columns) << 13, 2 << 20), 8 << 20)
+        for chunk in (up_to_next_table if self._options.table else cut)(feed, self._layout, size):
+            self._sample.add(chunk)
+            yield chunk
+
     def _look_for_late_values(self) -> None:
         """Judge the columns that start empty by their first values, if those come soon enough."""
         seen = 0
-        while seen < LOOK_AHEAD_BYTES:
+        while seen < LOOK_AHEAD_BYTES and not self._layout.is_whole:
             empty = [at for at, column in enumerate(self.columns) if column.kind == "empty" and column.heading]
             if not empty or (chunk := next(self._chunks, None)) is None:
                 return
@@ -92,108 +79,91 @@ class DelimitedReader:
         return len(piece.data)
 
     def parse(self, piece: Chunk, types: dict[int, Any], mark: str = ".", every_row: bool = False) -> Parsed:
-        if self._between == GAP:
-            piece = piece._replace(data=squeeze(piece.data, self.delimiter))
-        elif piece.loose_quotes:
-            piece = piece._replace(data=unpad_quotes(piece.data, self.delimiter))
-        data = piece.data
-        type_ids = [kind.id for kind in types.values()]
-        if _WHOLE in type_ids and any(x in data and re.search(x + b"(?<=0.)", data) for x in (b"x", b"X")):
-            # Arrow would read 0x10 as an integer.
-            types = {at: pa.binary() if kind.id == _WHOLE else kind for at, kind in types.items()}
-        refuses_comments = 0 in types and pa.types.is_primitive(types[0])
-        may_have_comments = not refuses_comments and b"#" in data and re.search(rb"(?m)^ *#", data)
-        batch = None if may_have_comments else self._read(data, types, mark)
-        if batch is not None and batch.num_rows == piece.line_count and not self._may_repeat_header(data, types):
-            return self._parsed(data, batch, range(piece.line, piece.line + piece.line_count))
-        from fitcli.data.layout.tidy import Tidier
+        layout = self._layout
+        chunk = piece._replace(data=for_arrow(piece, self.delimiter, layout.dialect.most_cells))
+        types = self._parser.safe_types(chunk.data, types)
+        if (batch := self._read_if_clean(chunk, types, mark)) is not None:
+            return self._parsed(chunk, batch, range(chunk.line, chunk.line + chunk.line_count))
+        from fitcli.data.layout.sieve import Sieve
 
-        tidy = Tidier(self.stream.name, self._between, self._header, self._options.skip_bad_rows)
-        data, lines, ragged, remarks = tidy(piece, every_row)
-        batch = self._read(data, types, mark)
+        sieve = Sieve(chunk, layout)
+        found = sieve.sort_out(self._sample if chunk.is_closing else None)
+        if found.next_table is not None:
+            starts = [*layout.earlier_tables, layout.line, found.next_table]
+            raise several_tables(layout, starts, tables_in(piece, found.next_table, layout))
+        data, lines, self._skipped[chunk.line], remarks = sieve.sift(found, every_row)
+        chunk = chunk._replace(data=data, line_count=data.count(b"\n"))
+        batch = self._parser.read(chunk, types, mark)
         if batch is None:
-            batch = self._read(data, dict.fromkeys(types, pa.binary()), mark)
+            batch = self._parser.read(chunk, dict.fromkeys(types, pa.binary()), mark)
         if batch is None or batch.num_rows != len(lines):
             raise DataError(
-                f"{self.stream.name}: can't split the rows from line {piece.line} on into cells",
+                f"{self.stream.name}: can't split the rows from line {chunk.line} on into cells",
                 "check their quotes, or name the --delimiter",
             )
-        return self._parsed(data, batch, lines)._replace(ragged=ragged, remarks=remarks)
+        ragged = self._skipped[chunk.line].get(WRONG_WIDTH, Lines()).total
+        return self._parsed(chunk, batch, lines)._replace(ragged=ragged, remarks=remarks)
 
-    def _may_repeat_header(self, data: bytes | bytearray, types: dict[int, Any]) -> bool:
-        """A repeated header stops Arrow where a column is read as numbers; elsewhere it must be looked for."""
-        if not self._header.cells or any(map(pa.types.is_primitive, types.values())):
+    def _read_if_clean(self, chunk: Chunk, types: dict[int, Any], mark: str) -> Any:
+        """None where some line may be no row. Most such lines stop Arrow, and only the rest are looked for."""
+        layout, data = self._layout, chunk.data
+        strict = [at for at, kind in types.items() if pa.types.is_primitive(kind)]
+        if chunk.is_closing or (0 not in strict and b"#" in data and re.search(rb"(?m)^ *#", data)):
+            return None
+        if layout.subtotal_words and re.search(encode("(?i)" + "|".join(layout.subtotal_words)), data):
+            return None
+        if layout.lets_header_pass(strict) and encode(max(layout.names, key=len)) in data:
+            return None
+        # A header stops Arrow in a column that it reads as numbers. With none, one is searched for words.
+        probes = [] if strict else sorted(layout.shape.valued, key=lambda at: at not in types)[:1]
+        batch = self._parser.read(chunk, types | {at: pa.binary() for at in probes if at not in types}, mark)
+        if batch is None or batch.num_rows != chunk.line_count:
+            return None
+        if any(self._has_words(batch.column(str(at))) for at in probes):
+            return None
+        return batch.select(range(len(types))) if batch.num_columns > len(types) else batch
+
+    def _has_words(self, array: Any) -> bool:
+        cells = array.dictionary if pa.types.is_dictionary(array.type) else array
+        data, bounds = bytes_of(cells)
+        firsts = data.take(bounds[:-1], mode="clip") if len(data) else data
+        rows = np.flatnonzero((firsts >= ord("A")) | (firsts == ord(" ")))
+        if not len(rows):
             return False
-        name = encode(max(self._header.cells, key=len))
-        return all(byte in data for byte in name) and name in data  # a single byte is found far sooner
+        shapes = Cells.of(cells.take(index_array(rows))).shapes
+        return "text" in kinds_of([shape.strip() for shape in shapes], self._options)
 
-    def _read(self, data: bytes | bytearray, types: dict[int, Any], mark: str) -> Any:
-        """None where Arrow refuses the chunk."""
-        if not data:
-            return pa.record_batch([pa.nulls(0, kind) for kind in types.values()], list(map(str, types)))
-        missing = self._missing if self._expects_missing else []  # looking for them costs a tenth of the time
-        # Arrow takes a millisecond to learn 500 columns, so one chunk's options serve the next.
-        asked = ([*types.items()], mark, missing)  # the order of the columns counts
-        last_asked, conversion = self._last_conversion
-        if asked != last_asked:
-            named = {str(position): kind for position, kind in types.items()}
-            conversion = pyarrow.csv.ConvertOptions(
-                column_types=named, include_columns=list(named), null_values=missing, decimal_point=mark
-            )
-            self._last_conversion = asked, conversion
-        try:
-            table = pyarrow.csv.read_csv(pa.py_buffer(data), *self._splitting, conversion)
-        except pa.ArrowInvalid:
-            self._expects_missing = True
-            return None if missing else self._read(data, types, mark)
-        return next(iter(table.combine_chunks().to_batches()), None)
+    def _parsed(self, chunk: Chunk, batch: Any, lines: range | Array) -> Parsed:
+        return Parsed(
+            batch,
+            lines,
+            blank=partial(self._blank, chunk),
+            verbatim=partial(self._record_array, chunk) if self.delimiter == "," else None,
+            quoted=partial(self._quoted, chunk),
+        )
 
-    def _parsed(self, data: bytes | bytearray, batch: Any, lines: range | Array) -> Parsed:
-        verbatim = partial(self._record_array, data) if self.delimiter == "," else None
-        return Parsed(batch, lines, blank=partial(self._blank, data), verbatim=verbatim)
-
-    def _record_array(self, data: bytes | bytearray) -> Any:
-        records = Records.of(Chunk(data, 0, 0), self._between)
-        view = np.frombuffer(data, np.uint8)
+    def _record_array(self, chunk: Chunk) -> Any:
+        records = Records(chunk, self._between)
         # Every second cell of this array is a line end, which leaves the records without theirs.
-        ends = records.ends - 1 - (view[records.ends - 2] == RETURN)
-        return binary_array(data, np.append(np.column_stack([records.starts, ends]), len(data)))[::2]
+        return binary_array(chunk.data, np.append(np.column_stack([records.starts, records.stops]), len(chunk.data)))[
+            ::2
+        ]
 
-    def _blank(self, data: bytes | bytearray, rows: Array) -> Array:
-        records = Records.of(Chunk(data, 0, 0), self._between)
+    def _blank(self, chunk: Chunk, rows: Array) -> Array:
+        records = Records(chunk, self._between)
         nothing = encode(self._between) + b' \t\r\n"'
         starts, ends = records.starts[rows], records.ends[rows]
-        blank = np.isin(np.frombuffer(data, np.uint8)[starts], list(nothing))
+        blank = np.isin(records.view[starts], list(nothing))
         blank[blank] = [
-            not data[start:end].strip(nothing) for start, end in zip(starts[blank], ends[blank], strict=True)
+            not chunk.data[start:end].strip(nothing) for start, end in zip(starts[blank], ends[blank], strict=True)
         ]
         return blank
 
-
-def _skip_lines(stream: Stream, count: int) -> int:
-    left = count
-    while left and (ahead := stream.peek(HEAD_BYTES)):
-        lines = ahead.splitlines(keepends=True)
-        whole = (lines[:-1] or lines)[:left]
-        stream.read(sum(map(len, whole)))
-        left -= sum(line.endswith((b"\n", b"\r")) for line in whole)
-    return count
-
-
-def _head(stream: Stream, first_line: int) -> list[bytes]:
-    """The first whole lines, still unread."""
-    size = HEAD_BYTES
-    while True:
-        ahead = stream.peek(size)
-        if b"\0" in ahead:
-            raise DataError(
-                f"{stream.name} is not a table in text, Parquet or xlsx",
-                "unpack it if it is an archive, or name its --encoding",
-            )
-        lines = ahead.splitlines(keepends=True)
-        for number, line in enumerate(lines, first_line):
-            if len(line) > limits.LINE_BYTES:
-                raise line_too_long(stream.name, number)
-        if len(ahead) < size or len(lines) > _FEWEST_HEAD_LINES:
-            return (lines if len(ahead) < size else lines[:-1])[: limits.HEAD_LINES]
-        size *= 2
+    def _quoted(self, chunk: Chunk, position: int, text: bytes) -> Array | None:
+        wanted = b'"' + text + b'"'
+        if QUOTE not in chunk.data or wanted not in chunk.data:
+            return None
+        records = Records(chunk, self._between)
+        starts = records.cell_starts(position)
+        letters = records.view.take(starts[:, None] + np.arange(len(wanted)), mode="clip")
+        return np.asarray((letters == np.frombuffer(wanted, np.uint8)).all(axis=1))

@@ -1,17 +1,13 @@
-"""Delimited text cut into chunks of whole records, and the records inside a chunk."""
+"""The records inside a chunk of delimited text, and the quotes that hide their separators."""
 
-import csv
 import re
-from collections.abc import Iterator
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from fitcli import limits
 from fitcli.arrays import Array
-from fitcli.data.sources import Stream
-from fitcli.errors import DataError
+from fitcli.data.layout import bits
 
 SPACES = " "  # any run of spaces and tabs separates
 WIDE_GAPS = "  "  # a tab or two spaces separate, so that a cell may hold single spaces
@@ -20,14 +16,13 @@ NEWLINE, RETURN, QUOTE = b'\n\r"'
 
 _QUOTE_IN_COMMENT = rb'#(?<![^\n]#)[ \t\x1f#][^"\n]*+"[^\n]*+'
 
-csv.field_size_limit(limits.LINE_BYTES)
-
 
 class Chunk(NamedTuple):
     data: bytes | bytearray  # whole records; the last one ends with a newline too
     line: int  # of the first record, as an editor counts
     line_count: int
     loose_quotes: bool = False  # some quote is inside a cell, or has spaces outside it
+    is_closing: bool = False  # its last lines are not plainly rows, and may be summaries or notes
 
 
 def separator(delimiter: str) -> str:
@@ -107,82 +102,63 @@ def split_record(record: str, between: str) -> list[str]:
     """The cells of one record, without outer spaces."""
     if '"' not in record:
         return [cell.strip() for cell in record.split(between)]
-    return [cell.strip() for cell in next(csv.reader([record], delimiter=between, skipinitialspace=True))]
+    mark = re.escape(between)
+    cells = re.findall(rf'(?: *+"((?:[^"]++|"")*+)"|)([^{mark}]*+){mark}', record + between)
+    return [(quoted.replace('""', '"') + bare).strip() for quoted, bare in cells]
 
 
-def cut(stream: Stream, delimiter: str, line: int, size: int) -> Iterator[Chunk]:
-    """Chunks of about `size` bytes, each ending where a record ends."""
-    rest, more, ended = b"", min(size, 1 << 16), False  # a small file should not pay for a large buffer
-    while not ended:
-        data = bytearray(len(rest) + more)
-        data[: len(rest)] = rest
-        count = stream.readinto(memoryview(data)[len(rest) :])
-        if ended := count < more:
-            data[len(rest) + count :] = b""
-            data += b"" if data.endswith(b"\n") or not data else b"\n"
-        _unify_line_ends(data)
-        end, loose = _last_record_end(data, delimiter)
-        rest = bytes(data[end:])
-        if end:
-            del data[end:]
-            lines = int(np.count_nonzero(np.frombuffer(data, np.uint8) == NEWLINE))
-            yield Chunk(data, line, lines, loose)
-            line += lines
-        if rest and (ended or len(rest) > limits.LINE_BYTES):
-            if NEWLINE not in rest:
-                raise line_too_long(stream.name, line)
-            raise DataError(
-                f"{stream.name}, line {line}: a quote opens here and does not close",
-                'close the quote, or write it twice ("") inside a quoted cell',
-            )
-        more = size if end else max(size, len(rest))
+class Records:
+    """Where each record of a chunk lies, and any of its cells."""
+
+    def __init__(self, chunk: Chunk, between: str) -> None:
+        self.view = view = np.frombuffer(chunk.data, np.uint8)
+        mask = view == NEWLINE
+        newlines, marks = np.flatnonzero(mask), bits.pack(mask)
+        marks |= bits.pack(np.equal(view, ord(between), out=mask))
+        self._line_ends = np.arange(len(newlines))  # those of all the line ends that end a record
+        if QUOTE in chunk.data:
+            np.equal(view, QUOTE, out=mask)
+            if chunk.loose_quotes:
+                quotes = find_quotes(chunk.data, between)
+                mask[:] = False
+                mask[quotes.opens] = mask[quotes.closes[quotes.closes < len(view)]] = True
+            quoted = bits.between_pairs(bits.pack(mask))
+            marks &= ~quoted
+            self._line_ends = np.flatnonzero(~bits.are_set(quoted, newlines))
+            newlines = newlines[self._line_ends]
+        self._first_line = chunk.line
+        self.cell_ends = bits.Marks(marks)  # separators and line ends, outside quotes
+        self.ends = newlines + 1
+        self.starts = np.append(0, self.ends)[:-1]
+        self.first_cells = np.append(0, self.cell_ends.before(self.ends))  # by number, with one past the last
+        self.widths = np.diff(self.first_cells)
+
+    @cached_property
+    def lines(self) -> Array:
+        return np.asarray(self._first_line + np.append(0, self._line_ends + 1)[:-1])
+
+    @cached_property
+    def stops(self) -> Array:
+        """Where each record's line end starts."""
+        return np.asarray(self.ends - 1 - ((self.view[self.ends - 2] == RETURN) & (self.ends - self.starts > 1)))
+
+    def cell_starts(self, position: int, rows: Array | slice = slice(None)) -> Array:
+        """In records that are wide enough."""
+        if position == 0:
+            return self.starts[rows]
+        return self.cell_ends.nth(self.first_cells[:-1][rows] + (position - 1)) + 1
 
 
-def line_too_long(name: str, line: int) -> DataError:
-    return DataError(
-        f"{name}, line {line} is longer than the limit of {limits.LINE_BYTES >> 20} MB",
-        "check that the file is a table with a row on each line",
-    )
-
-
-def _unify_line_ends(data: bytearray) -> None:
-    if RETURN in data:
-        view = np.frombuffer(data, np.uint8)
-        returns = np.flatnonzero(view[:-1] == RETURN)
-        view[returns[view[returns + 1] != NEWLINE]] = NEWLINE
-
-
-def _last_record_end(data: bytearray, delimiter: str) -> tuple[int, bool]:
-    last = data.rfind(b"\n")
-    if QUOTE not in data:
-        return last + 1, False
-    quotes = find_quotes(data, delimiter)
-    while (span := np.searchsorted(quotes.opens, last) - 1) >= 0 and last < quotes.closes[span]:
-        last = data.rfind(b"\n", 0, quotes.opens[span])
-    return last + 1, quotes.loose
-
-
-class Records(NamedTuple):
-    """Where each record of a chunk lies; `ends` are past its newline."""
-
-    starts: Array
-    ends: Array
-    lines: Array
-    quotes: Quotes
-
-    @classmethod
-    def of(cls, chunk: Chunk, delimiter: str) -> "Records":
-        newlines = np.flatnonzero(np.frombuffer(chunk.data, np.uint8) == NEWLINE)
-        quotes = find_quotes(chunk.data, delimiter)
-        closing = np.flatnonzero(~quotes.inside(newlines))
-        ends = newlines[closing] + 1
-        return cls(np.append(0, ends)[:-1], ends, chunk.line + np.append(0, closing + 1)[:-1], quotes)
-
-    def are_empty(self, view: Array) -> Array:
-        return np.asarray(self.ends - self.starts == 1 + (view[self.starts] == RETURN))
-
-    def widths(self, data: bytes | bytearray, between: str) -> Array:
-        separators = np.flatnonzero(np.frombuffer(data, np.uint8) == ord(between))
-        if len(self.quotes.opens):
-            separators = separators[~self.quotes.inside(separators)]
-        return np.diff(np.searchsorted(separators, self.ends), prepend=0) + 1
+def for_arrow(chunk: Chunk, delimiter: str, most_cells: int | None) -> bytes | bytearray:
+    """A chunk with one character between cells, and its quotes where Arrow looks for them."""
+    if delimiter not in (SPACES, WIDE_GAPS):
+        return unpad_quotes(chunk.data, delimiter) if chunk.loose_quotes else chunk.data
+    data = squeeze(chunk.data, delimiter)
+    if most_cells is None:
+        return data
+    records = Records(chunk._replace(data=data), GAP)
+    ends = records.cell_ends.places()
+    surplus = ends[np.arange(len(ends)) - np.repeat(records.first_cells[:-1], records.widths) >= most_cells - 1]
+    view = records.view.copy()
+    view[surplus[view[surplus] != NEWLINE]] = ord(" ")
+    return view.tobytes()

@@ -1,0 +1,120 @@
+"""One table of a file: where it starts, its columns, and what tells its rows from other lines."""
+
+from collections import Counter
+from collections.abc import Iterable
+from functools import cached_property
+
+from fitcli.data.columns import Column, named_columns, with_cells
+from fitcli.data.layout.dialects import Head
+from fitcli.data.layout.feed import Feed
+from fitcli.data.layout.header import Header, find_header
+from fitcli.data.layout.regions import Body
+from fitcli.data.layout.rows import Row
+from fitcli.data.layout.skipped import ABOVE, COMMENT, UNITS, Lines, by_reason
+from fitcli.data.layout.summaries import MOST_SUMMARIES, is_plain_total, label_of, statistic_word
+from fitcli.errors import quote
+
+
+class Layout:
+    def __init__(self, head: Head, body: Body, feed: Feed) -> None:
+        self.dialect, self.body, self.shape = head.dialect, body, body.shape
+        self.source, self.row_word = feed.name, feed.row_word
+        if body.rows:
+            self.header = find_header(body, head.dialect.options, self.source)
+        else:
+            self.header = Header(body.above[-1], [], head.end)
+        self._head_line = head.rows[0].line
+        self.earlier_tables: list[int] = []
+        self.names = [" ".join(cell.split()) for cell in self.header.names.cells] if self.header.names else []
+        self.has_row_names = 0 < len(self.names) == self.shape.width - 1 and self.shape.kinds[-1] != "empty"
+        self.headings = ["", *self.names] if self.has_row_names else self.names
+        self.shape.name_columns(max((at for at, name in enumerate(self.headings, 1) if name), default=0))
+        self.above = [row for row in head.rows if row.line < self.header.first_line and not row.is_blank]
+        self.rows = [row for row in head.rows if row.line >= self.header.first_line]  # those in the head
+        self.line = self.header.names.line if self.header.names else self.header.first_line
+        self.head_end = head.end  # the first line that was not looked at
+        self.is_whole = head.is_whole
+        self.top_line = self.line  # of the first line that was read, which is above any title
+        self.last_line: int | None = None  # where another table follows
+        self.next_table: int | None = None
+        self.subtotal_words: set[str] = set()
+        self._names_line = next((_folded(row) for row in self.above if row.line == self.line), None)
+        self._heading_lines = {_folded(row) for row in self.above if not self.shape.fits(row) or row.line == self.line}
+
+    def columns(self) -> list[Column]:
+        width = self.shape.width
+        rows = [(row.cells + [""] * (width - len(row.cells))) for row in self.rows if self._is_sampled(row)]
+        others = [row.cells for row in self.header.others if len(row.cells) == width]
+        columns = named_columns((self.headings + [""] * width)[:width])
+        for at, column in enumerate(columns):
+            is_index = (at == 0 and not column.heading) or column.heading.startswith("Unnamed: 0")
+            columns[at] = with_cells(column, [cells[at] for cells in rows], self.dialect.options)._replace(
+                aliases=tuple(cells[at] for cells in others), is_row_label=is_index and bool(self.names) and width > 2
+            )
+        return columns
+
+    def skipped_above(self) -> dict[str, Lines]:
+        """All that is above the first row, but for the names."""
+        reasons = {row.line: ABOVE if row.line < self.line else UNITS for row in self.above if row.line != self.line}
+        reasons |= {row.line: COMMENT for row in self.above if row.line > self.line and row.is_comment()}
+        skipped = by_reason(reasons.items())
+        if self.top_line < self._head_line:
+            earlier = Lines(self._head_line - self.top_line, ((self.top_line, self._head_line - 1),))
+            skipped[ABOVE] = earlier.then(skipped.get(ABOVE, Lines()))
+        return skipped
+
+    def remarks(self) -> list[str]:
+        remarks = [self.header.remark] if self.header.remark else []
+        if self.header.names is None:
+            remarks.append("found no header, so the columns are c1, c2, ...")
+        if self.has_row_names:
+            remarks.append("took the first column, which the header leaves out, as row names")
+        if self.earlier_tables and not self.dialect.options.table:
+            remarks.append(f"passed over a small table at {self.row_word} {self.earlier_tables[-1]} (see --table)")
+        if self.last_line is not None:
+            remarks.append(f"stopped after {self.row_word} {self.last_line}, as another table follows")
+        for total in filter(is_plain_total, self.rows if self.is_whole else self.rows[:-MOST_SUMMARIES]):
+            return [*remarks, f"kept the {quote(total.cells[0])} row on {self.row_word} {total.line} as data"]
+        return remarks
+
+    def lets_header_pass(self, positions: list[int]) -> bool:
+        """Whether a repeat of the header could be read as values at these positions, as years can."""
+        names = self.header.names
+        if names is None or not names.value_count or self.has_row_names:
+            return False
+        return all(at < len(names.kinds) and names.kinds[at] != "text" for at in positions)
+
+    def _is_sampled(self, row: Row) -> bool:
+        return self.shape.has_width(row) and not self.shape.is_comment(row) and not self.repeats_heading(row)
+
+    def repeats_heading(self, row: Row) -> bool:
+        """Whether a line is one of those above the first row, as where files were joined."""
+        return bool(self.shape.valued) and row.line >= self.header.first_line and _folded(row) in self._heading_lines
+
+    def repeats_names(self, row: Row) -> bool:
+        return self.repeats_heading(row) and _folded(row) == self._names_line
+
+    def is_subtotal(self, row: Row) -> bool:
+        return bool(self.subtotal_words) and statistic_word(label_of(row, self.shape) or "") in self.subtotal_words
+
+    def is_row(self, row: Row) -> bool:
+        return self.shape.fits(row) and not self.repeats_heading(row) and not self.is_subtotal(row)
+
+    def closing_length(self, backwards: Iterable[Row]) -> int:
+        """How many of some rows, last first, come after the last that is plainly data."""
+        length = labelled = 0
+        for row in backwards:
+            if self.is_row(row):
+                label, labelled = label_of(row, self.shape), labelled + 1
+                if label is None or labelled > MOST_SUMMARIES or self._label_counts[label] > 1:
+                    break
+            length += 1
+        return length
+
+    @cached_property
+    def _label_counts(self) -> Counter[str]:
+        return Counter(cell for row in self.rows for cell in row.cells if cell[:1].isalpha())
+
+
+def _folded(row: Row) -> str:
+    return "\0".join(row.cells).rstrip("\0").casefold()

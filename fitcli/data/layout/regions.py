@@ -1,0 +1,149 @@
+"""Runs of like rows, and which of them is the first table."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+from fitcli.data.columns import VALUES
+from fitcli.data.layout.rows import Row, Shape
+
+_SETTINGS_NAMES = {"value", "values", "setting", "parameter", "key", "property", "wert", "valeur"}
+MINOR_SHARE = 10  # a table above one this many times its length is part of the preamble, like a list of channels
+_HEADING_ROWS = 50  # how far above a run its header may be, comments and all
+_FEWEST_UNHEADED_ROWS = 3  # fewer rows with no header are as likely two settings
+_FEWEST_LISTED_ROWS = 8  # of names with one number each, which is how settings look too
+
+
+class Body(NamedTuple):
+    """A run of rows, with the lines just above it."""
+
+    shape: Shape
+    above: list[Row]
+    rows: list[Row]
+
+    @property
+    def names(self) -> list[str]:
+        """The row of words that heads the run, if there is one."""
+        for row in self.above[-1:]:
+            is_full = self.shape.least_width <= row.filled_width and len(row.cells) == self.shape.width
+            if is_full and not self.shape.values_in(row):
+                return [cell.casefold() for cell in row.cells]
+        return []
+
+    @property
+    def length(self) -> int:
+        return sum(map(self.shape.fits, self.shape.rows))
+
+    @property
+    def is_list(self) -> bool:
+        """Whether each row is a name of its own with one value, as settings are."""
+        keys = {row.cells[0] for row in self.shape.rows}
+        return self.shape.kinds[0] == "text" and len(self.shape.valued) < 2 and 2 * len(keys) > len(self.shape.rows)
+
+    @property
+    def is_settings(self) -> bool:
+        if not self.is_list:
+            return False
+        return not self.names or self.names[0].endswith((":", "=")) or not _SETTINGS_NAMES.isdisjoint(self.names)
+
+    @property
+    def is_table(self) -> bool:
+        """Whether it is too regular to be settings, or lines of a log that happen to be alike."""
+        count, values, width = self.length, len(self.shape.valued), self.shape.least_width
+        if self.is_settings or not values:
+            return False
+        if self.names:
+            return count > 1 or values == width > 1
+        is_regular = count >= max(_FEWEST_UNHEADED_ROWS, len(self.shape.rows) * 3 // 4) and 2 * count > len(self.rows)
+        return is_regular and values > 1 and 2 * values > width
+
+
+def bodies(rows: list[Row], is_spaced: bool) -> Iterator[Body]:
+    """Each run of rows with values, among some rows that are not blank."""
+    index_of = {row.line: index for index, row in enumerate(rows)}
+    for among_names in (False, True):  # if every row starts with #, those are names
+        runs = _runs([row for row in rows if not row.is_comment(among_names)])
+        for run in runs:
+            shape = Shape(run, is_spaced)
+            start = _first_row(rows, index_of[run[0].line], shape)
+            yield Body(shape, rows[max(start - _HEADING_ROWS, 0) : start], rows[start : index_of[run[-1].line] + 1])
+        if runs:
+            return
+
+
+def first_body(found: list[Body]) -> Body:
+    """The first run that is a table. Where none is sure to be, the longest that is not settings."""
+    kept = [body for index, body in enumerate(found) if not _is_preamble(body, found[index + 1 :])]
+    longest = max(reversed(kept), key=lambda body: (not body.is_settings, bool(body.names), body.length))
+    return next((body for body in kept if body.is_table), longest)
+
+
+def _is_preamble(body: Body, later: list[Body]) -> bool:
+    if not later or not body.is_table:
+        return False
+    if not body.is_list:  # a few like lines may be there by chance, above a long run whose header is of an odd form
+        unsure = [other for other in later if other.above and not (other.is_table or other.is_settings)]
+        return any(other.above[-1].is_words and other.length >= MINOR_SHARE * body.length for other in unsure)
+    # A list under a line such as "Operator,Ann" is settings, unless it outweighs what follows or shares a name.
+    later = [other for other in later if other.names or other.is_table]
+    if not later or any(name in other.names for other in later for name in body.names if name):
+        return False
+    return body.length < max(_FEWEST_LISTED_ROWS, *(other.length for other in later))
+
+
+def _runs(rows: list[Row]) -> list[list[Row]]:
+    runs: list[list[Row]] = []
+    valued = [index for index, row in enumerate(rows) if row.value_count]
+    for before, index in pairwise([-1, *valued]):
+        if before < 0 or _is_break(rows[before], rows[before + 1 : index], rows[index]):
+            runs.append([])
+        runs[-1].append(rows[index])
+    return runs
+
+
+def _is_break(upper: Row, between: list[Row], lower: Row) -> bool:
+    """Words or a gap end a run if the rows around them differ, and words with a gap do anyway."""
+    has_gap = lower.line - upper.line > len(between) + 1 + upper.text.count("\n")
+    words = [row for row in between if _clashes(row, lower) and not _shares_label(row, lower)]
+    if not words and not has_gap:
+        return False
+    if words and (has_gap or upper.filled_width != lower.filled_width):
+        return True
+    return len(lower.cells) != len(upper.cells) or _clashes(upper, lower) or _clashes(lower, upper)
+
+
+def _shares_label(row: Row, other: Row) -> bool:
+    return any(cell and cell == theirs for cell, theirs in zip(row.cells, other.cells, strict=False))
+
+
+def _clashes(row: Row, other: Row) -> bool:
+    """Whether a row has text where another has a value."""
+    return any(kind == "text" and theirs in VALUES for kind, theirs in zip(row.kinds, other.kinds, strict=False))
+
+
+def _first_row(rows: list[Row], start: int, shape: Shape) -> int:
+    """Where the data starts. A run may open with settings, or have rows above it that are damaged or lack values."""
+
+    def is_sound(row: Row) -> bool:
+        return len(row.cells) == shape.width and shape.fits(row) and not shape.words_in(row)
+
+    def may_be_data(row: Row) -> bool:
+        if shape.words_in(row):
+            return len(row.cells) >= shape.width and (shape.values_in(row) > 0 or _shares_label(row, rows[first]))
+        return "text" not in row.kinds or len(row.cells) == shape.width
+
+    first = next((index for index in range(start, len(rows)) if is_sound(rows[index])), start)
+    start = first
+    for index in range(first - 1, -1, -1):
+        if not shape.is_comment(rows[index]):
+            if not may_be_data(rows[index]):
+                break
+            start = index
+    # Whatever has values between a header and its data is data too.
+    for index in range(start - 1, max(start - 4, -1), -1):
+        if rows[index].is_words and len(rows[index].cells) == shape.width and not shape.is_comment(rows[index]):
+            damaged = (at for at in range(index + 1, start) if rows[at].value_count and not shape.is_comment(rows[at]))
+            return next(damaged, start)
+    while start < first and rows[start].is_words and rows[start].filled_width == 1:
+        start += 1  # a title that a spreadsheet has padded
+    return start

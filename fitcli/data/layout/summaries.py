@@ -1,0 +1,196 @@
+"""Rows that sum up other rows. A label only raises the question, since Max may be a person: the numbers decide."""
+
+import math
+import re
+
+import numpy as np
+
+from fitcli.arrays import Array
+from fitcli.data.cells.numbers import read_quantity
+from fitcli.data.columns import VALUES
+from fitcli.data.layout.rows import Row, Shape
+
+_LABELS = {
+    "sum": "total totals subtotal sum summe gesamt insgesamt totale totaal totalt suma somme soma σ",
+    "sum or mean": "all overall",
+    "mean": "mean means average avg ave mittelwert durchschnitt moyenne media média promedio gemiddelde",
+    "median": "median médiane mediana",
+    "min": "min minimum lowest",
+    "max": "max maximum highest",
+    "count": "n count anzahl",
+    "sd": "sd std stdev stddev deviation dev standardabweichung stabw écart",
+    "sem": "sem se stderr error",
+    "variance": "var variance varianz",
+    "range": "range",
+    "cv": "cv rsd",
+    "other": "ci iqr quartile percentile mode skew skewness kurtosis",  # known only by the company that they keep
+}
+_STATISTIC_OF = {word: statistic for statistic, words in _LABELS.items() for word in words.split()}
+_PLAIN_TOTAL = r"(?i)((grand |sub-?)?totals?( \(.*\))?|sum|summe|gesamt|totale|totaal)\s*:?"
+MOST_SUMMARIES = 20
+_MOST_COLUMNS = 20  # enough to decide by
+_ROUNDED_ROWS = 5e-3  # a summary may come from rows that had more digits than are shown
+_SAMPLING_ERRORS = 5  # standard errors by which a sample's mean may miss the table's
+_SAMPLED_SPREAD = 2.0  # the factor by which a sample's spread may miss the table's
+
+
+def label_of(row: Row, shape: Shape) -> str | None:
+    """The label of a row that may be a summary. A total may have an empty one."""
+    if not row.value_count or shape.is_comment(row):
+        return None
+    labels = [cell for cell, kind in zip(row.cells, row.kinds, strict=True) if kind == "text"]
+    if labels:
+        labels = labels[:2] if len(row.cells) == shape.width else [" ".join(labels)]
+        return next((label for label in labels if len(label.split()) < 5 and statistic_word(label)), None)
+    at = next((at for at, kind in enumerate(shape.kinds) if kind in ("text", "date")), 0)
+    if len(row.cells) != shape.width or row.cells[at]:
+        return None
+    return "" if 2 * sum(bool(other.cells[at]) for other in shape.rows) > len(shape.rows) else None
+
+
+def statistic_word(label: str) -> str | None:
+    """The last word that names a statistic, as in "Std. error", but the first in "error of the mean"."""
+    words = re.findall(r"\w+", re.sub(r"\(.*\)| of .*", "", label.casefold()))
+    return next((word for word in reversed(words) if word in _STATISTIC_OF), None)
+
+
+def first_summary(labelled: list[Row], rows: list[Row], count: int, shape: Shape) -> int:
+    """Where the summaries start among a table's last rows. `rows` are the `count` above them, or a sample of those."""
+    for start, row in enumerate(labelled):
+        label = label_of(row, shape) or ""
+        is_total = bool(re.fullmatch(_PLAIN_TOTAL, label))
+        if label in shape.words_in(row) if len(row.cells) == shape.width else is_total:
+            return start  # it could not be a row anyway
+        above = rows + labelled[:start]
+        if any(label in other.cells for other in above if label):
+            continue  # a label that other rows have too is a level
+        proofs = [_sums_up(other, above, count + start, shape) for other in labelled[start:]]
+        if proofs[0] or sum(proofs) > max(len(proofs) / 2, 1):
+            return start
+        if is_total:  # its rates and prices are means, and the rows may be only some of those that it counts
+            columns = _columns(row, above, count + start, shape)
+            if columns and (_share(columns, "sum") > 0 or _share(columns, "mean") == 1 or _share(columns, "usual") < 1):
+                return start
+    return len(labelled)
+
+
+def subtotal_words(rows: list[Row], shape: Shape) -> set[str]:
+    """The words that label summaries among the rows: those that are borne out wherever they occur."""
+    labels = {cell for row in rows for cell in row.cells[:2] if cell[:1].isalpha()}
+    if _STATISTIC_OF.keys().isdisjoint(re.findall(r"\w+", " ".join(labels).casefold())):
+        return set()
+    labelled = [(row, label_of(row, shape)) for row in rows if len(row.cells) == shape.width and row.value_count]
+    data = [row for row, label in labelled if not label]
+    group: list[Row] = []
+    proven: dict[str, bool] = {}
+    is_among_rows = False
+    for label_above, (row, label) in zip([None, *(label for _, label in labelled)], labelled, strict=False):
+        if not label:
+            if label_above:
+                group, is_among_rows = [], is_among_rows or proven[statistic_word(label_above) or ""]
+            group.append(row)
+        elif proven.get(word := statistic_word(label) or "", True):
+            at = row.cells.index(label)
+            # Men, Women, Total, over and over, are three levels, and one of them may be what is wanted.
+            is_level = word != "subtotal" and 2 * len({other.cells[at] for other in data}) <= len(data)
+            is_level = is_level and sum(other == label for _, other in labelled) > 1
+            proven[word] = not is_level and any(_sums_up(row, some, len(some), shape) for some in (group, data))
+    words = {word for word, is_proven in proven.items() if is_proven}
+    return (
+        words
+        if is_among_rows and any(_STATISTIC_OF[word] in ("sum", "sum or mean", "mean") for word in words)
+        else set()
+    )
+
+
+def is_plain_total(row: Row) -> bool:
+    return row.kinds[0] == "text" and row.cells[0].casefold().rstrip(":") in ("total", "subtotal", "grand total")
+
+
+def _sums_up(row: Row, rows: list[Row], count: int, shape: Shape) -> bool:
+    """Whether a row holds what its label says."""
+    label = label_of(row, shape) or ""
+    statistic = _STATISTIC_OF.get(statistic_word(label) or "", "sum")
+    columns = _columns(row, rows, count, shape)
+    if len(rows) < 3 and not (label and statistic == "sum"):
+        return False  # among so few, anything may happen by chance
+    if statistic in ("sum", "sum or mean"):
+        return _share(columns, "sum") > 0.5 or (bool(label) and _share(columns, "mean") == 1)
+    if statistic in ("min", "max"):
+        # The next row of a rising column passes the highest so far too, but does not repeat it.
+        steps = [column.is_past_last() for column in columns if column.ends_on(statistic)]
+        return _share(columns, statistic) == 1 and not (steps and all(steps))
+    share = _share(columns, statistic)
+    return share > 0.5 or (share == 0.5 and count == len(rows) > 4)
+
+
+def _columns(row: Row, rows: list[Row], count: int, shape: Shape) -> list["_Column"]:
+    if len(row.cells) != shape.width:
+        return []
+    positions = [at for at in shape.valued if row.kinds[at] in VALUES][:_MOST_COLUMNS]
+    columns = [
+        _Column(row, [other for other in rows if len(other.cells) == shape.width], count, at) for at in positions
+    ]
+    return [column for column in columns if column.value is not None and len(column.values) > 1]
+
+
+def _share(columns: list["_Column"], statistic: str) -> float:
+    return sum(column.is_its(statistic) for column in columns) / max(len(columns), 1)
+
+
+class _Column:
+    """A cell of a possible summary, with the numbers above it."""
+
+    def __init__(self, row: Row, rows: list[Row], count: int, at: int) -> None:
+        cells = [other.cells[at] for other in (row, *rows)]
+        readings = {mark: [read_quantity(cell, mark) for cell in cells] for mark in ".,"}
+        mark = min(readings, key=lambda mark: readings[mark].count(None))
+        self.value, *above = readings[mark]
+        self.values: Array = np.array([value for value in above if value is not None and abs(value) < 1e150])
+        self._is_sample = count > len(rows)
+        self._count = len(self.values) * count / max(len(rows), 1)
+        decimals = re.search(re.escape(mark) + r"(\d*)", cells[0])
+        exponent = re.search(r"\d[eE]([-+]?\d{1,2})\b", cells[0])
+        self._last_place = 10.0 ** ((int(exponent[1]) if exponent else 0) - (len(decimals[1]) if decimals else 0))
+
+    def ends_on(self, extreme: str) -> bool:
+        return bool(
+            self._is_sample and self.values[-1] == (self.values.min() if extreme == "min" else self.values.max())
+        )
+
+    def is_past_last(self) -> bool:
+        return bool(self.value != self.values[-1])
+
+    def is_its(self, statistic: str) -> bool:
+        values, value, count = self.values, self.value or 0.0, self._count
+        low, high, mean, sd = values.min(), values.max(), values.mean(), values.std(ddof=1)
+        spreads = [sd, values.std()]
+        expected = {
+            "sum": [mean * count],
+            "mean": [mean],
+            "median": [np.sort(values)[(len(values) - 1) // 2 : len(values) // 2 + 1].mean()],
+            "min": [low],
+            "max": [high],
+            "count": [count],
+            "sd": spreads,
+            "sem": [spread / math.sqrt(count) for spread in spreads],
+            "variance": [spread**2 for spread in spreads],
+            "range": [high - low],
+            "cv": [scale * sd / mean for scale in (1, 100) if mean],
+        }
+        if statistic == "usual":
+            return bool(2 * low - high <= value <= 2 * high - low)
+        return any(self._is_near(value, target, statistic, sd) for target in expected.get(statistic, ()))
+
+    def _is_near(self, value: float, target: float, statistic: str, sd: float) -> bool:
+        slack = 0.51 * self._last_place
+        if not self._is_sample:
+            scale = sd if statistic in ("mean", "median") else 0 if statistic in ("min", "max") else abs(target)
+            return abs(value - target) <= slack + _ROUNDED_ROWS * scale
+        if statistic in ("min", "max"):
+            return value <= target + slack if statistic == "min" else value >= target - slack
+        if statistic in ("mean", "median", "sum"):
+            error = _SAMPLING_ERRORS * sd / math.sqrt(len(self.values))
+            return abs(value - target) <= slack + error * (self._count if statistic == "sum" else 1)
+        factor = _SAMPLED_SPREAD ** (2 if statistic == "variance" else 1)
+        return target / factor - slack <= value <= target * factor + slack

@@ -1,0 +1,226 @@
+"""What lies around a table: summaries, notes, logs and other tables."""
+
+import re
+import statistics
+
+import pytest
+
+from tests.support import close, column, exact_fit, floats, process
+
+X = [101, 102, 103, 104, 105, 106, 107, 108]
+Y = [50.0, 51.9, 53.8, 55.9, 58.1, 60.6, 62.0, 64.4]
+BEST = floats(exact_fit([X], Y)[0])
+
+
+def rows(form, xs=X, ys=Y):
+    return "".join(form.format(n=n, x=x, y=y) + "\n" for n, (x, y) in enumerate(zip(xs, ys, strict=True), 1))
+
+
+PLAIN = "x,y\n" + rows("{x},{y}")
+NAMED = "s,x,y\n" + rows("s{n},{x},{y}")
+SPACED = "x y\n" + rows("  {x}   {y}")
+LAMMPS_TOP = """LAMMPS (2 Aug 2023)
+units lj
+lattice fcc 0.8442
+Lattice spacing in x,y,z = 1.6795962 1.6795962 1.6795962
+region box block 0 10 0 10 0 10
+Created 4000 atoms
+mass 1 1.0
+thermo 50
+run 250
+Per MPI rank memory allocation (min/avg/max) = 2.706 | 2.706 | 2.706 Mbytes
+"""
+LAMMPS_END = """Loop time of 0.441 on 1 procs for 250 steps with 4000 atoms
+
+Performance: 244838.5 tau/day, 566.756 timesteps/s
+99.8% CPU use with 1 MPI tasks x no OpenMP threads
+
+MPI task timing breakdown:
+Section |  min time  |  avg time  |  max time  |%varavg| %total
+---------------------------------------------------------------
+Pair    | 0.37       | 0.37       | 0.37       |   0.0 | 83.93
+Neigh   | 0.05       | 0.05       | 0.05       |   0.0 | 12.30
+Comm    | 0.007      | 0.007      | 0.007      |   0.0 |  1.66
+Other   |            | 0.001      |            |       |  0.27
+
+Nlocal:           4000 ave        4000 max        4000 min
+Histogram: 1 0 0 0 0 0 0 0 0 0
+Nghost:           5506 ave        5506 max        5506 min
+Histogram: 1 0 0 0 0 0 0 0 0 0
+
+Total # of neighbors = 151788
+Ave neighs/atom = 37.947
+Neighbor list builds = 12
+Dangerous builds not checked
+Total wall time: 0:00:00
+"""
+VMSTAT_TOP = "procs -----memory----- ---cpu---\n r  b    x    y us sy\n"
+ONE_TABLE = {
+    "mean and sd": NAMED + "Mean,104.5,57.09\nSD,2.449,5.076\n",
+    "population sd": NAMED + "\nStd. Dev.,2.29,4.75\n",
+    "min, max and median": NAMED + "Min,101,50.0\nMax,108,64.4\nMedian,104.5,57.00\n",
+    "n, sem and variance": NAMED + "n,8,8\nSEM,0.866,1.795\nVariance,6,25.77\nCV (%),2.34,8.89\nSkewness,0,0.07\n",
+    "a mean of one column": NAMED + "Average,,57.1\n",
+    "german summaries": NAMED.replace(",", ";").replace(".", ",") + "Mittelwert;104,5;57,09\nStabw;2,449;5,076\n",
+    "summaries under numbers": "k,x,y\n" + rows("{n},{x},{y}") + "mean,104.5,57.09\nsd,2.4,5.1\n",
+    "a rule above the total": "s x y\n" + rows("s{n} {x} {y}") + "-----------\nTotal 836 456.7\n",
+    "people called Min and Max": NAMED.replace("s7", "Min").replace("s8", "Max"),
+    "Max above the mean": NAMED.replace("s8", "Max") + "Mean,104.5,57.09\n",
+    "a total on top": NAMED.replace("s1,", "Total,836,456.7\ns1,"),
+    "subtotals": NAMED.replace("s5,", "Subtotal,410,211.6\ns5,") + "Subtotal,426,245.1\nTotal,836,456.7\n",
+    "means of groups": NAMED.replace("s5,", "Mean,102.5,52.9\n\ns5,") + "Mean,106.5,61.3\n",
+    "an end marker": PLAIN + ">>>>>End of spectrum<<<<<\n",
+    "END under names": NAMED + "END\n",
+    "padding at the end": PLAIN + "\0" * 40,
+    "a log below": SPACED + "Loop took 1.5 s on 1 core for 8 steps\n\nWall clock: 0:00:01\n",
+    "settings below": NAMED + "\nOperator:,Ann\nGain:,5\nRate:,100\n",
+    "lammps": LAMMPS_TOP + "   Step x y TotEng\n" + rows("  {n} {x} {y} -2.{n}") + LAMMPS_END,
+    "a last column that no row fills": "x\ty\tComment\n" + rows("{x}\t{y}"),
+    "a last column that one row fills": PLAIN.replace("y", "y,Comment").replace("53.8", "53.8,odd"),
+    "met office": "Heathrow\nLocation 507800E 176700N, Lat 51.479 Lon -0.449, 25m amsl\n"
+    "Missing data (more than 2 days missing in month) is marked by  ---.\n"
+    "      x  mm      y    af     sun\n              degC  days   hours\n"
+    + rows("    {x}   {n}   {y}     3     --").replace("64.4     3     --", "64.4     3     5.5  Provisional"),
+    "knmi": "# BRON: KNMI\n# STN  LON(east)  LAT(north)\n# 260  5.180  52.100\n#\n# STN,x,   y\n# \n"
+    + rows("  260,{x},   {y}"),
+    "commented names and units": "# x y\n# s m\n" + rows("{x} {y}"),
+    "eurostat": "freq,unit,geo\\TIME_PERIOD\tx \ty \n" + rows("A,00,P{n}\t{x} \t{y} "),
+    "padding above": "Device: AB12\0\0\0\n" + PLAIN,
+    "df": "Filesystem  1024-blocks x y Capacity Mounted on\n"
+    + rows("/dev/sd{n}  900 {x} {y} {n}% /mnt/d{n}").replace("/d3", "/My Disk"),
+    "ps": "USER PID x y STAT TIME COMMAND\n"
+    + rows("root {n} {x} {y} Ss 0:0{n} sleep {n} --fast").replace("2 --f", "f"),
+    "vmstat": (VMSTAT_TOP + rows(" 1  0  {x} {y}  3  {n}")).replace(" 1  0  105", VMSTAT_TOP + " 1  0  105"),
+    "joined with their titles": "Survey\n" + PLAIN.replace("105,", "Survey\nx,y\n105,"),
+    "joined with comments": "# day 1\n" + PLAIN.replace("105,", "\n# day 2\nX,Y\n105,"),
+    "gnuplot blocks": "# x y\n" + rows("{x} {y}").replace("105 ", "\n\n# next block\n# x y\n105 "),
+    "a comment of two words": SPACED.replace("  105", "\n# lamp changed\n  105"),
+    "a list of channels above": "Channel,Gain,Offset\n1,2,0\n2,4,0\n\n" + PLAIN,
+    "settings under words": "Operator,Ann\nGain,5\nRate,100\nDepth,3\n\n" + NAMED,
+    "thousands of comments above": "# a remark\n" * 9000 + PLAIN,
+}
+
+
+@pytest.mark.parametrize("name", ONE_TABLE)
+def test_only_the_rows_are_fitted(cli, name):
+    found = cli.json("fit -x x -y y", ONE_TABLE[name])
+    assert (column(found), found["rows"], found["rows_dropped"]) == (close(BEST), 8, 0)
+
+
+SECOND = "1,30,10\n2,20,25\n3,10,40\n"
+TWO_TABLES = {
+    "titled": (NAMED + ",,\nYearly figures,,\ns,x,y\n" + SECOND, 12),
+    "titled with no gap": (NAMED + "Yearly\ns,x,y\n" + SECOND, 11),
+    "other names": (NAMED + "k,x,z\n" + SECOND, 10),
+    "no name in common": (PLAIN + "a,b\n30,10\n20,25\n10,40\n", 10),
+    "the names swapped": (PLAIN + "y,x\n30,10\n20,25\n10,40\n", 10),
+    "with units": (PLAIN + "\nt,v\ns,m/s\n30,10\n20,25\n10,40\n", 11),
+    "wider": (PLAIN + "\nk,a,b\n" + SECOND, 11),
+    "narrower": (NAMED + "a,b\n30,10\n20,25\n10,40\n", 10),
+    "under a total and a note": (NAMED + "Total,836,456.7\nSource: us\n\nTable 2\nk,a,b\n" + SECOND, 14),
+    "titled with no header": (PLAIN + "\nSecond run\n30,10\n20,25\n10,40\n", 12),
+    "gnuplot": ("# x y\n" + rows("{x} {y}") + "\n\n# x z\n30 10\n20 25\n10 40\n", 12),
+    "gnuplot, wider": ("# x y\n" + rows("{x} {y}") + "\n\n# k a b\n" + SECOND.replace(",", " "), 12),
+}
+
+
+@pytest.mark.parametrize("name", TWO_TABLES)
+def test_two_tables_are_never_one(cli, name):
+    data, line = TWO_TABLES[name]
+    for options in ("", "--skip-bad-rows"):
+        message = cli.error(f"fit {options}", data)
+        assert f"at line 1 and another at line {line}\n" in message
+        assert "--table" in message
+    first = cli.json("fit --table 1 -x x -y y", data)
+    assert (column(first), first["rows"], first["rows_dropped"]) == (close(BEST), 8, 0)
+    second = cli.json("fit --table 2 -x " + ("2" if data.endswith((SECOND, "3 10 40\n")) else "1"), data)
+    assert (column(second), second["rows"]) == (close([55, -1.5]), 3)
+    assert "has 2 tables" in cli.error("fit --table 3", data)
+
+
+def test_every_table_is_listed(cli):
+    data = "".join(f"Run {n}\n{PLAIN}\n" for n in range(4))
+    assert "line 2 and others at lines 13, 24 and 35" in cli.error("fit", data)
+    assert "skipped 31 lines (1-31)" not in cli("fit --table 3", data).err
+
+
+def long_table(count=30_000):
+    xs, ys = list(range(count)), [(n * 7919) % 1000 + n // 100 for n in range(count)]
+    return "s,x,y\n" + rows("s{n},{x},{y}", xs, ys), xs, ys
+
+
+@pytest.mark.parametrize("heading", ["s,x,z\n", "\nLater\ns,x,y\n", "id,a,b\n"])
+@pytest.mark.parametrize("options", ["-x x", "-x 'cat(y)' -y x --skip-bad-rows"])
+def test_a_table_of_the_same_width_is_found_far_in(cli, heading, options):
+    data = long_table()[0] + heading + SECOND * 500
+    assert f"another at line {30_001 + heading.count(chr(10))}" in cli.error(f"fit {options}", data)
+
+
+def test_a_late_table_is_found_where_no_column_is_plain_numbers(cli):
+    data = "x,y\n" + rows("${x},{y}%") * 900 + "a,b\n$1,2%\n$2,3%\n"
+    assert "another at line 7202" in cli.error("fit --skip-bad-rows", data)
+
+
+def test_a_late_table_is_chosen_from_a_pipe():
+    found = process("fit --table 2 -x x --format json", (long_table()[0] + "\nk,x,z\n" + SECOND).encode()).json
+    assert (column(found), found["target"]) == (close([55, -1.5]), "z")
+
+
+STATISTICS = {
+    "Total": sum,
+    "Mean": statistics.mean,
+    "Median": statistics.median,
+    "SD": statistics.stdev,
+    "Variance": statistics.variance,
+    "SEM": lambda values: statistics.stdev(values) / len(values) ** 0.5,
+    "Min": min,
+    "Max": max,
+    "N": len,
+}
+
+
+@pytest.mark.parametrize("label", STATISTICS)
+def test_under_a_long_table_the_numbers_still_decide(cli, label):
+    data, xs, ys = long_table()
+    summary = f"{label},{STATISTICS[label](xs):.2f},{STATISTICS[label](ys):.2f}\n"
+    assert cli.json("fit -x x", data + summary)["rows"] == 30_000
+    assert cli.json("fit -x x", data + f"{label},30000,1290\n")["rows"] == 30_001
+
+
+@pytest.mark.parametrize("row", ["ND,ND", "<0.1,<0.5", "BDL,n.d."])
+def test_failed_readings_are_no_header(cli, row):
+    for data, line in ((PLAIN.replace("y\n", f"y\n{row}\n"), 2), (PLAIN.replace("105,", f"{row}\n105,"), 6)):
+        assert f'line {line}, column "x"' in cli.error("fit", data)
+        found = cli.json("fit --skip-bad-rows", data)
+        assert (found["target"], found["rows"], found["rows_dropped"]) == ("y", 8, 1)
+
+
+def test_words_in_a_labelled_row_are_no_header(cli):
+    found = cli.json("fit -x x --skip-bad-rows", NAMED.replace("s5,", "s9,absent,sick\ns5,"))
+    assert (found["rows"], found["rows_dropped"]) == (8, 1)
+
+
+@pytest.mark.parametrize("end", ["10", "\n10\n", "1e", "109;66.0\n", "109,66,7\n"])
+def test_a_damaged_last_row_is_no_note(cli, end):
+    assert re.search(r"line 1[01] has \d cell", cli.error("fit", PLAIN + end))
+
+
+def test_names_with_units_or_months_head_their_columns(cli):
+    assert cli.json("fit -x 10mg", NAMED.replace("s,x,y", "s,10mg,20mg"))["target"] == "20mg"
+    assert cli.json("fit -x 2", NAMED.replace("s,x,y", "s,Jan-24,Feb-24"))["rows"] == 8
+
+
+def test_a_repeated_header_of_years_is_no_row(cli):
+    data = "land,1990,2020\n" + rows("s{n},{x},{y}") * 200
+    assert cli.json("fit -x 1990", data + data)["rows"] == 3200
+
+
+def test_skipped_lines_are_told_by_number_and_briefly(cli):
+    assert "line 4 " in cli("fit -x x", "k,x,y\n" + rows("{n},{x},{y}").replace("3,103", "#3,103")).err
+    notice = cli.json("fit", "x,y\n" + rows("{x},{y}\n# checked") * 500)["notices"][0]
+    assert notice == "data.csv: skipped 4,000 lines (3, 5, 7, ...) marked # as comment"
+
+
+def test_an_empty_file_among_several(cli):
+    cli.write("", "empty.csv")
+    assert cli.estimates("empty.csv", PLAIN) == close(BEST)
