@@ -1,0 +1,336 @@
+"""Which reading wins a column, and how it carries over to later files and to new data."""
+
+import json
+from datetime import date, datetime, timedelta
+from fractions import Fraction
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fitcli.data.cells.dates import value_text
+from fitcli.data.cells.readings import Reading
+from fitcli.data.columns import why_not_numeric
+from fitcli.data.options import ReadOptions
+from fitcli.data.table import Table
+from fitcli.errors import DataError, FitError, UsageError
+from tests.data.tables import days, levels, numbers, opened, written
+from tests.support import close
+
+pytestmark = pytest.mark.usefixtures("cli")
+
+
+@pytest.fixture(params=[None, 1], ids=["one block", "a block a row"])
+def read(request):
+    def values(cells, name="v", delimiter=";", **options):
+        return numbers(opened(written(cells, name, delimiter), block_bytes=request.param, **options), name)
+
+    return values
+
+
+def refusal(action, *arguments, **options):
+    with pytest.raises(FitError) as raised:
+        action(*arguments, **options)
+    return f"{raised.value} {raised.value.hint}"
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["1.0D+00", "-2.5d-1", "1.5D2"], [1, -0.25, 150]),
+        (["12ms", "1.5 ms", "0", "NA"], [12, 1.5, 0, None]),
+        (["26,7C", "-3C", "1 °C"], [26.7, -3, 1]),
+        (["101ms", "102ms", "0.5s", "250µs", "1m"], [101, 102, 500, 0.25, 60_000]),
+        (["1km", "2km", "500m"], [1, 2, 0.5]),
+        (["1.5GiB", "2GiB", "512MiB"], [1.5, 2, 0.5]),
+        (["1 room", "2 rooms", "3 rooms"], [1, 2, 3]),
+        (["5%", "0", "7.5%"], [5, 0, 7.5]),
+    ],
+)
+def test_units(read, cells, expected):
+    assert read(cells) == expected
+
+
+@pytest.mark.parametrize(
+    "cells", [["5%", "0.05"], ["0.05", "5%"], ["$5", "€5"], ["5ms", "5"], ["5", "5ms"], ["5C", "5F"], ["5M", "5G"]]
+)
+def test_a_cell_on_another_scale_is_refused(read, cells):
+    assert "unit" in refusal(read, [cells[0]] * 20 + [cells[1], cells[0]])
+
+
+@pytest.mark.parametrize("cells", [["12A", "14C", "3F"], ["1st", "2nd", "3rd"], ["1D3", "2D4"], ["20-45-77", "40-18-22"]])
+def test_codes_stay_text(cells):
+    assert opened(written(cells)).columns["v"].kind == "text"
+
+
+@pytest.mark.parametrize("cells", [["812", "1.234", "1.687"], ["5", "12", "812", "40", "1.234", "25.687"]])
+def test_thousands_beside_bare_hundreds_are_asked_about(read, cells):
+    assert "--decimal" in refusal(read, cells, delimiter=",")
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["1", "1.414", "1.732", "2"],
+        ["100", "99.875", "101.125"],
+        ["1", "3.162", "10", "31.623", "100"],
+        ["1.2000", "2.2000", "3.2000"],
+        ["1.2001", "1.2003", "1.1998"],
+        ["2023.25", "2023.50", "2024.00"],
+        ["45288", "45289", "45290"],
+    ],
+)
+def test_ordinary_numbers_earn_no_question(read, cells):
+    assert read(cells, delimiter=",") == list(map(float, cells))
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "moments"),
+    [
+        ("v", ["Dec-23", "Jan-24", "Feb-24"], [(2023, 12, 1), (2024, 1, 1), (2024, 2, 1)]),
+        ("v", ["2023Q4", "2024-Q1", "Q2 2024", "3Q24"], [(2023, 10, 1), (2024, 1, 1), (2024, 4, 1), (2024, 7, 1)]),
+        ("v", ["2020-W53", "2021-W01-3", "2021M02"], [(2020, 12, 28), (2021, 1, 6), (2021, 2, 1)]),
+        ("v", ["12.2023", "01.2024"], [(2023, 12, 1), (2024, 1, 1)]),
+        ("v", ["Fri Jan  5 10:00:00 UTC 2024"], [(2024, 1, 5, 10)]),
+        ("v", ["15/01/24", "16/01/24", "17/01/24"], [(2024, 1, 15), (2024, 1, 16), (2024, 1, 17)]),
+        ("v", ["31/12/19", "31/12/20", "31/12/21"], [(2019, 12, 31), (2020, 12, 31), (2021, 12, 31)]),
+        ("v", ["98/12/30", "99/01/02"], [(1998, 12, 30), (1999, 1, 2)]),
+        ("v", ["15-Mar-55", "15-Mar-67", "15-Mar-83"], [(1955, 3, 15), (1967, 3, 15), (1983, 3, 15)]),
+        ("v", ["15-Mar-70", "15-Mar-24"], [(1970, 3, 15), (2024, 3, 15)]),
+        ("month", ["10.2023", "11.2023"], [(2023, 10, 1), (2023, 11, 1)]),
+        ("month", ["202312", "202401"], [(2023, 12, 1), (2024, 1, 1)]),
+        ("date", ["20231231", "20240101"], [(2023, 12, 31), (2024, 1, 1)]),
+        ("OrderDate", ["31122023", "01012024"], [(2023, 12, 31), (2024, 1, 1)]),
+        ("timestamp", ["20231231235900"], [(2023, 12, 31, 23, 59)]),
+        ("Datum", ["45291", "45292,75"], [(2023, 12, 31), (2024, 1, 1, 18)]),
+        ("date", ["45291", "45292.75"], [(2023, 12, 31), (2024, 1, 1, 18)]),
+    ],
+)
+def test_dates(read, name, cells, moments):
+    assert read(cells, name) == close([days(*moment) for moment in moments], 1e-15)
+
+
+@pytest.mark.parametrize(
+    ("cells", "words"),
+    [
+        (["10.2023", "11.2023", "12.2023"], "--date-format '%m.%Y'"),
+        (["24/01/13", "24/01/15", "24/01/17"], "--date-format '%y/%m/%d'"),
+        (["Jan-24", "Jan-25", "Jan-26"], "--date-format '%b-%d'"),
+        ([f"15-Mar-{year:02}" for year in range(100)], "century"),
+        (["22:00", "23:00", "00:00", "12:00", "23:00", "01:00"], "midnight"),
+        (["23:10", "00:40", "22:30", "01:15", "23:50"], "midnight"),
+    ],
+)
+def test_what_no_cell_decides_is_asked(read, cells, words):
+    assert words in refusal(read, cells)
+
+
+def test_a_year_first_is_noticed_after_a_long_first_day():
+    cells = [f"24/01/{day} 10:00" for day in (13, 14, 15) for _ in range(1100)]
+    assert "year first" in refusal(numbers, opened(written(cells)), "v")
+
+
+def test_years_that_wrap_after_the_first_rows_are_refused():
+    cells = [f"15-Mar-{year % 100:02}" for year in range(2024, 1950, -1) for _ in range(200)]
+    assert "century" in refusal(numbers, opened(written(cells)), "v")
+
+
+@pytest.mark.parametrize(
+    ("cells", "seconds"),
+    [
+        (["18:00", "6:15 pm", "7pm"], [64_800, 65_700, 68_400]),
+        (["36:10:05", "-0:30:00", "100:00:00.5"], [130_205, -1800, 360_000.5]),
+        (["1:23.4", "0:59.95"], [83.4, 59.95]),
+        (["1 days 02:00:00", "-1 day, 23:00:00", "2-00:00:01"], [93_600, -3600, 172_801]),
+        (["45s", "50s", "1m30.5s", "1h 2m", "PT1H30M"], [45, 50, 90.5, 3720, 5400]),
+        (["22:00", "23:30", "00:30", "04:00"], [79_200, 84_600, 88_200, 100_800]),
+        (["09:00", "17:00", "08:00", "16:00"], [32_400, 61_200, 28_800, 57_600]),
+    ],
+)
+def test_durations(read, cells, seconds):
+    assert read(cells) == close([each / 86_400 for each in seconds], 1e-15)
+
+
+def test_a_format_settles_times(read):
+    assert read(["75:30", "1:05"], date_format="%M:%S") == close([4530 / 86_400, 65 / 86_400])
+    assert read(["23:00", "00:00", "23:00", "00:00", "06:00"], date_format="%H:%M") == close([23 / 24, 0, 23 / 24, 0, 0.25])
+    assert "not a time" in refusal(read, ["1:10", "1:70", "1:20"])
+    assert "not a date" in refusal(read, ["2024-01-01", "18:00", "2024-01-02"])
+
+
+FORMATS = [
+    *("%c", "%x %X", "%d|%m|%Y %I.%M %p", "%A %B %d %Y", "%Y-%j", "%G-W%V-%u", "%Y week %U %w", "%Y %W %a"),
+    *("%Y%m%d%H%M%S", "%Y-%m-%dT%H:%M:%S.%f", "%b %d, %Y at %Hh%M", "Q1 %m.%Y", "%y%m%d"),
+]
+
+
+@given(st.sampled_from(FORMATS), st.lists(st.datetimes(datetime(1990, 1, 1), datetime(2020, 1, 1)), min_size=1))
+def test_formats_are_read_as_strptime_reads_them(date_format, moments):
+    cells = [moment.strftime(date_format) for moment in moments]
+    expected = [(datetime.strptime(cell, date_format) - datetime(1970, 1, 1)) / timedelta(1) for cell in cells]
+    assert numbers(opened({"v": cells}, date_format=date_format), "v") == expected
+
+
+def test_a_format_leaves_other_columns_alone():
+    Path("data.csv").write_text("a,b,y\n10.2023,2024-01-02,12.3456\n11.2023,2024-01-03,13.4567\n")
+    found = [numbers(opened("data.csv", date_format="%m.%Y"), name)[0] for name in "aby"]
+    assert found == [days(2023, 10, 1), days(2024, 1, 2), 12.3456]
+    with pytest.raises(UsageError, match="can't apply"):
+        opened("data.csv", date_format="%d/%m/%Y")
+
+
+@given(st.lists(st.datetimes(datetime(1700, 1, 1), datetime(2500, 1, 1)), min_size=1), st.sampled_from("-/"))
+def test_days_and_remainders_add_up_to_the_time_stamp(moments, gap):
+    table = opened(written([moment.isoformat().replace("-", gap) for moment in moments]))
+    (block,) = table.scan(["v"], [], lambda block: block)
+    remainders = block.remainders.get(0, [0] * len(moments))
+    for moment, value, rest in zip(moments, block.numbers[0], remainders, strict=True):
+        microseconds = (moment - datetime(1970, 1, 1)) // timedelta(microseconds=1)
+        assert abs((Fraction(value) + Fraction(rest)) * 86_400_000_000 - microseconds) < 1e-4
+
+
+@given(st.integers(-(10**11), 10**11))
+def test_a_duration_is_read_back_from_its_text(milliseconds):
+    value = milliseconds / 86_400_000
+    assert numbers(opened({"v": [value_text(value, "duration")]}), "v") == [value]
+
+
+def test_value_text():
+    assert value_text(1.5, "duration") == "36:00:00"
+    assert value_text(days(2024, 1, 2), "date") == "2024-01-02"
+    assert value_text(days(2024, 1, 2, 3, 4, 5, 6000), "date") == "2024-01-02T03:04:05.006"
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "expected", "notice"),
+    [
+        (['"EU"', '"NA"', "NA"], {}, ["EU", "NA", None], "--na NA"),
+        (["EU", "NA", "AS"], {}, ["EU", None, "AS"], "--not-na NA"),
+        (["EU", "NA", "AS"], {"not_na": ("NA",)}, ["EU", "NA", "AS"], None),
+        (['"EU"', '"NA"'], {"na": ("NA",)}, ["EU", None], None),
+        (["male", "NA", "female"], {}, ["male", None, "female"], None),
+        (["-", "+", "-"], {}, ["-", "+", "-"], None),
+        (["a", "-", "b"], {}, ["a", None, "b"], None),
+    ],
+)
+def test_spellings_of_missing_that_are_levels(cells, options, expected, notice):
+    table = opened(written(cells), **options)
+    assert levels(table, "v") == expected
+    assert notice in table.notices[0] if notice else not table.notices
+
+
+@pytest.mark.parametrize(
+    ("cells", "words"),
+    [
+        (["1.2G", "500M", "12K"], "mixes units"),
+        (["<0.1", "<0.5", "3"], "limits"),
+        (["10-20", "20-30"], "ranges"),
+        (["5 janv. 2024", "6 janv. 2024"], "--date-format"),
+        (["ND", "ND", "ND", "3"], "--na"),
+        (["red", "green"], "the caller's hint"),
+    ],
+)
+def test_the_cause_of_a_column_of_text(cells, words):
+    error = why_not_numeric(opened({"v": cells}).columns["v"], "data", "the caller's hint")
+    assert words in f"{error} {error.hint}"
+
+
+def trained(cells, name="v", **options):
+    """The column's reading, as it comes back from a saved model."""
+    table = opened(written(cells, name), **options)
+    numbers(table, name)
+    return Reading.from_json(json.loads(json.dumps(table.readings[name].to_json())))
+
+
+def adopted(reading, cells, name="v", **options):
+    table = opened(written(cells, name), **options) if isinstance(cells, list) else None
+    table = table or Table.of_cells("--at", {name: cells}, ReadOptions(**options))
+    table.adopt({name: reading}, [name])
+    return numbers(table, name)
+
+
+def test_new_data_follows_the_training_data_unless_it_says_otherwise():
+    month_first = trained(["01/02/2024"], date_format="%m/%d/%Y")
+    assert adopted(month_first, ["03/04/2024"]) == [days(2024, 3, 4)]
+    assert adopted(month_first, ["03/04/2024", "13/04/2024"])[0] == days(2024, 4, 3)
+    assert adopted(month_first, ["03/04/2024"], date_format="%d/%m/%Y") == [days(2024, 4, 3)]
+    assert adopted(month_first, "2024-03-04") == [days(2024, 3, 4)]
+    assert adopted(trained(["24/01/13"], date_format="%y/%m/%d"), "24/02/03") == [days(2024, 2, 3)]
+    assert adopted(trained(["15-Mar-55", "15-Mar-75"]), "15-Mar-60") == [days(1960, 3, 15)]
+    commas = trained(["1.234", "5"], decimal=",")
+    assert [adopted(commas, ["2.345"]), adopted(commas, ["2.345", "2.5"])[0]] == [[2345], 2.345]
+    assert [adopted(commas, "1.5"), adopted(commas, "1,5")] == [[1.5], [1.5]]
+    assert adopted(trained(["1", "-999"], na=("-999",)), ["2", "-999.0"]) == [2, None]
+    night = trained(["22:00", "23:00", "01:00"])
+    assert adopted(night, ["21:00", "03:00"]) == close([21 / 24, 27 / 24])
+
+
+@pytest.mark.parametrize("training", [["20231230", "20231231"], ["45290", "45291"], ["2023-12-30"]])
+@pytest.mark.parametrize("cell", ["20240101", "45292", "2024-01-01"])
+def test_a_date_may_be_written_another_way_in_new_data(training, cell):
+    assert adopted(trained(training, "date"), cell, "date") == [days(2024, 1, 1)]
+
+
+def test_a_scale_is_converted_or_refused():
+    assert adopted(trained(["5ms"]), ["2s"]) == [2000]
+    assert adopted(trained(["5ms"]), "7") == adopted(trained(["5%"]), "7") == [7]
+    for training, cell in (("5", "7%"), ("5%", "0.07"), ("5ms", "7kg"), ("5", "7ms"), ("$5", "€7")):
+        assert "training data" in refusal(adopted, trained([training]), [cell])
+
+
+def test_a_version_1_model_reads_as_its_release_did():
+    assert adopted(Reading("number"), ["20231229", "45290"], "date") == [20231229, 45290]
+    assert adopted(Reading("number"), ["30%", "0.3", "$2"]) == [30, 0.3, 2]
+    assert adopted(Reading("date"), ["23:00", "01:00"]) == close([23 / 24, 1 / 24])
+    assert adopted(Reading("date"), ["24/01/15", "24/01/55"]) == [days(2015, 1, 24), days(2055, 1, 24)]
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        *(None, "number", {}, {"kind": "empty"}, {"kind": ["number"]}, {"kind": "number", "colour": "red"}),
+        *({"kind": "number", "decimal": ";"}, {"kind": "date", "date_format": "%Q"}, {"kind": "text", "missing": "NA"}),
+        *({"kind": "date", "first_year": True}, {"kind": "duration", "day_starts": float("nan")}),
+    ],
+)
+def test_a_malformed_reading(value):
+    with pytest.raises(ValueError, match="reading"):
+        Reading.from_json(value)
+
+
+def test_several_files_share_one_reading():
+    Path("empty.csv").touch()
+    first, second = written(["5ms", "6ms"], path="a.csv"), written(["2s"], path="b.csv")
+    table = opened(["empty.csv", first, "empty.csv", second])
+    assert numbers(table, "v") == [5, 6, 2000]
+    assert "empty.csv has no rows" in table.notices
+    with pytest.raises(DataError, match=r"b\.csv.*bare numbers.*percent.*a\.csv"):
+        numbers(opened([written(["5%"], path="a.csv"), written(["0.3"], path="b.csv")]), "v")
+    files = [written(["22:00", "23:00"], path="a.csv"), written(["00:00", "01:00"], path="b.csv")]
+    assert numbers(opened(files), "v") == close([22 / 24, 23 / 24, 1, 25 / 24])
+
+
+@given(st.dates(date(1972, 1, 1), date(2040, 1, 1)), st.integers(1, 40), st.sampled_from(["dmy", "mdy", "ymd"]))
+def test_short_dates_are_read_rightly_or_asked_about(start, step, order):
+    dates = [start + timedelta(step * count) for count in range(12)]
+    table = opened({"v": [each.strftime("/".join(f"%{part}" for part in order)) for each in dates]})
+    try:
+        found = numbers(table, "v")
+    except DataError as error:
+        assert "--date-format" in error.hint
+    else:
+        assert found == [(each - date(1970, 1, 1)).days for each in dates]
+
+
+PIECES = [*"0123456789", *"0123456789", *".,:-/ +%$DTQWhms", "Jan", "pm", "days", "2024", "12", "µ", "\udce9", "NA"]
+
+
+@given(st.lists(st.lists(st.sampled_from(PIECES), max_size=8).map("".join), min_size=1), st.sampled_from(["v", "date"]))
+def test_any_cells_give_a_value_each_or_a_clear_error(cells, name):
+    try:
+        found = numbers(opened({name: cells}, skip_bad_rows=True), name)
+    except DataError as error:
+        assert name in str(error)
+    else:
+        assert len(found) == len(cells)
