@@ -45,7 +45,7 @@ def _kind_of_shape(shape: str, date_format: str | None) -> Kind:
     if date_format and dates.spelling(shape, date_format):
         return "date" if has_date(date_format) else "duration"
     # The quick tests spare a file of plain numbers and names from compiling any grammar.
-    if "9" not in shape:
+    if "9" not in shape or (shape.rstrip("9").isalpha() and len(shape) < 5):
         return "text"
     if re.search(r"9:9|9 ?[aApP]\.?[mM]|9[dhm](?:in)? ?9|P.*T9", shape) and durations.is_duration(shape):
         return "duration"
@@ -109,9 +109,13 @@ def _in_other_units(cells: Sequence[str]) -> list[str]:
 
 
 def _are_codes(cells: Sequence[str]) -> bool:
-    """Such as 20-45-77, which have the shape of dates but no month."""
-    triples = [cell.split("-") for cell in cells if shape_of(cell) == "99-99-99"]
-    return 2 * sum(int(first) > 12 and int(second) > 12 for first, second, _ in triples) > len(cells) / 2
+    """Whether many are like 20-45-77 or 12-3456, which have only the shape of dates."""
+    codes = 0
+    for cell, shape in zip(cells, shapes_of(cells), strict=True):
+        if shape in ("99-99-99", "9-9999", "99-9999"):
+            first, second, *third = map(int, cell.split("-"))
+            codes += min(first, second) > 12 or not (third or 1800 <= second <= 2200)
+    return 4 * codes > len(cells)
 
 
 def why_not_numeric(column: Column, source: str, hint: str = "") -> DataError:

@@ -154,13 +154,10 @@ class Table:
         contest = Contest(reader, wanted.numbers, self._options, precedents)
         maker = BlockMaker(reader, wanted, contest, self._options)
         source = reader.stream.origin
-        try:
-            for result in Scan(reader, maker, contest, work, self._options.live):
-                self._progress(f"reading {source.name}", source.fetched, source.size or None)
-                yield result
-        finally:
-            if source.size is not None:  # a thread may still be waiting on a pipe
-                source.close()
+        for result in Scan(reader, maker, contest, work, self._options.live):
+            self._progress(f"reading {source.name}", source.fetched, source.size or None)
+            yield result
+        source.close()
         for name, at in positions.items():
             self.readings[name] = reading = maker.reading(at)
             if at not in precedents or precedents[at].source:  # later files follow this one

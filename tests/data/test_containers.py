@@ -1,5 +1,8 @@
 import bz2
 import gzip
+import os
+import select
+import sys
 from datetime import date
 from decimal import Decimal
 
@@ -9,6 +12,7 @@ import pyarrow.parquet
 import pytest
 
 from fitcli import limits
+from fitcli.data.sources import open_stream
 from tests.support import LINE, close, column, process
 
 PACKERS = {"gzip": gzip.compress, "bz2": bz2.compress, "zstd": lambda data: pa.compress(data, "zstd", asbytes=True)}
@@ -44,6 +48,22 @@ def test_undecodable_bytes_matter_only_where_needed(cli):
     for options in ("", "-x größe", "-x 1"):
         assert "--encoding" in cli.error(f"fit {options}", data)
     assert "--encoding" in cli.error("fit -x c", "c,y\nRoma,1\nForlì,2\n".encode("cp1252"))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="its pipes can't be selected")
+def test_non_blocking_input_is_waited_for(monkeypatch):
+    reading, writing = os.pipe()
+    os.set_blocking(reading, False)
+    parts, wait = [b"x,y\n0,", b"1\n"], select.select
+
+    def write_while_waited_for(*arguments):
+        os.write(writing, parts.pop(0)) if parts else os.close(writing)
+        return wait(*arguments)
+
+    monkeypatch.setattr(select, "select", write_while_waited_for)
+    with open(reading) as stdin:
+        monkeypatch.setattr(sys, "stdin", stdin)
+        assert open_stream("-").read(100) == b"x,y\n0,1\n"
 
 
 def test_parquet(cli):

@@ -59,7 +59,7 @@ def test_a_cell_on_another_scale_is_refused(read, cells):
     assert "unit" in refusal(read, [cells[0]] * 20 + [cells[1], cells[0]])
 
 
-@pytest.mark.parametrize("cells", [["12A", "14C", "3F"], ["1st", "2nd", "3rd"], ["1D3", "2D4"], ["20-45-77", "40-18-22"]])
+@pytest.mark.parametrize("cells", [["12A", "14C", "3F"], ["1st", "2nd", "3rd"], ["1D3", "2D4"], ["20-45-77", "40-18-22"], ["12-3456", "11-0077"]])
 def test_codes_stay_text(cells):
     assert opened(written(cells)).columns["v"].kind == "text"
 
@@ -126,6 +126,11 @@ def test_what_no_cell_decides_is_asked(read, cells, words):
     assert words in refusal(read, cells)
 
 
+@pytest.mark.parametrize("name", ["steps_day", "sales to date", "update", "candidate"])
+def test_a_name_that_only_resembles_a_dates(read, name):
+    assert read(["45288", "45289"], name) == [45288, 45289]
+
+
 def test_a_year_first_is_noticed_after_a_long_first_day():
     cells = [f"24/01/{day} 10:00" for day in (13, 14, 15) for _ in range(1100)]
     assert "year first" in refusal(numbers, opened(written(cells)), "v")
@@ -145,6 +150,8 @@ def test_years_that_wrap_after_the_first_rows_are_refused():
         (["1 days 02:00:00", "-1 day, 23:00:00", "2-00:00:01"], [93_600, -3600, 172_801]),
         (["45s", "50s", "1m30.5s", "1h 2m", "PT1H30M"], [45, 50, 90.5, 3720, 5400]),
         (["22:00", "23:30", "00:30", "04:00"], [79_200, 84_600, 88_200, 100_800]),
+        (["0:00", "1:00", "4:00", "23:00"], [0, 3600, 14_400, 82_800]),
+        (["20:00", "22:00", "06:00"], [72_000, 79_200, 108_000]),
         (["09:00", "17:00", "08:00", "16:00"], [32_400, 61_200, 28_800, 57_600]),
     ],
 )
@@ -261,6 +268,8 @@ def test_new_data_follows_the_training_data_unless_it_says_otherwise():
     commas = trained(["1.234", "5"], decimal=",")
     assert [adopted(commas, ["2.345"]), adopted(commas, ["2.345", "2.5"])[0]] == [[2345], 2.345]
     assert [adopted(commas, "1.5"), adopted(commas, "1,5")] == [[1.5], [1.5]]
+    assert adopted(trained(["1,5"]), "1.125") == [1.125]
+    assert "--decimal" in refusal(adopted, trained(["1.5"]), ["1,125"])
     assert adopted(trained(["1", "-999"], na=("-999",)), ["2", "-999.0"]) == [2, None]
     night = trained(["22:00", "23:00", "01:00"])
     assert adopted(night, ["21:00", "03:00"]) == close([21 / 24, 27 / 24])

@@ -14,7 +14,6 @@ import pytest
 
 from fitcli.errors import DataError, FitError
 from tests.data.tables import days, echoed, levels, numbers, opened
-from tests.support import close
 
 pytestmark = pytest.mark.usefixtures("cli")
 EAST = timezone(timedelta(hours=6))
@@ -171,7 +170,7 @@ def test_a_pandas_frame():
         "mixed": [object(), 1],
     }
     frame = pandas.DataFrame(columns, index=pandas.Index([7, 9], name="key"))
-    assert [numbers(opened(frame), name) for name in ("x", "t", "key")] == [[1, None], close([1.25, None]), [7, 9]]
+    assert [numbers(opened(frame), name) for name in ("x", "t", "key")] == [[1, None], [1.25, None], [7, 9]]
     assert levels(opened(frame), "g") == ["a", None]
     assert opened(frame).columns["key"].is_row_label
 

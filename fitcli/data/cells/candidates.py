@@ -70,17 +70,18 @@ def _date_readings(column: Column, options: ReadOptions, before: Reading | None)
         return [before._replace(order=order) for order in (DAY_FIRST, MONTH_FIRST)]
     formats = [before.date_format] if before and fits(before.date_format, cells) else []
     shapes = set(shapes_of(cells))
-    if cells and fits(SERIAL, cells) and (formats := formats or [*digit_formats(column.name, cells, options)]):
-        return [_date_reading(column, before, date_format=each) for each in formats]
+    if cells and fits(SERIAL, cells) and (formats := [*formats, *digit_formats(column.name, cells, options)]):
+        return [_date_reading(column, before, date_format=each) for each in dict.fromkeys(formats)]
     orders = [DAY_FIRST, MONTH_FIRST]
-    if any(re.match(r"99([-/.])99?\1(99?)(?!9)", shape) for shape in shapes) or (before and before.order == YEAR_FIRST):
+    if any(re.match(r"99([-/.])99?\1(?:99?)(?!9)", shape) for shape in shapes) or (
+        before and before.order == YEAR_FIRST
+    ):
         orders.append(YEAR_FIRST)
     named_months = {re.sub("^[A-Za-z]{3,9}", "%b", shape) for shape in shapes}
     if not before and len(named_months) == 1 and re.fullmatch(r"%b[-/ ]99", shape := named_months.pop()):
-        formats, orders = [shape.replace("99", "%d")], [DAY_FIRST]  # Jan-24 may be a month or a day
-    by_order = [_date_reading(column, before, order=order) for order in orders]
+        formats, orders = [shape.replace("99", "%y"), shape.replace("99", "%d")], []  # Jan-24: a month, or a day
     by_format = [_date_reading(column, before, date_format=each) for each in formats]
-    return by_format + by_order if before else by_order + by_format
+    return by_format + [_date_reading(column, before, order=order) for order in orders]
 
 
 def _date_reading(

@@ -5,58 +5,23 @@ Pieces are read in parallel, so each gathers its own evidence, which is then tak
 
 from collections.abc import Mapping
 from functools import cached_property
-from itertools import combinations
 
 import numpy as np
 
-from fitcli.data.blocks import Places
 from fitcli.data.cells import numbers
 from fitcli.data.cells.candidates import Precedent, are_times_of_day, candidates, has_short_years, unit_conflict
-from fitcli.data.cells.customs import Doubt, likely_dates, looks_grouped
+from fitcli.data.cells.customs import Doubt, inherited_mark, likely_dates, looks_grouped
 from fitcli.data.cells.date_formats import YEAR_FIRST
+from fitcli.data.cells.evidence import Evidence
 from fitcli.data.cells.midnight import Clock
 from fitcli.data.cells.readings import Reading
-from fitcli.data.cells.shapes import Values, shapes_of
-from fitcli.data.cells.values import ColumnPiece
+from fitcli.data.cells.shapes import shapes_of
 from fitcli.data.formats.reader import Reader
 from fitcli.data.options import ReadOptions
 from fitcli.errors import DataError, quote
 
-_CELLS_A_DOUBT = 100  # that a piece in doubt gives, for a custom to judge by
+_MOST_LATER_CELLS = 5000
 _WIDEST_SHORT_YEARS = 95 * 365  # days; dates that fill their century have surely wrapped around it
-
-
-class Evidence:
-    """What one piece of a file showed, by column position."""
-
-    def __init__(self) -> None:
-        self.survivors: dict[int, list[Reading]] = {}  # where any reading was ruled out
-        self.doubts: list[Doubt] = []
-        self.cells: dict[int, list[str]] = {}  # a spread of those of a column in doubt
-        self.clocks: dict[int, Clock | None] = {}
-        self.ranges: dict[int, tuple[float, float]] = {}
-        self.features: dict[int, set[str]] = {}
-        self.remarks: set[str] = set()
-
-    def compete(self, position: int, piece: ColumnPiece, readings: list[Reading], places: Places) -> Values:
-        """The values under the first reading that survives. They stand only if no doubt is noted."""
-        found = {reading: piece.read(reading) for reading in readings}
-        while len(found) > 1:
-            fails = np.isnan([values.numbers for values in found.values()])
-            deciding = np.flatnonzero(fails.any(axis=0) & ~fails.all(axis=0))
-            if not len(deciding):
-                break
-            found = {each: found[each] for each, failed in zip(found, fails[:, deciding[0]], strict=True) if not failed}
-            self.survivors[position] = list(found)
-        for first, second in combinations(found, 2):
-            differing = np.flatnonzero(np.abs(found[first].numbers - found[second].numbers) > 0)
-            if len(differing):
-                present = np.flatnonzero(~piece.missing)
-                cell, *self.cells[position] = piece.texts(
-                    np.append(differing[0], present[:: len(present) // _CELLS_A_DOUBT + 1])
-                )
-                self.doubts.append(Doubt(position, (first, second), places.of(differing[0]), cell))
-        return next(iter(found.values()))
 
 
 class Contest:
@@ -71,7 +36,8 @@ class Contest:
         self.clocks: dict[int, Clock | None] = {}
         self.ranges: dict[int, tuple[float, float]] = {}
         self._doubts: dict[tuple[int, tuple[Reading, Reading]], Doubt] = {}
-        self._cells = {at: reader.columns[at].cells for at in used}
+        self._later_cells: dict[int, list[str]] = {}
+        self._later_marks: set[str | None] = set()  # that cells beyond the first ones have shown
         for at in used:
             self._enter(at)
 
@@ -112,13 +78,12 @@ class Contest:
         """Once for each piece, in order."""
         for at, survivors in evidence.survivors.items():
             self._keep(at, [reading for reading in self.readings[at] if reading in survivors])
+            if len(survivors) == 1:
+                self._later_marks.add(survivors[0].decimal)
         for doubt in evidence.doubts:
             self._doubts.setdefault((doubt.position, doubt.rivals), doubt)
         for at, cells in evidence.cells.items():
-            if len(self._cells[at]) < 50 * _CELLS_A_DOUBT and len(self._reader.columns[at].cells) > _CELLS_A_DOUBT:
-                self._cells[at] = [*self._cells[at], *cells]
-            elif not self._cells[at]:
-                self._cells[at] = cells
+            self._later_cells[at] = [*self._later_cells.get(at, ()), *cells][:_MOST_LATER_CELLS]
         for at, clock in evidence.clocks.items():
             earlier = self.clocks[at]
             self.clocks[at] = earlier.then(clock) if earlier and clock else earlier or clock
@@ -157,27 +122,29 @@ class Contest:
         orders = {each[0].order for each in self.readings.values() if len(each) == 1} - {None}
         order = before.order if before and before.order else orders.pop() if len(orders) == 1 else None
         following = [reading for reading in readings if order and reading.order == order]
-        return following or likely_dates(readings, self._cells[at])
+        return following or likely_dates(readings, self._cells_seen(at))
+
+    def _cells_seen(self, at: int) -> list[str]:
+        first_cells = self._reader.columns[at].cells
+        known = set(first_cells)
+        return [*first_cells, *(cell for cell in self._later_cells.get(at, ()) if cell not in known)]
 
     @cached_property
     def _first_marks(self) -> set[str | None]:
         return {numbers.first_mark(column.cells) for column in self._reader.columns if column.kind == "number"}
 
     def _customary_mark(self, at: int, doubting_delimiters: tuple[str, ...]) -> str | None:
-        marks = self._first_marks - {None}
-        if not marks:
-            marks = {each[0].decimal for each in self.readings.values() if len(each) == 1} - {None}
+        marks = (self._first_marks | self._later_marks) - {None}
         if len(marks) == 1:
             return marks.pop()
-        cells = [*self._cells[at], *(doubt.cell for doubt in self.doubts if doubt.position == at)]
-        has_commas = any("," in cell for cell in cells)
-        before = self.precedents[at].reading if at in self.precedents else None
-        if before and before.decimal:
-            is_typed_with_a_point = not self._reader.row_word and before.decimal == "," and not has_commas
-            return None if is_typed_with_a_point else before.decimal
-        if has_commas or self._reader.delimiter in doubting_delimiters:
+        cells, precedent = self._cells_seen(at), self.precedents.get(at)
+        if precedent and precedent.reading.decimal:
+            if precedent.source:
+                return precedent.reading.decimal
+            return inherited_mark(precedent.reading, cells, is_typed_in=not self._reader.row_word)
+        if self._reader.delimiter in doubting_delimiters or any("," in cell for cell in cells):
             return None
-        return None if looks_grouped(self._cells[at], by_size=not (before and before.is_version_1)) else "."
+        return None if looks_grouped(cells, by_size=not (precedent and precedent.reading.is_version_1)) else "."
 
     def question(self) -> DataError:
         doubt = self.doubts[0]
@@ -211,4 +178,6 @@ class Contest:
             field for field in first._fields if any(getattr(first, field) != getattr(o, field) for o in others)
         ]
         reading = first._replace(**{field: getattr(before, field) for field in unsettled})
+        if before.has_thousands or numbers.THOUSANDS_MARKS in self.features[at]:
+            reading = reading._replace(has_thousands=True)
         return reading._replace(unit=before.unit) if at in self.precedents else reading

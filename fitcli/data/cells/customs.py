@@ -47,12 +47,12 @@ def likely_dates(readings: list[Reading], cells: Sequence[str]) -> list[Reading]
             # Dashes are as usual with the year first as with it last, so only a clear lead counts there.
             is_tie = "-" in cells[0] and spans[orders[YEAR_FIRST]] == min(spans.values())
             return readings if is_tie else others
-    if DAY_FIRST in orders and any((each.date_format or "").startswith("%b") for each in readings):
+    if all((reading.date_format or "").startswith("%b") for reading in readings):  # Jan-24
         # The finer part of a date changes more often from row to row.
         parts = [(cell[:3], cell[-2:]) for cell in cells]
         new_months, new_numbers = (sum(a[at] != b[at] for a, b in pairwise(parts)) for at in (0, 1))
         if new_months > new_numbers or (new_months == new_numbers and "-" in cells[0]):
-            return [orders[DAY_FIRST]]
+            return readings[:1]
     return readings
 
 
@@ -60,6 +60,16 @@ def _span(reading: Reading, cells: Sequence[str]) -> float:
     days = read_text(Cells.of_texts(cells), reading).numbers
     days = days[~np.isnan(days)]
     return float(np.ptp(days)) if len(days) else np.inf
+
+
+def inherited_mark(before: Reading, cells: Sequence[str], is_typed_in: bool) -> str | None:
+    """The decimal mark for new data that can't decide, given the one in training. None is a question."""
+    other_mark = "," if before.decimal == "." else "."
+    if not any(other_mark in cell for cell in cells):
+        return before.decimal
+    if is_typed_in and other_mark == ".":  # a plain number, unless it may be copied from the training data
+        return None if before.has_thousands else "."
+    return before.decimal if before.has_thousands else None
 
 
 class Doubt(NamedTuple):
@@ -98,7 +108,7 @@ class Doubt(NamedTuple):
             return reading.date_format
         match = re.search(r"9+([-/.])9+\1(9+)(.*)", shape_of(self.cell))
         if match is None:
-            return re.sub(r"^[A-Za-z]+(\W*)\d\d$", r"%b\1%y", self.cell)
+            return "FORMAT"
         gap, last, rest = match.groups()
         year = "%Y" if len(last) == 4 else "%y"
         parts = {DAY_FIRST: ("%d", "%m", year), MONTH_FIRST: ("%m", "%d", year), YEAR_FIRST: ("%y", "%m", "%d")}

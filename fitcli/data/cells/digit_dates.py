@@ -11,9 +11,12 @@ from fitcli.data.cells.readings import SERIAL
 from fitcli.data.cells.shapes import Cells, shape_of
 from fitcli.data.options import ReadOptions
 
-_DAY_WORDS = frozenset({"date", "datetime", "day", "dob", "datum", "fecha", "dato", "week", "month", "monat"})
+_DATE_WORDS = frozenset({"date", "dates", "datetime", "dob", "datum", "fecha", "dato"})
+_PERIOD_WORDS = frozenset({"day", "week", "month"})  # alone they name dates, but steps_day counts something
 _OTHER_TIME_WORDS = frozenset({"dt", "time", "timestamp", "ts", "period", "ymd", "yyyymm", "yyyymmdd", "yearmonth"})
-_COUNT_WORDS = frozenset({"per", "count", "total", "sales", "to", "rate", "price", "amount", "revenue", "cost"})
+_COUNT_WORDS = frozenset(
+    {"per", "count", "total", "sales", "to", "rate", "price", "amount", "revenue", "diff", "since"}
+)
 _FORMATS_BY_SHAPE = {
     "999999": ["%Y%m", "%y%m%d", "%d%m%y", "%m%d%y"],
     "99999999": ["%Y%m%d", "%d%m%Y", "%m%d%Y"],
@@ -34,13 +37,15 @@ def _words(name: str) -> list[str]:
 
 def _names_days(name: str) -> bool:
     words = _words(name)
-    is_dated = "date" in words or (bool(words) and (words[-1] in _DAY_WORDS or words[-1].endswith(("date", "datum"))))
-    return is_dated and _COUNT_WORDS.isdisjoint(words) and not name.lower().endswith(("update", "candidate"))
+    is_compound = name.lower().endswith(("date", "datum")) and not name.lower().endswith(("update", "idate", "todate"))
+    is_dated = is_compound or not _DATE_WORDS.isdisjoint(words) or "".join(words) in _PERIOD_WORDS
+    return is_dated and _COUNT_WORDS.isdisjoint(words)
 
 
 def names_a_date(name: str) -> bool:
     words = _words(name)
-    return _names_days(name) or (bool(words) and words[-1] in _OTHER_TIME_WORDS and _COUNT_WORDS.isdisjoint(words))
+    is_timed = bool(words) and words[-1] in _OTHER_TIME_WORDS | _PERIOD_WORDS
+    return _names_days(name) or (is_timed and _COUNT_WORDS.isdisjoint(words))
 
 
 def digit_formats(name: str, cells: Sequence[str], options: ReadOptions) -> list[str]:
@@ -55,7 +60,9 @@ def digit_formats(name: str, cells: Sequence[str], options: ReadOptions) -> list
         return possible_formats(cells) if is_padded else []
     formats = _FORMATS_BY_SHAPE.get(shape_of(cells[len(cells) // 2]), [])
     if not _names_days(name):  # a time of 120105 or 3.2001 may well be a number of seconds
-        formats = [each for each in formats if each.startswith("%Y%m%d") or (each == "%Y%m" and "time" not in name)]
+        formats = [
+            each for each in formats if each.startswith("%Y%m%d") or (each == "%Y%m" and "time" not in name.lower())
+        ]
     shares = {each: _share_of_dates(cells, each) for each in formats}
     if shares and (best := max(shares.values())) > (0.5 if _names_days(name) else 0.99):
         fitting = [each for each in formats if shares[each] == best]

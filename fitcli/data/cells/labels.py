@@ -11,12 +11,11 @@ import pyarrow as pa
 from fitcli.arrays import Array
 from fitcli.data.cells import numbers
 from fitcli.data.cells.readings import Reading
-from fitcli.data.cells.shapes import MISSING, values_of
+from fitcli.data.cells.shapes import MISSING, are_valid, values_of
 from fitcli.data.cells.typed import as_text
 from fitcli.data.columns import Column
 from fitcli.data.sources import decode
 
-_CODED_TEXT = pa.dictionary(pa.int32(), pa.binary())
 _MAY_BE_A_NAME = "NA"  # North America, Namibia, sodium
 _MINUS_SIGNS = ("-", "--", "–")
 
@@ -33,6 +32,19 @@ def missing_numbers(reading: Reading) -> list[float]:
     """The values among the spellings of missing, so that -200 also stands for -200.0."""
     values = (numbers.read_number(text, "," if "," in text else ".") for text in reading.missing or ())
     return [value for value in values if value is not None]
+
+
+def _coded(array: Any) -> tuple[list[bytes], Array]:
+    """The distinct cells as text, and which of them each row has."""
+    if pa.types.is_integer(array.type) or array.type == pa.float64():  # so that only the distinct ones become text
+        array = array.dictionary_encode()
+    elif not pa.types.is_dictionary(array.type) or len(array.dictionary) > len(array):
+        array = as_text(array).dictionary_encode()
+    cells, indices = as_text(array.dictionary).to_pylist(), array.indices
+    codes = values_of(indices if indices.type == pa.int32() else indices.cast(pa.int32()), np.int32)
+    if indices.null_count:
+        return [*cells, b""], np.where(are_valid(indices), codes, np.int32(len(cells)))
+    return cells, codes
 
 
 class LabelReader:
@@ -69,9 +81,7 @@ class LabelReader:
 
     def read(self, array: Any, quoted: Callable[[bytes], Array | None] | None) -> Labels:
         """`quoted` says which cells were in quotes, where NA is a name like any other."""
-        is_coded = array.type == _CODED_TEXT and not array.null_count
-        coded = array if is_coded else as_text(array).dictionary_encode()
-        cells, codes = coded.dictionary.to_pylist(), values_of(coded.indices, np.int32)
+        cells, codes = _coded(array)
         levels = [self._levels[cell] if cell in self._levels else self._level(cell) for cell in cells]
         if self._may_hold_na and None in levels:
             is_na = np.array([not level and cell.strip() == b"NA" for cell, level in zip(cells, levels, strict=True)])

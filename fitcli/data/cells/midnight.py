@@ -6,9 +6,23 @@ import numpy as np
 
 from fitcli.arrays import Array
 
-_JUMP = 0.74  # of a day: 18:00 to 00:00 is a step of six hours, and not a jump back
+_SURE_JUMP = 0.74  # of a day: 18:00 to 00:00 is a step of six hours, but 20:00 to 06:00 may be the next day's shift
 _WIDE_GAP_HOURS = 8
 _FEWEST_BUNCHED_HOURS = 3
+
+
+class Steps(NamedTuple):
+    """Those from row to row that go one way."""
+
+    number: int
+    shortest: float  # in days; 1 if there are none
+
+    @classmethod
+    def of(cls, steps: Array) -> "Steps":
+        return cls(int(np.count_nonzero(steps > 0)), float(steps.min(where=steps > 0, initial=1)))
+
+    def plus(self, other: "Steps") -> "Steps":
+        return Steps(self.number + other.number, min(self.shortest, other.shortest))
 
 
 class Clock(NamedTuple):
@@ -16,10 +30,9 @@ class Clock(NamedTuple):
 
     first: float
     last: float
-    steps_forward: int
-    steps_back: int
-    midnights: int
-    hours: frozenset[int]
+    forward: Steps
+    back: Steps
+    hours: frozenset[int]  # -1 and 25 stand for any beyond a day
 
     @classmethod
     def of(cls, times: Array) -> "Clock | None":
@@ -27,46 +40,39 @@ class Clock(NamedTuple):
         if not len(times):
             return None
         steps = np.diff(times)
-        is_jump = np.abs(steps) > _JUMP
-        hours = np.bincount(np.clip(np.floor(times * 24 + 1e-9), -1, 25).astype(int) + 1)
-        return cls(
-            first=float(times[0]),
-            last=float(times[-1]),
-            steps_forward=int(np.count_nonzero((steps > 0) & ~is_jump)),
-            steps_back=int(np.count_nonzero((steps < 0) & ~is_jump)),
-            midnights=int(np.count_nonzero(is_jump)),
-            hours=frozenset((np.flatnonzero(hours) - 1).tolist()),
-        )
+        hours = np.clip(np.round(times * 86_400) // 3600, -1, 25).astype(int)
+        seen = np.flatnonzero(np.bincount(hours + 1)) - 1
+        return cls(float(times[0]), float(times[-1]), Steps.of(steps), Steps.of(-steps), frozenset(seen.tolist()))
 
     def then(self, later: "Clock") -> "Clock":
-        between = Clock.of(np.array([self.last, later.first]))
-        assert between is not None
-        runs = (self, between, later)
+        between = np.array([later.first - self.last])
         return Clock(
             first=self.first,
             last=later.last,
-            steps_forward=sum(run.steps_forward for run in runs),
-            steps_back=sum(run.steps_back for run in runs),
-            midnights=sum(run.midnights for run in runs),
+            forward=self.forward.plus(Steps.of(between)).plus(later.forward),
+            back=self.back.plus(Steps.of(-between)).plus(later.back),
             hours=self.hours | later.hours,
         )
 
     @property
     def _are_times_of_day(self) -> bool:
-        return min(self.hours) >= 0 and max(self.hours) <= 24
+        """No clock shows both 0:00 and 24:00, though a time course may."""
+        return self.hours.isdisjoint({-1, 25}) and not {0, 24} <= self.hours
 
     @property
     def is_one_night(self) -> bool:
         """A log in order, which passes midnight once and ends within a day."""
-        is_log = self.midnights == 1 and not self.steps_back
-        return self._are_times_of_day and is_log and self.last < self.first
+        passes_once = self.back.number == 1 and self.back.shortest > 0.5
+        return self._are_times_of_day and passes_once and self.last < self.first
 
     @property
     def may_pass_midnight(self) -> bool:
-        if not self._are_times_of_day or not self.midnights:
+        if not self._are_times_of_day or not self.back.number:
             return False
-        if not (self.steps_forward and self.steps_back):  # a log, newest first or last
-            return self.steps_forward + self.steps_back > 0
+        # In a log, oldest first or newest first, the only steps the wrong way are those at midnight.
+        rare, usual = sorted([self.forward, self.back])
+        if self.is_one_night or (0 < rare.number < usual.number and rare.shortest > _SURE_JUMP):
+            return True
         hours = sorted(self.hours)
         hugs_midnight = hours[0] + 24 - hours[-1] <= 2 and len(hours) >= _FEWEST_BUNCHED_HOURS
         return hugs_midnight and int(np.diff(hours).max()) >= _WIDE_GAP_HOURS

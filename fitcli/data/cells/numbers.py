@@ -28,6 +28,7 @@ MARKS = (".", ",")
 _PLAIN = re.compile(r" *([-+]?)(9+\.?9*|\.9+)([eE][-+]?9+|[dD][-+]9+)? *")  # D is Fortran's E
 _FORTRAN = r" *([-+]?)(9*\.9+)[dD]9+ *"  # a sign or a point tells it from a code such as 1D3
 _MINUS = "-−–"
+THOUSANDS_MARKS = "thousands marks"
 _PERCENT_SIGNS = "percent signs (5% is 5)"
 _DROP = 0xFF
 
@@ -82,7 +83,7 @@ def spelling(shape: str, mark: str) -> Spelling | None:
     grouped = bool(match["gap"] or match["lakh"])
     features = {
         "decimal commas": mark == "," and "," in shape,
-        "thousands marks": grouped,
+        THOUSANDS_MARKS: grouped,
         "currency signs": bool(match["currency"]) or match["unit"] not in (None, "%"),
         _PERCENT_SIGNS: match["unit"] == "%",
         "negatives in brackets": signs == "()",

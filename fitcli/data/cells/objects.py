@@ -54,8 +54,11 @@ def sort_of(cell_type: type) -> str:
 def from_objects(cells: Sequence[Any]) -> Any:
     """A plain array where the cells are of one sort, else a union."""
     types = set(map(type, cells))
-    if types and types <= {float, type(None)}:
+    if float in types and types <= {float, type(None)}:
         return arrow_array(np.array(cells, float), pa.float64())
+    if types in ({int}, {int, float}):
+        values = _numbers(cells)
+        return arrow_array(values, pa.from_numpy_dtype(values.dtype))
     if types == {str}:
         return binary_list(list(map(encode, cells)))
     by_type = {cell_type: sort_of(cell_type) for cell_type in types}
@@ -84,7 +87,7 @@ def _part(cells: Sequence[Any], sort: str, valid: Array) -> Any:
     return arrow_array(values, _ARROW_TYPES[sort], valid & (values != np.iinfo(np.int64).min))  # numpy's NaT
 
 
-def _numbers(cells: list[Any]) -> Array:
+def _numbers(cells: Sequence[Any]) -> Array:
     """Long whole numbers stay whole, since they are often ids, in which every digit counts."""
     values = np.array(cells)
     if values.dtype.kind in "iu" and np.abs(values).max() > _LARGEST_EXACT_INTEGER:

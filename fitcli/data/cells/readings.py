@@ -16,6 +16,7 @@ class Reading(NamedTuple):
 
     kind: Literal["number", "date", "duration", "text"]
     decimal: str | None = None
+    has_thousands: bool | None = None  # true if thousands were marked
     unit: str | None = None  # such as "ms", "%" or "$"; empty for bare numbers
     date_format: str | None = None  # as for strptime, or SERIAL
     order: str | None = None  # one of date_formats.ORDERS
@@ -52,6 +53,8 @@ def _is_valid(field: object, entry: object) -> bool:
             return entry in _KINDS
         case "decimal":
             return entry in MARKS
+        case "has_thousands":
+            return isinstance(entry, bool)
         case "unit":
             return isinstance(entry, str)
         case "date_format":
