@@ -3,8 +3,8 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache
 from typing import Literal, NamedTuple
 
 from fitcli.data.cells import dates, durations, numbers, units
@@ -52,7 +52,8 @@ def _kind_of_shape(shape: str, date_format: str | None) -> Kind:
     may_be_date = shape.count("9") >= 3 or re.fullmatch(r"[A-Za-z]{3,9}\W{0,2}99", shape)
     if may_be_date and re.search("[-/.: ,'TQWM]|[A-Za-z]{3}9", shape) and dates.spelling(shape, DAY_FIRST):
         return "date"
-    return "quantity" if shape.lstrip("-+−.,")[:1] == "9" and numbers.unit_of(shape) else "text"
+    unit = numbers.unit_of(shape) if shape.lstrip("-+−.,").startswith("9") else None
+    return "text" if unit is None else "quantity" if unit else "number"
 
 
 def kinds_of(cells: Sequence[str], options: ReadOptions) -> list[Kind]:
@@ -177,14 +178,26 @@ def _squeezed(name: str) -> str:
 class Columns:
     """A table's columns, found by name."""
 
-    def __init__(self, columns: list[Column], source: str) -> None:
-        self.all = columns
-        self.source = source
+    def __init__(self, columns: list[Column], source: str, search: Callable[[str], None] | None = None) -> None:
+        """`search` looks through the rest of the source for a name, and appends to `columns` what it finds."""
+        self.all, self.source, self._search = columns, source, search
         self.positions = {column.name: position for position, column in enumerate(columns)}
         self.letters = set("".join(self.positions))
 
     def __getitem__(self, name: str) -> Column:
         return self.all[self.positions[name]]
+
+    @cached_property
+    def _by_simpler_name(self) -> list[tuple[Callable[[str], str], dict[str, list[int]]]]:
+        """From the strictest way of simplifying a name to the loosest."""
+        indexes = []
+        for simplify, is_aliased in ((_folded, False), (_squeezed, False), (_squeezed, True)):
+            index: dict[str, list[int]] = {}
+            for position, column in enumerate(self.all):
+                for name in set(map(simplify, column.aliases if is_aliased else (column.name, column.heading))):
+                    index.setdefault(name, []).append(position)
+            indexes.append((simplify, index))
+        return indexes
 
     def named(self, name: str) -> Column | None:
         """By exact name, else whatever the letter case and spacing, else by another row of the header."""
@@ -192,13 +205,8 @@ class Columns:
             return self[name]
         if not name.strip():
             return None
-        for simplify, aliased in ((_folded, False), (_squeezed, False), (_squeezed, True)):
-            wanted = simplify(name)
-            matches = [
-                column
-                for column in self.all
-                if wanted in map(simplify, column.aliases if aliased else (column.name, column.heading))
-            ]
+        for simplify, index in self._by_simpler_name:
+            matches = [self.all[position] for position in index.get(simplify(name), ())]
             if len(matches) > 1:
                 raise UsageError(
                     f"{quote(name)} could be more than one column of {self.source}",
@@ -214,3 +222,13 @@ class Columns:
         if column is None and digits.isdecimal() and len(digits) < 9 and 1 <= int(digits) <= len(self.all):
             return self.all[int(digits) - 1]
         return column
+
+    def find_late(self, name: str) -> Column | None:
+        """The last resort before a name is refused, as it may read a whole file: a JSON key can start in any row."""
+        known = len(self.all)
+        if self._search:
+            self._search(name)
+        for position, column in enumerate(self.all[known:], known):
+            self.positions[column.name] = position
+            self.letters.update(column.name)
+        return self.named(name)

@@ -30,6 +30,10 @@ def _paths_in(source: Any) -> list[str] | None:
     return None
 
 
+def _columns_of(reader: Reader) -> Columns:
+    return Columns(reader.columns, reader.stream.name, getattr(reader, "look_further", None))
+
+
 def _open_unless_empty(path: str, options: ReadOptions, notices: list[str]) -> Reader | None:
     with suppress(EmptySource):
         reader = open_file(path, options, is_alone=False)
@@ -44,7 +48,7 @@ class Table:
     def __init__(self, first: Reader, others: Sequence[str], options: ReadOptions, progress: Progress) -> None:
         self._first, self._others, self._options, self._progress = first, others, options, progress
         self.name = first.stream.name
-        self.columns = Columns(first.columns, self.name)
+        self.columns = _columns_of(first)
         self.is_empty = not others and not first.has_rows
         self.skips_bad_rows = options.skip_bad_rows
         self.notices: list[str] = []
@@ -96,7 +100,7 @@ class Table:
     def adopt(self, readings: Mapping[str, Any], needed: Collection[str]) -> None:
         """Find columns under a saved model's names for them, and read them as they were in training."""
         for name in dict.fromkeys([*needed, *readings]):
-            column = self.columns.named(name)
+            column = self.columns.named(name) or (self.columns.find_late(name) if name in needed else None)
             if column is None:
                 if name in needed:
                     raise self._lacks(name)
@@ -129,7 +133,7 @@ class Table:
     ) -> Iterator[Result]:
         """The result of `work` on each block of the named columns, in file order."""
         for reader in self._readers():
-            columns = self.columns if reader is self._first else Columns(reader.columns, reader.stream.name)
+            columns = self.columns if reader is self._first else _columns_of(reader)
             wanted = Wanted(
                 numbers=self._positions(numbers, columns),
                 labels=self._positions(labels, columns),
@@ -174,7 +178,7 @@ class Table:
     def _positions(self, names: Sequence[str], columns: Columns) -> list[int]:
         positions = []
         for name in names:
-            if (column := columns.named(name)) is None:
+            if (column := columns.named(name) or columns.find_late(name)) is None:
                 raise DataError(
                     f"{columns.source} has no column {quote(name)}, which {self.name} has",
                     f"its columns are {listed(quote(column.name) for column in columns.all)}",

@@ -1,5 +1,6 @@
 """JSON lines, and arrays of objects."""
 
+import gzip
 import json
 from pathlib import Path
 
@@ -64,12 +65,23 @@ def test_values_of_each_type():
     assert [echoed(read(text))[name] for name in ("ok", "tags")] == [["true", "false"], ['["a"]', "[]"]]
 
 
-@pytest.mark.parametrize("look_ahead", [1 << 24, 1])
-def test_a_key_that_starts_late(monkeypatch, look_ahead):
-    monkeypatch.setattr(json_table, "LOOK_AHEAD_BYTES", look_ahead)
-    text = '{"x": 1, "z": null}\n' * 9000 + '{"x": 2, "late": {"v": 5}, "z": "2024-01-02"}\n'
-    assert numbers(read(text, block_bytes=4096), "late.v") == [*[None] * 9000, 5]
-    assert numbers(read(text, block_bytes=4096), "z")[-1] == days(2024, 1, 2)
+EARLY = '{"x": 1, "z": null}\n' * 3000
+LATE = EARLY + '{"x": 2, "late": {"v": 5}, "z": "2024-01-02"}\n' + EARLY
+
+
+def test_keys_and_values_that_start_late():
+    assert [each.name for each in read(LATE, block_bytes=4096).columns.all] == ["x", "z", "late.v"]
+    assert numbers(read(LATE, block_bytes=4096), "z")[3000] == days(2024, 1, 2)
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress], ids=["read again", "kept on disk"])
+def test_a_key_beyond_the_look_ahead_is_searched_for(monkeypatch, pack):
+    monkeypatch.setattr(json_table, "LOOK_AHEAD_BYTES", 1)
+    Path("data").write_bytes(pack(LATE.encode()))
+    table = opened("data", block_bytes=4096)
+    assert table.columns.named("late.v") is None
+    assert table.columns.find_late("never") is None
+    assert numbers(table, "late.v") == [*[None] * 3000, 5, *[None] * 3000]
 
 
 @pytest.mark.parametrize(

@@ -59,7 +59,7 @@ def test_percentages_are_on_one_scale():
     path = workbook([["v", "n"], [0.1, 1], [0.2, 1], ["30%", 1]], {"A": "0.0%"})
     assert numbers(opened([path, written(["40%"])]), "v") == [0.1, 0.2, 0.3, 0.4]
     assert numbers(opened([written(["40%"]), path]), "v") == close([40, 10, 20, 30])
-    with pytest.raises(DataError, match=r"row 4.*unit %"):
+    with pytest.raises(DataError, match=r"row 4.*unit or flag %"):
         numbers(opened(workbook([["v", "n"], [0.1, 1], [0.2, 1], ["30%", 1], [0.4, 1]])), "v")
 
 

@@ -17,7 +17,7 @@ from fitcli.data.columns import Column
 from fitcli.data.sources import decode
 
 _MAY_BE_A_NAME = "NA"  # North America, Namibia, sodium
-_MINUS_SIGNS = ("-", "--", "–")
+_MINUS_SIGNS = ("-", "--", "---", "–")
 
 
 class Labels(NamedTuple):

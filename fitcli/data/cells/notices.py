@@ -61,7 +61,7 @@ def bad_cell(cell: str, readings: list[Reading]) -> tuple[str, str]:
     if "inf" in cell.lower() or any(value and math.isinf(value) for value in values):
         return "is not a finite number", usual_hint
     if unit is not None and units.ratio(unit, reading.unit) is None:
-        has = f"the unit {unit}" if unit else "no unit"
+        has = f"the unit or flag {unit}" if unit else "no unit"
         others = f"are in {reading.unit.replace(units.FRACTION, '%')}" if reading.unit else "have none"
         return (
             f"is not a number like the column's others: it has {has}, and they {others}",

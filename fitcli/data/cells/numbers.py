@@ -30,6 +30,7 @@ _FORTRAN = r" *([-+]?)(9*\.9+)[dD]9+ *"  # a sign or a point tells it from a cod
 _MINUS = "-−–"
 THOUSANDS_MARKS = "thousands marks"
 _PERCENT_SIGNS = "percent signs (5% is 5)"
+_FOOTNOTE_MARKS = "*#†"  # as on the estimates in official statistics
 _DROP = 0xFF
 
 
@@ -102,11 +103,14 @@ def quantity_spelling(shape: str, mark: str) -> Spelling | None:
     """The same for a number that may have a unit after it, such as 12ms."""
     if (how := spelling(shape, mark)) or len(shape) > LONGEST_VALUE:
         return how
-    number, unit = units.suffix_of(shape)
-    how = spelling(number, mark) if unit else None
-    if how is None or how.unit:
+    unmarked = shape.rstrip().rstrip(_FOOTNOTE_MARKS)
+    number, unit = units.suffix_of(unmarked)
+    how = spelling(number, mark)
+    if how is None or (how.unit and unit):
         return None
-    return how._replace(edits=how.edits.ljust(len(encode(shape)), bytes([_DROP])), unit=unit)
+    if unmarked != shape.rstrip():
+        how = how._replace(features=(*how.features, "numbers without their footnote marks"))
+    return how._replace(edits=how.edits.ljust(len(encode(shape)), bytes([_DROP])), unit=unit or how.unit)
 
 
 def _edits(shape: str, start: int, end: int, mark: str) -> bytes:

@@ -64,7 +64,7 @@ def _described(column: Column, sample: Any, options: ReadOptions) -> Column:
     """In Python, True and False are the numbers 1 and 0."""
     parts = parts_of(sample)
     if any(pa.types.is_boolean(part.type) for part in parts) and all(pa.types.is_primitive(p.type) for p in parts):
-        return column._replace(kind="number", stored_unit="")
+        return column._replace(kind="number", cells=("false", "true"), stored_unit="")
     return described(column, sample, options)
 
 
