@@ -190,7 +190,7 @@ class Columns:
     @cached_property
     def _by_simpler_name(self) -> list[tuple[Callable[[str], str], dict[str, list[int]]]]:
         """From the strictest way of simplifying a name to the loosest."""
-        indexes = []
+        indexes: list[tuple[Callable[[str], str], dict[str, list[int]]]] = []
         for simplify, is_aliased in ((_folded, False), (_squeezed, False), (_squeezed, True)):
             index: dict[str, list[int]] = {}
             for position, column in enumerate(self.all):

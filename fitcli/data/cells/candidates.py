@@ -30,13 +30,14 @@ class Precedent(NamedTuple):
         return f"in {self.source}" if self.source else "in the model's training data"
 
 
-def candidates(column: Column, options: ReadOptions, before: Reading | None) -> list[Reading]:
+def candidates(column: Column, options: ReadOptions, precedent: Precedent | None) -> list[Reading]:
     """The customary one comes first."""
+    before = precedent.reading if precedent else None
     kind = before.kind if before else column.kind
     if kind == "date":
         return _date_readings(column, options, before)
     if kind == "duration":
-        return _duration_readings(column, options, before)
+        return _duration_readings(column, options, precedent)
     unit: str | None = _own_unit(column)
     # Bare numbers are taken to be in the unit that the column had, and a sheet's fractions can stand for bare ones.
     if before and (before.unit is None or (unit and (before.unit or unit != units.FRACTION))):
@@ -118,14 +119,17 @@ def _first_year(years: list[int]) -> int:
     return 1900 + start - min(gaps[start] // 2, _YEARS_BEFORE_THE_FIRST)
 
 
-def _duration_readings(column: Column, options: ReadOptions, before: Reading | None) -> list[Reading]:
+def _duration_readings(column: Column, options: ReadOptions, precedent: Precedent | None) -> list[Reading]:
+    """Times of day may be a night's, in which case those before the first are on the next day."""
+    before = precedent.reading if precedent else None
     formats = (options.date_format, before.date_format if before else None)
     reading = Reading("duration", date_format=next((each for each in formats if fits(each, column.cells)), None))
-    if before:
+    clock = precedent.clock if precedent else None
+    if before and (clock is None or before.day_starts is not None):
         return [reading._replace(day_starts=before.day_starts)]
     if not are_times_of_day(column, reading):
         return [reading]
-    first = float(read_text(Cells.of_texts(column.cells[:1]), reading).numbers[0])
+    first = clock.first if clock else float(read_text(Cells.of_texts(column.cells[:1]), reading).numbers[0])
     return [reading, reading._replace(day_starts=first)] if 0 < first < 1 else [reading]
 
 

@@ -48,7 +48,7 @@ class Contest:
                 f"{self._reader.stream.name}, column {quote(column.name)} {conflict}",
                 "write it the same way in both, so that the numbers are on one scale",
             )
-        self.readings[at] = readings = candidates(column, self._options, precedent.reading if precedent else None)
+        self.readings[at] = readings = candidates(column, self._options, precedent)
         if precedent is None or precedent.source:
             if are_times_of_day(column, readings[0]):
                 self.clocks[at] = precedent.clock if precedent else None

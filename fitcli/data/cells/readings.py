@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
-from fitcli.data.cells import date_formats, numbers
+from fitcli.data.cells import date_formats
 from fitcli.data.cells.numbers import MARKS
 from fitcli.errors import UsageError
 
@@ -76,7 +76,3 @@ def _is_format(text: str) -> bool:
     except UsageError:
         return False
     return True
-
-
-def first_mark(column: Any) -> str | None:
-    return numbers.first_mark(column.cells)

@@ -6,6 +6,7 @@ ones or a damaged line, is parsed line by line.
 
 from collections import deque
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
@@ -91,13 +92,13 @@ class JsonReader(TypedReader):
         while seen < LOOK_AHEAD_BYTES and (chunk := next(self._chunks, None)):
             chunks.append(chunk)
             seen += len(chunk.data)
-        types = self._keys.types()
-        for piece in ordered_map(lambda chunk: _Piece(chunk, parsed_by_arrow(chunk, types, "error")), chunks):
-            if piece.arrays is None:
-                for record in islice(records_in(piece.chunk), 0 if self._ahead else SAMPLE_ROWS, None):
+        as_at_first = partial(parsed_by_arrow, types=self._keys.types(), other_keys="error")
+        for chunk, parsed in zip(chunks, ordered_map(as_at_first, chunks), strict=True):
+            arrays = parsed or parsed_by_arrow(chunk, self._keys.types(), other_keys="error")
+            if arrays is None:
+                for record in islice(records_in(chunk), 0 if self._ahead else SAMPLE_ROWS, None):
                     self._keys.note(record)
-                types = self._keys.types()
-            self._ahead.append(piece)
+            self._ahead.append(_Piece(chunk, arrays))
 
     def look_further(self, name: str) -> None:
         """Add the column of a key that starts beyond the look-ahead, if there is one."""

@@ -48,7 +48,7 @@ class WorkbookReader(TypedReader):
         super().__init__(stream, options)
         self._sheet = sheet = read_sheet(stream, options.sheet)
         sketch_options = options._replace(delimiter=",", decimal=None, live=False, block_bytes=None)
-        sketch = DelimitedReader(Stream(_sketch(sheet), stream.name), sketch_options)
+        sketch = DelimitedReader(Stream(_sketch(sheet), stream.name), sketch_options, row_word="row")
         found = [sketch.parse(piece, {0: pa.binary()}, every_row=True).lines for piece in sketch.pieces([0])]
         lines = np.concatenate([np.zeros(0, np.int64), *found])
         self._lines = lines[np.isin(lines, sheet.row_numbers)]
