@@ -16,7 +16,7 @@ from fitcli.data.formats.reader import LOOK_AHEAD_BYTES, EmptySource, Parsed
 from fitcli.data.formats.text_parser import TextParser
 from fitcli.data.layout.chunks import Sample, cut
 from fitcli.data.layout.feed import Feed
-from fitcli.data.layout.records import QUOTE, Chunk, Records, for_arrow, separator
+from fitcli.data.layout.records import QUOTE, Chunk, Records, for_arrow, has_comments, separator
 from fitcli.data.layout.skipped import WRONG_WIDTH, Lines, skipped_remarks
 from fitcli.data.layout.tables import choose_table, several_tables, tables_in, up_to_next_table
 from fitcli.data.options import ReadOptions
@@ -80,8 +80,7 @@ class DelimitedReader:
 
     def parse(self, piece: Chunk, types: dict[int, Any], mark: str = ".", every_row: bool = False) -> Parsed:
         layout = self._layout
-        chunk = piece._replace(data=for_arrow(piece, self.delimiter, layout.dialect.most_cells))
-        types = self._parser.safe_types(chunk.data, types)
+        chunk = for_arrow(piece, self.delimiter, layout.dialect.most_cells)
         if (batch := self._read_if_clean(chunk, types, mark)) is not None:
             return self._parsed(chunk, batch, range(chunk.line, chunk.line + chunk.line_count))
         from fitcli.data.layout.sieve import Sieve
@@ -92,7 +91,7 @@ class DelimitedReader:
             starts = [*layout.earlier_tables, layout.line, found.next_table]
             raise several_tables(layout, starts, tables_in(piece, found.next_table, layout))
         data, lines, self._skipped[chunk.line], remarks = sieve.sift(found, every_row)
-        chunk = chunk._replace(data=data, line_count=data.count(b"\n"))
+        chunk = chunk.holding(data)
         batch = self._parser.read(chunk, types, mark)
         if batch is None:
             batch = self._parser.read(chunk, dict.fromkeys(types, pa.binary()), mark)
@@ -107,21 +106,27 @@ class DelimitedReader:
     def _read_if_clean(self, chunk: Chunk, types: dict[int, Any], mark: str) -> Any:
         """None where some line may be no row. Most such lines stop Arrow, and only the rest are looked for."""
         layout, data = self._layout, chunk.data
-        strict = [at for at, kind in types.items() if pa.types.is_primitive(kind)]
-        if chunk.is_closing or (0 not in strict and b"#" in data and re.search(rb"(?m)^ *#", data)):
+        if chunk.is_closing or (
+            layout.subtotal_words and re.search(encode("(?i)" + "|".join(layout.subtotal_words)), data)
+        ):
             return None
-        if layout.subtotal_words and re.search(encode("(?i)" + "|".join(layout.subtotal_words)), data):
-            return None
-        if layout.lets_header_pass(strict) and encode(max(layout.names, key=len)) in data:
-            return None
-        # A header stops Arrow in a column that it reads as numbers. With none, one is searched for words.
-        probes = [] if strict else sorted(layout.shape.valued, key=lambda at: at not in types)[:1]
-        batch = self._parser.read(chunk, types | {at: pa.binary() for at in probes if at not in types}, mark)
+        # A header stops Arrow in a column that it reads as numbers. With none, one column is searched for words.
+        has_numbers = any(map(pa.types.is_primitive, types.values()))
+        probes = [] if has_numbers else sorted(layout.shape.valued, key=lambda at: at not in types)[:1]
+        asked = types | {at: pa.binary() for at in probes if at not in types}
+        batch = self._parser.read(chunk, asked, mark)
         if batch is None or batch.num_rows != chunk.line_count:
             return None
+        strict = [at for at, kind in zip(asked, batch.schema.types, strict=True) if pa.types.is_primitive(kind)]
+        probes = [] if strict else [at for at in layout.shape.valued if at in asked][:1]
         if any(self._has_words(batch.column(str(at))) for at in probes):
             return None
-        return batch.select(range(len(types))) if batch.num_columns > len(types) else batch
+        if (0 not in strict and has_comments(data)) or self._may_repeat_header(data, strict):
+            return None
+        return batch.select(range(len(types))) if len(asked) > len(types) else batch
+
+    def _may_repeat_header(self, data: bytes | bytearray, strict: list[int]) -> bool:
+        return self._layout.lets_header_pass(strict) and encode(max(self._layout.names, key=len)) in data
 
     def _has_words(self, array: Any) -> bool:
         cells = array.dictionary if pa.types.is_dictionary(array.type) else array

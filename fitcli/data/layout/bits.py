@@ -14,7 +14,8 @@ _TOP_BITS = np.uint64(0x8080808080808080)
 
 def pack(mask: Array) -> Array:
     """64 places to a word, with room for the place after the last."""
-    words = np.zeros(len(mask) // 64 + 1, "<u8")
+    words = np.empty(len(mask) // 64 + 1, "<u8")
+    words[-1] = 0
     words.view(np.uint8)[: (len(mask) + 7) // 8] = np.packbits(mask, bitorder="little")
     return words
 
@@ -27,6 +28,26 @@ def between_pairs(words: Array) -> Array:
     ends_inside = np.bitwise_xor.accumulate(running.view(np.int64) >> 63)  # all ones, or all zeros
     running[1:] ^= ends_inside[:-1].view(np.uint64)
     return running
+
+
+def moved_up(words: Array) -> Array:
+    """Each bit at the next place, with the first place set."""
+    moved = words << _ONE
+    moved[1:] |= words[:-1] >> np.uint64(63)
+    moved[0] |= _ONE
+    return moved
+
+
+def places(words: Array) -> Array:
+    at = np.flatnonzero(words != 0)
+    some = words[at]
+    if (some & (some - _ONE)).any():  # a word holds several
+        return np.flatnonzero(np.unpackbits(words.view(np.uint8), bitorder="little").view(bool))
+    return np.asarray((at << 6) + _lowest_bit(some))
+
+
+def _lowest_bit(words: Array) -> Array:
+    return np.asarray(np.bitwise_count((words - _ONE) & ~words))
 
 
 def are_set(words: Array, places: Array) -> Array:
@@ -58,5 +79,14 @@ class Marks:
         in_byte = _NTH_BIT[(((words >> shifts & np.uint64(255)) << np.uint64(3)) + within).view(np.int64)]
         return np.asarray((at << 6) + shifts.view(np.int64) + in_byte)
 
-    def places(self) -> Array:
-        return np.flatnonzero(np.unpackbits(self._words.view(np.uint8), bitorder="little").view(bool))
+    def next_from(self, places: Array) -> Array:
+        """The first mark at or after each place. There must be one."""
+        at = places >> 6
+        words = self._words[at] >> (places & 63).astype(np.uint64)
+        found = places + _lowest_bit(words)
+        later = np.flatnonzero(words == 0)
+        words = self._words[at[later] + 1]
+        found[later] = ((at[later] + 1) << 6) + _lowest_bit(words)
+        far = later[words == 0]
+        found[far] = self.nth(self._through[at[far]])
+        return np.asarray(found)

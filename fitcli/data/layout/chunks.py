@@ -9,15 +9,16 @@ from itertools import islice
 import numpy as np
 
 from fitcli import limits
+from fitcli.data.layout.dialects import Dialect
 from fitcli.data.layout.feed import Feed
 from fitcli.data.layout.layout import Layout
-from fitcli.data.layout.records import NEWLINE, Chunk, Quotes, find_quotes
+from fitcli.data.layout.records import NEWLINE, NO_QUOTES, QUOTE, Chunk, Punctuation, Quotes, find_quotes
 from fitcli.data.layout.rows import Row
 from fitcli.data.sources import decode
 from fitcli.errors import DataError
 
 _FIRST_CHUNK_BYTES = 1 << 17  # a file that just outgrows its head should not pay for a large buffer
-_SAMPLE_ROWS = 600
+_SAMPLE_ROWS = 400
 _SAMPLE_BYTES = 2 << 20
 
 
@@ -27,7 +28,7 @@ def cut(feed: Feed, layout: Layout, size: int) -> Iterator[Chunk]:
     while not feed.has_ended:
         data = feed.take(wanted)
         has_ended = feed.has_ended
-        quotes = find_quotes(data, layout.dialect.delimiter)
+        quotes, punctuation = _quotes(data, layout.dialect)
         end = _record_start(data, len(data), quotes)
         unfinished = len(data) - end
         starts = [end]
@@ -38,8 +39,11 @@ def cut(feed: Feed, layout: Layout, size: int) -> Iterator[Chunk]:
         feed.put_back(rest, wants_more=True)
         if end:
             del data[end:]
-            count = int(np.count_nonzero(np.frombuffer(data, np.uint8) == NEWLINE))
-            chunk = Chunk(data, feed.line, count, quotes.loose, is_closing=doubtful > 0)
+            if punctuation:
+                count = int(np.bitwise_count(punctuation.newlines).sum()) - rest.count(b"\n")
+            else:
+                count = int(np.count_nonzero(np.frombuffer(data, np.uint8) == NEWLINE))
+            chunk = Chunk(data, feed.line, count, quotes.loose, is_closing=doubtful > 0, punctuation=punctuation)
             feed.line += count
             yield chunk
         if unfinished and (has_ended or unfinished > limits.LINE_BYTES):
@@ -51,6 +55,15 @@ def cut(feed: Feed, layout: Layout, size: int) -> Iterator[Chunk]:
                 'close the quote, or write it twice ("") inside a quoted cell',
             )
         wanted = max(size, 2 * len(rest))
+
+
+def _quotes(data: bytearray, dialect: Dialect) -> tuple[Quotes, Punctuation | None]:
+    """The quotes that may hide a line end. Most files have none such, which their bits show far sooner."""
+    if QUOTE not in data:
+        return NO_QUOTES, None
+    if not dialect.is_spaced and (punctuation := Punctuation.of(data, dialect.delimiter)).has_plain_quotes(data):
+        return NO_QUOTES, punctuation
+    return find_quotes(data, dialect.delimiter), None
 
 
 def _record_start(data: bytearray, before: int, quotes: Quotes) -> int:
@@ -75,7 +88,10 @@ class Sample:
         self._layout = layout
         self._lines: list[bytes | bytearray] = []
         self._last_lines: list[bytes] = []
-        self._step, self._next, self._size = 64, 0, 0  # in bytes
+        self._step = (
+            4 * max((len(row.text) for row in layout.rows[:10]), default=1) + 4
+        )  # in bytes, as are the next two
+        self._next = self._size = 0
 
     def add(self, chunk: Chunk) -> None:
         data = chunk.data

@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 from fitcli import limits
 from fitcli.data.columns import kinds_of
-from fitcli.data.layout.records import GAP, SPACES, WIDE_GAPS, separator, split_record, squeeze
+from fitcli.data.layout.records import GAP, SPACES, WIDE_GAPS, separator, split_record
 from fitcli.data.layout.regions import Body, bodies, first_body
 from fitcli.data.layout.rows import Row
 from fitcli.data.options import ReadOptions
-from fitcli.data.sources import decode, encode
 from fitcli.errors import DataError
 
 DELIMITERS = ("\t", ";", ",", "|", SPACES, WIDE_GAPS)  # in the order that breaks a tie
@@ -28,15 +27,14 @@ class Dialect(NamedTuple):
 
     def row(self, line: int, text: str) -> Row:
         text = text.replace("\0", "").removeprefix("\ufeff")
-        if not self.is_spaced:
-            cells = split_record(text, self.delimiter)
-        elif '"' in text or GAP in text:
-            cells = split_record(decode(squeeze(encode(text + "\n"), self.delimiter))[:-1], GAP)
-            text = text.replace(GAP, " ")
+        if self.is_spaced and GAP in text:  # from a chunk that has been squeezed
+            cells, text = split_record(text, GAP), text.replace(GAP, " ")
         else:
-            cells = re.split(r"[ \t]+" if self.delimiter == SPACES else r"[ \t]{2,}|\t", text.strip(" \t"))
+            cells = split_record(text, self.delimiter)
         if self.most_cells and len(cells) > self.most_cells:
             cells[self.most_cells - 1 :] = [" ".join(cells[self.most_cells - 1 :])]
+        if "---" in text and not text.strip("-+|:,; \t"):  # a rule, though one cell of dashes is a missing value
+            return Row(line, cells, ["text" if cell else "empty" for cell in cells], text)
         return Row(line, cells, kinds_of(cells, self.options), text)
 
 
@@ -82,7 +80,8 @@ def read_head(lines: list[str], first_line: int, options: ReadOptions, source: s
     for mark in [options.delimiter] if options.delimiter else marks:
         head = Head.of(lines, first_line, Dialect(mark, options, _most_cells(lines, mark)), source)
         tried.append((_merit(head), head))
-        if tried[-1][0].score > _SURE_SCORE * len(text):
+        merit = tried[-1][0]
+        if merit.score > _SURE_SCORE * len(text) or (merit.is_tidy and len(merit.lines) == len(head.rows) - 1 > 8):
             break
     merits = [merit for merit, _ in tried]
     return max(tried, key=lambda pair: (not any(map(pair[0].gives_way_to, merits)), pair[0].is_tidy, pair[0].score))[1]

@@ -37,8 +37,10 @@ class Feed:
             data.append(NEWLINE)
         if RETURN in data:
             view = np.frombuffer(data, np.uint8)
-            returns = np.flatnonzero(view[:-1] == RETURN)
-            view[returns[view[returns + 1] != NEWLINE]] = NEWLINE
+            are_lone = view[:-1] == RETURN
+            are_lone &= view[1:] != NEWLINE
+            if are_lone.any():
+                view[:-1][are_lone] = NEWLINE
         return data
 
     def _read_into(self, buffer: memoryview) -> int:

@@ -17,12 +17,53 @@ NEWLINE, RETURN, QUOTE = b'\n\r"'
 _QUOTE_IN_COMMENT = rb'#(?<![^\n]#)[ \t\x1f#][^"\n]*+"[^\n]*+'
 
 
+class Punctuation(NamedTuple):
+    """The line ends, separators and quotes of some text, in bits."""
+
+    newlines: Array
+    separators: Array
+    quotes: Array | None = None
+    quoted: Array | None = None  # from each opening quote up to its closing one
+
+    @classmethod
+    def of(cls, data: bytes | bytearray, between: str, loose_quotes: bool = False) -> "Punctuation":
+        view = np.frombuffer(data, np.uint8)
+        mask = view == NEWLINE
+        newlines, separators = bits.pack(mask), bits.pack(np.equal(view, ord(between), out=mask))
+        if QUOTE not in data:
+            return cls(newlines, separators)
+        if loose_quotes:
+            opens, closes, _ = find_quotes(data, between)
+            mask[:] = False
+            mask[opens] = mask[closes[closes < len(view)]] = True
+        else:
+            np.equal(view, QUOTE, out=mask)
+        quotes = bits.pack(mask)
+        return cls(newlines, separators, quotes, bits.between_pairs(quotes))
+
+    def has_plain_quotes(self, data: bytes | bytearray) -> bool:
+        """Whether quotes stand only at the edges of cells, or doubled, and no cell runs over two lines."""
+        if self.quotes is None or self.quoted is None:
+            return True
+        edges = self.newlines | self.separators | self.quotes
+        if (self.quoted & (self.newlines | (self.quotes & ~bits.moved_up(edges)))).any():
+            return False
+        if RETURN in data:
+            edges |= bits.pack(np.frombuffer(data, np.uint8) == RETURN)
+        strays = bits.places(bits.moved_up(self.quotes & ~self.quoted) & ~edges)
+        return not ((strays > 0) & (strays < len(data))).any()
+
+
 class Chunk(NamedTuple):
     data: bytes | bytearray  # whole records; the last one ends with a newline too
     line: int  # of the first record, as an editor counts
     line_count: int
     loose_quotes: bool = False  # some quote is inside a cell, or has spaces outside it
     is_closing: bool = False  # its last lines are not plainly rows, and may be summaries or notes
+    punctuation: Punctuation | None = None  # where the cutting needed it already; it may run past the data
+
+    def holding(self, data: bytes | bytearray) -> "Chunk":
+        return self._replace(data=data, punctuation=None)
 
 
 def separator(delimiter: str) -> str:
@@ -52,6 +93,9 @@ class Quotes(NamedTuple):
         return np.asarray(positions < closed_by)
 
 
+NO_QUOTES = Quotes(np.empty(0, np.intp), np.empty(0, np.intp), loose=False)
+
+
 def find_quotes(data: bytes | bytearray, delimiter: str) -> Quotes:
     view = np.frombuffer(data, np.uint8)
     marks = np.flatnonzero(view == QUOTE) if QUOTE in data else np.empty(0, np.intp)
@@ -59,7 +103,7 @@ def find_quotes(data: bytes | bytearray, delimiter: str) -> Quotes:
     is_edge[list(_separators(delimiter) + b'\r\n"')] = True
     opens, closes = marks[0::2], marks[1::2]
     outer = (view.take(opens - 1, mode="clip"), view.take(closes + 1, mode="clip"))
-    is_commented = len(marks) and b"#" in data and re.search(_QUOTE_IN_COMMENT, data)
+    is_commented = len(marks) and has_comments(data) and re.search(_QUOTE_IN_COMMENT, data)
     if not is_commented and all(is_edge.take(neighbours).all() for neighbours in outer):
         return Quotes(opens, np.append(closes, len(data)) if len(marks) % 2 else closes, False)
     # Quotes don't simply alternate, as in 5" nails: only one at the start of a cell opens anything.
@@ -80,7 +124,7 @@ def unpad_quotes(data: bytes | bytearray, delimiter: str) -> bytes:
     return _quoted_cell(delimiter).sub(lambda cell: cell[0] if cell[2] else cell[1] or cell[0], data)
 
 
-def squeeze(data: bytes | bytearray, delimiter: str, quoted: bool = True) -> bytes:
+def squeeze(data: bytes | bytearray, delimiter: str) -> bytes:
     """Aligned text as delimited text: each gap between cells becomes one GAP, and margins go."""
     view = np.frombuffer(data, np.uint8)
     blank = (view == ord(" ")) | (view == ord("\t")) | (view == RETURN)
@@ -90,7 +134,7 @@ def squeeze(data: bytes | bytearray, delimiter: str, quoted: bool = True) -> byt
     gap = ~margin
     if delimiter == WIDE_GAPS:
         gap &= (ends - starts > 1) | (view[starts] == ord("\t"))
-    if quoted and QUOTE in data:
+    if QUOTE in data:
         gap &= ~find_quotes(data, delimiter).inside(starts)
     keep, squeezed = ~blank, view.copy()
     keep[starts[~margin]] = True  # blanks inside a cell shrink to one
@@ -98,12 +142,19 @@ def squeeze(data: bytes | bytearray, delimiter: str, quoted: bool = True) -> byt
     return bytes(squeezed[keep].data)
 
 
-def split_record(record: str, between: str) -> list[str]:
+def split_record(record: str, delimiter: str) -> list[str]:
     """The cells of one record, without outer spaces."""
-    if '"' not in record:
-        return [cell.strip() for cell in record.split(between)]
-    mark = re.escape(between)
-    cells = re.findall(rf'(?: *+"((?:[^"]++|"")*+)"|)([^{mark}]*+){mark}', record + between)
+    if delimiter in (SPACES, WIDE_GAPS):
+        record = record.strip(" \t")
+        gap = r"[ \t]++" if delimiter == SPACES else r"(?:[ \t]{2,}+|\t)"
+        if '"' not in record:
+            return re.split(gap, record)
+        cells = re.findall(rf'(?s)(?:"((?:[^"]++|"")*+)"|)(.*?){gap}', record + "\t")
+    elif '"' not in record:
+        return [cell.strip() for cell in record.split(delimiter)]
+    else:
+        mark = re.escape(delimiter)
+        cells = re.findall(rf'(?: *+"((?:[^"]++|"")*+)"|)([^{mark}]*+){mark}', record + delimiter)
     return [(quoted.replace('""', '"') + bare).strip() for quoted, bare in cells]
 
 
@@ -111,21 +162,16 @@ class Records:
     """Where each record of a chunk lies, and any of its cells."""
 
     def __init__(self, chunk: Chunk, between: str) -> None:
-        self.view = view = np.frombuffer(chunk.data, np.uint8)
-        mask = view == NEWLINE
-        newlines, marks = np.flatnonzero(mask), bits.pack(mask)
-        marks |= bits.pack(np.equal(view, ord(between), out=mask))
+        self.view = np.frombuffer(chunk.data, np.uint8)
+        found = chunk.punctuation or Punctuation.of(chunk.data, between, chunk.loose_quotes)
+        marks, newlines = found.newlines | found.separators, bits.places(found.newlines)
+        newlines = newlines[: np.searchsorted(newlines, len(self.view))]
         self._line_ends = np.arange(len(newlines))  # those of all the line ends that end a record
-        if QUOTE in chunk.data:
-            np.equal(view, QUOTE, out=mask)
-            if chunk.loose_quotes:
-                quotes = find_quotes(chunk.data, between)
-                mask[:] = False
-                mask[quotes.opens] = mask[quotes.closes[quotes.closes < len(view)]] = True
-            quoted = bits.between_pairs(bits.pack(mask))
-            marks &= ~quoted
-            self._line_ends = np.flatnonzero(~bits.are_set(quoted, newlines))
-            newlines = newlines[self._line_ends]
+        if found.quoted is not None:
+            marks &= ~found.quoted
+            if (found.quoted & found.newlines).any():
+                self._line_ends = np.flatnonzero(~bits.are_set(found.quoted, newlines))
+                newlines = newlines[self._line_ends]
         self._first_line = chunk.line
         self.cell_ends = bits.Marks(marks)  # separators and line ends, outside quotes
         self.ends = newlines + 1
@@ -148,17 +194,34 @@ class Records:
             return self.starts[rows]
         return self.cell_ends.nth(self.first_cells[:-1][rows] + (position - 1)) + 1
 
+    def spans(self, positions: list[int]) -> tuple[Array, Array]:
+        """Where some cells start, and their separators or line ends: a row for each record. All have one width."""
+        later = np.array([position - 1 for position in positions if position], np.int32)
+        starts = self.cell_ends.nth((self.first_cells[:-1, None] + later).ravel()).reshape(len(self.starts), -1) + 1
+        if 0 in positions:
+            starts = np.insert(starts, positions.index(0), self.starts, axis=1)
+        return starts, self.cell_ends.next_from(starts.ravel()).reshape(starts.shape)
 
-def for_arrow(chunk: Chunk, delimiter: str, most_cells: int | None) -> bytes | bytearray:
+
+def has_comments(data: bytes | bytearray) -> bool:
+    """Whether a line starts with #, after any spaces."""
+    if b"#" not in data:
+        return False
+    view = np.frombuffer(data, np.uint8)
+    after_blanks = bits.pack(view == ord("#")) & bits.moved_up(bits.pack(view <= ord(" ")))
+    return bool(after_blanks.any() and (re.match(rb" *#", data) or re.search(rb"\n *#", data)))
+
+
+def for_arrow(chunk: Chunk, delimiter: str, most_cells: int | None) -> Chunk:
     """A chunk with one character between cells, and its quotes where Arrow looks for them."""
     if delimiter not in (SPACES, WIDE_GAPS):
-        return unpad_quotes(chunk.data, delimiter) if chunk.loose_quotes else chunk.data
-    data = squeeze(chunk.data, delimiter)
+        return chunk.holding(unpad_quotes(chunk.data, delimiter)) if chunk.loose_quotes else chunk
+    chunk = chunk.holding(squeeze(chunk.data, delimiter))
     if most_cells is None:
-        return data
-    records = Records(chunk._replace(data=data), GAP)
-    ends = records.cell_ends.places()
+        return chunk
+    records = Records(chunk, GAP)
+    ends = records.cell_ends.nth(np.arange(records.first_cells[-1]))
     surplus = ends[np.arange(len(ends)) - np.repeat(records.first_cells[:-1], records.widths) >= most_cells - 1]
     view = records.view.copy()
     view[surplus[view[surplus] != NEWLINE]] = ord(" ")
-    return view.tobytes()
+    return chunk.holding(view.tobytes())

@@ -32,7 +32,7 @@ class Body(NamedTuple):
 
     @property
     def length(self) -> int:
-        return sum(map(self.shape.fits, self.shape.rows))
+        return self.shape.length
 
     @property
     def is_list(self) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from functools import cached_property
 from typing import NamedTuple
 
 from fitcli.data.cells.shapes import MISSING
@@ -49,10 +50,17 @@ class Shape:
         self.is_spaced = is_spaced
         self.width = Counter(len(row.cells) for row in rows).most_common(1)[0][0]
         self.rows = [row for row in rows if len(row.cells) == self.width]
-        self.kinds = [majority(column) for column in zip(*(row.kinds for row in self.rows), strict=True)]
+        columns = list(zip(*(row.kinds for row in self.rows), strict=True))
+        kind_of = {column: majority(column) for column in set(columns)}  # in a wide table most are alike
+        self.kinds = [kind_of[column] for column in columns]
         self.valued = [at for at, kind in enumerate(self.kinds) if kind in VALUES]
         # Rows may stop short of the columns at the end that are empty.
         self.least_width = max((at for at, kind in enumerate(self.kinds, 1) if kind != "empty"), default=1)
+
+    @cached_property
+    def length(self) -> int:
+        """The number of rows that fit."""
+        return sum(map(self.fits, self.rows))
 
     def name_columns(self, count: int) -> None:
         """A named column must be in each row, unless most rows leave it out."""
@@ -84,9 +92,11 @@ class Shape:
 
     def fits(self, row: Row) -> bool:
         """Whether this is plainly one of the table's rows."""
+        if row.kinds == self.kinds and self.valued and row.cells[0][:1] != "#":
+            return True
         if not self.has_width(row) or row.is_blank or self.is_comment(row):
             return False
-        if row.kinds == self.kinds or not self.valued:
+        if not self.valued:
             return True
         words = len(self.words_in(row))
         return self.values_in(row) > words or (not words and "text" not in row.kinds)

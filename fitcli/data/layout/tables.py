@@ -71,7 +71,7 @@ def up_to_next_table(feed: Feed, layout: Layout, size: int) -> Iterator[Chunk]:
 
     for chunk in cut(feed, layout, size):
         dialect = layout.dialect
-        sieve = Sieve(chunk._replace(data=for_arrow(chunk, dialect.delimiter, dialect.most_cells)), layout)
+        sieve = Sieve(for_arrow(chunk, dialect.delimiter, dialect.most_cells), layout)
         found = sieve.sort_out(None)
         if found.next_table is None:
             yield chunk
@@ -80,7 +80,7 @@ def up_to_next_table(feed: Feed, layout: Layout, size: int) -> Iterator[Chunk]:
         feed.put_back(b"".join(lines[found.next_table - chunk.line :]))
         feed.line = layout.next_table = found.next_table
         if count := sieve[found.end].line - chunk.line:
-            yield chunk._replace(data=b"".join(lines[:count]), line_count=count, is_closing=True)
+            yield chunk.holding(b"".join(lines[:count]))._replace(line_count=count, is_closing=True)
         layout.last_line = chunk.line + count - 1
         return
 
