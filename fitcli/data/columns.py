@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
 from typing import Literal, NamedTuple
 
-from fitcli.data.cells import dates, durations, numbers, units
+from fitcli.data.cells import dates, numbers, units
 from fitcli.data.cells.date_formats import DAY_FIRST, has_date
 from fitcli.data.cells.digit_dates import digit_formats
 from fitcli.data.cells.shapes import MISSING_VALUES, shape_of, shapes_of
@@ -47,8 +47,11 @@ def _kind_of_shape(shape: str, date_format: str | None) -> Kind:
     # The quick tests spare a file of plain numbers and names from compiling any grammar.
     if "9" not in shape or (shape.rstrip("9").isalpha() and len(shape) < 5):
         return "text"
-    if re.search(r"9:9|9 ?[aApP]\.?[mM]|9[dhm](?:in)? ?9|P.*T9", shape) and durations.is_duration(shape):
-        return "duration"
+    if re.search(r"9:9|9 ?[aApP]\.?[mM]|9[dhm](?:in)? ?9|P.*T9", shape) and not shape.startswith("9999-"):
+        from fitcli.data.cells.durations import is_duration
+
+        if is_duration(shape):
+            return "duration"
     may_be_date = shape.count("9") >= 3 or re.fullmatch(r"[A-Za-z]{3,9}\W{0,2}99", shape)
     if may_be_date and re.search("[-/.: ,'TQWM]|[A-Za-z]{3}9", shape) and dates.spelling(shape, DAY_FIRST):
         return "date"

@@ -110,8 +110,17 @@ def test_damaged_lines_are_counted_when_skipped():
     assert sum(block.ragged for block in blocks) == 2
 
 
-def test_settings_in_json_above_a_csv():
-    assert numbers(read('{"rate": 5}\nx,y\n1,2\n3,4\n'), "x") == [1, 3]
+@pytest.mark.parametrize("settings", ['{"rate": 5}', '{\n "rate": 5\n}'])
+def test_settings_in_json_above_a_csv(settings):
+    assert numbers(read(settings + "\nx,y\n1,2\n3,4\n"), "x") == [1, 3]
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_banner_is_refused_or_skipped(form):
+    text = "starting up\n" + FORMS[form]([{"x": 1}, {"x": 2}, {"x": 3}])
+    with pytest.raises(DataError, match=r"line [123] is not valid JSON"):
+        numbers(read(text), "x")
+    assert numbers(read(text, skip=1), "x") == [1, 2, 3]
 
 
 @given(st.sampled_from(sorted(FORMS)), st.integers(12, 90), st.sampled_from([*'{}[]",:\\\n x', "", "null"]))

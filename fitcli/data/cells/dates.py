@@ -85,7 +85,10 @@ class _Parts:
         return number
 
     def moments(self, first_year: int) -> tuple[Array, Array]:
-        seconds = self._date(first_year) * SECONDS_A_DAY + self._seconds()
+        date, time = self._date(first_year), self._seconds()
+        if not time.any() and "fraction" not in self._how.words:
+            return np.where(self._valid, date, np.nan), np.array(0.0)
+        seconds = date * SECONDS_A_DAY + time
         digits = len(self._how.words.get("fraction", ""))
         microseconds, nanoseconds = np.divmod(self._part("fraction") * 10 ** (9 - digits), 1000)
         days, remainders = split_days(seconds * 10**6 + microseconds, MICROSECONDS_A_DAY)

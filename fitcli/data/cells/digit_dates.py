@@ -54,11 +54,14 @@ def digit_formats(name: str, cells: Sequence[str], options: ReadOptions) -> list
         return []
     if options.date_format and _follows(options.date_format, name, cells):
         return [options.date_format]
+    shape = shape_of(cells[len(cells) // 2])
+    if shape not in _FORMATS_BY_SHAPE and not shape.startswith("99999"):
+        return []
     if not names_a_date(name):
         # No number is written 09.2023.
-        is_padded = shape_of(cells[0]) == "99.9999" and any(cell.startswith("0") for cell in cells)
+        is_padded = shape == "99.9999" and any(cell.startswith("0") for cell in cells)
         return possible_formats(cells) if is_padded else []
-    formats = _FORMATS_BY_SHAPE.get(shape_of(cells[len(cells) // 2]), [])
+    formats = _FORMATS_BY_SHAPE.get(shape, [])
     if not _names_days(name):  # a time of 120105 or 3.2001 may well be a number of seconds
         formats = [
             each for each in formats if each.startswith("%Y%m%d") or (each == "%Y%m" and "time" not in name.lower())

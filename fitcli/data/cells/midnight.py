@@ -19,7 +19,7 @@ class Steps(NamedTuple):
 
     @classmethod
     def of(cls, steps: Array) -> "Steps":
-        return cls(int(np.count_nonzero(steps > 0)), float(steps.min(where=steps > 0, initial=1)))
+        return cls(int(np.count_nonzero(steps > 0)), float(np.where(steps > 0, steps, 1).min(initial=1)))
 
     def plus(self, other: "Steps") -> "Steps":
         return Steps(self.number + other.number, min(self.shortest, other.shortest))
@@ -40,7 +40,7 @@ class Clock(NamedTuple):
         if not len(times):
             return None
         steps = np.diff(times)
-        hours = np.clip(np.round(times * 86_400) // 3600, -1, 25).astype(int)
+        hours = np.floor(np.clip(times * 24 + 1e-9, -1, 25)).astype(np.int8)  # rounding must not cost an hour
         seen = np.flatnonzero(np.bincount(hours + 1)) - 1
         return cls(float(times[0]), float(times[-1]), Steps.of(steps), Steps.of(-steps), frozenset(seen.tolist()))
 

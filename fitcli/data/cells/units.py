@@ -16,6 +16,8 @@ _LARGE_PREFIXES = {"M": 10**18, "G": 10**21}
 
 def suffix_of(shape: str) -> tuple[str, str]:
     """A shape that starts like a number, as that part and the word after it. The word is empty if it is no unit."""
+    if shape.endswith("9"):
+        return shape, ""
     match = re.fullmatch(r"(\s*[-+−]?[.,]?9.*?(?<=9))\s?((?:[^\W\d_]|[°‰])(?:[^\W\d_]|[/°·]){0,11})\s*", shape)
     return (match[1], match[2]) if match and match[2].lower() not in _NOT_UNITS else (shape, "")
 

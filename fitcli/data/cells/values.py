@@ -8,7 +8,6 @@ import pyarrow as pa
 from fitcli.arrays import Array
 from fitcli.data.cells import dates, numbers
 from fitcli.data.cells.date_formats import DAY_FIRST
-from fitcli.data.cells.durations import read_durations
 from fitcli.data.cells.readings import SERIAL, Reading
 from fitcli.data.cells.shapes import Cells, Values
 from fitcli.data.cells.typed import as_text, parts_of, stored_kind, stored_values
@@ -27,6 +26,8 @@ def read_text(cells: Cells, reading: Reading) -> Values:
             serials = np.where(is_whole_date, serials, numbers.read_numbers(cells, ",", ""))
         return Values(_serial_days(serials))
     if reading.kind == "duration" and not reading.date_format:
+        from fitcli.data.cells.durations import read_durations
+
         return Values(read_durations(cells))
     style = reading.date_format or reading.order or DAY_FIRST
     found = dates.read_dates(cells, style, reading.first_year or dates.USUAL_FIRST_YEAR, reading.is_version_1)
@@ -45,6 +46,15 @@ def _is_stored_as(arrow_type: Any, reading: Reading) -> bool:
     return kind == reading.kind or (pa.types.is_time(arrow_type) and reading.kind == "date" and reading.is_version_1)
 
 
+def _what_matters(reading: Reading, shapes: list[str]) -> Reading:
+    """Without what can't change how cells of these shapes are parsed, so that rivals need not parse them again."""
+    if reading.order and all(dates.spelling(each, reading.order) == dates.spelling(each, DAY_FIRST) for each in shapes):
+        return reading._replace(order=DAY_FIRST)
+    if reading.decimal and not any("." in shape or "," in shape for shape in shapes):
+        return reading._replace(decimal=".")
+    return reading._replace(day_starts=None)
+
+
 class ColumnPiece:
     """The work that every reading shares is done once."""
 
@@ -52,6 +62,7 @@ class ColumnPiece:
         self._array, self._missing_spellings, self._stored_unit = array, missing_spellings, stored_unit
         self._parts = parts_of(array)
         self._texts: dict[tuple[int, ...], tuple[Cells, Array]] = {}
+        self._found: dict[Reading, Values] = {}
         self.missing = np.ones(len(array), bool)  # known once it has been read
 
     @property
@@ -90,6 +101,8 @@ class ColumnPiece:
             self._texts[written] = cells, cells.missing(self._missing_spellings)
         cells, missing = self._texts[written]
         self.missing &= missing
-        found = read_text(cells, reading)
-        found.numbers[missing] = np.nan
-        return found
+        key = _what_matters(reading, cells.shapes)
+        if key not in self._found:
+            self._found[key] = read_text(cells, reading)
+            self._found[key].numbers[missing] = np.nan
+        return self._found[key]

@@ -7,6 +7,7 @@ import numpy as np
 
 from fitcli import limits
 from fitcli.arrays import Array
+from fitcli.data.options import ReadOptions
 from fitcli.data.sources import Stream
 from fitcli.errors import DataError
 
@@ -34,10 +35,18 @@ def _with_more(stream: Stream, rest: bytearray, size: int, line: int, is_live: b
     return data, count > 0
 
 
-def cut_lines(stream: Stream, size: int, is_live: bool) -> Iterator[Chunk]:
-    rest, line, has_more = bytearray(), 1, True
+def _after_skipping(stream: Stream, lines: int) -> int:
+    """The number of the next line."""
+    left = lines
+    while left and (byte := stream.read(1)):
+        left -= byte == b"\n"
+    return lines + 1
+
+
+def cut_lines(stream: Stream, size: int, options: ReadOptions) -> Iterator[Chunk]:
+    rest, line, has_more = bytearray(), _after_skipping(stream, options.skip or 0), True
     while has_more:
-        data, has_more = _with_more(stream, rest, size, line, is_live)
+        data, has_more = _with_more(stream, rest, size, line, options.live)
         if data and not has_more:
             data += b"\n"
         end = data.rfind(b"\n") + 1
@@ -48,11 +57,11 @@ def cut_lines(stream: Stream, size: int, is_live: bool) -> Iterator[Chunk]:
             line += count
 
 
-def cut_objects(stream: Stream, size: int, is_live: bool) -> Iterator[Chunk]:
+def cut_objects(stream: Stream, size: int, options: ReadOptions) -> Iterator[Chunk]:
     """For objects in an array, or spread over several lines as jq prints them."""
-    rest, line, has_more, open_arrays = bytearray(), 1, True, 0
+    rest, line, has_more, open_arrays = bytearray(), _after_skipping(stream, options.skip or 0), True, 0
     while has_more:
-        data, has_more = _with_more(stream, rest, size, line, is_live)
+        data, has_more = _with_more(stream, rest, size, line, options.live)
         starts, ends = _objects(data)
         if not len(ends):
             rest = data

@@ -58,7 +58,7 @@ class JsonReader(TypedReader):
     def __init__(self, stream: Stream, options: ReadOptions, is_a_line_each: bool) -> None:
         super().__init__(stream, options)
         self._cut = cut_lines if is_a_line_each else cut_objects
-        self._chunks = self._cut(stream, options.block_bytes or _CHUNK_BYTES, options.live)
+        self._chunks = self._cut(stream, options.block_bytes or _CHUNK_BYTES, options)
         self._ahead = deque(map(_Piece, islice(self._chunks, 1)))
         self._spooled: Spool[Chunk] = Spool(0)
         self._keys = Keys(stream.name)
@@ -115,7 +115,7 @@ class JsonReader(TypedReader):
         """Those beyond the look-ahead, without using them up. A file is read twice, and a pipe is kept on disk."""
         if self.stream.size is not None and self.stream.name != "stdin":
             with open(self.stream.name, "rb") as file:
-                yield from self._cut(Stream(file, self.stream.name), _CHUNK_BYTES, False)
+                yield from self._cut(Stream(file, self.stream.name), _CHUNK_BYTES, self.options)
             return
         yield from self._spooled
         while self._spooled.bytes < _MOST_SPOOLED_BYTES and (chunk := next(self._chunks, None)):
@@ -159,9 +159,6 @@ class JsonReader(TypedReader):
             elif self.options.skip_bad_rows:
                 damaged += 1
             else:
-                raise DataError(
-                    f"{self.stream.name}, line {line} {problem}",
-                    "it may be cut off: correct it, or pass --skip-bad-rows",
-                )
+                raise DataError(f"{self.stream.name}, line {line} {problem}", "correct it, or pass --skip-bad-rows")
         arrays = {at: from_objects([_value_at(record, self._paths[at]) for record in records]) for at in positions}
         return Batch(np.array(lines, np.int64), arrays, damaged)

@@ -13,6 +13,8 @@ from fitcli.errors import UsageError
 
 LAYOUT_OPTIONS = ("delimiter", "header", "skip", "sheet", "table")
 _JSON_HEAD_BYTES = 1 << 16
+_JSON_START = rb'(?m)^[ \t]*(?:\[\s*)?\{\s*(?:"(?:[^"\\\n]|\\.)*"\s*:|\}\s*[{,])'
+_MOST_LINES_BEFORE_JSON = 20  # such as a program's banner, which is then refused by its line
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -45,26 +47,27 @@ def open_file(path: str, options: ReadOptions, is_alone: bool) -> Reader:
         return WorkbookReader(stream, options)
     refuse(refusable, ("sheet",), stream.name, "not a workbook")
     stream = as_utf8(stream, options.encoding)
-    if options.delimiter is None and options.skip is None and (form := _json_form(stream, options.live)):
+    if options.delimiter is None and (form := _json_form(stream, options.live)):
         from fitcli.data.formats.json_table import JsonReader
 
-        refuse(refusable, LAYOUT_OPTIONS, stream.name, "JSON")
+        refuse(refusable, ("header", "table"), stream.name, "JSON")
         return JsonReader(stream, options, is_a_line_each=form == "lines")
     return DelimitedReader(stream, options)
 
 
 def _json_form(stream: Stream, is_live: bool) -> Literal["lines", "objects"] | None:
     """Whether it has an object on each line, or objects laid out in some other way, or is not JSON."""
-    start = stream.peek_line(_JSON_HEAD_BYTES)
-    if start.lstrip()[:1] not in (b"{", b"[", b""):
-        return None
-    if not (is_live and start.rstrip().endswith(b"}")):
-        start = stream.peek(_JSON_HEAD_BYTES)
-    if not re.match(rb"""\s*(?:\[\s*\]\s*$|(?:\[\s*)?\{\s*(?:"(?:[^"\\]|\\.)*"\s*:|\}))""", start):
-        return None
-    first, *others = [line.strip() for line in start.splitlines() if line.strip()]
-    if not (first.startswith(b"{") and first.endswith(b"}")) or re.search(rb"^\{[^\[]*\}\s*\{", first):
+    head = stream.peek_line(_JSON_HEAD_BYTES)
+    if not is_live or head.strip() in (b"{", b"["):
+        head = stream.peek(_JSON_HEAD_BYTES)
+    if head.strip() == b"[]":
         return "objects"
-    if others and not any(line.startswith(b"{") for line in others):
-        return "objects" if others[0].startswith((b",", b"}")) else None  # settings in JSON, above a table in text
-    return "lines"
+    start = re.search(_JSON_START, head) if b"{" in head else None
+    if start is None or head.count(b"\n", 0, start.start()) > _MOST_LINES_BEFORE_JSON:
+        return None
+    lines = [line.strip() for line in head[start.start() :].strip().split(b"\n")]
+    last_whole = lines[-1] if len(head) < _JSON_HEAD_BYTES or len(lines) == 1 else lines[-2]
+    if not re.search(rb'[][{}`]|"\s*:', last_whole) and re.search(rb"[^,;\s][,;\t| ]+[-\d]", last_whole):
+        return None  # settings in JSON, above a table in text
+    is_one_object = lines[0].startswith(b"{") and lines[0].endswith(b"}") and not re.match(rb"[^[]*\}\s*\{", lines[0])
+    return "lines" if is_one_object and not any(line.startswith((b",", b"}")) for line in lines[1:2]) else "objects"
