@@ -67,13 +67,14 @@ def test_percentages_are_on_one_scale():
 def test_a_far_cell_is_not_paid_for(place):
     path = workbook([["x", "y"], [1, 0.1], [2, 0.2], [3, 0.3]], {"B": "0%"}, ["A3:A4"], {place: "end"})
     sheet = read_sheet(open_stream(path), None)
-    assert (len(sheet.columns) < 10, len(sheet.row_numbers) < 10, sheet.row_numbers[-1]) == (True, True, 1_048_576)
+    assert (len(sheet.columns), list(sheet.row_numbers)) == (2, [1, 2, 3, 4])
+    assert sheet.remarks == ["skipped a stray cell in row 1048576"]
     assert numbers(opened(path), "x") == [1, 2, 2]
     assert opened(path).columns["y"].stored_unit == "100%"
 
 
 def test_the_table_is_found_as_in_text():
-    rows = [["Survey"], [], ["s", "x", "day"], ["a", 1, date(2024, 1, 2)], [], ["b", "?!", None], ["c", 3, None]]
+    rows = [["Survey"], [], ["s", "x", "day"], ["a", 1, date(2024, 1, 2)], ["d", 2], ["b", "?!"], ["c", 3]]
     with pytest.raises(DataError, match='row 6, column "x"'):
         numbers(opened(workbook(rows)), "x")
     assert echoed(opened(workbook(rows[:4] + rows[6:]))) == {"s": ["a", "c"], "x": ["1", "3"], "day": ["2024-01-02", ""]}

@@ -51,10 +51,10 @@ def stored_values(array: Any) -> Values:
         return Values(matrix_of(pa.record_batch([array.cast(pa.float64(), safe=False)], ["number"]))[0])
     if pa.types.is_interval(array.type):
         return Values(_interval_days(array))
+    if array.type == pa.date32():
+        return stored_values(array.view(pa.int32()))
     ticks = values_of(array, np.int32 if array.type.bit_width == 32 else np.int64).astype(np.int64, copy=False)
     ticks_a_day = dates.SECONDS_A_DAY * _TICKS_A_SECOND[getattr(array.type, "unit", "ms")]
-    if array.type == pa.date32():
-        ticks_a_day = 1
     valid = are_valid(array) if array.null_count else None
     days, remainders = dates.split_days(ticks if valid is None else ticks * valid, ticks_a_day)
     if valid is not None:

@@ -15,6 +15,8 @@ from fitcli.data.sources import Stream
 from fitcli.errors import DataError, UsageError, listed, quote
 
 _ROWS_LOOKED_AT = 1000  # for numbers, in choosing a sheet
+_FAR_ROWS = 10_000
+_MOST_STRAYS = 5
 
 
 class Sheet(NamedTuple):
@@ -75,12 +77,37 @@ def _load(workbook: CalamineWorkbook, file: Any, name: str) -> Sheet:
     rows = sheet.to_python(skip_empty_area=False)
     columns = [_cleaned(column) for column in zip(*rows, strict=True)]
     margin = next((at for at, column in enumerate(columns) if column.count(None) < len(column)), len(columns))
-    return Sheet(
+    found = Sheet(
         columns=columns[margin:],
         row_numbers=_row_numbers(len(rows), xml.rows if xml else {}),
         merges=[(left - margin, top, bottom) for (top, left), (bottom, _) in ranges if margin <= left < len(columns)],
         percentages={at - margin: found for at, found in (xml.percentages() if xml else {}).items()},
         remarks=[],
+    )
+    return _without_strays(found) if xml and xml.rows else found
+
+
+def _without_strays(sheet: Sheet) -> Sheet:
+    """A lone cell far below the others is a slip: Ctrl-Down jumps to the sheet's last row."""
+    numbers, count = sheet.row_numbers, len(sheet.row_numbers)
+    for row in reversed(range(1, count)):
+        if sum(column[row] is not None for column in sheet.columns) > 1:
+            break
+        if numbers[row] - numbers[row - 1] > _FAR_ROWS:
+            count = row
+    strays = [row for row in range(count, len(numbers)) if any(column[row] is not None for column in sheet.columns)]
+    if len(strays) > _MOST_STRAYS:
+        return sheet
+    columns = [column[:count] for column in sheet.columns]
+    while columns and columns[-1].count(None) == count:
+        columns.pop()
+    while columns and count > 1 and all(column[count - 1] is None for column in columns):
+        count -= 1
+    return sheet._replace(
+        columns=[column[:count] for column in columns],
+        row_numbers=numbers[:count],
+        merges=[merge for merge in sheet.merges if merge[0] < len(columns)],
+        remarks=[f"skipped a stray cell in row {numbers[row]}" for row in strays],
     )
 
 
