@@ -135,7 +135,7 @@ class _Parts:
         if not _DATE_PARTS.isdisjoint(words):
             self._valid &= (hour < 24) | (hour * 3600 + minute * 60 + second == SECONDS_A_DAY)
         if "half" in words:
-            self._valid &= hour <= 12
+            self._valid &= hour <= (23 if words["half"] == "p" else 12)
             hour = hour % 12 + (12 if words["half"] == "p" else 0)
         zone = (self._part("zone_hour") * 60 + self._part("zone_minute")) * 60 + self._part("zone_second")
         if words.get("zone_sign") == "-":

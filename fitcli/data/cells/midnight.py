@@ -7,7 +7,8 @@ import numpy as np
 from fitcli.arrays import Array
 
 _SURE_JUMP = 0.74  # of a day: 18:00 to 00:00 is a step of six hours, but 20:00 to 06:00 may be the next day's shift
-_WIDE_GAP_HOURS = 8
+_FEWEST_STEPS_A_DAY = 3  # with fewer, rows in no order would often pass for a log
+_WIDE_GAP_HOURS = 12
 _FEWEST_BUNCHED_HOURS = 3
 
 
@@ -71,7 +72,8 @@ class Clock(NamedTuple):
             return False
         # In a log, oldest first or newest first, the only steps the wrong way are those at midnight.
         rare, usual = sorted([self.forward, self.back])
-        if self.is_one_night or (0 < rare.number < usual.number and rare.shortest > _SURE_JUMP):
+        is_log = 0 < _FEWEST_STEPS_A_DAY * rare.number <= usual.number and rare.shortest > _SURE_JUMP
+        if is_log or self.is_one_night:
             return True
         hours = sorted(self.hours)
         hugs_midnight = hours[0] + 24 - hours[-1] <= 2 and len(hours) >= _FEWEST_BUNCHED_HOURS

@@ -30,7 +30,7 @@ def stored_kind(arrow_type: Any) -> Kind | None:
 
 def parts_of(array: Any) -> list[Any]:
     """An array for each type of cell, null in the rows that have another."""
-    if pa.types.is_union(array.type):
+    if pa.types.is_union(array.type) and array.type.mode == "sparse":
         return [array.field(child) for child in range(array.type.num_fields)]
     return [array]
 
