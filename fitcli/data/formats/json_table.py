@@ -26,6 +26,7 @@ from fitcli.errors import DataError
 from fitcli.threads import ordered_map
 
 _CHUNK_BYTES = 1 << 20
+_MOST_CHUNKS_BY_LINE = 4  # in looking ahead; of any more that Arrow refuses, only the start is looked at
 _MOST_SPOOLED_BYTES = 2 << 30  # of a pipe, in search of a key that may only be misspelled
 
 
@@ -96,7 +97,9 @@ class JsonReader(TypedReader):
         for chunk, parsed in zip(chunks, ordered_map(as_at_first, chunks), strict=True):
             arrays = parsed or parsed_by_arrow(chunk, self._keys.types(), other_keys="error")
             if arrays is None:
-                for record in islice(records_in(chunk), 0 if self._ahead else SAMPLE_ROWS, None):
+                is_costly = sum(piece.arrays is None for piece in self._ahead) >= _MOST_CHUNKS_BY_LINE
+                start = 0 if self._ahead else SAMPLE_ROWS
+                for record in islice(records_in(chunk), start, SAMPLE_ROWS if is_costly else None):
                     self._keys.note(record)
             self._ahead.append(_Piece(chunk, arrays))
 
