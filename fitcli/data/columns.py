@@ -53,7 +53,7 @@ def _kind_of_shape(shape: str, date_format: str | None) -> Kind:
         if is_duration(shape):
             return "duration"
     may_be_date = shape.count("9") >= 3 or re.fullmatch(r"[A-Za-z]{3,9}\W{0,2}99", shape)
-    if may_be_date and re.search("[-/.: ,'TQWM]|[A-Za-z]{3}9", shape) and dates.spelling(shape, DAY_FIRST):
+    if may_be_date and re.search("(?i)[-/.: ,']|9[TQWM]9|[a-z]{3}9", shape) and dates.spelling(shape, DAY_FIRST):
         return "date"
     unit = numbers.unit_of(shape) if shape.lstrip("-+−.,").startswith("9") else None
     return "text" if unit is None else "quantity" if unit else "number"

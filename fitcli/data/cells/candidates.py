@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from fitcli.data.cells import dates, numbers, units
@@ -15,6 +15,7 @@ from fitcli.data.cells.values import read_text
 from fitcli.data.columns import Column, usual_unit
 from fitcli.data.options import ReadOptions
 
+_FEWEST_YEARS_IN_A_SERIES = 4
 _YEARS_BEFORE_THE_FIRST = 10  # room in the century for rows that are a little older than any seen so far
 
 
@@ -95,7 +96,7 @@ def _date_reading(
         return reading
     days = read_text(Cells.of_texts(column.cells), reading).numbers
     years = days[days == days].astype("i8").astype("M8[D]").astype("M8[Y]").astype(int) + 1970
-    return reading._replace(first_year=_first_year(sorted(set((years % 100).tolist()))))
+    return reading._replace(first_year=_first_year([year for year, _ in groupby((years % 100).tolist())]))
 
 
 def has_short_years(reading: Reading, cells: Sequence[str]) -> bool:
@@ -105,17 +106,31 @@ def has_short_years(reading: Reading, cells: Sequence[str]) -> bool:
     return any(how.has_short_year for shape in set(shapes_of(cells)) if (how := dates.spelling(shape, style)))
 
 
-def _first_year(years: list[int]) -> int:
+def _first_of_series(years: list[int]) -> int | None:
+    """The earliest of some two-digit years, if they run in order, oldest or newest first, for under a century."""
+    for run in (years, years[::-1]):
+        if len(run) >= _FEWEST_YEARS_IN_A_SERIES and sum((b - a) % 100 for a, b in pairwise(run)) < 100:
+            return run[0]
+    return None
+
+
+def _first_year(in_row_order: list[int]) -> int:
     """The century that keeps some two-digit years together: 55 and 83 are 28 years apart, not 72."""
+    years = sorted(set(in_row_order))
     if not years:
         return dates.USUAL_FIRST_YEAR
     gaps = {later % 100: later - earlier for earlier, later in pairwise([*years, years[0] + 100])}  # by what follows
     usual_start = next((year for year in years if year >= dates.USUAL_FIRST_YEAR % 100), years[0])
     start = max(gaps, key=gaps.__getitem__)
-    if 2 * gaps[usual_start] > gaps[start]:
+    # The widest gap has to be twice as wide as another to overrule the order of the rows, or the usual century.
+    plausible = [year for year in years if 2 * gaps[year] > gaps[start]]
+    in_series = _first_of_series(in_row_order)
+    if in_series is not None and in_series in plausible:
+        start = in_series
+    elif usual_start in plausible:
         start = usual_start
-        if not 50 <= start < dates.USUAL_FIRST_YEAR % 100:  # 55 to 68 alone are likelier past than future
-            return dates.USUAL_FIRST_YEAR
+    if start == usual_start and not 50 <= start < dates.USUAL_FIRST_YEAR % 100:  # 50 to 68 alone are likely past
+        return dates.USUAL_FIRST_YEAR
     return 1900 + start - min(gaps[start] // 2, _YEARS_BEFORE_THE_FIRST)
 
 

@@ -76,13 +76,14 @@ _DAYS_IN_WORDS = (
     "%Y[-/ ]%b[-/ ]%d",
 )
 _OTHERS = (
-    "%Y[-/M](?P<month>99)",
+    "%Y[-/](?P<month>99)",
+    "%YM%m",
     "%m[-/]%Y",
     rf"%b\.?(?:[-/ ']| ')?{_ANY_YEAR}",
     "%Y[- ]%b",
     "%Y[-/. ]?Q%q",
     f"(?:Q(?=9[-/ '])|(?=9Q))%qQ?[-/ ']?{_ANY_YEAR}",
-    "%G-?W(?P<iso_week>99)(?:-?%u)?",
+    "%G-?W%V(?:-?%u)?",
     "%Y(?P<month>99)(?P<day>99)T(?P<hour>99)(?P<minute>99)(?P<second>99)%z?",
     f"%a %b %d {_CLOCK}(?: %z)? %Y",
 )
@@ -112,6 +113,8 @@ def spelled_out(date_format: str) -> str:
 def _template_of(date_format: str) -> str:
     words = re.sub(r"\d", "9", spelled_out(date_format)).split()
     template = r"\s+".join(map(re.escape, words))
+    # With nothing between the parts only the first may be short, as when 01122023 has been stored as a number.
+    template = re.sub("(?<=%[YymdHIM])%([mdHMS])", lambda found: _DIRECTIVES[found[1]].replace("9?", "9"), template)
     if has_date(date_format):
         return template
     # The largest part of a duration has no limit.
