@@ -18,7 +18,7 @@ from fitcli.formula.expression import (
     number,
     parameter,
 )
-from fitcli.formula.lookup import find_column, holds_truths, unknown_column
+from fitcli.formula.lookup import find_column, holds_truths
 from fitcli.formula.scanner import Scanner
 
 NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?(?![\w.])"
@@ -213,7 +213,7 @@ class ArithmeticParser(Scanner):
         if first != word and self.columns.named(first):
             self.at = at + len(first)
             self.finish()
-        raise unknown_column(word, self.columns)
+        return column(find_column(word, self.columns).name)
 
 
 class _CurveParser(ArithmeticParser):

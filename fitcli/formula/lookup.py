@@ -11,9 +11,9 @@ def find_column(text: str, columns: Columns) -> Column:
     bare = text.strip()
     if len(bare) > 1 and bare[0] == bare[-1] == "`":
         bare = bare[1:-1]
-    if found := columns.named(text) or columns.find(bare):
+    if found := columns.named(text) or columns.find(bare) or columns.find_late(bare.strip()):
         return usable(found, columns.source)
-    raise unknown_column(bare.strip(), columns)
+    raise _unknown(bare.strip(), columns)
 
 
 def look_past_words(columns: Columns) -> None:
@@ -35,7 +35,7 @@ def holds_truths(column: Column) -> bool:
     return bool(column.cells) and all(cell.lower() in ("true", "false") for cell in column.cells)
 
 
-def unknown_column(name: str, columns: Columns) -> FitError:
+def _unknown(name: str, columns: Columns) -> FitError:
     import difflib
 
     names = list(columns.positions)
