@@ -1,7 +1,9 @@
 import csv
 import io
+import re
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -10,10 +12,14 @@ from fitcli import threads
 from fitcli.commands.fit import FitRequest, fit
 from fitcli.data.cells import numbers
 from fitcli.data.cells.shapes import Cells, binary_list
+from fitcli.data.formats.text import DelimitedReader
+from fitcli.data.layout import skipped
 from fitcli.data.options import ReadOptions
+from fitcli.data.sources import Stream
 from fitcli.errors import FitError
 from fitcli.fitting.spec import Input, ModelRequest
 from tests.data.test_layout import SAME
+from tests.data.test_regions import ONE_TABLE
 from tests.support import REFERENCE, close, exact_fit, floats, table
 
 STYLES = {
@@ -27,8 +33,8 @@ STYLES = {
 }
 
 
-def fitted(block_bytes, **model):
-    source = Input(("data.csv",), ReadOptions(block_bytes=block_bytes))
+def fitted(block_bytes, table=None, **model):
+    source = Input(("data.csv",), ReadOptions(block_bytes=block_bytes, table=table))
     return fit(source, FitRequest(ModelRequest(**model))).fit
 
 
@@ -47,24 +53,78 @@ def test_a_random_table_in_a_random_dialect(cli, data):
         [notes[n % len(notes)], *(style(v).translate(marks) for style, v in zip(styles, row, strict=True))]
         for n, row in enumerate(values)
     ]
-    sums = values.sum(axis=0)
+    sums, counts = values.sum(axis=0), np.full(3, len(values))
     if choose(False, True):
         rows.insert(2, ["gap", choose("", "NA", "#N/A"), *rows[0][2:]])
         sums[1:] += values[0, 1:]
+        counts[1:] += 1
     above = choose([], [["A title"], []], [["# exported today"]], [["Gain", "5"], ["Mode", "fast"], []])
     units = choose([], [["", "m", "kg", "s"]])
-    below = choose(
-        [], [[""] * 4] * 2, [["Total", *(style(v).translate(marks) for style, v in zip(styles, sums, strict=True))]]
-    )
+
+    def summary(label, numbers):
+        return [label, *(style(v).translate(marks) for style, v in zip(styles, numbers.round(2), strict=True))]
+
+    statistics = [summary("Mean", sums / counts), summary("Max", values.max(axis=0))]
+    second = [[], ["Another table"], ["note", "c", "d", "z"], *rows[:2]]
+    below = choose([], [[""] * 4] * 2, [summary("Total", sums)], statistics, [["End of data"]], second)
     text = io.StringIO()
     dialect = {"delimiter": choose(",", ";", "\t", "|"), "lineterminator": choose("\n", "\r\n")}
     csv.writer(text, quoting=choose(csv.QUOTE_MINIMAL, csv.QUOTE_ALL), **dialect).writerows(
         [*above, ["note", "a", "b", "y"], *units, *rows, *below]
     )
     cli.write(text.getvalue().encode(choose("utf-8", "utf-8-sig", "utf-16")))
-    found = fitted(choose(1, 50, None))
+    if below is second:
+        with pytest.raises(FitError, match="and another"):
+            fitted(None)
+    found = fitted(choose(1, 50, None), table=1 if below is second else None)
     assert found.rows == len(values)
     assert found.table[:, 0].tolist() == close(floats(exact_fit(values.T[:2], values[:, 2])[0]))
+
+
+@pytest.mark.parametrize("name", ONE_TABLE)
+def test_what_lies_around_a_table_does_not_depend_on_blocks(cli, name):
+    cli.write(ONE_TABLE[name])
+    whole, small = (fitted(size, target="y", features=("x",)) for size in (None, 1))
+    assert (small.table.tolist(), small.notices) == (whole.table.tolist(), whole.notices)
+
+
+OTHER_LINES = {
+    "above": ["A title", "Gain,5", "# exported", ""],
+    "among": ["", ",,", "# checked", "#7", "site,x,y", "e,5", "e,5,6,7"],
+    "below": ["", "# the end", "Source: a survey", ">>>>> End <<<<<"],
+}
+
+
+@settings(max_examples=250)
+@given(st.data())
+def test_every_line_is_used_dropped_or_skipped_by_number(monkeypatch, data):
+    monkeypatch.setattr(skipped, "_MOST_SPANS", 10_000)
+    random = np.random.default_rng(data.draw(st.integers(0, 9999)))
+
+    def some(place, most):
+        return random.choice(OTHER_LINES[place], random.integers(most + 1)).tolist()
+
+    lines, used = [*some("above", 3), "site,x,y"], []
+    header, xs = len(lines), random.integers(1, 999, data.draw(st.sampled_from([9, 40, 1300]))).tolist()
+    for n, x in enumerate(xs):
+        lines += some("among", 3) if n > 1 and random.random() < 3 / len(xs) else []
+        lines.append(f"s{n},{x},{2 * x}")
+        used.append(len(lines))
+    summaries = [f"Total,{sum(xs)},{2 * sum(xs)}", f"Mean,{np.mean(xs):.2f},{2 * np.mean(xs):.2f}"]
+    lines += summaries[: random.integers(3)] + some("below", 3)
+    options = ReadOptions(skip_bad_rows=True, block_bytes=data.draw(st.sampled_from([40, 700, None])))
+    reader = DelimitedReader(Stream(io.BytesIO("\n".join(lines).encode()), "data"), options)
+    parts = [reader.parse(piece, {1: pa.int64()}) for piece in reader.pieces([1])]
+    read = [line for part in parts for line in part.lines if lines[line - 1] != ",,"]
+    told = [
+        line
+        for remark in reader.remarks
+        for first, last in re.findall(r"(\d+)(?:-(\d+))?", re.sub(r"[\d,]+ lines", "", remark))
+        for line in range(int(first), int(last or first) + 1)
+    ]
+    assert read == used
+    assert sorted([header, *used, *told]) == [number for number, line in enumerate(lines, 1) if line.strip(",")]
+    assert sum(part.ragged for part in parts) == sum(line.startswith("e,") for line in lines)
 
 
 @pytest.mark.parametrize("name", SAME)
@@ -117,6 +177,7 @@ PIECES = [
     "sep=;",
     "1,2\n",
     "3,4.5\n",
+    *("Mean", "SD", "Max", "ND", "END", "\0", "a,b\n", "# x z\n", "---", "Title\n", " COMMAND\n", "12ms"),
 ]
 
 
@@ -124,7 +185,9 @@ PIECES = [
 @given(
     st.sampled_from(["", "x,y\n", "x;y\n1;2\n", "x y\n", "n,x,y\na,1,2\nb,2,5\n"]),
     st.lists(st.sampled_from(PIECES), max_size=30),
-    st.sampled_from(["fit", "fit --skip-bad-rows", "fit -x 1", "fit --no-header", "fit --header", "predict m.json"]),
+    st.sampled_from(
+        ["fit", "fit --skip-bad-rows", "fit -x 1", "fit --no-header", "fit --header", "fit --table 2", "predict m.json"]
+    ),
 )
 def test_any_text_gives_a_result_or_a_clear_error(cli, start, pieces, command):
     if not (cli.folder / "m.json").exists():

@@ -27,7 +27,7 @@ from fitcli.errors import DataError
 class DelimitedReader:
     def __init__(self, stream: Stream, options: ReadOptions, row_word: str = "line") -> None:
         self.stream, self.row_word, self._options = stream, row_word, options
-        feed = Feed(stream, is_live=options.live and stream.origin.size is None, row_word=row_word)
+        feed = Feed(stream, is_live=options.live and not stream.origin.raw.seekable(), row_word=row_word)
         layout = choose_table(feed, options)
         if layout is None:
             where = " after the lines skipped" if options.skip else ""
@@ -87,9 +87,9 @@ class DelimitedReader:
 
         sieve = Sieve(chunk, layout)
         found = sieve.sort_out(self._sample if chunk.is_closing else None)
-        if found.next_table is not None:
-            starts = [*layout.earlier_tables, layout.line, found.next_table]
-            raise several_tables(layout, starts, tables_in(piece, found.next_table, layout))
+        if found.ending:
+            starts = [*layout.earlier_tables, layout.line, found.ending.next_table]
+            raise several_tables(layout, starts, tables_in(piece, found.ending.next_table, layout))
         data, lines, self._skipped[chunk.line], remarks = sieve.sift(found, every_row)
         chunk = chunk.holding(data)
         batch = self._parser.read(chunk, types, mark)

@@ -9,7 +9,7 @@ from fitcli import limits
 from fitcli.data.cells.shapes import shape_of
 from fitcli.data.layout.chunks import Sample
 from fitcli.data.layout.header import names_in_comment
-from fitcli.data.layout.layout import Layout
+from fitcli.data.layout.layout import Ending, Layout
 from fitcli.data.layout.regions import bodies
 from fitcli.data.layout.rows import Row, Shape
 from fitcli.data.layout.skipped import BLANK, COMMENT, NOTE, REPEAT, summary_reason
@@ -22,7 +22,7 @@ class Sorted(NamedTuple):
     skipped: dict[int, str]  # the reason, by index
     odd: list[int]  # lines that are blank, or that stay in the table though they may be damaged
     end: int  # the index after the table's last line
-    next_table: int | None  # the line at which it starts
+    ending: Ending | None  # where another table follows
 
 
 def sort_out(rows: Sequence[Row], suspects: Iterable[int], layout: Layout, closing: Sample | None = None) -> Sorted:
@@ -36,7 +36,8 @@ def sort_out(rows: Sequence[Row], suspects: Iterable[int], layout: Layout, closi
         start = end - layout.closing_length(rows[index] for index in reversed(range(end)))
         last, nearest = [rows[index] for index in range(start, end)], rows[start - 1] if start else None
         skipped |= {start + offset: reason for offset, reason in _closing(last, nearest, layout, closing).items()}
-    return Sorted(skipped, [index for index in looked_at if index < end and index not in skipped], end, next_table)
+    odd = [index for index in looked_at if index < end and index not in skipped]
+    return Sorted(skipped, odd, end, Ending(rows[end].line - 1, next_table) if next_table else None)
 
 
 def _look_into(rows: Sequence[Row], suspects: Iterable[int], layout: Layout) -> tuple[list[int], int]:
@@ -116,7 +117,7 @@ def _heads(row: Row, below: Row, is_apart: bool, layout: Layout) -> bool:
     words = shape.words_in(row)
     if len(row.cells) != len(below.cells) or shape.is_comment(row) or not words or len(set(names)) < len(names):
         return False
-    if layout.repeats_heading(row) or not below.value_count:
+    if layout.repeats_heading(row) or not below.value_count or not all(re.search(r"\w", word) for word in words):
         return False
     if shape.values_in(row) or shape.has_failed_readings(row) or len(names) < min(2, shape.width):
         return False
@@ -177,11 +178,11 @@ def _is_note(row: Row, is_apart: bool, shape: Shape) -> bool:
         return True
     if shape.resembles(row):
         return False
-    word_count, is_alone = len(row.text.split()), row.filled_width == 1
+    word_count, is_alone = len(row.text.split()), sum(map(bool, row.cells)) == 1
     if shape.words_in(row):
         if shape.width == 1:
             return is_apart or word_count > 2
         return not is_full or is_alone or is_apart or (shape.is_spaced and shape.kinds[0] != "text")
     if is_apart:
-        return not is_full or (is_alone and word_count > 2)
+        return not is_full or (is_alone and (word_count > 2 or not row.cells[0]))
     return is_alone and not is_full and word_count > 3

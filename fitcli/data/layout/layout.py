@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
+from typing import NamedTuple
 
 from fitcli.data.columns import Column, named_columns, with_cells
 from fitcli.data.layout.dialects import Head
@@ -13,6 +14,11 @@ from fitcli.data.layout.rows import Row
 from fitcli.data.layout.skipped import ABOVE, COMMENT, UNITS, Lines, by_reason
 from fitcli.data.layout.summaries import MOST_SUMMARIES, is_plain_total, label_of, statistic_word
 from fitcli.errors import quote
+
+
+class Ending(NamedTuple):
+    last_line: int
+    next_table: int  # the line of its header, or of its first row
 
 
 class Layout:
@@ -35,8 +41,7 @@ class Layout:
         self.head_end = head.end  # the first line that was not looked at
         self.is_whole = head.is_whole
         self.top_line = self.line  # of the first line that was read, which is above any title
-        self.last_line: int | None = None  # where another table follows
-        self.next_table: int | None = None
+        self.ending: Ending | None = None  # once another table is known to follow
         self.subtotal_words: set[str] = set()
         self._names_line = next((_folded(row) for row in self.above if row.line == self.line), None)
         self._heading_lines = {_folded(row) for row in self.above if not self.shape.fits(row) or row.line == self.line}
@@ -71,8 +76,8 @@ class Layout:
             remarks.append("took the first column, which the header leaves out, as row names")
         if self.earlier_tables and not self.dialect.options.table:
             remarks.append(f"passed over a small table at {self.row_word} {self.earlier_tables[-1]} (see --table)")
-        if self.last_line is not None:
-            remarks.append(f"stopped after {self.row_word} {self.last_line}, as another table follows")
+        if self.ending:
+            remarks.append(f"stopped after {self.row_word} {self.ending.last_line}, as another table follows")
         for total in filter(is_plain_total, self.rows if self.is_whole else self.rows[:-MOST_SUMMARIES]):
             return [*remarks, f"kept the {quote(total.cells[0])} row on {self.row_word} {total.line} as data"]
         return remarks

@@ -24,9 +24,10 @@ class Body(NamedTuple):
     @property
     def names(self) -> list[str]:
         """The row of words that heads the run, if there is one."""
-        for row in self.above[-1:]:
-            is_full = self.shape.least_width <= row.filled_width and len(row.cells) == self.shape.width
-            if is_full and not self.shape.values_in(row):
+        for row in reversed(self.above[-2:]):  # the lower may hold units for only some columns
+            if len(row.cells) != self.shape.width or self.shape.values_in(row):
+                break
+            if row.filled_width >= self.shape.least_width:
                 return [cell.casefold() for cell in row.cells]
         return []
 
@@ -37,8 +38,12 @@ class Body(NamedTuple):
     @property
     def is_list(self) -> bool:
         """Whether each row is a name of its own with one value, as settings are."""
-        keys = {row.cells[0] for row in self.shape.rows}
-        return self.shape.kinds[0] == "text" and len(self.shape.valued) < 2 and 2 * len(keys) > len(self.shape.rows)
+        rows = self.shape.rows
+        if self.shape.kinds[0] != "text":
+            return False
+        keys = {row.cells[0] for row in rows}
+        with_several = sum(row.value_count > 1 for row in rows)
+        return 2 * with_several <= len(rows) < 2 * len(keys)
 
     @property
     def is_settings(self) -> bool:
@@ -50,12 +55,13 @@ class Body(NamedTuple):
     def is_table(self) -> bool:
         """Whether it is too regular to be settings, or lines of a log that happen to be alike."""
         count, values, width = self.length, len(self.shape.valued), self.shape.least_width
-        if self.is_settings or not values:
+        if not values or self.is_settings:
             return False
+        is_mostly_values = values > 1 and 2 * values > width
         if self.names:
-            return count > 1 or values == width > 1
+            return count > 1 or is_mostly_values
         is_regular = count >= max(_FEWEST_UNHEADED_ROWS, len(self.shape.rows) * 3 // 4) and 2 * count > len(self.rows)
-        return is_regular and values > 1 and 2 * values > width
+        return is_regular and is_mostly_values
 
 
 def bodies(rows: list[Row], is_spaced: bool) -> Iterator[Body]:
@@ -75,7 +81,8 @@ def first_body(found: list[Body]) -> Body:
     """The first run that is a table. Where none is sure to be, the longest that is not settings."""
     kept = [body for index, body in enumerate(found) if not _is_preamble(body, found[index + 1 :])]
     longest = max(reversed(kept), key=lambda body: (not body.is_settings, bool(body.names), body.length))
-    return next((body for body in kept if body.is_table), longest)
+    first = next((body for body in kept if body.is_table), longest)
+    return next((body for body in found if body.names and body.names == first.names), first)
 
 
 def _is_preamble(body: Body, later: list[Body]) -> bool:
@@ -124,16 +131,13 @@ def _clashes(row: Row, other: Row) -> bool:
 def _first_row(rows: list[Row], start: int, shape: Shape) -> int:
     """Where the data starts. A run may open with settings, or have rows above it that are damaged or lack values."""
 
-    def is_sound(row: Row) -> bool:
-        return len(row.cells) == shape.width and shape.fits(row) and not shape.words_in(row)
-
     def may_be_data(row: Row) -> bool:
         if shape.words_in(row):
             return len(row.cells) >= shape.width and (shape.values_in(row) > 0 or _shares_label(row, rows[first]))
         return "text" not in row.kinds or len(row.cells) == shape.width
 
-    first = next((index for index in range(start, len(rows)) if is_sound(rows[index])), start)
-    start = first
+    sound = (at for at in range(start, len(rows)) if len(rows[at].cells) == shape.width and shape.fits(rows[at]))
+    first = start = next(sound, start)
     for index in range(first - 1, -1, -1):
         if not shape.is_comment(rows[index]):
             if not may_be_data(rows[index]):

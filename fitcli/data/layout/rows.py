@@ -98,13 +98,14 @@ class Shape:
             return False
         if not self.valued:
             return True
-        words = len(self.words_in(row))
-        return self.values_in(row) > words or (not words and "text" not in row.kinds)
+        if words := self.words_in(row):
+            return self.values_in(row) > len(words)
+        return any(row.cells[at] for at in self.valued) or "text" not in row.kinds  # else it may be a title
 
     def has_failed_readings(self, row: Row) -> bool:
         """As in ND,ND or <0.1,<0.5, which are words but not names."""
         words = self.words_in(row)
-        return bool(words) and all(re.fullmatch(_FAILED_READING, word) for word in words)
+        return 0 < len(words) <= 2 * sum(bool(re.fullmatch(_FAILED_READING, word)) for word in words)
 
     def resembles(self, row: Row) -> bool:
         """Whether this could be a damaged row, which must be refused by name and never skipped as a title or a note."""

@@ -26,6 +26,7 @@ _LABELS = {
     "other": "ci iqr quartile percentile mode skew skewness kurtosis",  # known only by the company that they keep
 }
 _STATISTIC_OF = {word: statistic for statistic, words in _LABELS.items() for word in words.split()}
+_SUMS_AND_MEANS = {word for word, statistic in _STATISTIC_OF.items() if statistic in ("sum", "sum or mean", "mean")}
 _PLAIN_TOTAL = r"(?i)((grand |sub-?)?totals?( \(.*\))?|sum|summe|gesamt|totale|totaal)\s*:?"
 MOST_SUMMARIES = 20
 _MOST_COLUMNS = 20  # enough to decide by
@@ -51,6 +52,8 @@ def label_of(row: Row, shape: Shape) -> str | None:
 def statistic_word(label: str) -> str | None:
     """The last word that names a statistic, as in "Std. error", but the first in "error of the mean"."""
     words = re.findall(r"\w+", re.sub(r"\(.*\)| of .*", "", label.casefold()))
+    if words in (["error"], ["dev"]):  # alone, these are likelier a log's level and a stage
+        return None
     return next((word for word in reversed(words) if word in _STATISTIC_OF), None)
 
 
@@ -59,9 +62,12 @@ def first_summary(labelled: list[Row], rows: list[Row], count: int, shape: Shape
     for start, row in enumerate(labelled):
         label = label_of(row, shape) or ""
         is_total = bool(re.fullmatch(_PLAIN_TOTAL, label))
-        if label in shape.words_in(row) if len(row.cells) == shape.width else is_total:
-            return start  # it could not be a row anyway
         above = rows + labelled[:start]
+        is_among_numbers = label == row.cells[0] and label in shape.words_in(row)
+        if is_among_numbers and all(other.kinds[0] != "text" for other in above):
+            return start  # it could not be a row anyway
+        if is_total and len(row.cells) != shape.width:
+            return start
         if any(label in other.cells for other in above if label):
             continue  # a label that other rows have too is a level
         proofs = [_sums_up(other, above, count + start, shape) for other in labelled[start:]]
@@ -76,31 +82,36 @@ def first_summary(labelled: list[Row], rows: list[Row], count: int, shape: Shape
 
 def subtotal_words(rows: list[Row], shape: Shape) -> set[str]:
     """The words that label summaries among the rows: those that are borne out wherever they occur."""
-    labels = {cell for row in rows for cell in row.cells[:2] if cell[:1].isalpha()}
-    if _STATISTIC_OF.keys().isdisjoint(re.findall(r"\w+", " ".join(labels).casefold())):
+    positions = [at for at, kind in enumerate(shape.kinds) if at == 0 or kind == "text"][:3]
+    rows = [row for row in rows if len(row.cells) == shape.width and row.value_count]
+    labels = {row.cells[at] for row in rows for at in positions if row.kinds[at] == "text"}
+    if _SUMS_AND_MEANS.isdisjoint(re.findall(r"\w+", " ".join(labels).casefold())):
         return set()
-    labelled = [(row, label_of(row, shape)) for row in rows if len(row.cells) == shape.width and row.value_count]
-    data = [row for row, label in labelled if not label]
+    words = [statistic_word(label_of(row, shape) or "") for row in rows]
+    data = [row for row, word in zip(rows, words, strict=True) if word not in _SUMS_AND_MEANS]
+    proven: set[str] = set()
+    examples = dict(zip(words, rows, strict=True))
+    refuted = {word for word, row in examples.items() if word and words.count(word) > 1 and _is_level(row, data, shape)}
+    refuted.discard("subtotal")
     group: list[Row] = []
-    proven: dict[str, bool] = {}
-    is_among_rows = False
-    for label_above, (row, label) in zip([None, *(label for _, label in labelled)], labelled, strict=False):
-        if not label:
-            if label_above:
-                group, is_among_rows = [], is_among_rows or proven[statistic_word(label_above) or ""]
-            group.append(row)
-        elif proven.get(word := statistic_word(label) or "", True):
-            at = row.cells.index(label)
-            # Men, Women, Total, over and over, are three levels, and one of them may be what is wanted.
-            is_level = word != "subtotal" and 2 * len({other.cells[at] for other in data}) <= len(data)
-            is_level = is_level and sum(other == label for _, other in labelled) > 1
-            proven[word] = not is_level and any(_sums_up(row, some, len(some), shape) for some in (group, data))
-    words = {word for word, is_proven in proven.items() if is_proven}
-    return (
-        words
-        if is_among_rows and any(_STATISTIC_OF[word] in ("sum", "sum or mean", "mean") for word in words)
-        else set()
-    )
+    is_closed = has_inner = False
+    for row, word in zip(rows, words, strict=True):
+        if word and word not in refuted and any(_sums_up(row, some, len(some), shape) for some in (group, data)):
+            proven.add(word)
+            is_closed = True
+            continue
+        if word:
+            refuted.add(word)
+        if is_closed:
+            group, is_closed, has_inner = [], False, True
+        group.append(row)
+    return proven - refuted if has_inner and (proven - refuted) & _SUMS_AND_MEANS else set()
+
+
+def _is_level(row: Row, data: list[Row], shape: Shape) -> bool:
+    """Men, Women and Total, over and over, are three levels, and the totals may be what is wanted."""
+    at = row.cells.index(label_of(row, shape) or "")
+    return 2 * len({other.cells[at] for other in data}) <= len(data)
 
 
 def is_plain_total(row: Row) -> bool:

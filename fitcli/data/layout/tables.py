@@ -36,7 +36,7 @@ def choose_table(feed: Feed, options: ReadOptions) -> Layout | None:
     for layout in tables:
         if not options.table and passed and not _is_minor(passed[-1], layout):
             raise several_tables(layout, [table.line for table in (*passed, layout)], tables)
-        if options.table == len(passed) + 1 or (not options.table and layout.next_table is None):
+        if options.table == len(passed) + 1 or (not options.table and layout.ending is None):
             layout.earlier_tables, layout.top_line = [table.line for table in passed], first.top_line
             return layout
         layout.rows = layout.rows if not options.table else []
@@ -70,29 +70,31 @@ def up_to_next_table(feed: Feed, layout: Layout, size: int) -> Iterator[Chunk]:
     from fitcli.data.layout.sieve import Sieve
 
     for chunk in cut(feed, layout, size):
-        dialect = layout.dialect
-        sieve = Sieve(for_arrow(chunk, dialect.delimiter, dialect.most_cells), layout)
-        found = sieve.sort_out(None)
-        if found.next_table is None:
+        if layout.ending is None:
+            sieve = Sieve(for_arrow(chunk, layout.dialect.delimiter, layout.dialect.most_cells), layout)
+            layout.ending = sieve.sort_out(None).ending
+        if layout.ending is None or chunk.line + chunk.line_count <= layout.ending.last_line:
             yield chunk
             continue
-        lines = bytes(chunk.data).splitlines(keepends=True)
-        feed.put_back(b"".join(lines[found.next_table - chunk.line :]))
-        feed.line = layout.next_table = found.next_table
-        if count := sieve[found.end].line - chunk.line:
+        lines, count = bytes(chunk.data).splitlines(keepends=True), layout.ending.last_line + 1 - chunk.line
+        feed.put_back(b"".join(lines[count:]))
+        feed.line = chunk.line + count
+        if count:
             yield chunk.holding(b"".join(lines[:count]))._replace(line_count=count, is_closing=True)
-        layout.last_line = chunk.line + count - 1
         return
 
 
 def _tables(feed: Feed, layout: Layout | None) -> Iterator[Layout]:
     while layout:
-        if layout.next_table is None or not _is_settings(layout):
+        if layout.ending is None or not _is_settings(layout):
             yield layout
-        if feed.is_live and layout.next_table is None and not layout.dialect.options.table:
+        if feed.is_live and layout.ending is None and not layout.dialect.options.table:
             return
         for _ in up_to_next_table(feed, layout, _PASSING_BYTES):
             pass
+        if layout.ending is None:
+            return
+        feed.skip_lines(layout.ending.next_table - feed.line)
         layout = _later_layout(feed, layout.dialect)
 
 
@@ -139,7 +141,8 @@ def _first_layout(feed: Feed, options: ReadOptions) -> Layout | None:
 def _later_layout(feed: Feed, dialect: Dialect) -> Layout | None:
     lines, is_whole = _head_lines(feed, more_than=2)
     head = Head.of(lines, feed.line, dialect, feed.name)._replace(is_whole=is_whole)
-    return _layout(feed, head, head.bodies[0]) if head.bodies else None
+    body = head.bodies[0] if head.bodies else _words_body(head)
+    return _layout(feed, head, body) if body else None
 
 
 def _layout(feed: Feed, head: Head, body: Body) -> Layout:
@@ -152,9 +155,9 @@ def _layout(feed: Feed, head: Head, body: Body) -> Layout:
     from fitcli.data.layout.gaps import sort_out
 
     found = sort_out(layout.rows, range(len(layout.rows)), layout)
-    layout.next_table, layout.rows = found.next_table, layout.rows[: found.end]
+    layout.ending, layout.rows = found.ending, layout.rows[: found.end]
     layout.subtotal_words = subtotal_words(layout.rows, layout.shape)
-    closing = Sample(layout) if layout.is_whole or layout.next_table else None
+    closing = Sample(layout) if layout.is_whole or layout.ending else None
     skipped = sort_out(layout.rows, range(len(layout.rows)), layout, closing).skipped
     layout.rows = [row for index, row in enumerate(layout.rows) if index not in skipped and not row.is_blank]
     return layout
