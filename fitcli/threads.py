@@ -8,7 +8,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cache
 from itertools import count
 from queue import Empty, PriorityQueue, Queue, SimpleQueue
@@ -65,6 +65,14 @@ def set_up_numpy() -> None:
     """For the calling thread, or inside an `np.errstate` until that ends."""
     np.seterr(all="ignore")  # NaN and infinity are part of the arithmetic here; each is checked for where it matters
     np.setbufsize(1024)  # numpy copies rows shorter than its buffer, which triples the time for a wide table
+
+
+@contextmanager
+def working() -> Iterator[None]:
+    """The state that all of fitcli's arithmetic runs in, for as long as the context lasts."""
+    with np.errstate():
+        set_up_numpy()
+        yield
 
 
 def ordered_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

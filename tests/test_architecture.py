@@ -6,17 +6,8 @@ from tests.support import ROOT
 
 PACKAGE = ROOT / "fitcli"
 SHARED = {"arrays", "errors", "limits", "progress", "rounding", "threads", "__version__"}
-MAY_IMPORT = {
-    "core": set(),
-    "data": set(),
-    "formula": {"core", "data"},
-    "dataset": {"core", "data", "formula", "fitting"},
-    "fitting": {"core", "data", "formula", "dataset"},
-    "commands": {"core", "data", "formula", "dataset", "fitting"},
-    "render": {"core", "data", "fitting", "commands"},
-    "cli": {"data", "fitting", "commands", "render"},
-    "__main__": {"cli"},
-}
+ORDER = ("core", "data", "options", "formula", "dataset", "fitting", "commands", "render", "api", "cli", "__main__")
+MAY_IMPORT = {layer: set(ORDER[:place]) for place, layer in enumerate(ORDER)} | {"data": set(), "__init__": {"api"}}
 HOMES = {
     "typer": {"cli"},
     "rich": {"render"},
@@ -24,6 +15,7 @@ HOMES = {
     "contourpy": {"render"},
     "pyarrow": {"data", "render"},
 }
+CORE_LIBRARIES = {"numpy", "abc", "collections", "functools", "itertools", "math", "operator", "typing"}
 MODULES = sorted(path.relative_to(PACKAGE) for path in PACKAGE.rglob("*.py"))
 
 
@@ -43,4 +35,4 @@ def test_imports_point_one_way(path):
             assert rest[0] in {layer, *SHARED, *MAY_IMPORT.get(layer, ())}
         else:
             assert layer in HOMES.get(first, {layer})
-            assert layer != "core" or first in {"numpy", "collections", "functools", "itertools", "math", "typing"}
+            assert layer != "core" or first in CORE_LIBRARIES

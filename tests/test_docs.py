@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from fitcli import limits
-from fitcli.cli.main import COMMANDS
+from fitcli.cli.commands import COMMANDS
 from tests.support import ROOT, SAMPLES
 
 PAGES = [ROOT / "README.md", SAMPLES / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

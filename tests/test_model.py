@@ -26,7 +26,7 @@ def test_a_version_1_model_still_opens(cli):
         ("", "not a fitcli model"),
         (LINE, "not a fitcli model"),
         ('{"cost": 1}', "not a fitcli model"),
-        (VERSION_1.replace('"version": 1', '"version": 2'), "newer"),
+        (VERSION_1.replace('"version": 1', '"version": 3'), "newer"),
         (VERSION_1.replace('"log"', '"__import__"'), "damaged"),
         (VERSION_1.replace("3.99036", "4.99036"), "disagree"),
     ],
@@ -79,4 +79,6 @@ def test_a_version_1_model_predicts_as_its_release_did(cli, released):
     interval = f"--interval {released['interval']}" if released["interval"] else ""
     found = cli.json(f"predict {folder / released['model']}.json {interval}", folder / "rows.csv")["predictions"]
     for row, expected in zip(found, released["predictions"], strict=False):
-        assert row == close(expected, rel=1e-13, abs=1e-13)
+        assert row == {
+            key: value if isinstance(value, str) else close(value, 1e-13, 1e-13) for key, value in expected.items()
+        }

@@ -6,15 +6,15 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-from fitcli.cli.options import OutputOptions
-from fitcli.cli.values import one, refuse, whole
 from fitcli.errors import DataError, NoAnswerError
+from fitcli.options.option import Given, refuse
 from fitcli.progress import Progress, unwatched
 from fitcli.render.terminal.progress_bar import ProgressBar
 from fitcli.render.text import can_show_symbols, inert
 
 if TYPE_CHECKING:
-    from fitcli.fitting.problem import Failure
+    from fitcli.api.reports import Report
+    from fitcli.fitting.solution import Failure
     from fitcli.render.terminal.screen import Screen
 
 Bytes = Callable[[], Iterable[Any]]
@@ -34,17 +34,15 @@ def say(label: str, text: str, ascii_only: bool = False) -> None:
 class Output:
     """A context, so that the progress bar is gone before anything else is written."""
 
-    def __init__(self, options: OutputOptions, default: str = "table") -> None:
-        self.format = options.format or default
-        if self.format != "table":
-            refuse(f"to --format {self.format}, which has full precision", digits=options.digits)
-        if self.format == "csv":
-            refuse("to --format csv", ascii=options.ascii)
-        else:
-            refuse(f"to --format {self.format}", verbatim=options.verbatim)
-        self.verbatim, self._ascii = options.verbatim, options.ascii
-        self.has_plots = self.format == "table" and not options.no_plot
-        self._digits = one(options.digits, "--digits", whole(1, 17)) or 6
+    def __init__(self, given: Given, default: str = "table") -> None:
+        self.format: str = given.get("format", default)
+        self.is_for_people = self.format == "table"
+        if not self.is_for_people:
+            refuse(given, ["digits"], f"to --format {self.format}, which has full precision")
+        refuse(given, ["ascii" if self.format == "csv" else "verbatim"], f"to --format {self.format}")
+        self.verbatim, self._ascii = "verbatim" in given, "ascii" in given
+        self.has_plots = self.is_for_people and "no_plot" not in given
+        self._digits = given.get("digits", 6)
         self._bar = ProgressBar()
         self.progress: Progress = self._bar if sys.stderr.isatty() else unwatched
 
@@ -74,7 +72,11 @@ class Output:
         except OSError as error:
             raise DataError(f"can't write the output: {error.strerror}") from error
 
-    def report(self, table: "Callable[[Screen], None]", json: Bytes, csv: Bytes) -> None:
+    def report(self, report: "Report") -> None:
+        self.render(lambda screen: report.show(screen, self.has_plots), report.json, lambda: report.csv(self.verbatim))
+        self.conclude(report.notices, report.failure)
+
+    def render(self, table: "Callable[[Screen], None]", json: Bytes, csv: Bytes) -> None:
         if self.format != "table":
             self.write(json() if self.format == "json" else csv())
             return

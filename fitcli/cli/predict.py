@@ -1,66 +1,37 @@
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Any
 
-import typer
-
-from fitcli.cli import values
-from fitcli.cli.files import check_outputs
-from fitcli.cli.options import Files, InputOptions, Level, OutputOptions, Weights, option
+from fitcli.api.files import check_outputs
+from fitcli.cli.commands import input_paths
 from fitcli.cli.output import Output, end_when_reader_leaves
+from fitcli.commands.predict import Predictor, PredictRequest, given_row
 from fitcli.errors import UsageError, quote
+from fitcli.fitting.model_file import load
+from fitcli.fitting.spec import USUAL_LEVEL, Source
+from fitcli.options.option import Given, declared, refuse
+from fitcli.options.reading import InputOptions, read_options
 
 if TYPE_CHECKING:
     from fitcli.commands.inverse import InverseResult
-    from fitcli.commands.predict import Predictor
     from fitcli.render.terminal.screen import Screen
 
-EXAMPLES = (
-    "fitcli predict model.json new.csv > predicted.csv",
-    "fitcli predict model.json --at conc=15 --interval prediction",
-    "fitcli predict model.json --inverse 1.5",
-)
 
-
-def predict(
-    *,
-    saved: Annotated[str, typer.Argument(metavar="MODEL", help="A file written by fit --save.", show_default=False)],
-    files: Files = None,
-    at: Annotated[
-        list[str] | None, option("Question", "--at", "NAME=VALUE", "One point instead of a file. Repeatable.")
-    ] = None,
-    inverse: Annotated[
-        str | None, option("Question", "--inverse", "Y", "Solve for the x at which the model gives Y.")
-    ] = None,
-    interval: Annotated[
-        Literal["confidence", "prediction"] | None,
-        option("Intervals", "--interval", "KIND", "confidence, for the mean, or prediction, for a new row."),
-    ] = None,
-    level: Level = None,
-    weights: Weights = None,
-    reading: InputOptions,
-    showing: OutputOptions,
-) -> None:
-    """Apply a saved model to new rows, as CSV, or solve it for x."""
-    from fitcli.cli import requests
-    from fitcli.commands.predict import Predictor, PredictRequest, given_row
-    from fitcli.fitting.model import load
-
-    with Output(showing, "csv" if inverse is None else "table") as output:
-        request, cells = PredictRequest(interval, values.level(level), weights), _cells(at or [])
+def predict(saved: str, files: list[str], given: Given) -> None:
+    inverse, interval = given.get("inverse"), given.get("interval")
+    with Output(given, "csv" if inverse is None else "table") as output:
+        request = PredictRequest(interval, given.get("level", USUAL_LEVEL), given.get("weights"))
+        cells = _cells(given.get("at", []))
         if inverse is None and interval is None:
-            values.refuse("without --interval", level=level)
+            refuse(given, ["level"], "without --interval")
         if interval == "confidence" or (inverse is None and interval is None):
-            values.refuse("without --interval prediction", weights=weights)
+            refuse(given, ["weights"], "without --interval prediction")
         if cells or inverse is not None:
             if files:
                 raise UsageError("--at and --inverse take no FILE")
-            of_cells = ("decimal", "date_format", "na")
-            values.refuse("without a file", **{k: v for k, v in reading._asdict().items() if k not in of_cells})
+            refuse(given, declared(InputOptions).keys() - {"decimal", "date_format", "na", "not_na"}, "without a file")
         check_outputs([saved])
-        model = load(saved)
-        reading = requests.with_missing(reading, model.missing)
-        options = requests.read_options(reading)
+        model, options = load(saved), read_options(given)
         if inverse is not None:
             from fitcli.commands.inverse import invert
 
@@ -69,7 +40,7 @@ def predict(
         if cells:
             table = given_row(model, cells, options, request)
         else:
-            source = requests.input_request(files, reading, output.progress)
+            source = Source(input_paths(files), options._replace(live=True), output.progress)
             end_when_reader_leaves()
             table = source.open()
         _report_rows(output, Predictor(table, model, request), model.classes)
@@ -93,11 +64,11 @@ def _report_inverse(output: Output, result: "InverseResult") -> None:
 
         show_inverse(screen, result)
 
-    output.report(table, lambda: documents.inverse_json(result), lambda: documents.inverse_csv(result))
+    output.render(table, lambda: documents.inverse_json(result), lambda: documents.inverse_csv(result))
     output.conclude(result.notices, result.failure)
 
 
-def _report_rows(output: Output, predictor: "Predictor", classes: tuple[str, str] | None) -> None:
+def _report_rows(output: Output, predictor: "Predictor", classes: tuple[str, ...] | None) -> None:
     from fitcli.render.documents import formats, rows
     from fitcli.render.documents import results as documents
 
@@ -121,5 +92,5 @@ def _report_rows(output: Output, predictor: "Predictor", classes: tuple[str, str
             yield block
         yield from header
 
-    output.report(table, json, csv)
+    output.render(table, json, csv)
     output.conclude(predictor.notices())

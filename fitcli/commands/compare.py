@@ -1,145 +1,240 @@
 """compare: methods, models or fixed lines side by side, on the same rows."""
 
 import time
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitcli.arrays import Array
+from fitcli.commands.candidates import PATH_POINTS, Entry, along_path, check_count, label_of, varying_settings
 from fitcli.commands.cost import cost_of_thetas
+from fitcli.commands.heading import RowCount
+from fitcli.commands.ranking import Candidate, best_of_each_kind
 from fitcli.commands.scene import Scene
-from fitcli.commands.validation import held_out_cost
-from fitcli.core.solvers.driver import History
-from fitcli.dataset.read import Needs, read_dataset
-from fitcli.errors import UsageError
-from fitcli.fitting.diagnosis import SCALING_NOTICE
+from fitcli.commands.validation import Folds
+from fitcli.core.families.linear import robust_aic
+from fitcli.core.families.loss import Loss
+from fitcli.core.numerics.least_squares import TRUSTED_DIGITS
+from fitcli.dataset.dataset import Dataset
+from fitcli.errors import UsageError, listed
 from fitcli.fitting.methods import solve
-from fitcli.fitting.problem import Problem, Solution
-from fitcli.fitting.report import metrics_at
-from fitcli.fitting.spec import Input, Method, ModelRequest
+from fitcli.fitting.plan import Planned, plan_models, read_like, settle_methods
+from fitcli.fitting.problems.problem import Problem
+from fitcli.fitting.setup import Design
+from fitcli.fitting.solution import SCALING_NOTICE, Failure, Solution
+from fitcli.fitting.spec import DIRECT, Method, ModelSpec, Source
+from fitcli.progress import Progress
+
+_ZERO_COST = 1e-12  # of the variance of y
 
 
-class Entry(NamedTuple):
-    label: str
-    model: ModelRequest
-    method: Method
-
-
-class Candidate(NamedTuple):
-    label: str
-    status: str
-    cost: float
-    terms: list[str]
-    theta: Array | None
-    iterations: int = 0
-    seconds: float = 0.0
-    cv_cost: float = np.nan
-    training_cost: float = np.nan  # without the penalty, like cv_cost
-    aic: float = np.nan
-    least_cost: float = np.nan  # the minimum of its own J
-    history: History | None = None
-    point: Array | None = None  # in the working coordinates of its scene
-    scene: Scene | None = None
+class CompareSpec(NamedTuple):
+    models: list[ModelSpec]
+    methods: list[Method]
+    folds: int = 0
+    seed: int = 0
+    validation: Source | None = None
+    wants_scenes: bool = False
 
 
 class CompareResult(NamedTuple):
     candidates: list[Candidate]
     best: int | None
     criterion: str
-    rows: int
-    rows_dropped: int
+    has_intercept: bool
+    rows: RowCount
     notices: list[str]
 
 
-def compare_lines(source: Input, model: ModelRequest, thetas: list[str], wants_scene: bool) -> CompareResult:
-    result = cost_of_thetas(source, model, thetas, wants_scene)
+class _Run(NamedTuple):
+    entry: Entry
+    problem: Problem
+    solution: Solution
+    seconds: float
+
+
+def compare_lines(source: Source, spec: ModelSpec, thetas: list[str], *, wants_scene: bool) -> CompareResult:
+    result = cost_of_thetas(source, spec, thetas, wants_scene=wants_scene)
+    heading = result.heading
     candidates = [
         Candidate(
-            f"theta={text}", "fixed", guess.cost, result.terms, guess.theta, point=guess.point, scene=result.scene
+            label=f"theta={text}",
+            status="fixed",
+            cost=guess.cost,
+            kind=heading.loss.label,
+            terms=heading.parameters.names,
+            theta=guess.theta,
+            settings={},
+            training_cost=guess.cost,
+            point=guess.point,
+            scene=result.scene,
         )
         for text, guess in zip(thetas, result.guesses, strict=True)
     ]
-    best = _best(candidates, [candidate.cost for candidate in candidates], 0.0, 0.0)
-    return CompareResult(candidates, best, "cost", result.rows, result.rows_dropped, result.notices)
+    scored = [at for at, candidate in enumerate(candidates) if candidate.cost < np.inf]
+    best = min(scored, key=lambda at: candidates[at].cost, default=None)
+    return CompareResult(candidates, best, "cost", heading.parameters.has_intercept, heading.rows, result.notices)
 
 
-def compare(source: Input, entries: list[Entry], folds: int, seed: int, wants_scene: bool) -> CompareResult:
-    shapes = list(dict.fromkeys(entry.model._replace(l2=0.0, loss="") for entry in entries))
+def compare(source: Source, spec: CompareSpec) -> CompareResult:
+    check_count(len(spec.models) * len(spec.methods))
+    table = source.open()
+    planned = plan_models(table, spec.models)
+    entries = _entries(planned, spec)
     keeps_rows = any(entry.method.batch_size for entry in entries)
-    dataset = read_dataset(source.open(), shapes, Needs(rows=keeps_rows, sample=wants_scene, folds=folds, seed=seed))
-    if folds > dataset.tally.rows:
+    dataset = planned.read(table, rows=keeps_rows, sample=spec.wants_scenes, folds=spec.folds, seed=spec.seed)
+    if spec.folds > dataset.tally.rows:
         raise UsageError(
-            f"--cv {folds} is more than the {dataset.tally.rows:,} rows", f"--cv {dataset.tally.rows} leaves one out"
+            f"--cv {spec.folds} is more than the {dataset.tally.rows:,} rows",
+            f"--cv {dataset.tally.rows} leaves one out",
         )
-    sizes_differ = len({len(encoding.names) for encoding in dataset.encodings}) > 1
-    notices, candidates = list(dataset.notices), []
-    problem, problem_model = None, None
-    for label, model, method in entries:
-        started = time.perf_counter()
-        encoding = dataset.encodings[shapes.index(model._replace(l2=0.0, loss=""))]
-        if problem is None or model != problem_model:
-            problem, problem_model = Problem.of(dataset, encoding, model.family, model.loss, model.l2), model
-        solution = solve(problem, method, source.progress)
-        seconds = time.perf_counter() - started
-        minimum = problem.true_minimum
+    designs = [Design.of(dataset, formula) for formula in range(len(dataset.encodings))]
+    entries = [point for entry in entries for point in along_path(entry, designs[entry.formula])]
+    runs = _run_all(entries, designs, source.progress)
+    judge = _Judge(runs, dataset, planned, spec, source.progress)
+    is_method_chosen = any(method.name for method in spec.methods)
+    candidates = [
+        judge.candidate(run, own) for run, own in zip(runs, varying_settings(entries, is_method_chosen), strict=True)
+    ]
+    zero_cost = _ZERO_COST * runs[0].problem.score_spread ** 2 if runs[0].problem.setup.loss.is_quadratic else 0.0
+    winners = best_of_each_kind(candidates, judge.criterion, zero_cost)
+    notices = [*dataset.notices, *judge.notices, *_cautions(runs, candidates, winners, judge.criterion)]
+    is_one_kind = len({candidate.kind for candidate in candidates}) == 1
+    return CompareResult(
+        candidates=candidates,
+        best=next(iter(winners.values()), None) if is_one_kind else None,
+        criterion=judge.criterion,
+        has_intercept=runs[0].problem.parameters.has_intercept,
+        rows=RowCount.of(dataset),
+        notices=notices,
+    )
+
+
+def _entries(planned: Planned, spec: CompareSpec) -> list[Entry]:
+    entries = []
+    for model, setup, formula in zip(spec.models, planned.setups, planned.formula_of, strict=True):
+        methods = spec.methods
+        if methods[0].name == DIRECT and "gd" not in setup.kind.methods:  # there is no descent to set against it
+            methods = methods[:1]
+        entries += [Entry(model, setup, formula, method) for method in settle_methods(methods, setup)]
+    check_count(sum(PATH_POINTS if entry.spec.path else 1 for entry in entries))
+    return entries
+
+
+def _run_all(entries: list[Entry], designs: list[Design], progress: Progress) -> list[_Run]:
+    runs: list[_Run] = []
+    for entry in entries:
+        started, before = time.perf_counter(), runs[-1] if runs else None
+        if before and before.entry.setup is entry.setup:
+            problem = before.problem
+        else:
+            is_on_path = before and entry.spec.path and before.entry.spec is entry.spec and not before.solution.failure
+            problem = entry.setup.on(
+                designs[entry.formula], before.solution.point.hi if before and is_on_path else None
+            )
+        solution = solve(problem, entry.method, progress=progress)
+        runs.append(_Run(entry, problem, solution, time.perf_counter() - started))
+    return runs
+
+
+class _Judge:
+    """Scores each run by the criterion that suits the whole comparison."""
+
+    def __init__(
+        self, runs: list[_Run], dataset: Dataset, planned: Planned, spec: CompareSpec, progress: Progress
+    ) -> None:
+        self._spec, self._progress = spec, progress
+        self.notices: list[str] = []
+        self._folds: dict[int, Folds] = {}
+        self._unseen = None
+        if spec.validation:
+            plan = planned.plan._replace(like=dataset.learned)
+            self._unseen = read_like(spec.validation.open(), plan, dataset.readings)
+            self.notices += [f"in --validate, {notice}" for notice in self._unseen.notices]
+        shapes = {(len(run.problem.names), run.entry.spec.curve) for run in runs}
+        self._has_aic = len(shapes) > 1 or any(run.entry.spec.path for run in runs)
+        self.criterion = "cv_cost" if spec.folds or spec.validation else "aic" if self._has_aic else "cost"
+        # A loss that takes a scale from its fit is scored for all at that of the fit with the most parameters.
+        self._references: dict[str, _Run] = {}
+        for run in sorted((run for run in runs if run.solution.has_estimates), key=lambda run: len(run.problem.names)):
+            self._references[self._kind(run)] = run
+
+    @staticmethod
+    def _kind(run: _Run) -> str:
+        loss = run.entry.setup.loss
+        return loss.label if loss.settings.delta is None else f"{loss.label} at δ = {loss.settings.delta:g}"
+
+    def candidate(self, run: _Run, settings: dict[str, Any]) -> Candidate:
+        entry, problem, solution, seconds = run
+        minimum = problem.true_minimum if solution.status != "imprecise" else None
         candidate = Candidate(
-            label,
-            solution.status,
-            solution.cost,
-            problem.names,
-            None,
-            solution.iterations,
-            seconds,
+            label=label_of(settings, entry.method),
+            status=solution.status,
+            cost=solution.cost,
+            kind=self._kind(run),
+            terms=problem.names,
+            theta=None,
+            settings=settings,
+            iterations=solution.iterations,
+            seconds=seconds,
             least_cost=minimum.cost if minimum else np.nan,
             history=solution.history,
         )
-        if solution.has_estimates:
-            theta = solution.theta.hi
-            penalty = problem.l2 * float(theta**2 @ problem.basis.penalised) / (2 * problem.weight)
-            candidate = candidate._replace(
-                theta=problem.estimates(solution),
-                training_cost=max(solution.cost - penalty, 0.0),
-                aic=_aic(problem, solution) if sizes_differ else np.nan,
-                point=solution.point.hi,
-                scene=Scene.of(dataset, encoding, problem.loss) if wants_scene else None,
-            )
         if solution.failure:
-            notices.append(f"{label}: {solution.failure.message}; {solution.failure.hint}")
-        elif folds:
-            held_out = held_out_cost(dataset, encoding, problem, method, solution, source.progress)
-            if isinstance(held_out, float):
-                candidate = candidate._replace(cv_cost=held_out)
-            else:
-                notices.append(f"{label} has no held-out J: without one of the folds, {'; '.join(held_out)}")
-        candidates.append(candidate)
-    if any(c.history and e.method.name == "gd" and e.method.scale for c, e in zip(candidates, entries, strict=True)):
-        notices.append(SCALING_NOTICE)
-    if len({(entry.model.loss, 0 if folds else entry.model.l2) for entry in entries}) > 1 and (
-        folds or not sizes_differ
-    ):
-        notices.append(
-            "these candidates minimise different J, so the lowest need not predict best" + "; try --cv 5" * (not folds)
+            self.notices.append(f"{candidate.label}: {solution.failure.message}; {solution.failure.hint}")
+        if not solution.has_estimates:
+            return candidate
+        reference = self._references[candidate.kind]
+        training_cost = max(solution.cost - float(problem.strengths.total(solution.theta.hi)) / problem.weight, 0.0)
+        if entry.setup.loss.needs_scale:
+            training_cost = problem.unpenalised_cost(solution.point, reference.problem.loss)
+        candidate = candidate._replace(
+            theta=problem.estimates(solution),
+            training_cost=training_cost,
+            aic=self._aic(run, training_cost, reference) if self._has_aic else np.nan,
+            point=solution.point.hi,
+            scene=Scene.of(problem) if self._spec.wants_scenes else None,
         )
-    criterion = "cv_cost" if folds else "aic" if sizes_differ else "cost"
-    assert problem is not None
-    floor = 0.0 if criterion == "aic" else 1e-12 * problem.moments.y_spread**2
-    best = _best(candidates, [getattr(c, criterion) for c in candidates], 1e-9 if criterion == "aic" else 1e-6, floor)
-    return CompareResult(candidates, best, criterion, dataset.tally.rows, dataset.tally.dropped, notices)
+        if self.criterion != "cv_cost" or solution.failure:
+            return candidate
+        held_out = self._held_out_cost(run, reference.problem.loss)
+        if isinstance(held_out, Failure):
+            self.notices.append(f"{candidate.label} has no held-out J: {'; '.join(held_out)}")
+            return candidate
+        return candidate._replace(cv_cost=held_out)
+
+    def _aic(self, run: _Run, training_cost: float, reference: _Run) -> float:
+        problem, rank = run.problem, run.problem.rank(run.solution)
+        measures = problem.measures(run.solution.point, rank)
+        if "aic" in measures:
+            return measures["aic"]
+        fitted = reference.problem.fitted(reference.solution.point, rank=None)
+        return robust_aic(fitted, training_cost, rank)
+
+    def _held_out_cost(self, run: _Run, scoring: Loss) -> float | Failure:
+        entry, problem, solution, _ = run
+        if self._unseen:
+            unseen = entry.setup.on(Design.of(self._unseen, entry.formula))
+            failure = problem.precision_failure(TRUSTED_DIGITS, of_errors=False)
+            return failure or unseen.unpenalised_cost(solution.point, scoring)
+        if entry.formula not in self._folds:
+            self._folds = {entry.formula: Folds(problem.design, self._progress)}
+        found = self._folds[entry.formula].held_out_cost(problem, entry.method, solution, scoring)
+        return (
+            found._replace(message=f"without one of the folds, {found.message}")
+            if isinstance(found, Failure)
+            else found
+        )
 
 
-def _aic(problem: Problem, solution: Solution) -> float:
-    """Under a penalty a parameter counts for less than one: the trace of the hat matrix is their sum."""
-    rank, minimum = float(np.count_nonzero(~problem.dropped)), problem.minimum
-    if problem.l2 and minimum and minimum.root is not None:
-        rank -= problem.l2 * float((problem.basis.to_raw(minimum.root.T) ** 2 @ problem.basis.penalised).sum())
-    return metrics_at(problem, solution.point, rank)["aic"]
-
-
-def _best(candidates: list[Candidate], scores: list[float], tolerance: float, floor: float) -> int | None:
-    """Among the scores that tie with the lowest: the fewest terms, then the fewest iterations."""
-    eligible = [at for at, candidate in enumerate(candidates) if candidate.theta is not None and scores[at] < np.inf]
-    if not eligible:
-        return None
-    lowest = min(scores[at] for at in eligible)
-    tied = [at for at in eligible if scores[at] == lowest or scores[at] <= lowest + tolerance * abs(lowest) + floor]
-    return min(tied, key=lambda at: (len(candidates[at].terms), candidates[at].iterations))
+def _cautions(runs: list[_Run], candidates: list[Candidate], winners: dict[str, int], criterion: str) -> list[str]:
+    notices = []
+    if any(run.solution.history and run.entry.method.name == "gd" and run.entry.method.standardises for run in runs):
+        notices.append(SCALING_NOTICE)
+    kinds = {candidate.kind for candidate in candidates}
+    if len(kinds) > 1:
+        notices.append("these costs are of different kinds, so they are not ranked against each other")
+        if len(kinds) < len(candidates):
+            notices.append(f"the best of each kind: {listed(f'#{at + 1} for {kind}' for kind, at in winners.items())}")
+    elif criterion == "cost" and len({run.entry.setup.penalty for run in runs}) > 1:
+        notices.append("these candidates minimise different J, so the lowest need not predict best; try --cv 5")
+    return notices

@@ -1,63 +1,52 @@
 """fit: one model, its coefficients and its measures."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-
 from fitcli.arrays import Array
-from fitcli.core.inference.coefficients import most_influential
-from fitcli.core.solvers.driver import History, Trace
-from fitcli.dataset.read import Dataset, Needs, read_dataset
-from fitcli.errors import UsageError
+from fitcli.commands.heading import Heading
+from fitcli.core.inference.covariance import Covariance
+from fitcli.core.numerics.least_squares import TRUSTED_DIGITS
+from fitcli.core.solvers.driver import History
+from fitcli.dataset.dataset import Dataset
+from fitcli.errors import DataError, UsageError
+from fitcli.fitting.advice import advice
 from fitcli.fitting.methods import solve
-from fitcli.fitting.problem import Problem, Solution
-from fitcli.fitting.report import Fit, Inference, Uncertainty, report
-from fitcli.fitting.spec import Input, Method, ModelRequest
-from fitcli.formula.terms import Variable
+from fitcli.fitting.plan import plan_models, settle_methods
+from fitcli.fitting.problems.problem import Problem
+from fitcli.fitting.report import Fit, report
+from fitcli.fitting.setup import Design, Setup
+from fitcli.fitting.solution import Failure, Solution
+from fitcli.fitting.spec import Inference, Method, ModelSpec, Source
+from fitcli.fitting.uncertainty import choose_covariance
 
 if TYPE_CHECKING:
     from fitcli.commands.landscape import Surface
+    from fitcli.commands.learning import LearningCurve
     from fitcli.commands.scene import Scene
     from fitcli.fitting.model import Model
 
 INFLUENTIAL_ROWS = 5
+_PLOT_DIGITS = 3  # as many as a picture can show
 
 
-class FitRequest(NamedTuple):
-    model: ModelRequest = ModelRequest()
+class FitSpec(NamedTuple):
+    model: ModelSpec = ModelSpec()
     method: Method = Method()
     inference: Inference = Inference()
-    plots: tuple[str, ...] = ()
+    plots: tuple[str, ...] | None = ()  # None leaves the choice to suit the method
     wants_model: bool = False
 
 
-class Heading(NamedTuple):
-    """What is the same for every fit of one request."""
+class Prepared(NamedTuple):
+    """A spec once the data has been read for it."""
 
-    family: str
-    loss: str
-    l2: float
-    target: str
-    terms: list[str]
-    has_intercept: bool
-    classes: tuple[str, str] | None  # the one counted as 0, then as 1
-    inference: Inference
-
-    @classmethod
-    def of(cls, dataset: Dataset, request: FitRequest) -> "Heading":
-        model, target = request.model, dataset.recipe.roles.target
-        assert target is not None
-        names = dataset.encodings[0].names
-        return cls(
-            model.family,
-            model.loss,
-            model.l2,
-            target.label(),
-            names,
-            model.intercept,
-            dataset.classes,
-            request.inference,
-        )
+    dataset: Dataset
+    setup: Setup
+    method: Method
+    covariance: Covariance | None
+    plots: tuple[str, ...]
 
 
 class InfluentialRow(NamedTuple):
@@ -71,95 +60,114 @@ class InfluentialRow(NamedTuple):
 class FitResult(NamedTuple):
     heading: Heading
     fit: Fit
+    plots: tuple[str, ...]
     point: Array | None  # in working coordinates
     history: History | None
     scene: "Scene | None"
     surface: "Surface | None"
+    learning: "LearningCurve | None"
     influential: list[InfluentialRow]
     has_many_sources: bool
-    model: "Model | None"
+    model: "Model | Failure | None"  # if it was wanted: the model, or why there is none to trust
 
 
-def fit(source: Input, request: FitRequest, trace: Trace | None = None) -> FitResult:
-    model, method, plots = request.model, request.method, request.plots
-    keeps_rows = request.inference.robust or method.batch_size is not None
-    needs = Needs(rows=keeps_rows, places="residuals" in plots, sample=bool(plots))
-    dataset = read_dataset(source.open(), [model], needs)
-    problem = Problem.of(dataset, dataset.encodings[0], model.family, model.loss, model.l2)
-    if problem.summary is None and (request.inference.robust or "path" in plots):
-        raise UsageError(f"--robust and --plot path can't apply to {len(problem.names):,} terms")
-    solution = solve(problem, method, source.progress, trace=trace)
-    result, spread = report(problem, solution, request.inference, dataset.tally.dropped)
+def prepare(source: Source, spec: FitSpec) -> Prepared:
+    table = source.open()
+    planned = plan_models(table, [spec.model])
+    (setup,) = planned.setups
+    (method,) = settle_methods([spec.method], setup)
+    covariance = choose_covariance(setup, method, spec.inference)
+    plots = _settle_plots(spec.plots, setup, method)
+    is_grouped = planned.plan.roles.by is not None
+    dataset = planned.read(
+        table,
+        rows=method.batch_size is not None or (covariance is not None and covariance.needs_rows),
+        few_passes=method.batch_size is None and not is_grouped,
+        places="residuals" in plots or setup.curve is not None,
+        sample=bool(plots),
+        run=covariance is not None and setup.family.is_in_units_of_y and not is_grouped,
+        group_ranges=spec.wants_model or bool(plots),
+    )
+    if spec.inference.is_clustered and dataset.cluster_count < 2:
+        raise DataError(
+            f"{table.name}: {dataset.roles.cluster} has only one cluster",
+            "clustered errors need several, and are best with dozens",
+        )
+    return Prepared(dataset, setup, method, covariance, plots)
+
+
+def _settle_plots(plots: tuple[str, ...] | None, setup: Setup, method: Method) -> tuple[str, ...]:
+    if plots is None:
+        return ("fit", "cost") if method.name == "gd" else ("fit",)
+    if {"cost", "path"} & {*plots} and method.name not in setup.kind.stepping_methods:
+        raise UsageError(
+            "--plot cost and --plot path can't apply to a direct solve, which takes no steps",
+            "add --method gd" if "gd" in setup.kind.methods else "fitcli sweep shows J",
+        )
+    if {"path", "learning"} & {*plots} and setup.kind.methods == ("gd",):
+        raise UsageError(f"--plot path and --plot learning can't apply to {setup.kind.description(setup)}")
+    return plots
+
+
+def fit(source: Source, spec: FitSpec, trace: Callable[[bool, Array, Array, Array], None] | None = None) -> FitResult:
+    """`trace` is told whether there is an intercept, and the numbers, costs and θ of some steps."""
+    dataset, setup, method, covariance, plots = prepare(source, spec)
+    problem = setup.on(Design.of(dataset))
+    solution = solve(
+        problem, method, progress=source.progress, trace=trace and partial(trace, problem.parameters.has_intercept)
+    )
+    result = report(problem, solution, covariance, spec.inference)._replace(rows_dropped=dataset.tally.dropped)
     result.notices[:0] = dataset.notices
-    scene = surface = saved = None
+    if result.table is not None:
+        result.notices.extend(advice(problem, solution, result, covariance, spec.inference))
+    if plots and result.table is not None and problem.precision_failure(_PLOT_DIGITS, of_errors=False):
+        result.notices.append("there is no plot, as precision runs out when this fit is evaluated")
+        plots = ()
+    scene = surface = learning = None
     if plots:
         from fitcli.commands.scene import Scene
 
-        scene = Scene.of(dataset, dataset.encodings[0], problem.loss)
+        scene = Scene.of(problem)
     if "path" in plots and solution.history:
         from fitcli.commands.landscape import surface_under
 
         surface = surface_under(problem, solution.history)
-    if request.wants_model and solution.failure is None:
-        saved = _model(dataset, source.options.na, problem, solution, result, spread)
-    influential = _influential(dataset, problem, solution, spread) if needs.places else []
-    point = solution.point.hi if solution.has_estimates else None
+    if "learning" in plots and scene and result.table is not None:
+        from fitcli.commands.learning import learning_curve
+
+        learning = learning_curve(problem, solution, scene.sample, source.progress)
     return FitResult(
-        Heading.of(dataset, request),
-        result,
-        point,
-        solution.history,
-        scene,
-        surface,
-        influential,
-        len(source.paths) > 1,
-        saved,
+        heading=Heading.of(problem, covariance, spec.inference.level),
+        fit=result,
+        plots=plots,
+        point=None if result.table is None else solution.point.hi,
+        history=solution.history,
+        scene=scene,
+        surface=surface,
+        learning=learning,
+        influential=_influential(problem, solution, covariance, result) if "residuals" in plots else [],
+        has_many_sources=len(dataset.tally.sources) > 1,
+        model=model_to_trust(problem, solution, result) if spec.wants_model else None,
     )
 
 
-def _influential(
-    dataset: Dataset, problem: Problem, solution: Solution, spread: Uncertainty | None
-) -> list[InfluentialRow]:
-    if solution.root is None or spread is None or not spread.variance > 0:
-        return []
-    rows = problem.row_objective().rows
-    found = most_influential(
-        rows, problem.loss, solution.point.hi, solution.root, float(spread.variance), INFLUENTIAL_ROWS
-    )
-    return [
-        InfluentialRow(*dataset.place(place), *rest) for place, *rest in zip(*(f.tolist() for f in found), strict=True)
-    ]
-
-
-def _model(
-    dataset: Dataset,
-    missing: tuple[str, ...],
-    problem: Problem,
-    solution: Solution,
-    fit: Fit,
-    spread: Uncertainty | None,
-) -> "Model":
+def model_to_trust(problem: Problem, solution: Solution, fit: Fit) -> "Model | Failure":
     from fitcli.fitting.model import Model
 
-    transform = dataset.transform(dataset.encodings[0])
-    rows = {name: dataset.recipe.row_of(Variable(name)) for name in dataset.recipe.numbers}
-    ranges = {name: (float(dataset.tally.low[row]), float(dataset.tally.high[row])) for name, row in rows.items()}
-    assert fit.table is not None
-    has_spread = spread is not None and bool(np.isfinite(spread.root).all())
-    return Model(
-        family=problem.family,
-        loss=problem.loss.name,
-        l2=problem.l2,
-        rows=fit.rows,
-        roles=dataset.recipe.roles,
-        classes=dataset.classes,
-        transform=transform,
-        estimates=fit.table[:, 0],
-        point=solution.point.hi,
-        root=spread.root if spread and has_spread else None,
-        freedom=float(spread.freedom) if spread else np.inf,
-        variance=float(spread.variance) if spread else np.nan,
-        ranges=ranges,
-        dates=frozenset(dataset.dates),
-        missing=missing,
-    )
+    failure = fit.failure or problem.precision_failure(TRUSTED_DIGITS, of_errors=fit.uncertainty is not None)
+    return failure or Model.of(problem, solution, fit)
+
+
+def _influential(problem: Problem, solution: Solution, covariance: Covariance | None, fit: Fit) -> list[InfluentialRow]:
+    variance = fit.uncertainty.variance if fit.uncertainty else None
+    if covariance is None or variance is None or not variance > 0 or not problem.family.has_one_score:
+        return []
+    if problem.precision_failure(TRUSTED_DIGITS):
+        return []
+    from fitcli.core.inference.influence import most_influential
+
+    minimum = problem.as_minimum(solution)
+    minimum = minimum._replace(root=covariance.hessian_root(minimum))
+    found = most_influential(minimum, problem.family, variance=float(variance), count=INFLUENTIAL_ROWS)
+    rows = zip(*(field.tolist() for field in found), strict=True)
+    return [InfluentialRow(*problem.design.dataset.place(place), *rest) for place, *rest in rows]

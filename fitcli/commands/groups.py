@@ -1,138 +1,162 @@
 """fit --by: a model for each group, from one read."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from fitcli.commands.fit import FitRequest, Heading
-from fitcli.core.inference.coefficients import Counts, linear_metrics
+from fitcli.arrays import Array
+from fitcli.commands.fit import FitSpec, Prepared, model_to_trust, prepare
+from fitcli.commands.heading import Heading
+from fitcli.core.inference.measures import Counts
 from fitcli.core.numerics import least_squares
-from fitcli.core.numerics.matrix import Rows
-from fitcli.dataset.pages import padded_sum
-from fitcli.dataset.read import Dataset, Needs, read_dataset
-from fitcli.errors import UsageError, counted, quote
-from fitcli.fitting.methods import direct_method, solve
-from fitcli.fitting.problem import Failure, Problem
-from fitcli.fitting.report import Fit, coefficients, redundancy_notices, report, uncertainty
-from fitcli.fitting.spec import Input
+from fitcli.errors import DataError, UsageError, counted, quote
+from fitcli.fitting.many_fits import least_squares_fits
+from fitcli.fitting.methods import solve
+from fitcli.fitting.problems.problem import Problem
+from fitcli.fitting.report import Fit, report
+from fitcli.fitting.setup import Design
+from fitcli.fitting.solution import Failure
+from fitcli.fitting.spec import Source
 from fitcli.progress import Progress
 from fitcli.threads import ordered_map
 
-_SLAB_NUMBERS = 1 << 17
+if TYPE_CHECKING:
+    from fitcli.commands.scene import Scene
+    from fitcli.fitting.model import Model
+
+MOST_DRAWN_GROUPS = 12
+_SLAB_NUMBERS = 1 << 17  # in the cross-products of the groups that are solved together
+
+
+class Group(NamedTuple):
+    name: str
+    fit: Fit
+    model: "Model | None" = None  # if it was wanted or the group is drawn, and can be trusted
+    scene: "Scene | None" = None
 
 
 class GroupsResult(NamedTuple):
     heading: Heading
     by: str
-    groups: list[tuple[str, Fit]]
+    groups: list[Group]
     notices: list[str]
     failure: Failure | None  # only where no group has a fit
 
 
-def fit_groups(source: Input, request: FitRequest, by: str) -> GroupsResult:
-    model, method = request.model, request.method
-    is_direct = model.family == "linear" and method.name in (None, "normal") and not request.inference.robust
-    keeps_rows = request.inference.robust or method.batch_size is not None
-    dataset = read_dataset(source.open(), [model], Needs(rows=keeps_rows, by=by))
+def fit_groups(source: Source, spec: FitSpec) -> GroupsResult:
+    prepared = prepare(source, spec)
+    dataset, setup, covariance = prepared.dataset, prepared.setup, prepared.covariance
     if dataset.recipe.is_wide:
         raise UsageError(f"--by can't apply to {len(dataset.encodings[0].names):,} terms")
     assert dataset.groups is not None
-    count = len(dataset.groups.names)
-    size = max(_SLAB_NUMBERS // len(dataset.encodings[0].names) ** 2, 1)
-    slabs = [slice(start, min(start + size, count)) for start in range(0, count, size)]
-    if is_direct:
-        fits = [fit for part in ordered_map(lambda slab: _direct(dataset, request, slab), slabs) for fit in part]
+    names = dataset.groups.names
+    is_drawn = bool(prepared.plots) and len(names) <= MOST_DRAWN_GROUPS
+    needs_more = spec.wants_model or is_drawn or spec.inference.tests_terms or (covariance and covariance.needs_rows)
+    if prepared.method.name == "normal" and not needs_more:
+        parts = ordered_map(lambda slab: _all_at_once(prepared, spec, slab), _slabs(prepared))
+        groups = list(map(Group, names, (fit for part in parts for fit in part)))
     else:
-        fits = list(_one_by_one(dataset, request, slabs, source.progress))
-    dropped = padded_sum(np.zeros(count, int), dataset.tally.dropped_by_group).tolist()
-    levels = [position for position, feature in enumerate(dataset.encodings[0].features) if feature.levels]
-    groups = []
-    for code in dataset.groups.order():
-        fit = fits[code]._replace(rows_dropped=dropped[code]) if dropped[code] else fits[code]
-        if fit.notices and fit.status == "converged" and fit.table is not None and np.isnan(fit.table[:, 0]).any():
-            fit = fit._replace(status="degenerate")
-            if levels and fit.table is not None and np.isnan(fit.table[levels, 0]).any():
-                fit.notices.insert(0, "a level has no estimate; if the baseline is absent, that level takes its place")
-        groups.append((dataset.groups.names[code], fit))
-    notices = list(dataset.notices)
-    if flawed := [(name, fit) for name, fit in groups if fit.status != "converged"]:
-        name, fit = flawed[0]
+        groups = list(_one_by_one(prepared, spec, is_drawn, source.progress))
+    for code in np.flatnonzero(dataset.tally.dropped_by_group).tolist():
+        fit = groups[code].fit._replace(rows_dropped=int(dataset.tally.dropped_by_group[code]))
+        groups[code] = groups[code]._replace(fit=fit)
+    groups = [groups[code] for code in dataset.groups.order()]
+    groups = [
+        group._replace(fit=_marked_if_degenerate(group.fit, prepared)) if group.fit.notices else group
+        for group in groups
+    ]
+    notices, failure = list(dataset.notices), None
+    if flawed := [group for group in groups if group.fit.status != "converged"]:
+        name, fit = flawed[0].name, flawed[0].fit
         reason = fit.failure.message if fit.failure else fit.notices[0]
         notices.append(
-            f"{len(flawed):,} of {counted(count, 'group')} did not give a full fit; in {quote(name)}, {reason}"
+            f"{len(flawed):,} of {counted(len(names), 'group')} did not give a full fit; in {quote(name)}, {reason}"
         )
-    failure = None
-    if all(fit.failure or fit.table is None for _, fit in groups):
-        hints = (fit.failure.hint for _, fit in groups if fit.failure)
+    if all(group.fit.failure or group.fit.table is None for group in groups):
+        hints = (group.fit.failure.hint for group in groups if group.fit.failure)
         failure = Failure("no group has a fit to trust", next(hints, "check the column given to --by"))
-    return GroupsResult(Heading.of(dataset, request), dataset.groups.column, groups, notices, failure)
+    any_problem = setup.on(next(_designs(prepared, slice(0, 1)))._replace(rows=dataset.rows(dataset.encodings[0])))
+    heading = Heading.of(any_problem, covariance, spec.inference.level)
+    return GroupsResult(heading, dataset.groups.column, groups, notices, failure)
 
 
-def _without_fit(request: FitRequest, rows: int, reason: str) -> Fit:
-    method = request.method.name or direct_method(request.model.family)
-    return Fit(method, "degenerate", rows, 0, np.nan, 0, None, None, {}, [reason])
+def _marked_if_degenerate(fit: Fit, prepared: Prepared) -> Fit:
+    if fit.status != "converged" or fit.table is None or not np.isnan(fit.table[:, 0]).any():
+        return fit
+    features = prepared.dataset.encodings[0].features
+    if any(feature.levels and np.isnan(estimate) for feature, estimate in zip(features, fit.table[:, 0], strict=False)):
+        fit.notices.insert(0, "a level has no estimate; if the baseline is absent, that level takes its place")
+    return fit._replace(status="degenerate")
 
 
-def _direct(dataset: Dataset, request: FitRequest, slab: slice) -> list[Fit]:
-    """The normal equation and its inference for many groups in each numpy call."""
-    encoding, l2, inference = dataset.encodings[0], request.model.l2, request.inference
-    summary, basis = dataset.summary(encoding, slab), encoding.basis(dataset.origins[slab])
-    assert summary is not None
+def _slabs(prepared: Prepared) -> list[slice]:
+    count = len(prepared.dataset.counts.rows)
+    size = max(_SLAB_NUMBERS // len(prepared.dataset.encodings[0].names) ** 2, 1)
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def _stack(prepared: Prepared, slab: slice) -> Design:
+    """With a leading axis of groups, and no rows."""
+    dataset, encoding = prepared.dataset, prepared.dataset.encodings[0]
+    gram, basis = dataset.gram(encoding, slab), encoding.basis(dataset.origins[slab])
+    least = least_squares.solve(gram, basis, prepared.setup.penalty.on_gram(gram, basis).ridge) if gram else None
     counts = Counts(*(field[slab] for field in dataset.counts))
-    least = least_squares.solve(summary, basis, l2)
-    rank = np.count_nonzero(~least.dropped, axis=1)
-    squares = summary.squares(least.point) if l2 else least.squares
-    spread = None if l2 else uncertainty(least.root, squares.hi, counts, rank, inference)
-    tables = coefficients(least.theta.hi, least.dropped, basis, spread, inference.level)
-    null_squares = summary.null_squares(basis.has_intercept)
-    metrics = linear_metrics(
-        squares, null_squares, counts, rank + np.inf if l2 else rank, basis.has_intercept, inference.known_errors
-    )
-    costs = (least.squares.hi / (2 * counts.weight)).tolist()
-    fits = [
-        Fit("normal", "converged", int(rows), 0, cost, 0, None, table, dict(zip(metrics, values, strict=True)), [])
-        for rows, cost, table, values in zip(
-            counts.rows.tolist(), costs, tables, np.array(list(metrics.values())).T.tolist(), strict=True
+    return Design(dataset, encoding, basis, counts, gram, rows=None, least_squares=least)
+
+
+def _designs(prepared: Prepared, slab: slice) -> Iterator[Design]:
+    stack = _stack(prepared, slab)
+    for at in range(slab.stop - slab.start):
+        yield stack._replace(
+            basis=stack.basis.of_groups(at),
+            counts=Counts(*(field[at] for field in stack.counts)),
+            gram=stack.gram and stack.gram.of_groups(at),
+            least_squares=stack.least_squares and stack.least_squares.of_group(at),
+            group=slab.start + at,
         )
-    ]
-    for group in np.flatnonzero(least.dropped.any(axis=1)).tolist():
-        if rows := fits[group].rows:
-            notices = redundancy_notices(encoding.names, least.of_group(group), summary.of_groups(group), basis, rows)
-            fits[group].notices.extend(notices)
-        else:
-            fits[group] = _without_fit(request, 0, "the group has no usable rows")
-    return fits
 
 
-def _has_one_class(rows: Rows) -> bool:
-    return int(rows.sums(lambda batch: (batch.y.sum(),))[0]) in (0, rows.size)
+def _without_fit(prepared: Prepared, rows: int, reason: str) -> Fit:
+    assert prepared.method.name is not None
+    return Fit(prepared.method.name, "degenerate", rows, cost=np.nan, table=None, metrics={}, notices=[reason])
 
 
-def _one_by_one(dataset: Dataset, request: FitRequest, slabs: list[slice], progress: Progress) -> Iterator[Fit]:
-    encoding, model = dataset.encodings[0], request.model
-    each_rows = dataset.group_rows(encoding)
-    for slab in slabs:
-        summary, basis = dataset.summary(encoding, slab), encoding.basis(dataset.origins[slab])
-        assert summary is not None
-        least = least_squares.solve(summary, basis, model.l2)
-        for group, rows in zip(range(slab.stop - slab.start), each_rows, strict=False):
-            counts = Counts(*(field[slab.start + group] for field in dataset.counts))
-            progress("fitting groups", slab.start + group, slabs[-1].stop)
-            if not counts.rows:
-                yield _without_fit(request, 0, "the group has no usable rows")
-            elif dataset.classes and rows and _has_one_class(rows):
-                yield _without_fit(request, rows.size, "the group has only one class")
-            else:
-                problem = Problem(
-                    encoding.names,
-                    basis.of_groups(group),
-                    summary.of_groups(group),
-                    rows,
-                    counts,
-                    model.family,
-                    model.loss,
-                    model.l2,
-                )
-                problem.least_squares = least.of_group(group)
-                yield report(problem, solve(problem, request.method), request.inference, 0)[0]
+def _all_at_once(prepared: Prepared, spec: FitSpec, slab: slice) -> list[Fit]:
+    fits = least_squares_fits(prepared.setup, _stack(prepared, slab), prepared.covariance, spec.inference)
+    return [fit if fit.rows else _without_fit(prepared, 0, "the group has no usable rows") for fit in fits]
+
+
+def _one_by_one(prepared: Prepared, spec: FitSpec, is_drawn: bool, progress: Progress) -> Iterator[Group]:
+    dataset, setup = prepared.dataset, prepared.setup
+    assert dataset.groups is not None
+    designs = (design for slab in _slabs(prepared) for design in _designs(prepared, slab))
+    near = None
+    for name, design, rows in zip(dataset.groups.names, designs, dataset.group_rows(dataset.encodings[0]), strict=True):
+        progress("fitting groups", design.group, len(dataset.groups.names))
+        count = int(design.counts.rows)
+        flaw = (rows and setup.family.flaw(rows)) if count else "no usable rows"
+        if flaw:
+            yield Group(name, _without_fit(prepared, count, f"the group has {flaw}"))
+            continue
+        try:
+            group, near = _fit_group(name, setup.on(design._replace(rows=rows), near), prepared, spec, is_drawn)
+        except DataError as error:  # such as too few rows for a curve
+            group = Group(name, _without_fit(prepared, count, str(error)))
+        yield group
+
+
+def _fit_group(
+    name: str, problem: Problem, prepared: Prepared, spec: FitSpec, is_drawn: bool
+) -> tuple[Group, Array | None]:
+    """And a start for the next group. Only a curve's search gains from one, as each group has its own origin."""
+    solution = solve(problem, prepared.method)
+    group = Group(name, report(problem, solution, prepared.covariance, spec.inference))
+    if spec.wants_model or is_drawn:
+        model = model_to_trust(problem, solution, group.fit)
+        group = group._replace(model=None if isinstance(model, Failure) else model)
+    if is_drawn:
+        from fitcli.commands.scene import Scene
+
+        group = group._replace(scene=Scene.of(problem))
+    return group, solution.point.hi if solution.status == "converged" and not problem.has_terms else None

@@ -12,9 +12,9 @@ from fitcli.data.options import ReadOptions
 from fitcli.data.table import Table
 from fitcli.errors import DataError, UsageError, listed
 from fitcli.fitting.model import Model
-from fitcli.fitting.problem import Failure
-from fitcli.fitting.spec import finite_number
+from fitcli.fitting.solution import Failure
 from fitcli.formula.terms import Term
+from fitcli.options.values import finite_number
 
 
 class Crossing(NamedTuple):
@@ -36,14 +36,14 @@ class InverseResult(NamedTuple):
 def _goal(model: Model, text: str, options: ReadOptions) -> tuple[float, float]:
     """The value asked for, and the value that θ·x must then take."""
     target = model.target
-    if target.columns[0] in model.dates:
+    if model.kind_of(target.columns[0]) == "date":
         value = _row(model, Table.of_cells("--inverse", {target.columns[0]: text}, options), [])[0][target.columns[0]]
     else:
         value = finite_number(text.replace(options.decimal or ".", "."), "--inverse")
     if model.classes and not 0 < value < 1:
         raise UsageError(f"--inverse needs a probability between 0 and 1 for a logistic model, not {text}")
     if not model.gives_own_units:
-        return value, float(np.log(value) - np.log1p(-value)) if model.classes else value
+        return value, float(model.family.link(np.array(value)))
     score = float(target.evaluate(lambda name: np.array([value]))[0])
     if not np.isfinite(score):
         raise UsageError(f"the model is of {target.label()}, which has no value where {target.columns[0]} is {text}")
@@ -52,8 +52,8 @@ def _goal(model: Model, text: str, options: ReadOptions) -> tuple[float, float]:
 
 def _row(model: Model, table: Table, labels: list[str]) -> tuple[dict[str, float], list[int]]:
     """The numbers that a table of one row supplies, and the codes of some levels."""
-    table.adopt(model.kinds(), labels)
-    numbers = [name for name in model.kinds() if name in table.columns.positions]
+    table.adopt(model.readings, labels)
+    numbers = [name for name in model.ranges if name in table.columns.positions]
 
     def read(block: Block) -> tuple[dict[str, float], list[int]]:
         pairs = zip(model.transform.levels.values(), block.labels, strict=False)
@@ -67,7 +67,7 @@ def _row(model: Model, table: Table, labels: list[str]) -> tuple[dict[str, float
 
 
 def invert(model: Model, text: str, at: dict[str, str], request: PredictRequest, options: ReadOptions) -> InverseResult:
-    transform, target, labels = model.transform, model.target, list(model.transform.levels)
+    transform, target, labels = model.transform, model.target, model.transform.labels
     if labels and not at:
         raise UsageError(f"--inverse needs a level of {listed(labels)}", f"add --at {labels[0]}=LEVEL")
     if model.classes and request.weights:
@@ -92,7 +92,9 @@ def invert(model: Model, text: str, at: dict[str, str], request: PredictRequest,
         return np.array([x if other == name else np.full(len(x), numbers[other]) for other in names])
 
     def miss(x: Array) -> Array:
-        return np.asarray(transform.matrix_at(columns(transform.recipe.numbers, x), codes).times(model.point) - goal)
+        return np.asarray(
+            model.predictor.scores(transform.matrix_at(columns(transform.recipe.numbers, x), codes), model.point) - goal
+        )
 
     low, high = model.ranges[name]
     grid = search_grid(low, high)
@@ -102,7 +104,7 @@ def invert(model: Model, text: str, at: dict[str, str], request: PredictRequest,
     within = found[gaps <= 1e-9 * (high - low)]
     label = f"P({target.label()} = {model.classes[1]})" if model.classes else target.label()
     label = target.columns[0] if model.gives_own_units else label
-    result = InverseResult(name, name in model.dates, f"{label} = {text}", request.level, [], [], None)
+    result = InverseResult(name, model.kind_of(name) == "date", f"{label} = {text}", request.level, [], [], None)
     if not len(found):
         return result._replace(
             failure=Failure(f"the model gives {result.goal} at no single {name}", "plot the fit to see its range")
@@ -113,7 +115,7 @@ def invert(model: Model, text: str, at: dict[str, str], request: PredictRequest,
     if outside:
         ranges = listed(f"{other} ({range_text(model, other)})" for other in outside)
         result.notices.append(f"extrapolating beyond the training range of {ranges}")
-    if model.root is None and request.interval is None:
+    if model.uncertainty is None and request.interval is None:
         result.notices.append("there is no interval, as the model has no standard errors")
         return result._replace(level=None, solutions=[Crossing(x, np.nan, np.nan) for x in within.tolist()])
 

@@ -7,14 +7,17 @@ import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.core.numerics.double_double import DoubleDouble
-from fitcli.core.solvers.coordinates import Coordinates
 from fitcli.core.solvers.driver import History
-from fitcli.core.solvers.objective import Objective
-from fitcli.fitting.problem import Problem
-from fitcli.fitting.spec import parameter_name
+from fitcli.core.solvers.sections import inverse_root_along
+from fitcli.fitting.problems.problem import Problem
 from fitcli.rounding import multiple, round_step
 
-PICTURE_POINTS = {1: 161, 2: 61}
+PICTURE_POINTS = {1: 161, 2: 61}  # along each axis, by the number of axes
+_DEAR_PICTURE_POINTS = 15
+_DEAR_WORK = 100_000  # numbers touched for each point
+_FLATTENING_SIZES = 8  # natural sizes of a parameter, which is far enough for a sigmoid to flatten
+_FLAT_SIZES = 1e6  # J that needs this many to rise is flat
+_LEAST_REACH = 1e-12  # of the centre, so that the points of a grid differ
 
 
 class Surface(NamedTuple):
@@ -24,6 +27,12 @@ class Surface(NamedTuple):
     costs: Array  # an axis for each parameter
     lowest: Array | None = None  # where the minimum along these parameters truly is
     path: Array | None = None  # of descent, a row for each step
+
+    @property
+    def holds_lowest(self) -> bool:
+        if self.lowest is None:
+            return False
+        return all(grid[0] <= at <= grid[-1] for grid, at in zip(self.grids, self.lowest, strict=True))
 
     @property
     def grid_minimum(self) -> tuple[list[float], float]:
@@ -58,7 +67,8 @@ class Landscape:
         self._directions = problem.basis.to_working(units)
         self.lowest = self.theta.hi[indices] if fitted else None
         if holds:
-            self.lowest = self._lowest_given_holds() if problem.summary else None
+            lowest = problem.minimum_along(self._base, self._directions)
+            self.lowest = None if lowest is None else lowest[indices]
 
     def least_cost(self) -> float:
         """J at `lowest`; NaN where there is none."""
@@ -68,44 +78,25 @@ class Landscape:
             return self._problem.objective.cost(self._base)
         return float(self.surface(list(self.lowest[:, None])).costs.item())
 
-    def _curvature_root(self, point: Array) -> Array:
-        """F with FᵀF the Hessian along the directions, formed without squaring a large offset."""
-        hessian = self._problem.objective.hessian(point)
-        used = np.flatnonzero(self._directions.any(axis=0))
-        unit = np.sqrt(np.abs(np.diagonal(hessian)[used])) + 1e-300
-        values, vectors = np.linalg.eigh(hessian[np.ix_(used, used)] / unit / unit[:, None])
-        return np.asarray((vectors * np.sqrt(np.abs(values))).T @ (self._directions[:, used] * unit).T)
-
-    def _inverse_root(self, point: Array) -> Array:
-        root = self._curvature_root(point)
-        unit = np.linalg.norm(root, axis=0) + 1e-300
-        return np.asarray(np.linalg.pinv(root / unit, rcond=1e-14) / unit[:, None])
-
-    def _lowest_given_holds(self) -> Array | None:
+    def _reach(self, centre: Array) -> Array:
+        """How far to look on each side of the centre."""
         problem = self._problem
-        if problem.is_linear:
-            inverse = self._inverse_root(self._base.hi)
-            step = inverse @ (inverse.T @ (self._directions @ problem.objective.gradient(self._base)))
-            return np.asarray(self.theta.hi[self._indices] - step)
-        found = problem.newton(problem.row_objective(), self._base.hi, frame=self._directions.T)
-        return found.theta.hi[self._indices] if found.status == "converged" else None
+        sizes = problem.sizes[self._indices]
+        if self.lowest is None or not problem.setup.loss.is_convex:
+            return np.asarray(_FLATTENING_SIZES * sizes + np.abs(centre))
+        if problem.frame is None:
+            return np.asarray(2 * sizes)
+        point = self._base.hi + (centre - self.theta.hi[self._indices]) @ self._directions
+        inverse_root = inverse_root_along(problem.curvature(point), self._directions)
+        reach = problem.score_spread * len(self._indices) * np.linalg.norm(inverse_root, axis=1)
+        reach = np.where((reach > 0) & (reach < _FLAT_SIZES * sizes), reach, sizes)
+        # Zero is worth a look too, if it is near.
+        return np.where(np.abs(centre) < 10 * reach, np.maximum(reach, np.abs(centre)), reach)
 
     def default_ranges(self, path: Array | None) -> list[tuple[float, float, int]]:
         """Round ends around the minimum and any path, wide enough to show J rise, and a count of round points."""
-        problem = self._problem
         centre = self.theta.hi[self._indices] if self.lowest is None else self.lowest
-        sizes = Coordinates.of(problem.basis, problem.moments, True, 0.0).sizes(problem.moments.y_spread)[self._indices]
-        if self.lowest is None or not problem.loss.convex:
-            reach = 8 * sizes + np.abs(centre)  # far enough for a sigmoid to flatten
-        elif problem.summary is None:
-            reach = 2 * sizes
-        else:
-            point = self._base.hi + (centre - self.theta.hi[self._indices]) @ self._directions
-            rise = problem.moments.y_spread * len(self._indices)
-            reach = rise * np.linalg.norm(self._inverse_root(point), axis=1)
-            reach = np.where((reach > 0) & (reach < 1e6 * sizes), reach, sizes)
-            reach = np.where(np.abs(centre) < 10 * reach, np.maximum(reach, np.abs(centre)), reach)
-        reach = np.maximum(reach, 1e-12 * np.abs(centre))
+        reach = np.maximum(self._reach(centre), _LEAST_REACH * np.abs(centre))
         low, high = centre - reach, centre + reach
         if path is not None:
             seen = path[(np.abs(path - centre) <= 3 * np.maximum(reach, np.abs(path[0] - centre))).all(axis=1)]
@@ -120,21 +111,19 @@ class Landscape:
             ranges.append((multiple(first, step), multiple(last, step), last - first + 1))
         return ranges
 
-    def surface(self, grids: list[Array], path: Array | None = None, objective: Objective | None = None) -> Surface:
+    def surface(self, grids: list[Array], path: Array | None = None) -> Surface:
         centre = self.theta[self._indices]
         offsets = [grid - high - low for grid, high, low in zip(grids, centre.hi, centre.lo, strict=True)]
         steps = np.stack(np.meshgrid(*offsets, indexing="ij"), axis=-1)
-        costs = (objective or self._problem.objective).along(
-            self._base, self._directions, steps.reshape(-1, len(grids))
-        )
-        names = [parameter_name(index, self._problem.basis.has_intercept) for index in self._indices]
+        costs = self._problem.objective.along(self._base, self._directions, steps.reshape(-1, len(grids)))
+        names = [self._problem.parameters.symbols[index] for index in self._indices]
         terms = [self._problem.names[index] for index in self._indices]
         return Surface(names, terms, grids, costs.reshape(steps.shape[:-1]), self.lowest, path)
 
     def picture_points(self) -> int:
         """Fine enough for a smooth picture, unless each point costs a pass over many rows."""
-        is_dear = self._problem.objective.work > 100_000 and not self._problem.is_linear
-        return 15 if is_dear else PICTURE_POINTS[len(self._indices)]
+        is_dear = self._problem.objective.work > _DEAR_WORK and not self._problem.is_free_to_evaluate
+        return _DEAR_PICTURE_POINTS if is_dear else PICTURE_POINTS[len(self._indices)]
 
 
 def surface_under(problem: Problem, history: History) -> Surface:

@@ -6,7 +6,6 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.core.families.losses import LOSSES
 from fitcli.core.inference.distributions import critical_value
 from fitcli.core.numerics.matrix import SLAB, Matrix
 from fitcli.data.blocks import Block, Echo
@@ -15,10 +14,11 @@ from fitcli.data.options import ReadOptions
 from fitcli.data.table import Table
 from fitcli.errors import UsageError, counted, listed
 from fitcli.fitting.model import Model
-from fitcli.formula.formula import Roles
 from fitcli.formula.levels import Classes
-from fitcli.formula.parser import TermParser
+from fitcli.formula.parser import parse_single
 from fitcli.formula.recipe import Recipe
+from fitcli.formula.roles import Roles
+from fitcli.formula.scan import scan
 from fitcli.formula.terms import Term, Variable
 
 Result = TypeVar("Result")
@@ -44,20 +44,21 @@ class Interval:
     """The half-width of an interval around a score."""
 
     def __init__(self, model: Model, kind: str, level: float) -> None:
-        if model.root is None:
+        if model.uncertainty is None:
             raise UsageError(
                 "this model has no intervals, as it has no standard errors",
                 "they need a converged fit without --l2, on more rows than parameters",
             )
-        if kind == "prediction" and model.classes:
-            raise UsageError("a class has no prediction interval", "use --interval confidence, for its probability")
-        self._root = model.root
-        self._variance = model.variance if kind == "prediction" else 0.0
-        self._critical = float(critical_value(level, model.freedom))
+        if kind == "prediction" and (model.uncertainty.variance is None or not model.family.is_in_units_of_y):
+            raise UsageError("this model has no prediction interval", "use --interval confidence")
+        self._model, self._root = model, model.uncertainty.root
+        self._variance = float(model.uncertainty.variance or 0) if kind == "prediction" else 0.0
+        self._critical = float(critical_value(level, model.uncertainty.degrees_of_freedom))
 
     def reach(self, matrix: Matrix, weights: Array | float) -> Array:
         rows, step = matrix.dense.shape[1], max(2 * SLAB // matrix.width, 64)
-        parts = (matrix.take(slice(start, start + step)).times(self._root.T) for start in range(0, rows or 1, step))
+        slabs = (matrix.take(slice(start, start + step)) for start in range(0, rows or 1, step))
+        parts = (self._model.predictor.jacobian(slab, self._model.point).times(self._root.T) for slab in slabs)
         variances = np.concatenate([np.einsum("ij,ij->j", part, part) for part in parts])
         return np.asarray(self._critical * np.sqrt(variances + (self._variance and self._variance / weights)))
 
@@ -65,7 +66,7 @@ class Interval:
 def given_row(model: Model, cells: dict[str, str], options: ReadOptions, request: PredictRequest) -> Table:
     """The row that --at gives, which may name only what the model can use."""
     table = Table.of_cells("--at", cells, options)
-    usable = [*model.kinds(), *model.transform.levels, *model.target.columns]
+    usable = [*model.ranges, *model.transform.levels, *model.target.columns]
     matched = {column.name for name in usable if (column := table.columns.named(name))}
     for column in table.columns.all:
         if column.name not in matched and column.name not in (request.weights or ""):
@@ -87,7 +88,7 @@ def weight_of(model: Model, given: str | None, table: Table | None, known: list[
         except ValueError:
             if table is None:
                 raise UsageError(f"--weights needs a number here, not {given}") from None
-            return TermParser(table.columns).single(given, "--weights")
+            return parse_single(given, table.columns, "--weights")
         if not 0 < value < np.inf:
             raise UsageError(f"--weights must be above zero, not {given}")
         return value**-2 if roles.weights_are_sigmas else value
@@ -110,16 +111,16 @@ def weighting_recipe(model: Model, weight: Term | float) -> Recipe:
 
 class Predictor:
     def __init__(self, table: Table, model: Model, request: PredictRequest) -> None:
-        self._table, self._model, self._loss = table, model, LOSSES[model.family, model.loss]
+        self._table, self._model, self._predictor = table, model, model.predictor
         features, target = model.transform.recipe, model.target
-        table.adopt(model.kinds(), [*features.numbers, *features.labels])
+        table.adopt(model.readings, model.transform.required)
         self._interval = Interval(model, request.interval, request.level) if request.interval else None
         self._weight: Term | float = 1.0
         if request.interval == "prediction":
             self._weight = weight_of(model, request.weights, table, list(table.columns.positions))
         self._weighting = weighting_recipe(model, self._weight)
         self._is_undone = model.gives_own_units
-        self._gives_dates = self._is_undone and target.columns[0] in model.dates
+        self._gives_dates = self._is_undone and model.kind_of(target.columns[0]) == "date"
         self._target = target
         self._has_target = all(table.columns.named(name) for name in target.columns)
         self._classes = Classes(target.columns[0], model.classes) if model.classes and self._has_target else None
@@ -150,8 +151,8 @@ class Predictor:
             return (present(predictions), outside, int(np.isnan(predictions.numbers["prediction"]).sum()), block.ragged)
 
         names = self._inputs if echo else []
-        for result, outside, empty, ragged in self._table.scan(
-            self._numbers, self._labels, work, names, True, self._lenient
+        for result, outside, empty, ragged in scan(
+            self._table, self._numbers, self._labels, work, echo=names, keeps_every_row=True, lenient=self._lenient
         ):
             self._outside, self._empty, self._dropped = (
                 self._outside + outside,
@@ -162,18 +163,8 @@ class Predictor:
 
     def _predict(self, block: Block) -> Predictions:
         model, transform, skip = self._model, self._model.transform, self._table.skips_bad_rows
-        recipe, count = transform.recipe, block.numbers.shape[1]
-        codes = np.empty((len(recipe.labels), count), np.int32)
-        for row, levels in enumerate(transform.levels.values()):
-            codes[row] = levels.encode(block.labels[row], block.places)
-        numbers = block.numbers[: len(recipe.numbers)]
-        known = np.asarray((codes >= 0).all(axis=0))
-        if np.isnan(block.low[: len(numbers)]).any():
-            known &= ~np.isnan(numbers).any(axis=0)
-        values = recipe.values(numbers)
-        known &= ~recipe.undefined(values, known, block.places, skip)
-        matrix = transform.matrix(values, np.maximum(codes, 0))
-        scores = np.where(known, matrix.times(model.point), np.nan)
+        matrix, known = transform.apply(block, skip)
+        scores = np.where(known, self._predictor.scores(matrix, model.point), np.nan)
         result = {"prediction": self._answer(scores)}
         if self._interval:
             reach = self._interval.reach(matrix, self._weights(block, known))
@@ -190,7 +181,7 @@ class Predictor:
 
     def _answer(self, scores: Array) -> Array:
         undone = self._target.undo(scores) if self._is_undone and not self._target.is_column else None
-        return self._loss.hypothesis(scores) if undone is None else undone
+        return self._model.family.mean(scores) if undone is None else undone
 
     def _weights(self, block: Block, known: Array) -> Array | float:
         if not isinstance(self._weight, Term):
@@ -218,9 +209,7 @@ class Predictor:
                 if self._is_undone
                 else f"predictions are of {label}, which can't be turned back into the units of one column"
             )
-        if lacking := [
-            name for name, value in zip(model.transform.encoding.names, model.estimates, strict=True) if np.isnan(value)
-        ]:
+        if lacking := [name for name, value in zip(model.names, model.estimates, strict=True) if np.isnan(value)]:
             notices.append(f"the model has no estimate for {listed(lacking)}, which predictions ignore")
         outside = [
             f"{name} ({range_text(model, name)}) in {counted(int(count), 'row')}"
@@ -238,4 +227,4 @@ def _unused(name: str, taken: list[str]) -> str:
 
 
 def range_text(model: Model, name: str) -> str:
-    return " to ".join(iso_text(end) if name in model.dates else f"{end:.10g}" for end in model.ranges[name])
+    return " to ".join(iso_text(end) if model.kind_of(name) == "date" else f"{end:.10g}" for end in model.ranges[name])

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.core.families.losses import Loss
+from fitcli.core.families.family import Classes, Family
+from fitcli.core.families.loss import Loss
 from fitcli.core.numerics.matrix import Batch
-from fitcli.dataset.read import Dataset
-from fitcli.formula.encoding import Encoding
+from fitcli.core.predictors import Predictor
+from fitcli.fitting.problems.problem import Problem
 from fitcli.formula.terms import Variable
 from fitcli.formula.transform import Transform
 
@@ -17,37 +18,52 @@ class Dimension(NamedTuple):
     name: str
     is_date: bool
     values: Array  # in the sample
-    low: float  # of all the rows
-    high: float
 
 
 class Scene(NamedTuple):
     dimensions: list[Dimension]  # the numeric columns that the features use
     target: str
-    classes: tuple[str, str] | None
+    classes: Classes
     sample: Batch
     rows: int
+    family: Family
     loss: Loss
+    predictor: Predictor
     transform: Transform
 
     @classmethod
-    def of(cls, dataset: Dataset, encoding: Encoding, loss: Loss) -> "Scene":
+    def of(cls, problem: Problem) -> "Scene":
+        """Of a group, only its own part of the sample."""
+        dataset, encoding, group = problem.design.dataset, problem.design.encoding, problem.design.group
         values, batch = dataset.sample(encoding)
-        transform, tally = dataset.transform(encoding), dataset.tally
-        rows = {name: dataset.recipe.row_of(Variable(name)) for name in transform.recipe.numbers}
+        own = np.flatnonzero(dataset.sample_groups() == group)
+        transform = dataset.transform(encoding, group)
         dimensions = [
-            Dimension(name, name in dataset.dates, values[row], tally.low[row], tally.high[row])
-            for name, row in rows.items()
+            Dimension(name, name in dataset.dates, values[dataset.recipe.row_of(Variable(name)), own])
+            for name in transform.numbers
         ]
-        target = dataset.recipe.roles.target
-        return cls(dimensions, target.label() if target else "", dataset.classes, batch, tally.rows, loss, transform)
+        assert dataset.roles.target is not None
+        return cls(
+            dimensions=dimensions,
+            target=dataset.roles.target.label(),
+            classes=dataset.classes,
+            sample=batch.take(own),
+            rows=int(problem.counts.rows),
+            family=problem.family,
+            loss=problem.loss,
+            predictor=problem.predictor,
+            transform=transform,
+        )
 
     def is_plane_of(self, count: int) -> bool:
         """Whether the model is a function of just so many numeric columns."""
         return len(self.dimensions) == count and not self.transform.levels
 
+    def scores(self, point: Array) -> Array:
+        return self.predictor.scores(self.sample.x, point)
+
     def fitted(self, point: Array) -> Array:
-        return self.loss.hypothesis(self.sample.x.times(point))
+        return self.family.mean(self.scores(point))
 
     def scores_at(self, point: Array, *coordinates: Array) -> Array:
-        return self.transform.matrix_at(np.array(coordinates)).times(point)
+        return self.predictor.scores(self.transform.matrix_at(np.array(coordinates)), point)

@@ -6,23 +6,30 @@ from typing import NamedTuple
 import numpy as np
 
 from fitcli import limits
+from fitcli.arrays import Array
+from fitcli.commands.cost import require_precision
+from fitcli.commands.heading import RowCount
 from fitcli.commands.landscape import Landscape, Surface, even_grid
-from fitcli.core.families.losses import LOG_LOSS
-from fitcli.dataset.read import Needs, read_dataset
 from fitcli.errors import UsageError
 from fitcli.fitting.methods import solve
-from fitcli.fitting.problem import Failure, Problem
-from fitcli.fitting.spec import Input, Method, ModelRequest, assignments, parameter_index, parameter_name
+from fitcli.fitting.plan import plan_models, settle_methods
+from fitcli.fitting.problems.kinds import problem_kind
+from fitcli.fitting.problems.problem import Problem
+from fitcli.fitting.setup import Design
+from fitcli.fitting.solution import Failure
+from fitcli.fitting.spec import Method, ModelSpec, Source
+
+_USUAL_POINTS = 21
 
 
-class SweepRequest(NamedTuple):
-    model: ModelRequest = ModelRequest()
+class SweepSpec(NamedTuple):
+    model: ModelSpec = ModelSpec()
     parameters: tuple[str, ...] = ("theta1",)
     ranges: tuple[tuple[float, float], ...] = ()
-    steps: tuple[int, ...] = ()
+    steps: tuple[int, ...] = ()  # none, or one for each parameter
     holds: tuple[str, ...] = ()
     descent: Method | None = None
-    wants_picture: bool = False
+    wants_pictures: bool = False
 
 
 class Held(NamedTuple):
@@ -32,87 +39,96 @@ class Held(NamedTuple):
     is_given: bool
 
 
+class Picture(NamedTuple):
+    surface: Surface  # the sweep's ranges, on a finer grid
+    caption: str
+
+
 class SweepResult(NamedTuple):
     surface: Surface
     least_cost: float  # at the surface's `lowest`; NaN where there is none
     held: list[Held]
-    rows: int
-    rows_dropped: int
-    picture: Surface | None  # the same ranges on a finer grid
-    log_picture: Surface | None  # log loss there, to set beside a J that is not convex
+    rows: RowCount
+    pictures: list[Picture]  # of this J, and beside it of the family's usual loss if that is another
     notices: list[str]
     failure: Failure | None
 
 
-def sweep(source: Input, request: SweepRequest) -> SweepResult:
-    model, count = request.model, len(request.parameters)
-    steps = request.steps * count if len(request.steps) == 1 else request.steps
-    if math.prod(steps) > limits.SWEEP_POINTS:
-        raise UsageError(
-            f"the sweep has {math.prod(steps):,} points; the limit is {limits.SWEEP_POINTS:,}", "lower --steps"
-        )
-    keeps_rows = request.descent is not None and request.descent.batch_size is not None
-    dataset = read_dataset(source.open(), [model], Needs(rows=keeps_rows))
-    problem = Problem.of(dataset, dataset.encodings[0], model.family, model.loss, model.l2)
-    names, notices = problem.names, list(dataset.notices)
-    indices = [parameter_index(text, names, model.intercept) for text in request.parameters]
-    holds = {k: v for text in request.holds for k, v in assignments(text, "--hold", names, model.intercept).items()}
-    if len({*indices, *holds}) < count + len(holds):
+def sweep(source: Source, spec: SweepSpec) -> SweepResult:
+    if (points := math.prod(spec.steps)) > limits.SWEEP_POINTS:
+        raise UsageError(f"the sweep has {points:,} points; the limit is {limits.SWEEP_POINTS:,}", "lower --steps")
+    table = source.open()
+    planned = plan_models(table, [spec.model])
+    (setup,) = planned.setups
+    method = settle_methods([spec.descent], setup)[0] if spec.descent else None
+    dataset = planned.read(table, rows=method is not None and method.batch_size is not None)
+    problem = setup.on(Design.of(dataset))
+    indices = [problem.parameters.find(text) for text in spec.parameters]
+    holds = problem.parameters.assignments(spec.holds, "--hold")
+    if len({*indices, *holds}) < len(indices) + len(holds):
         raise UsageError("a parameter can be swept or held only once")
+    require_precision(problem)
 
-    minimum = problem.minimum or solve(problem, Method(), source.progress)
+    notices, has_others = list(dataset.notices), len(indices) + len(holds) < len(problem.names)
+    minimum = problem.minimum or solve(problem, progress=source.progress)
     fitted = minimum.theta if minimum.status == "converged" else None
     if fitted is None:
-        reason = (
-            "the classes are separated, so J has no minimum"
-            if minimum.status == "separated"
-            else "no minimum was found"
-        )
-        notices.append(reason + "; parameters that are not held stay at 0" * (count + len(holds) < len(names)))
+        reason = problem.missing_minimum.message if problem.missing_minimum else "no minimum was found"
+        notices.append(f"{reason}; parameters that are not held stay at 0" if has_others else reason)
     landscape = Landscape(problem, indices, fitted, holds)
     path = failure = None
-    if request.descent:
-        descent = solve(problem, request.descent, source.progress, np.array(indices))
+    if method:
+        descent = solve(problem, method, progress=source.progress, watched=np.array(indices))
         path, failure = descent.history.thetas if descent.history else None, descent.failure
         notices += descent.notices
 
-    ranges = [(low, high, 21) for low, high in request.ranges]
-    ranges += landscape.default_ranges(path)[len(ranges) :] if len(ranges) < count else []
-    grids = [even_grid(low, high, steps[at] if steps else points) for at, (low, high, points) in enumerate(ranges)]
     source.progress("sweeping", 0, None)
-    surface = landscape.surface(grids, path)
-    if landscape.lowest is not None and any(
-        not g[0] <= at <= g[-1] for g, at in zip(grids, landscape.lowest, strict=True)
-    ):
-        where = ", ".join(f"{name} = {at:.6g}" for name, at in zip(surface.parameters, landscape.lowest, strict=True))
+    surface = landscape.surface(_grids(spec, landscape, path), path)
+    if not surface.holds_lowest and surface.lowest is not None:
+        where = ", ".join(f"{name} = {at:.6g}" for name, at in zip(surface.parameters, surface.lowest, strict=True))
         notices.append(f"the minimum lies outside this range, at {where}")
-    picture = log_picture = None
-    if request.wants_picture:
-        fine = landscape.picture_points()
-        picture = surface
-        if min(map(len, grids)) < fine:
-            picture = landscape.surface([even_grid(low, high, fine) for low, high, _ in ranges], path)
-        if not problem.loss.convex:
-            bowl = problem.log_minimum if problem.summary and count == len(names) else None
-            lowest = bowl.theta.hi[indices] if bowl and bowl.status == "converged" else None
-            log_picture = landscape.surface(picture.grids, None, problem.row_objective(LOG_LOSS))._replace(
-                lowest=lowest
-            )
     held = [
-        Held(
-            parameter_name(index, model.intercept), name, float(landscape.theta.hi[index]), index in holds or not fitted
-        )
-        for index, name in enumerate(names)
+        Held(symbol, name, float(landscape.theta.hi[index]), index in holds or not fitted)
+        for index, (symbol, name) in enumerate(zip(problem.parameters.symbols, problem.names, strict=True))
         if index not in indices
     ]
     return SweepResult(
-        surface,
-        landscape.least_cost(),
-        held,
-        dataset.tally.rows,
-        dataset.tally.dropped,
-        picture,
-        log_picture,
-        notices,
-        failure,
+        surface=surface,
+        least_cost=landscape.least_cost(),
+        held=held,
+        rows=RowCount.of(dataset),
+        pictures=_pictures(problem, landscape, surface, indices) if spec.wants_pictures else [],
+        notices=notices,
+        failure=failure,
     )
+
+
+def _grids(spec: SweepSpec, landscape: Landscape, path: Array | None) -> list[Array]:
+    ranges = [(low, high, _USUAL_POINTS) for low, high in spec.ranges]
+    if len(ranges) < len(spec.parameters):
+        ranges += landscape.default_ranges(path)[len(ranges) :]
+    return [
+        even_grid(low, high, spec.steps[at] if spec.steps else points) for at, (low, high, points) in enumerate(ranges)
+    ]
+
+
+def _pictures(problem: Problem, landscape: Landscape, surface: Surface, indices: list[int]) -> list[Picture]:
+    fine = landscape.picture_points()
+    if min(map(len, surface.grids)) < fine:
+        surface = landscape.surface([even_grid(grid[0], grid[-1], fine) for grid in surface.grids], surface.path)
+    setup, usual = problem.setup, problem.family.losses[0]()
+    if usual.name == setup.loss.name:
+        return [Picture(surface, "")]
+    kind = problem_kind(
+        setup.family, usual, setup.penalty, is_curve=setup.curve is not None, is_wide=problem.frame is None
+    )
+    other = setup._replace(kind=kind, loss=usual).on(problem.design)
+    holds = {index: float(value) for index, value in enumerate(landscape.theta.hi) if index not in indices}
+    fitted = other.true_minimum.theta if other.true_minimum else None
+    beside = Landscape(other, indices, fitted, holds)
+    shape = "" if setup.curve else f": {setup.loss.shape}"
+    usual_shape = "" if setup.curve else f": {usual.shape}"
+    return [
+        Picture(surface, f"{setup.loss.label}{shape}"),
+        Picture(beside.surface(surface.grids), f"{usual.label} on the same ranges{usual_shape}"),
+    ]

@@ -1,57 +1,90 @@
 """Cross-validation: the unpenalised J of each row under a fit that did not see it."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from fitcli.core.inference.coefficients import Counts
-from fitcli.core.numerics import least_squares
+from fitcli.arrays import Array
+from fitcli.core.families.loss import Loss
+from fitcli.core.inference.measures import Counts
+from fitcli.core.numerics.folds import held_out_squares, training_grams
 from fitcli.core.numerics.gram import Gram
-from fitcli.core.solvers.objective import RowObjective
-from fitcli.dataset.read import Dataset
+from fitcli.core.numerics.least_squares import TRUSTED_DIGITS
+from fitcli.errors import DataError
 from fitcli.fitting.methods import solve
-from fitcli.fitting.problem import Failure, Problem, Solution
+from fitcli.fitting.problems.problem import Problem
+from fitcli.fitting.setup import Design
+from fitcli.fitting.solution import Failure, Solution, precision_failure
 from fitcli.fitting.spec import Method
-from fitcli.formula.encoding import Encoding
 from fitcli.progress import Progress
 
-_SLAB_NUMBERS = 1 << 18
+_SLAB_NUMBERS = 1 << 18  # in the cross-products of the folds that are solved together
 
 
-def held_out_cost(
-    dataset: Dataset, encoding: Encoding, problem: Problem, method: Method, solution: Solution, progress: Progress
-) -> float | Failure:
-    """Or why some fold has no fit. A method that runs to the minimum is stood in for by the direct one."""
-    reaches_minimum = problem.summary is not None and problem.loss.convex and method.iters is None
-    folds = len(dataset.counts.rows)
-    if reaches_minimum and problem.is_linear:
-        size = max(_SLAB_NUMBERS // len(problem.names) ** 2, 1)
-        slabs = (slice(start, min(start + size, folds)) for start in range(0, folds, size))
-        return sum(_held_out_squares(dataset, encoding, problem, slab) for slab in slabs) / (2 * problem.weight)
-    total = 0.0
-    for fold in range(folds):
-        progress("cross-validating", fold, folds)
-        held = dataset.summary(encoding, slice(fold, fold + 1))
-        held = held and held.of_groups(0)
-        rest = held and problem.summary and held._replace(products=problem.summary.products - held.products)
-        counts = Counts(*(whole - each[fold] for whole, each in zip(problem.counts, dataset.counts, strict=True)))
-        rows = dataset.rows(encoding, np.array(fold).__ne__)
-        training = Problem(
-            problem.names, problem.basis, rest, rows, counts, problem.family, problem.loss.name, problem.l2
-        )
-        training.hint = solution.point.hi if reaches_minimum else None
-        found = solve(training, Method() if reaches_minimum else method)
-        if found.failure:
-            return found.failure
-        weight = float(dataset.counts.weight[fold])
-        if held and problem.is_linear:
-            total += float(held.squares(found.point).hi) / 2
-        elif unseen := dataset.rows(encoding, np.array(fold).__eq__):
-            total += weight * RowObjective(unseen, problem.loss, problem.basis, 0.0, weight).cost(found.point)
-    return total / problem.weight
+class Folds:
+    """The folds of one formula, which all its candidates share."""
 
+    def __init__(self, whole: Design, progress: Progress) -> None:
+        self._whole, self._progress = whole, progress
+        self._count = len(whole.dataset.counts.rows)
+        self._slab = max(_SLAB_NUMBERS // len(whole.encoding.names) ** 2, 1)
+        # Those of a single slab are kept, since a path of λ would form them again for each.
+        self._kept = list(self._grams()) if whole.gram is not None and self._count <= self._slab else None
 
-def _held_out_squares(dataset: Dataset, encoding: Encoding, problem: Problem, folds: slice) -> float:
-    """Each training summary is the whole less one fold, so no row is touched again."""
-    held, whole = dataset.summary(encoding, folds), problem.summary
-    assert held is not None and whole is not None
-    training = Gram(whole.products - held.products, held.y_origin)
-    return float(held.squares(least_squares.solve(training, problem.basis, problem.l2, whole).point).hi.sum())
+    def _grams(self) -> Iterator[tuple[slice, Gram, Gram]]:
+        def of_folds(folds: slice) -> Gram:
+            gram = self._whole.dataset.gram(self._whole.encoding, folds)
+            assert gram is not None
+            return gram
+
+        return training_grams(of_folds, self._count, self._slab)
+
+    def _gram_pairs(self) -> Iterator[tuple[Gram | None, Gram | None]]:
+        if self._whole.gram is None:
+            yield from [(None, None)] * self._count
+            return
+        for slab, held, training in self._kept or self._grams():
+            for at in range(slab.stop - slab.start):
+                yield held.of_groups(at), training.of_groups(at)
+
+    def _splits(self) -> Iterator[tuple[Design, Design]]:
+        """Each fold's held-out rows, and its training rows."""
+        whole, dataset = self._whole, self._whole.dataset
+        for fold, (held_gram, training_gram) in enumerate(self._gram_pairs()):
+            self._progress("cross-validating", fold, self._count)
+            held = Counts(*(field[fold] for field in dataset.counts))
+            rest = Counts(*(np.delete(field, fold).sum() for field in dataset.counts))
+            number = np.array(fold)
+            yield (
+                whole._replace(counts=held, gram=held_gram, rows=dataset.rows(whole.encoding, number.__eq__)),
+                whole._replace(counts=rest, gram=training_gram, rows=dataset.rows(whole.encoding, number.__ne__)),
+            )
+
+    def held_out_cost(self, problem: Problem, method: Method, solution: Solution, scoring: Loss) -> float | Failure:
+        """Or why some fold has no fit. A method that runs to the one minimum is stood in for by the direct one."""
+        direct = Method(problem.methods[0])
+        is_stood_in = problem.is_convex and method.iters is None and direct.name != "gd"
+        method = direct if is_stood_in else method
+        if method.name == "normal":
+            return self._by_least_squares(problem)
+        near: Array | None = solution.point.hi if method == direct else None
+        total = 0.0
+        for held, training in self._splits():
+            try:
+                found = solve(problem.setup.on(training, near), method)
+            except DataError as error:
+                return Failure(str(error), error.hint)
+            if found.failure:
+                return found.failure
+            total += float(held.counts.weight) * problem.setup.on(held).unpenalised_cost(found.point, scoring)
+        return total / problem.weight
+
+    def _by_least_squares(self, problem: Problem) -> float | Failure:
+        total = 0.0
+        for _, held, training in self._kept or self._grams():
+            ridge = problem.penalty.on_gram(training, problem.basis).ridge
+            squares, digits = held_out_squares(held, training, problem.basis, ridge)
+            if digits.min() < TRUSTED_DIGITS:
+                return precision_failure(float(digits.min()), "its J")
+            total += float(squares.sum())
+        return total / (2 * problem.weight)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.core.inference.coefficients import Counts
+from fitcli.core.inference.measures import Counts
 from fitcli.dataset.pages import Page, padded_sum
 from fitcli.formula.recipe import Recipe
 

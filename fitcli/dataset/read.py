@@ -1,13 +1,13 @@
 """The one read of the data. Each page is reduced in a worker thread, and the results are added in file order."""
 
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 from fitcli.data.table import Table
 from fitcli.dataset.counting import GroupRanges, RowCounts
 from fitcli.dataset.dataset import Dataset as Dataset
 from fitcli.dataset.dataset import Kept, Labelling
 from fitcli.dataset.pages import Page, Pager, Tally
-from fitcli.dataset.plan import Learned, Plan
+from fitcli.dataset.plan import Plan
 from fitcli.dataset.sampling import Sample, TailRun, fold_numbers
 from fitcli.dataset.screening import Screen
 from fitcli.dataset.store import RowStore
@@ -124,48 +124,3 @@ def _no_rows(table: Table, recipe: Recipe, tally: Tally, doubts: list[str]) -> D
     if empty:
         hint = f"there are no values in {listed(empty)}; {hint}"
     return DataError(f"{table.name} has no usable rows: {'; '.join(reasons)}", "; ".join([*doubts, hint]))
-
-
-# Until the commands are moved to `read`.
-class Needs(NamedTuple):
-    rows: bool = False
-    places: bool = False
-    sample: bool = False
-    by: str | None = None
-    folds: int = 0
-    seed: int = 0
-
-
-def _planned(formulas: Any, roles: Any, needs: Needs, **more: Any) -> Plan:
-    rows = needs.rows or bool(roles.target.categories) or any(formula.is_wide for formula in formulas)
-    return Plan(formulas, roles, True, rows, needs.places, needs.sample, needs.folds, needs.seed, **more)
-
-
-def _old_call(cls: Any, table: Table, *old: Any, saved: Any = None, **_: Any) -> Any:
-    if saved is None:
-        return object.__new__(cls)
-    levels = {name: levels.names for name, levels in saved.transform.levels.items()}
-    done = read(table, _planned(*old, like=Learned(levels, saved.transform.origins, saved.classes)))
-    done.__class__ = type("Read", (Dataset,), {"__init__": lambda *args, **named: None})
-    return done
-
-
-Dataset.__new__ = staticmethod(_old_call)  # type: ignore[assignment,method-assign]
-
-
-def read_dataset(table: Table, requests: Any, needs: Needs) -> Dataset:
-    from fitcli.formula.resolve import Wording, resolve
-
-    if table.is_empty:
-        raise DataError(f"{table.name} has no rows of data")
-    wordings = [
-        Wording(
-            None, r.target, r.features, r.degree, r.intercept, r.weights, r.sigma, by=needs.by,
-            target_kind="two classes" if r.family == "logistic" else "number",
-        )
-        for r in requests
-    ]  # fmt: skip
-    roles, formulas, notices = resolve(table.columns, wordings)
-    dataset = read(table, _planned(formulas, roles, needs, positive=requests[0].positive))
-    dataset.notices[len(table.notices) : len(table.notices)] = notices
-    return dataset

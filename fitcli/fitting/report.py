@@ -1,133 +1,89 @@
-"""A solution as a fit: its coefficient table and its measures."""
+"""A solution as a fit: its coefficient table, its measures and its tests."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.core.inference.coefficients import Counts, coefficient_table, linear_metrics, robust_root, row_norms
-from fitcli.core.numerics.basis import Basis
-from fitcli.core.numerics.double_double import DoubleDouble
-from fitcli.core.numerics.gram import Gram
-from fitcli.core.numerics.least_squares import LeastSquares
-from fitcli.fitting.diagnosis import redundancy
-from fitcli.fitting.problem import Failure, Problem, Solution
+from fitcli.core.families.family import Measures
+from fitcli.core.inference.coefficients import coefficient_table
+from fitcli.core.inference.covariance import Covariance, Uncertainty
+from fitcli.core.numerics.least_squares import TRUSTED_DIGITS
+from fitcli.fitting.problems.problem import Problem
+from fitcli.fitting.solution import Failure, Solution
+from fitcli.fitting.spec import Inference
 
+if TYPE_CHECKING:
+    from fitcli.fitting.term_tests import TermTest
 
-class Inference(NamedTuple):
-    level: float = 0.95
-    robust: bool = False
-    known_errors: bool = False  # the weights are 1/σ², so the residuals don't rescale the errors
-
-    @property
-    def is_usual_level(self) -> bool:
-        return self.level == Inference().level
-
-
-class Uncertainty(NamedTuple):
-    """Any leading axes are groups."""
-
-    root: Array  # of the covariance, in working coordinates
-    freedom: Array  # infinite for the normal distribution
-    variance: Array  # of a row of weight 1
+NO_RESIDUALS = "the fit passes through every row, which leaves nothing to estimate errors from"
 
 
 class Fit(NamedTuple):
     method: str
     status: str
     rows: int
-    rows_dropped: int
     cost: float
-    iterations: int
-    alpha: float | None
-    table: Array | None  # (terms, COEFFICIENT_FIELDS)
-    metrics: dict[str, float]
+    table: Array | None  # (parameters, COEFFICIENT_FIELDS)
+    metrics: Measures
     notices: list[str]
     failure: Failure | None = None
+    rows_dropped: int = 0
+    iterations: int = 0
+    alpha: float | None = None
+    tests: "list[TermTest] | None" = None
+    confusion: Array | None = None  # of three or more classes: actual by predicted
+    uncertainty: Uncertainty | None = None
 
 
-def uncertainty(root: Array, squares: Array | None, counts: Counts, rank: Array, inference: Inference) -> Uncertainty:
-    """`squares` is the residual sum of a linear model; without it, or with known errors, nothing is rescaled."""
-    if squares is None or inference.known_errors:
-        return Uncertainty(root, np.full(np.shape(rank), np.inf), np.ones(np.shape(rank)))
-    freedom = counts.rows - rank
-    variance = np.where(freedom > 0, squares / freedom, np.nan)
-    return Uncertainty(root * np.sqrt(variance)[..., None, None], freedom, variance)
-
-
-def coefficients(theta: Array, lacking: Array, basis: Basis, spread: Uncertainty | None, level: float) -> Array:
-    theta = np.where(lacking, np.nan, theta)
-    if spread is None:
-        return coefficient_table(theta, np.full(theta.shape, np.nan), np.zeros(theta.shape[:-1]), level)
-    errors = np.where(lacking, np.nan, row_norms(basis.to_raw.of_columns(spread.root)))
-    return coefficient_table(theta, errors, spread.freedom, level)
-
-
-def redundancy_notices(names: list[str], least: LeastSquares, summary: Gram, basis: Basis, rows: int) -> list[str]:
-    if least.repeats is None:
-        return []
-    sizes = np.sqrt(np.abs(np.diagonal(summary.xx.hi)))
-    return redundancy(names, least.dropped, least.repeats, sizes, basis.has_intercept, rows)
-
-
-def metrics_at(problem: Problem, point: DoubleDouble, rank: float, known_errors: bool = False) -> dict[str, float]:
-    """An infinite `rank` leaves out what needs the number of parameters."""
-    has_intercept = problem.basis.has_intercept
-    if not problem.is_linear:
-        from fitcli.core.families.classification import classification_metrics
-
-        return classification_metrics(problem.row_objective().rows, point.hi, rank, has_intercept)
-    least = problem.least_squares
-    if least and point is least.point and not problem.l2:
-        squares = least.squares
-    else:
-        squares = DoubleDouble(problem.objective.mean_squared_error(point) * problem.weight)
-    if problem.summary:
-        null_squares = problem.summary.null_squares(has_intercept)
-    else:
-        null_squares = DoubleDouble(problem.moments.y_squares)
-    metrics = linear_metrics(squares, null_squares, problem.counts, np.array(rank), has_intercept, known_errors)
-    return {name: float(value) for name, value in metrics.items()}
-
-
-def report(
-    problem: Problem, solution: Solution, inference: Inference, rows_dropped: int
-) -> tuple[Fit, Uncertainty | None]:
-    rows, notices = int(problem.counts.rows), list(solution.notices)
-    table, metrics, spread = None, {}, None
-    if solution.has_estimates:
-        dropped, theta = problem.dropped, solution.theta.hi
-        rank = np.array(np.count_nonzero(~dropped))
-        is_plain = solution.root is not None and not problem.l2
-        metrics = metrics_at(problem, solution.point, float(rank) if is_plain else np.inf, inference.known_errors)
-        if is_plain and solution.root is not None and problem.least_squares:
-            squares = problem.least_squares.squares.hi if problem.is_linear else None
-            spread = uncertainty(solution.root, squares, problem.counts, rank, inference)
-            if inference.robust:
-                root = robust_root(problem.row_objective().rows, problem.loss, solution.point.hi, solution.root)
-                spread = spread._replace(root=root)
-                notices += ["robust errors are undefined, since one row alone decides some parameter"] * bool(
-                    np.isnan(root).any()
-                )
-            if spread.freedom == 0:
-                notices.append("the fit passes through every row, which leaves nothing to estimate errors from")
-        lacking = np.isnan(problem.estimates(solution))
-        table = coefficients(theta, lacking, problem.basis, spread, inference.level)
-        if problem.least_squares and problem.summary:
-            found = redundancy_notices(problem.names, problem.least_squares, problem.summary, problem.basis, rows)
-            notices[:0] = [n if lacking.any() else n.replace("has no estimate", "could have any value") for n in found]
-    cost = solution.cost if solution.status != "separated" else np.nan
+def report(problem: Problem, solution: Solution, covariance: Covariance | None, inference: Inference) -> Fit:
+    works_on_point = covariance is not None and (covariance.needs_rows or inference.tests_terms)
+    if works_on_point and solution.has_estimates and (failure := problem.precision_failure(TRUSTED_DIGITS)):
+        solution = solution.as_imprecise(failure)
     fit = Fit(
-        solution.method,
-        solution.status,
-        rows,
-        rows_dropped,
-        cost,
-        solution.iterations,
-        solution.alpha,
-        table,
-        metrics,
-        notices,
-        solution.failure,
+        method=solution.method,
+        status=solution.status,
+        rows=int(problem.counts.rows),
+        cost=np.nan if solution.status == "separated" else solution.cost,
+        table=None,
+        metrics={},
+        notices=list(solution.notices),
+        failure=solution.failure,
+        iterations=solution.iterations,
+        alpha=solution.alpha,
+        tests=[] if inference.tests_terms else None,
     )
-    return fit, spread
+    if not solution.has_estimates:
+        return fit
+    estimates = problem.estimates(solution)
+    fit.notices[:0] = problem.redundancy_notices(are_left_out=bool(np.isnan(estimates).any()))
+    covariance = None if solution.root is None else covariance
+    rank = problem.rank(solution) if covariance else None
+    metrics = problem.measures(solution.point, rank, inference.has_known_errors) | problem.loss.measures
+    fit = fit._replace(metrics=metrics, confusion=problem.confusion(solution.point))
+    if covariance:
+        fit = _with_uncertainty(fit, problem, solution, covariance, inference)
+    without_error = np.isnan(estimates) if solution.without_error is None else solution.without_error
+    table = coefficient_table(
+        estimates, problem.basis, fit.uncertainty, level=inference.level, without_error=without_error
+    )
+    return fit._replace(table=table)
+
+
+def _with_uncertainty(
+    fit: Fit, problem: Problem, solution: Solution, covariance: Covariance, inference: Inference
+) -> Fit:
+    uncertainty = covariance.at(problem.as_minimum(solution))
+    if uncertainty.notice:
+        fit.notices.append(uncertainty.notice)
+    elif uncertainty.degrees_of_freedom == 0:
+        fit.notices.append(NO_RESIDUALS)
+    if not covariance.is_model_based and "f_statistic" in fit.metrics:
+        from fitcli.fitting.term_tests import overall_f
+
+        fit.metrics.update(overall_f(problem, solution, uncertainty))
+    if inference.tests_terms:
+        from fitcli.fitting.term_tests import term_tests
+
+        fit = fit._replace(tests=term_tests(problem, solution, covariance, uncertainty))
+    return fit._replace(uncertainty=uncertainty)

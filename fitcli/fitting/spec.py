@@ -1,33 +1,49 @@
-"""What a command is asked for."""
+"""What a command is asked for, checked as far as it can be before any data is seen.
 
-from typing import NamedTuple
+Each builder gives every combination of the values given, since compare takes lists.
+"""
 
+from itertools import product
+from typing import Any, NamedTuple
+
+from fitcli.core.families.loss import LossSettings
+from fitcli.core.families.registry import ALIASES
+from fitcli.core.penalty import Penalty
 from fitcli.data.options import ReadOptions
 from fitcli.data.table import Table
-from fitcli.errors import UsageError, listed, quote
+from fitcli.errors import UsageError
+from fitcli.formula.resolve import Wording
+from fitcli.options.option import Given, flag, refuse
+from fitcli.options.shared import PATH
 from fitcli.progress import Progress, unwatched
 
+USUAL_LEVEL = 0.95
+DIRECT = "direct"  # in place of a method's name, the first that the problem has
+_ONLY_DESCENT = ("alpha", "momentum", "batch_size", "no_scale")
 
-class Input(NamedTuple):
-    paths: tuple[str, ...]
+
+class Source(NamedTuple):
+    data: Any  # paths, a mapping of columns, or an Arrow stream
     options: ReadOptions = ReadOptions()
     progress: Progress = unwatched
 
     def open(self) -> Table:
-        return Table.open(self.paths, self.options, self.progress)
+        return Table.open(self.data, self.options, self.progress)
 
 
-class ModelRequest(NamedTuple):
-    target: str | None = None
-    features: tuple[str, ...] = ()
-    degree: int = 1
-    intercept: bool = True
-    family: str = "linear"
-    loss: str = "squared"
-    l2: float = 0.0
+class ModelSpec(NamedTuple):
+    """A family or a loss that is None is chosen to suit the target."""
+
+    wording: Wording = Wording()
+    family: str | None = None
+    loss: str | None = None
+    settings: LossSettings = LossSettings()
+    penalty: Penalty = Penalty()
+    path: str | None = None  # "l1" or "l2", where that λ is to run over a range
     positive: str | None = None
-    weights: str | None = None
-    sigma: str | None = None
+    curve: str | None = None
+    holds: tuple[str, ...] = ()
+    bounds: tuple[str, ...] = ()
 
 
 class Method(NamedTuple):
@@ -36,71 +52,163 @@ class Method(NamedTuple):
     name: str | None = None
     alpha: float | None = None
     iters: int | None = None
-    scale: bool = True
+    standardises: bool = True
     init: str | None = None
     momentum: float = 0.0
     batch_size: int | None = None
     seed: int = 0
+    is_watched: bool = False  # its steps are to be traced or drawn
+
+    @property
+    def step_options(self) -> list[str]:
+        """Those of its options that need a method that takes steps."""
+        asked = {"--iters": self.iters is not None, "--init": self.init is not None, "--trace": self.is_watched}
+        return [option for option, is_asked in asked.items() if is_asked]
 
 
-def parameter_index(text: str, names: list[str], has_intercept: bool) -> int:
-    """By a term's name, or as theta1 or θ1, which is the first term with or without an intercept."""
-    wanted = text.strip().strip("`")
-    for same in (str, lambda name: "".join(name.casefold().split())):
-        matches = [index for index, name in enumerate(names) if same(name) == same(wanted)]
-        if len(matches) == 1:
-            return matches[0]
-    number = wanted.lower().removeprefix("theta").removeprefix("θ").lstrip("_")
-    if number != wanted and number.isdecimal() and len(number) < 9:
-        index = int(number) - (not has_intercept)
-        if 0 <= index < len(names):
-            return index
-    known = (f"{parameter_name(index, has_intercept)} ({name})" for index, name in enumerate(names))
-    raise UsageError(f"the model has no parameter {quote(text)}", f"it has {listed(known)}")
+class Inference(NamedTuple):
+    level: float = USUAL_LEVEL
+    is_robust: bool = False
+    is_clustered: bool = False
+    has_known_errors: bool = False  # the weights are 1/σ², so the residuals don't rescale the errors
+    tests_terms: bool = False
+    options: tuple[str, ...] = ()  # those given, each of which needs standard errors
 
 
-def parameter_name(index: int, has_intercept: bool) -> str:
-    return f"theta{index + (not has_intercept)}"
-
-
-def finite_number(text: str, option: str) -> float:
-    try:
-        value = float(text.replace("−", "-"))
-    except ValueError:
-        value = float("nan")
-    if value - value != 0:
-        raise UsageError(f"{option} needs a finite number, not {quote(text.strip())}")
-    return value
-
-
-def assignments(text: str, option: str, names: list[str], has_intercept: bool) -> dict[int, float]:
-    """NAME=VALUE,NAME=VALUE, where a name may itself hold commas."""
-    values, name = {}, ""
-    for piece in text.split(","):
-        head, equals, value = piece.rpartition("=")
-        if not equals:
-            name += piece + ","
-            continue
-        index, name = parameter_index(name + head, names, has_intercept), ""
-        if index in values:
-            raise UsageError(f"{option} gives {names[index]} twice")
-        values[index] = finite_number(value, option)
-    if name:
-        raise UsageError(f"{option} takes NAME=VALUE, not {quote(text)}")
-    return values
-
-
-def parse_theta(text: str, option: str, names: list[str], has_intercept: bool) -> list[float]:
-    """A value for every parameter, in order or by name."""
-    if "=" in text:
-        values = assignments(text, option, names, has_intercept)
+def model_specs(given: Given) -> list[ModelSpec]:
+    if "sigma" in given:
+        refuse(given, ["weights"], "together with --sigma")
+    if "terms" in given:
+        refuse(given, ["features"], "together with --terms", "put all of a candidate's terms in its --terms")
+    if "curve" in given:
+        refuse(given, ["terms", "degree", "no_intercept", "l1", "l2"], "to a curve")
     else:
-        values = dict(enumerate(finite_number(piece, option) for piece in text.split(",")))
-    if len(values) != len(names):
-        raise UsageError(
-            f"{option} {text} has {len(values)} of the model's {len(names)} parameters"
-            if len(values) < len(names)
-            else f"{option} {text} has {len(values)} values, but the model takes {len(names)}",
-            f"give one for each of {listed(names)}",
+        refuse(given, ["hold", "bound"], "without --curve", "fitcli sweep holds the parameters of a line")
+    if "l1" not in given and "l2" not in given:
+        refuse(given, ["standardize"], "without --l1 or --l2", "descent standardises its columns anyway")
+    if PATH in given.get("l1", ()) and PATH in given.get("l2", ()):
+        raise UsageError("only one of --l1 and --l2 can be a path")
+    choices = product(_wordings(given), given.get("curve", [None]), _losses(given), _penalties(given))
+    return [
+        ModelSpec(
+            wording=wording,
+            family=_family(given),
+            loss=loss,
+            settings=settings,
+            penalty=penalty,
+            path=path,
+            positive=given.get("positive"),
+            curve=curve,
+            holds=tuple(given.get("hold", ())),
+            bounds=tuple(given.get("bound", ())),
         )
-    return [values[index] for index in range(len(names))]
+        for wording, curve, (loss, settings), (penalty, path) in choices
+    ]
+
+
+def _family(given: Given) -> str | None:
+    name = given.get("family", "logistic" if "trials" in given else None)
+    return ALIASES.get(name, name)
+
+
+def _wordings(given: Given) -> list[Wording]:
+    roles = {
+        name: given.get(name) for name in ("target", "weights", "sigma", "offset", "trials", "by", "cluster", "where")
+    }
+    term_lists = [(terms,) for terms in given["terms"]] if "terms" in given else [tuple(given.get("features", ()))]
+    return [
+        Wording(formula=formula, features=features, degree=degree, intercept="no_intercept" not in given, **roles)
+        for formula, features, degree in product(given.get("formula", [None]), term_lists, given.get("degree", [1]))
+    ]
+
+
+def _losses(given: Given) -> list[tuple[str | None, LossSettings]]:
+    """--quantile and --delta each bring their own loss, if it is the only one or compare has a list."""
+    tunings = {"quantile": "quantile", "delta": "huber"}
+    names = list(given.get("loss", ()))
+    for option, loss in tunings.items():
+        if option in given and loss not in names:
+            if len(names) == 1 and "loss" in given:
+                refuse(given, [option], f"to --loss {names[0]}", f"to compare them, list {loss} in --loss too")
+            names.append(loss)
+    if "quantile" in names and "quantile" not in given:
+        raise UsageError("--loss quantile needs --quantile", "as in --quantile 0.95")
+    plain = LossSettings(has_trials="trials" in given)
+    losses: list[tuple[str | None, LossSettings]] = []
+    for name in names:
+        tuning = next((option for option, loss in tunings.items() if loss == name and option in given), None)
+        losses += [(name, plain._replace(**{tuning: value})) for value in given[tuning]] if tuning else [(name, plain)]
+    return losses or [(None, plain)]
+
+
+def _penalties(given: Given) -> list[tuple[Penalty, str | None]]:
+    """A λ that is to run over a path stands as 1 until the data has been read."""
+    penalties = []
+    for l1, l2 in product(given.get("l1", [0.0]), given.get("l2", [0.0])):
+        path = "l1" if l1 == PATH else "l2" if l2 == PATH else None
+        penalty = Penalty(
+            l1=1.0 if l1 == PATH else l1, l2=1.0 if l2 == PATH else l2, standardize="standardize" in given
+        )
+        penalties.append((penalty, path))
+    return penalties
+
+
+def method_specs(given: Given) -> list[Method]:
+    """The options of descent go to gd alone, which they imply."""
+    names = given.get("method", ["gd" if any(name in given for name in _ONLY_DESCENT) else None])
+    if "gd" not in names:
+        refuse(given, _ONLY_DESCENT, f"to --method {names[0]}", "use --method gd")
+    methods = []
+    for name in names:
+        plain = Method(name, iters=given.get("iters"), is_watched="trace" in given)
+        starts = given.get("init", [None])
+        if name != "gd":
+            methods += [plain._replace(init=init) for init in starts]
+            continue
+        plain = plain._replace(standardises="no_scale" not in given, seed=given.get("seed", 0))
+        choices = product(
+            given.get("alpha", [None]), given.get("momentum", [0.0]), given.get("batch_size", [None]), starts
+        )
+        methods += [
+            plain._replace(alpha=alpha, momentum=momentum, batch_size=size, init=init)
+            for alpha, momentum, size, init in choices
+        ]
+    return methods
+
+
+def _refuse_lists(given: Given, names: tuple[str, ...]) -> None:
+    for name in names:
+        if len(given.get(name, ())) > 1:
+            raise UsageError(f"{flag(name)} takes one value here", "fitcli compare takes several")
+
+
+def single_model(given: Given) -> ModelSpec:
+    _refuse_lists(given, ("formula", "curve", "degree", "loss", "quantile", "delta", "l1", "l2"))
+    spec, *others = model_specs(given)
+    if others:
+        raise UsageError("choose one of --quantile and --delta", "fitcli compare takes both")
+    if spec.path:
+        raise UsageError(f"--{spec.path} {PATH} can't apply here", f"use fitcli compare --{spec.path} {PATH} --cv 5")
+    return spec
+
+
+def single_method(given: Given) -> Method:
+    if "batch_size" not in given:
+        refuse(given, ["seed"], "without --batch-size, as nothing else is random")
+    _refuse_lists(given, ("method", "alpha", "momentum", "batch_size", "init"))
+    return method_specs(given)[0]
+
+
+def inference_spec(given: Given) -> Inference:
+    if "sigma" in given:
+        refuse(given, ["robust", "cluster"], "together with --sigma, which says that the errors are known")
+    if "cluster" in given:
+        refuse(given, ["robust"], "together with --cluster, whose errors are robust already")
+    return Inference(
+        level=given.get("level", USUAL_LEVEL),
+        is_robust="robust" in given,
+        is_clustered="cluster" in given,
+        has_known_errors="sigma" in given,
+        tests_terms="anova" in given,
+        options=tuple(flag(name) for name in ("robust", "cluster", "anova", "level") if name in given),
+    )

@@ -1,7 +1,7 @@
 import pytest
 
 from fitcli import __version__
-from fitcli.cli.main import COMMANDS
+from fitcli.cli.commands import COMMANDS
 from tests.support import LINE
 
 

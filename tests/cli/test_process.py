@@ -100,4 +100,4 @@ def test_libraries_load_only_when_needed(arguments, unwanted):
         [sys.executable, "-X", "importtime", *PROGRAM[1:], *arguments], input=LINE, capture_output=True, text=True
     )
     loaded = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
-    assert done.returncode == 0 and "typer" in loaded and not loaded & unwanted
+    assert done.returncode == 0 and "fitcli.cli.main" in loaded and not loaded & unwanted

@@ -41,7 +41,7 @@ def test_newton_takes_exactly_the_steps_asked_for(cli):
     x = np.column_stack([np.ones(80), a, b])
     found = cli.json(f"{FIT} --iters 1", table(a=a, b=b, y=y))
     assert column(found) == close(np.linalg.solve(x.T @ x / 4, x.T @ (y - 0.5)).tolist())
-    assert found["status"] == "iteration_limit" and "from the minimum" in found["notices"][0]
+    assert found["status"] == "iteration_limit" and "from the minimum" in found["notices"][-1]
     assert cli.json(f"{FIT} --iters 12 data.csv")["status"] == "converged"
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from fitcli.data.options import ReadOptions
 from fitcli.errors import DataError
-from fitcli.fitting.spec import Input
+from fitcli.fitting.spec import Source
 from tests.support import LINE, close, column, process
 
 
@@ -15,7 +15,7 @@ def read(request, cli):
 
     def values(cells, delimiter=";", **options):
         cli.write("\n".join([f"v{delimiter}n", *(f'"{cell}"{delimiter}1' for cell in cells)]))
-        source = Input(("data.csv",), ReadOptions(block_bytes=request.param, **options)).open()
+        source = Source(("data.csv",), ReadOptions(block_bytes=request.param, **options)).open()
         blocks = source.scan(["v"], [], lambda block: block.numbers[0].tolist())
         return [None if value != value else value for block in blocks for value in block]
 

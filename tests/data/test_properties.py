@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fitcli import threads
-from fitcli.commands.fit import FitRequest, fit
+from fitcli.commands.fit import FitSpec, fit
 from fitcli.data.cells import numbers
 from fitcli.data.cells.shapes import Cells, binary_list
 from fitcli.data.formats.text import DelimitedReader
@@ -17,7 +17,8 @@ from fitcli.data.layout import skipped
 from fitcli.data.options import ReadOptions
 from fitcli.data.sources import Stream
 from fitcli.errors import FitError
-from fitcli.fitting.spec import Input, ModelRequest
+from fitcli.fitting.spec import ModelSpec, Source
+from fitcli.formula.resolve import Wording
 from tests.data.test_layout import SAME
 from tests.data.test_regions import ONE_TABLE
 from tests.support import REFERENCE, close, exact_fit, floats, table
@@ -34,8 +35,8 @@ STYLES = {
 
 
 def fitted(block_bytes, table=None, **model):
-    source = Input(("data.csv",), ReadOptions(block_bytes=block_bytes, table=table))
-    return fit(source, FitRequest(ModelRequest(**model))).fit
+    source = Source(("data.csv",), ReadOptions(block_bytes=block_bytes, table=table))
+    return fit(source, FitSpec(ModelSpec(Wording(**model)))).fit
 
 
 @settings(max_examples=300)

@@ -60,7 +60,10 @@ def test_a_cell_on_another_scale_is_refused(read, cells):
     assert "unit" in refusal(read, [cells[0]] * 20 + [cells[1], cells[0]])
 
 
-@pytest.mark.parametrize("cells", [["12A", "14C", "3F"], ["1st", "2nd", "3rd"], ["1D3", "2D4"], ["20-45-77", "40-18-22"], ["12-3456", "11-0077"]])
+@pytest.mark.parametrize(
+    "cells",
+    [["12A", "14C", "3F"], ["1st", "2nd", "3rd"], ["1D3", "2D4"], ["20-45-77", "40-18-22"], ["12-3456", "11-0077"]],
+)
 def test_codes_stay_text(cells):
     assert opened(written(cells)).columns["v"].kind == "text"
 
@@ -166,7 +169,9 @@ def test_durations(read, cells, seconds):
 
 def test_a_format_settles_times(read):
     assert read(["75:30", "1:05"], date_format="%M:%S") == close([4530 / 86_400, 65 / 86_400])
-    assert read(["23:00", "00:00", "23:00", "00:00", "06:00"], date_format="%H:%M") == close([23 / 24, 0, 23 / 24, 0, 0.25])
+    assert read(["23:00", "00:00", "23:00", "00:00", "06:00"], date_format="%H:%M") == close(
+        [23 / 24, 0, 23 / 24, 0, 0.25]
+    )
     assert "not a time" in refusal(read, ["1:10", "1:70", "1:20"])
     assert "not a date" in refusal(read, ["2024-01-01", "18:00", "2024-01-02"])
 

@@ -105,7 +105,10 @@ def test_a_folder_of_parts():
         (np.array([36], "m8[h]"), [1.5]),
         (np.array(["1,5", "NA"]), [1.5, None]),
         (range(2), [0, 1]),
-        ([1, 2.5, None, float("nan"), Decimal("0.1"), np.float32(2), "3", 10**20], [1, 2.5, None, None, 0.1, 2, 3, 1e20]),
+        (
+            [1, 2.5, None, float("nan"), Decimal("0.1"), np.float32(2), "3", 10**20],
+            [1, 2.5, None, None, 0.1, 2, 3, 1e20],
+        ),
         ([True, None, False], [1, None, 0]),
         ([date(1970, 1, 2), datetime(1970, 1, 2, 12, tzinfo=EAST), None, "1970-01-04"], [1, 1.25, None, 3]),
         ([*[None] * 2500, timedelta(2)], [*[None] * 2500, 2]),

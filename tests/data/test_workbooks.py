@@ -77,4 +77,8 @@ def test_the_table_is_found_as_in_text():
     rows = [["Survey"], [], ["s", "x", "day"], ["a", 1, date(2024, 1, 2)], ["d", 2], ["b", "?!"], ["c", 3]]
     with pytest.raises(DataError, match='row 6, column "x"'):
         numbers(opened(workbook(rows)), "x")
-    assert echoed(opened(workbook(rows[:4] + rows[6:]))) == {"s": ["a", "c"], "x": ["1", "3"], "day": ["2024-01-02", ""]}
+    assert echoed(opened(workbook(rows[:4] + rows[6:]))) == {
+        "s": ["a", "c"],
+        "x": ["1", "3"],
+        "day": ["2024-01-02", ""],
+    }

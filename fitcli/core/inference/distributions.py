@@ -1,4 +1,4 @@
-"""Tails and quantiles of t, F and the normal, with their relative precision kept far into the tail."""
+"""Tails and quantiles of t, F, χ² and the normal, with their relative precision kept far into the tail."""
 
 import math
 from functools import lru_cache
@@ -9,35 +9,54 @@ import numpy as np
 from fitcli.arrays import Array
 
 _erfc = np.vectorize(math.erfc, otypes=[float])
+_STIRLING_FROM = 100  # where three terms of Stirling's series reach the last digit
+_LOG_FACTORIALS = np.array([math.lgamma(count + 1) for count in range(_STIRLING_FROM)])
+_SETTLED = 1e-14  # the relative change at which a series or a continued fraction has converged
+_TINY = 1e-300  # keeps Lentz's method from dividing by zero
+_MOST_TERMS = 100_000
+
+
+def _stirling_rest(x: Any) -> Any:
+    """log x! − (x + 1/2) log x + x − log √(2π)"""
+    return (1 / 12 - (1 / 360 - 1 / (1260 * x * x)) / (x * x)) / x
+
+
+def log_factorial(counts: Array) -> Array:
+    """log Γ(x + 1), for any x ≥ 0."""
+    whole = np.minimum(counts, _STIRLING_FROM - 1).astype(np.intp)
+    result = _LOG_FACTORIALS[whole]
+    others = np.flatnonzero(whole != counts)
+    x, is_small = counts[others], counts[others] < _STIRLING_FROM
+    values = (x + 0.5) * np.log(x) - x + math.log(2 * math.pi) / 2 + _stirling_rest(x)
+    values[is_small] = [math.lgamma(value + 1) for value in x[is_small].tolist()]
+    result[others] = values
+    return np.asarray(result)
 
 
 @lru_cache(maxsize=1024)
 def _log_beta(a: float, b: float) -> float:
     small, large = sorted((a, b))
-    if large < 100:
+    if large < _STIRLING_FROM:
         return math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b)
-
-    def stirling_rest(x: float) -> float:
-        return (1 / 12 - (1 / 360 - 1 / (1260 * x * x)) / (x * x)) / x
 
     # lgamma(large) - lgamma(large + small) would cancel, so the difference comes from Stirling's series.
     difference = small - (large - 0.5) * math.log1p(small / large) - small * math.log(large + small)
-    return math.lgamma(small) + difference + stirling_rest(large) - stirling_rest(large + small)
+    return math.lgamma(small) + difference + float(_stirling_rest(large) - _stirling_rest(large + small))
 
 
 def _fraction(a: Any, b: Any, x: Any) -> Any:
     """The continued fraction of the incomplete beta function, by Lentz's method, for floats or arrays."""
-    lower = 1 / (1 - (a + b) * x / (a + 1) + 1e-300)
+    lower = 1 / (1 - (a + b) * x / (a + 1) + _TINY)
     upper, value, moving = 1.0, lower, x == x
-    for k in range(1, 100_000):
+    for k in range(1, _MOST_TERMS):
         even = k * (b - k) * x / ((a + 2 * k - 1) * (a + 2 * k))
         odd = -(a + k) * (a + b + k) * x / ((a + 2 * k) * (a + 2 * k + 1))
         change = 1.0
         for term in (even, odd):
-            lower, upper = 1 / (1 + term * lower + 1e-300), 1 + term / upper + 1e-300
+            lower, upper = 1 / (1 + term * lower + _TINY), 1 + term / upper + _TINY
             change = change * lower * upper
         value = value * change**moving  # an entry that has settled would only gather rounding
-        moving = moving & (abs(change - 1) > 1e-14)
+        moving = moving & (abs(change - 1) > _SETTLED)
         if not (moving if isinstance(moving, bool) else moving.any()):
             break
     return value
@@ -61,25 +80,37 @@ def _beta_tail(a: Array, b: Array, odds: Array) -> Array:
     return result
 
 
-def two_sided_p(statistic: Array, freedom: Array | float) -> Array:
-    """P(|T| > |t|). Infinite freedom is the normal distribution."""
-    freedom = np.asarray(freedom, float)
-    if np.isinf(freedom).all():
+def two_sided_p(statistic: Array, df: Array | float) -> Array:
+    """P(|T| > |t|). Infinite `df` is the normal distribution."""
+    df = np.asarray(df, float)
+    if np.isinf(df).all():
         return np.asarray(_erfc(np.abs(statistic) / math.sqrt(2)))
-    return _beta_tail(freedom / 2, np.array(0.5), statistic**2 / freedom)
+    return _beta_tail(df / 2, np.array(0.5), statistic**2 / df)
+
+
+def chi_squared_tail(statistic: float, df: float) -> float:
+    """P(χ² > statistic), for a whole number of degrees of freedom, by the finite sum of Poisson terms."""
+    if not (0 < statistic < math.inf and df > 0):
+        return 1.0 if statistic <= 0 < df else 0.0 if statistic > 0 < df else math.nan
+    half, powers = statistic / 2, np.arange(df / 2 - 1, -0.25, -1)
+    rest = math.erfc(math.sqrt(half)) if df % 2 else 0.0
+    return min(rest + float(np.exp(powers * math.log(half) - half - log_factorial(powers)).sum()), 1.0)
 
 
 def f_tail(statistic: Array, first: Array, second: Array) -> Array:
+    """P(F > statistic). With an infinite `second` df, F is χ² over the `first`."""
+    if np.isinf(second).all():
+        return np.asarray(np.vectorize(chi_squared_tail, otypes=[float])(statistic * first, first))
     return _beta_tail(second / 2, first / 2, statistic * first / second)
 
 
-def critical_value(level: float, freedom: Array | float) -> Array:
+def critical_value(level: float, df: Array | float) -> Array:
     """The t that |T| stays within with probability `level`."""
-    freedom = np.asarray(freedom, float)
-    distinct = sorted(set(freedom.ravel().tolist()))
+    df = np.asarray(df, float)
+    distinct = sorted(set(df.ravel().tolist()))
     usable = np.array([value for value in distinct if value > 0])
     if not len(usable):
-        return np.full(freedom.shape, np.nan)
+        return np.full(df.shape, np.nan)
     if np.isinf(usable).all():
         log_peak = np.array(-math.log(2 * math.pi) / 2)
     else:
@@ -93,4 +124,4 @@ def critical_value(level: float, freedom: Array | float) -> Array:
         t = t * np.exp(np.minimum(change, 1.0))
         if np.abs(change).max() < 1e-8:
             break
-    return np.where(freedom > 0, t[np.searchsorted(usable, freedom).clip(max=len(t) - 1)], np.nan)
+    return np.where(df > 0, t[np.searchsorted(usable, df).clip(max=len(t) - 1)], np.nan)

@@ -65,6 +65,11 @@ class Matrix(NamedTuple):
             np.add.at(gram.reshape(-1), pairs, (values * self.values).ravel())
         return gram[:-1, :-1]
 
+    def sums_in_frame(self, frame: Array, slopes: Array, curvatures: Array) -> tuple[Array, Array]:
+        """`weigh` and `gram` along the columns of `frame`."""
+        framed = self.times(frame.T)
+        return over_rows(framed, slopes), over_rows(framed * curvatures, framed.T)
+
     def mapped(self, function: Callable[[Array], Array]) -> "Matrix":
         """For a function that leaves zero alone."""
         return self._replace(dense=function(self.dense), values=function(self.values))
@@ -98,6 +103,10 @@ class Batch(NamedTuple):
 
     def weighted(self, per_row: Array) -> Array:
         return per_row if self.weights is None else per_row * self.weights
+
+    def root_weighted(self, per_row: Array) -> Array:
+        """Times √w, which gives the residuals of all rows one variance."""
+        return per_row if self.weights is None else per_row * np.sqrt(self.weights)
 
     def total(self, per_row: Array) -> Array:
         return np.asarray(per_row.sum(axis=-1) if self.weights is None else over_rows(per_row, self.weights))

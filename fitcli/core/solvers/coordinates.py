@@ -7,68 +7,57 @@ import numpy as np
 from fitcli.arrays import Array
 from fitcli.core.numerics.basis import Basis, Shear
 from fitcli.core.numerics.double_double import DoubleDouble
-from fitcli.core.numerics.gram import ROUNDING, Gram
+from fitcli.core.numerics.gram import Gram
 from fitcli.core.numerics.matrix import Batch, Rows
+from fitcli.core.numerics.repeats import repeated_shear
+from fitcli.core.penalty import column_spreads
 
 
 class Moments(NamedTuple):
     working_means: Array
     spreads: Array  # of the user's columns: about the mean, or about zero where there is no intercept
-    y_spread: float  # never zero, since it serves as a unit
-    y_squares: float  # Σ w y², about the mean where there is an intercept
 
     @classmethod
-    def of_summary(cls, summary: Gram, basis: Basis) -> "Moments":
-        squares = (summary.centred(slice(1, -1)) if basis.has_intercept else summary.xx).hi.copy()
-        if basis.has_intercept:
-            squares[0] = squares[:, 0] = 0
-        back = basis.to_working.transposed
-        variances = np.diagonal(back(back(squares).T)) / summary.weight
-        y_variance = summary.null_squares(basis.has_intercept).hi / summary.weight
-        y_spread = float(np.sqrt(y_variance)) or abs(float(summary.y_origin)) or 1.0
-        return cls(summary.means, np.sqrt(np.maximum(variances, 0)), y_spread, float(y_variance * summary.weight))
+    def of_gram(cls, gram: Gram, basis: Basis) -> "Moments":
+        return cls(gram.means, column_spreads(gram, basis, about_mean=basis.has_intercept))
 
     @classmethod
-    def of_rows(cls, rows: Rows, basis: Basis) -> "Moments":
-        """For a model too wide for a summary, whose working columns are the user's less a constant."""
+    def of_rows(cls, rows: Rows, *, about_mean: bool) -> "Moments":
+        """For a model too wide for cross-products, whose working columns are the user's less a constant."""
 
         def sums(batch: Batch) -> tuple[Array, ...]:
             weights = batch.weighted(np.ones(len(batch.y)))
-            return (
-                weights.sum(),
-                batch.x.weigh(weights),
-                batch.x.mapped(np.square).weigh(weights),
-                batch.total(batch.y),
-            )
+            return weights.sum(), batch.x.weigh(weights), batch.x.mapped(np.square).weigh(weights)
 
-        weight, first, second, y_sum = rows.sums(sums)
-        means, y_mean = first / weight, y_sum / weight * basis.has_intercept
-        (y_squares,) = rows.sums(lambda batch: (batch.total((batch.y - y_mean) ** 2),))
-        variances = second / weight - means**2 * basis.has_intercept
-        y_squares = y_squares * (y_squares > ROUNDING * weight * y_mean**2)
-        return cls(
-            means, np.sqrt(np.maximum(variances, 0)), float(np.sqrt(y_squares / weight)) or 1.0, float(y_squares)
-        )
+        weight, first, second = rows.sums(sums)
+        means = first / weight
+        variances = second / weight - means**2 if about_mean else second / weight
+        return cls(means, np.sqrt(np.maximum(variances, 0)))
+
+
+def _no_shear(width: int) -> Shear:
+    return Shear(np.empty(0, int), DoubleDouble.zeros((0, width)))
 
 
 class Coordinates(NamedTuple):
-    """With v = u / scale, the working point is `working(v)` and θ is `raw(v)`."""
+    """For descent's own point u, and v = u / scale, the working point is `working(v)` and θ is `raw(v)`."""
 
     scale: Array
     working: Shear
     raw: Shear
 
     @classmethod
-    def of(cls, basis: Basis, moments: Moments, standardised: bool, ridge: float) -> "Coordinates":
-        """`ridge` is λ/m, which adds to a column's curvature as its variance does."""
-        width = len(moments.spreads)
-        unmoved = Shear(np.empty(0, int), DoubleDouble.zeros((0, width)))
-        if not standardised:
-            return cls(np.ones(width), basis.to_working, unmoved)
+    def scaled(cls, basis: Basis, scale: Array) -> "Coordinates":
+        """Each θ times a factor of its own; with factors of 1 these are the textbook's coordinates."""
+        return cls(scale, basis.to_working, _no_shear(len(scale)))
+
+    @classmethod
+    def standardised(cls, basis: Basis, moments: Moments, ridge: Array | float = 0.0) -> "Coordinates":
+        """`ridge` is λj/m, which adds to a column's curvature as its variance does."""
         scale = np.sqrt(moments.spreads**2 + ridge) * basis.penalised
         scale[scale == 0] = 1
         if not basis.has_intercept:
-            return cls(scale, basis.to_working, unmoved)
+            return cls.scaled(basis, scale)
         # The intercept's row is formed from the working means, so that a large offset never enters it.
         back = basis.to_working
         others = back.rows > 0
@@ -78,6 +67,14 @@ class Coordinates(NamedTuple):
         means = back.transposed(moments.working_means) * basis.penalised
         return cls(scale, working, Shear(np.zeros(1, int), DoubleDouble(-means[None])))
 
+    def repeated(self, count: int) -> "Coordinates":
+        """For a model with several runs of these parameters."""
+        if count == 1:
+            return self
+        return Coordinates(
+            np.tile(self.scale, count), repeated_shear(self.working, count), repeated_shear(self.raw, count)
+        )
+
     def to_working(self, points: Array) -> Array:
         return self.working(points / self.scale)
 
@@ -85,14 +82,15 @@ class Coordinates(NamedTuple):
         return self.raw(points / self.scale)
 
     def from_theta(self, theta: Array) -> Array:
+        """`raw` is I + S with S S = 0, so its inverse is I − S."""
         return np.asarray((2 * theta - self.raw(theta)) * self.scale)
 
     def pull_back(self, gradients: Array) -> Array:
         """Gradients, or rows of the design, from working coordinates to these."""
         return np.asarray(self.working.transposed(gradients) / self.scale)
 
-    def sizes(self, y_spread: float) -> Array:
-        """How large each θ would be if its term moved the score by the spread of y."""
-        sizes = y_spread / self.scale
+    def sizes(self, score_spread: float) -> Array:
+        """How large each θ would be if its term moved the score by so much."""
+        sizes = score_spread / self.scale
         sizes[self.raw.rows] += np.abs(self.raw.strip.hi) @ sizes
         return sizes

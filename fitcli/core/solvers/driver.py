@@ -7,8 +7,8 @@ import numpy as np
 
 from fitcli.arrays import Array
 
-Status = Literal["converged", "iteration_limit", "diverged", "separated", "stalled"]
-_HISTORY = 2000
+Status = Literal["converged", "iteration_limit", "diverged", "separated", "stalled", "unbounded", "imprecise"]
+_HISTORY = 2000  # steps recorded before the record starts to thin
 
 
 class Curvature(NamedTuple):
@@ -18,7 +18,7 @@ class Curvature(NamedTuple):
     decrement: float  # twice the fall in J that the step promises
     is_positive_definite: bool
     root: Array  # F Fᵀ is the inverse Hessian
-    misclassified: int
+    all_margins_positive: bool
 
 
 class Steps(NamedTuple):
@@ -29,12 +29,22 @@ class Steps(NamedTuple):
     costs: Array
     curvature: Curvature | None = None
 
+    @property
+    def newton_view(self) -> Curvature:
+        assert self.curvature is not None
+        return self.curvature
+
     def cut(self, rows: slice | Array) -> "Steps":
         return Steps(self.numbers[rows], self.points[rows], self.costs[rows], self.curvature)
 
 
+class Stop(NamedTuple):
+    row: int  # among the steps that the rule was shown
+    status: Status
+
+
 class Rule(Protocol):
-    def stop(self, steps: Steps, thetas: Array) -> tuple[int, Status] | None:
+    def stop(self, steps: Steps, thetas: Array) -> Stop | None:
         """The first of these steps at which to stop, and why."""
 
     def verdict(self, steps: Steps, thetas: Array) -> Status:
@@ -62,6 +72,7 @@ def drive(
     solver: Iterator[Steps],
     rule: Rule,
     to_theta: Callable[[Array], Array],
+    *,
     most: int,
     exactly: bool = False,
     watched: slice | Array = slice(2),
@@ -69,27 +80,27 @@ def drive(
 ) -> Run:
     """Run until the rule says stop or `most` steps are done. With `exactly`, only a failure stops it sooner."""
     kept: list[History] = []
-    count = 0
+    seen = 0
     for steps in solver:
         steps = steps.cut(slice(int(np.searchsorted(steps.numbers, most, side="right"))))
         thetas = to_theta(steps.points)
         stop = rule.stop(steps, thetas)
-        if stop and exactly and stop[1] not in ("diverged", "separated"):
+        if stop and exactly and stop.status not in ("diverged", "separated"):
             stop = None
         if stop is None and steps.numbers[-1] >= most:
-            stop = (len(thetas) - 1, rule.verdict(steps, thetas))
+            stop = Stop(len(thetas) - 1, rule.verdict(steps, thetas))
         if stop:
-            steps, thetas = steps.cut(slice(stop[0] + 1)), thetas[: stop[0] + 1]
+            steps, thetas = steps.cut(slice(stop.row + 1)), thetas[: stop.row + 1]
         if trace:
             trace(steps.numbers, steps.costs, thetas)
         # The record thins as the run grows, so a late step stands for more steps than an early one.
-        order = np.arange(count, count + len(thetas))
-        count += len(thetas)
-        stride = 1 << (count // _HISTORY).bit_length()
+        order = np.arange(seen, seen + len(thetas))
+        seen += len(thetas)
+        stride = 1 << (seen // _HISTORY).bit_length()
         chosen = order % stride == 0
         chosen[-1] |= stop is not None
         kept.append(History(steps.numbers[chosen], steps.costs[chosen], thetas[chosen][:, watched]))
         if stop:
             history = History(*map(np.concatenate, zip(*kept, strict=True)))
-            return Run(stop[1], steps.cut(slice(-1, None)), history)
+            return Run(stop.status, steps.cut(slice(-1, None)), history)
     raise AssertionError("a solver never runs out of steps")

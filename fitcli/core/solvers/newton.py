@@ -1,108 +1,170 @@
-"""Newton's method, and how it tells a minimum from classes that a plane separates."""
+"""Newton's method, and the rule that stops it."""
 
 from collections.abc import Iterator
 from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.core.numerics.matrix import Batch
-from fitcli.core.solvers.driver import Curvature, Status, Steps
+from fitcli.core.families.family import Separation
+from fitcli.core.solvers.driver import Curvature, Status, Steps, Stop
 from fitcli.core.solvers.objective import Derivatives, RowObjective
+from fitcli.core.solvers.separation import escape_direction, margin_changes
 
-MOST_STEPS = 200
+MOST_STEPS = 400  # a far row's margin grows by only 1 a step, and the largest numbers allowed need about 330
+
 _MOST_INFLATION = 1e5  # of a variance by the other columns; past it a summed Hessian loses too many digits
-_MOST_SHRINKS = 60
-_MOST_SUSPICIONS = 15
-_SETTLED_MARGIN = 100  # such a row costs e⁻¹⁰⁰
+_FLAT_SHARE = 1e-12  # of the largest eigenvalue, under which another can't be told from rounding
+_FLAT = 1e-20  # the same where all are small; the frame keeps them near 1
+_COST_ROUNDING = 1e-13  # the share by which J may seem to rise on a good step
+_COST_ROUNDING_AT_WORST = 1e-9  # the same where large terms cancel, if the gradient shows the progress
+_LINE_SLOPE = 0.01  # a line search ends when J's slope is this share of its slope at the start
+_MOST_LINE_TRIALS = 100
+
+# Lengths of a step, in standard errors. The last step is added to the answer, which squares what is left.
+_SHORT_STEP = 3e-6
+_SHORT_STEP_NEAR_A_KNOWN_MINIMUM = 3e-4
+_ROUNDING_STEP = 1e-3  # the most that rounding may explain, once the steps have stopped shrinking
+_VANISHED_STEP = 1e-15
+
+# The most that a step may change any row's score. A short step can still move a far row a long way.
+_SMALL_CHANGE = 1e-8
+_SIX_DIGITS_CHANGE = 1e-7
+_ROUNDING_CHANGE = 1e-3
+
+
+class View(NamedTuple):
+    """What Newton's method sees at a point."""
+
+    cost: float
+    curvature: Curvature
+    by_row: bool  # whether the rows had to be moved into the frame one by one
 
 
 def _curvature(found: Derivatives, frame: Array) -> Curvature:
     """Taking each eigenvalue's size makes the step go downhill where J is not convex."""
     values, vectors = np.linalg.eigh(found.hessian)
-    floor = max(1e-12 * np.abs(values).max(initial=0), 1e-20)
+    floor = max(_FLAT_SHARE * np.abs(values).max(initial=0), _FLAT)
     whitening = vectors / np.sqrt(np.maximum(np.abs(values), floor))
     slope, root = found.gradient @ whitening, frame @ whitening
-    return Curvature(-root @ slope, float(slope @ slope), bool((values > floor).all()), root, found.misclassified)
+    return Curvature(
+        step=-root @ slope,
+        decrement=float(slope @ slope),
+        is_positive_definite=bool((values > floor).all()),
+        root=root,
+        all_margins_positive=found.all_margins_positive,
+    )
 
 
-def curvature_at(
-    objective: RowObjective, point: Array, frame: Array, by_row: bool = False
-) -> tuple[float, Curvature, bool]:
-    """J, Newton's view of it, and whether the rows had to be moved into the frame one by one."""
-    found = objective.derivatives(point, frame, by_row)
+def view_at(
+    objective: RowObjective, point: Array, frame: Array, *, by_row: bool = False, separation: Separation | None = None
+) -> View:
+    found = objective.derivatives(point, frame, by_row=by_row, separation=separation)
     if not (np.isfinite(found.cost) and np.isfinite(found.hessian).all()):
-        return np.inf, Curvature(np.zeros(len(point)), np.inf, False, frame, found.misclassified), by_row
+        nowhere = Curvature(np.zeros(len(point)), np.inf, False, frame, all_margins_positive=False)
+        return View(np.inf, nowhere, by_row)
     curvature = _curvature(found, frame)
     if found.diagonal is not None and ((curvature.root**2).sum(axis=1) * found.diagonal).max() > _MOST_INFLATION:
-        return curvature_at(objective, point, frame, by_row=True)
-    return found.cost, curvature, by_row
+        return view_at(objective, point, frame, by_row=True, separation=separation)
+    return View(found.cost, curvature, by_row)
 
 
-def newton_steps(objective: RowObjective, start: Array, frame: Array) -> Iterator[Steps]:
-    """The columns of `frame` span the steps. It is renewed at each one, to keep the Hessian near the identity."""
-    point = start
-    cost, curvature, by_row = curvature_at(objective, point, frame)
-    for number in count():
-        yield Steps(np.array([number]), point[None], np.array([cost]), curvature)
-        frame = curvature.root if curvature.is_positive_definite or by_row else frame
-        for shrinks in range(_MOST_SHRINKS):
-            trial = point + curvature.step / 2.0 ** (shrinks * (1 + shrinks / 8))
-            tried = curvature_at(objective, trial, frame, by_row)
-            if tried[0] <= cost * (1 + 1e-13):
-                point, (cost, curvature, by_row) = trial, tried
+def line_search(objective: RowObjective, point: Array, view: View) -> float:
+    """The share of a step that was too long at which J is about least, by bisection on its slope."""
+    step, short, long, shrink = view.curvature.step, 0.0, 1.0, 0.5
+    best_share, best_cost = 0.0, view.cost
+    for _ in range(_MOST_LINE_TRIALS):
+        if not short:  # the step may be too long by any factor, so look ever further down
+            share, shrink = long * shrink, max(shrink**2, 1e-16)
+        else:
+            share = np.sqrt(short * long) if long > 4 * short else (short + long) / 2
+        if not short < share < long:
+            break
+        cost, gradient = objective.cost_and_gradient(point + share * step)
+        slope, has_fallen = gradient @ step, cost <= best_cost * (1 + _COST_ROUNDING)
+        if has_fallen:
+            best_share, best_cost = share, cost
+            if abs(slope) <= _LINE_SLOPE * view.curvature.decrement:
                 break
+        short, long = (share, long) if has_fallen and slope < 0 else (short, share)
+    return best_share
+
+
+def _is_progress(before: View, after: View) -> bool:
+    is_nearer = after.curvature.decrement < before.curvature.decrement / 2
+    return after.cost <= before.cost * (1 + (_COST_ROUNDING_AT_WORST if is_nearer else _COST_ROUNDING))
+
+
+def newton_steps(
+    objective: RowObjective, start: Array, frame: Array, separation: Separation | None = None
+) -> Iterator[Steps]:
+    """The columns of `frame` span the steps. It is renewed at each one, to keep the Hessian near the identity."""
+    point, view = start, view_at(objective, start, frame, separation=separation)
+    for number in count():
+        yield Steps(np.array([number]), point[None], np.array([view.cost]), view.curvature)
+        if view.curvature.is_positive_definite or view.by_row:
+            frame = view.curvature.root
+        step = view.curvature.step
+        tried = view_at(objective, point + step, frame, by_row=view.by_row, separation=separation)
+        if not _is_progress(view, tried):
+            step = line_search(objective, point, view) * step
+            tried = view_at(objective, point + step, frame, by_row=view.by_row, separation=separation)
+        point, view = point + step, tried
 
 
 class NewtonRule:
-    """With separated classes the promised fall in J dies away while the steps stay large.
+    """Newton's method has converged when its step is short, both in standard errors and for every row.
 
-    The step is then itself the proof: along it no row's fit gets worse and some get better. A strong but
-    finite effect always has a row that gets worse.
+    Where J has no minimum the step is short in standard errors too, but goes on moving some rows.
     """
 
-    def __init__(self, objective: RowObjective, has_minimum: bool = False) -> None:
-        self._objective = objective
-        self._may_separate = not (has_minimum or objective.l2)
-        self._has_minimum = has_minimum
-        self._previous, self._suspicions = np.inf, 0
+    def __init__(self, objective: RowObjective, *, dispersion: float = 1.0, has_minimum: bool = False) -> None:
+        """`dispersion` is the variance of a row's score over the loss's curvature: 1 for a likelihood."""
+        self._objective, self._dispersion, self._has_minimum = objective, dispersion, has_minimum
+        self._margins = objective.family.separation
+        self.separation = None if has_minimum or objective.ridge is not None else self._margins  # if it is possible
+        self.escape: Array | None = None  # under partial separation, a direction along which J falls for ever
+        self._previous_length = np.inf
+        self._previous_point: Array | None = None
 
-    def stop(self, steps: Steps, thetas: Array) -> tuple[int, Status] | None:
-        curvature = steps.curvature
-        assert curvature is not None
-        if self._may_separate and not curvature.misclassified:
-            return 0, "separated"
-        promised = curvature.decrement * self._objective.rows.size  # the step's length², in standard errors
-        previous, self._previous = self._previous, promised
-        if self._has_minimum and curvature.is_positive_definite and promised < 1e-7:
-            return 0, "converged"
-        if promised > 1e-11:
-            return None
-        worst, best, harms = self._margin_changes(steps.points[0], curvature.step)
-        # A wild outlier gains at a cost to the other rows that is tiny but real, and it stops gaining sooner.
-        self._suspicions = self._suspicions + 1 if self._may_separate and best > 0.1 and worst > -1e-7 else 0
-        if self._suspicions > (_MOST_SUSPICIONS if harms else 0):
-            return 0, "separated"
-        if curvature.is_positive_definite and max(best, -worst) < (1e-8 if promised < previous / 2 else 1e-3):
-            return 0, "converged"
-        return (0, "stalled") if promised < 1e-30 else None
+    def _length(self, curvature: Curvature) -> float:
+        return float(np.sqrt(curvature.decrement * self._objective.rows.size / self._dispersion))
+
+    def stop(self, steps: Steps, thetas: Array) -> Stop | None:
+        status = self._status(steps.points[0], steps.newton_view)
+        return Stop(0, status) if status else None
+
+    def _status(self, point: Array, curvature: Curvature) -> Status | None:
+        if self.separation and curvature.all_margins_positive:
+            return "separated"
+        length, curves_upward = self._length(curvature), curvature.is_positive_definite
+        is_shrinking = length < self._previous_length / np.sqrt(2)
+        is_stuck = np.array_equal(point, self._previous_point) if self._previous_point is not None else False
+        self._previous_length, self._previous_point = length, point
+        if self._has_minimum and curves_upward and length < _SHORT_STEP_NEAR_A_KNOWN_MINIMUM:
+            return "converged"
+        if length > (_SHORT_STEP if is_shrinking else _ROUNDING_STEP):
+            return "stalled" if is_stuck else None
+        change = self._largest_change(point, curvature.step)
+        if curves_upward and change < (_SMALL_CHANGE if is_shrinking else _ROUNDING_CHANGE):
+            return "converged"
+        if self.separation and length <= _SHORT_STEP:
+            self.escape = escape_direction(self._objective, self.separation, point, curvature.step)
+            if self.escape is not None:
+                return "separated"
+        is_on_plateau = length < _VANISHED_STEP and not self._objective.loss.is_convex
+        return "stalled" if is_stuck or is_on_plateau else None
 
     def verdict(self, steps: Steps, thetas: Array) -> Status:
-        curvature = steps.curvature
-        assert curvature is not None
-        worst, best, _ = self._margin_changes(steps.points[0], curvature.step)
-        return "converged" if curvature.is_positive_definite and max(best, -worst) < 1e-7 else "iteration_limit"
+        curvature = steps.newton_view
+        is_short = self._length(curvature) < (_ROUNDING_STEP if self._margins else _SHORT_STEP)
+        is_settled = is_short and self._largest_change(steps.points[0], curvature.step) < _SIX_DIGITS_CHANGE
+        return "converged" if is_settled and curvature.is_positive_definite else "iteration_limit"
 
-    def _margin_changes(self, point: Array, step: Array) -> tuple[float, float, bool]:
-        """Among rows that still pull on θ: the worst and the best change that a step makes to a margin, and
-        whether any loses more than rounding explains."""
-
-        def extremes(batch: Batch) -> tuple[float, float, bool]:
-            margins, changes = batch.x.times(np.array([point, step])) * (2 * batch.y - 1)
-            rounding = 1e-7 * batch.x.mapped(np.abs).times(np.abs(step)) + 1e-14
-            pulling = np.minimum(margins, margins + changes) < _SETTLED_MARGIN
-            changes = changes * pulling
-            return changes.min(initial=0), changes.max(initial=0), bool((changes < -rounding).any())
-
-        lows, highs, harms = zip(*self._objective.rows.each(extremes), strict=True)
-        return min(lows), max(highs), any(harms)
+    def _largest_change(self, point: Array, step: Array) -> float:
+        """Only a loss that flattens out can hide a far row's change from the length of the step."""
+        if self._margins is None:
+            return 0.0
+        worst, best = margin_changes(self._objective, self._margins, point, step)
+        return max(best, -worst)

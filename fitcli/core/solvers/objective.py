@@ -1,21 +1,30 @@
-"""J and its derivatives at a point in working coordinates, from a summary or from the rows."""
+"""J and its derivatives at a point in working coordinates, from the cross-products or from the rows."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from fitcli.arrays import Array, over_rows
-from fitcli.core.families.losses import Loss
+from fitcli.arrays import Array
+from fitcli.core.families.family import Family, Separation
+from fitcli.core.families.loss import Loss
 from fitcli.core.numerics.basis import Basis
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.numerics.gram import ROUNDING, Gram
 from fitcli.core.numerics.least_squares import LeastSquares, penalised
 from fitcli.core.numerics.matrix import SLAB, Batch, Rows
+from fitcli.core.predictors import Predictor
+
+_MOST_PLAIN_INFLATION = 1e4  # of a variance by the other columns; past it a product in doubles loses digits
+_PERFECT_FIT = 1e4 * ROUNDING**2  # what the rounding of the minimum leaves of J = 0, as a share of mean y²
+_POINTS_A_SLAB = 16
 
 
 class Objective(Protocol):
-    work: int  # about how many numbers one evaluation touches
+    @property
+    def work(self) -> int:
+        """About how many numbers one evaluation touches."""
 
     def cost(self, point: DoubleDouble) -> float: ...
 
@@ -33,43 +42,47 @@ class Objective(Protocol):
 
 
 class Quadratic:
-    """Squared error as J = J* + |R (φ - φ*)|² / 2, which is never negative and costs nothing in m."""
+    """Squared error, with any ridge, as J = J* + |R (φ − φ*)|² / 2. That is never negative, and needs no rows."""
 
-    def __init__(self, summary: Gram, basis: Basis, l2: float, minimum: LeastSquares) -> None:
-        self._plain, self._summary = summary, penalised(summary, basis, l2)
-        self._minimum = minimum
-        self._weight = float(summary.weight)
+    def __init__(self, gram: Gram, basis: Basis, ridge: Array | None, minimum: LeastSquares) -> None:
+        self._plain, self._basis, self._ridge, self._minimum = gram, basis, ridge, minimum
+        self._weight = float(gram.weight)
         self.least_cost = float(minimum.squares.hi) / (2 * self._weight)
         self.work = len(minimum.dropped) ** 2
 
     @cached_property
+    def _gram(self) -> Gram:
+        return penalised(self._plain, self._basis, self._ridge)
+
+    @cached_property
     def factor(self) -> Array:
         """R = Wᵀ G / √m, so that RᵀR is the Hessian."""
-        root, gram = self._minimum.root.T, self._summary.xx
-        cancels = (root**2 @ np.diagonal(gram.hi)).max() > 1e4
-        return np.asarray(((DoubleDouble(root) @ gram).hi if cancels else root @ gram.hi) / np.sqrt(self._weight))
+        root, products = self._minimum.root.T, self._gram.xx
+        cancels = (root**2 @ np.diagonal(products.hi)).max() > _MOST_PLAIN_INFLATION
+        factor = (DoubleDouble(root) @ products).hi if cancels else root @ products.hi
+        return np.asarray(factor / np.sqrt(self._weight))
 
     @cached_property
     def target(self) -> Array:
+        """R φ*"""
         return np.asarray(self.factor @ self._minimum.point.hi)
 
     def _gap(self, point: DoubleDouble) -> Array:
         return np.asarray(self.factor @ (point - self._minimum.point).hi)
 
     def costs_at_gaps(self, gaps: Array) -> Array:
-        """J for each row of R (φ - φ*). What the rounding of φ* leaves of a perfect fit is zero."""
+        """J for each row of R (φ − φ*)."""
         costs = self.least_cost + np.einsum("ij,ij->i", gaps, gaps) / 2
-        return np.asarray(costs * (costs > ROUNDING**2 * float(self._summary.yy.hi) / self._weight * 1e4))
+        return np.where(costs <= _PERFECT_FIT * float(self._plain.yy.hi) / self._weight, 0.0, costs)
 
     def cost(self, point: DoubleDouble) -> float:
         return float(self.costs_at_gaps(self._gap(point)[None])[0])
 
     def gradient(self, point: DoubleDouble) -> Array:
-        summary = self._summary
-        return (summary.xx.times(summary.from_origin(point)) - summary.xy).hi / self._weight
+        return (self._gram.xx.times(self._gram.from_origin(point)) - self._gram.xy).hi / self._weight
 
     def mean_squared_error(self, point: DoubleDouble) -> float:
-        if self._plain is self._summary:
+        if self._ridge is None:
             return 2 * self.cost(point)
         return float(self._plain.squares(point).hi) / self._weight
 
@@ -78,7 +91,7 @@ class Quadratic:
         return self.least_cost + float(gap @ gap) / 2, gap @ self.factor
 
     def hessian(self, point: Array) -> Array:
-        return self._summary.xx.hi / self._weight
+        return self._gram.xx.hi / self._weight
 
     def along(self, base: DoubleDouble, directions: Array, steps: Array) -> Array:
         # QR shrinks the problem to the size of the directions, whatever the number of terms.
@@ -93,90 +106,158 @@ class Derivatives(NamedTuple):
     gradient: Array
     hessian: Array
     diagonal: Array | None  # of the Hessian in working coordinates, where it was formed in those
-    misclassified: int
+    all_margins_positive: bool
 
 
-class RowObjective:
-    """Any loss, by a pass over the rows."""
+class RowObjective(NamedTuple):
+    """Any loss and predictor, with any ridge, by a pass over the rows.
 
-    def __init__(self, rows: Rows, loss: Loss, basis: Basis, l2: float, weight: float) -> None:
-        self.rows, self.loss, self.basis, self.l2, self.weight = rows, loss, basis, l2, weight
-        self._ridge = basis.penalised * l2 / weight
-        self.work = rows.size * len(self._ridge)
+    For a curve the Hessian is that of Gauss and Newton, which leaves out the curve's own second derivatives.
+    """
+
+    rows: Rows
+    weight: float  # m
+    family: Family
+    loss: Loss
+    predictor: Predictor
+    basis: Basis
+    ridge: Array | None = None  # λj for each raw θ
+
+    @property
+    def work(self) -> int:
+        return self.rows.size * len(self.basis.offsets)
 
     def on(self, rows: Rows) -> "RowObjective":
         """On some of the rows, with the same penalty for each."""
-        (weight,) = rows.sums(lambda batch: (batch.total(np.ones(len(batch.y))),))
-        return RowObjective(rows, self.loss, self.basis, self.l2 * float(weight) / self.weight, float(weight))
+        weight = float(rows.sums(lambda batch: (batch.total(np.ones(len(batch.y))),))[0])
+        ridge = None if self.ridge is None else self.ridge * weight / self.weight
+        return self._replace(rows=rows, weight=weight, ridge=ridge)
 
-    def _penalty(self, points: Array) -> Array:
-        return np.asarray(self.basis.to_raw(points) ** 2 @ self._ridge / 2 if self.l2 else 0.0)
-
-    def _penalty_gradient(self, point: Array) -> Array | float:
-        return self.basis.to_raw.transposed(self._ridge * self.basis.to_raw(point)) if self.l2 else 0.0
+    def _with_ridge(self, point: Array, cost: Array, gradient: Array) -> tuple[float, Array]:
+        """From sums over the rows to J and its gradient."""
+        if self.ridge is not None:
+            theta = self.basis.to_raw(point)
+            cost = cost + theta**2 @ self.ridge / 2
+            gradient = gradient + self.basis.to_raw.transposed(self.ridge * theta)
+        return float(cost) / self.weight, gradient / self.weight
 
     def cost(self, point: DoubleDouble) -> float:
-        return float(self.along(point, np.zeros((1, len(point.hi))), np.zeros((1, 1)))[0])
+        return float(self.costs(point.hi[None])[0])
 
     def gradient(self, point: DoubleDouble) -> Array:
         return self.cost_and_gradient(point.hi)[1]
 
     def mean_squared_error(self, point: DoubleDouble) -> float:
         def squares(batch: Batch) -> tuple[Array]:
-            return (batch.total((self.loss.hypothesis(batch.x.times(point.hi)) - batch.y) ** 2),)
+            return (batch.total(self.family.residuals(self.predictor.scores(batch.x, point.hi), batch.y) ** 2),)
 
         return float(self.rows.sums(squares)[0]) / self.weight
 
     def cost_and_gradient(self, point: Array) -> tuple[float, Array]:
         def sums(batch: Batch) -> tuple[Array, Array]:
-            z = batch.x.times(point)
-            return batch.total(self.loss.value(z, batch.y)), batch.x.weigh(batch.weighted(self.loss.slope(z, batch.y)))
+            z = self.predictor.scores(batch.x, point)
+            gradient = self.predictor.jacobian(batch.x, point).weigh(self.loss.slopes(z, batch))
+            return self.loss.costs(z, batch).sum(), gradient
 
-        cost, gradient = self.rows.sums(sums)
-        return float(cost / self.weight + self._penalty(point)), gradient / self.weight + self._penalty_gradient(point)
+        return self._with_ridge(point, *self.rows.sums(sums))
 
     def hessian(self, point: Array) -> Array:
-        return self.derivatives(point, np.eye(len(point)), by_row=False).hessian
+        return self.derivatives(point, np.eye(len(point))).hessian
 
-    def derivatives(self, point: Array, frame: Array, by_row: bool) -> Derivatives:
+    def derivatives(
+        self, point: Array, frame: Array, *, by_row: bool = False, separation: Separation | None = None
+    ) -> Derivatives:
         """`by_row` moves each row into the frame before any sum: slower, but no digit cancels."""
 
-        def sums(batch: Batch) -> tuple[Array, ...]:
-            z = batch.x.times(point)
-            slope = batch.weighted(self.loss.slope(z, batch.y))
-            curvature = batch.weighted(self.loss.curvature(z, batch.y))
+        def sums(slab: Batch) -> tuple[Array, ...]:
+            z, jacobian = self.predictor.scores(slab.x, point), self.predictor.jacobian(slab.x, point)
+            slopes, curvatures = self.loss.slopes(z, slab), self.loss.curvatures(z, slab)
             if by_row:
-                framed = batch.x.times(frame.T)
-                gradient, hessian = over_rows(framed, slope), over_rows(framed * curvature, framed.T)
+                gradient, hessian = jacobian.sums_in_frame(frame, slopes, curvatures)
             else:
-                gradient, hessian = batch.x.weigh(slope), batch.x.gram(curvature)
-            wrong = np.array(np.count_nonzero(z * (batch.y - 0.5) <= 0))
-            return batch.total(self.loss.value(z, batch.y)), gradient, hessian, wrong
+                gradient, hessian = jacobian.weigh(slopes), jacobian.gram(curvatures)
+            without_offset = z if slab.x.offset is None else z - slab.x.offset
+            has_miss = separation is None or (separation.margins(without_offset, slab.y) <= 0).any()
+            return self.loss.costs(z, slab).sum(), gradient, hessian, np.array(int(has_miss))
 
         def slab_sums(batch: Batch) -> tuple[Array, ...]:
-            return batch.sums(sums, len(point if by_row else batch.x.dense) // 3 + 1)
+            scores_a_row = len(point) // batch.x.width
+            numbers_a_row = len(point) * scores_a_row if by_row else len(batch.x.dense) + scores_a_row**2
+            return batch.sums(sums, numbers_a_row // 3 + 1)
 
-        cost, gradient, hessian, wrong = self.rows.sums(slab_sums)
-        gradient, hessian, diagonal = gradient / self.weight, hessian / self.weight, None
+        cost, gradient, hessian, misses = self.rows.sums(slab_sums)
+        diagonal = None
         if not by_row:
-            gradient, hessian, diagonal = gradient @ frame, frame.T @ hessian @ frame, np.diagonal(hessian)
-        if self.l2:
-            raw_frame = self.basis.to_raw.of_columns(frame)
-            gradient = gradient + (self._ridge * self.basis.to_raw(point)) @ raw_frame
-            hessian = hessian + (raw_frame.T * self._ridge) @ raw_frame
-        return Derivatives(float(cost / self.weight + self._penalty(point)), gradient, hessian, diagonal, int(wrong))
+            diagonal = np.diagonal(hessian) / self.weight
+            gradient, hessian = gradient @ frame, frame.T @ hessian @ frame
+        if self.ridge is not None:
+            theta, raw_frame = self.basis.to_raw(point), self.basis.to_raw.of_columns(frame)
+            cost = cost + theta**2 @ self.ridge / 2
+            gradient = gradient + (self.ridge * theta) @ raw_frame
+            hessian = hessian + (raw_frame.T * self.ridge) @ raw_frame
+        return Derivatives(
+            cost=float(cost) / self.weight,
+            gradient=gradient / self.weight,
+            hessian=hessian / self.weight,
+            diagonal=diagonal,
+            all_margins_positive=not misses,
+        )
 
-    def along(self, base: DoubleDouble, directions: Array, steps: Array) -> Array:
-        vectors, mixes = np.vstack([base.hi, directions]), np.column_stack([np.ones(len(steps)), steps])
+    def costs(self, points: Array) -> Array:
+        """J at each of many points."""
 
-        def sums(batch: Batch) -> tuple[Array]:
-            scores, count = batch.x.times(vectors), max(SLAB // (len(batch.y) + 1), 1)
-            parts = (mixes[start : start + count] @ scores for start in range(0, len(mixes), count))
-            return (np.concatenate([batch.total(self.loss.value(z, batch.y)) for z in parts]),)
+        def sums(slab: Batch) -> tuple[Array]:
+            count = max(SLAB // (len(slab.y) + 1), 1)
+            scores = (self.predictor.scores(slab.x, points[at : at + count]) for at in range(0, len(points), count))
+            return (np.concatenate([self.loss.costs(z, slab).sum(axis=-1) for z in scores]),)
 
         # Many points go with few rows at a time, so that what a loss works out from y serves them all.
-        costs = self.rows.sums(lambda batch: batch.sums(sums, min(len(mixes), 16)))[0] / self.weight
-        if self.l2:
-            small = np.linalg.qr((self.basis.to_raw(vectors) * np.sqrt(self._ridge)).T).R
-            costs += ((mixes @ small.T) ** 2).sum(axis=1) / 2
-        return np.asarray(costs)
+        (total,) = self.rows.sums(lambda batch: batch.sums(sums, min(len(points), _POINTS_A_SLAB)))
+        if self.ridge is not None:
+            total = total + self.basis.to_raw(points) ** 2 @ self.ridge / 2
+        return np.asarray(total / self.weight)
+
+    def along(self, base: DoubleDouble, directions: Array, steps: Array) -> Array:
+        return np.concatenate([self.costs(points) for points in _points_along(base.hi, directions, steps)])
+
+
+def _points_along(base: Array, directions: Array, steps: Array) -> Iterator[Array]:
+    """In runs, since a large grid of a wide model would not fit in memory."""
+    count = max(8 * SLAB // len(base), 1)
+    return (base + steps[start : start + count] @ directions for start in range(0, len(steps), count))
+
+
+class WithLasso(NamedTuple):
+    """A smooth objective plus Σ λj |θj| / m. At a corner, where θj = 0, that adds nothing to the gradient."""
+
+    smooth: Objective
+    basis: Basis
+    lasso: Array  # λj / m
+
+    @property
+    def work(self) -> int:
+        return self.smooth.work
+
+    def _penalty(self, point: DoubleDouble) -> tuple[float, Array]:
+        theta = self.basis.to_raw.exactly(point).hi
+        return float(np.abs(theta) @ self.lasso), self.basis.to_raw.transposed(self.lasso * np.sign(theta))
+
+    def cost(self, point: DoubleDouble) -> float:
+        return self.smooth.cost(point) + self._penalty(point)[0]
+
+    def gradient(self, point: DoubleDouble) -> Array:
+        return np.asarray(self.smooth.gradient(point) + self._penalty(point)[1])
+
+    def mean_squared_error(self, point: DoubleDouble) -> float:
+        return self.smooth.mean_squared_error(point)
+
+    def cost_and_gradient(self, point: Array) -> tuple[float, Array]:
+        return self.cost(DoubleDouble(point)), self.gradient(DoubleDouble(point))
+
+    def hessian(self, point: Array) -> Array:
+        return self.smooth.hessian(point)
+
+    def along(self, base: DoubleDouble, directions: Array, steps: Array) -> Array:
+        runs = _points_along(self.basis.to_raw.exactly(base).hi, self.basis.to_raw(directions), steps)
+        penalties = np.concatenate([np.abs(thetas) @ self.lasso for thetas in runs])
+        return np.asarray(self.smooth.along(base, directions, steps) + penalties)

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from fitcli.arrays import Array, over_rows
-from fitcli.core.families.losses import Loss
+from fitcli.core.families.loss import Loss
 from fitcli.core.numerics.matrix import Batch, Rows
 from fitcli.core.solvers.marquardt import Box, Directions, Linearised, lengths, marquardt
 from fitcli.fitting.curves.calculus import Values
@@ -23,10 +23,10 @@ _WELL_CONDITIONED = 1e-6  # the least eigenvalue of the scaled JᵀJ at which Ch
 _NUMBERS_A_ROW = 8  # sizes the slabs, so that a formula's intermediate arrays stay in the cache
 
 
-def robust_weights(loss: Loss, scores: Array, y: Array) -> Array:
+def robust_weights(loss: Loss, scores: Array, rows: Batch) -> Array:
     """The weights for which least squares has the loss's own slope, as in iteratively reweighted least squares."""
-    misses = scores - y
-    return np.where(misses == 0, 1.0, loss.slope(scores, y) / misses)
+    misses = scores - rows.y
+    return np.where(misses == 0, rows.weighted(np.ones(len(misses))), loss.slopes(scores, rows) / misses)
 
 
 class Passes:
@@ -83,8 +83,8 @@ class Passes:
             if batch.weights is not None:
                 matrix *= np.sqrt(batch.weights)
             return over_rows(matrix[-1], matrix[-1]), matrix
-        matrix *= np.sqrt(batch.weighted(robust_weights(self._loss, scores, batch.y)))
-        return 2 * batch.total(self._loss.value(scores, batch.y)), matrix
+        matrix *= np.sqrt(robust_weights(self._loss, scores, batch))
+        return 2 * self._loss.costs(scores, batch).sum(), matrix
 
     def _by_qr(self, point: Array) -> tuple[float, Array]:
         def of_slab(slab: Batch) -> tuple[float, Array]:

@@ -1,12 +1,13 @@
 """Why a fit has no answer to trust. Each check runs on the sample, and only once something looks wrong."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fitcli import limits
 from fitcli.arrays import Array
 from fitcli.core.numerics.matrix import Batch, Matrix, Rows
+from fitcli.core.solvers.driver import Status
 from fitcli.core.solvers.marquardt import Box, lengths
 from fitcli.errors import DataError
 from fitcli.fitting.curves.calculus import Values
@@ -22,7 +23,7 @@ DOMAIN_HINT = "leave such rows out with --where, or change the curve"
 
 
 class Failure(NamedTuple):
-    status: Literal["diverged", "stalled", "iteration_limit"]
+    status: Status
     reason: str
     hint: str
 
@@ -32,7 +33,7 @@ class OutsideDomainError(DataError):
 
     def __init__(self, curve: Curve, row: Batch, hint: str) -> None:
         super().__init__(f"the curve {curve.text} has no value at {_row_text(curve, row)}", hint)
-        self.place = None if row.places is None else row.places[..., 0]
+        self.place = None if row.places is None else int(row.places[0])
 
 
 def _row_text(curve: Curve, row: Batch) -> str:
@@ -104,8 +105,8 @@ def out_of_range(curve: Curve, rows: Batch, point: Array) -> Failure | None:
         return None
     reason = f"{curve.names(extreme)} would have to be outside 1e-140 to 1e140"
     if far := far_column(curve, rows):
-        return Failure("diverged", f"{reason}, because {far[0]} is far from 0", origin_hint(*far))
-    return Failure("diverged", reason, "use other units, or a curve that suits the data better")
+        return Failure("imprecise", f"{reason}, because {far[0]} is far from 0", origin_hint(*far))
+    return Failure("unbounded", reason, "use other units, or a curve that suits the data better")
 
 
 def runaway(curve: Curve, projection: Projection, point: Array) -> Failure | None:
@@ -136,7 +137,7 @@ def runaway(curve: Curve, projection: Projection, point: Array) -> Failure | Non
             continue
         name = curve.parameters[position]
         hint = f"try a simpler curve, or --hold {name}=VALUE, or --bound {name}=LOW:HIGH"
-        return Failure("diverged", f"{name} runs off to {limit} as J falls, so it has no best value", hint)
+        return Failure("unbounded", f"{name} runs off to {limit} as J falls, so it has no best value", hint)
     return None
 
 
@@ -171,7 +172,7 @@ def cancellation(curve: Curve, projection: Projection, point: Array) -> Failure 
         if min(smaller, larger) < sizes.max() / 10 < max(smaller, larger):
             reason += f", while {curve.parameters[position]} goes to {'infinity' if smaller < larger else '0'}"
             break
-    return Failure("diverged", reason, "the data follow a simpler curve: try one, or --hold a parameter")
+    return Failure("unbounded", reason, "the data follow a simpler curve: try one, or --hold a parameter")
 
 
 def domain_edge(curve: Curve, projection: Projection, point: Array, nudges: Array) -> Failure | None:

@@ -156,7 +156,7 @@ def _far_origin(task: Task) -> Failure | None:
     except DataError:
         return None
     reason = f"{far[0]} is so far from 0, for its spread, that this formula overflows or loses its digits"
-    return Failure("stalled", reason, diagnosis.origin_hint(*far))
+    return Failure("imprecise", reason, diagnosis.origin_hint(*far))
 
 
 def _undetermined_notices(curve: Curve, positions: list[int]) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from fitcli.data.columns import Column, Columns
 from fitcli.errors import DataError, UsageError, listed, quote
 from fitcli.formula.arithmetic import TIME_KINDS, ArithmeticParser, parse_curve
-from fitcli.formula.expression import ROW, Expression, call, column, number
+from fitcli.formula.expression import ROW, Expression, column
 
 NAMED_CURVES = {
     "exponential": "a*exp(-x/tau) + c",
@@ -16,8 +16,6 @@ NAMED_CURVES = {
     "gaussian": "height*exp(-(x - centre)^2/(2*width^2)) + c",
     "sine": "amplitude*sin(2*pi*x/period + phase) + c",
 }
-_STAMP_RATIO = 100  # x that starts this many spans from 0 is a time stamp: exp(-x/tau) would soon underflow
-_LEAST_UNIX_TIME = 1e8  # 1973, in seconds
 
 
 def curve_name(text: str) -> str | None:
@@ -45,18 +43,6 @@ def curve_expression(
             f"the curve {quote(text)} has no parameter to fit", "any name that is not a column's is a parameter"
         )
     return expression
-
-
-def counts_from_first(expression: Expression, low: float, high: float, is_date: bool) -> bool:
-    """Whether the named exponential's x is a plain column of dates or time stamps, on which `a` would overflow."""
-    if call("neg", column(expression.columns[0])) not in expression.nodes():
-        return False
-    return is_date or low > _STAMP_RATIO * (high - low) > 0 or low > max(_LEAST_UNIX_TIME, high - low)
-
-
-def counted_from(expression: Expression, first: float) -> Expression:
-    x = column(expression.columns[0])
-    return expression.substitute({x: call("-", x, number(first))})
 
 
 def _feature(text: str, columns: Columns) -> Expression:

@@ -39,7 +39,7 @@ def curves_chart(scene: Scene, curves: Sequence[tuple[str, Scene, Array]]) -> Ch
     reach = y.max() - y.min()
     lines = []
     for turn, (label, own, point) in enumerate(curves, 1):
-        h = own.loss.hypothesis(own.scores_at(point, x))
+        h = own.family.mean(own.scores_at(point, x))
         style = (COLOURS[turn % len(COLOURS)], MARKERS[turn % len(MARKERS)])
         lines.append(Series(label, x, h, "line" if len(curves) == 1 else "marked line", *style, sets_limits=False))
         # A curve may widen the view, but not so far that the data would look flat.
@@ -57,9 +57,9 @@ def fit_chart(scene: Scene, point: Array | None) -> Chart | None:
         return None
     y = scene.sample.y
     if scene.classes:
-        scores = scene.sample.x.times(point)
+        scores = scene.scores(point)
         z = np.linspace(scores.min(), scores.max(), 240)
-        line = Series("fit", z, scene.loss.hypothesis(z), "line", COLOURS[1])
+        line = Series("fit", z, scene.family.mean(z), "line", COLOURS[1])
         points = Series("data", scores, y, "points", COLOURS[0])
         return Chart(Axis("score θ·x"), Axis(_y_name(scene)), _layered(scene, [points], [line]), _caption(scene))
     ends = np.array([y.min(), y.max()])
@@ -69,7 +69,7 @@ def fit_chart(scene: Scene, point: Array | None) -> Chart | None:
     return Chart(*axes, _layered(scene, [points], [line]), _caption(scene))
 
 
-def _boundary_chart(scene: Scene, classes: tuple[str, str], point: Array | None) -> Chart:
+def _boundary_chart(scene: Scene, classes: tuple[str, ...], point: Array | None) -> Chart:
     across, up = scene.dimensions
     points = [
         Series(f"{scene.target} = {name}", across.values[rows], up.values[rows], "points", COLOURS[side], "○+"[side])
@@ -88,9 +88,9 @@ def _boundary_chart(scene: Scene, classes: tuple[str, str], point: Array | None)
 def _residuals(scene: Scene, point: Array) -> tuple[str, Array]:
     sample, name = scene.sample, "residual"
     residuals = sample.y - scene.fitted(point)
-    if scene.classes and scene.loss.convex:
+    if scene.classes and scene.loss.is_convex:
         name = "deviance residual"
-        residuals = np.sign(residuals) * np.sqrt(2 * scene.loss.value(sample.x.times(point), sample.y))
+        residuals = np.sign(residuals) * np.sqrt(2 * scene.loss.value(scene.scores(point), sample.y))
     return (name, residuals) if sample.weights is None else (f"weighted {name}", residuals * np.sqrt(sample.weights))
 
 

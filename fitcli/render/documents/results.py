@@ -10,7 +10,7 @@ import numpy as np
 from fitcli.arrays import Array
 from fitcli.core.inference.coefficients import COEFFICIENT_FIELDS
 from fitcli.data.cells.dates import iso_text
-from fitcli.fitting.spec import parameter_name
+from fitcli.fitting.parameters import theta_symbols
 from fitcli.render.documents.formats import (
     csv_cell,
     csv_rows,
@@ -25,53 +25,77 @@ from fitcli.render.text import inert
 if TYPE_CHECKING:
     from fitcli.commands.compare import CompareResult
     from fitcli.commands.cost import CostResult
-    from fitcli.commands.fit import FitResult, Heading
+    from fitcli.commands.fit import FitResult
     from fitcli.commands.groups import GroupsResult
+    from fitcli.commands.heading import Heading, RowCount
     from fitcli.commands.inverse import InverseResult
     from fitcli.commands.sweep import SweepResult
-    from fitcli.fitting.problem import Failure
     from fitcli.fitting.report import Fit
+    from fitcli.fitting.solution import Failure
 
 
 def notices_key(notices: list[str], failure: "Failure | None" = None) -> dict[str, list[str]]:
     return {"notices": [inert(notice) for notice in (*notices, *(["; ".join(failure)] if failure else ()))]}
 
 
+def _count_keys(count: "RowCount") -> dict[str, int]:
+    return {"rows": count.used, "rows_dropped": count.dropped, "rows_filtered": count.filtered}
+
+
+def _label_columns(heading: "Heading") -> dict[str, list[str]]:
+    classes = heading.parameter_classes
+    return {**({"class": classes} if classes else {}), "term": heading.parameter_terms}
+
+
 def _coefficient_fields(heading: "Heading") -> tuple[str, ...]:
-    return ("term", *COEFFICIENT_FIELDS, *["odds_ratio"] * bool(heading.classes))
+    ratio = [heading.family.ratio] if heading.family.ratio else []
+    return (*_label_columns(heading), *COEFFICIENT_FIELDS, *ratio)
 
 
 def _coefficient_numbers(heading: "Heading", table: Array) -> Array:
-    return np.concatenate([table, np.exp(table[..., :1])], axis=-1) if heading.classes else table
+    return np.concatenate([table, np.exp(table[..., :1])], axis=-1) if heading.family.ratio else table
 
 
 def _coefficient_rows(heading: "Heading", fit: "Fit") -> list[list[Any]]:
     numbers = [] if fit.table is None else _coefficient_numbers(heading, fit.table).tolist()
-    return [[term, *row] for term, row in zip(heading.terms, numbers, strict=False)]
+    return [[*labels, *row] for *labels, row in zip(*_label_columns(heading).values(), numbers, strict=False)]
 
 
-def _fit_keys(heading: "Heading", fit: "Fit") -> dict[str, Any]:
+def _target_keys(heading: "Heading") -> dict[str, Any]:
+    keys: dict[str, Any] = {"target": heading.target}
+    if heading.curve:
+        keys["curve"] = heading.curve.text
+    if heading.parameter_classes:
+        keys["classes"] = heading.classes
+    elif heading.classes:
+        keys |= {"positive": heading.classes[1], "negative": heading.classes[0]}
+    return keys
+
+
+def _fit_keys(heading: "Heading", fit: "Fit", counts: dict[str, int]) -> dict[str, Any]:
     fields = _coefficient_fields(heading)
-    return {
-        "family": heading.family,
-        "loss": heading.loss,
+    keys = {
+        "family": heading.family.name,
+        "loss": heading.loss.name,
         "method": fit.method,
         "status": fit.status,
-        "target": heading.target,
-        **({"positive": heading.classes[1], "negative": heading.classes[0]} if heading.classes else {}),
-        "rows": fit.rows,
-        "rows_dropped": fit.rows_dropped,
+        **_target_keys(heading),
+        **counts,
         "cost": fit.cost,
         "iterations": fit.iterations,
         "alpha": fit.alpha,
         "coefficients": [dict(zip(fields, row, strict=True)) for row in _coefficient_rows(heading, fit)],
         "metrics": fit.metrics,
-        **notices_key(fit.notices, fit.failure),
     }
+    if fit.confusion is not None:
+        keys["confusion"] = fit.confusion.tolist()
+    if fit.tests is not None:
+        keys["anova"] = [test._asdict() for test in fit.tests]
+    return keys | notices_key(fit.notices, fit.failure)
 
 
 def fit_json(result: "FitResult") -> Iterator[bytes]:
-    return json_document(_fit_keys(result.heading, result.fit))
+    return json_document(_fit_keys(result.heading, result.fit, _count_keys(result.heading.rows)))
 
 
 def fit_csv(result: "FitResult", verbatim: bool) -> Iterator[bytes]:
@@ -79,9 +103,12 @@ def fit_csv(result: "FitResult", verbatim: bool) -> Iterator[bytes]:
 
 
 def groups_json(result: "GroupsResult") -> Iterator[bytes]:
-    groups = ({"group": name, **_fit_keys(result.heading, fit)} for name, fit in result.groups)
+    groups = (
+        {"group": name, **_fit_keys(result.heading, fit, {"rows": fit.rows, "rows_dropped": fit.rows_dropped})}
+        for name, fit, *_ in result.groups
+    )
     yield from json_stream({"by": result.by}, "groups", json_items(groups))
-    yield json_tail(notices_key(result.notices))
+    yield json_tail({"rows_filtered": result.heading.rows.filtered, **notices_key(result.notices)})
 
 
 def groups_csv(result: "GroupsResult", verbatim: bool) -> Iterator[bytes]:
@@ -89,13 +116,16 @@ def groups_csv(result: "GroupsResult", verbatim: bool) -> Iterator[bytes]:
     heading = result.heading
     fields = _coefficient_fields(heading)
     yield from csv_rows([("group", *fields, "status", "rows")], verbatim)
-    terms = [csv_cell(term, verbatim) for term in heading.terms]
+    terms = [
+        b",".join(csv_cell(label, verbatim) for label in labels)
+        for labels in zip(*_label_columns(heading).values(), strict=True)
+    ]
     for start in range(0, len(result.groups), 1000):
         groups = result.groups[start : start + 1000]
-        tables = [fit.table for _, fit in groups if fit.table is not None]
+        tables = [fit.table for _, fit, *_ in groups if fit.table is not None]
         numbers = iter(number_lines(_coefficient_numbers(heading, np.concatenate(tables))) if tables else ())
         lines = []
-        for name, fit in groups:
+        for name, fit, *_ in groups:
             group, end = csv_cell(name, verbatim), b"%b,%d\n" % (fit.status.encode(), fit.rows)
             if fit.table is None:
                 lines.append(group + b"," * (len(fields) + 1) + end)
@@ -112,15 +142,18 @@ def cost_json(result: "CostResult") -> Iterator[bytes]:
             "mse": g.mse,
             "gradient": g.gradient.tolist(),
             "above_minimum": g.excess,
+            "metrics": g.metrics,
         }
         for g in result.guesses
     ]
-    counts = {"rows": result.rows, "rows_dropped": result.rows_dropped}
-    return json_document({"terms": result.terms, **counts, "results": results, **notices_key(result.notices)})
+    counts = _count_keys(result.heading.rows)
+    return json_document(
+        {"terms": result.heading.parameters.names, **counts, "results": results, **notices_key(result.notices)}
+    )
 
 
 def cost_csv(result: "CostResult") -> Iterator[bytes]:
-    names = [parameter_name(at, result.has_intercept) for at in range(len(result.terms))]
+    names = result.heading.parameters.symbols
     header = [*names, "cost", "mse", "above_minimum", *(name.replace("theta", "gradient") for name in names)]
     rows = ([*g.theta.tolist(), g.cost, g.mse, g.excess, *g.gradient.tolist()] for g in result.guesses)
     return csv_rows([header, *rows], True)
@@ -133,7 +166,7 @@ def sweep_json(result: "SweepResult") -> Iterator[bytes]:
     points = ({"at": place, "cost": cost} for place, cost in zip(places, surface.costs.ravel().tolist(), strict=True))
     yield from json_stream({"params": surface.parameters, "terms": surface.terms}, "points", json_items(points))
     held = {each.parameter: each.value for each in result.held}
-    counts = {"rows": result.rows, "rows_dropped": result.rows_dropped}
+    counts = _count_keys(result.rows)
     yield json_tail(
         {"minimum": {"at": at, "cost": cost}, "held": held, **counts, **notices_key(result.notices, result.failure)}
     )
@@ -155,11 +188,12 @@ _CANDIDATE_FIELDS = ("label", "status", "cost", "cv_cost", "aic", "iterations", 
 def compare_json(result: "CompareResult") -> Iterator[bytes]:
     candidates = [
         {field: getattr(each, field) for field in _CANDIDATE_FIELDS}
+        | {"settings": each.settings}
         | {"coefficients": [{"term": term, "estimate": value} for term, value in zip(each.terms, theta, strict=False)]}
         for each in result.candidates
         for theta in [[] if each.theta is None else each.theta.tolist()]
     ]
-    counts = {"rows": result.rows, "rows_dropped": result.rows_dropped}
+    counts = _count_keys(result.rows)
     verdict = {"best": result.best, "criterion": result.criterion}
     return json_document({"candidates": candidates, **verdict, **counts, **notices_key(result.notices)})
 
@@ -189,6 +223,6 @@ def inverse_csv(result: "InverseResult") -> Iterator[bytes]:
 
 def trace_csv(numbers: Array, costs: Array, thetas: Array, has_intercept: bool) -> bytes:
     """Some steps of a trace, with the header before step 0."""
-    names = ["iteration", "cost", *(parameter_name(at, has_intercept) for at in range(thetas.shape[1]))]
+    names = ["iteration", "cost", *theta_symbols(thetas.shape[1], has_intercept)]
     lines = map(b"%d,%b\n".__mod__, zip(numbers.tolist(), number_lines(np.column_stack([costs, thetas])), strict=True))
     return (",".join(names) + "\n").encode() * int(numbers[0] == 0) + b"".join(lines)

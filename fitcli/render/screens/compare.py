@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
-from fitcli.commands.compare import Candidate, CompareResult
-from fitcli.fitting.spec import parameter_name
+from fitcli.commands.compare import CompareResult
+from fitcli.commands.ranking import Candidate
+from fitcli.fitting.parameters import theta_symbols
 from fitcli.render.charts.cost_charts import models_chart, steps_chart
 from fitcli.render.charts.data_charts import curves_chart
 from fitcli.render.screens.fit import rows_text
@@ -16,7 +17,7 @@ from fitcli.render.text import theta_symbol
 _CRITERIA = {"cost": "J", "cv_cost": "held-out J", "aic": "AIC"}
 
 
-def show_comparison(screen: Screen, result: CompareResult, has_intercept: bool, with_plot: bool) -> None:
+def show_comparison(screen: Screen, result: CompareResult, with_plot: bool) -> None:
     candidates, criterion = result.candidates, _CRITERIA[result.criterion]
     if result.best is None:
         screen.prose("No candidate can be ranked.", "bold")
@@ -44,9 +45,9 @@ def show_comparison(screen: Screen, result: CompareResult, has_intercept: bool, 
     elif len(terms) <= 4:
         for at in range(len(terms)):
             values = (math.nan if each.theta is None else each.theta[at] for each in candidates)
-            columns.append(screen.numbers(theta_symbol(parameter_name(at, has_intercept)), values, 3))
+            columns.append(screen.numbers(theta_symbol(theta_symbols(len(terms), result.has_intercept)[at]), values, 3))
     screen.table(columns, result.best)
-    screen.prose(rows_text(result.rows, result.rows_dropped), "dim")
+    screen.prose(rows_text(result.rows), "dim")
     if with_plot:
         show_charts(screen, _charts(result))
 

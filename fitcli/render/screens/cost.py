@@ -10,7 +10,8 @@ from fitcli.arrays import Array
 from fitcli.commands.scene import Scene
 from fitcli.render.charts.cost_charts import surface_chart
 from fitcli.render.charts.data_charts import curves_chart
-from fitcli.render.screens.fit import equation_parts, rows_text
+from fitcli.render.screens.fit import equation as right_side
+from fitcli.render.screens.fit import rows_text
 from fitcli.render.terminal.plot import show_charts
 from fitcli.render.terminal.screen import Column, Screen
 from fitcli.render.text import number, theta_symbol
@@ -30,8 +31,7 @@ def show_costs(screen: Screen, result: "CostResult", with_plot: bool) -> None:
     assert scene is not None
 
     def equation(guess: "Guess") -> list[str]:
-        parts = equation_parts(screen, result.terms, guess.theta, result.has_intercept)
-        return ["h =", "sigmoid(" + " ".join(parts) + ")"] if scene.classes else ["h =", *parts]
+        return ["h =", *right_side(screen, result.heading, guess.theta)]
 
     for label, guess in zip(labels, result.guesses, strict=True):
         screen.gap()
@@ -40,7 +40,7 @@ def show_costs(screen: Screen, result: "CostResult", with_plot: bool) -> None:
         screen.items([f"J = {screen.number(guess.cost)}", f"MSE = {screen.number(guess.mse)}", *excess])
         slopes = [screen.number(slope) + "," for slope in guess.gradient[:100].tolist()]
         screen.items(
-            ["gradient =", *slopes[:-1], slopes[-1][:-1] + ", …" * (len(result.terms) > 100)], " ", indent="    "
+            ["gradient =", *slopes[:-1], slopes[-1][:-1] + ", …" * (len(guess.theta) > 100)], " ", indent="    "
         )
         if scene.rows <= _MOST_WORKED_ROWS:
             screen.gap()
@@ -51,7 +51,7 @@ def show_costs(screen: Screen, result: "CostResult", with_plot: bool) -> None:
             ["best:", *equation(result.best), f"with J = {screen.number(result.best.cost)}"], " ", indent="    "
         )
     positive = [f"positive class: {scene.classes[1]}"] if scene.classes else []
-    screen.items([rows_text(result.rows, result.rows_dropped), *positive], style="dim")
+    screen.items([rows_text(result.heading.rows), *positive], style="dim")
     if with_plot and scene.is_plane_of(1):
         curves = [
             (label if len(labels) > 1 else "h", scene, g.point) for label, g in zip(labels, result.guesses, strict=True)
@@ -66,7 +66,7 @@ def _working(screen: Screen, scene: Scene, guess: "Guess") -> list[Column]:
     columns = [screen.numbers(each.name, each.values, 1 + at) for at, each in enumerate(scene.dimensions)]
     columns += [screen.numbers("y", sample.y), screen.numbers("h", fitted), screen.numbers("h - y", fitted - sample.y)]
     if scene.loss.name == "log":
-        columns.append(screen.numbers("log loss", scene.loss.value(sample.x.times(guess.point), sample.y)))
+        columns.append(screen.numbers("log loss", scene.loss.value(scene.scores(guess.point), sample.y)))
     else:
         columns.append(screen.numbers("(h - y)²", (fitted - sample.y) ** 2))
     return columns + ([] if sample.weights is None else [screen.numbers("weight", sample.weights, 1)])
@@ -91,7 +91,7 @@ def show_sweep(screen: Screen, result: "SweepResult") -> None:
     ]
     swept = [f"{symbol} is {term}" for symbol, term in zip(symbols, surface.terms, strict=True)]
     rest = [f"and {len(held) - 12:,} more"] * (len(held) > 12)
-    screen.items([*swept, *held[:12], *rest, rows_text(result.rows, result.rows_dropped)], style="dim")
+    screen.items([*swept, *held[:12], *rest, rows_text(result.rows)], style="dim")
     if len(symbols) == 1:
         rows = _spread(len(surface.costs), _MOST_SWEEP_ROWS, indices[0])
         marks = Column("", ["← lowest" * (row == indices[0]) for row in rows], is_text=True)
@@ -100,7 +100,7 @@ def show_sweep(screen: Screen, result: "SweepResult") -> None:
         screen.table(columns, rows.index(indices[0]))
         if len(rows) < len(surface.costs):
             screen.prose(f"{len(rows)} of {len(surface.costs):,} points; --format csv has them all", "dim")
-    elif result.picture is None:
+    elif not result.pictures:
         rows, across = (
             _spread(len(g), _MOST_GRID_SIDE, index) for g, index in zip(surface.grids, indices, strict=True)
         )
@@ -110,11 +110,7 @@ def show_sweep(screen: Screen, result: "SweepResult") -> None:
         ]
         screen.gap()
         screen.table([Column(symbols[0], list(map(labels[0], rows))), *columns], rows.index(indices[0]))
-    if result.picture and result.log_picture:
-        captions = ("squared loss: plateaus and valleys", "log loss on the same ranges: one bowl")
-        show_charts(screen, list(map(surface_chart, (result.picture, result.log_picture), captions)))
-    elif result.picture:
-        show_charts(screen, [surface_chart(result.picture)])
+    show_charts(screen, [surface_chart(*picture) for picture in result.pictures])
 
 
 def _distinct(screen: Screen, grid: Array) -> Callable[[int], str]:

@@ -7,10 +7,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.commands.fit import FitResult, Heading
+from fitcli.commands.fit import FitResult
+from fitcli.commands.heading import Heading, RowCount
 from fitcli.core.inference.coefficients import COEFFICIENT_FIELDS
 from fitcli.errors import counted
 from fitcli.fitting.report import Fit
+from fitcli.fitting.spec import USUAL_LEVEL
+from fitcli.options.shared import METHODS
 from fitcli.render.charts.cost_charts import steps_chart, surface_chart
 from fitcli.render.charts.data_charts import fit_chart, qq_chart, residuals_chart
 from fitcli.render.terminal.plot import Chart, show_charts
@@ -19,12 +22,13 @@ from fitcli.render.terminal.screen import Column, Screen
 if TYPE_CHECKING:
     from fitcli.commands.groups import GroupsResult
 
-METHOD_NAMES = {"normal": "normal equation", "gd": "gradient descent", "newton": "Newton's method"}
 _MOST_TERMS_IN_AN_EQUATION = 12
 _MOST_TERMS_IN_A_ROW = 30
 _FAILURES = {
     "diverged": "No fit: descent diverged.",
-    "separated": "No fit: the classes are separated.",
+    "separated": "No fit: J has no minimum.",
+    "unbounded": "No fit: a parameter runs off to infinity.",
+    "imprecise": "No fit: precision ran out.",
     "stalled": "Stalled: this θ is not a minimum.",
     "iteration_limit": "Not converged: this θ is not the minimum.",
 }
@@ -42,54 +46,68 @@ def equation_parts(screen: Screen, terms: list[str], theta: Array, has_intercept
     return parts or ["0"]
 
 
-def rows_text(rows: int, dropped: int) -> str:
-    return counted(rows, "row") + f" ({dropped:,} dropped)" * bool(dropped)
+def rows_text(count: RowCount) -> str:
+    others = [
+        f"{rows:,} {fate}" for rows, fate in ((count.dropped, "dropped"), (count.filtered, "filtered out")) if rows
+    ]
+    return counted(count.used, "row") + (f" ({', '.join(others)})" if others else "")
 
 
-def show_fit(screen: Screen, result: FitResult, plots: tuple[str, ...]) -> None:
-    heading, fit = result.heading, result.fit
+def equation(screen: Screen, heading: Heading, theta: Array) -> list[str]:
+    """The right side."""
+    if heading.curve:
+        return heading.curve.text.split(" ")
+    if heading.parameter_classes:
+        return [f"{heading.family.mean_function}(θ·x)"]
+    parts = equation_parts(screen, heading.terms, theta, heading.parameters.has_intercept)
+    parts += [f"+ {heading.offset}"] if heading.offset else []
+    if function := heading.family.mean_function:
+        parts[0] = f"{function}({parts[0]}"
+        parts[-1] += ")"
+    return parts
+
+
+def show_fit(screen: Screen, result: FitResult) -> None:
+    heading, fit, plots = result.heading, result.fit, result.plots
     if fit.status in _FAILURES:
         screen.prose(_FAILURES[fit.status], "bold" if fit.failure else "")
     if fit.table is not None:
-        parts = equation_parts(screen, heading.terms, fit.table[:, 0], heading.has_intercept)
-        if heading.classes:
-            parts = [f"P({heading.target} = {heading.classes[1]}) =", "sigmoid(" + parts[0], *parts[1:]]
-            parts[-1] += ")"
-        else:
-            parts = [f"{heading.target} =", *parts]
-        screen.items(parts, " ", "bold", indent="    ")
+        screen.items([f"{heading.subject} =", *equation(screen, heading, fit.table[:, 0])], " ", "bold", indent="    ")
         screen.gap()
-        screen.table(_coefficient_columns(screen, heading, fit.table))
+        screen.table(_coefficient_columns(screen, heading, fit))
         screen.gap()
         screen.items(_measures(screen, heading, fit))
     screen.items(_circumstances(heading, fit), style="dim")
-    if heading.classes and fit.table is not None:
+    if heading.classes and "true_positives" in fit.metrics:
         _show_confusion(screen, heading.classes, fit.metrics)
     show_charts(screen, list(filter(None, _charts(result, plots))))
     if result.influential:
         _show_influential(screen, result)
 
 
-def _coefficient_columns(screen: Screen, heading: Heading, table: Array) -> list[Column]:
-    estimate, error, statistic, p_value, low, high = table.T.tolist()
-    columns = [Column("term", heading.terms, is_text=True), screen.numbers("estimate", estimate)]
+def _coefficient_columns(screen: Screen, heading: Heading, fit: Fit) -> list[Column]:
+    assert fit.table is not None
+    estimate, error, statistic, p_value, low, high = fit.table.T.tolist()
+    columns = [Column("term", heading.parameters.names, is_text=True), screen.numbers("estimate", estimate)]
     if not all(map(math.isnan, error)):
-        is_normal = heading.classes or heading.inference.known_errors
-        level, spare = f"{100 * heading.inference.level:g}%", 4 if heading.inference.is_usual_level else 1
+        is_normal = fit.uncertainty is not None and np.isinf(fit.uncertainty.degrees_of_freedom)
+        level, spare = f"{100 * heading.level:g}%", 4 if heading.level == USUAL_LEVEL else 1
         columns += [
-            screen.numbers("robust se" if heading.inference.robust else "std error", error, 1),
+            screen.numbers(heading.covariance.title if heading.covariance else "", error, 1),
             Column("z" if is_normal else "t", list(map(screen.brief, statistic)), spare=3 if heading.classes else 5),
             Column("p", ["<1e-300" if p < 1e-300 else screen.brief(p) for p in p_value], spare=2),
             screen.numbers(f"{level} low", low, spare),
             screen.numbers(f"{level} high", high, spare),
         ]
-    if heading.classes:
-        columns.append(Column("odds ratio", list(map(screen.brief, np.exp(estimate).tolist())), spare=2))
+    if heading.family.ratio:
+        columns.append(
+            Column(heading.family.ratio.replace("_", " "), list(map(screen.brief, np.exp(estimate).tolist())), spare=2)
+        )
     return columns
 
 
 def _measures(screen: Screen, heading: Heading, fit: Fit) -> list[str]:
-    uncentred = "" if heading.has_intercept else " (uncentred)"
+    uncentred = "" if heading.parameters.has_intercept else " (uncentred)"
     names = {"mse": "MSE", "rmse": "RMSE", "r_squared": "R²" + uncentred, "adj_r_squared": "adj R²"}
     names |= {"residual_sd": "residual SD", "reduced_chi_squared": "reduced χ²", "f_statistic": "F"}
     names |= {
@@ -108,14 +126,14 @@ def _measures(screen: Screen, heading: Heading, fit: Fit) -> list[str]:
 
 
 def _circumstances(heading: Heading, fit: Fit) -> list[str]:
-    method = METHOD_NAMES[fit.method] + f", {counted(fit.iterations, 'step')}" * (fit.method != "normal")
-    parts = [rows_text(fit.rows, fit.rows_dropped), method + (f" of α = {fit.alpha:g}" if fit.alpha else "")]
+    method = METHODS[fit.method] + f", {counted(fit.iterations, 'step')}" * (fit.method != "normal")
+    parts = [rows_text(heading.rows), method + (f" of α = {fit.alpha:g}" if fit.alpha else "")]
     if heading.classes:
-        parts += [f"{heading.loss} loss", f"positive class: {heading.classes[1]}"]
-    return parts + [f"λ = {heading.l2:g}, so no standard errors"] * bool(heading.l2)
+        parts += [heading.loss.label, f"positive class: {heading.classes[1]}"]
+    return parts + [f"{heading.penalty.label}, so no standard errors"] * bool(heading.penalty)
 
 
-def _show_confusion(screen: Screen, classes: tuple[str, str], metrics: dict[str, float]) -> None:
+def _show_confusion(screen: Screen, classes: tuple[str, ...], metrics: dict[str, float]) -> None:
     def counts(*keys: str) -> list[str]:
         return [f"{metrics[key]:,}" if isinstance(metrics[key], int) else screen.number(metrics[key]) for key in keys]
 
@@ -161,24 +179,26 @@ def _show_influential(screen: Screen, result: FitResult) -> None:
 
 def show_groups(screen: Screen, result: "GroupsResult") -> None:
     heading = result.heading
-    names, fits = zip(*result.groups, strict=True)
+    names, fits, *_ = zip(*result.groups, strict=True)
     subject = f"P({heading.target} = {heading.classes[1]})" if heading.classes else heading.target
     screen.prose(f"{subject} in {counted(len(fits), 'group')} of {result.by}", "bold")
     screen.gap()
-    terms = heading.terms[:_MOST_TERMS_IN_A_ROW]
+    terms = heading.parameters.names[:_MOST_TERMS_IN_A_ROW]
     lacking = np.full((len(terms), len(COEFFICIENT_FIELDS)), np.nan)
     tables = np.array([lacking if fit.table is None else fit.table[: len(terms)] for fit in fits])
     columns = [Column(result.by, names, is_text=True), Column("rows", [f"{fit.rows:,}" for fit in fits], spare=1)]
     for position, term in enumerate(terms):
         estimate, error, _, _, _, high = tables[:, position].T
         columns.append(screen.numbers(term, estimate.tolist(), 0 if position < 2 else 1 + position))
-        if not heading.inference.is_usual_level:
-            columns.append(
-                screen.numbers(f"± {100 * heading.inference.level:g}%", (high - estimate).tolist(), 1 + position)
-            )
+        if heading.level != USUAL_LEVEL:
+            columns.append(screen.numbers(f"± {100 * heading.level:g}%", (high - estimate).tolist(), 1 + position))
         elif len(terms) <= 4 and not np.isnan(error).all():
             columns.append(Column("± se", list(map(screen.brief, error.tolist())), spare=90))
-    title, key = ("AUC", "auc") if heading.classes else ("R²" if heading.has_intercept else "uncentred R²", "r_squared")
+    title, key = (
+        ("AUC", "auc")
+        if heading.classes
+        else ("R²" if heading.parameters.has_intercept else "uncentred R²", "r_squared")
+    )
     columns.append(Column(title, [screen.brief(fit.metrics.get(key, math.nan)) for fit in fits], spare=80))
     columns.append(screen.numbers("J", (fit.cost for fit in fits), 100))
     if any(fit.status != "converged" for fit in fits):

@@ -18,7 +18,7 @@ def show_predictions(
     blocks: Iterable[Predictions],
     inputs: list[str],
     outputs: list[str],
-    classes: tuple[str, str] | None,
+    classes: tuple[str, ...] | None,
 ) -> None:
     given: list[list[str]] = [[] for _ in inputs]
     found: dict[str, list[str]] = {name: [] for name in outputs}

@@ -38,10 +38,11 @@ def _aligned(cells: Sequence[str]) -> list[str]:
 
 
 class Screen:
-    def __init__(self, digits: int = 6, ascii_only: bool = False) -> None:
+    def __init__(self, digits: int = 6, ascii_only: bool = False, is_plain: bool = False) -> None:
+        """`is_plain` is for text that goes to no terminal: without colour, and of a fixed size."""
         self.digits, self.ascii_only = digits, ascii_only
-        self._console = Console(color_system=None if os.environ.get("NO_COLOR") else "auto")
-        is_sized = sys.stdout.isatty() or "COLUMNS" in os.environ
+        self._console = Console(color_system=None if is_plain or os.environ.get("NO_COLOR") else "auto")
+        is_sized = not is_plain and (sys.stdout.isatty() or "COLUMNS" in os.environ)
         self.width = max(self._console.width, 30) if is_sized else 80
         self.height = self._console.height if sys.stdout.isatty() else 24
         self.lines: list[Line] = []

@@ -1,0 +1,78 @@
+"""The candidates of a comparison: every model with every method, each with a label."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fitcli import limits
+from fitcli.errors import UsageError
+from fitcli.fitting.setup import Design, Setup
+from fitcli.fitting.spec import Method, ModelSpec
+
+PATH_POINTS = 30
+
+
+class Entry(NamedTuple):
+    spec: ModelSpec
+    setup: Setup
+    formula: int  # its place in the plan
+    method: Method
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """All that a label may show; None does not apply."""
+        wording, method, is_descent = self.spec.wording, self.method, self.method.name == "gd"
+        return {
+            "terms": self.spec.curve or wording.formula or " + ".join(wording.features),
+            "degree": wording.degree,
+            "loss": self.setup.loss.name,
+            "quantile": self.spec.settings.quantile,
+            "delta": self.spec.settings.delta,
+            "l1": self.setup.penalty.l1,
+            "l2": self.setup.penalty.l2,
+            "method": method.name,
+            "alpha": method.alpha,
+            "init": method.init,
+            "momentum": method.momentum if is_descent else None,
+            "batch": method.batch_size,
+        }
+
+
+def check_count(count: int) -> None:
+    if count > limits.CANDIDATES:
+        raise UsageError(f"that is {count:,} candidates; the limit is {limits.CANDIDATES:,}")
+
+
+def along_path(entry: Entry, design: Design) -> list[Entry]:
+    """An entry for each λ of its path, the heaviest first, since each fit starts from the one before."""
+    if (path := entry.spec.path) is None:
+        return [entry]
+    lightest, heaviest = entry.setup.on(design).path_range(path)
+    strengths = [float(f"{value:.2g}") for value in np.geomspace(heaviest, lightest, PATH_POINTS)]
+    strengths[0] = float(f"{heaviest * 1.05:.2g}")  # not rounded below it
+    penalties = (entry.setup.penalty._replace(**{path: strength}) for strength in dict.fromkeys(strengths))  # type: ignore[arg-type]
+    return [entry._replace(setup=entry.setup._replace(penalty=penalty)) for penalty in penalties]
+
+
+def varying_settings(entries: list[Entry], is_method_chosen: bool) -> list[dict[str, Any]]:
+    """For each entry, those in which it differs from another. A method that merely follows from the loss is none."""
+    settings = [entry.settings for entry in entries]
+    descents = [own for own in settings if own["method"] == "gd"]
+    varying = []
+    for name in settings[0]:
+        among = descents if name in ("momentum", "batch") else settings
+        if len({own[name] for own in among}) > 1 and (name != "method" or is_method_chosen):
+            varying.append(name)
+    shown = [{name: own[name] for name in varying if own[name] is not None} for own in settings]
+    for own in shown:
+        if "quantile" in own:  # which names its loss
+            own.pop("loss", None)
+    return shown
+
+
+def label_of(settings: dict[str, Any], method: Method) -> str:
+    words = []
+    for name, value in settings.items():
+        text = f"{value:g}" if isinstance(value, float) else str(value)
+        words.append(text if name in ("terms", "method") else f"{name}={text}")
+    return " ".join(words).strip() or method.name or "fit"

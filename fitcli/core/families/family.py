@@ -1,0 +1,109 @@
+"""What every family provides: its link, its losses, its measures, and its test for a missing minimum."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar, Literal, NamedTuple
+
+import numpy as np
+
+from fitcli.arrays import Array
+from fitcli.core.families.loss import Loss
+from fitcli.core.inference.measures import Counts
+from fitcli.core.numerics.matrix import Batch, Rows
+from fitcli.core.predictors import LINEAR_PREDICTOR, Predictor
+
+Measures = dict[str, float]
+Classes = tuple[str, ...] | None  # the labels of a target that has them, the baseline first
+
+
+class Fitted(NamedTuple):
+    """Some parameters on some rows."""
+
+    rows: Rows
+    counts: Counts
+    loss: Loss
+    predictor: Predictor
+    point: Array
+    rank: float | None  # the parameters that were estimated; None where they can't be counted, as under a penalty
+    has_intercept: bool
+    has_known_errors: bool = False
+
+    def scores(self, batch: Batch) -> Array:
+        return self.predictor.scores(batch.x, self.point)
+
+
+class Separation(ABC):
+    """How a family's J can fall for ever as θ grows, so that it has no minimum."""
+
+    @abstractmethod
+    def margins(self, z: Array, y: Array) -> Array:
+        """How far each score lies in a direction in which the row's loss never stops falling.
+
+        A row whose loss rises in both directions has the margin −|z|.
+        """
+
+    def margin_curvature(self, chosen: Array, y: Array) -> Array:
+        """The curvature in z of half the sum of the chosen margins' squares."""
+        return chosen.astype(float)
+
+    @abstractmethod
+    def explain(self, terms: str, *, is_plural: bool, is_partial: bool) -> str:
+        """What the terms that run off do to the rows."""
+
+
+class Family(ABC):
+    name: ClassVar[str]
+    losses: ClassVar[tuple[type[Loss], ...]]  # the default first
+    target_kind: ClassVar[Literal["number", "count", "two classes", "many classes"]]
+    options: ClassVar[tuple[str, ...]]  # those that it takes, of the options that only some families do
+    headline_measure: ClassVar[str]  # shown for each group
+    is_in_units_of_y: ClassVar[bool] = False  # the score is y itself, so that y may be transformed and has a variance
+    has_one_score: ClassVar[bool] = True
+    mean_function: ClassVar[str] = ""  # the name of `mean`, in an equation
+    ratio: ClassVar[str | None] = None  # what exp θ is called
+    mean_range: ClassVar[str] = "a finite number"  # the values that `link` takes, in words
+    valley_cause: ClassVar[str] = "some terms nearly repeat others"  # why descent may be slow
+    separation: ClassVar[Separation | None] = None
+
+    @abstractmethod
+    def mean(self, z: Array) -> Array:
+        """h: the expected y at a score."""
+
+    @abstractmethod
+    def link(self, mean: Array) -> Array:
+        """The score at which h takes a value."""
+
+    @abstractmethod
+    def measures(self, fitted: Fitted) -> Measures: ...
+
+    def confusion(self, fitted: Fitted) -> Array | None:
+        """The weight of the rows of each class by their predicted class, where the measures don't hold it."""
+        return None
+
+    def score_count(self, classes: Classes) -> int:
+        """How many scores a row has, each with parameters of its own."""
+        return 1
+
+    def parameter_names(self, terms: list[str], classes: Classes) -> list[str]:
+        return terms
+
+    def predictor(self, classes: Classes) -> Predictor:
+        return LINEAR_PREDICTOR
+
+    def starting_intercept(self, rows: Rows) -> float:
+        """Where Newton's method may start, with all else at zero."""
+        return 0.0
+
+    def residuals(self, z: Array, y: Array) -> Array:
+        return np.asarray(y - self.mean(z))
+
+    def predicted_classes(self, z: Array) -> Array | None:
+        """The index of each row's likeliest class, where y is a class."""
+        return None
+
+    def subject(self, target: str, classes: Classes) -> str:
+        """What h is, as the left side of an equation."""
+        return target
+
+    def flaw(self, rows: Rows) -> str | None:
+        """What some rows have that leaves nothing to fit."""
+        return None

@@ -1,0 +1,175 @@
+"""A y that is any number, and the losses of its residual r = y − z."""
+
+import numpy as np
+
+from fitcli.arrays import Array
+from fitcli.core.families.family import Family, Fitted, Measures
+from fitcli.core.families.loss import Loss
+from fitcli.core.inference.measures import least_squares_measures
+from fitcli.core.numerics.double_double import DoubleDouble
+from fitcli.core.numerics.matrix import Batch
+
+HUBER_SDS = 1.345  # δ, in robust SDs, at which the fit is 95% as efficient as least squares on normal noise
+_TRACE_OF_CURVATURE = 1e-10  # too little to change a digit, yet it keeps Newton's equations solvable
+
+
+class Squared(Loss):
+    """r² / 2"""
+
+    name = "squared"
+    shape = "a parabola"
+    errors = "least squares"
+    greatest_curvature = 1.0
+    is_quadratic = True
+
+    def value(self, z: Array, y: Array) -> Array:
+        return np.asarray((z - y) ** 2 / 2)
+
+    def slope(self, z: Array, y: Array) -> Array:
+        return np.asarray(z - y)
+
+    def curvature(self, z: Array, y: Array) -> Array:
+        return np.ones_like(z)
+
+
+class Absolute(Loss):
+    """|r|"""
+
+    name = "absolute"
+    shape = "a V of straight pieces"
+    errors = "kernel"
+    greatest_curvature = None
+    quantile = 0.5
+
+    def value(self, z: Array, y: Array) -> Array:
+        return np.asarray(np.abs(z - y))
+
+    def slope(self, z: Array, y: Array) -> Array:
+        return np.asarray(np.sign(z - y))
+
+    def curvature(self, z: Array, y: Array) -> Array:
+        return np.zeros_like(z)
+
+
+class Quantile(Absolute):
+    """r (τ − [r < 0]), the check loss."""
+
+    name = "quantile"
+    shape = "a tilted V"
+    settings_used = ("quantile",)
+
+    @property
+    def quantile(self) -> float:  # type: ignore[override]
+        return self.settings.quantile or 0.5
+
+    @property
+    def label(self) -> str:
+        return f"quantile {self.quantile:g}"
+
+    def value(self, z: Array, y: Array) -> Array:
+        return np.asarray((z - y) * self.slope(z, y))
+
+    def slope(self, z: Array, y: Array) -> Array:
+        return np.asarray((y < z) - self.quantile)
+
+
+class Huber(Loss):
+    """r² / 2 within δ, and δ (|r| − δ/2) beyond.
+
+    As in R's rlm, a weight is an inverse variance: δ bounds the weighted residual √w r.
+    """
+
+    name = "huber"
+    shape = "a parabola with straight sides"
+    errors = "m-estimator"
+    greatest_curvature = 1.0
+    settings_used = ("delta",)
+
+    @property
+    def needs_scale(self) -> bool:
+        return self.settings.delta is None
+
+    def at_scale(self, robust_sd: float) -> "Huber":
+        return Huber(self.settings._replace(delta=HUBER_SDS * robust_sd))
+
+    @property
+    def _delta(self) -> float:
+        assert self.settings.delta is not None
+        return self.settings.delta
+
+    def value(self, z: Array, y: Array) -> Array:
+        slope = self.slope(z, y)
+        return np.asarray(slope * (z - y - slope / 2))
+
+    def slope(self, z: Array, y: Array) -> Array:
+        return np.asarray(np.clip(z - y, -self._delta, self._delta))
+
+    def curvature(self, z: Array, y: Array) -> Array:
+        size = np.abs(z - y)
+        return np.where(size <= self._delta, 1.0, _TRACE_OF_CURVATURE * self._delta / size)
+
+    def costs(self, z: Array, batch: Batch) -> Array:
+        return self.value(batch.root_weighted(z - batch.y), np.zeros(1))
+
+    def slopes(self, z: Array, batch: Batch) -> Array:
+        return batch.root_weighted(self.slope(batch.root_weighted(z - batch.y), np.zeros(1)))
+
+    def curvatures(self, z: Array, batch: Batch) -> Array:
+        return batch.weighted(self.curvature(batch.root_weighted(z - batch.y), np.zeros(1)))
+
+
+class Linear(Family):
+    name = "linear"
+    losses = (Squared, Absolute, Huber, Quantile)
+    target_kind = "number"
+    is_in_units_of_y = True
+    options = ("sigma", "curve", "l1", "robust")
+    headline_measure = "r_squared"
+
+    def mean(self, z: Array) -> Array:
+        return z
+
+    def link(self, mean: Array) -> Array:
+        return mean
+
+    def measures(self, fitted: Fitted) -> Measures:
+        (weighted_y,) = fitted.rows.sums(lambda batch: (batch.total(batch.y),))
+        centre = weighted_y / fitted.counts.weight if fitted.has_intercept else 0.0
+
+        def sums(batch: Batch) -> tuple[Array, ...]:
+            residuals = batch.y - fitted.scores(batch)
+            return batch.total(residuals**2), batch.total((batch.y - centre) ** 2), batch.total(np.abs(residuals))
+
+        squares, null_squares, absolutes = fitted.rows.sums(sums)
+        if null_squares <= fitted.counts.weight * (4 * np.spacing(centre)) ** 2:  # y is constant
+            null_squares = np.zeros(())
+        found = least_squares_measures(
+            squares=DoubleDouble(squares),
+            null_squares=DoubleDouble(null_squares),
+            counts=fitted.counts,
+            rank=None if fitted.rank is None else np.array(fitted.rank),
+            has_intercept=fitted.has_intercept,
+            has_known_errors=fitted.has_known_errors,
+        )
+        measures = {name: float(value) for name, value in found.items()}
+        if fitted.loss.is_quadratic:
+            return measures
+        # The others assume that the squares were minimised.
+        kept = {name: measures[name] for name in ("mse", "rmse", "r_squared")}
+        return {"mae": float(absolutes / fitted.counts.weight), **kept}
+
+
+def robust_aic(reference: Fitted, cost: float, rank: float) -> float:
+    """For a fit with a given J under a loss that is no likelihood; comparable among fits with one `reference`."""
+    loss, rows = reference.loss, float(reference.counts.rows)
+    if loss.quantile is not None:  # as R's `AIC.rq`, from the asymmetric Laplace distribution
+        check_loss = cost / float(loss.value(np.zeros(1), np.ones(1))[0]) * loss.quantile
+        return float(2 * rows * (1 + np.log(check_loss / (loss.quantile * (1 - loss.quantile)))) + 2 * rank)
+
+    def sums(batch: Batch) -> tuple[Array, Array]:
+        z, weights = reference.scores(batch), batch.weighted(np.ones(len(batch.y)))
+        return (loss.slopes(z, batch) ** 2 / weights).sum(), (loss.curvatures(z, batch) / weights).sum()
+
+    # Ronchetti's: a useless parameter lowers 2 m J by about Σψ² / Σψ′, where ψ is the loss's slope.
+    squared_slopes, curvature = reference.rows.sums(sums)
+    return float(2 * reference.counts.weight * cost * curvature / squared_slopes + 2 * rank)

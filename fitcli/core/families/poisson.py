@@ -1,0 +1,100 @@
+"""A y that counts events, with h = exp z."""
+
+import numpy as np
+
+from fitcli.arrays import Array
+from fitcli.core.families.family import Family, Fitted, Measures, Separation
+from fitcli.core.families.loss import Loss
+from fitcli.core.inference.distributions import log_factorial
+from fitcli.core.numerics.matrix import Batch, Rows
+
+
+class Deviance(Loss):
+    """Half the Poisson deviance: y log(y / h) − (y − h)."""
+
+    name = "deviance"
+    shape = "one bowl"
+    errors = "likelihood"
+    greatest_curvature = None
+
+    def value(self, z: Array, y: Array) -> Array:
+        # With d = log(h / y) that is y (exp d − 1 − d), which keeps its digits for large counts. For y = 0 it is h.
+        has_events = y > 0
+        size = np.where(has_events, y, 1.0)
+        d = z - np.log(size)
+        return np.where(has_events, size * (np.expm1(d) - d), np.exp(z))
+
+    def slope(self, z: Array, y: Array) -> Array:
+        return np.asarray(np.exp(z) - y)
+
+    def curvature(self, z: Array, y: Array) -> Array:
+        return np.asarray(np.exp(z))
+
+
+class NoEvents(Separation):
+    def margins(self, z: Array, y: Array) -> Array:
+        return np.where(y > 0, -np.abs(z), -z)
+
+    def explain(self, terms: str, *, is_plural: bool, is_partial: bool) -> str:
+        if not is_partial:
+            return "no row has an event"
+        return f"{terms} {'pick' if is_plural else 'picks'} out rows with no events"
+
+
+class Poisson(Family):
+    name = "poisson"
+    losses = (Deviance,)
+    target_kind = "count"
+    options = ("offset", "l1", "robust")
+    headline_measure = "deviance"
+    mean_function = "exp"
+    ratio = "rate_ratio"
+    mean_range = "a count above 0"
+    separation = NoEvents()
+
+    def mean(self, z: Array) -> Array:
+        return np.asarray(np.exp(z))
+
+    def link(self, mean: Array) -> Array:
+        return np.asarray(np.log(mean))
+
+    def starting_intercept(self, rows: Rows) -> float:
+        intercept = _null_intercept(rows)
+        return intercept if np.isfinite(intercept) else 0.0
+
+    def flaw(self, rows: Rows) -> str | None:
+        return None if any(rows.each(lambda batch: batch.y.any())) else "no events"
+
+    def measures(self, fitted: Fitted) -> Measures:
+        loss = Deviance()
+        intercept = _null_intercept(fitted.rows) if fitted.has_intercept else 0.0
+
+        def sums(batch: Batch) -> tuple[Array, ...]:
+            y, z = batch.y, fitted.scores(batch)
+            means = np.exp(z)
+            squares = (y - means) ** 2
+            null_scores = np.asarray(intercept + (0.0 if batch.x.offset is None else batch.x.offset))
+            # −log P(y) where h = y, which half the deviance is measured from
+            least = y - y * np.log(np.where(y > 0, y, 1.0)) + log_factorial(y)
+            pearson = np.where(squares > 0, squares / means, 0.0)
+            return tuple(map(batch.total, (loss.value(z, y), loss.value(null_scores, y), least, pearson, squares)))
+
+        cost, null_cost, least, pearson, squares = map(float, fitted.rows.sums(lambda batch: batch.sums(sums, 8)))
+        return {
+            "deviance": 2 * cost,
+            "null_deviance": 2 * null_cost,
+            "aic": np.nan if fitted.rank is None else 2 * (cost + least + fitted.rank),
+            "dispersion": fitted.counts.per_degree_of_freedom(pearson, fitted.rank),
+            "rmse": float(np.sqrt(squares / fitted.counts.weight)),
+        }
+
+
+def _null_intercept(rows: Rows) -> float:
+    """The log of all the events over all the exposure."""
+
+    def sums(batch: Batch) -> tuple[Array, Array]:
+        exposure = np.ones(len(batch.y)) if batch.x.offset is None else np.exp(batch.x.offset)
+        return batch.total(batch.y), batch.total(exposure)
+
+    events, exposure = rows.sums(sums)
+    return float(np.log(events / exposure))

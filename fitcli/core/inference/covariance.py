@@ -1,0 +1,132 @@
+"""The covariance of the estimates, in each of the ways that it can be found."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from fitcli.arrays import Array, over_rows
+from fitcli.core.families.loss import ErrorMethod, Loss
+from fitcli.core.numerics.matrix import Batch, Rows
+from fitcli.core.predictors import Predictor
+
+
+class Minimum(NamedTuple):
+    """A converged fit without a penalty."""
+
+    point: Array
+    # W with W Wᵀ the inverse of Σ w x xᵀ, or for a likelihood of its Hessian. It has a column for each estimate.
+    root: Array
+    row_count: Array
+    rank: Array
+    total_cost: Array  # m J
+    loss: Loss
+    predictor: Predictor
+    kept_rows: Rows | None = None
+    unit_errors: Array | None = None  # the row norms of `root` in the data's units, where they are known more exactly
+
+    @property
+    def rows(self) -> Rows:
+        assert self.kept_rows is not None
+        return self.kept_rows
+
+    @property
+    def residual_df(self) -> Array:
+        return np.asarray(self.row_count - self.rank, float)
+
+
+class Uncertainty(NamedTuple):
+    """Any leading axes are groups."""
+
+    root: Array  # S with S Sᵀ the covariance, in working coordinates; NaN where that is undefined
+    degrees_of_freedom: Array  # infinite for the normal distribution
+    variance: Array | None  # of a new row of weight 1, where the fit estimates one
+    notice: str | None = None
+    rank_limit: int | None = None  # of the covariance, where it may be below the number of estimates
+    errors: Array | None = None  # of θ, where they are known more exactly than `root` gives them
+
+
+class Covariance(ABC):
+    title: ClassVar[str] = "std error"
+    needs_rows: ClassVar[bool] = True
+    is_model_based: ClassVar[bool] = True  # it trusts the model's own account of the noise
+    assumes_independent_rows: ClassVar[bool] = True
+
+    @abstractmethod
+    def at(self, minimum: Minimum) -> Uncertainty: ...
+
+    def hessian_root(self, minimum: Minimum) -> Array:
+        """W with W Wᵀ the inverse Hessian of m J."""
+        return minimum.root
+
+
+class Classical(Covariance):
+    """s² (XᵀWX)⁻¹, with s² from the residuals."""
+
+    needs_rows = False
+
+    def at(self, minimum: Minimum) -> Uncertainty:
+        df = minimum.residual_df
+        variance = np.where(df > 0, 2 * minimum.total_cost / df, np.nan)
+        sd = np.sqrt(variance)[..., None]
+        errors = None if minimum.unit_errors is None else minimum.unit_errors * sd
+        return Uncertainty(minimum.root * sd[..., None], df, variance, errors=errors)
+
+
+class Known(Covariance):
+    """The inverse Hessian as it is: for known errors, and for a likelihood with no scale to estimate."""
+
+    needs_rows = False
+
+    def at(self, minimum: Minimum) -> Uncertainty:
+        ones = np.ones(minimum.rank.shape)
+        return Uncertainty(minimum.root, np.inf * ones, ones, errors=minimum.unit_errors)
+
+
+class MEstimator(Covariance):
+    """Huber's κ² Σψ²/(n − p) / mean(ψ′)² (XᵀWX)⁻¹, as R's `summary.rlm`; ψ is the loss's slope."""
+
+    def at(self, minimum: Minimum) -> Uncertainty:
+        def sums(batch: Batch) -> tuple[Array, ...]:
+            z, weights = minimum.predictor.scores(batch.x, minimum.point), batch.weighted(np.ones(len(batch.y)))
+            curvatures = minimum.loss.curvatures(z, batch) / weights
+            return (minimum.loss.slopes(z, batch) ** 2 / weights).sum(), curvatures.sum(), (curvatures**2).sum()
+
+        squared_slopes, curvature, squared_curvature = minimum.rows.sums(sums)
+        rows, df = minimum.row_count, minimum.residual_df
+        mean = curvature / rows
+        kappa = 1 + minimum.rank * (squared_curvature - rows * mean**2) / (rows - 1) / (rows * mean**2)
+        sd = np.where(df > 0, np.sqrt(squared_slopes / df) * kappa / mean, np.nan)
+        return Uncertainty(minimum.root * sd, df, sd**2)
+
+    def hessian_root(self, minimum: Minimum) -> Array:
+        def hessian(slab: Batch) -> tuple[Array]:
+            curvatures = minimum.loss.curvatures(minimum.predictor.scores(slab.x, minimum.point), slab)
+            whitened = minimum.predictor.jacobian(slab.x, minimum.point).times(minimum.root.T)
+            return (over_rows(whitened * curvatures, whitened.T),)
+
+        values, vectors = np.linalg.eigh(minimum.rows.sums(lambda batch: batch.sums(hessian, len(minimum.point)))[0])
+        return np.asarray(minimum.root @ (vectors / np.sqrt(values)))
+
+
+class Kernel(Covariance):
+    """Powell's sandwich for a quantile, as R's `summary.rq(se = "ker")`."""
+
+    def at(self, minimum: Minimum) -> Uncertainty:
+        from fitcli.core.inference.kernel import kernel_root
+
+        assert minimum.loss.quantile is not None
+        (weight,) = minimum.rows.sums(lambda batch: (batch.total(np.ones(len(batch.y))),))
+        root = kernel_root(minimum.rows, minimum.loss.quantile, minimum.point, minimum.root * np.sqrt(weight))
+        notice = None
+        if minimum.residual_df > 0 and np.isnan(root).any():
+            notice = "there are no standard errors, as too many residuals are equal to estimate their density"
+        return Uncertainty(root, minimum.residual_df, None, notice)
+
+
+USUAL_COVARIANCES: dict[ErrorMethod, Covariance] = {
+    "least squares": Classical(),
+    "likelihood": Known(),
+    "m-estimator": MEstimator(),
+    "kernel": Kernel(),
+}

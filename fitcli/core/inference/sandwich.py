@@ -1,0 +1,86 @@
+"""Covariances H⁻¹ (Σ g gᵀ) H⁻¹ that take the noise from the rows' own gradients g, and not from the model."""
+
+from abc import abstractmethod
+
+import numpy as np
+
+from fitcli.arrays import Array, over_rows
+from fitcli.core.inference.covariance import Covariance, Minimum, Uncertainty
+from fitcli.core.inference.influence import RowDiagnostics
+from fitcli.core.numerics.matrix import Batch
+
+
+class Sandwich(Covariance):
+    is_model_based = False
+
+    def __init__(self, usual: Covariance) -> None:
+        self._usual = usual
+
+    def hessian_root(self, minimum: Minimum) -> Array:
+        return self._usual.hessian_root(minimum)
+
+    def at(self, minimum: Minimum) -> Uncertainty:
+        bread = self.hessian_root(minimum)
+        meat, uncertainty = self._meat(minimum._replace(root=bread), self._usual.at(minimum)._replace(errors=None))
+        if meat is None or minimum.residual_df <= 0:
+            return uncertainty._replace(root=np.full(bread.shape, np.nan))
+        values, vectors = np.linalg.eigh(meat)
+        return uncertainty._replace(root=bread @ (vectors * np.sqrt(np.maximum(values, 0))))
+
+    @abstractmethod
+    def _meat(self, minimum: Minimum, usual: Uncertainty) -> tuple[Array | None, Uncertainty]:
+        """Σ g gᵀ in the coordinates of `minimum.root`, or None where it is undefined; and what else changes."""
+
+
+class HC3(Sandwich):
+    """Each row's gradient is divided by 1 − its leverage, as in R's `sandwich::vcovHC`."""
+
+    title = "robust se"
+
+    def _meat(self, minimum: Minimum, usual: Uncertainty) -> tuple[Array | None, Uncertainty]:
+        def meat(slab: Batch) -> tuple[Array]:
+            found = RowDiagnostics.of(slab, minimum)
+            gradients = found.whitened * (found.slopes / found.one_minus_leverage)
+            return (over_rows(gradients, gradients.T),)
+
+        (total,) = minimum.rows.sums(lambda batch: batch.sums(meat, len(minimum.point)))
+        if np.isfinite(total).all():
+            return total, usual
+        return None, usual._replace(notice="robust errors are undefined, since one row alone decides some parameter")
+
+
+class Clustered(Sandwich):
+    """Gradients are summed within each cluster, as in R's `sandwich::vcovCL(type = "HC1")`."""
+
+    title = "cluster se"
+    assumes_independent_rows = False
+    FEW_CLUSTERS = 10  # with fewer, the errors are known to be too small
+
+    def _meat(self, minimum: Minimum, usual: Uncertainty) -> tuple[Array | None, Uncertainty]:
+        rank = minimum.root.shape[1]
+
+        def cluster_sums(batch: Batch) -> tuple[Array, Array]:
+            """The clusters that a batch has, and the gradient of each."""
+            assert batch.clusters is not None
+            slopes = minimum.loss.slopes(minimum.predictor.scores(batch.x, minimum.point), batch)
+            whitened = minimum.predictor.jacobian(batch.x, minimum.point).times(minimum.root.T)
+            whitened *= slopes
+            gradients = whitened if slopes.ndim == 1 else whitened.sum(axis=1)
+            present, positions = np.unique(batch.clusters, return_inverse=True)
+            return present, np.array([np.bincount(positions, row, len(present)) for row in gradients])
+
+        sums, is_seen = np.zeros((rank, 0)), np.zeros(0, bool)
+        for present, gradients in minimum.rows.each(cluster_sums):
+            if (lacking := present.max(initial=-1) + 1 - len(is_seen)) > 0:
+                lacking = max(lacking, len(is_seen) // 2)
+                sums, is_seen = np.pad(sums, [(0, 0), (0, lacking)]), np.pad(is_seen, (0, lacking))
+            sums[:, present] += gradients
+            is_seen[present] = True
+        clusters = int(is_seen.sum())
+        usual = usual._replace(degrees_of_freedom=np.array(clusters - 1.0), rank_limit=clusters - 1)
+        if clusters < 2:
+            return None, usual._replace(notice="clustered errors are undefined, as there is only one cluster")
+        if clusters < self.FEW_CLUSTERS:
+            usual = usual._replace(notice=f"with only {clusters} clusters, clustered errors tend to be too small")
+        correction = clusters / (clusters - 1) * (minimum.row_count - 1) / minimum.residual_df
+        return sums @ sums.T * correction, usual

@@ -1,0 +1,66 @@
+"""The penalty on the size of θ: J gains (l1 Σ |θj sj| + l2/2 Σ (θj sj)²) / m, over all but the intercept."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fitcli.arrays import Array
+from fitcli.core.numerics.basis import Basis
+from fitcli.core.numerics.gram import Gram
+
+
+class Strengths(NamedTuple):
+    """A penalty as it falls on each raw θ: Σ lasso |θ| + Σ ridge θ² / 2. A part that is absent is None."""
+
+    lasso: Array | None = None
+    ridge: Array | None = None
+
+    def total(self, thetas: Array) -> Array:
+        """For (..., parameters); not yet divided by m."""
+        total = np.zeros(thetas.shape[:-1])
+        if self.lasso is not None:
+            total += np.vecdot(np.abs(thetas), self.lasso)
+        if self.ridge is not None:
+            total += np.vecdot(thetas**2, self.ridge) / 2
+        return total
+
+
+class Penalty(NamedTuple):
+    l1: float = 0.0
+    l2: float = 0.0
+    standardize: bool = False  # sj is the column's SD, and otherwise 1
+
+    def __bool__(self) -> bool:
+        return bool(self.l1 or self.l2)
+
+    @property
+    def label(self) -> str:
+        if self.l1 and self.l2:
+            return f"λ1 = {self.l1:g}, λ2 = {self.l2:g}"
+        return f"lasso λ = {self.l1:g}" if self.l1 else f"λ = {self.l2:g}"
+
+    def scales(self, basis: Basis, sds: Array) -> Array:
+        """sj, with 0 for the intercept. A constant column has no SD, and is penalised as it is."""
+        return np.asarray(basis.penalised * (np.where(sds > 0, sds, 1.0) if self.standardize else 1.0))
+
+    def strengths(self, scales: Array) -> Strengths:
+        return Strengths(lasso=self.l1 * scales if self.l1 else None, ridge=self.l2 * scales**2 if self.l2 else None)
+
+    def on_gram(self, gram: Gram, basis: Basis) -> Strengths:
+        """For each of the groups or folds that a Gram holds."""
+        if not self:
+            return Strengths()
+        sds = column_spreads(gram, basis, about_mean=True) if self.standardize else np.zeros(0)
+        return self.strengths(self.scales(basis, sds))
+
+
+def column_spreads(gram: Gram, basis: Basis, *, about_mean: bool) -> Array:
+    """The root mean square of each of the user's columns, weighted and with divisor m."""
+    working = gram.centred(slice(1, -1)).hi if about_mean else gram.xx.hi
+    if about_mean and basis.has_intercept:  # its centred products are only rounding
+        working = working * basis.penalised * basis.penalised[:, None]
+    # A user's column is its working column plus the shear's rows times their columns: diag((I + S)ᵀ G (I + S)).
+    rows, strip = basis.to_working.rows, basis.to_working.strip.hi
+    crossed = working[..., rows, :]
+    squares = np.diagonal(working, axis1=-2, axis2=-1) + (strip * (2 * crossed + crossed[..., rows] @ strip)).sum(-2)
+    return np.asarray(np.sqrt(np.maximum(squares, 0) / gram.weight[..., None]))

@@ -1,0 +1,79 @@
+"""A model's parameters, and how the user's text names them and gives them values."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fitcli.arrays import Array
+from fitcli.errors import UsageError, listed, quote
+from fitcli.options.values import finite_number
+
+
+def _squeezed(name: str) -> str:
+    return "".join(name.casefold().split())
+
+
+def theta_symbols(count: int, has_intercept: bool) -> list[str]:
+    """theta1 is the first term, with or without an intercept."""
+    first = 0 if has_intercept else 1
+    return [f"theta{number}" for number in range(first, first + count)]
+
+
+class Parameters(NamedTuple):
+    names: list[str]
+    has_intercept: bool
+
+    @property
+    def symbols(self) -> list[str]:
+        return theta_symbols(len(self.names), self.has_intercept)
+
+    def find(self, text: str) -> int:
+        """By name, or as theta1 or θ1."""
+        wanted = text.strip().strip("`")
+        for simplified in (str, _squeezed):
+            matches = [index for index, name in enumerate(self.names) if simplified(name) == simplified(wanted)]
+            if len(matches) == 1:
+                return matches[0]
+        number = wanted.lower().removeprefix("theta").removeprefix("θ").lstrip("_")
+        symbols = self.symbols
+        if number != wanted and (symbol := "theta" + (number.lstrip("0") or number[:1])) in symbols:
+            return symbols.index(symbol)
+        known = (f"{symbol} ({name})" for symbol, name in zip(symbols, self.names, strict=True))
+        raise UsageError(f"the model has no parameter {quote(text)}", f"it has {listed(known)}")
+
+    def assigned_texts(self, texts: tuple[str, ...], option: str) -> dict[int, str]:
+        """Each text is NAME=VALUE,NAME=VALUE, where a name may itself hold commas."""
+        values = {}
+        for text in texts:
+            name = ""
+            for piece in text.split(","):
+                head, equals, value = piece.rpartition("=")
+                if not equals:
+                    name += piece + ","
+                    continue
+                index, name = self.find(name + head), ""
+                if index in values:
+                    raise UsageError(f"{option} gives {self.names[index]} twice")
+                values[index] = value
+            if name:
+                raise UsageError(f"{option} takes NAME=VALUE, not {quote(text)}")
+        return values
+
+    def assignments(self, texts: tuple[str, ...], option: str) -> dict[int, float]:
+        return {index: finite_number(text, option) for index, text in self.assigned_texts(texts, option).items()}
+
+    def theta(self, text: str, option: str) -> Array:
+        """A value for every parameter, in order or by name."""
+        if "=" in text:
+            values = self.assignments((text,), option)
+        else:
+            values = dict(enumerate(finite_number(piece, option) for piece in text.split(",")))
+        count = len(self.names)
+        if len(values) != count:
+            raise UsageError(
+                f"{option} {text} has {len(values)} of the model's {count} parameters"
+                if len(values) < count
+                else f"{option} {text} has {len(values)} values, but the model takes {count}",
+                f"give one for each of {listed(self.names)}",
+            )
+        return np.array([values[index] for index in range(count)])

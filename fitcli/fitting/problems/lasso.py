@@ -1,0 +1,150 @@
+"""The lasso: on the cross-products for squared error, and by proximal Newton for any other smooth loss."""
+
+from abc import abstractmethod
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from fitcli.arrays import Array
+from fitcli.core.families.loss import Loss
+from fitcli.core.numerics.double_double import DoubleDouble
+from fitcli.core.solvers.driver import Trace
+from fitcli.core.solvers.lasso import lasso_of_gram
+from fitcli.core.solvers.proximal import SparseMinimum, proximal_newton
+from fitcli.errors import UsageError, counted
+from fitcli.fitting.problems.least_squares import LeastSquaresProblem
+from fitcli.fitting.problems.smooth import SmoothProblem
+from fitcli.fitting.problems.terms import TermsProblem
+from fitcli.fitting.setup import Setup
+from fitcli.fitting.solution import Failure, Solution
+from fitcli.fitting.spec import Method
+
+_LIGHTEST_LASSO = 1e-3  # of the heaviest
+
+
+class _SparseProblem(TermsProblem):
+    """The penalty chooses among terms that repeat each other, so none is dropped."""
+
+    methods: ClassVar[tuple[str, ...]] = ("cd",)
+    stepping_methods: ClassVar[tuple[str, ...]] = ()
+
+    @classmethod
+    def description(cls, setup: Setup) -> str:
+        return "the lasso, whose J has corners"
+
+    @classmethod
+    def default_method(cls, setup: Setup) -> str:
+        return "cd"
+
+    @property
+    def dropped(self) -> Array:
+        return np.zeros(len(self.names), bool)
+
+    @property
+    def missing_minimum(self) -> Failure | None:
+        return None
+
+    def precision_failure(self, least_digits: float, *, of_errors: bool = True) -> Failure | None:
+        """The solver checks the conditions of the minimum itself."""
+        return None
+
+    def solve(self, method: Method, trace: Trace | None = None) -> Solution:
+        assert self.minimum is not None
+        return self.minimum
+
+    def minimum_along(self, base: DoubleDouble, directions: Array) -> None:
+        return None
+
+    def path_range(self, penalty: str) -> tuple[float, float]:
+        """The lasso's path ends where it first sets every term to zero."""
+        if penalty != "l1":
+            return super().path_range(penalty)
+        assert self.strengths.lasso is not None
+        scales = self.strengths.lasso / self.penalty.l1
+        pulls = np.abs(self._pulls_without_terms())[scales > 0] / scales[scales > 0]
+        if not pulls.any():
+            raise UsageError("--l1 path can't apply, as no term has any effect on the target")
+        # Where the columns differ in scale, the penalty holds the small ones at zero for longer.
+        spreads = (self.term_spreads / np.where(scales > 0, scales, 1))[self.term_spreads > 0]
+        return _LIGHTEST_LASSO * float(pulls.max() * spreads.min() / spreads.max()), float(pulls.max())
+
+    def _pulls_without_terms(self) -> Array:
+        """The gradient of m J in raw θ, at the fit of the intercept alone."""
+        point = np.zeros(len(self.names))
+        if self.parameters.has_intercept:
+            point[0] = self._lone_intercept()
+        gradient = self._smooth_objective().gradient(DoubleDouble(point)) * self.basis.penalised
+        return np.asarray(self.weight * self.basis.to_working.transposed(gradient))
+
+    @abstractmethod
+    def _lone_intercept(self) -> float: ...
+
+    def rank(self, solution: Solution) -> float:
+        """The estimates that are not zero, which is unbiased for the lasso's degrees of freedom."""
+        return float(np.count_nonzero(solution.theta.hi))
+
+    def _solution(
+        self, point: DoubleDouble, theta: Array, *, iterations: int, is_converged: bool, is_unique: bool
+    ) -> Solution:
+        cost = self.unpenalised_cost(point, self.loss) + float(self.strengths.total(theta)) / self.weight
+        solution = Solution("cd", "converged", point, DoubleDouble(theta), cost, iterations)
+        if not is_converged:
+            message = f"the lasso's minimum could not be found to full precision in {counted(iterations, 'step')}"
+            hint = "add --standardize, raise --l1, or add a small --l2"
+            return solution._replace(status="iteration_limit", failure=Failure(message, hint))
+        if not is_unique:
+            return solution.with_notice("the minimum is not unique, as some terms repeat others; --l2 would make it so")
+        return solution
+
+
+class LassoProblem(_SparseProblem, LeastSquaresProblem):
+    def _lone_intercept(self) -> float:
+        return float(self.gram.y_origin + self.gram.xy.hi[0] / self.weight)
+
+    def residual_squares(self, point: DoubleDouble) -> DoubleDouble:
+        return self.gram.squares(point)
+
+    @cached_property
+    def minimum(self) -> Solution:
+        lasso, ridge = self.strengths
+        assert lasso is not None
+        start = None if self.near is None else self.basis.to_raw(self.near)
+        found = lasso_of_gram(self.gram, self.basis, lasso, np.zeros(len(lasso)) if ridge is None else ridge, start)
+        return self._solution(
+            found.point,
+            found.theta,
+            iterations=found.iterations,
+            is_converged=found.is_converged,
+            is_unique=found.is_unique,
+        )
+
+
+class ProximalProblem(_SparseProblem, SmoothProblem):
+    def _lone_intercept(self) -> float:
+        start = np.zeros(len(self.names))
+        start[0] = self._cold_start()[0]
+        return float(self.newton(self.on_rows(), start, frame=np.eye(len(start), 1)).point.hi[0])
+
+    def _sparse_minimum(self, loss: Loss, start: Array) -> SparseMinimum:
+        lasso, coordinates, objective = self.strengths.lasso, self.standardised(), self.on_rows(loss)
+        assert lasso is not None
+        from_start = coordinates.from_theta(self.basis.to_raw(start))
+        return proximal_newton(
+            objective, coordinates, lasso / self.weight, from_start, self.dispersion(objective, start)
+        )
+
+    def _refit(self, loss: Loss, start: Array) -> Array:
+        return self.standardised().to_working(self._sparse_minimum(loss, start).point)
+
+    @cached_property
+    def minimum(self) -> Solution:
+        start = self._scale.point if self._scale else self._cold_start() if self.near is None else self.near
+        found, coordinates = self._sparse_minimum(self.loss, start), self.standardised()
+        return self._solution(
+            DoubleDouble(coordinates.to_working(found.point)),
+            coordinates.to_theta(found.point),
+            iterations=found.iterations,
+            is_converged=found.is_converged,
+            is_unique=found.is_unique,
+        )

@@ -1,0 +1,45 @@
+"""A quantile of y, whose J is made of flat pieces and has its minimum at a corner."""
+
+from functools import cached_property
+
+from fitcli.arrays import Array
+from fitcli.core.numerics.double_double import DoubleDouble
+from fitcli.core.solvers.quantile import solve_quantile
+from fitcli.errors import counted
+from fitcli.fitting.problems.terms import TermsProblem
+from fitcli.fitting.setup import Setup
+from fitcli.fitting.solution import Failure, Solution
+
+
+class QuantileProblem(TermsProblem):
+    methods = ("simplex",)
+
+    @classmethod
+    def description(cls, setup: Setup) -> str:
+        return f"{setup.loss.label}, whose J has corners"
+
+    @cached_property
+    def minimum(self) -> Solution:
+        assert self.loss.quantile is not None
+        found = solve_quantile(self.rows, self.loss.quantile, self.frame, self.least_squares.point.hi)
+        point = DoubleDouble(found.point)
+        solution = Solution(
+            method="simplex",
+            status="converged",
+            point=point,
+            theta=self.basis.to_raw.exactly(point),
+            cost=self.objective.cost(point),
+            iterations=found.iterations,
+            root=self.term_root,
+        )
+        if not found.is_converged:
+            message = f"no corner of J could be shown to be its minimum in {counted(found.iterations, 'step')}"
+            failure = Failure(message, "use fewer terms, or --loss huber")
+            return solution._replace(status="iteration_limit", root=None, failure=failure)
+        if not found.is_unique:
+            return solution.with_notice("the minimum is not unique: J is flat here, so other θ fit equally well")
+        return solution
+
+    def curvature(self, point: Array) -> Array:
+        """J has none of its own; this quadratic rises about as fast over the spread of y."""
+        return self.gram.xx.hi / self.weight

@@ -1,0 +1,221 @@
+"""Any smooth loss on the rows, by Newton's method."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+from fitcli.arrays import Array
+from fitcli.core.families.loss import Loss
+from fitcli.core.numerics.double_double import DoubleDouble
+from fitcli.core.solvers.driver import Trace, drive
+from fitcli.core.solvers.newton import MOST_STEPS, NewtonRule, newton_steps
+from fitcli.core.solvers.objective import RowObjective
+from fitcli.errors import counted
+from fitcli.fitting.problems.terms import TermsProblem
+from fitcli.fitting.setup import Setup
+from fitcli.fitting.solution import Failure, Solution
+from fitcli.fitting.spec import Method
+
+if TYPE_CHECKING:
+    from fitcli.core.solvers.scale import Scale
+
+_SAMPLE_STRIDE = 16  # on a large table Newton starts from a fit to one batch in so many
+_LEAST_SAMPLE_BATCHES = 4
+_SAMPLE_ROWS_A_PARAMETER = 50
+_MOST_SAMPLE_STEPS = 12
+_SCORE_ROUNDING = (
+    1e-9  # no residual is taken to be a smaller share of y, since a step could not then be told from noise
+)
+_FLAT_INFLATION = 1e8  # the inverse Hessian is this much larger than that of least squares only where J is flat
+_SAME_MINIMUM = 1e-4  # the share by which two costs must differ to be those of different minima
+
+
+class SmoothProblem(TermsProblem):
+    methods: ClassVar[tuple[str, ...]] = ("newton", "gd")
+    stepping_methods: ClassVar[tuple[str, ...]] = methods
+
+    @classmethod
+    def default_method(cls, setup: Setup) -> str:
+        return "newton" if setup.loss.is_convex else "gd"
+
+    def _cold_start(self) -> Array:
+        if self.family.is_in_units_of_y:
+            return self.least_squares.point.hi
+        start = np.zeros(len(self.names))
+        if self.parameters.has_intercept:
+            start[0] = self.family.starting_intercept(self.rows.thinned(_SAMPLE_STRIDE))
+        return start
+
+    @property
+    def _near(self) -> Array | None:
+        return None if self.dropped.any() else self.near
+
+    def _refit(self, loss: Loss, start: Array) -> Array:
+        return self.newton(self.on_rows(loss), start).point.hi
+
+    @cached_property
+    def _scale(self) -> "Scale | None":
+        if not self.setup.loss.needs_scale:
+            return None
+        from fitcli.core.solvers.scale import settle_scale
+
+        return settle_scale(
+            self.rows,
+            self.predictor,
+            self._cold_start() if self._near is None else self._near,
+            lambda robust_sd, start: self._refit(self.setup.loss.at_scale(robust_sd), start),
+        )
+
+    @cached_property
+    def loss(self) -> Loss:
+        return self.setup.loss.at_scale(self._scale.robust_sd) if self._scale else self.setup.loss
+
+    def dispersion(self, objective: RowObjective, point: Array) -> float:
+        """The mean square of the loss's slope, which for squared error is the variance; 1 for a likelihood."""
+        if not self.family.is_in_units_of_y:
+            return 1.0
+
+        some = next(batch for batch in map(objective.rows.fetch, objective.rows.numbers) if len(batch.y))
+        weights = some.weighted(np.ones(len(some.y)))
+        slopes = objective.loss.slopes(self.predictor.scores(some.x, point), some)
+        typical_y = np.partition(np.abs(some.y), len(some.y) // 2)[len(some.y) // 2]
+        return float(max((slopes**2 / weights).sum() / weights.sum(), (_SCORE_ROUNDING * typical_y) ** 2)) or 1.0
+
+    def newton(
+        self,
+        objective: RowObjective,
+        start: Array,
+        *,
+        iters: int | None = None,
+        most: int = MOST_STEPS,
+        has_minimum: bool = False,
+        frame: Array | None = None,
+        trace: Trace | None = None,
+    ) -> Solution:
+        """`iters` asks for exactly so many steps, and `frame` confines them to its columns."""
+        rule = NewtonRule(objective, dispersion=self.dispersion(objective, start), has_minimum=has_minimum)
+        steps = newton_steps(objective, start, self.frame if frame is None else frame, rule.separation)
+        run = drive(
+            steps,
+            rule,
+            self.basis.to_raw.__call__,
+            most=most if iters is None else iters,
+            exactly=iters is not None,
+            trace=trace,
+        )
+        curvature = run.last.newton_view
+        point, cost, root = DoubleDouble(run.last.points[0]), float(run.last.costs[0]), None
+        if run.status == "converged":
+            root = curvature.root / np.sqrt(objective.weight)
+            if iters is None:
+                point, cost = point + curvature.step, max(cost - curvature.decrement / 2, 0.0)
+        return Solution(
+            method="newton",
+            status=run.status,
+            point=point,
+            theta=self.basis.to_raw.exactly(point),
+            cost=cost,
+            iterations=int(run.last.numbers[0]),
+            root=root,
+            history=run.history,
+            escape=rule.escape,
+        )
+
+    @cached_property
+    def convex_minimum(self) -> Solution:
+        """That of the loss if it is convex, and else that of the family's usual one."""
+        loss = self.loss if self.is_convex else self.family.losses[0]()
+        objective, batches = self.on_rows(loss), len(self.rows.numbers)
+        if (near := self._scale.point if self._scale else self._near) is not None:
+            return self.newton(objective, near)
+        start, sample = self._cold_start(), self.rows.thinned(min(_SAMPLE_STRIDE, batches))
+        if batches >= _LEAST_SAMPLE_BATCHES and sample.size > _SAMPLE_ROWS_A_PARAMETER * len(self.names):
+            warm = self.newton(objective.on(sample), start, most=_MOST_SAMPLE_STEPS)
+            if warm.status == "converged":  # if some of the rows hold θ in place, all of them do
+                return self.newton(objective, warm.point.hi, has_minimum=True)
+        return self.newton(objective, start)
+
+    @cached_property
+    def minimum(self) -> Solution:
+        found = self.convex_minimum
+        if not self.is_convex and found.status != "separated":
+            tried = [self.newton(self.on_rows(), start) for start in (np.zeros(len(self.names)), found.point.hi)]
+            found = min(tried, key=lambda solution: (solution.status != "converged", solution.cost))
+        return self._judged(found)
+
+    def _judged(self, found: Solution) -> Solution:
+        """With the root that the standard errors start from, and what the user should know of this minimum."""
+        if found.root is None:
+            return found
+        if self._scale and (found := found.given_scale(self._scale)).root is None:
+            return found
+        if not self.family.is_in_units_of_y:
+            return found
+        if ((self.gram.xx.hi @ found.root) * found.root).sum() > _FLAT_INFLATION:
+            found = found.with_notice("the minimum is not unique: J is flat here, so other θ fit equally well")
+        return found._replace(root=self.term_root)
+
+    @cached_property
+    def missing_minimum(self) -> Failure | None:
+        if self.family.separation is None or self.convex_minimum.status != "separated":
+            return None
+        from fitcli.fitting.separation import separation_failure
+
+        return separation_failure(self, self.convex_minimum)
+
+    def solve(self, method: Method, trace: Trace | None = None) -> Solution:
+        solution = self.minimum
+        if method.step_options:
+            start = self.working(np.where(self.dropped, 0, self.start(method.init))).hi
+            solution = self._judged(self.newton(self.on_rows(), start, iters=method.iters, trace=trace))
+        if solution.status == "converged":
+            return self._beside_other_minima(solution)
+        if solution.failure:
+            return solution
+        steps = counted(solution.iterations, "step")
+        if method.iters is not None and solution.status != "separated":
+            gap = np.abs(solution.theta.hi - self.minimum.theta.hi).max()
+            return solution.with_notice(f"after {steps} θ is still up to {gap:.3g} from the minimum")
+        hint = "try another --init" if self.is_convex else f"try another --init, or {self.surer_way}"
+        status = "stalled" if solution.status == "separated" else solution.status
+        return solution._replace(status=status, failure=Failure(f"Newton's method found no minimum in {steps}", hint))
+
+    def after_descent(self, solution: Solution) -> Solution:
+        if solution.status != "converged":
+            return solution
+        if self.is_convex:
+            return solution._replace(notices=(*solution.notices, *self.minimum.notices))
+        return self._beside_other_minima(solution)
+
+    def _beside_other_minima(self, solution: Solution) -> Solution:
+        if self.is_convex:
+            return solution
+        notice = "this J is not convex, so another --init may end elsewhere"
+        if self.minimum.cost < solution.cost * (1 - _SAME_MINIMUM):
+            notice = f"this is only a local minimum: J is {self.minimum.cost:.6g} elsewhere; try another --init"
+        return solution.with_notice(notice)
+
+    def curvature(self, point: Array) -> Array:
+        """A robust loss flattens out over the spread of y, so that of least squares is the better guide."""
+        return self.gram.xx.hi / self.weight if self.family.is_in_units_of_y else self.objective.hessian(point)
+
+    def minimum_along(self, base: DoubleDouble, directions: Array) -> Array | None:
+        found = self.newton(self.on_rows(), base.hi, frame=directions.T)
+        return found.theta.hi if found.status == "converged" else None
+
+    def cost_where_zero(self, conditions: Array) -> float:
+        if not len(conditions):
+            return self.minimum.cost
+        frame, start = self.frame_without(conditions, self.minimum.point.hi)
+        if not frame.size:
+            return self.objective.cost(DoubleDouble(start))
+        found = self.newton(self.on_rows(), start, frame=frame)
+        return found.cost if found.status == "converged" else np.nan
+
+    def rank(self, solution: Solution) -> float:
+        """The trace of the hat matrix."""
+        count, ridge, root = float(np.count_nonzero(~self.dropped)), self.strengths.ridge, self.minimum.root
+        if ridge is None or root is None:
+            return count
+        return count - float((self.basis.to_raw(root.T) ** 2 @ ridge).sum())

@@ -1,0 +1,116 @@
+"""A model with too many terms for any square matrix, which only descent can fit."""
+
+from functools import cached_property
+
+import numpy as np
+
+from fitcli import limits
+from fitcli.arrays import Array
+from fitcli.core.families.family import Family
+from fitcli.core.families.loss import Loss
+from fitcli.core.numerics.matrix import Batch
+from fitcli.core.penalty import Penalty, Strengths
+from fitcli.core.solvers.coordinates import Coordinates, Moments
+from fitcli.fitting.problems.terms import TermsProblem
+from fitcli.fitting.separation import complete_separation_failure
+from fitcli.fitting.setup import Setup
+from fitcli.fitting.solution import Solution
+from fitcli.fitting.spec import Method
+
+
+class WideProblem(TermsProblem):
+    needs_gram = False
+    methods = ("gd",)
+    stepping_methods = methods
+
+    @staticmethod
+    def refusal(family: Family, loss: Loss, penalty: Penalty) -> str | None:
+        """What descent alone can't do."""
+        if penalty.l1:
+            return "--l1"
+        if not family.has_one_score:
+            return f"--family {family.name}"
+        return loss.label if loss.needs_scale or loss.greatest_curvature is None else None
+
+    @classmethod
+    def description(cls, setup: Setup) -> str:
+        return f"so many terms; its limit is {limits.DIRECT_TERMS:,}"
+
+    @cached_property
+    def minimum(self) -> None:
+        return None
+
+    @cached_property
+    def term_strengths(self) -> Strengths:
+        sds = Moments.of_rows(self.rows, about_mean=True).spreads if self.penalty.standardize else np.zeros(0)
+        return self.penalty.strengths(self.penalty.scales(self.basis, sds))
+
+    def precision_failure(self, least_digits: float, *, of_errors: bool = True) -> None:
+        return None
+
+    @property
+    def dropped(self) -> Array:
+        return np.zeros(len(self.names), bool)
+
+    @property
+    def frame(self) -> None:  # type: ignore[override]
+        return None
+
+    @property
+    def fold(self) -> None:
+        return None
+
+    @cached_property
+    def moments(self) -> Moments:
+        return Moments.of_rows(self.rows, about_mean=self.parameters.has_intercept)
+
+    @cached_property
+    def score_spread(self) -> float:
+        if not self.family.is_in_units_of_y:
+            return 1.0
+        (total,) = self.rows.sums(lambda batch: (batch.total(batch.y),))
+        centre = float(total) / self.weight if self.parameters.has_intercept else 0.0
+        (squares,) = self.rows.sums(lambda batch: (batch.total((batch.y - centre) ** 2),))
+        spread = float(np.sqrt(squares / self.weight))
+        return spread if spread > 4 * np.spacing(abs(centre)) else 1.0
+
+    def coordinates(self, method: Method) -> Coordinates:
+        if not method.standardises:
+            return super().coordinates(method)
+        moments, ridge = self.moments, self.strengths.ridge
+        if ridge is not None and not self.penalty.standardize:
+            # With one scale for all columns, steps stay in the span of the rows, where the minimum is. Else only
+            # the penalty would pull them back, at a crawl.
+            moments = moments._replace(spreads=np.full(len(self.names), np.sqrt(np.mean(moments.spreads**2))))
+        coordinates = Coordinates.standardised(self.basis, moments, 0.0 if ridge is None else ridge / self.weight)
+        if self.parameters.has_intercept:
+            # Among p columns on m rows every other direction has a curvature near p/m, so the intercept gets that too.
+            coordinates.scale[0] = np.sqrt(np.minimum(self.counts.rows / len(self.names), 1))
+        return coordinates
+
+    def _products_times(self, points: Array) -> Array:
+        return self.rows.sums(lambda batch: (batch.x.weigh(batch.weighted(batch.x.times(points))),))[0]
+
+    def separated_below(self) -> float:
+        """What one row on the wrong side would cost at the least, if every row has weight 1."""
+        if self.family.separation is None or self.penalty or self.weight != self.counts.rows:
+            return 0.0
+        return float(self.loss.value(np.zeros(1), np.zeros(1))[0]) / self.weight
+
+    def after_descent(self, solution: Solution) -> Solution:
+        separation = self.family.separation
+        if separation and not self.penalty and solution.status != "diverged":
+
+            def all_on_their_side(batch: Batch) -> bool:
+                return bool((separation.margins(batch.x.times(solution.point.hi), batch.y) > 0).all())
+
+            if all(self.rows.each(all_on_their_side)):
+                return solution._replace(status="separated", failure=complete_separation_failure(self, solution))
+        solution = solution.with_notice(
+            f"over {limits.DIRECT_TERMS:,} terms, descent works on the rows and redundant terms are not sought"
+        )
+        if not self.penalty and len(self.names) > self.counts.rows:
+            return solution.with_notice(
+                "with more terms than rows many θ fit equally well; this is the one nearest the start"
+            )
+        return solution

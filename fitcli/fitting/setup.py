@@ -1,0 +1,83 @@
+"""The two things that make a problem: what is to be minimised, and on which rows."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from fitcli.arrays import Array
+from fitcli.core.families.family import Classes, Family
+from fitcli.core.families.loss import Loss
+from fitcli.core.inference.measures import Counts
+from fitcli.core.numerics.basis import Basis
+from fitcli.core.numerics.double_double import DoubleDouble
+from fitcli.core.numerics.gram import Gram
+from fitcli.core.numerics.least_squares import LeastSquares
+from fitcli.core.numerics.matrix import Batch, Rows
+from fitcli.core.penalty import Penalty
+from fitcli.dataset.dataset import Dataset
+from fitcli.formula.encoding import Encoding
+from fitcli.formula.expression import Expression
+
+if TYPE_CHECKING:
+    from fitcli.fitting.problems.problem import Problem
+
+
+class CurveSetup(NamedTuple):
+    expression: Expression
+    text: str  # as it was typed, which may be the name of a curve
+    holds: tuple[str, ...] = ()
+    bounds: tuple[str, ...] = ()
+
+
+class Setup(NamedTuple):
+    """What is to be minimised, and the kind of problem that does it."""
+
+    kind: "type[Problem]"
+    family: Family
+    loss: Loss
+    penalty: Penalty = Penalty()
+    curve: CurveSetup | None = None
+
+    def on(self, design: "Design", near: Array | None = None) -> "Problem":
+        """`near` is a working point near the minimum, where one is known."""
+        return self.kind(self, design, near)
+
+
+class Design(NamedTuple):
+    """Some rows as a fit sees them: all of a dataset, a group, or a training set."""
+
+    dataset: Dataset
+    encoding: Encoding
+    basis: Basis
+    counts: Counts
+    gram: Gram | None
+    rows: Rows | None
+    least_squares: LeastSquares | None = None  # where it has been found already, along with that of other groups
+    group: int = 0
+
+    @classmethod
+    def of(cls, dataset: Dataset, model: int = 0) -> "Design":
+        """All the rows of a dataset that has no groups, for one of its formulas."""
+        encoding = dataset.encodings[model]
+        gram = dataset.gram(encoding)
+        return cls(
+            dataset=dataset,
+            encoding=encoding,
+            basis=encoding.basis(dataset.origins).of_groups(0),
+            counts=Counts(*(np.asarray(field.sum()) for field in dataset.counts)),
+            gram=gram and gram.total(),
+            rows=dataset.rows(encoding),
+        )
+
+    @property
+    def classes(self) -> Classes:
+        return self.dataset.classes
+
+    def of_batch(self, batch: Batch) -> "Design":
+        """The same model on a few rows that are at hand."""
+        weights, gram = batch.weighted(np.ones(len(batch.y))), None
+        if self.gram is not None:
+            columns = np.vstack([np.ones(len(batch.y)), batch.x.full(), batch.y - self.gram.y_origin])
+            gram = Gram(DoubleDouble(batch.root_weighted(columns)).gram(), self.gram.y_origin, page_error=0.0)
+        counts = Counts(np.array(float(len(batch.y))), weights.sum(), np.log(weights).sum())
+        return self._replace(counts=counts, gram=gram, rows=Rows.of(batch), least_squares=None)

@@ -1,0 +1,65 @@
+"""Where a solver ended, and whether that can be trusted."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from fitcli.arrays import Array
+from fitcli.core.numerics.double_double import DoubleDouble
+from fitcli.core.solvers.driver import History, Status
+
+if TYPE_CHECKING:
+    from fitcli.core.solvers.scale import Scale
+
+SCALING_NOTICE = "descent ran on standardised columns (see --no-scale); θ is in the data's own units"
+
+
+class Failure(NamedTuple):
+    """Why there is no answer to trust."""
+
+    message: str
+    hint: str
+
+
+class Solution(NamedTuple):
+    method: str
+    status: Status
+    point: DoubleDouble  # in working coordinates
+    theta: DoubleDouble
+    cost: float
+    iterations: int = 0
+    root: Array | None = None  # as in core.inference.covariance.Minimum; None unless the point is a minimum
+    history: History | None = None
+    alpha: float | None = None
+    notices: tuple[str, ...] = ()
+    failure: Failure | None = None
+    escape: Array | None = None  # under partial separation, a working direction along which J falls for ever
+    without_error: Array | None = None  # marks the parameters that have an estimate but no standard error
+
+    @property
+    def has_estimates(self) -> bool:
+        return self.status not in ("diverged", "separated", "unbounded", "imprecise")
+
+    def with_notice(self, notice: str) -> "Solution":
+        return self._replace(notices=(*self.notices, notice))
+
+    def given_scale(self, scale: "Scale") -> "Solution":
+        """A minimum of a loss that takes its scale from the fit is only as good as that scale."""
+        if not scale.is_settled:
+            failure = Failure("the robust SD of the residuals did not settle", "fix the scale with --delta")
+            return self._replace(status="iteration_limit", root=None, failure=failure)
+        if scale.has_vanished:
+            notice = "over half of the rows lie exactly on the fit, so δ is 0 and there are no standard errors"
+            return self.with_notice(notice)._replace(root=None)
+        return self
+
+    def as_imprecise(self, failure: Failure) -> "Solution":
+        return self._replace(status="imprecise", cost=np.nan, root=None, notices=(), failure=failure)
+
+
+def precision_failure(digits: float, of_what: str = "this fit") -> Failure:
+    right = f"only {int(digits)} digits" if digits >= 2 else "no digits"
+    return Failure(
+        f"precision ran out: the terms so nearly repeat one another that {right} of {of_what} can be vouched for",
+        "lower the degree or use fewer terms, and check for a far outlier or an extreme weight",
+    )

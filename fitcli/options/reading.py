@@ -1,0 +1,63 @@
+"""The options that say how a table is written."""
+
+import codecs
+from typing import Annotated, TypedDict
+
+from fitcli.data.cells.date_formats import format_grammar
+from fitcli.data.options import ReadOptions
+from fitcli.errors import UsageError, quote
+from fitcli.options.option import Given, Option, declared
+from fitcli.options.shared import Texts
+from fitcli.options.values import whole
+
+_DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "spaces": " ", "comma": ",", "semicolon": ";", "bar": "|"}
+
+
+def _delimiter(text: str, option: str) -> str:
+    delimiter = _DELIMITER_NAMES.get(text.lower(), text)
+    if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n\0':
+        raise UsageError(f"{option} needs one ASCII character, tab or space, not {quote(delimiter)}")
+    return delimiter
+
+
+def _encoding(text: str, option: str) -> str:
+    try:
+        codecs.lookup(text)
+        "".encode(text)  # some codecs, such as rot13, are not for text
+    except (LookupError, ValueError) as error:
+        raise UsageError(f"there is no {option} {quote(text)}", "try cp1252, latin-1 or utf-16") from error
+    return text
+
+
+def _date_format(text: str, option: str) -> str:
+    format_grammar(text)
+    return text
+
+
+def _spelling(text: str, option: str) -> str:
+    return text.strip()
+
+
+class InputOptions(TypedDict, total=False):
+    delimiter: Annotated[str, Option("Input", "One character, tab or space.", "CHAR", _delimiter)]
+    decimal: Annotated[str, Option("Input", "Decimal mark: a point or a comma.", "MARK", choices=(".", ","))]
+    header: Annotated[bool, Option("Input", "Whether the first row names the columns.", has_opposite=True)]
+    skip: Annotated[int, Option("Input", "Skip the first N lines.", "N", whole(0))]
+    table: Annotated[int, Option("Input", "The Nth table of a file with several.", "N", whole(1))]
+    sheet: Annotated[str | int, Option("Input", "A workbook's sheet, by name or number.", "NAME")]
+    date_format: Annotated[str, Option("Input", "How dates are written, as %d/%m/%Y.", "FORMAT", _date_format)]
+    encoding: Annotated[str, Option("Input", "Default: UTF-8, or by the byte-order mark.", "NAME", _encoding)]
+    na: Annotated[
+        Texts, Option("Input", "A spelling of a missing value. Repeatable.", "TEXT", _spelling, many="repeat")
+    ]
+    not_na: Annotated[
+        Texts, Option("Input", "A spelling that is a value. Repeatable.", "TEXT", _spelling, many="repeat")
+    ]
+    skip_bad_rows: Annotated[bool, Option("Input", "Drop and count unreadable rows.")]
+
+
+def read_options(given: Given) -> ReadOptions:
+    fields = {name: given[name] for name in declared(InputOptions) if name in given}
+    return ReadOptions(**fields)._replace(
+        na=tuple(dict.fromkeys(given.get("na", ()))), not_na=tuple(dict.fromkeys(given.get("not_na", ())))
+    )
