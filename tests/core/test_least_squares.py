@@ -95,9 +95,9 @@ def test_what_doubles_keep_of_an_exact_answer_is_counted_apart():
     assert 1e-7 < error < 10.0**-fit.prediction_digits <= 10.0**-fit.double_digits
 
 
-@pytest.mark.parametrize(("offset", "degree"), [(1.7e9, 20), (1e15, 8)])
-def test_no_power_is_redundant_for_the_rounding_of_its_offset(offset, degree):
-    assert not fitted(sawtooth(degree, 40, offset)).dropped.any()
+@pytest.mark.parametrize(("offset", "degree"), [(0, 50), (1.7e9, 30), (1e13, 16), (1e15, 8)])
+def test_no_power_is_redundant_for_the_rounding_of_its_input(offset, degree):
+    assert not fitted(sawtooth(degree, 60, offset)).dropped.any()
 
 
 @pytest.mark.parametrize("page", [None, 60])
@@ -170,6 +170,13 @@ def test_pages_of_any_size_keep_a_close_fit(page, degree, unit, noise):
     x = unit * (np.arange(1200) / 3 if degree == 1 else random.normal(size=1200).round(2))
     problem = Problem(x, 1.7 * x + noise * unit * random.normal(size=1200) * 1e3 ** (degree == 1), powers_up_to(degree))
     assert_right(problem, fitted(problem, page), 9)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_plain_page_keeps_a_close_fit_of_columns_in_unlike_units(seed):
+    x = np.random.default_rng(seed).normal(size=(3, 60)) * 1e7
+    problem = Problem(x[:2], 1.7 * x[0] + 1e-4 * x[2], powers_up_to(3, 2))
+    assert_right(problem, fitted(problem, page=30), 9)
 
 
 def test_an_answer_with_a_gradient_left_is_not_trusted(monkeypatch):
