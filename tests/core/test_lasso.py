@@ -11,7 +11,7 @@ import pytest
 from fitcli.core.numerics.basis import Basis, Shear
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.numerics.gram import Gram
-from fitcli.core.solvers.lasso import largest_useful_l1, lasso_of_gram, solve_lasso
+from fitcli.core.solvers.lasso import lasso_of_gram, solve_lasso
 from tests.support import close
 
 
@@ -95,11 +95,3 @@ def test_a_polynomial_far_from_zero_keeps_its_digits(origin, degree, l1, ridge):
     assert fit.is_converged and fit.is_unique
     assert fit.theta == close(by_trying_every_sign(x, y, degree, l1, ridge), rel=1e-10)
     assert basis.to_raw.exactly(fit.point).hi[[0, -1]] == close(fit.theta[[0, -1]])
-
-
-def test_the_largest_useful_penalty_is_where_the_first_term_enters():
-    gram, basis = polynomial(range(20), [value % 7 + value for value in range(20)], 3, 9)
-    scales = np.array([0, 0.3, 7, 110])
-    largest = largest_useful_l1(gram, basis, scales)
-    at, below = (lasso_of_gram(gram, basis, share * largest * scales, np.zeros(4)) for share in (1, 1 - 1e-9))
-    assert (np.count_nonzero(at.theta[1:]), np.count_nonzero(below.theta[1:])) == (0, 1)

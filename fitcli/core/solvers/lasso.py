@@ -69,13 +69,6 @@ def lasso_of_gram(gram: Gram, basis: Basis, l1: Array, ridge: Array, start: Arra
     return LassoMinimum(point, theta, estimate.rounds + solves, is_converged, is_unique)
 
 
-def largest_useful_l1(gram: Gram, basis: Basis, scales: Array) -> float:
-    """The least λ at which l1 = λ × scales leaves every term at zero. A constant column has no scale, and no pull."""
-    _, pull = _raw_quadratic(gram, basis)
-    scales = scales[int(basis.has_intercept) :]
-    return float((np.abs(pull.hi[scales > 0]) / scales[scales > 0]).max(initial=0))
-
-
 def _is_sheared(basis: Basis) -> bool:
     """Whether any θ but the intercept differs from its working coordinate."""
     return bool((basis.to_working.rows >= int(basis.has_intercept)).any())
