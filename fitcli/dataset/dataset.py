@@ -127,8 +127,6 @@ class Dataset:
         level_counts = [len(levels.names) for levels in self.levels.values()]
         return self._kept.sums.gram(encoding, outer, level_counts, self.origins[outer] if self.groups else self.origins)
 
-    summary = gram
-
     def rows(self, encoding: Encoding, chosen: Callable[[Array], Array] | None = None) -> Rows | None:
         """The rows, if they were kept; `chosen` picks among the numbers of the folds or groups."""
         if self._kept.store is None:

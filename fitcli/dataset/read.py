@@ -4,8 +4,7 @@ from typing import Any, Protocol
 
 from fitcli.data.table import Table
 from fitcli.dataset.counting import GroupRanges, RowCounts
-from fitcli.dataset.dataset import Dataset as Dataset
-from fitcli.dataset.dataset import Kept, Labelling
+from fitcli.dataset.dataset import Dataset, Kept, Labelling
 from fitcli.dataset.pages import Page, Pager, Tally
 from fitcli.dataset.plan import Plan
 from fitcli.dataset.sampling import Sample, TailRun, fold_numbers

@@ -2,9 +2,9 @@
 
 from fitcli import limits
 from fitcli.data.columns import Columns
+from fitcli.errors import UsageError
 from fitcli.formula.arithmetic import ArithmeticParser
 from fitcli.formula.expression import CALENDAR, FUNCTIONS, Expression, column, number
-from fitcli.formula.factors import factor_of, raised
 from fitcli.formula.lookup import find_column
 from fitcli.formula.terms import Factor, Term, Variable, variable_of
 
@@ -54,7 +54,7 @@ class FactorParser(ArithmeticParser):
             node = self._with_column(node, at)
         if self.kind_of(node) == "text" or node.op in CALENDAR:
             return Factor(variable_of(node), 0)
-        return factor_of(node)
+        return _factor_of(node)
 
     def _with_column(self, node: Expression, at: int) -> Expression:
         """In 2, log(2), 2^3 and 1/2 there is nothing but the 2 that could be a column."""
@@ -98,4 +98,26 @@ class FactorParser(ArithmeticParser):
             raise self.fault(f"poly() needs a degree from 1 to {limits.POWER}", "as in poly(x,3)")
         self.expect(")")
         base = Factor(base.variable, max(base.power, 1))  # here hour(d) is a number
-        return [raised(base, power) for power in range(1, int(degree[1]) + 1)]
+        return [_to_power(base, power) for power in range(1, int(degree[1]) + 1)]
+
+
+def _factor_of(node: Expression) -> Factor:
+    """Whole powers are kept apart, since those can be centred. Spellings such as 1/x^2 and x^-2 give one factor."""
+    if node.op == "^" and node.args[1].op == "number":
+        return _to_power(_factor_of(node.args[0]), node.args[1].value)
+    if node.op == "/" and node.args[0] == number(1):
+        return _to_power(_factor_of(node.args[1]), -1)
+    if node.op in FUNCTIONS:
+        node = call(node.op, _factor_of(node.args[0]).expression)
+    return Factor(variable_of(node))
+
+
+def _to_power(factor: Factor, exponent: float) -> Factor:
+    total = factor.power * exponent
+    if not 0 < abs(total) <= limits.POWER:
+        raise UsageError(f"the power of {factor.variable.name} must be within ±{limits.POWER}, and not 0")
+    if exponent > 0 and float(exponent).is_integer():
+        return Factor(factor.variable, int(total))
+    if exponent == -1:
+        return Factor(variable_of(call("^", factor.variable.expression, number(total))))
+    return Factor(variable_of(call("^", factor.expression, number(exponent))))

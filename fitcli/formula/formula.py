@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from fitcli import limits
 from fitcli.errors import UsageError
-from fitcli.formula.roles import Roles as Roles
 from fitcli.formula.terms import Factor, Term
 
 

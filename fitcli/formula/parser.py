@@ -180,11 +180,3 @@ def parse_target(formula: str, columns: Columns) -> tuple[Term | None, int]:
     target = None if parser.peek("~") and not parser.is_at_name() else parser.single()
     parser.expect("~")
     return target, parser.at
-
-
-class TermParser:
-    def __init__(self, columns: Columns) -> None:
-        self._columns = columns
-
-    def single(self, text: str, option: str) -> Term:
-        return parse_single(text, self._columns, option)

@@ -2,16 +2,15 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial, reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.formula.expression import BINDING, Expression, call, column, number
-from fitcli.formula.expression import FUNCTIONS as FUNCTIONS
 
 
-class _Variable(NamedTuple):
+class Variable(NamedTuple):
     """A column, or under the name that a report gives it, an expression of columns."""
 
     name: str
@@ -29,25 +28,6 @@ class _Variable(NamedTuple):
         if self.derivation is None:
             return values_of(self.name)
         return self.derivation.evaluate({name: values_of(name) for name in self.columns}, strict=True)
-
-
-class Variable(_Variable):
-    def __new__(cls, name: str, derivation: Any = None) -> "Variable":
-        if type(derivation) is tuple:
-            tree = column(name)
-            for step in derivation:
-                tree = call(step, tree) if isinstance(step, str) else call("^", tree, number(step))
-            return variable_of(tree)
-        return super().__new__(cls, name, derivation)
-
-    @property
-    def column(self) -> str:
-        return self.columns[0]
-
-    @property
-    def steps(self) -> list[Any]:
-        nodes = [node for node in self.expression.nodes() if node.args]
-        return [node.args[1].value if node.op == "^" else node.op for node in reversed(nodes)]
 
 
 def variable_of(expression: Expression) -> Variable:
