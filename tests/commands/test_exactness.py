@@ -110,3 +110,48 @@ def test_ridge_has_one_minimum_by_every_method(cli, method):
 def test_sizes_that_can_not_be_squared_are_refused(cli):
     assert "too large" in cli.error("fit", table(x=[1e200, 2e200, 4e200], y=[1, 2, 4]))
     assert "too small" in cli.error("fit", table(x=[1e-200, 2e-200, 4e-200], y=[1, 2, 4]))
+
+
+def sawtooth(rows):
+    x = np.arange(1, rows + 1)
+    return x, x * x % 7
+
+
+def test_degree_forty_on_a_small_table_is_exact(cli):
+    x, y = sawtooth(60)
+    theta, cost, inverse = exact_fit([[value**k for value in x.tolist()] for k in range(1, 41)], y.tolist())
+    found = cli.json("fit --degree 40", table(x=x, y=y))
+    assert [*column(found), found["cost"]] == close(floats([*theta, cost]))
+    assert column(found, "std_error") == close([float(cost * 120 / 19 * inverse[j][j]) ** 0.5 for j in range(41)])
+
+
+def test_degree_forty_on_a_large_table_is_refused(cli):
+    x, y = sawtooth(20_000)
+    assert "precision ran out" in cli.error("fit --degree 40", table(x=x / 1000, y=y), code=3)
+
+
+def test_ridge_on_high_powers_of_few_rows_estimates_every_term(cli):
+    a, b, y = np.random.default_rng(0).integers(1, [[3000], [60], [1000]], (3, 8)).tolist()
+    powers = [(k - j, j) for k in range(1, 7) for j in range(k + 1)]
+    theta, cost, _ = exact_fit([[p**i * q**j for p, q in zip(a, b, strict=True)] for i, j in powers], y, l2=1)
+    found = cli.json("fit -y y --degree 6 --l2 1", table(a=a, b=b, y=y))
+    assert sorted(column(found)) == close(sorted(floats(theta)))
+    assert found["cost"] == close(float(cost))
+
+
+def test_a_close_fit_of_many_pages_keeps_its_errors(cli):
+    rows = 300_000
+    x = np.arange(rows) / 10
+    y = 3 * x + 1e-6 * np.cos(np.arange(rows))
+    scale = 2**80  # makes whole numbers of them all
+    p, q = (np.array([int(value * scale) for value in values.tolist()], object) for values in (x, y))
+    xx, xy, yy = (rows * (a @ b) - a.sum() * b.sum() for a, b in ((p, p), (p, q), (q, q)))
+    slope_variance = Fraction(yy * xx - xy**2, xx**2 * (rows - 2))
+    assert column(cli.json("fit", table(x=x, y=y)), "std_error")[1] == close(float(slope_variance) ** 0.5, 1e-9)
+
+
+def test_a_far_row_in_every_column_drops_no_term(cli):
+    columns = random_columns(5)
+    columns["a"][7] = columns["b"][7] = 1e17
+    theta, *_ = exact_fit([columns["a"], columns["b"]], columns["y"])
+    assert cli.estimates("-y y", table(**columns)) == close(floats(theta))

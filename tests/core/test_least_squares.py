@@ -132,6 +132,19 @@ def test_a_true_repeat_is_dropped_beside_a_far_row(page):
     assert fit.digits >= TRUSTED_DIGITS
 
 
+@pytest.mark.parametrize("seed", range(40))
+def test_a_rounded_difference_is_redundant_whatever_the_offset_weights_and_pages(seed):
+    random = np.random.default_rng(seed)
+    start, duration, y = (random.uniform(1, 50, (3, 40)) * [[10.0 ** random.integers(4)], [1], [1]]).round(3)
+    start = (start + 10.0 ** random.integers(11)).round(3)
+    weights = random.choice([None, 1, 5])
+    weights = weights and 10.0 ** random.uniform(-weights, weights, 40)
+    problem = Problem([start, (start + duration).round(3), duration], y, linear(3), weights)
+    fit = fitted(problem, random.choice([None, 20]))
+    assert fit.dropped.tolist() == [False, False, False, True]
+    assert_right(problem, fit, TRUSTED_DIGITS)
+
+
 def test_a_fit_through_a_far_row_is_not_taken_for_perfect():
     x = np.append(np.arange(30.0), 1e17)
     problem = Problem(x, 2 * x + np.cos(x), linear(1))

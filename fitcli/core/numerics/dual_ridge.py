@@ -61,8 +61,7 @@ def solve_dual(
     )
     if basis.has_intercept:
         equations = _less_smallest_row(each_row)
-    keep_all = Tolerance(noise=np.zeros(len(equations.sizes)), is_product=np.zeros(len(equations.sizes), bool))
-    orthogonal = orthogonalise(equations.matrix, keep_all, in_doubles)
+    orthogonal = orthogonalise(equations.matrix, Tolerance.keeping_all(len(equations.sizes)), in_doubles)
     if orthogonal.dropped.any():
         return None
 

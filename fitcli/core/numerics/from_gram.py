@@ -20,11 +20,10 @@ def penalty_rows(basis: Basis, ridge: Array) -> DoubleDouble:
     return (basis.to_raw.matrix() * DoubleDouble(ridge[..., None]).sqrt()).mT
 
 
-def penalised(gram: Gram, basis: Basis, ridge: Array | float | None) -> Gram:
+def penalised(gram: Gram, basis: Basis, ridge: Array | None) -> Gram:
     """The cross-products with the penalty's rows added."""
     if ridge is None or not np.any(ridge):
         return gram
-    ridge = ridge if isinstance(ridge, np.ndarray) else ridge * basis.penalised
     products, terms = gram.products.copy(), 1 + np.arange(ridge.shape[-1])
     is_sheared = np.isin(terms - 1, basis.to_raw.rows)
     products[..., terms, terms] = products[..., terms, terms] + np.where(is_sheared, 0, ridge)

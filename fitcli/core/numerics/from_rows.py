@@ -31,7 +31,8 @@ def independent_terms(rows: ExactRows, basis: Basis) -> Array:
     columns = columns.scaled(1 / power_of_two((sizes / np.array(upper_quartiles)[:, None]).max(axis=0)))
     lengths = safe_norm(columns.hi)
     noise = input_noise(lengths[1:], offsets, lengths[0] ** 2)
-    return ~orthogonalise(columns[1:], Tolerance(noise, basis.is_product)).dropped
+    tolerance = Tolerance(noise, basis.is_product, is_needed=np.zeros(len(noise), bool))
+    return ~orthogonalise(columns[1:], tolerance).dropped
 
 
 def solve_from_rows(
@@ -42,8 +43,8 @@ def solve_from_rows(
     is_needed = np.zeros(len(noise), bool) if ridge is None else ridge[0] > 0
     if ridge is None and has_far_rows(gram, basis)[0]:
         is_needed = independent_terms(rows, basis)
-    tolerance = Tolerance(np.where(is_needed, 0, noise), basis.is_product)
-    return _solve(rows.factor(), tolerance, is_needed, gram, basis, ridge, in_doubles=in_doubles)
+    tolerance = Tolerance(noise, basis.is_product, is_needed)
+    return _solve(rows.factor(), tolerance, gram, basis, ridge, in_doubles=in_doubles)
 
 
 def solve_from_cholesky(gram: Gram, basis: Basis, ridge: Array) -> LeastSquares | None:
@@ -61,15 +62,13 @@ def solve_from_cholesky(gram: Gram, basis: Basis, ridge: Array) -> LeastSquares 
     factor[:, :-1] = (scaled_products @ root[0].scaled(units[1:-1])).scaled(units)
     unexplained = gram.yy[0] - (factor[-1] * factor[-1]).sum(0)
     factor[-1, -1] = unexplained.where(unexplained.hi > 0).sqrt()
-    is_needed = np.ones(terms, bool)
     error = gram.page_error + root_error[0]
-    return _solve(factor, Tolerance(np.zeros(terms), ~is_needed), is_needed, gram, basis, ridge, gram_error=error)
+    return _solve(factor, Tolerance.keeping_all(terms), gram, basis, ridge, gram_error=error)
 
 
 def _solve(
     factor: DoubleDouble,
     tolerance: Tolerance,
-    is_needed: Array,
     gram: Gram,
     basis: Basis,
     ridge: Array | None,
@@ -101,7 +100,7 @@ def _solve(
     squares_error = fitted_error * (2 * np.sqrt(squares.hi) + fitted_error) + np.where(is_zero, squares.hi, 0)
     if gram_error is not None:
         squares_error += DOUBLE_DOUBLE_ERROR * spread * gram.summand_squares(point[None])
-    is_lost = (dropped & is_needed).any(axis=-1) | underflows(norms)
+    is_lost = (dropped & tolerance.is_needed).any(axis=-1) | underflows(norms)
     found = Minimum(
         point=point[None],
         squares=squares.where(~is_zero),

@@ -44,9 +44,6 @@ class Gram:
     def products(self) -> DoubleDouble:
         return self._factor.gram() if self._products is None else self._products
 
-    def _replace(self, products: DoubleDouble) -> "Gram":
-        return Gram(products, self.y_origin, self.page_error)
-
     def of_groups(self, groups: int | slice | Array | None) -> "Gram":
         products = None if self._products is None else self._products[groups]
         kept = self.kept and self.kept._replace(cells=self.kept.cells[groups])

@@ -18,8 +18,13 @@ _EXACT_ZERO = 1e-29  # what double-double leaves of an exact repeat, as a share 
 class Tolerance(NamedTuple):
     """Each field has an entry for each column."""
 
-    noise: Array  # the norm of what could be rounding in the input; 0 for a column that must be kept
+    noise: Array  # the norm of what could be rounding in the input
     is_product: Array
+    is_needed: Array  # known not to be redundant, so dropped only if nothing at all is left of it
+
+    @classmethod
+    def keeping_all(cls, columns: int) -> "Tolerance":
+        return cls(noise=np.zeros(columns), is_product=np.zeros(columns, bool), is_needed=np.ones(columns, bool))
 
 
 class Orthogonal(NamedTuple):
@@ -111,13 +116,12 @@ class _Sweep:
     def _is_redundant(self, positions: Array, lengths: Array, coefficients: Array) -> Array:
         if len(self.kept) == self._rows:
             return np.ones(len(positions), bool)
-        own_noise = self._tolerance.noise[positions]
-        noise = np.hypot(own_noise, norm(coefficients * self._tolerance.noise[self.kept]))
+        noise = np.hypot(self._tolerance.noise[positions], norm(coefficients * self._tolerance.noise[self.kept]))
         is_product = self._tolerance.is_product[positions]
         if is_product.any():
             is_suspect = is_gradual(np.abs(coefficients), self._conditions[: len(self.kept)], noise)
             noise = np.where(is_product & is_suspect, _EXACT_ZERO * np.hypot(1, norm(coefficients)), noise)
-        return np.asarray(lengths <= np.where(own_noise > 0, noise, 0))
+        return np.asarray(lengths <= np.where(self._tolerance.is_needed[positions], 0, noise))
 
 
 def _rounded(numbers: Any) -> Array:

@@ -16,13 +16,11 @@ _FEW_GROUPS = 16  # the exact route takes a group at a time, so among more it is
 
 
 @np.errstate(all="ignore")  # an overflow ends as no digits
-def solve(gram: Gram, basis: Basis, ridge: Array | float | None = None, whole: Gram | None = None) -> LeastSquares:
+def solve(gram: Gram, basis: Basis, ridge: Array | None = None) -> LeastSquares:
     """The θ that minimises Σ w (y - x θ)² + Σ λj θj², for each of a stack of groups.
 
     `ridge` holds the λj, as (..., terms). It and `basis` may have one entry for all the groups.
     """
-    if isinstance(ridge, int | float):
-        ridge = ridge * basis.penalised
     ridge = np.broadcast_to(ridge, gram.norms.shape) if ridge is not None and ridge.any() else None
     basis = basis.for_groups(len(gram.y_origin))
     if gram.is_thin:
