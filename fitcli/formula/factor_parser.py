@@ -4,7 +4,7 @@ from fitcli import limits
 from fitcli.data.columns import Columns
 from fitcli.errors import UsageError
 from fitcli.formula.arithmetic import ArithmeticParser
-from fitcli.formula.expression import CALENDAR, FUNCTIONS, Expression, column, number
+from fitcli.formula.expression import CALENDAR, FUNCTIONS, Expression, call, column, number
 from fitcli.formula.lookup import find_column
 from fitcli.formula.terms import Factor, Term, Variable, variable_of
 
