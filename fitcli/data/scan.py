@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterator
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from fitcli.data.blocks import Block
-from fitcli.data.cells.contest import Contest
+from fitcli.data.cells.contest import Contest, Evidence
 from fitcli.data.cells.convert import BlockMaker
-from fitcli.data.cells.evidence import Evidence
 from fitcli.data.formats.reader import LOOK_AHEAD_BYTES, Reader
 from fitcli.data.spool import Spool
 from fitcli.errors import FitError

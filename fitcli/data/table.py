@@ -97,7 +97,7 @@ class Table:
 
         return cls(typed_in(name, cells, options), (), options, unwatched)
 
-    def adopt(self, readings: Mapping[str, Any], needed: Collection[str]) -> None:
+    def adopt(self, readings: Mapping[str, Reading], needed: Collection[str]) -> None:
         """Find columns under a saved model's names for them, and read them as they were in training."""
         for name in dict.fromkeys([*needed, *readings]):
             column = self.columns.named(name) or (self.columns.find_late(name) if name in needed else None)
@@ -107,7 +107,7 @@ class Table:
                 continue
             at = self.columns.positions[name] = self.columns.positions[column.name]
             if name in readings:
-                reading = Reading(readings[name]) if isinstance(readings[name], str) else readings[name]
+                reading = readings[name]
                 self._precedents[name] = self._precedents[column.name] = Precedent(reading)
                 if reading.kind != "text":
                     self.columns.all[at] = column._replace(kind=reading.kind)

@@ -272,6 +272,7 @@ def test_new_data_follows_the_training_data_unless_it_says_otherwise():
     assert adopted(month_first, ["03/04/2024"]) == [days(2024, 3, 4)]
     assert adopted(month_first, ["03/04/2024", "13/04/2024"])[0] == days(2024, 4, 3)
     assert adopted(month_first, ["03/04/2024"], date_format="%d/%m/%Y") == [days(2024, 4, 3)]
+    assert adopted(month_first, ["03-04-2024 06:00"]) == [days(2024, 3, 4, 6)]
     assert adopted(month_first, "2024-03-04") == [days(2024, 3, 4)]
     assert adopted(trained(["24/01/13"], date_format="%y/%m/%d"), "24/02/03") == [days(2024, 2, 3)]
     assert adopted(trained(["15-Mar-55", "15-Mar-75"]), "15-Mar-60") == [days(1960, 3, 15)]

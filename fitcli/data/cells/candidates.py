@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
+import numpy as np
+
 from fitcli.data.cells import dates, numbers, units
 from fitcli.data.cells.date_formats import DAY_FIRST, MONTH_FIRST, YEAR_FIRST
 from fitcli.data.cells.digit_dates import digit_formats, possible_formats
@@ -75,9 +77,8 @@ def _date_readings(column: Column, options: ReadOptions, before: Reading | None)
     if cells and fits(SERIAL, cells) and (formats := [*formats, *digit_formats(column.name, cells, options)]):
         return [_date_reading(column, before, date_format=each) for each in dict.fromkeys(formats)]
     orders = [DAY_FIRST, MONTH_FIRST]
-    if any(re.match(r"99([-/.])99?\1(?:99?)(?!9)", shape) for shape in shapes) or (
-        before and before.order == YEAR_FIRST
-    ):
+    has_short_ends = any(re.match(r"99([-/.])99?\1(?:99?)(?!9)", shape) for shape in shapes)
+    if has_short_ends or (before and before.order == YEAR_FIRST):
         orders.append(YEAR_FIRST)
     named_months = {re.sub("^[A-Za-z]{3,9}", "%b", shape) for shape in shapes}
     if not before and len(named_months) == 1 and re.fullmatch(r"%b[-/ ]99", shape := named_months.pop()):
@@ -95,7 +96,7 @@ def _date_reading(
     if not has_short_years(reading, column.cells):
         return reading
     days = read_text(Cells.of_texts(column.cells), reading).numbers
-    years = days[days == days].astype("i8").astype("M8[D]").astype("M8[Y]").astype(int) + 1970
+    years = days[~np.isnan(days)].astype("i8").astype("M8[D]").astype("M8[Y]").astype(int) + 1970
     return reading._replace(first_year=_first_year([year for year, _ in groupby((years % 100).tolist())]))
 
 

@@ -5,24 +5,60 @@ Pieces are read in parallel, so each gathers its own evidence, which is then tak
 
 from collections.abc import Mapping
 from functools import cached_property
+from itertools import combinations
 
 import numpy as np
 
+from fitcli.data.blocks import Places
 from fitcli.data.cells import numbers
 from fitcli.data.cells.candidates import Precedent, are_times_of_day, candidates, has_short_years, unit_conflict
 from fitcli.data.cells.customs import Doubt, inherited_mark, likely_dates, looks_grouped
-from fitcli.data.cells.date_formats import YEAR_FIRST
-from fitcli.data.cells.evidence import Evidence
+from fitcli.data.cells.date_formats import YEAR_FIRST, order_of
 from fitcli.data.cells.midnight import Clock
 from fitcli.data.cells.readings import Reading
-from fitcli.data.cells.shapes import shapes_of
+from fitcli.data.cells.shapes import Values, shapes_of
+from fitcli.data.cells.values import ColumnPiece
 from fitcli.data.formats.reader import Reader
 from fitcli.data.options import ReadOptions
 from fitcli.errors import DataError, quote
 
+_CELLS_A_DOUBT = 100  # that a piece in doubt gives, for a custom to judge by
 _MOST_LATER_CELLS = 5000
 # In days. Dates that fill their century, or most of it and end after 2050, have likely wrapped around it.
 _ALL_OF_A_CENTURY, _MOST_OF_A_CENTURY, _YEAR_2050 = 95 * 365, 75 * 365, 29_220
+
+
+class Evidence:
+    """What one piece of a file showed, by column position."""
+
+    def __init__(self) -> None:
+        self.survivors: dict[int, list[Reading]] = {}  # where any reading was ruled out
+        self.doubts: list[Doubt] = []
+        self.cells: dict[int, list[str]] = {}  # a spread of those of a column in doubt
+        self.clocks: dict[int, Clock | None] = {}
+        self.ranges: dict[int, tuple[float, float]] = {}
+        self.features: dict[int, set[str]] = {}
+        self.remarks: set[str] = set()
+
+    def compete(self, position: int, piece: ColumnPiece, readings: list[Reading], places: Places) -> Values:
+        """The values under the first reading that survives. They stand only if no doubt is noted."""
+        found = {reading: piece.read(reading) for reading in readings}
+        while len(found) > 1:
+            fails = np.isnan([values.numbers for values in found.values()])
+            deciding = np.flatnonzero(fails.any(axis=0) & ~fails.all(axis=0))
+            if not len(deciding):
+                break
+            found = {each: found[each] for each, failed in zip(found, fails[:, deciding[0]], strict=True) if not failed}
+            self.survivors[position] = list(found)
+        for first, second in combinations(found, 2):
+            differing = np.flatnonzero(np.abs(found[first].numbers - found[second].numbers) > 0)
+            if len(differing):
+                present = np.flatnonzero(~piece.missing)
+                spread = present[:: len(present) // _CELLS_A_DOUBT + 1]
+                self.cells[position] = piece.texts(np.union1d(spread, differing[:1]))
+                (cell,) = piece.texts(differing[:1])
+                self.doubts.append(Doubt(position, (first, second), places.of(differing[0]), cell))
+        return next(iter(found.values()))
 
 
 class Contest:
@@ -55,16 +91,22 @@ class Contest:
                 self.clocks[at] = precedent.clock if precedent else None
             if any(has_short_years(reading, column.cells) for reading in readings):
                 self.ranges[at] = (np.inf, -np.inf)
+        self._settle_early(at)
+        if [reading.decimal for reading in self.readings[at]] == [","]:  # Arrow may read these with no more ado
+            self.features[at] = numbers.features_of(shapes_of(column.cells), ",", readings[0].unit)
+
+    def _settle_early(self, at: int) -> None:
+        """Where the first cells are enough for a custom to go by, no piece need wait."""
+        column, readings = self._reader.columns[at], self.readings[at]
         if [reading.kind for reading in readings] == ["number", "number"]:
-            # 1.234 among numbers with decimal points needs no search of the file.
             marked = [cell for cell in column.cells if "." in cell or "," in cell]
             mark = self._customary_mark(at, doubting_delimiters=(";", "\t")) if marked else None
             if mark and all(mark in cell for cell in marked):
                 self._keep(at, [reading for reading in readings if reading.decimal == mark])
-        elif not precedent and readings[-1].order == YEAR_FIRST and len({cell[:8] for cell in column.cells}) > 2:
-            self._keep(at, likely_dates(readings, column.cells))  # there are enough days to tell, so no piece need wait
-        if [reading.decimal for reading in self.readings[at]] == [","]:  # Arrow may read these with no more ado
-            self.features[at] = numbers.features_of(shapes_of(column.cells), ",", readings[0].unit)
+        elif readings[-1].order == YEAR_FIRST and at not in self.precedents:
+            days = {cell[: len("24/01/15")] for cell in column.cells}
+            if len(days) > 2:
+                self._keep(at, likely_dates(readings, column.cells))
 
     def _keep(self, at: int, readings: list[Reading]) -> None:
         if readings and readings != self.readings[at]:
@@ -107,7 +149,7 @@ class Contest:
             self._keep(at, self._customary(at))
 
     def _customary(self, at: int) -> list[Reading]:
-        """A column that can't decide follows the file's other columns, and then the way it was read before."""
+        """A column that can't decide follows the file's other columns, or the way that it was read before."""
         readings = self.readings[at]
         before = self.precedents[at].reading if at in self.precedents else None
         if readings[0].kind == "duration":
@@ -120,8 +162,10 @@ class Contest:
             return [reading for reading in readings if reading.decimal == mark]
         if before and before.date_format and readings[0].date_format == before.date_format:
             return readings[:1]
-        orders = {each[0].order for each in self.readings.values() if len(each) == 1} - {None}
-        order = before.order if before and before.order else orders.pop() if len(orders) == 1 else None
+        order = (before.order or order_of(before.date_format or "")) if before else None
+        neighbours = {each[0].order for each in self.readings.values() if len(each) == 1} - {None}
+        if order is None and len(neighbours) == 1:
+            (order,) = neighbours
         following = [reading for reading in readings if order and reading.order == order]
         return following or likely_dates(readings, self._cells_seen(at))
 

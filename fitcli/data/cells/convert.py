@@ -11,8 +11,7 @@ import pyarrow as pa
 from fitcli.arrays import Array
 from fitcli.data.blocks import BadCells, Block, Echo, Places, Wanted
 from fitcli.data.cells import numbers, units
-from fitcli.data.cells.contest import Contest
-from fitcli.data.cells.evidence import Evidence
+from fitcli.data.cells.contest import Contest, Evidence
 from fitcli.data.cells.labels import LabelReader, missing_numbers
 from fitcli.data.cells.midnight import Clock
 from fitcli.data.cells.notices import bad_cell

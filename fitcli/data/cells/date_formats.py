@@ -126,6 +126,12 @@ def has_date(date_format: str) -> bool:
     return not set(re.findall("%(.)", spelled_out(date_format))) <= set("HIMSfpzZ%")
 
 
+def order_of(date_format: str) -> str | None:
+    """Which of the ORDERS a format has, if any."""
+    parts = "".join(re.findall("%([dmYy])", spelled_out(date_format)))
+    return {"dmY": DAY_FIRST, "dmy": DAY_FIRST, "mdY": MONTH_FIRST, "mdy": MONTH_FIRST, "ymd": YEAR_FIRST}.get(parts)
+
+
 def format_grammar(date_format: str) -> re.Pattern[str]:
     """Refuses a format that can't be followed."""
     try:

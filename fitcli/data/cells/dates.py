@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.data.cells.date_formats import MONTHS, TIME_ALONE, WEEKDAYS, compiled, format_grammar, templates
+from fitcli.data.cells.date_formats import MONTHS, TIME_ALONE, WEEKDAYS, compiled, templates
 from fitcli.data.cells.shapes import LONGEST_VALUE, Cells, Values, byte_offset
 
 SECONDS_A_DAY = 86_400
@@ -15,8 +15,6 @@ NANOSECONDS_A_DAY = SECONDS_A_DAY * 10**9
 USUAL_FIRST_YEAR = 1969  # POSIX reads two-digit years as 1969 to 2068
 SERIAL_OF_1970 = 25_569  # spreadsheets count days from 1899-12-30
 _DATE_PARTS = frozenset({"year", "month", "month_name", "day", "day_of_year"})
-
-grammars = format_grammar
 
 
 class Spelling(NamedTuple):
