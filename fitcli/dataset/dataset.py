@@ -99,8 +99,9 @@ class Dataset:
 
     @property
     def is_target_binary(self) -> bool:
-        """Whether a numeric target holds both 0 and 1, and nothing else."""
-        return self.tally.is_target_binary and self.target_range == (0, 1)
+        """Whether the target is a numeric column that holds both 0 and 1, and nothing else."""
+        is_column = self.roles.target is not None and self.roles.target.is_column
+        return is_column and self.tally.is_target_binary and self.target_range == (0, 1)
 
     @property
     def learned(self) -> Learned:

@@ -63,21 +63,21 @@ class Sample:
 
 
 class TailRun:
-    """The last rows of the input, one after another. It only holds on to the pages that have them."""
+    """The last rows of the input, one after another."""
 
     def __init__(self) -> None:
-        self._pages: list[tuple[Strip, Array]] = []
+        self._parts: list[tuple[Array, Array]] = []
 
-    def of_page(self, page: Page) -> tuple[Strip, Array]:
-        return page.values, page.codes
+    def of_page(self, page: Page) -> tuple[Array, Array]:
+        last = np.arange(max(page.values.length - RUN_ROWS, 0), page.values.length)
+        return page.values.columns(last), page.codes[:, last]  # copies, which let the page be freed
 
-    def add(self, page: tuple[Strip, Array]) -> None:
-        self._pages.append(page)
-        while sum(values.length for values, _ in self._pages[1:]) >= RUN_ROWS:
-            del self._pages[0]
+    def add(self, part: tuple[Array, Array]) -> None:
+        self._parts.append(part)
+        while sum(values.shape[1] for values, _ in self._parts[1:]) >= RUN_ROWS:
+            del self._parts[0]
 
     def rows(self) -> tuple[Array, Array]:
         """The values and the codes."""
-        values = [part[:, -RUN_ROWS:] for strip, _ in self._pages for part in strip.parts]
-        codes = [codes[:, -RUN_ROWS:] for _, codes in self._pages]
-        return np.hstack(values)[:, -RUN_ROWS:], np.hstack(codes)[:, -RUN_ROWS:]
+        values, codes = (np.hstack(field)[:, -RUN_ROWS:] for field in zip(*self._parts, strict=True))
+        return values, codes

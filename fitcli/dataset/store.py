@@ -10,7 +10,7 @@ from fitcli.data.spool import Spool, memory_budget
 from fitcli.dataset.pages import KEPT_PAGE_NUMBERS, Page
 from fitcli.formula.recipe import Recipe
 
-_FEW_PASSES_BYTES = 8 << 20  # a small table still needs no file
+_FEW_PASSES_BYTES = 4 << 20  # past this they all move to the file, so a small table still needs none
 
 
 class Stored(NamedTuple):
@@ -47,8 +47,8 @@ class Stored(NamedTuple):
 
 class RowStore:
     def __init__(self, recipe: Recipe, few_passes: bool) -> None:
-        self._recipe = recipe
-        self.batches: Spool[Stored] = Spool(min(memory_budget(), _FEW_PASSES_BYTES) if few_passes else memory_budget())
+        self._recipe, self._awaits_move = recipe, few_passes
+        self.batches: Spool[Stored] = Spool(memory_budget())
 
     def of_page(self, page: Page) -> list[Stored]:
         """A long page is cut up, so that the work on one batch stays small."""
@@ -62,6 +62,9 @@ class RowStore:
         return [whole.take(np.arange(start, min(start + size, count))) for start in range(0, count, size)]
 
     def add(self, batches: list[Stored]) -> None:
+        if self._awaits_move and self.batches.bytes > _FEW_PASSES_BYTES:
+            batches = [*self.batches, *batches]
+            self.batches, self._awaits_move = Spool(0), False
         for stored in batches:
             self.batches.append(stored, sum(field.nbytes for field in stored if field is not None))
 

@@ -197,7 +197,11 @@ class ArithmeticParser(Scanner):
         import difflib
 
         hint = f"the functions are {listed([*FUNCTIONS, *CALENDAR], 20)}; a product is written with *"
-        if near := difflib.get_close_matches(self.text[at : at + 200].partition(")")[0] + ")", self.columns.positions):
+        if spelled == "offset":
+            hint = "give an offset with --offset"
+        elif near := difflib.get_close_matches(
+            self.text[at : at + 200].partition(")")[0] + ")", self.columns.positions
+        ):
             hint = f"did you mean {' or '.join(map(quote, near))}?"
         return self.fault(f"there is no function or column {quote(spelled)}", hint, at)
 

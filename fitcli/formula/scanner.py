@@ -96,5 +96,5 @@ class Scanner:
         start, end = max(at - _SHOWN_AROUND_A_FAULT, 0), at + _SHOWN_AROUND_A_FAULT
         before = ("..." if start else "") + self.text[start:at]
         after = self.text[at:end] + ("..." if end < len(self.text) else "")
-        shown = " ".join(f"{before}>>>{after}".split())
-        return UsageError(f'{problem} at the >>> in "{shown}"', hint)
+        shown = " ".join(f"{before}[HERE]{after}".split())
+        return UsageError(f'{problem} at [HERE] in "{shown}"', hint)

@@ -47,11 +47,11 @@ def test_parameters_broadcast_against_columns():
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("a*(t + 1", '"a*(t + 1>>>"'),
-        ("a*t +* 2", '"a*t +>>>* 2"'),
-        ("a t", '"a >>>t"'),
-        ("a*t)", '"a*t>>>)"'),
-        ("a*erf(t)", '"a*>>>erf(t)"'),
+        ("a*(t + 1", '"a*(t + 1[HERE]"'),
+        ("a*t +* 2", '"a*t +[HERE]* 2"'),
+        ("a t", '"a [HERE]t"'),
+        ("a*t)", '"a*t[HERE])"'),
+        ("a*erf(t)", '"a*[HERE]erf(t)"'),
         ("a*time", "names no column"),
         ("t*1e999", "too large"),
         ("(" * 500 + "t" + ")" * 500, f"{limits.EXPRESSION_DEPTH} deep"),

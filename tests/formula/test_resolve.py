@@ -79,8 +79,8 @@ def test_a_columns_name_wins_where_it_is_spelled_out(names, features, terms, col
 @pytest.mark.parametrize(
     ("wording", "words"),
     [
-        ({"formula": "y ~ a + 2"}, '"y ~ a + >>>2"'),
-        ({"formula": "y ~ a + (b"}, '"y ~ a + (b>>>"'),
+        ({"formula": "y ~ a + 2"}, '"y ~ a + [HERE]2"'),
+        ({"formula": "y ~ a + (b"}, '"y ~ a + (b[HERE]"'),
         ({"formula": "y ~ 2*a"}, "needs a column"),
         ({"formula": "y ~ 0"}, "no terms"),
         ({"formula": "a + b"}, "needs a ~"),
