@@ -10,7 +10,7 @@ from fitcli.core.numerics.matrix import Batch, Matrix, Rows
 from fitcli.core.solvers.driver import Status
 from fitcli.core.solvers.marquardt import Box, lengths
 from fitcli.errors import DataError
-from fitcli.fitting.curves.calculus import Values
+from fitcli.fitting.curves.calculus import Values, derivative
 from fitcli.fitting.curves.curve import Curve
 from fitcli.fitting.curves.projection import Projection
 from fitcli.fitting.curves.rank import Information, information
@@ -103,10 +103,10 @@ def out_of_range(curve: Curve, rows: Batch, point: Array) -> Failure | None:
     ]
     if not extreme:
         return None
-    reason = f"{curve.names(extreme)} would have to be outside 1e-140 to 1e140"
+    reason = f"{curve.names(extreme)} would have to run off past 1e140, or below 1e-140"
     if far := far_column(curve, rows):
         return Failure("imprecise", f"{reason}, because {far[0]} is far from 0", origin_hint(*far))
-    return Failure("unbounded", reason, "use other units, or a curve that suits the data better")
+    return Failure("unbounded", reason, "try a curve that suits the data better, or other units")
 
 
 def runaway(curve: Curve, projection: Projection, point: Array) -> Failure | None:
@@ -131,7 +131,7 @@ def runaway(curve: Curve, projection: Projection, point: Array) -> Failure | Non
                 break
         if outward and not inward:
             limit = "infinity" if point[position] > 0 else "minus infinity"
-        elif inward and not outward and _breaks_down_at_zero(projection, point, position):
+        elif inward and not outward and _breaks_down_at_zero(curve, projection, point, position):
             limit = "0"
         else:
             continue
@@ -141,13 +141,21 @@ def runaway(curve: Curve, projection: Projection, point: Array) -> Failure | Non
     return None
 
 
-def _breaks_down_at_zero(projection: Projection, point: Array, position: int) -> bool:
-    """Whether the curve loses its slope there, as with a width, or a linear term, as with a rate."""
-    form, zeroed = projection.form, point.copy()
-    zeroed[position] = 0
-    if not np.isfinite(Values(projection.rows.x.dense, dict(enumerate(zeroed)))(form.slopes[position])).all():
+def is_scale(curve: Curve, rows: Batch, point: Array) -> Array:
+    """Marks the parameters that can't be 0, since the curve has no slope in them there, as with a width."""
+    marks = np.zeros(len(point), bool)
+    for position in np.flatnonzero(point).tolist():
+        zeroed = Values(rows.x.dense, dict(enumerate(point)) | {position: np.zeros(())})
+        marks[position] = not np.isfinite(zeroed(derivative(curve.node, position))).all()
+    return marks
+
+
+def _breaks_down_at_zero(curve: Curve, projection: Projection, point: Array, position: int) -> bool:
+    """Whether it is a scale, or a rate without which the curve loses a linear term."""
+    if is_scale(curve, projection.rows, point)[position]:
         return True
-    residuals = projection.completed(np.array([point, zeroed])[:, form.nonlinear])[1]
+    zeroed = np.where(np.arange(len(point)) == position, 0.0, point)
+    residuals = projection.completed(np.array([point, zeroed])[:, projection.form.nonlinear])[1]
     return not lengths(residuals[1]) <= 2 * lengths(residuals[0]) + np.sqrt(projection.floor)
 
 

@@ -16,7 +16,7 @@ from fitcli.core.solvers.driver import History, Trace
 from fitcli.core.solvers.marquardt import lengths
 from fitcli.errors import DataError, UsageError, counted
 from fitcli.fitting.curves.curve import Curve
-from fitcli.fitting.curves.diagnosis import OutsideDomainError
+from fitcli.fitting.curves.diagnosis import OutsideDomainError, is_scale
 from fitcli.fitting.curves.fit import CurveFit, fit_curve
 from fitcli.fitting.curves.origin import with_origin
 from fitcli.fitting.curves.sampling import sample_of
@@ -186,6 +186,11 @@ class CurveProblem(Problem):
         if self.minimum.root is not None:
             return np.asarray(self.minimum.root * np.sqrt(self.weight))
         return np.delete(np.diag(self.sizes / self.score_spread), self._held, axis=1)
+
+    def curvature(self, point: Array) -> Array:
+        """A sweep of a width or a period runs from 0 to twice its value: J explodes, or only repeats, below 0."""
+        reach = np.where(is_scale(self.curve, sample_of(self.rows), point), np.abs(point) / 2, self.sizes)
+        return np.diag((self.score_spread / reach) ** 2)
 
     def start(self, init: str | None) -> Array:
         """Zeros are seldom a curve at all, so what is not given starts a little way from the minimum."""
