@@ -16,6 +16,7 @@ from fitcli.fitting.curves.rank import Information, information
 from fitcli.fitting.curves.search import SAME_COST
 from fitcli.fitting.curves.settings import Settings
 from fitcli.fitting.curves.task import Task
+from fitcli.formula.expression import parameter
 
 _RIVAL_VARIANCES = 4  # χ² at 95%: the data can't reject a valley whose cost is within this many residual variances
 _NEGLIGIBLE = 100  # a term within this many roundings of 0 is not there
@@ -165,7 +166,9 @@ def _undetermined_notices(curve: Curve, positions: list[int]) -> list[str]:
     names = curve.names(positions)
     if len(positions) == 1:
         return [f"the data don't determine {names}: other values fit as well, so it has no standard error"]
-    return [f"the data can't tell {names} apart: other values fit as well, so they have no standard errors; --hold one"]
+    is_eulers = any(node.op == "^" and node.args[0] == parameter("e") for node in curve.expression.nodes())
+    advice = "e is a parameter here, so write exp() for e^" if is_eulers else "--hold one"
+    return [f"the data can't tell {names} apart: other values fit as well, so they have no standard errors; {advice}"]
 
 
 def _rival_notices(task: Task, best: Descent, others: list[Descent], known: Information) -> list[str]:

@@ -1,5 +1,6 @@
 """From the text of --curve to its expression: a user's own formula, or a named curve of one x."""
 
+import re
 from collections.abc import Collection
 
 from fitcli.data.columns import Column, Columns
@@ -16,6 +17,7 @@ NAMED_CURVES = {
     "gaussian": "height*exp(-(x - centre)^2/(2*width^2)) + c",
     "sine": "amplitude*sin(2*pi*x/period + phase) + c",
 }
+_X = Column("x", "number")  # what -x stands in for
 
 
 def curve_name(text: str) -> str | None:
@@ -28,16 +30,19 @@ def curve_expression(
     text: str, features: tuple[str, ...], columns: Columns, target: str | None, taken: Collection[str | None] = ()
 ) -> Expression:
     """`taken` has the texts of the options that use up columns, such as --weights. y defaults to the last other."""
+    if len(features) > 1:
+        raise UsageError("a curve takes one -x", "a formula can name several columns itself")
+    x = _feature(features[0], columns) if features else None
     if name := curve_name(text):
-        formula = parse_curve(NAMED_CURVES[name], Columns([Column("x", "number")], name))
-        if len(features) > 1:
-            raise UsageError(f"the {name} curve takes one -x")
-        x = _feature(features[0], columns) if features else _only_other_column(name, columns, target, taken)
-        return formula.substitute({column("x"): x})
-    _refuse_misspelt_name(text, columns)
-    expression = parse_curve(text, columns)
-    if any(_feature(feature, columns).name not in expression.columns for feature in features):
-        raise UsageError("-x goes with a named curve; a formula names its own columns", "write the column in --curve")
+        formula = parse_curve(NAMED_CURVES[name], Columns([_X], name))
+        return formula.substitute({column("x"): x or _only_other_column(name, columns, target, taken)})
+    _refuse_near_misses(text, columns)
+    if x and "x" not in columns.positions:
+        expression = parse_curve(text, Columns([*columns.all, _X], columns.source)).substitute({column("x"): x})
+    else:
+        expression = parse_curve(text, columns)
+    if x and x not in expression.nodes():
+        raise UsageError(f"the curve {quote(text)} does not use -x {features[0]}", "write that column in the formula")
     if not expression.parameters:
         raise UsageError(
             f"the curve {quote(text)} has no parameter to fit", "any name that is not a column's is a parameter"
@@ -77,8 +82,11 @@ def _columns_of(target: str, columns: Columns) -> list[str]:
     return [found.name] if found else ArithmeticParser(target, columns).whole().columns
 
 
-def _refuse_misspelt_name(text: str, columns: Columns) -> None:
+def _refuse_near_misses(text: str, columns: Columns) -> None:
     word = text.strip()
+    if (sides := re.fullmatch(r"([^=~<>!`]+)[=~]([^=~]+)", word)) and not {"=", "~"} & columns.letters:
+        left, right = (side.strip() for side in sides.groups())
+        raise UsageError("--curve takes only the right side of the equation", f"write -y '{left}' --curve '{right}'")
     if word.replace("-", "").isalnum() and not any(part in columns.positions for part in word.split("-")):
         raise UsageError(
             f"{quote(word)} is not a named curve, and names no column of {columns.source}",

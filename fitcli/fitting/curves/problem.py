@@ -1,7 +1,7 @@
 """A curve as a problem, through which every command can use it."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -26,6 +26,7 @@ from fitcli.fitting.problems.problem import Problem
 from fitcli.fitting.setup import Design, Setup
 from fitcli.fitting.solution import SCALING_NOTICE, Failure, Solution
 from fitcli.fitting.spec import Method
+from fitcli.formula.expression import Expression
 
 if TYPE_CHECKING:
     from fitcli.core.solvers.coordinates import Coordinates
@@ -68,6 +69,10 @@ class CurveProblem(Problem):
     def is_convex(self) -> bool:
         return False
 
+    @property
+    def expression(self) -> Expression:
+        return self.curve.expression
+
     @cached_property
     def _scale(self) -> "Scale | None":
         if not self.setup.loss.needs_scale:
@@ -105,16 +110,28 @@ class CurveProblem(Problem):
 
     def solve(self, method: Method, trace: Trace | None = None) -> Solution:
         if method.init is None and method.iters is None:
-            solution = self.minimum
+            solution = self._watchable() if method.is_watched else self.minimum
         else:
             start = {} if method.init is None else start_of(method.init, self.parameters)
             solution = self._fit(self._settings._replace(start=start, most_steps=method.iters))
-        if trace and solution.history:
+        assert solution.history is not None
+        if trace:
             trace(*solution.history)
+        solution = solution._replace(history=solution.history._replace(thetas=solution.history.thetas[:, :2]))
         if solution.status == "iteration_limit" and method.iters is not None:
             notice = f"after {counted(solution.iterations, 'step')} θ has not yet reached a minimum"
             return solution._replace(failure=None).with_notice(notice)
         return solution if method.init is None else self._beside_the_lowest(solution)
+
+    def _watchable(self) -> Solution:
+        """The search leaves only the last digits to watch, so descend to its minimum again from a little way off."""
+        if self.true_minimum and self.true_minimum.root is not None:
+            start = self._settings._replace(start=dict(zip(self.names, self.start(None), strict=True)))
+            with suppress(DataError, UsageError):  # that start may be outside the curve's domain, or a bound
+                again = self._fit(start)
+                if np.allclose(again.theta.hi, self.minimum.theta.hi, rtol=1e-6, atol=0):
+                    return self.minimum._replace(history=again.history, iterations=again.iterations)
+        return self.minimum
 
     def after_descent(self, solution: Solution) -> Solution:
         scaled = "descent ran on scaled parameters (see --no-scale); θ is in the data's own units"
@@ -126,9 +143,8 @@ class CurveProblem(Problem):
         if there.failure:
             return solution._replace(status=there.status, failure=there.failure)
         notices = (*solution.notices, *there.notices)
-        return self._beside_the_lowest(
-            solution._replace(root=there.root, without_error=there.without_error, notices=notices)
-        )
+        solution = solution._replace(root=there.root, without_error=there.without_error, notices=notices)
+        return self._beside_the_lowest(solution)
 
     def _beside_the_lowest(self, solution: Solution) -> Solution:
         lowest = self.true_minimum if solution.status == "converged" else None
