@@ -10,6 +10,7 @@ from fitcli.core.families.loss import Loss
 from fitcli.core.inference.covariance import Uncertainty
 from fitcli.core.penalty import Penalty
 from fitcli.core.predictors import Predictor
+from fitcli.data.cells.dates import SECONDS_A_DAY, value_text
 from fitcli.data.cells.readings import Reading
 from fitcli.dataset.plan import Learned
 from fitcli.fitting.problems.problem import Problem
@@ -20,7 +21,9 @@ from fitcli.formula.roles import Roles
 from fitcli.formula.terms import Term
 from fitcli.formula.transform import Transform
 
+# A transformation that is undone rightly comes back to within rounding; a wrong branch misses by far more.
 _UNDO_TOLERANCE = 1e-6
+_UNDO_TOLERANCE_AT_ZERO = 1e-9  # as a share of the column's size
 
 
 class Model(NamedTuple):
@@ -83,14 +86,49 @@ class Model(NamedTuple):
         assert self.roles.target is not None
         return self.roles.target
 
+    @property
+    def inputs(self) -> list[str]:
+        """The columns that a prediction needs."""
+        return [*self.transform.numbers, *self.transform.labels]
+
     def kind_of(self, column: str) -> str:
         return self.readings[column].kind if column in self.readings else "number"
+
+    def range_text(self, column: str) -> str:
+        return " to ".join(value_text(end, self.kind_of(column)) for end in self.ranges[column])
 
     @property
     def gives_own_units(self) -> bool:
         """Whether the target's transformation can be undone over its training range; y² can't be where y < 0."""
-        if not self.family.is_in_units_of_y or len(set(self.target.columns)) > 1:
+        if not self.family.is_in_units_of_y or len(self.target.columns) > 1:
             return False
+        if self.target.is_column:
+            return True
         ends = np.array(self.ranges[self.target.columns[0]])
         undone = self.target.undo(self.target.evaluate(lambda name: ends))
-        return undone is not None and np.allclose(undone, ends, _UNDO_TOLERANCE, 1e-9 * np.abs(ends).max())
+        slack = _UNDO_TOLERANCE_AT_ZERO * np.abs(ends).max()
+        return undone is not None and np.allclose(undone, ends, rtol=_UNDO_TOLERANCE, atol=slack)
+
+    @property
+    def answer_kind(self) -> str:
+        """Whether a prediction is a number, a date or a duration."""
+        return self.kind_of(self.target.columns[0]) if self.gives_own_units else "number"
+
+    def as_promised(self, values: Array, kind: str) -> Array:
+        """A model of format 1 gives its dates to the second."""
+        if kind != "date" or self.transform.exact_times:
+            return values
+        return np.asarray(np.round(values * SECONDS_A_DAY) / SECONDS_A_DAY)
+
+
+class GroupedModel(NamedTuple):
+    """A model for each value of a column. They share their terms, levels and readings."""
+
+    by: str
+    models: dict[str, Model]  # at least one
+    unfitted: tuple[str, ...] = ()  # the groups that the data had, but that gave no fit to trust
+
+    @property
+    def first(self) -> Model:
+        """For what all the models share."""
+        return next(iter(self.models.values()))
