@@ -132,7 +132,7 @@ class Dataset:
         """The rows, if they were kept; `chosen` picks among the numbers of the folds or groups."""
         if self._kept.store is None:
             return None
-        batches = self._kept.store.batches
+        batches = self._kept.store
 
         def fetch(number: int) -> Batch:
             return self._batch(encoding, batches[number].of_cells(chosen) if chosen else batches[number])

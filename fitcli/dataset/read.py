@@ -19,7 +19,7 @@ from fitcli.threads import ordered_map
 
 class Accumulator(Protocol):
     def of_page(self, page: Page, /) -> Any:
-        """Runs in any thread, and changes nothing."""
+        """Runs in any thread, in any order."""
 
     def add(self, result: Any, /) -> None:
         """Is given each page's result in turn."""

@@ -1,5 +1,6 @@
 """The rows that a fit keeps: in memory up to a budget, and past that in a temporary file."""
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -9,8 +10,6 @@ from fitcli.arrays import Array
 from fitcli.data.spool import Spool, memory_budget
 from fitcli.dataset.pages import KEPT_PAGE_NUMBERS, Page
 from fitcli.formula.recipe import Recipe
-
-_FEW_PASSES_BYTES = 4 << 20  # past this they all move to the file, so a small table still needs none
 
 
 class Stored(NamedTuple):
@@ -46,11 +45,27 @@ class Stored(NamedTuple):
 
 
 class RowStore:
-    def __init__(self, recipe: Recipe, few_passes: bool) -> None:
-        self._recipe, self._awaits_move = recipe, few_passes
-        self.batches: Spool[Stored] = Spool(memory_budget())
+    """A sequence of batches, in the order of the input."""
 
-    def of_page(self, page: Page) -> list[Stored]:
+    def __init__(self, recipe: Recipe, few_passes: bool) -> None:
+        self._recipe, self._few_passes = recipe, few_passes
+        self._spool: Spool[Stored] = Spool(memory_budget())
+        self._lock = threading.Lock()
+        self._order: list[int] = []  # the place of each batch in the spool
+
+    def of_page(self, page: Page) -> list[int]:
+        """Stores the rows at once, since a page that waited for its turn would hold memory."""
+        with self._lock:
+            if self._few_passes and not page.is_whole_table:
+                self._spool, self._few_passes = Spool(0), False
+        places = []
+        for stored in self._batches(page):
+            with self._lock:
+                places.append(len(self._spool))
+                self._spool.append(stored, sum(field.nbytes for field in stored if field is not None))
+        return places
+
+    def _batches(self, page: Page) -> list[Stored]:
         """A long page is cut up, so that the work on one batch stays small."""
         assert page.columns is not None
         whole = Stored.of(self._recipe, page.columns, page.codes, lambda row: page.values.rows([row])[0])
@@ -61,17 +76,19 @@ class RowStore:
             return [whole]
         return [whole.take(np.arange(start, min(start + size, count))) for start in range(0, count, size)]
 
-    def add(self, batches: list[Stored]) -> None:
-        if self._awaits_move and self.batches.bytes > _FEW_PASSES_BYTES:
-            batches = [*self.batches, *batches]
-            self.batches, self._awaits_move = Spool(0), False
-        for stored in batches:
-            self.batches.append(stored, sum(field.nbytes for field in stored if field is not None))
+    def add(self, places: list[int]) -> None:
+        self._order += places
+
+    def __len__(self) -> int:
+        return len(self._order)
+
+    def __getitem__(self, number: int) -> Stored:
+        return self._spool[self._order[number]]
 
     def each_group(self, counts: Array) -> Iterator[Stored | None]:
         """The rows of each group in turn, gathered in as few passes as the budget allows. None if they exceed it."""
         bytes_at_once = max(memory_budget() // 4, 1 << 20)  # gathering and sorting make copies
-        room = bytes_at_once * int(counts.sum()) // self.batches.bytes
+        room = bytes_at_once * int(counts.sum()) // self._spool.bytes
         first = 0
         while first < len(counts):
             last = first + int(np.searchsorted(np.cumsum(counts[first:]), room, side="right"))
@@ -85,6 +102,6 @@ class RowStore:
         def is_wanted(groups: Array) -> Array:
             return (groups >= first) & (groups < first + len(counts))
 
-        joined = Stored.joined([stored.of_cells(is_wanted) for stored in self.batches])
+        joined = Stored.joined([self[number].of_cells(is_wanted) for number in range(len(self))])
         assert joined.cells is not None
         return map(joined.take, np.split(np.argsort(joined.cells, kind="stable"), np.cumsum(counts)[:-1]))

@@ -104,7 +104,6 @@ def test_only_what_the_plan_asks_for_is_kept(tmp_path):
 
 
 def test_rows_for_few_passes_go_to_disk_unchanged(tmp_path, small_pages, monkeypatch):
-    monkeypatch.setattr("fitcli.dataset.store._FEW_PASSES_BYTES", 0)
     dataset = dataset_of(tmp_path, table(x=range(3000), y=range(3000)), few_passes=True)
     assert ys(dataset) == list(range(3000))
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "absent"))
