@@ -176,6 +176,25 @@ def test_ridge_on_powers_of_time_stamps(page):
     assert_right(problem, fitted(problem, page), 8)
 
 
+@pytest.mark.parametrize("rows", [1, 2])
+def test_ridge_on_a_group_whose_few_rows_were_not_kept(rows):
+    problem = Problem(1.7e9 + np.arange(rows), np.arange(rows) + 0.5, powers_up_to(3), l2=1.0)
+    gram = Gram(problem.gram().products, np.array([problem.y_origin]))
+    assert_right(problem, solve(gram, problem.basis, problem.ridge).of_group(0), TRUSTED_DIGITS)
+
+
+@pytest.mark.parametrize("about_mean", [False, True])
+def test_a_thin_table_gives_the_products_of_its_terms(about_mean):
+    random = np.random.default_rng(5)
+    problem = Problem(random.normal(size=(9, 4)), random.normal(size=4), linear(9), random.uniform(1, 2, 4))
+    x = problem.columns.hi[1:-1]
+    x = x - np.average(x, axis=1, weights=problem.weights)[:, None] if about_mean else x
+    square, thin = (x * problem.weights) @ x.T, problem.gram().total()
+    for gram in (thin, Gram(thin.products, thin.y_origin)):
+        diagonal, rows = gram.term_products(np.array([2]), about_mean)
+        assert [*diagonal, *rows[0]] == close([*np.diagonal(square), *square[2]], 1e-13, 1e-14)
+
+
 @pytest.mark.parametrize("page", [16, 100, 1000])
 @pytest.mark.parametrize(("degree", "unit", "noise"), [(1, 0.1, 1e-11), (5, 1e7, 1e-9), (5, 1e7, 1e-3)])
 def test_pages_of_any_size_keep_a_close_fit(page, degree, unit, noise):

@@ -1,5 +1,7 @@
 """Least squares for one group from a factor of its cross-products: its rows, or rows that stand in for them."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fitcli.arrays import Array
@@ -18,6 +20,13 @@ from fitcli.core.numerics.whitening import whitening_of
 _REFINEMENTS = 4  # each gains the digits that the factor has, which is 8 or more where it is trusted
 _ZERO_SQUARES = 1e-8  # of a perfect fit's yardstick: residuals of 1e-15 of their summands
 _OFFSET_SHARE = 1e-3  # an entry far below its variable's origin is rounding, and no measure of its column
+
+
+class _FactorErrors(NamedTuple):
+    """Of a factor that was made from cross-products."""
+
+    relative: float  # in every direction
+    lost: Array  # for each term that seemed to repeat others, the most that could truly have been left of it
 
 
 def independent_terms(rows: ExactRows, basis: Basis) -> Array:
@@ -47,14 +56,14 @@ def solve_from_rows(
     return _solve(rows.factor(), tolerance, gram, basis, ridge, in_doubles=in_doubles)
 
 
-def solve_from_cholesky(gram: Gram, basis: Basis, ridge: Array) -> LeastSquares | None:
+def solve_from_cholesky(gram: Gram, basis: Basis, ridge: Array) -> LeastSquares:
     """For a penalty that is ill-conditioned in working coordinates, on data that is not and whose rows are gone.
 
-    The rows of the data's Cholesky factor stand in for them. None if the data has no such factor.
+    The rows of the data's Cholesky factor stand in for them.
     """
-    root, root_error, dropped, _ = whitening_of(gram.xx, np.sqrt(ROUNDING) * gram.norms, exactly=True)
-    if dropped.any():
-        return None
+    noise = np.sqrt(ROUNDING) * gram.norms
+    root, root_error, dropped, repeats = whitening_of(gram.xx, noise, exactly=True)
+    lost = np.zeros(noise.shape) if repeats is None else np.where(dropped, norm(repeats.mT * noise), 0)
     units = power_of_two(np.sqrt(np.diagonal(gram.products.hi[0])))[:, None]
     terms = len(dropped[0])
     factor = DoubleDouble.zeros((terms + 2, terms + 1))
@@ -62,8 +71,8 @@ def solve_from_cholesky(gram: Gram, basis: Basis, ridge: Array) -> LeastSquares 
     factor[:, :-1] = (scaled_products @ root[0].scaled(units[1:-1])).scaled(units)
     unexplained = gram.yy[0] - (factor[-1] * factor[-1]).sum(0)
     factor[-1, -1] = unexplained.where(unexplained.hi > 0).sqrt()
-    error = gram.page_error + root_error[0]
-    return _solve(factor, Tolerance.keeping_all(terms), gram, basis, ridge, gram_error=error)
+    errors = _FactorErrors(relative=gram.page_error + root_error[0], lost=lost)
+    return _solve(factor, Tolerance.keeping_all(terms), gram, basis, ridge, factor_errors=errors)
 
 
 def _solve(
@@ -73,11 +82,11 @@ def _solve(
     basis: Basis,
     ridge: Array | None,
     in_doubles: bool = False,
-    gram_error: float | None = None,
+    factor_errors: _FactorErrors | None = None,
 ) -> LeastSquares:
     """Each column is off by u times its norm. That puts u κ into the inverse, and u (κ ‖r‖ + S) into the fitted values.
 
-    κ is the condition number, and S² the summands' squares. `gram_error` is that of a factor made from `gram`.
+    κ is the condition number, and S² the summands' squares.
     """
     x, y, data_rows = factor[1:-1], factor[-1], factor.shape[1]
     if ridge is not None:
@@ -95,11 +104,15 @@ def _solve(
     is_zero = squares.hi < _ZERO_SQUARES * yardstick
     spread = np.sqrt(root.shape[-1])
     precision = DOUBLE_ERROR if in_doubles else DOUBLE_DOUBLE_ERROR
-    root_error = precision * spread * condition_number(root.hi, norms) + moving_error + (gram_error or 0)
-    fitted_error = unsolved + root_error * np.sqrt(squares.hi) + DOUBLE_DOUBLE_ERROR * spread * summands
-    squares_error = fitted_error * (2 * np.sqrt(squares.hi) + fitted_error) + np.where(is_zero, squares.hi, 0)
-    if gram_error is not None:
+    root_error = precision * spread * condition_number(root.hi, norms) + moving_error
+    fitted_error = unsolved + DOUBLE_DOUBLE_ERROR * spread * summands
+    squares_error = np.where(is_zero, squares.hi, 0)
+    if factor_errors:
+        root_error += factor_errors.relative + condition_number(root.hi, factor_errors.lost)
+        fitted_error += norm(point.hi * factor_errors.lost)
         squares_error += DOUBLE_DOUBLE_ERROR * spread * gram.summand_squares(point[None])
+    fitted_error += root_error * np.sqrt(squares.hi)
+    squares_error += fitted_error * (2 * np.sqrt(squares.hi) + fitted_error)
     is_lost = (dropped & tolerance.is_needed).any(axis=-1) | underflows(norms)
     found = Minimum(
         point=point[None],

@@ -100,6 +100,16 @@ class Gram:
         means = sums / self.products[..., 0, :1]
         return self.products[..., columns, columns] - sums[..., :, None] * means[..., None, :]
 
+    def term_products(self, rows: Array, about_mean: bool) -> tuple[Array, Array]:
+        """The diagonal of XᵀX and some of its rows, without forming the square of a thin table."""
+        if not self.is_thin:
+            square = self.centred(slice(1, -1)).hi if about_mean else self.xx.hi
+            return np.diagonal(square, axis1=-2, axis2=-1), square[..., rows, :]
+        x = self._factor.hi[..., 1:-1, :]
+        if about_mean:
+            x = x - self.means[..., None] * self._factor.hi[..., :1, :]
+        return np.vecdot(x, x), x[..., rows, :] @ x.mT
+
     def null_squares(self, has_intercept: bool) -> DoubleDouble:
         """Σ w (y - h)² for the model with no terms."""
         squares = self.yy
