@@ -83,6 +83,9 @@ def cost_of_thetas(source: Source, spec: ModelSpec, texts: list[str], *, wants_s
     guesses = [_evaluate(problem, theta, problem.working(theta)) for theta in thetas]
     minimum = _minimum(problem) if wants_scene else None
     notices = list(dataset.notices)
+    for text, guess in zip(texts, guesses, strict=True):
+        if not np.isfinite(guess.cost):
+            notices.append(f"J has no finite value at {text}: there the model overflows or is undefined for some row")
     if problem.setup.loss.needs_scale:
         notices.append(f"J has δ = {problem.loss.measures['delta']:.6g}, as the fit finds it; --delta sets another")
     return CostResult(

@@ -78,6 +78,8 @@ def prepare(source: Source, spec: FitSpec) -> Prepared:
     (method,) = settle_methods([spec.method], setup)
     covariance = choose_covariance(setup, method, spec.inference)
     plots = _settle_plots(spec.plots, setup, method)
+    if method.name != "gd" and {"cost", "path"} & {*plots}:  # else it may take a short cut, with no steps to draw
+        method = method._replace(is_watched=True)
     is_grouped = planned.plan.roles.by is not None
     dataset = planned.read(
         table,

@@ -73,12 +73,20 @@ def fit_groups(source: Source, spec: FitSpec) -> GroupsResult:
         notices.append(
             f"{len(flawed):,} of {counted(len(names), 'group')} did not give a full fit; in {quote(name)}, {reason}"
         )
+    if noted := [group for group in groups if group.fit.status == "converged" and _own_notices(group.fit)]:
+        name, first = quote(noted[0].name), _own_notices(noted[0].fit)[0]
+        notices.append(f"{len(noted):,} of {counted(len(names), 'group')} came with a notice; in {name}, {first}")
     if all(group.fit.failure or group.fit.table is None for group in groups):
         hints = (group.fit.failure.hint for group in groups if group.fit.failure)
         failure = Failure("no group has a fit to trust", next(hints, "check the column given to --by"))
     any_problem = setup.on(next(_designs(prepared, slice(0, 1)))._replace(rows=dataset.rows(dataset.encodings[0])))
     heading = Heading.of(any_problem, covariance, spec.inference.level)
     return GroupsResult(heading, dataset.groups.column, groups, notices, failure)
+
+
+def _own_notices(fit: Fit) -> list[str]:
+    """Without those of descent, which every group has."""
+    return [] if fit.method == "gd" else fit.notices
 
 
 def _marked_if_degenerate(fit: Fit, prepared: Prepared) -> Fit:

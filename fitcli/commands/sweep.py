@@ -74,7 +74,7 @@ def sweep(source: Source, spec: SweepSpec) -> SweepResult:
     fitted = minimum.theta if minimum.status == "converged" else None
     if fitted is None:
         reason = problem.missing_minimum.message if problem.missing_minimum else "no minimum was found"
-        notices.append(f"{reason}; parameters that are not held stay at 0" if has_others else reason)
+        notices.append(f"{reason}; parameters that are not held stay where descent starts" if has_others else reason)
     landscape = Landscape(problem, indices, fitted, holds)
     path = failure = None
     if method:

@@ -31,6 +31,8 @@ def advice(
         yield "the target is only ever 0 or 1; for a probability, use --family logistic"
     if is_plain and inference.is_robust:
         yield "--robust changes only the errors; to keep outliers from pulling the fit, use --loss huber"
+    if problem.design.rows and (caution := problem.family.caution(problem.rows)):
+        yield caution
     if problem.penalty and not problem.penalty.standardize:
         yield from _uneven_scales(problem)
     if covariance and fit.uncertainty and covariance.is_model_based:

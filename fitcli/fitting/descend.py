@@ -21,7 +21,7 @@ _MOST_MATRIX_STEPS = 10_000_000
 _MOST_NOISY_STEPS = 2_000_000
 _MOST_STEPS = 1_000_000
 _MOST_NOISY_EPOCHS = 2_500  # on a small table, where a run of millions of steps would teach nothing
-_LEAST_NOISY_CAP = 100_000
+_LEAST_NOISY_CAP = 200_000
 
 _TEXTBOOK_STEPS = 1_000  # taken one by one before a smooth run may leap
 
@@ -125,7 +125,7 @@ class Descent:
             if not is_fixed and root is not None and goal:  # what is left of a true zero is below the accuracy reached
                 theta = np.where(np.abs(goal.theta) < _TRUE_ZERO * problem.sizes, 0.0, theta)
             cost = problem.objective.cost(point)
-        failure = self._failure(run, gap) if not is_fixed or run.status == "diverged" else None
+        failure = self._failure(run, gap, goal) if not is_fixed or run.status == "diverged" else None
         return Solution(
             method="gd",
             status=run.status,
@@ -184,7 +184,7 @@ class Descent:
             return f"{shape}, as the columns differ in scale or lie far from zero", "leave out --no-scale"
         return f"{shape}, as {problem.family.valley_cause}", hint
 
-    def _failure(self, run: Run, gap: str) -> Failure | None:
+    def _failure(self, run: Run, gap: str, goal: Goal | None) -> Failure | None:
         steps, first, last = counted(int(run.last.numbers[0]), "step"), run.history.costs[0], run.last.costs[0]
         if not np.isfinite(first):
             return Failure("J overflows at the start", "start nearer, with --init")
@@ -198,15 +198,16 @@ class Descent:
             if self._alpha < limit:  # J is more curved on the way than at either end
                 hint = f"try an --alpha well below {self._alpha:g}, or a nearer --init"
             return Failure(f"gradient descent diverged: {course}", hint)
+        is_lost = goal is None and not self._problem.is_convex
+        other_way = self._problem.surer_way
+        lost_hint = f"this J has plateaus and endless valleys: try another --init or --alpha, or {other_way}"
         if run.status == "stalled":
-            hint = "try another --alpha, or a stronger penalty with --l2"
-            if not self._problem.is_convex:
-                other_way = self._problem.surer_way
-                hint = f"this J has plateaus and endless valleys: try another --init or --alpha, or {other_way}"
             return Failure(
                 f"gradient descent stalled after {steps} at J = {last:.6g}: J has all but stopped falling, yet {gap}",
-                hint,
+                lost_hint if is_lost else "try another --alpha, or a stronger penalty with --l2",
             )
+        if run.status == "iteration_limit" and is_lost and self._method.standardises:
+            return Failure(f"gradient descent did not converge: after {steps} J still falls, and {gap}", lost_hint)
         if run.status == "iteration_limit":
             reason, hint = self._why_slow()
             return Failure(f"gradient descent did not converge: after {steps} {gap}. It is slow because {reason}", hint)

@@ -60,7 +60,8 @@ def _levels_that_move(problem: TermsProblem, direction: Array, culprits: list[in
     encoding = problem.design.encoding
     for term, columns in zip(encoding.formula.terms, encoding.columns_of, strict=True):
         if len(term.factors) == 1 and term.categories and culprits and set(culprits) <= set(columns):
-            levels = problem.design.dataset.levels[term.categories[0]].in_order()
+            baseline = dict(encoding.formula.baselines).get(term.categories[0])
+            levels = problem.design.dataset.levels[term.categories[0]].in_order(baseline)
             if not problem.parameters.has_intercept or len(levels) != len(columns) + 1:
                 return []
             runs = direction.reshape(problem.scores, -1)

@@ -19,6 +19,7 @@ from fitcli.progress import Progress, unwatched
 
 USUAL_LEVEL = 0.95
 DIRECT = "direct"  # in place of a method's name, the first that the problem has
+LARGEST_PENALTY = 1e100
 _ONLY_DESCENT = ("alpha", "momentum", "batch_size", "no_scale")
 
 
@@ -142,13 +143,12 @@ def _losses(given: Given) -> list[tuple[str | None, LossSettings]]:
 
 
 def _penalties(given: Given) -> list[tuple[Penalty, str | None]]:
-    """A λ that is to run over a path stands as 1 until the data has been read."""
+    """A λ that is to run over a path stands at its largest until the data has been read."""
     penalties = []
     for l1, l2 in product(given.get("l1", [0.0]), given.get("l2", [0.0])):
         path = "l1" if l1 == PATH else "l2" if l2 == PATH else None
-        penalty = Penalty(
-            l1=1.0 if l1 == PATH else l1, l2=1.0 if l2 == PATH else l2, standardize="standardize" in given
-        )
+        l1, l2 = (LARGEST_PENALTY if strength == PATH else strength for strength in (l1, l2))
+        penalty = Penalty(l1=l1, l2=l2, standardize="standardize" in given)
         penalties.append((penalty, path))
     return penalties
 

@@ -23,7 +23,7 @@ def choose_covariance(setup: Setup, method: Method, inference: Inference) -> Cov
     if not loss.is_smooth:
         raise UsageError(
             f"{inference.options[0]} can't apply to {loss.label}, whose J has no curvature",
-            "its own errors allow for uneven noise",
+            "use --loss huber, which resists outliers and takes it",
         )
     if inference.is_robust and "robust" not in setup.family.options:
         raise UsageError(f"--robust can't apply to a {setup.family.name} model, whose rows have no single leverage")

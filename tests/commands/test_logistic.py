@@ -1,8 +1,12 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import optimize, special, stats
 
+import fitcli
 from fitcli.core.families import classification
+from fitcli.fitting.problems.smooth import SmoothProblem
 from tests.support import REFERENCE, SAMPLES, close, column, table
 
 BUMPY = SAMPLES / "bumpy.csv"
@@ -59,9 +63,17 @@ def test_mini_batches(cli):
 
 
 def test_a_large_file_gives_the_same_fit_from_disk_as_from_memory(cli, monkeypatch):
-    monkeypatch.setattr("fitcli.dataset.pages.PAGE_NUMBERS", 1024)  # enough pages for a warm start
+    monkeypatch.setattr("fitcli.dataset.pages.KEPT_PAGE_NUMBERS", 4096)
+    runs, newton = [], SmoothProblem.newton
+
+    def recorded(problem, objective, *args, **named):
+        runs.append(objective.rows.size)
+        return newton(problem, objective, *args, **named)
+
+    monkeypatch.setattr(SmoothProblem, "newton", recorded)
     a, b, y = noisy(60_000)
     in_memory = cli.json(FIT, table(a=a, b=b, y=y))
+    assert len(runs) == 2 and runs[0] < runs[1] == 60_000  # a warm start from a sample
     assert column(in_memory) == close(optimum([a, b], y), 1e-9)
     monkeypatch.setenv("FITCLI_MEMORY_MB", "0")
     assert cli.json(f"{FIT} data.csv") == in_memory
@@ -137,7 +149,7 @@ def test_strong_but_finite_effects_are_not_separation(cli):
     assert cli.json(FIT, barely)["status"] == "converged"
 
 
-@pytest.mark.parametrize("size", [1e4, 1e8, 1e9, 1e12])
+@pytest.mark.parametrize("size", [1e4, 1e8, 1e9, 1e12, 1e15, 1e20, 1e60])
 @pytest.mark.parametrize("options", ["", "--l2 1e-9"])
 def test_a_wild_outlier_is_not_separation(cli, size, options):
     a, _, y = noisy(50)
@@ -181,3 +193,28 @@ def test_a_valley_or_a_plateau_is_not_convergence(cli, start, cost):
 def test_starts_end_in_different_places(cli):
     found = cli.json(f"compare {SQUARED} --no-scale --init=-10,-10 --init 0,0", BUMPY)
     assert ([each["status"] for each in found["candidates"]], found["best"]) == (["stalled", "converged"], 1)
+
+
+def test_a_far_row_beside_a_real_separation_leaves_it_named(cli):
+    a, _, y = noisy(200)
+    data = table(a=[*a, 1e15], flag=[*((np.arange(200) < 9) * y), 0], y=[*y, 1])
+    assert ": flag decides" in cli.error(FIT, data, 3)
+
+
+@pytest.mark.parametrize(("levels", "named"), [("aab", "g[a]"), ("bba", "g[b]"), ("acb", "g[a], g[c]")])
+def test_a_level_with_no_events_is_named_even_if_it_is_the_baseline(cli, levels, named):
+    data = table(g=[level for level in levels for _ in range(3)], y=[0] * 6 + [2, 3, 1])
+    assert f"error: {named} pick" in cli.error("fit -x g --family poisson", data, 3)
+
+
+@given(st.integers(0, 999), st.integers(3, 40), st.integers(0, 2), st.booleans())
+def test_a_far_row_in_any_column_gives_a_minimum(seed, power, place, side):
+    random = np.random.default_rng(seed)
+    x = random.normal(size=(3, 60))
+    y = np.append(random.random(59) < special.expit(x.sum(axis=0)[:59] / 2), side) * 1
+    x[place, -1] = 10.0**power
+    found = fitcli.fit({"a": x[0], "b": x[1], "c": x[2], "y": y}, family="logistic")
+    assert found.status == "converged"
+    theta, design = np.array(list(found.estimates.values())), np.vstack([np.ones(60), x])
+    pulls = design * (2 * y - 1) * special.expit((1 - 2 * y) * (theta @ design))
+    assert (abs(pulls.sum(axis=1)) < 1e-7 * abs(pulls).sum(axis=1)).all()

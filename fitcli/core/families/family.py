@@ -104,6 +104,10 @@ class Family(ABC):
         """What h is, as the left side of an equation."""
         return target
 
+    def caution(self, rows: Rows) -> str | None:
+        """What some rows have that this family is not meant for."""
+        return None
+
     def flaw(self, rows: Rows) -> str | None:
         """What some rows have that leaves nothing to fit."""
         return None

@@ -62,6 +62,11 @@ class Poisson(Family):
         intercept = _null_intercept(rows)
         return intercept if np.isfinite(intercept) else 0.0
 
+    def caution(self, rows: Rows) -> str | None:
+        if all(rows.each(lambda batch: (batch.y == np.floor(batch.y)).all())):
+            return None
+        return "some counts are not whole; if they are rates, fit the counts with --offset, or use --robust errors"
+
     def flaw(self, rows: Rows) -> str | None:
         return None if any(rows.each(lambda batch: batch.y.any())) else "no events"
 

@@ -9,6 +9,8 @@ from fitcli.core.inference.covariance import Covariance, Minimum, Uncertainty
 from fitcli.core.inference.influence import RowDiagnostics
 from fitcli.core.numerics.matrix import Batch
 
+_CANCELLED = 1e-16  # a sum of gradients whose square is this share of their own squares is only rounding
+
 
 class Sandwich(Covariance):
     is_model_based = False
@@ -59,18 +61,20 @@ class Clustered(Sandwich):
     def _meat(self, minimum: Minimum, usual: Uncertainty) -> tuple[Array | None, Uncertainty]:
         rank = minimum.root.shape[1]
 
-        def cluster_sums(batch: Batch) -> tuple[Array, Array]:
-            """The clusters that a batch has, and the gradient of each."""
+        def cluster_sums(batch: Batch) -> tuple[Array, Array, float]:
+            """The clusters that a batch has, the gradient of each, and the squares of its rows' gradients."""
             assert batch.clusters is not None
             slopes = minimum.loss.slopes(minimum.predictor.scores(batch.x, minimum.point), batch)
             whitened = minimum.predictor.jacobian(batch.x, minimum.point).times(minimum.root.T)
             whitened *= slopes
             gradients = whitened if slopes.ndim == 1 else whitened.sum(axis=1)
             present, positions = np.unique(batch.clusters, return_inverse=True)
-            return present, np.array([np.bincount(positions, row, len(present)) for row in gradients])
+            sums = np.array([np.bincount(positions, row, len(present)) for row in gradients])
+            return present, sums, float(np.vdot(gradients, gradients))
 
-        sums, is_seen = np.zeros((rank, 0)), np.zeros(0, bool)
-        for present, gradients in minimum.rows.each(cluster_sums):
+        sums, is_seen, row_squares = np.zeros((rank, 0)), np.zeros(0, bool), 0.0
+        for present, gradients, squares in minimum.rows.each(cluster_sums):
+            row_squares += squares
             if (lacking := present.max(initial=-1) + 1 - len(is_seen)) > 0:
                 lacking = max(lacking, len(is_seen) // 2)
                 sums, is_seen = np.pad(sums, [(0, 0), (0, lacking)]), np.pad(is_seen, (0, lacking))
@@ -82,5 +86,7 @@ class Clustered(Sandwich):
             return None, usual._replace(notice="clustered errors are undefined, as there is only one cluster")
         if clusters < self.FEW_CLUSTERS:
             usual = usual._replace(notice=f"with only {clusters} clusters, clustered errors tend to be too small")
+        if (sums**2).sum() < _CANCELLED * row_squares:
+            return None, usual._replace(notice="clustered errors are undefined, as the terms fit each cluster's mean")
         correction = clusters / (clusters - 1) * (minimum.row_count - 1) / minimum.residual_df
         return sums @ sums.T * correction, usual

@@ -153,6 +153,9 @@ class Rows(NamedTuple):
         """Added in batch order, so that the number of threads changes no digit."""
         return _added(self.each(work))
 
+    def mapped(self, change: Callable[[Batch], Batch]) -> "Rows":
+        return self._replace(fetch=lambda number: change(self.fetch(number)))
+
     def thinned(self, step: int) -> "Rows":
         return Rows(self.fetch, self.numbers[::step], self.size // step)
 

@@ -17,6 +17,7 @@ MOST_STEPS = 400  # a far row's margin grows by only 1 a step, and the largest n
 _MOST_INFLATION = 1e5  # of a variance by the other columns; past it a summed Hessian loses too many digits
 _FLAT_SHARE = 1e-12  # of the largest eigenvalue, under which another can't be told from rounding
 _FLAT = 1e-20  # the same where all are small; the frame keeps them near 1
+_LEAST_CURVATURE = 1e-200  # keeps a step finite
 _COST_ROUNDING = 1e-13  # the share by which J may seem to rise on a good step
 _COST_ROUNDING_AT_WORST = 1e-9  # the same where large terms cancel, if the gradient shows the progress
 _LINE_SLOPE = 0.01  # a line search ends when J's slope is this share of its slope at the start
@@ -43,15 +44,19 @@ class View(NamedTuple):
 
 
 def _curvature(found: Derivatives, frame: Array) -> Curvature:
-    """Taking each eigenvalue's size makes the step go downhill where J is not convex."""
     values, vectors = np.linalg.eigh(found.hessian)
     floor = max(_FLAT_SHARE * np.abs(values).max(initial=0), _FLAT)
-    whitening = vectors / np.sqrt(np.maximum(np.abs(values), floor))
+    is_positive_definite = bool((values > floor).all())
+    if is_positive_definite:
+        # A triangular factor turns no direction into another, so a far row's tiny pull is not lost in their rounding.
+        whitening = np.linalg.inv(np.linalg.cholesky(found.hessian).T)
+    else:  # taking each eigenvalue's size makes the step go downhill where J is not convex
+        whitening = vectors / np.sqrt(np.maximum(np.abs(values), floor))
     slope, root = found.gradient @ whitening, frame @ whitening
     return Curvature(
         step=-root @ slope,
         decrement=float(slope @ slope),
-        is_positive_definite=bool((values > floor).all()),
+        is_positive_definite=is_positive_definite,
         root=root,
         all_margins_positive=found.all_margins_positive,
     )
@@ -64,6 +69,11 @@ def view_at(
     if not (np.isfinite(found.cost) and np.isfinite(found.hessian).all()):
         nowhere = Curvature(np.zeros(len(point)), np.inf, False, frame, all_margins_positive=False)
         return View(np.inf, nowhere, by_row)
+    if objective.loss.is_convex and (diagonal := np.diagonal(found.hessian)).min() < _FLAT_SHARE * diagonal.max():
+        # The curvature collapses along one direction when a far row stops pulling, and the frame must follow it.
+        scale = 1 / np.sqrt(np.maximum(diagonal, _LEAST_CURVATURE))
+        frame = frame * scale
+        found = found._replace(gradient=found.gradient * scale, hessian=found.hessian * scale * scale[:, None])
     curvature = _curvature(found, frame)
     if found.diagonal is not None and ((curvature.root**2).sum(axis=1) * found.diagonal).max() > _MOST_INFLATION:
         return view_at(objective, point, frame, by_row=True, separation=separation)

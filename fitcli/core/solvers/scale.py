@@ -20,6 +20,7 @@ _SCORE_ROUNDING = 1e-14
 class Scale(NamedTuple):
     robust_sd: float
     point: Array  # the fit at that scale
+    rounds: int
     is_settled: bool
     has_vanished: bool  # over half of the rows lie on the fit, so the scale is only rounding
 
@@ -39,12 +40,12 @@ def settle_scale(rows: Rows, predictor: Predictor, start: Array, refit: Callable
     point, scale = start, max(robust_sd(rows, predictor, start), least)
     low, high = 0.0, np.inf  # the solution lies between
     earlier: tuple[float, float] | None = None
-    for _ in range(_MOST_ROUNDS):
+    for rounds in range(1, _MOST_ROUNDS + 1):
         point = refit(scale, point)
         found = max(robust_sd(rows, predictor, point), least)
         gap = found - scale
         if min(abs(gap), high - low) <= _TOLERANCE * scale + least:
-            return Scale(scale, point, is_settled=True, has_vanished=scale <= 100 * least)
+            return Scale(scale, point, rounds, is_settled=True, has_vanished=scale <= 100 * least)
         low, high = (scale, high) if gap > 0 else (low, scale)
         guess = found
         if earlier and gap != earlier[1]:
@@ -53,4 +54,4 @@ def settle_scale(rows: Rows, predictor: Predictor, start: Array, refit: Callable
                 guess = max(secant, _FASTEST_SHRINK * found, least)
         earlier = scale, gap
         scale = guess if low < guess < high else (low + high) / 2
-    return Scale(scale, point, is_settled=False, has_vanished=False)
+    return Scale(scale, point, rounds, is_settled=False, has_vanished=False)

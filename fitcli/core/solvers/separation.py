@@ -7,7 +7,8 @@ from fitcli.core.families.family import Separation
 from fitcli.core.numerics.matrix import Batch
 from fitcli.core.solvers.objective import RowObjective
 
-_SETTLED_MARGIN = 100  # such a row costs e⁻¹⁰⁰, and no longer pulls on θ
+_SAFE_MARGIN = 100  # such a row costs e⁻¹⁰⁰, so it can afford to lose some
+_SETTLED_MARGIN = 700  # such a row no longer pulls on θ, however far its x
 _CLEAR_GAIN = 0.1  # Newton's step raises a margin that runs off by about 1
 _UNMOVED = 1e-3  # it changes the margins of the other rows by far less than this
 _SUM_ROUNDING = 1e-7  # the share of a score's terms that may fail to cancel, as the direction comes from squares
@@ -21,9 +22,10 @@ def margin_changes(objective: RowObjective, separation: Separation, point: Array
         jacobian = objective.predictor.jacobian(batch.x, point)
         margins = separation.margins(objective.predictor.scores(batch.x, point), batch.y)
         changes = separation.margins(jacobian.times(step), batch.y)
-        changes = np.where(np.minimum(margins, margins + changes) < _SETTLED_MARGIN, changes, 0.0)
+        lowest = np.minimum(margins, margins + changes)
         rounding = _SUM_ROUNDING * jacobian.mapped(np.abs).times(np.abs(step))
-        return np.minimum(changes + rounding, 0).min(initial=0), changes.max(initial=0)
+        worst = (changes + rounding).min(initial=0, where=lowest < _SAFE_MARGIN)
+        return worst, changes.max(initial=0, where=lowest < _SETTLED_MARGIN)
 
     lows, highs = zip(*objective.rows.each(extremes), strict=True)
     return float(min(lows)), float(max(highs))

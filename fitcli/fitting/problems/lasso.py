@@ -10,9 +10,9 @@ from fitcli.arrays import Array
 from fitcli.core.families.loss import Loss
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.solvers.driver import Trace
-from fitcli.core.solvers.lasso import lasso_of_gram
+from fitcli.core.solvers.lasso import LassoMinimum, lasso_of_gram
 from fitcli.core.solvers.proximal import SparseMinimum, proximal_newton
-from fitcli.errors import UsageError, counted
+from fitcli.errors import UsageError
 from fitcli.fitting.problems.least_squares import LeastSquaresProblem
 from fitcli.fitting.problems.smooth import SmoothProblem
 from fitcli.fitting.problems.terms import TermsProblem
@@ -40,10 +40,6 @@ class _SparseProblem(TermsProblem):
     @property
     def dropped(self) -> Array:
         return np.zeros(len(self.names), bool)
-
-    @property
-    def missing_minimum(self) -> Failure | None:
-        return None
 
     def precision_failure(self, least_digits: float, *, of_errors: bool = True) -> Failure | None:
         """The solver checks the conditions of the minimum itself."""
@@ -84,16 +80,14 @@ class _SparseProblem(TermsProblem):
         """The estimates that are not zero, which is unbiased for the lasso's degrees of freedom."""
         return float(np.count_nonzero(solution.theta.hi))
 
-    def _solution(
-        self, point: DoubleDouble, theta: Array, *, iterations: int, is_converged: bool, is_unique: bool
-    ) -> Solution:
-        cost = self.unpenalised_cost(point, self.loss) + float(self.strengths.total(theta)) / self.weight
-        solution = Solution("cd", "converged", point, DoubleDouble(theta), cost, iterations)
-        if not is_converged:
-            message = f"the lasso's minimum could not be found to full precision in {counted(iterations, 'step')}"
+    def _solution(self, found: LassoMinimum | SparseMinimum, point: DoubleDouble, theta: Array, loss: Loss) -> Solution:
+        cost = self.unpenalised_cost(point, loss) + float(self.strengths.total(theta)) / self.weight
+        solution = Solution("cd", "converged", point, DoubleDouble(theta), cost, found.iterations)
+        if not found.is_converged:
+            message = "precision ran out: the conditions for the lasso's minimum could not be met"
             hint = "add --standardize, raise --l1, or add a small --l2"
             return solution._replace(status="iteration_limit", failure=Failure(message, hint))
-        if not is_unique:
+        if not found.is_unique:
             return solution.with_notice("the minimum is not unique, as some terms repeat others; --l2 would make it so")
         return solution
 
@@ -111,13 +105,7 @@ class LassoProblem(_SparseProblem, LeastSquaresProblem):
         assert lasso is not None
         start = None if self.near is None else self.basis.to_raw(self.near)
         found = lasso_of_gram(self.gram, self.basis, lasso, np.zeros(len(lasso)) if ridge is None else ridge, start)
-        return self._solution(
-            found.point,
-            found.theta,
-            iterations=found.iterations,
-            is_converged=found.is_converged,
-            is_unique=found.is_unique,
-        )
+        return self._solution(found, found.point, found.theta, self.loss)
 
 
 class ProximalProblem(_SparseProblem, SmoothProblem):
@@ -126,25 +114,24 @@ class ProximalProblem(_SparseProblem, SmoothProblem):
         start[0] = self._cold_start()[0]
         return float(self.newton(self.on_rows(), start, frame=np.eye(len(start), 1)).point.hi[0])
 
-    def _sparse_minimum(self, loss: Loss, start: Array) -> SparseMinimum:
+    @cached_property
+    def missing_minimum(self) -> Failure | None:
+        return self.flawed_target
+
+    def _refit(self, loss: Loss, start: Array) -> Solution:
         lasso, coordinates, objective = self.strengths.lasso, self.standardised(), self.on_rows(loss)
         assert lasso is not None
-        from_start = coordinates.from_theta(self.basis.to_raw(start))
-        return proximal_newton(
-            objective, coordinates, lasso / self.weight, from_start, self.dispersion(objective, start)
+        found = proximal_newton(
+            objective,
+            coordinates,
+            lasso / self.weight,
+            start=coordinates.from_theta(self.basis.to_raw(start)),
+            dispersion=self.dispersion(objective, start),
         )
-
-    def _refit(self, loss: Loss, start: Array) -> Array:
-        return self.standardised().to_working(self._sparse_minimum(loss, start).point)
+        point, theta = DoubleDouble(coordinates.to_working(found.point)), coordinates.to_theta(found.point)
+        return self._solution(found, point, theta, loss)
 
     @cached_property
     def minimum(self) -> Solution:
-        start = self._scale.point if self._scale else self._cold_start() if self.near is None else self.near
-        found, coordinates = self._sparse_minimum(self.loss, start), self.standardised()
-        return self._solution(
-            DoubleDouble(coordinates.to_working(found.point)),
-            coordinates.to_theta(found.point),
-            iterations=found.iterations,
-            is_converged=found.is_converged,
-            is_unique=found.is_unique,
-        )
+        near = self._scale.point if self._scale else self.near
+        return self._refit(self.loss, self._cold_start() if near is None else near)

@@ -75,6 +75,22 @@ class Problem(ABC):
         assert self.design.rows is not None
         return self.design.rows
 
+    @property
+    def y_origin(self) -> float:
+        """A value that can be taken from both y and the intercept, so that residuals keep their digits."""
+        return 0.0
+
+    def centred_rows(self, rows: Rows) -> Rows:
+        if not (origin := self.y_origin):
+            return rows
+        return rows.mapped(lambda batch: batch._replace(y=batch.y - origin))
+
+    def centred(self, point: DoubleDouble, sign: int = -1) -> DoubleDouble:
+        """The point that goes with `centred_rows`, or with a `sign` of +1 the way back."""
+        moved = point.copy()
+        moved[0] = point[0] + sign * self.y_origin
+        return moved
+
     @cached_property
     def loss(self) -> Loss:
         """Complete, with any scale that it takes from the fit."""
@@ -179,23 +195,23 @@ class Problem(ABC):
     def as_minimum(self, solution: Solution) -> Minimum:
         assert solution.root is not None
         return Minimum(
-            point=solution.point.hi,
+            point=self.centred(solution.point).hi,
             root=solution.root,
             row_count=self.counts.rows,
             rank=np.array(self.rank(solution)),
             total_cost=np.array(solution.cost * self.weight),
             loss=self.loss,
             predictor=self.predictor,
-            kept_rows=self.design.rows,
+            kept_rows=self.design.rows and self.centred_rows(self.design.rows),
         )
 
     def fitted(self, point: DoubleDouble, rank: float | None, has_known_errors: bool = False) -> Fitted:
         return Fitted(
-            rows=self.rows,
+            rows=self.centred_rows(self.rows),
             counts=self.counts,
             loss=self.loss,
             predictor=self.predictor,
-            point=point.hi,
+            point=self.centred(point).hi,
             rank=rank,
             has_intercept=self.parameters.has_intercept,
             has_known_errors=has_known_errors,

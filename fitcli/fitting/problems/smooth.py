@@ -39,6 +39,10 @@ class SmoothProblem(TermsProblem):
     def default_method(cls, setup: Setup) -> str:
         return "newton" if setup.loss.is_convex else "gd"
 
+    @property
+    def y_origin(self) -> float:
+        return float(self.gram.y_origin) if self.family.is_in_units_of_y else 0.0
+
     def _cold_start(self) -> Array:
         if self.family.is_in_units_of_y:
             return self.least_squares.point.hi
@@ -51,8 +55,8 @@ class SmoothProblem(TermsProblem):
     def _near(self) -> Array | None:
         return None if self.dropped.any() else self.near
 
-    def _refit(self, loss: Loss, start: Array) -> Array:
-        return self.newton(self.on_rows(loss), start).point.hi
+    def _refit(self, loss: Loss, start: Array) -> Solution:
+        return self.newton(self.on_rows(loss), start)
 
     @cached_property
     def _scale(self) -> "Scale | None":
@@ -60,12 +64,13 @@ class SmoothProblem(TermsProblem):
             return None
         from fitcli.core.solvers.scale import settle_scale
 
-        return settle_scale(
-            self.rows,
-            self.predictor,
-            self._cold_start() if self._near is None else self._near,
-            lambda robust_sd, start: self._refit(self.setup.loss.at_scale(robust_sd), start),
-        )
+        def refit(robust_sd: float, start: Array) -> Array:
+            found = self._refit(self.setup.loss.at_scale(robust_sd), self.centred(DoubleDouble(start), +1).hi)
+            return self.centred(found.point).hi
+
+        start = self.least_squares.point if self._near is None else DoubleDouble(self._near)
+        scale = settle_scale(self.centred_rows(self.rows), self.predictor, self.centred(start).hi, refit)
+        return scale._replace(point=self.centred(DoubleDouble(scale.point), +1).hi)
 
     @cached_property
     def loss(self) -> Loss:
@@ -94,18 +99,20 @@ class SmoothProblem(TermsProblem):
         trace: Trace | None = None,
     ) -> Solution:
         """`iters` asks for exactly so many steps, and `frame` confines them to its columns."""
+        objective = objective._replace(rows=self.centred_rows(objective.rows))
+        start, first_unit = self.centred(DoubleDouble(start)).hi, np.eye(1, len(start))
         rule = NewtonRule(objective, dispersion=self.dispersion(objective, start), has_minimum=has_minimum)
         steps = newton_steps(objective, start, self.frame if frame is None else frame, rule.separation)
         run = drive(
             steps,
             rule,
-            self.basis.to_raw.__call__,
+            lambda points: self.basis.to_raw(points + self.y_origin * first_unit),
             most=most if iters is None else iters,
             exactly=iters is not None,
             trace=trace,
         )
         curvature = run.last.newton_view
-        point, cost, root = DoubleDouble(run.last.points[0]), float(run.last.costs[0]), None
+        point, cost, root = self.centred(DoubleDouble(run.last.points[0]), +1), float(run.last.costs[0]), None
         if run.status == "converged":
             root = curvature.root / np.sqrt(objective.weight)
             if iters is None:
@@ -127,8 +134,11 @@ class SmoothProblem(TermsProblem):
         """That of the loss if it is convex, and else that of the family's usual one."""
         loss = self.loss if self.is_convex else self.family.losses[0]()
         objective, batches = self.on_rows(loss), len(self.rows.numbers)
-        if (near := self._scale.point if self._scale else self._near) is not None:
-            return self.newton(objective, near)
+        if self._scale:
+            found = self.newton(objective, self._scale.point)
+            return found._replace(iterations=found.iterations + self._scale.rounds)
+        if self._near is not None:
+            return self.newton(objective, self._near)
         start, sample = self._cold_start(), self.rows.thinned(min(_SAMPLE_STRIDE, batches))
         if batches >= _LEAST_SAMPLE_BATCHES and sample.size > _SAMPLE_ROWS_A_PARAMETER * len(self.names):
             warm = self.newton(objective.on(sample), start, most=_MOST_SAMPLE_STEPS)
@@ -157,9 +167,19 @@ class SmoothProblem(TermsProblem):
         return found._replace(root=self.term_root)
 
     @cached_property
+    def flawed_target(self) -> Failure | None:
+        """No penalty reaches the intercept, so none can give such a target a minimum."""
+        if self.parameters.has_intercept and (flaw := self.family.flaw(self.rows)):
+            message = f"the rows have {flaw}, so J keeps falling as the intercept grows and no finite estimate exists"
+            return Failure(message, "check the target, or use more rows")
+        return None
+
+    @cached_property
     def missing_minimum(self) -> Failure | None:
-        if self.family.separation is None or self.convex_minimum.status != "separated":
+        if self.family.separation is None or self.convex_minimum.status == "converged":
             return None
+        if self.flawed_target or self.convex_minimum.status != "separated":
+            return self.flawed_target
         from fitcli.fitting.separation import separation_failure
 
         return separation_failure(self, self.convex_minimum)
@@ -178,6 +198,8 @@ class SmoothProblem(TermsProblem):
             gap = np.abs(solution.theta.hi - self.minimum.theta.hi).max()
             return solution.with_notice(f"after {steps} θ is still up to {gap:.3g} from the minimum")
         hint = "try another --init" if self.is_convex else f"try another --init, or {self.surer_way}"
+        if offset := self.design.dataset.roles.offset:
+            hint = f"the offset {offset.label()} is added to the score as it is; an exposure goes in as log(hours)"
         status = "stalled" if solution.status == "separated" else solution.status
         return solution._replace(status=status, failure=Failure(f"Newton's method found no minimum in {steps}", hint))
 
