@@ -202,7 +202,7 @@ def domain_edge(curve: Curve, projection: Projection, point: Array, nudges: Arra
 
 def unsettled(curve: Curve, known: Information) -> Failure:
     """For a fit that stopped short for none of the plainer reasons."""
-    moving = known.undetermined or known.weakest
+    moving = known.undetermined or known.weakest or list(range(len(curve.parameters)))
     if len(moving) == 1:
         reason = f"the search did not settle: J hardly depends on {curve.names(moving)} here"
     else:

@@ -55,8 +55,7 @@ def _with_round_values(curve: Curve, rows: Rows, settings: Settings, fit: CurveF
                 held = _fit(curve, rows, settings._replace(holds={**holds, name: value}))
             except DataError:
                 continue
-            is_equal = not held.failure and held.rank == fit.rank and held.squares <= fit.squares * (1 + SAME_COST)
-            if is_equal and not diagnosis.first_undefined(curve, rows, held.theta):
+            if not held.failure and held.rank == fit.rank and held.squares <= fit.squares * (1 + SAME_COST):
                 holds[name], still_open = value, held.undetermined
                 fit = held._replace(has_error=fit.has_error, undetermined=fit.undetermined, notices=fit.notices)
     return fit
@@ -65,6 +64,9 @@ def _with_round_values(curve: Curve, rows: Rows, settings: Settings, fit: CurveF
 def _fit(curve: Curve, rows: Rows, settings: Settings) -> CurveFit:
     task = Task(curve, rows, settings)
     best, *others = task.descents()
+    # A factor held at 0 has taken its whole term out of the fit, along with any row at which that has no value.
+    if 0 in settings.holds.values() and (row := diagnosis.first_undefined(curve, rows, best.point)):
+        raise diagnosis.OutsideDomainError(curve, row, diagnosis.DOMAIN_HINT)
     passes = task.passes(rows, is_robust=False)  # the errors rest on the rows' own weights
     theta = best.point.copy()
     absent = _absent_terms(passes, best)
@@ -115,7 +117,7 @@ def _failure(task: Task, best: Descent, theta: Array, known: Information, estima
         # At the edge of a square root the slope is so steep that the fit looks settled, with a tiny error.
         errors = np.sqrt(best.cost / task.rows.size) / lengths(best.at.jacobians[0])
         failure = diagnosis.domain_edge(curve, projection, theta, nudges=1e-3 * errors)
-        is_blurred = passes.noise(best.at) ** 2 > SETTLED * best.cost  # rounding could hide that it is still moving
+        is_blurred = passes.noise(best.at) > np.sqrt(SETTLED * best.cost)  # rounding could hide that it is moving
         return failure or (diagnosis.runaway(curve, projection, theta) if is_blurred else None)
     next_step = passes.directions(best.at).gauss_newton()[0]
     if failure := diagnosis.domain_edge(curve, projection, theta, nudges=1e-6 * next_step):

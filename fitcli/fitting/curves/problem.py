@@ -71,7 +71,9 @@ class CurveProblem(Problem):
 
     @property
     def expression(self) -> Expression:
-        return self.curve.expression
+        """Groups share one heading, so it can't show the origin of any one of them."""
+        assert self.setup.curve is not None
+        return self.setup.curve.expression if self.design.dataset.groups else self.curve.expression
 
     @cached_property
     def _scale(self) -> "Scale | None":

@@ -77,7 +77,7 @@ def _across_fringes(projection: Projection, valleys: list[Valley], is_given: Arr
         for index in np.flatnonzero(np.isin(form.nonlinear, list(angle.parameters)) & ~is_given):
             for _ in range(_MOST_ROUNDS):
                 best = valleys[0]
-                values = Values(projection.rows.x.dense, dict(zip(form.nonlinear, best.shape, strict=True)))
+                values = Values(projection.rows.x.dense, dict(enumerate(projection.completed(best.shape[None])[0][0])))
                 by_share = values(derivative(angle, form.nonlinear[index])) * best.shape[index]
                 if not np.abs(by_share.mean()) > np.ptp(by_share) > np.pi:
                     break

@@ -42,7 +42,8 @@ class Separable:
         """In a*b*x either is linear, but not both, so the result depends on the order."""
         chosen: list[int] = []
         for position in order:
-            if self.slopes[position].parameters.isdisjoint([position, *chosen]):
+            together = [position, *chosen]
+            if all(self.slopes[j].parameters.isdisjoint(together) for j in together):
                 chosen.append(position)
         return chosen
 
