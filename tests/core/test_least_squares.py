@@ -8,6 +8,7 @@ from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.numerics.folds import held_out_squares, training_grams
 from fitcli.core.numerics.gram import Gram
 from fitcli.core.numerics.least_squares import TRUSTED_DIGITS, penalised, solve
+from fitcli.core.numerics.pilot import pilot_fit, products_about_pilot
 from tests.core.exact_problems import Problem, fractions, linear, powers_up_to
 from tests.support import close
 
@@ -209,6 +210,18 @@ def test_a_plain_page_keeps_a_close_fit_of_columns_in_unlike_units(seed):
     x = np.random.default_rng(seed).normal(size=(3, 60)) * 1e7
     problem = Problem(x[:2], 1.7 * x[0] + 1e-4 * x[2], powers_up_to(3, 2))
     assert_right(problem, fitted(problem, page=30), 9)
+
+
+@pytest.mark.parametrize("degree", [1, 3])
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_a_pilot_keeps_the_squares_of_residuals_near_the_last_digit(degree, is_weighted):
+    random = np.random.default_rng(6)
+    x, weights = np.arange(400) / 7, random.uniform(1, 2, 400) if is_weighted else None
+    problem = Problem(x, 3 * x + 1 + 1e-12 * random.normal(size=400), powers_up_to(degree), weights)
+    pilot, gram = pilot_fit(problem.columns.hi[1:, :50]), problem.gram(page=50)
+    gram.about_pilot = products_about_pilot(problem.columns, weights, pilot)[None]
+    assert solve(gram, problem.basis).squares.hi[0] == close(float(problem.exact()[1]), 1e-10)
+    assert pilot_fit(sawtooth(degree).columns.hi[1:]) is None
 
 
 def test_an_answer_with_a_gradient_left_is_not_trusted(monkeypatch):

@@ -18,7 +18,7 @@ class Gram:
 
     `page_error` is 0 if every page was multiplied exactly. With fewer rows than terms the square is larger than the
     table, so `products` may be None if `kept` holds every row of a single group. Only `products`, `xx`, `xy` and
-    `centred` then form it.
+    `centred` then form it. `about_pilot` is the products again with y less a close fit to it; see pilot.py.
     """
 
     def __init__(
@@ -27,8 +27,10 @@ class Gram:
         y_origin: Array,
         page_error: float = PLAIN_PAGE_ERROR,
         kept: KeptRows | None = None,
+        about_pilot: DoubleDouble | None = None,
     ) -> None:
         self._products, self.y_origin, self.page_error, self.kept = products, y_origin, page_error, kept
+        self.about_pilot = about_pilot
 
     @property
     def is_thin(self) -> bool:
@@ -47,7 +49,8 @@ class Gram:
     def of_groups(self, groups: int | slice | Array | None) -> "Gram":
         products = None if self._products is None else self._products[groups]
         kept = self.kept and self.kept._replace(cells=self.kept.cells[groups])
-        return Gram(products, self.y_origin[groups], self.page_error, kept)
+        about_pilot = None if self.about_pilot is None else self.about_pilot[groups]
+        return Gram(products, self.y_origin[groups], self.page_error, kept, about_pilot)
 
     def stacked(self) -> "Gram":
         """As a stack of one group, which is what `solve` takes."""

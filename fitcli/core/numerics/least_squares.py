@@ -29,6 +29,10 @@ def solve(gram: Gram, basis: Basis, ridge: Array | None = None) -> LeastSquares:
         if thin := solve_thin(gram, basis, ridge):
             return thin
     found, doubts = solve_from_gram(gram, basis, ridge)
+    if gram.about_pilot is not None and ridge is None:
+        found = _with_finer_squares(
+            found, Gram(gram.about_pilot, gram.y_origin), basis, gram.summand_squares(gram.from_origin(found.point))
+        )
     is_doubted = doubts.far_rows | doubts.high_powers
     is_needed = is_doubted | (found.digits < TRUSTED_DIGITS)
     is_wanted = is_needed
@@ -53,3 +57,13 @@ def solve(gram: Gram, basis: Basis, ridge: Array | None = None) -> LeastSquares:
         ):
             found.digits[group] = 0
     return found
+
+
+def _with_finer_squares(found: LeastSquares, about_pilot: Gram, basis: Basis, summand_squares: Array) -> LeastSquares:
+    """From the residuals of a pilot fit, unless it strayed so far from the later rows that they are no finer."""
+    finer, _ = solve_from_gram(about_pilot, basis, None)
+    is_smaller = about_pilot.summand_squares(about_pilot.from_origin(finer.point)) < summand_squares
+    if not (is_smaller.all() and (finer.digits >= TRUSTED_DIGITS).all() and (finer.dropped == found.dropped).all()):
+        return found
+    squares = finer.squares.where(found.squares.hi > 0)  # residuals that are only the rounding of y stay zero
+    return found._replace(squares=squares, residual_squares=squares)
