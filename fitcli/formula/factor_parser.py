@@ -5,7 +5,7 @@ from fitcli.data.columns import Columns
 from fitcli.errors import UsageError
 from fitcli.formula.arithmetic import ArithmeticParser
 from fitcli.formula.expression import CALENDAR, FUNCTIONS, Expression, call, column, number
-from fitcli.formula.lookup import find_column
+from fitcli.formula.lookup import find_column, usable
 from fitcli.formula.terms import Factor, Term, Variable, variable_of
 
 
@@ -50,23 +50,29 @@ class FactorParser(ArithmeticParser):
             raise self.fault("only --where can compare levels", "use the category itself as a term", at)
         if node.columns:
             self.names_seen += 1
+        elif by_position := self.with_column(node):
+            node = by_position
+        elif node.op == "number" and self.has_positions:
+            node = column(find_column(node.text, self.columns).name)  # which says what columns there are
         else:
-            node = self._with_column(node, at)
+            raise self.fault("a term needs a column", "arithmetic among terms goes inside I(), as in I(2*x + 1)", at)
         if self.kind_of(node) == "text" or node.op in CALENDAR:
             return Factor(variable_of(node), 0)
         return _factor_of(node)
 
-    def _with_column(self, node: Expression, at: int) -> Expression:
+    def with_column(self, node: Expression) -> Expression | None:
         """In 2, log(2), 2^3 and 1/2 there is nothing but the 2 that could be a column."""
         if node.op == "number":
-            spelled = node.text
-            if self.has_positions or self.columns.named(spelled):
-                return column(find_column(spelled, self.columns).name)
-        elif node.op in FUNCTIONS or node.op == "^":
-            return self.joined(node.op, self._with_column(node.args[0], at), *node.args[1:], at=at)
-        elif node.op == "/" and node.args[0] == number(1):
-            return self.joined("/", number(1), self._with_column(node.args[1], at), at=at)
-        raise self.fault("a term needs a column", "arithmetic among terms goes inside I(), as in I(2*x + 1)", at)
+            found = self.columns.find(node.text) if self.has_positions else self.columns.named(node.text)
+            return column(usable(found, self.columns.source).name) if found else None
+        is_reciprocal = node.op == "/" and node.args[0] == number(1)
+        if not (is_reciprocal or node.op in FUNCTIONS or node.op == "^"):
+            return None
+        args, place = list(node.args), 1 if is_reciprocal else 0
+        if (inner := self.with_column(args[place])) is None:
+            return None
+        args[place] = inner
+        return self.joined(node.op, *args, at=self.at)
 
     def _category(self) -> Factor:
         at = self.at

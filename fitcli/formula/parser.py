@@ -172,6 +172,17 @@ def parse_single(text: str, columns: Columns, option: str) -> Term:
     return term
 
 
+def parse_constant(text: str, columns: Columns) -> float | None:
+    """The value of arithmetic that can't mean a column: 10 where there is no tenth, or anything inside I()."""
+    parser = FactorParser(text, columns, has_positions=True)
+    if parser.special_factors() or (node := parser.expression()).columns or not parser.is_done:
+        return None
+    parser.check_numeric(node, 0)
+    if text.lstrip().startswith("I(") or parser.with_column(node) is None:
+        return float(node.evaluate({}, strict=True))
+    return None
+
+
 def parse_target(formula: str, columns: Columns) -> tuple[Term | None, int]:
     """The left side of 'y ~ terms', which may be left out, and where the terms start."""
     parser = FactorParser(formula, columns, has_positions=False)

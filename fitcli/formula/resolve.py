@@ -1,12 +1,13 @@
 """From what the user typed and the columns that the table has, to roles and formulas."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from fitcli.data.columns import Columns, why_not_numeric
 from fitcli.errors import UsageError, quote
 from fitcli.formula import defaults
-from fitcli.formula.expression import Expression
+from fitcli.formula.expression import Expression, number
 from fitcli.formula.formula import Formula, build_formula
 from fitcli.formula.lookup import find_column, holds_truths, look_past_words
 from fitcli.formula.roles import Roles, TargetKind
@@ -48,6 +49,7 @@ def resolve(columns: Columns, wordings: Sequence[Wording]) -> Resolved:
         in_curves = {name for wording in wordings if wording.curve for name in wording.curve.columns}
         target, notices = defaults.default_target(columns, roles, in_curves, _in_features(columns, wordings))
     roles = roles._replace(target=_of_its_kind(target, columns, wordings[0]))
+    notices += _position_notices(columns, wordings[0])
     formulas = []
     for wording in wordings:
         formula, more = _formula(columns, wording, roles)
@@ -72,11 +74,34 @@ def _numeric(term: Term, columns: Columns, hint: str = "") -> Term:
     return Term.of(Factor(variable, max(power, 1)) for variable, power in term.factors)
 
 
+def _constant(text: str, columns: Columns, option: str) -> Term | None:
+    if columns.named(text):
+        return None
+    from fitcli.formula.parser import parse_constant
+
+    if (value := parse_constant(text, columns)) is None:
+        return None
+    if not math.isfinite(value) or (value <= 0 and option != "--offset"):
+        raise UsageError(f"{option} must be finite{'' if option == '--offset' else ' and above zero'}, not {text}")
+    return Term.plain(variable_of(number(value)))
+
+
+def _position_notices(columns: Columns, wording: Wording) -> list[str]:
+    """--trials 3 reads like a number of trials, but is the third column if there is one."""
+    notices = []
+    for option, text in (("--trials", wording.trials), ("--offset", wording.offset)):
+        if text and not columns.named(text) and (found := columns.find(text)):
+            notices.append(f"{option} {text} is the column {found.name}; write 'I({text})' for the number itself")
+    return notices
+
+
 def _lesser_roles(columns: Columns, wording: Wording) -> Roles:
     """All but the target."""
 
     def term(text: str | None, option: str) -> Term | None:
-        return None if text is None else _numeric(_single(text, columns, option), columns)
+        if text is None:
+            return None
+        return _constant(text, columns, option) or _numeric(_single(text, columns, option), columns)
 
     where = None
     if wording.where is not None:

@@ -63,7 +63,7 @@ def variable_from_json(value: Any) -> Variable:
     _require(isinstance(value, dict) and ("column" in value) != ("expression" in value), "variable")
     expression = expression_from_json(value["expression"]) if "expression" in value else _after_steps(value)
     has_level = any(node.op == "quoted" and not node.args for node in expression.nodes())
-    _require(expression.columns and not expression.parameters and not has_level, "expression of a term")
+    _require(not expression.parameters and not has_level, "expression of a term")
     return variable_of(expression)
 
 

@@ -1,5 +1,7 @@
 """Whole commands on sample_data/houses.csv. The expected values are from R 4.2.2's lm()."""
 
+import math
+
 from tests.support import SAMPLES, close, column
 
 HOUSES = SAMPLES / "houses.csv"
@@ -23,3 +25,8 @@ def test_a_saved_target_is_undone(cli):
     cli.json("fit -f 'log(price + 1) ~ age' --save model.json", HOUSES)
     [row] = cli.json("predict model.json --at age=20")["predictions"]
     assert row["prediction"] == close(300233.178811521, 1e-9)
+
+
+def test_a_constant_number_of_trials(cli):
+    found = cli.estimates("--family logistic --trials 10", "x,y\n0,2\n1,5\n")
+    assert found == close([-math.log(4), math.log(4)], 1e-8)  # the odds go from 1/4 to 1

@@ -149,3 +149,18 @@ def test_a_curve_is_read_as_its_raw_columns():
 def test_formulas_that_are_compared_share_a_target():
     with pytest.raises(FitError, match="one target"):
         resolve(columns_of("a y"), [Wording(formula="y ~ a"), Wording(formula="log(y) ~ a")])
+
+
+@pytest.mark.parametrize(
+    ("trials", "label"), [("10", "10"), ("I(3)", "3"), ("2*2", "4"), ("3", "n"), ("1/3", "1/n"), ("n:x", "n:x")]
+)
+def test_a_number_is_a_constant_unless_it_is_a_position(trials, label):
+    roles, _, notices = resolved("x y n", target="y", features=("x",), trials=trials)
+    assert roles.trials.label() == label
+    assert any("I(3)" in notice for notice in notices) == (trials == "3")
+
+
+@pytest.mark.parametrize("sigma", ["0", "-5", "log(0)"])
+def test_a_constant_sigma_is_above_zero(sigma):
+    with pytest.raises(UsageError, match="above zero"):
+        resolved("x y", sigma=sigma)

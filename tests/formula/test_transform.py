@@ -136,7 +136,6 @@ def test_the_steps_of_format_1_keep_their_labels_and_values(steps, power, label,
         {"column": "x", "steps": ["eval"], "power": 1},
         {"column": "x", "steps": ["log"], "category": True},
         {"expression": ["+", {"column": "x"}, {"parameter": "a"}], "power": 1},
-        {"expression": 1, "power": 1},
     ],
 )
 def test_a_malformed_term_is_refused(factor):
