@@ -199,7 +199,8 @@ class Screen:
             yield (counts > 0) & (counts < 1), "with --trials the target is a count of successes, not their share"
 
     def _bad_count(self, problem: str, row_values: Array, place: str) -> DataError:
-        terms = filter(None, [self._recipe.roles.target, self._recipe.roles.trials])
+        roles = self._recipe.roles
+        terms = [term for term in (roles.target, roles.trials) if term and term.columns]
         cells = " and ".join(f"{term.label()} is {row_values[self._recipe.rows[term]]:g}" for term in terms)
         return DataError(f"{place}: {problem}: {cells}", "correct the cell, or pass --skip-bad-rows")
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from fitcli import limits
 from fitcli.data.columns import Columns
 from fitcli.errors import UsageError, quote
-from fitcli.formula.expression import BINDING, number
+from fitcli.formula.expression import BINDING, Expression, number
 from fitcli.formula.factor_parser import FactorParser
 from fitcli.formula.terms import Term
 
@@ -172,14 +172,14 @@ def parse_single(text: str, columns: Columns, option: str) -> Term:
     return term
 
 
-def parse_constant(text: str, columns: Columns) -> float | None:
-    """The value of arithmetic that can't mean a column: 10 where there is no tenth, or anything inside I()."""
+def parse_constant(text: str, columns: Columns) -> Expression | None:
+    """Arithmetic that can't mean a column: 10 where there is no tenth, or anything inside I()."""
     parser = FactorParser(text, columns, has_positions=True)
     if parser.special_factors() or (node := parser.expression()).columns or not parser.is_done:
         return None
     parser.check_numeric(node, 0)
     if text.lstrip().startswith("I(") or parser.with_column(node) is None:
-        return float(node.evaluate({}, strict=True))
+        return node
     return None
 
 

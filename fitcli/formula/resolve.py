@@ -7,7 +7,7 @@ from typing import NamedTuple
 from fitcli.data.columns import Columns, why_not_numeric
 from fitcli.errors import UsageError, quote
 from fitcli.formula import defaults
-from fitcli.formula.expression import Expression, number
+from fitcli.formula.expression import Expression
 from fitcli.formula.formula import Formula, build_formula
 from fitcli.formula.lookup import find_column, holds_truths, look_past_words
 from fitcli.formula.roles import Roles, TargetKind
@@ -79,11 +79,12 @@ def _constant(text: str, columns: Columns, option: str) -> Term | None:
         return None
     from fitcli.formula.parser import parse_constant
 
-    if (value := parse_constant(text, columns)) is None:
+    if (constant := parse_constant(text, columns)) is None:
         return None
+    value = float(constant.evaluate({}, strict=True))
     if not math.isfinite(value) or (value <= 0 and option != "--offset"):
         raise UsageError(f"{option} must be finite{'' if option == '--offset' else ' and above zero'}, not {text}")
-    return Term.plain(variable_of(number(value)))
+    return Term.plain(variable_of(constant))
 
 
 def _position_notices(columns: Columns, wording: Wording) -> list[str]:

@@ -152,7 +152,7 @@ def test_formulas_that_are_compared_share_a_target():
 
 
 @pytest.mark.parametrize(
-    ("trials", "label"), [("10", "10"), ("I(3)", "3"), ("2*2", "4"), ("3", "n"), ("1/3", "1/n"), ("n:x", "n:x")]
+    ("trials", "label"), [("10", "10"), ("I(3)", "3"), ("log(9)", "log(9)"), ("3", "n"), ("1/3", "1/n"), ("n:x", "n:x")]
 )
 def test_a_number_is_a_constant_unless_it_is_a_position(trials, label):
     roles, _, notices = resolved("x y n", target="y", features=("x",), trials=trials)
