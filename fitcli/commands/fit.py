@@ -106,7 +106,7 @@ def _settle_plots(plots: tuple[str, ...] | None, setup: Setup, method: Method) -
             "--plot cost and --plot path can't apply to a direct solve, which takes no steps",
             "add --method gd" if "gd" in setup.kind.methods else "fitcli sweep shows J",
         )
-    if {"path", "learning"} & {*plots} and setup.kind.methods == ("gd",):
+    if {"path", "learning"} & {*plots} and not setup.kind.has_direct_method:
         raise UsageError(f"--plot path and --plot learning can't apply to {setup.kind.description(setup)}")
     return plots
 

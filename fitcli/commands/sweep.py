@@ -120,7 +120,7 @@ def _pictures(problem: Problem, landscape: Landscape, surface: Surface, indices:
     if usual.name == setup.loss.name:
         return [Picture(surface, "")]
     kind = problem_kind(
-        setup.family, usual, setup.penalty, is_curve=setup.curve is not None, is_wide=problem.frame is None
+        setup.family, usual, setup.penalty, is_curve=setup.curve is not None, is_wide=not problem.has_direct_method
     )
     other = setup._replace(kind=kind, loss=usual).on(problem.design)
     holds = {index: float(value) for index, value in enumerate(landscape.theta.hi) if index not in indices}

@@ -63,7 +63,7 @@ class Folds:
     def held_out_cost(self, problem: Problem, method: Method, solution: Solution, scoring: Loss) -> float | Failure:
         """Or why some fold has no fit. A method that runs to the one minimum is stood in for by the direct one."""
         direct = Method(problem.methods[0])
-        is_stood_in = problem.is_convex and method.iters is None and direct.name != "gd"
+        is_stood_in = problem.is_convex and method.iters is None and problem.has_direct_method
         method = direct if is_stood_in else method
         if method.name == "normal":
             return self._by_least_squares(problem)

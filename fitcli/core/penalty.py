@@ -56,11 +56,10 @@ class Penalty(NamedTuple):
 
 def column_spreads(gram: Gram, basis: Basis, *, about_mean: bool) -> Array:
     """The root mean square of each of the user's columns, weighted and with divisor m."""
-    working = gram.centred(slice(1, -1)).hi if about_mean else gram.xx.hi
-    if about_mean and basis.has_intercept:  # its centred products are only rounding
-        working = working * basis.penalised * basis.penalised[:, None]
-    # A user's column is its working column plus the shear's rows times their columns: diag((I + S)ᵀ G (I + S)).
     rows, strip = basis.to_working.rows, basis.to_working.strip.hi
-    crossed = working[..., rows, :]
-    squares = np.diagonal(working, axis1=-2, axis2=-1) + (strip * (2 * crossed + crossed[..., rows] @ strip)).sum(-2)
+    diagonal, crossed = gram.term_products(rows, about_mean)
+    if about_mean:  # the intercept's centred products are only rounding
+        diagonal, crossed = diagonal * basis.penalised, crossed * basis.penalised * basis.penalised[rows, None]
+    # A user's column is its working column plus the shear's rows times their columns: diag((I + S)ᵀ G (I + S)).
+    squares = diagonal + (strip * (2 * crossed + crossed[..., rows] @ strip)).sum(-2)
     return np.asarray(np.sqrt(np.maximum(squares, 0) / gram.weight[..., None]))

@@ -142,8 +142,8 @@ class Descent:
 
     def _gap(self, theta: Array, cost: float, goal: Goal | None) -> str:
         if goal is None:
-            is_unknown = self._problem.frame is None
-            return "the distance to the minimum is not known" if is_unknown else "θ is not near any minimum"
+            is_known = self._problem.has_direct_method
+            return "θ is not near any minimum" if is_known else "the distance to the minimum is not known"
         error = float(self._distance(theta, goal))
         size = f"{100 * error:.3g}%" if error < 10 else f"{error:.2g} times its value"
         excess = "" if goal.cost is None else f", and J is {max(cost - goal.cost, 0):.3g} above it"

@@ -39,4 +39,4 @@ def _why_no_errors(setup: Setup, method: Method) -> str | None:
         return f"{setup.loss.label} in a {setup.family.name} model"
     if method.batch_size is not None:
         return "mini-batch descent"
-    return f"a fit of over {limits.DIRECT_TERMS:,} terms" if setup.kind.methods == ("gd",) else None
+    return None if setup.kind.has_direct_method else f"a fit of over {limits.DIRECT_TERMS:,} terms"

@@ -2,8 +2,9 @@
 
 import json
 
-from tests.benchmarks.harness import FITCLI, print_machine, print_table, race, run_once, table
+from tests.benchmarks.harness import FITCLI, print_machine, print_table, race, run_once
 from tests.benchmarks.survey import JSON, TEN
+from tests.benchmarks.tables import table
 
 TALL, THIN = (5_000_000, 10), (10_000_000, 1)
 # Title, table, arguments, then the plain fit's table and arguments, and the most that the ratio may be.

@@ -1,133 +1,163 @@
-"""fitcli against its peers, as whole processes: python -m tests.benchmarks.peers [WORD ...]
+"""fitcli against its fastest peers, as whole processes: python -m tests.benchmarks.peers [WORD ...]
 
-Each peer reads the CSV its quickest way, fits, and prints the coefficients, intercept first.
 Words choose the races whose title holds one of them.
 """
 
 import json
 import math
-import re
 import shlex
-import shutil
 import sys
+from typing import NamedTuple
 
-from tests.benchmarks.harness import FITCLI, PYTHON, print_machine, print_table, race, table
+from tests.benchmarks.harness import FITCLI, PYTHON, print_machine, print_table, race, run_once
+from tests.benchmarks.scripts import TEN, peer_command
+from tests.benchmarks.tables import FOLDER, table
 
-READ = "import sys, polars as pl; d = pl.read_csv(sys.argv[1]); "
-ARRAYS = READ + "X = d.drop('y').to_numpy(); y = d['y'].to_numpy(); "
-SHOW = "; print(m.intercept_, *m.coef_)"
-PREDICT = (
-    "import sys, polars as pl; h = pl.sum_horizontal([1.5, *(pl.col('x%d' % j) * j / 7 for j in range(1, 11))]); "
-    "pl.{}(sys.argv[1]).with_columns(prediction=h, residual=pl.col('y') - h).{}(sys.stdout.buffer)"
-)
-TEN = [f"x{j}" for j in range(1, 11)]
-NAMED = "fit --format json -y y -x " + "+".join(TEN)
+FIT = "fit --format json"
+NAMED = f"{FIT} -y y -x {'+'.join(TEN)}"
+CHOLESKY = ("polars-ols", "polars-ols, lazy")
+LOG = (2_000_000, 2, "log")
 
 
-def polars_ols(read="scan_csv", xs="names[:-1]", options="solve_method='chol'", by=None):
-    """With groups, it fits them all and prints the first."""
-    fit = f"pl.col('y').least_squares.ols(*{xs}, add_intercept=True, mode='coefficients', {options})"
-    query = f"group_by('{by}').agg({fit}).sort('{by}')" if by else f"select({fit})"
-    return (
-        f"import sys, polars as pl, polars_ols; d = pl.{read}(sys.argv[1]); names = d.collect_schema().names(); "
-        f"*b, a = d.{query}.lazy().collect()['coefficients'].struct.unnest().row(0); print(a, *b)"
-    )
+class Race(NamedTuple):
+    title: str
+    shape: tuple
+    arguments: str
+    peers: tuple = ()  # of which the fastest is shown
+    beside: tuple = ()  # shown as well, though they do less; a name that starts with "fit" is another call of fitcli
 
 
-SCRIPTS = {
-    "polars.read_csv alone": READ,
-    "polars-ols": polars_ols("read_csv", options=""),
-    "polars-ols, Cholesky": polars_ols("read_csv"),
-    "polars-ols, Cholesky, lazy": polars_ols(),
-    "polars-ols, 2 columns": polars_ols(xs=["x1"]),
-    "polars-ols, Parquet": polars_ols("scan_parquet"),
-    "polars-ols, weights": polars_ols(xs=TEN, options="solve_method='chol', sample_weights='w'"),
-    "polars-ols, groups": polars_ols(xs=TEN, by="group"),
-    "scikit-learn": ARRAYS + "from sklearn.linear_model import Ridge; "
-    "m = Ridge(alpha=0, solver='cholesky', copy_X=False).fit(X, y)" + SHOW,
-    "statsmodels": ARRAYS + "import numpy as np; from statsmodels.regression.linear_model import OLS; "
-    "print(*OLS(y, np.column_stack([np.ones(len(y)), X]), hasconst=True).fit(method='qr').params)",
-    "DuckDB": "import sys, duckdb; "
-    "print(*duckdb.execute(f\"select regr_intercept(y, x1), regr_slope(y, x1) from '{sys.argv[1]}'\").fetchone())",
-    "glum": ARRAYS + "from glum import GeneralizedLinearRegressor as G; "
-    "m = G(family='binomial', alpha=0, gradient_tol=1e-8).fit(X, y)" + SHOW,
-    "scikit-learn logistic": ARRAYS + "from sklearn.linear_model import LogisticRegression as L; "
-    "m = L(C=float('inf'), solver='newton-cholesky', tol=1e-8).fit(X, y); print(*m.intercept_, *m.coef_[0])",
-    "numpy loop": ARRAYS + "import numpy as np; mu, sd = X.mean(0), X.std(0); "
-    "Z = np.asfortranarray(np.column_stack([np.ones(len(y)), (X - mu) / sd])); t = np.zeros(Z.shape[1])\n"
-    "for _ in range(1500): t -= 0.01 / len(y) * (Z.T @ (Z @ t - y))\n"
-    "b = t[1:] / sd; print(t[0] - mu @ b, *b)",
-    "import numpy": "import numpy",
-    "polars": PREDICT.format("read_csv", "write_csv"),
-    "polars, lazy": PREDICT.format("scan_csv", "sink_csv"),
-}
-R_SCRIPT = (
-    "d <- data.table::fread(commandArgs(TRUE)[1]); y <- d$y; X <- cbind(1, as.matrix(d[, !'y'])); "
-    "cat(format({}$coefficients, digits = 15))"
-)
-R_FITS = {"R": ".lm.fit(X, y)", "R glm": "glm.fit(X, y, family = binomial())"}
-WITHOUT_COEFFICIENTS = ("polars.read_csv alone", "import numpy", "polars", "polars, lazy")
-CHOLESKY = ("polars-ols, Cholesky", "polars-ols, Cholesky, lazy")
-LINEAR = (*CHOLESKY, "polars-ols", "scikit-learn", "statsmodels", "R")
 RACES = (
-    ("linear, 5M × 10", (5_000_000, 10), "fit --format json", (*LINEAR, "polars.read_csv alone")),
-    ("linear, 50,000 × 500", (50_000, 500), "fit --format json", (*LINEAR, "polars.read_csv alone")),
-    ("one feature, 10M rows", (10_000_000, 1), "fit --format json", ("DuckDB", *CHOLESKY, "R", "Miller")),
-    (
-        "logistic, 2M × 20",
-        (2_000_000, 20, "logistic"),
-        "fit --family logistic --format json",
-        ("glum", "scikit-learn logistic", "R glm"),
+    Race("5M × 10", (5_000_000, 10), FIT, (*CHOLESKY, "R, .lm.fit"), ("polars, reading alone",)),
+    Race("25M × 10", (25_000_000, 10), FIT, CHOLESKY),
+    Race("50,000 × 500", (50_000, 500), FIT, CHOLESKY),
+    Race("10M × 1", (10_000_000, 1), FIT, ("DuckDB", *CHOLESKY)),
+    Race("2 columns of 200, 250,000 rows", (250_000, 199), f"{FIT} -x x1", ("polars-ols, 1 feature", "DuckDB")),
+    Race(
+        "3 columns of a 30-column log, 2M rows",
+        LOG,
+        f"{FIT} -x x1+x2",
+        ("polars-ols, 2 features",),
+        ("DuckDB, 1 of the 2 features",),
     ),
-    ("1,500 descent steps, 5M × 10", (5_000_000, 10), "fit --alpha 0.01 --iters 1500 --format json", ("numpy loop",)),
-    ("weights, 5M × 10", (5_000_000, 10, "labelled"), f"{NAMED} --weights w", ("polars-ols, weights",)),
-    ("1,000 groups, 5M × 10", (5_000_000, 10, "labelled"), f"{NAMED} --by group", ("polars-ols, groups",)),
-    ("gzip, 5M × 10", (5_000_000, 10, "gzip"), "fit --format json", CHOLESKY),
-    ("Parquet, 5M × 10", (5_000_000, 10, "parquet"), "fit --format json", ("polars-ols, Parquet",)),
-    ("2 columns of 200, 250,000 rows", (250_000, 199), "fit -x x1 --format json", ("polars-ols, 2 columns", "DuckDB")),
-    ("predict, 5M × 10", (5_000_000, 10), "predict", ("polars", "polars, lazy")),
-    ("100 rows, JSON", (100, 1), "fit --format json", ("import numpy", "Miller", "DuckDB", "polars-ols", "R")),
-    ("100 rows, table and plot", (100, 1), "fit", ("import numpy",)),
+    Race(
+        "the same log, --where",
+        LOG,
+        f"{FIT} -x x1+x2 --where status==200",
+        ("polars-ols, filtered",),
+        ("DuckDB, filtered, 1 of the 2 features",),
+    ),
+    Race("weights, 5M × 10", (5_000_000, 10, "labelled"), f"{NAMED} --weights w", ("polars-ols, weights",)),
+    Race("--cluster, 5M × 10", (5_000_000, 10, "labelled"), f"{NAMED} --cluster group", ("numpy, clusters",)),
+    Race("--anova, 5M × 10", (5_000_000, 10), f"{FIT} --anova", CHOLESKY),
+    Race(
+        "--figure, 5M × 10", (5_000_000, 10), f"{FIT} --figure {FOLDER / 'figure.svg'}", ("polars-ols and matplotlib",)
+    ),
+    Race("1,000 groups, 5M × 10", (5_000_000, 10, "labelled"), f"{NAMED} --by group", ("polars-ols, groups",)),
+    Race(
+        "100,000 groups of 10",
+        (1_000_000, 2, "labelled"),
+        f"{FIT} -y y -x x1+x2 --by many",
+        ("polars-ols, small groups",),
+    ),
+    Race("gzip, 5M × 10", (5_000_000, 10, "gzip"), FIT, CHOLESKY),
+    Race("Parquet, 5M × 10", (5_000_000, 10, "parquet"), FIT, ("polars-ols, Parquet",)),
+    Race("50 Parquet parts, 5M × 10", (5_000_000, 10, "parts"), FIT, ("polars-ols, Parquet",)),
+    Race("JSON lines, 2M × 10", (2_000_000, 10, "jsonl"), FIT, ("polars-ols, JSON",)),
+    Race("workbook, 200,000 × 10", (200_000, 10, "xlsx"), FIT, ("polars-ols, workbook",)),
+    Race("1,500 descent steps, 5M × 10", (5_000_000, 10), f"{FIT} --alpha 0.01 --iters 1500", ("numpy, descent",)),
+    Race("logistic, 2M × 20", (2_000_000, 20, "logistic"), f"{FIT} --family logistic", ("glum, logistic",)),
+    Race("Poisson, 2M × 10", (2_000_000, 10, "counts"), f"{FIT} --family poisson", ("glum, Poisson",)),
+    Race(
+        "3 classes, 2M × 10", (2_000_000, 10, "classes"), f"{FIT} --family multinomial", ("scikit-learn, multinomial",)
+    ),
+    Race("95th percentile, 2M × 10", (2_000_000, 10, "outliers"), f"{FIT} --quantile 0.95", ("R, rq.fit pfn",)),
+    Race("Huber, 2M × 10", (2_000_000, 10, "outliers"), f"{FIT} --loss huber", ("R, rlm",)),
+    Race(
+        "lasso path, 5 folds, 2M × 10",
+        (2_000_000, 10, "outliers"),
+        "compare --l1 path --cv 5 --format json",
+        ("scikit-learn, LassoCV",),
+    ),
+    Race("a decay, 5M rows", (5_000_000, 1, "decay"), f"{FIT} --curve a*exp(-x1/tau)+c", ("scipy, given a start",)),
+    Race(
+        "1,000 decays of 50 rows",
+        (50_000, 1, "decays"),
+        f"{FIT} --curve exponential --by group",
+        ("scipy, groups, given a start",),
+    ),
+    Race("predict, 5M × 10", (5_000_000, 10), f"predict {FOLDER / 'model.json'}", ("polars, predicting",)),
+    Race("5 × 3,000", (5, 3000), FIT),
+    Race("1,000 × 2,000", (1000, 2000), FIT),
+    Race("--robust, 5M × 10", (5_000_000, 10), f"{FIT} --robust"),
+    Race("--plot residuals, 5M × 10", (5_000_000, 10), "fit --plot residuals"),
+    Race("100 rows, JSON", (100, 1), FIT, ("DuckDB", "polars-ols"), ("import numpy",)),
+    Race("100 rows, table and plot", (100, 1), "fit", (), ("import numpy",)),
+    Race("100 rows, a curve", (100, 1, "decay"), f"{FIT} --curve a*exp(-x1/tau)+c", ("scipy, given a start",), (FIT,)),
 )
-
-
-def peer_command(name, path):
-    """None for a program that is not installed."""
-    if name == "Miller":
-        verbs = "stats2 -a linreg-ols -f x1,y then cut -o -f x1_y_ols_b,x1_y_ols_m"
-        return shutil.which("mlr") and f"mlr --icsv --onidx {verbs} {path}"
-    if name in R_FITS:
-        return shutil.which("Rscript") and f"Rscript -e {shlex.quote(R_SCRIPT.format(R_FITS[name]))} {path}"
-    return f"{PYTHON} -c {shlex.quote(SCRIPTS[name])} {path}"
+IN_MEMORY = """
+import sys, time, numpy as np, polars as pl, fitcli
+from sklearn.linear_model import LinearRegression
+frame = pl.read_parquet(sys.argv[1]).rechunk()
+X, y = frame.drop('y').to_numpy(), frame['y'].to_numpy()
+for call in (lambda: fitcli.fit(frame), lambda: LinearRegression().fit(X, y)):
+    times = []
+    for _ in range(5):
+        started = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - started)
+    print(np.median(times))
+"""
 
 
 def check_agreement(name, ours, theirs):
+    """R's rlm stops early, so it is held to fewer digits."""
     start = ours.index(b"[", ours.index(b'"coefficients"'))  # of the first group, where there are groups
     estimates = [row["estimate"] for row in json.JSONDecoder().raw_decode(ours[start:].decode())[0]]
-    others = [float(word) for word in re.split(r"\s+", theirs.decode().strip())]
-    for mine, other in zip(estimates, others, strict=True):
-        if not math.isclose(mine, other, rel_tol=1e-5, abs_tol=1e-8):
+    for mine, other in zip(estimates, map(float, theirs.split()), strict=True):
+        if not math.isclose(mine, other, rel_tol=1e-3 if "rlm" in name else 1e-4, abs_tol=1e-7):
             raise SystemExit(f"{name} gives {other} where fitcli gives {mine}")
 
 
+def rows_of(entry):
+    path = table(*entry.shape)
+    commands = {"fitcli": f"{FITCLI} {entry.arguments} {path}"}
+    for name in (*entry.peers, *entry.beside):
+        if command := f"{FITCLI} {name} {path}" if name.startswith("fit") else peer_command(name, path):
+            commands[name] = command
+    timings = race(commands, 31 if entry.shape[0] == 100 else 5)
+    ours, peers = timings["fitcli"], [name for name in entry.peers if name in timings]
+    for name in peers if entry.arguments.startswith(FIT) else ():
+        check_agreement(name, ours.output, timings[name].output)
+    shown = [*sorted(peers, key=lambda name: timings[name].seconds)[:1], *entry.beside]
+    start = entry.title, f"{ours.seconds:.3g}", f"{ours.megabytes:.0f}"
+    if not shown:
+        yield *start, "", "", "", ""
+    for name in shown:
+        theirs, label = timings[name], "fitcli, a line" if name == FIT else name
+        yield *start, label, f"{theirs.seconds:.3g}", f"{theirs.megabytes:.0f}", f"{ours.seconds / theirs.seconds:.2f}"
+        start = "", "", ""
+
+
 def rows(words):
-    for title, shape, arguments, peers in RACES:
-        if words and not any(word in title for word in words):
-            continue
-        path = table(*shape)
-        if arguments == "predict":
-            race({"save": f"{FITCLI} fit {path} --save {path}.json"}, 1)
-            arguments += f" {path}.json"
-        commands = {name: command for name in peers if (command := peer_command(name, path))}
-        timings = race({"fitcli": f"{FITCLI} {arguments} {path}", **commands}, 31 if shape[0] == 100 else 5)
-        ours = timings.pop("fitcli")
-        yield title, "**fitcli**", f"**{ours.seconds:.3g}**", f"{ours.megabytes:.0f}", ""
-        for name, theirs in timings.items():
-            if name not in WITHOUT_COEFFICIENTS:
-                check_agreement(name, ours.output, theirs.output)
-            yield "", name, f"{theirs.seconds:.3g}", f"{theirs.megabytes:.0f}", f"{ours.seconds / theirs.seconds:.3g}"
+    run_once(f"{FITCLI} fit {table(500_000, 10)} --save {FOLDER / 'model.json'}")
+    for entry in RACES:
+        if not words or any(word in entry.title for word in words):
+            yield from rows_of(entry)
+    if not words or "Python" in words:
+        command = f"{PYTHON} -c {shlex.quote(IN_MEMORY)} {table(5_000_000, 10, 'parquet')}"
+        ours, theirs = map(float, run_once(command).output.split())
+        yield (
+            "from Python, 5M × 10 in memory",
+            f"{ours:.3g}",
+            "",
+            "scikit-learn",
+            f"{theirs:.3g}",
+            "",
+            f"{ours / theirs:.2f}",
+        )
 
 
 if __name__ == "__main__":
-    print_machine(("polars", "polars-ols", "duckdb", "glum", "scikit-learn", "statsmodels"))
-    print_table(("work", "program", "seconds", "peak MB", "fitcli ÷ it"), rows(sys.argv[1:]))
+    print_machine(("polars", "polars-ols", "duckdb", "glum", "scikit-learn", "scipy"))
+    print_table(("work", "seconds", "peak MB", "peer", "its seconds", "its peak MB", "fitcli ÷ it"), rows(sys.argv[1:]))

@@ -5,7 +5,8 @@ Words choose the jobs whose title holds one of them.
 
 import sys
 
-from tests.benchmarks.harness import FITCLI, FOLDER, print_machine, print_table, race, table
+from tests.benchmarks.harness import FITCLI, print_machine, print_table, race
+from tests.benchmarks.tables import FOLDER, table
 
 TEN = "-y y -x " + "+".join(f"x{j}" for j in range(1, 11))
 JSON = "--format json"
@@ -61,6 +62,24 @@ JOBS = (
         f"fit {{}} {LOGISTIC} --method gd --alpha 1e-4 --iters 1e5 {JSON}",
     ),
     ("columns separated by spaces", (5_000_000, 10, "spaces"), f"fit {{}} {JSON}"),
+    ("Poisson from a pipe", (2_000_000, 10, "counts"), "fit --family poisson"),
+    ("Poisson, --l1 path --cv 5", (2_000_000, 10, "counts"), f"compare {{}} --family poisson --l1 path --cv 5 {JSON}"),
+    ("multinomial from a pipe", (2_000_000, 10, "classes"), "fit --family multinomial"),
+    ("median from a pipe", (5_000_000, 10), "fit --loss absolute"),
+    ("median, 1,000 groups", (5_000_000, 10, "labelled"), f"fit {{}} {TEN} --loss absolute --by group {JSON}"),
+    ("Huber from a pipe", (5_000_000, 10), "fit --loss huber"),
+    ("Huber, 1,000 groups", (5_000_000, 10, "labelled"), f"fit {{}} {TEN} --loss huber --by group {JSON}"),
+    ("lasso path from a pipe", (5_000_000, 10), "compare --l1 path --cv 5"),
+    ("lasso, 500 features", (50_000, 500), f"fit {{}} --l1 1e5 --standardize {JSON}"),
+    ("100,000 clusters", (5_000_000, 10, "labelled"), f"fit {{}} {TEN} --cluster many {JSON}"),
+    ("--anova, 500 levels", (5_000_000, 10, "labelled"), f"fit {{}} {TEN}+few --anova {JSON}"),
+    ("logistic --anova", (2_000_000, 20, "logistic"), f"fit {{}} {LOGISTIC} --anova {JSON}"),
+    ("--where from a pipe", (5_000_000, 10), f"fit --where 'x1 > x2' {JSON}"),
+    ("curve from a pipe", (5_000_000, 1, "decay"), "fit --curve exponential"),
+    ("curve, Huber", (5_000_000, 1, "decay"), f"fit {{}} --curve exponential --loss huber {JSON}"),
+    ("--figure", (5_000_000, 10), f"fit {{}} --figure {FOLDER / 'figure.svg'}"),
+    ("JSON lines from a pipe", (2_000_000, 10, "jsonl"), f"fit {JSON}"),
+    ("workbook", (200_000, 10, "xlsx"), f"fit {{}} {JSON}"),
     ("gzip", (5_000_000, 10, "gzip"), f"fit {{}} {JSON}"),
     ("Parquet", (5_000_000, 10, "parquet"), f"fit {{}} {JSON}"),
 )

@@ -38,6 +38,7 @@ class Problem(ABC):
     needs_rows: ClassVar[bool] = True
     methods: ClassVar[tuple[str, ...]]  # the direct one first
     stepping_methods: ClassVar[tuple[str, ...]] = ()  # those that take --iters, --init and --trace
+    has_direct_method: ClassVar[bool] = True  # without one there is no `minimum`, `frame` or standard error
     has_terms: ClassVar[bool] = True  # the score is a sum of terms, which can be tested as wholes
 
     parameters: Parameters

@@ -20,6 +20,7 @@ from fitcli.fitting.spec import Method
 
 class WideProblem(TermsProblem):
     needs_gram = False
+    has_direct_method = False
     methods = ("gd",)
     stepping_methods = methods
 
