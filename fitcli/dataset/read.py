@@ -38,7 +38,10 @@ def read(table: Table, plan: Plan) -> Dataset:
         page = _completed(page, recipe, plan)
         return [accumulator.of_page(page) for accumulator in accumulators]
 
-    for results in ordered_map(reduced, pager.pages(screen.blocks())):
+    pages = pager.pages(screen.blocks())
+    if kept.sums and not (plan.folds or plan.roles.by or recipe.has_classes):
+        pages = kept.sums.watching(pages)
+    for results in ordered_map(reduced, pages):
         for accumulator, result in zip(accumulators, results, strict=True):
             accumulator.add(result)
     tally = pager.tally

@@ -18,6 +18,7 @@ from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.numerics.gram import PLAIN_PAGE_ERROR, Gram
 from fitcli.core.numerics.kept_rows import ExactRows, KeptRows
 from fitcli.core.numerics.products import cross_products, padded_cells
+from fitcli.dataset.close_fit import CloseFit
 from fitcli.dataset.first_rows import MOST_NUMBERS_OF_A_TABLE, exact_rows, shortened
 from fitcli.dataset.pages import Page
 from fitcli.errors import DataError
@@ -40,6 +41,7 @@ class _PageSums(NamedTuple):
     parts: list[Part]
     is_exact: bool
     first_page: Page | None
+    about_pilot: DoubleDouble | None = None
 
 
 def _check_size(shape: Sequence[int]) -> None:
@@ -52,7 +54,7 @@ def _check_size(shape: Sequence[int]) -> None:
 
 class Sums:
     def __init__(self, recipe: Recipe, formulas: Sequence[Formula]) -> None:
-        self._recipe = recipe
+        self._recipe, self._formulas = recipe, formulas
         used: dict[Signature, set[Monomial]] = {(): {ONE, recipe.target}}
         for formula in formulas:
             for term, monomial in zip(formula.terms, recipe.monomials(formula), strict=True):
@@ -69,6 +71,15 @@ class Sums:
         self._is_exact = True
         self._first_page: Page | None = None
         self._fetchers: dict[Encoding, Callable[[], ExactRows]] = {}
+        self._close_fit: CloseFit | None = None
+        self._about_pilot = DoubleDouble(0.0)
+
+    def watching(self, pages: Iterator[Page]) -> Iterator[Page]:
+        """For one model on all the rows: looks for a very close fit in the first page, before any page is summed."""
+        for page in pages:
+            if page.start == 0 and len(self._formulas) == 1 and not self._recipe.categories:
+                self._close_fit = CloseFit.seen_in(page, self._recipe, self._formulas[0])
+            yield page
 
     def of_page(self, page: Page) -> _PageSums:
         recipe, rows, width = self._recipe, page.values.length, len(self._recipe.working.monomials)
@@ -84,7 +95,8 @@ class Sums:
                 parts.append(self._unsorted(page, weights, exact))
             else:
                 parts += self._sorted(page, signature, weights, exact)
-        return _PageSums(parts, exact, first_page)
+        about_pilot = self._close_fit.of_page(page, weights) if self._close_fit else None
+        return _PageSums(parts, exact, first_page, about_pilot)
 
     def _unsorted(self, page: Page, weights: Array | None, exact: bool) -> Part:
         working, origin = self._columns[()], page.origins.T
@@ -114,6 +126,8 @@ class Sums:
     def add(self, sums: _PageSums) -> None:
         self._is_exact &= sums.is_exact
         self._first_page = self._first_page or sums.first_page
+        if sums.about_pilot is not None:
+            self._about_pilot = self._about_pilot + sums.about_pilot
         for signature, cells, products in sums.parts:
             totals = self._with_room(signature, [int(codes.max()) + 1 for codes in cells])
             totals[cells] = totals[cells] + products
@@ -142,6 +156,7 @@ class Sums:
             y_origin=np.broadcast_to(y_origin, len(cells)),
             page_error=0.0 if self._is_exact else PLAIN_PAGE_ERROR,
             kept=KeptRows(self._fetchers[encoding], cells),
+            about_pilot=self._about_pilot[None] if self._close_fit else None,
         )
 
     def _products(self, encoding: Encoding, outer: slice, level_counts: list[int]) -> DoubleDouble:

@@ -139,10 +139,11 @@ def test_ridge_on_high_powers_of_few_rows_estimates_every_term(cli):
     assert found["cost"] == close(float(cost))
 
 
-def test_a_close_fit_of_many_pages_keeps_its_errors(cli):
+@pytest.mark.parametrize("noise", [1e-6, 1e-9])
+def test_a_close_fit_of_many_pages_keeps_its_errors(cli, noise):
     rows = 300_000
     x = np.arange(rows) / 10
-    y = 3 * x + 1e-6 * np.cos(np.arange(rows))
+    y = 3 * x + noise * np.cos(np.arange(rows))
     scale = 2**80  # makes whole numbers of them all
     p, q = (np.array([int(value * scale) for value in values.tolist()], object) for values in (x, y))
     xx, xy, yy = (rows * (a @ b) - a.sum() * b.sum() for a, b in ((p, p), (p, q), (q, q)))
