@@ -157,9 +157,13 @@ class Dataset:
         values, codes = self._kept.sample.rows()
         return values, self._batch_of_values(encoding, values, codes)
 
-    def sample_groups(self) -> Array:
+    def sample_codes(self) -> Array:
+        """Of the sampled rows, in the recipe's order."""
         assert self._kept.sample is not None
-        codes = self._kept.sample.rows()[1]
+        return self._kept.sample.rows()[1]
+
+    def sample_groups(self) -> Array:
+        codes = self.sample_codes()
         return np.zeros(codes.shape[1], int) if self.recipe.group_row is None else codes[self.recipe.group_row]
 
     def tail_run(self, encoding: Encoding) -> Batch:
