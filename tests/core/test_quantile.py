@@ -132,3 +132,14 @@ def test_residuals_near_the_rounding_of_y_are_still_told_apart(size):
     x = design([np.ones(size), random.integers(-1000, 1000, size), random.normal(size=size)])
     noise = np.round(random.normal(size=size) * 2**10) / 2**10
     assert solved(x, noise + 2.0**32 * x.dense[1], 0.4).point[::2] == close(solved(x, noise, 0.4).point[::2], abs=2e-3)
+
+
+@pytest.mark.parametrize("is_discrete", [False, True])
+def test_a_category_of_many_levels_reaches_the_minimum(is_discrete):
+    random = np.random.default_rng(7)
+    x = design([np.ones(1500), random.normal(size=1500) * 1e6], random.integers(0, 90, 1500))
+    y = random.poisson(3, 1500) if is_discrete else random.normal(size=1500)
+    weights = random.lognormal(size=1500)
+    frame, start = frame_and_start(x, y, weights)
+    fit = solve_quantile(in_batches(x, y, weights), 0.7, frame, start)
+    assert cost(x, y, 0.7, weights, fit.point) == close(least_cost(x, y, 0.7, weights))

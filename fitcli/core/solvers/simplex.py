@@ -14,6 +14,7 @@ import numpy as np
 from fitcli.arrays import Array
 from fitcli.core.numerics.matrix import Batch, Matrix
 from fitcli.core.numerics.scatter import hashed
+from fitcli.core.solvers.edges import Edges
 
 ROUNDING = 2e-15  # of a sum, as a share of the sizes of its terms
 _CLEAR_GAP = 30  # times the rounding of a residual, for it to be plainly no tie
@@ -44,7 +45,7 @@ class Simplex:
 
     def __init__(self, batch: Batch, *, tau: float, frame: Array, pull: Array, start: Array | Vertex) -> None:
         assert batch.places is not None
-        self._batch, self._tau, self._frame, self._pull = batch, tau, frame, pull
+        self._batch, self._tau, self._pull = batch, tau, pull
         self._numbers = batch.places
         self._weights = batch.weighted(np.ones(len(batch.y)))
         self._sizes = batch.x.mapped(np.abs)
@@ -54,18 +55,21 @@ class Simplex:
         self.pivots = 0
         if isinstance(start, Vertex):
             self._point, self._basis = start.point, np.searchsorted(self._numbers, start.basis)
-            self._invert()
         else:
             self._point, self._basis = start, np.full(self._rank, _VACANT)
-            self._basis_x = np.zeros(frame.T.shape)
-            self.edges = frame.copy()  # column k raises the fit by 1 at row k of the basis, and by 0 at the others
-            self._whitened_edges: Array = np.eye(self._rank)
+        self._edges = Edges(frame, is_sparse=len(batch.x.slots) > 0)
+        if isinstance(start, Vertex):
+            self._invert()
         self._measure_residuals()
         self._measure_slopes(is_fresh=True)
 
     @property
     def vertex(self) -> Vertex:
         return Vertex(self._point, self._tie_point(), self._blur, self._numbers[self._basis])
+
+    @property
+    def edges(self) -> Array:
+        return self._edges.directions
 
     @property
     def basis_rows(self) -> Batch:
@@ -113,18 +117,10 @@ class Simplex:
             return None
         # Well above the rounding of a slope, and well below the slope that one row adds.
         slight = 1e-7 * min(self._tau, 1 - self._tau) * self._weights.min()
-        return np.asarray(np.where(is_level, self._senses * (slight + 64 * self._slope_noise), 0) @ self._basis_x)
+        return self.basis_rows.x.weigh(np.where(is_level, self._senses * (slight + 64 * self._slope_noise), 0))
 
     def _invert(self) -> None:
-        self._basis_x = self._batch.x.take(self._basis).full().T
-        self._whitened_edges = np.linalg.inv(self._basis_x @ self._frame)
-        edges = self._frame @ self._whitened_edges
-        self.edges = edges + edges @ (np.eye(self._rank) - self._basis_x @ edges)
-
-    def _restore_zeros(self) -> None:
-        """Where an edge should leave a coordinate alone, its rounding would pass on a share of a wild y."""
-        moves = np.abs(self.edges) * np.abs(self._basis_x).max(axis=0)[:, None]
-        self.edges[(moves > 0) & (moves < 50 * ROUNDING * moves.max(axis=0))] = 0
+        self._edges.invert(self.basis_rows.x.full().T)
 
     def _of_basis(self, per_row: Array) -> Array:
         return np.where(self._basis == _VACANT, 0, per_row[self._basis])
@@ -139,17 +135,19 @@ class Simplex:
         if self.has_basis and not least:
             self._point = np.zeros(len(self._point))  # corrections would only ever approach it
         if y_sizes.max() > _WILD * least:
-            self._restore_zeros()
-        carried = np.abs(self.edges) @ (y_sizes + ROUNDING * least)
+            self._edges.restore_zeros()
+        carried = self._edges.sizes @ (y_sizes + ROUNDING * least)
+        is_filled = self._basis != _VACANT
         for _ in range(20):  # a correction gains 15 digits, and a wild outlier may have cost 300
             self._blur = ROUNDING * np.maximum(np.abs(self._point), carried)
-            misses = y - self._basis_x @ self._point
-            if (np.abs(misses) <= np.abs(self._basis_x) @ self._blur / 4).all():
+            residuals, blurs = self._batch.y - self._batch.x.times(self._point), self._sizes.times(self._blur)
+            misses = self._of_basis(residuals)
+            if (np.abs(misses) <= blurs[self._basis] / 4).all():
                 break
             self._point = self._point + self.edges @ misses
-        vertex = Vertex(self._point, self._point, self._blur, self._basis)
-        self._residuals = vertex.residuals(self._batch, self._sizes)
-        self._residuals[self._basis[self._basis != _VACANT]] = 0
+        residuals[np.abs(residuals) <= blurs] = 0
+        residuals[self._basis[is_filled]] = 0
+        self._residuals = residuals
         self._ties = np.flatnonzero(self._residuals == 0)
 
     def _measure_slopes(self, is_fresh: bool) -> None:
@@ -169,7 +167,7 @@ class Simplex:
         self._slopes, self._senses = np.minimum(raising, lowering), np.where(raising < lowering, 1.0, -1.0)
         if is_fresh:
             self._force_sizes = self._sizes.weigh(np.abs(forces)) + np.abs(self._pull)
-        self._slope_noise = ROUNDING * (self._force_sizes @ np.abs(self.edges) + np.abs(push))
+        self._slope_noise = ROUNDING * (self._force_sizes @ self._edges.sizes + np.abs(push))
         self._is_fresh = is_fresh
 
     def _steepest_edge(self) -> int | None:
@@ -177,8 +175,7 @@ class Simplex:
         is_open &= ~self._is_endless
         if not is_open.any():
             return None
-        lengths = np.sqrt(np.einsum("ij,ij->j", self._whitened_edges, self._whitened_edges))
-        return int(np.where(is_open, self._slopes / lengths, np.inf).argmin())
+        return int(np.where(is_open, self._slopes / self._edges.lengths, np.inf).argmin())
 
     def _pivot(self, edge: int) -> bool:
         direction = self._senses[edge] * self.edges[:, edge]
@@ -199,21 +196,13 @@ class Simplex:
         if row is None:
             return False
         step = self._residuals[row] / rises[row]
-        self._exchange(edge, row)
+        self._edges.exchange(edge, self._batch.x.take(slice(row, row + 1)).full()[:, 0])
+        self._basis[edge] = row
+        self.pivots += 1
         if step:
             self._point = self._point + step * direction
             self._measure_residuals()
         return True
-
-    def _exchange(self, edge: int, row: int) -> None:
-        x = self._batch.x.take(slice(row, row + 1)).full()[:, 0]
-        rises = x @ self.edges
-        for edges in (self.edges, self._whitened_edges):
-            entering = edges[:, edge] / rises[edge]
-            edges -= entering[:, None] * rises
-            edges[:, edge] = entering
-        self._basis[edge], self._basis_x[edge] = row, x
-        self.pivots += 1
 
 
 def _crossing(nearness: Array, gains: Array, needed: float) -> tuple[int | None, float]:
