@@ -1,12 +1,20 @@
 """A model that can be saved and applied to new rows."""
 
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from fitcli.api.files import atomic_file, check_outputs
 from fitcli.fitting.model import GroupedModel, Model
 from fitcli.fitting.model_file import to_json
+from fitcli.fitting.spec import Source
 from fitcli.options.commands import Path
+from fitcli.options.option import checked, declared
+from fitcli.options.predict import PredictOptions
+from fitcli.options.reading import read_options
+from fitcli.threads import working
+
+if TYPE_CHECKING:
+    from fitcli.api.predictions import Predictions
 
 
 class FittedModel:
@@ -19,6 +27,15 @@ class FittedModel:
         if isinstance(self.model, GroupedModel):
             return {name: FittedModel(model).estimates for name, model in self.model.models.items()}
         return dict(zip(self.model.names, self.model.estimates.tolist(), strict=True))
+
+    def predict(self, data: Any = None, **options: Unpack[PredictOptions]) -> "Predictions":
+        """For each row of `data`, or for the points of `at`. With `inverse`, the x for each reading."""
+        from fitcli.api import predictions
+
+        with working():
+            given = checked(declared(PredictOptions), options)
+            predictions.check_question(given, has_data=data is not None)
+            return predictions.predict(self.model, Source(data, read_options(given)), given).array()
 
     def save(self, path: Path) -> None:
         check_outputs([], save=os.fspath(path))

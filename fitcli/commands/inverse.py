@@ -1,146 +1,272 @@
-"""predict --inverse: the x at which a model of one variable gives a certain y."""
+"""predict --inverse: the x at which a model gives each of some readings."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.commands.predict import Interval, PredictRequest, given_row, range_text, weight_of, weighting_recipe
-from fitcli.core.numerics.roots import search_grid, stretch_around, zeros
-from fitcli.data.blocks import Block
-from fitcli.data.options import ReadOptions
-from fitcli.data.table import Table
-from fitcli.errors import DataError, UsageError, listed
-from fitcli.fitting.model import Model
+from fitcli.commands.answers import (
+    Answers,
+    Band,
+    IntervalSpec,
+    check_interval,
+    interval_notices,
+    why_no_prediction_interval,
+)
+from fitcli.commands.calibration import Calibration, Solved
+from fitcli.commands.choosing import Models, runs_of
+from fitcli.commands.unknowns import Unknowns
+from fitcli.data.cells.dates import value_text
+from fitcli.errors import DataError, UsageError, counted, listed, quote
 from fitcli.fitting.solution import Failure
-from fitcli.formula.terms import Term
-from fitcli.options.values import finite_number
 
-
-class Crossing(NamedTuple):
-    x: float
-    low: float  # NaN where the interval is unbounded or unknown
-    high: float
+_AT_THE_END = 1e-9  # of a range: a solution this close to its end is no extrapolation
+_CAUSES = {
+    "slope": "at this level the slope may be zero, so the data don't pin {x} down",
+    "plateau": "the model levels off too close to the reading to set a limit on {x}",
+    "distance": "away from the data the model's error grows faster than its value, so nothing limits {x}",
+}
 
 
 class InverseResult(NamedTuple):
     variable: str
-    is_date: bool
-    goal: str
-    level: float | None  # None where the model has no intervals
-    solutions: list[Crossing]
+    subject: str  # what a reading is of
+    level: float | None  # None where there are no intervals
+    # An entry for each solution, and one with no x for each reading of several that has none.
+    # An end of an interval is infinite where there is no bound, and NaN where it is unknown.
+    columns: dict[str, Array]
+    kinds: dict[str, str]  # of each column: text, count, number, date or duration
+    asked: str | None  # the reading as it was typed, where there is only one
     notices: list[str]
     failure: Failure | None
 
 
-def _goal(model: Model, text: str, options: ReadOptions) -> tuple[float, float]:
-    """The value asked for, and the value that θ·x must then take."""
-    target = model.target
-    if model.kind_of(target.columns[0]) == "date":
-        value = _row(model, Table.of_cells("--inverse", {target.columns[0]: text}, options), [])[0][target.columns[0]]
-    else:
-        value = finite_number(text.replace(options.decimal or ".", "."), "--inverse")
-    if model.classes and not 0 < value < 1:
-        raise UsageError(f"--inverse needs a probability between 0 and 1 for a logistic model, not {text}")
-    if not model.gives_own_units:
-        return value, float(model.family.link(np.array(value)))
-    score = float(target.evaluate(lambda name: np.array([value]))[0])
-    if not np.isfinite(score):
-        raise UsageError(f"the model is of {target.label()}, which has no value where {target.columns[0]} is {text}")
-    return value, score
-
-
-def _row(model: Model, table: Table, labels: list[str]) -> tuple[dict[str, float], list[int]]:
-    """The numbers that a table of one row supplies, and the codes of some levels."""
-    table.adopt(model.readings, labels)
-    numbers = [name for name in model.ranges if name in table.columns.positions]
-
-    def read(block: Block) -> tuple[dict[str, float], list[int]]:
-        pairs = zip(model.transform.levels.values(), block.labels, strict=False)
-        codes = [int(levels.encode(found, block.places)[0]) for levels, found in pairs]
-        return dict(zip(numbers, block.numbers[:, 0].tolist(), strict=True)), codes
-
-    found = list(table.scan(numbers, labels, read, keeps_every_row=True))
-    if not found or -1 in found[0][1] or np.isnan(list(found[0][0].values())).any():
-        raise DataError(f"{table.name} has a missing value")
-    return found[0]
-
-
-def invert(model: Model, text: str, at: dict[str, str], request: PredictRequest, options: ReadOptions) -> InverseResult:
-    transform, target, labels = model.transform, model.target, model.transform.labels
-    if labels and not at:
-        raise UsageError(f"--inverse needs a level of {listed(labels)}", f"add --at {labels[0]}=LEVEL")
-    if model.classes and request.weights:
-        raise UsageError("--weights can't apply to a logistic model's interval")
-    numbers, codes = _row(model, given_row(model, at, options, request), labels) if at else ({}, [])
-    free = [name for name in transform.recipe.numbers if name not in numbers]
-    if len(free) != 1:
+def interval_spec(models: Models, spec: IntervalSpec) -> IntervalSpec:
+    """Unless one is asked for, the interval is that of a new reading, or of the mean where the model has only that."""
+    if not models.first.family.has_one_score:
         raise UsageError(
-            f"--inverse solves for one variable, but the model has {len(free)} free" + f": {listed(free)}" * bool(free),
-            "fix all but one with --at NAME=VALUE",
+            "--inverse can't apply to a model with a probability for each of several classes",
+            "fit one class against the rest, with --family logistic --positive CLASS",
         )
-    name, (value, goal) = free[0], _goal(model, text, options)
-    outside = [
-        other
-        for other, x in numbers.items()
-        if other in transform.recipe.numbers and not model.ranges[other][0] <= x <= model.ranges[other][1]
-    ]
-    if model.gives_own_units:
-        numbers[target.columns[0]] = value  # a weight may depend on it
+    kind = spec.kind
+    if kind is not None:
+        check_interval(models.all, kind)
+    elif model := next((model for model in models.all if model.uncertainty), None):
+        kind = "confidence" if why_no_prediction_interval(model) else "prediction"
+    if spec.weights is not None and kind == "confidence":
+        raise UsageError("--weights can't apply, as this interval is not one for a new row")
+    return spec._replace(kind=kind)
 
-    def columns(names: list[str], x: Array) -> Array:
-        return np.array([x if other == name else np.full(len(x), numbers[other]) for other in names])
 
-    def miss(x: Array) -> Array:
-        return np.asarray(
-            model.predictor.scores(transform.matrix_at(columns(transform.recipe.numbers, x), codes), model.point) - goal
+class _Readings:
+    """What is solved for: each row, or the mean of each sample's replicates."""
+
+    def __init__(self, models: Models, unknowns: Unknowns) -> None:
+        model, known, y = models.first, unknowns.known, unknowns.y
+        held = [known.numbers[name] for name in models.numbers if name != unknowns.variable]
+        held += [np.where(known.codes[name] < 0, np.nan, known.codes[name]) for name in models.labels]
+        settings = np.array([np.broadcast_to(values, len(y)) for values in held]).reshape(len(held), len(y))
+        setting_of_row, _ = _numbered(settings)
+        if unknowns.samples is None:
+            self._reading_of_row = self.first_rows = np.arange(len(y))
+        else:
+            self._reading_of_row, self.first_rows = _numbered(np.array([unknowns.samples.codes, setting_of_row]))
+        self.setting, self.held = setting_of_row[self.first_rows], settings[:, self.first_rows]
+
+        self._counts = ~np.isnan(y) & ~np.isnan(settings).any(axis=0)
+        if unknowns.samples is not None:
+            self._counts &= unknowns.samples.codes >= 0
+        self.n = np.bincount(self._reading_of_row, self._counts).astype(int)
+        # Replicates are averaged on the scale of the fit, as that is where their variance is σ²/n.
+        means = self.mean(model.target.evaluate(lambda name: y) if models.are_undone else y)
+        self.goals, self.y = model.family.link(means), self.mean(y)
+        if models.are_undone and (undone := model.target.undo(means)) is not None:
+            self.y = np.where((self.n > 1) & np.isfinite(means), undone, self.y)
+
+    def mean(self, of_rows: Array | float) -> Array:
+        return np.asarray(np.bincount(self._reading_of_row, np.where(self._counts, of_rows, 0.0)) / self.n)
+
+
+def _numbered(keys: Array) -> tuple[Array, Array]:
+    """A number for each distinct column of `keys`, in order of first appearance; and where each first appears."""
+    if not len(keys):
+        return np.zeros(keys.shape[1], int), np.zeros(1, int)
+    _, firsts, numbers = np.unique(np.nan_to_num(keys, nan=np.inf), axis=1, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(firsts))[numbers.ravel()], np.sort(firsts)
+
+
+class Inversion:
+    def __init__(self, models: Models, unknowns: Unknowns, spec: IntervalSpec) -> None:
+        self._models, self._unknowns, self._spec, self._variable = models, unknowns, spec, unknowns.variable
+        model = self._model = models.first
+        self._readings = _Readings(models, unknowns)
+        self._asked = unknowns.texts[0] if unknowns.texts and len(unknowns.texts) == 1 else None
+        label = model.target.columns[0] if models.are_undone else model.target.label()
+        self._subject = model.family.subject(label, model.classes)
+        self._fixed_names = [name for name in models.numbers if name != self._variable]
+        self._group_of = np.zeros(len(self._readings.n), int)
+        if models.by is not None:
+            self._group_of = np.nan_to_num(self._readings.held[-1], nan=-1).astype(int)
+        self._is_askable = np.isfinite(self._readings.goals) & (self._group_of < len(models.all))
+        self._causes: dict[str, list[int]] = {}  # the readings whose interval has no end, by why
+        self._limit: float | None = None  # the score nearest to the first reading that is out of reach
+
+    def result(self) -> InverseResult:
+        readings = self._readings
+        if self._asked is not None and not self._is_askable[0]:
+            raise self._not_a_reading()
+        askable = np.flatnonzero(self._is_askable)
+        askable = askable[np.argsort(readings.setting[askable], kind="stable")]
+        parts = [self._solve(askable[run]) for _, run in runs_of(readings.setting[askable])]
+        nothing = Solved(np.empty(0, int), np.empty(0), np.empty(0), np.empty(0))
+        solved = Solved(*(np.concatenate(field) for field in zip(nothing, *parts, strict=True)))
+        unsolved = np.setdiff1d(np.arange(len(readings.n)), solved.reading)
+        notices, failure = self._notices(solved, unsolved), None
+        if not len(solved.x):
+            failure = self._failure()
+        columns, kinds = self._columns(solved, unsolved if self._asked is None else unsolved[:0])
+        return InverseResult(
+            variable=self._variable,
+            subject=self._subject,
+            level=self._spec.level if self._spec.kind else None,
+            columns=columns,
+            kinds=kinds,
+            asked=self._asked,
+            notices=notices,
+            failure=failure,
         )
 
-    low, high = model.ranges[name]
-    grid = search_grid(low, high)
-    inside = miss(grid[(grid >= low) & (grid <= high)])
-    found = zeros(miss, grid, 1e-14 * max(np.median(np.abs(inside[np.isfinite(inside)] + goal)), abs(goal)))
-    gaps = np.maximum(np.maximum(low - found, found - high), 0)
-    within = found[gaps <= 1e-9 * (high - low)]
-    label = f"P({target.label()} = {model.classes[1]})" if model.classes else target.label()
-    label = target.columns[0] if model.gives_own_units else label
-    result = InverseResult(name, model.kind_of(name) == "date", f"{label} = {text}", request.level, [], [], None)
-    if not len(found):
-        return result._replace(
-            failure=Failure(f"the model gives {result.goal} at no single {name}", "plot the fit to see its range")
+    def _not_a_reading(self) -> UsageError:
+        if self._models.are_undone:
+            label = self._model.target.label()
+            return UsageError(f"the model is of {label}, which has no value where {self._subject} is {self._asked}")
+        family = self._model.family
+        return UsageError(f"--inverse needs {family.mean_range} for a {family.name} model, not {self._asked}")
+
+    def _solve(self, which: Array) -> Solved:
+        """Some readings that have one model, and the same values of its other columns."""
+        readings, model = self._readings, self._models.all[self._group_of[which[0]]]
+        numbers, codes = np.split(readings.held[:, which[0]], [len(self._fixed_names)])
+        fixed = dict(zip(self._fixed_names, numbers.tolist(), strict=True))
+        levels = codes[: len(model.transform.labels)].astype(int).tolist()
+        calibration = Calibration(model, self._variable, fixed, levels)
+        band = Band(model, self._spec.kind, self._spec.level) if self._spec.kind and model.uncertainty else None
+        solved = calibration.solve(readings.goals[which], band, lambda x, at: self._weights(x, which[at]))
+        if self._asked is not None and band and np.isnan(solved.low).any():
+            raise DataError(
+                "the new row's weight must be above zero and finite", "give it with --at, or as --weights NUMBER"
+            )
+        if band and (is_open := np.isinf(solved.low) | np.isinf(solved.high)).any():
+            self._causes.setdefault(calibration.cause_of_no_end(band), []).extend(which[solved.reading[is_open]])
+        if not len(solved.x):
+            self._limit = calibration.limit_toward(readings.goals[which[0]])
+        return solved._replace(reading=which[solved.reading])
+
+    def _weights(self, x: Array, which: Array) -> Array:
+        """Of the means of some readings, if the variable were x."""
+        weights = self._unknowns.weights
+        if self._variable not in weights.columns:
+            return np.asarray(self._fixed_weights[which])
+        numbers = {name: means[which] for name, means in self._weight_columns.items()}
+        return np.asarray(self._readings.n[which] * weights.of({**numbers, self._variable: x}))
+
+    @cached_property
+    def _weight_columns(self) -> dict[str, Array]:
+        others = [name for name in self._unknowns.weights.columns if name != self._variable]
+        return {name: self._readings.mean(self._unknowns.known.numbers[name]) for name in others}
+
+    @cached_property
+    def _fixed_weights(self) -> Array:
+        """The variance of a mean of n is Σ (σ²/w) / n²."""
+        unknowns = self._unknowns
+        numbers = {name: np.broadcast_to(values, len(unknowns.y)) for name, values in unknowns.known.numbers.items()}
+        return np.asarray(self._readings.n / self._readings.mean(1 / unknowns.weights.of(numbers)))
+
+    def _columns(self, solved: Solved, unsolved: Array) -> tuple[dict[str, Array], dict[str, str]]:
+        readings, unknowns, models = self._readings, self._unknowns, self._models
+        order = np.argsort(np.append(solved.reading, unsolved), kind="stable")
+        which = np.append(solved.reading, unsolved)[order]
+        columns: dict[str, Array] = {}
+        if models.by is not None:
+            columns["model"] = np.array([*models.names, None], object)[self._group_of[which]]
+        if unknowns.samples is not None:
+            sample_codes = unknowns.samples.codes[readings.first_rows[which]]
+            columns["group"] = np.array(unknowns.samples.levels, object)[sample_codes]
+        elif unknowns.texts is None:
+            columns["row"] = which + 1
+        if unknowns.texts is None:
+            columns["n"] = readings.n[which]
+        columns["y"] = readings.y[which]
+        kind = self._model.kind_of(self._variable)
+        for name, values in (("x", solved.x), ("low", solved.low), ("high", solved.high)):
+            columns[name] = self._model.as_promised(np.append(values, np.full(len(unsolved), np.nan))[order], kind)
+        kinds = {"model": "text", "group": "text", "row": "count", "n": "count", "y": models.answer_kind}
+        return columns, {name: kinds.get(name, kind) for name in columns}
+
+    def _named(self, which: Array | list[int]) -> str:
+        """Some readings, for a notice. One that stands alone needs no naming."""
+        if self._asked is not None:
+            return ""
+        unknowns, rows = self._unknowns, self._readings.first_rows[np.unique(which)].tolist()
+        if unknowns.texts is not None:
+            names = [unknowns.texts[row] for row in rows]
+        elif unknowns.samples is not None:
+            names = [quote(unknowns.samples.levels[unknowns.samples.codes[row]] or "") for row in rows]
+        else:
+            names = [f"row {row + 1}" for row in rows]
+        return f" for {listed(names, 4)}"
+
+    def _notices(self, solved: Solved, unsolved: Array) -> list[str]:
+        readings, models = self._readings, self._models
+        notices = [*self._unknowns.notices, *self._range_notices(solved)]
+        for cause, which in self._causes.items():
+            reason = _CAUSES[cause].format(x=self._variable)
+            notices.append(f"the interval is unbounded{self._named(which)}: {reason}")
+        notices += interval_notices(self._model, self._spec.kind)
+        notices += models.notices(set(self._group_of[self._group_of >= 0].tolist()), wants_interval=True)
+        is_missing = readings.n[unsolved] == 0
+        if len(solved.x) and len(far := unsolved[~is_missing & (self._group_of[unsolved] < len(models.all))]):
+            notices.append(f"there is no solution{self._named(far)}, beyond what the model gives")
+        if is_missing.any():
+            notices.append(f"there is no usable reading{self._named(unsolved[is_missing])}")
+        has_errors = np.array([model.uncertainty is not None for model in models.all])[self._group_of[solved.reading]]
+        if len(unweighed := solved.reading[has_errors & np.isnan(solved.low)]):
+            notices.append(f"there is no interval{self._named(unweighed)}, without a weight above zero")
+        if several := int((np.bincount(solved.reading) > 1).sum()) if self._asked is None else 0:
+            notices.append(f"there are several solutions for {counted(several, 'reading')}")
+        if (readings.n > 1).any() and models.are_undone and not self._model.target.is_column:
+            notices.append(f"replicates are averaged as {self._model.target.label()}")
+        return notices
+
+    def _range_notices(self, solved: Solved) -> list[str]:
+        models, groups = self._models, self._group_of[solved.reading]
+        names = [*self._fixed_names, self._variable]
+        values = np.vstack([self._readings.held[: len(self._fixed_names), solved.reading], solved.x])
+        lowest, highest = (ends[:, groups] for ends in models.ranges(names))
+        slack = _AT_THE_END * (highest - lowest)
+        is_below, is_outside = values < lowest - slack, (values < lowest - slack) | (values > highest + slack)
+        is_outside[[name not in self._model.features for name in names]] = False
+        notices = []
+        if is_outside.any():
+            ranges = listed(models.range_text(name) for name, row in zip(names, is_outside, strict=True) if row.any())
+            which = solved.reading[is_outside.any(axis=0)]
+            notices.append(f"extrapolating beyond the training range of {ranges}{self._named(which)}")
+        if self._model.kind_of(self._variable) == "date" and is_below[-1].any():
+            notices.append(
+                f"the date found{self._named(solved.reading[is_below[-1]])} lies before the data: "
+                f"the trend moves away from that {self._subject}, so it is no forecast"
+            )
+        return notices
+
+    def _failure(self) -> Failure:
+        if not self._is_askable.any():
+            return Failure("no reading can be solved for", f"each must be a value that {self._subject} can take")
+        goal = f"{self._subject} = {self._asked}" if self._asked is not None else "any of the readings"
+        if self._limit is None:
+            return Failure(f"the model gives {goal} at no single {self._variable}", "it doesn't change with it")
+        nearest = Answers(self._model, is_undone=self._models.are_undone).predictions(np.array([self._limit]))
+        return Failure(
+            f"no {self._variable} gives {goal}, within the data or on the branch that continues them",
+            f"the model comes no nearer than {value_text(float(f'{nearest[0]:.7g}'), self._models.answer_kind)}",
         )
-    if not len(within):
-        within = found[[gaps.argmin()]]
-        outside.append(name)
-    if outside:
-        ranges = listed(f"{other} ({range_text(model, other)})" for other in outside)
-        result.notices.append(f"extrapolating beyond the training range of {ranges}")
-    if model.uncertainty is None and request.interval is None:
-        result.notices.append("there is no interval, as the model has no standard errors")
-        return result._replace(level=None, solutions=[Crossing(x, np.nan, np.nan) for x in within.tolist()])
-
-    kind = request.interval or ("confidence" if model.classes else "prediction")
-    interval = Interval(model, kind, request.level)
-    weight = weight_of(model, request.weights, None, [name, *numbers]) if kind == "prediction" else 1.0
-    weighting = weighting_recipe(model, weight)
-
-    def weights(x: Array) -> Array | float:
-        return weighting.values(columns(weighting.numbers, x))[-1] if isinstance(weight, Term) else weight
-
-    if not np.all((weights(within) > 0) & (weights(within) < np.inf)):
-        raise DataError(
-            "the new row's weight must be above zero and finite", "give it with --at, or as --weights NUMBER"
-        )
-
-    def is_plausible(x: Array) -> Array:
-        reach = interval.reach(transform.matrix_at(columns(transform.recipe.numbers, x), codes), weights(x))
-        return np.asarray(np.abs(miss(x)) <= reach)
-
-    for x in within.tolist():
-        ends = stretch_around(is_plausible, grid, x)
-        result.solutions.append(Crossing(x, *(ends if np.isfinite(ends).all() else (np.nan, np.nan))))
-    if any(np.isnan(solution.low) for solution in result.solutions):
-        result.notices.append(
-            f"the interval is unbounded: at this level the slope may be zero, so the data don't pin {name} down"
-        )
-    return result

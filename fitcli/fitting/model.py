@@ -87,9 +87,10 @@ class Model(NamedTuple):
         return self.roles.target
 
     @property
-    def inputs(self) -> list[str]:
-        """The columns that a prediction needs."""
-        return [*self.transform.numbers, *self.transform.labels]
+    def features(self) -> list[str]:
+        """The numeric columns that the estimates depend on; an offset's or a calendar's range is no limit."""
+        factors = (factor for term in self.transform.formula.terms for factor in term.numeric)
+        return list(dict.fromkeys(name for factor in factors for name in factor.variable.columns))
 
     def kind_of(self, column: str) -> str:
         return self.readings[column].kind if column in self.readings else "number"
@@ -108,11 +109,6 @@ class Model(NamedTuple):
         undone = self.target.undo(self.target.evaluate(lambda name: ends))
         slack = _UNDO_TOLERANCE_AT_ZERO * np.abs(ends).max()
         return undone is not None and np.allclose(undone, ends, rtol=_UNDO_TOLERANCE, atol=slack)
-
-    @property
-    def answer_kind(self) -> str:
-        """Whether a prediction is a number, a date or a duration."""
-        return self.kind_of(self.target.columns[0]) if self.gives_own_units else "number"
 
     def as_promised(self, values: Array, kind: str) -> Array:
         """A model of format 1 gives its dates to the second."""

@@ -169,10 +169,11 @@ class SharedKeys:
 
         require(isinstance(keys["terms"], list), "terms")
         self._formula = Formula(tuple(map(saved.term_from_json, keys["terms"])), _switch(keys, "intercept"))
-        self._levels = {name: texts(levels, "levels") for name, levels in keys["levels"].items()}
-        require(all(self._levels.values()), "levels")
+        levels = {name: texts(names, "levels") for name, names in keys["levels"].items()}
+        require(all(levels.values()), "levels")
         self._recipe = Recipe([self._formula], self._roles)
-        self._exact_times = exact_times
+        at_zero = dict.fromkeys(self._recipe.variables, 0.0)
+        self._unmoved = Transform(self._formula, levels, at_zero, self._roles.offset, exact_times)
 
     def _check_target(self) -> None:
         target = self._roles.target
@@ -214,7 +215,7 @@ class SharedKeys:
     def _transform(self, entries: Any) -> Transform:
         origins = {saved.variable_from_json(entry): _number(entry, "origin") for entry in entries}
         require(set(origins) == set(self._recipe.variables), "origins")
-        return Transform(self._formula, self._levels, origins, self._roles.offset, self._exact_times)
+        return self._unmoved.at_origins(origins)
 
 
 def _range(value: Any) -> tuple[float, float]:

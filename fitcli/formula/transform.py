@@ -1,6 +1,8 @@
 """A learned encoding on its own, to be replayed on new rows."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
+from typing import Any
 
 import numpy as np
 
@@ -30,12 +32,21 @@ class Transform:
         self.recipe = Recipe([formula], Roles(offset=offset))
         self.numbers, self.labels, self.required = self.recipe.numbers, self.recipe.labels, self.recipe.required
         self.levels = {each.name: levels_of(each, levels[each.name]) for each in self.recipe.category_variables}
-        self.origins = {variable: origins[variable] for variable in self.recipe.variables}
         self.encoding = Encoding(formula, self.recipe, self.levels)
-        self._origin = np.zeros((len(self.recipe.terms), 1))
+        self._measure_from(origins)
+        self._recipes: dict[tuple[str, ...], Recipe] = {(): self.recipe}  # by the columns that have remainders
+
+    def _measure_from(self, origins: Mapping[Variable, Any]) -> None:
+        self.origins = {variable: origins[variable] for variable in self.recipe.variables}
+        self._origin = np.zeros((len(self.recipe.terms), max(map(np.size, self.origins.values()), default=1)))
         for variable, origin in self.origins.items():
             self._origin[self.recipe.row_of(variable)] = origin
-        self._recipes: dict[tuple[str, ...], Recipe] = {(): self.recipe}  # by the columns that have remainders
+
+    def at_origins(self, origins: Mapping[Variable, float | Array]) -> "Transform":
+        """The same encoding for another group. With arrays, each row of the next block has origins of its own."""
+        moved = copy(self)
+        moved._measure_from(origins)
+        return moved
 
     def basis(self) -> Basis:
         return self.encoding.basis(self._origin.T).of_groups(0)

@@ -136,7 +136,7 @@ def test_the_inverse_interval_inverts_the_prediction_interval(cli):
 
     saved(cli, SAMPLES / "calibration.csv", "-x conc")
     expected = {key: optimize.brentq(band, 0, 50, (side,)) for key, side in (("x", 0), ("low", 1), ("high", -1))}
-    assert cli.json("predict m.json --inverse 1.5")["solutions"] == [close(expected, 1e-9)]
+    assert cli.json("predict m.json --inverse 1.5")["solutions"] == [close(expected | {"y": 1.5}, 1e-9)]
 
 
 def test_a_curve_gives_every_solution_inside_and_else_the_nearest(cli):
@@ -161,10 +161,11 @@ def test_predictions_as_a_table(cli):
     assert cli("predict m.json --format table", LINE).out.splitlines()[1].split() == ["0", "1", "1.4", "-0.4"]
 
 
-def test_a_pole_is_not_a_solution(cli):
+def test_nothing_beyond_a_pole_is_a_solution(cli):
     x = np.arange(1.0, 6)
     saved(cli, table(x=x, y=10 - 10 / x), "-x 1/x")
-    assert [each["x"] for each in cli.json("predict m.json --inverse 12")["solutions"]] == close([-5])
+    assert [each["x"] for each in cli.json("predict m.json --inverse 9")["solutions"]] == close([10])
+    assert "no nearer than 10" in cli.error("predict m.json --inverse 12", code=3)
 
 
 def test_a_square_of_negative_values_is_not_undone(cli):
@@ -188,7 +189,7 @@ def test_the_fits_missing_values_hold_and_an_odd_target_fails_nothing(cli):
 def test_a_slope_that_may_be_zero_has_no_bounded_interval(cli):
     saved(cli, "x,y\n1,2\n2,7\n3,1\n4,6\n5,4\n")
     found = cli.json("predict m.json --inverse 4.6")
-    assert found["solutions"] == [{"x": close(5), "low": None, "high": None}]
+    assert found["solutions"] == [{"y": 4.6, "x": close(5), "low": None, "high": None}]
     assert "unbounded" in found["notices"][0] and "unbounded" in cli("predict m.json --inverse 4.6").out
 
 

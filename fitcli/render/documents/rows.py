@@ -1,21 +1,44 @@
 """Blocks of predictions as CSV or JSON. Arrow joins the pieces of each row, so no Python runs for one."""
 
-from collections.abc import Iterator
-from functools import reduce
-from itertools import chain, groupby
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial, reduce
+from itertools import chain, count, groupby
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute
 
 from fitcli.arrays import Array
-from fitcli.commands.predict import Predictions
+from fitcli.commands.predict import Answered, Predicting
 from fitcli.data.blocks import Echo
-from fitcli.data.cells.shapes import Cells, binary_array, binary_list, bytes_of, index_array
-from fitcli.render.documents.formats import FORMULA_STARTS, NEEDS_QUOTES, csv_cell, is_formula, json_bytes
+from fitcli.data.cells.dates import SECONDS_A_DAY
+from fitcli.data.cells.shapes import Cells, arrow_array, binary_array, binary_list, bytes_of, index_array
+from fitcli.render.documents.formats import (
+    FORMULA_STARTS,
+    NEEDS_QUOTES,
+    csv_cell,
+    csv_rows,
+    is_formula,
+    json_bytes,
+    json_stream,
+    json_tail,
+)
+from fitcli.render.documents.results import notices_key
 
 _MAY_BE_FORMULA = np.isin(np.arange(256), list((FORMULA_STARTS + " ").encode()))
+_FIRST_DAY, _LAST_DAY = -719_162, 2_932_896  # of the years that have four digits
+_LONGEST_DURATION = 1e8  # days, whose microseconds still fit 64 bits
+
+
+class _Style(NamedTuple):
+    unknown: bytes
+    quote: bytes  # around a date or a duration
+    row_end: bytes  # one byte
+
+
+_CSV = _Style(unknown=b"", quote=b"", row_end=b"\n")
+_JSON = _Style(unknown=b"null", quote=b'"', row_end=b"}")
 
 
 def _joined(*pieces: Any) -> Any:
@@ -37,33 +60,70 @@ def _number_cells(values: Array, unknown: bytes, end: bytes) -> Any:
     return binary_array(view, np.append(0, ends + 1))
 
 
-def _date_cells(days: Array, unknown: bytes, end: bytes) -> Any:
-    """To the second; in quotes where `unknown` is JSON's null."""
-    known = np.abs(days - 1_100_000) < 1_800_000  # the years that have four digits
-    text = np.round(np.where(known, days, 0) * 86_400).astype("M8[s]").astype("S19")
-    quote = b'"' if unknown else b""
-    cells = _joined(quote, binary_array(text.view(np.uint8), np.arange(len(days) + 1) * 19, known), quote, end)
-    return cells.fill_null(binary_list([unknown + end])[0])
+def _clock_cells(microseconds: Array, first_byte: int) -> Any:
+    """ISO text from some byte on, with milliseconds or microseconds only where there are some."""
+    text = microseconds.astype("M8[us]").astype("S26").view(np.uint8).reshape(-1, 26)[:, first_byte:]
+    widths = np.select([microseconds % 1_000_000 == 0, microseconds % 1_000 == 0], [19, 23], 26) - first_byte
+    return binary_array(text[np.arange(text.shape[1]) < widths[:, None]], np.append(0, widths.cumsum()))
 
 
-def _outputs(block: Predictions, names: list[str], classes: list[bytes], unknown: bytes, last: bytes) -> Iterator[Any]:
-    """Each cell ends with a comma, and the last of a row with the byte `last`."""
-    for name in names:
-        end = last if name == names[-1] else b","
-        if name == "class" and block.classes is not None:
-            yield binary_list([text + end for text in (*classes, unknown)]).take(index_array(block.classes % 3))
+def _whole_milliseconds(days: Array) -> Array:
+    """Counted in microseconds."""
+    return np.asarray(np.round(days * (1_000 * SECONDS_A_DAY)).astype(np.int64) * 1_000)
+
+
+def _duration_cells(days: Array) -> Any:
+    """As `duration_text` writes one."""
+    size = np.abs(days)
+    exact = np.round(size * (1_000_000 * SECONDS_A_DAY)).astype(np.int64)
+    hours, rest = np.divmod(np.where(size * SECONDS_A_DAY < 1, exact, _whole_milliseconds(size)), 3_600_000_000)
+    signs = binary_list([b"", b"-"]).take(index_array((days < 0) & (hours + rest > 0)))
+    hour_cells = arrow_array(hours, pa.int64()).cast(pa.string()).cast(pa.binary())
+    return _joined(signs, hour_cells, _clock_cells(rest, len("1970-01-01T00")))
+
+
+def _time_cells(days: Array, kind: str, style: _Style, end: bytes) -> Any:
+    is_known = (days >= _FIRST_DAY) & (days < _LAST_DAY) if kind == "date" else np.abs(days) < _LONGEST_DURATION
+    days = np.where(is_known, days, 0.0)
+    cells = _clock_cells(_whole_milliseconds(days), 0) if kind == "date" else _duration_cells(days)
+    data, bounds = bytes_of(_joined(style.quote, cells, style.quote, end))
+    return binary_array(data, bounds, is_known).fill_null(binary_list([style.unknown + end])[0])
+
+
+def _outputs(block: Answered, outputs: dict[str, str], classes: list[bytes], style: _Style) -> Iterator[Any]:
+    """The cells of each column. Each ends with a comma, unless it ends the row."""
+    for place, (name, kind) in enumerate(outputs.items(), 1):
+        values, end = block.columns[name], style.row_end if place == len(outputs) else b","
+        if kind == "class":
+            yield binary_list([text + end for text in (style.unknown, *classes)]).take(index_array(values + 1))
+        elif kind == "number":
+            yield _number_cells(values, style.unknown, end)
         else:
-            cells = _date_cells if block.is_date(name) else _number_cells
-            yield cells(block.numbers[name], unknown, end)
+            yield _time_cells(values, kind, style, end)
 
 
-def json_rows(block: Predictions, names: list[str], classes: tuple[str, ...]) -> Any:
+def _json_rows(block: Answered, outputs: dict[str, str], classes: list[bytes]) -> Any:
     """An object for each row, each after a comma."""
-    if not len(block.numbers["prediction"]):
+    if not block.rows:
         return b""
-    keys = [b'"%b":' % name.encode() for name in names]
-    cells = _outputs(block, names, list(map(json_bytes, classes)), b"null", b"}")
+    keys = [json_bytes(name) + b":" for name in outputs]
+    cells = _outputs(block, outputs, classes, _JSON)
     return bytes_of(_joined(b",\n{", *chain(*zip(keys, cells, strict=True))))[0].data
+
+
+def json_writer(job: Predicting) -> Callable[[Answered], Any]:
+    return partial(_json_rows, outputs=job.outputs, classes=list(map(json_bytes, job.classes)))
+
+
+def predictions_json(job: Predicting, runs: Iterable[Any]) -> Iterator[bytes]:
+    """`runs` are the job's blocks, as `json_writer` presents them."""
+    head = {}
+    if job.points and job.points.axes:
+        axes = [axis.values if axis.kind == "number" else np.array(axis.texts(), object) for axis in job.points.axes]
+        ranges = zip(job.points.axes, axes, job.points.indices(), strict=True)
+        head["at"] = {axis.name: values[indices].tolist() for axis, values, indices in ranges}
+    yield from json_stream(head, "predictions", runs)
+    yield json_tail(notices_key(job.notices()))
 
 
 def _formulas(array: Any) -> Array | None:
@@ -100,10 +160,24 @@ def _inputs(echo: Echo, verbatim: bool) -> list[list[Any]]:
     return [_as_csv(cells, verbatim, text is None) for cells, text in zip(echo.cells(), echo.texts, strict=True)]
 
 
-def csv_lines(block: Predictions, names: list[str], classes: tuple[str, ...], verbatim: bool) -> Any:
-    if not len(block.numbers["prediction"]):
+def _csv_lines(block: Answered, outputs: dict[str, str], classes: list[bytes], verbatim: bool) -> Any:
+    if not block.rows:
         return b""
     assert block.echo is not None
-    labels = [csv_cell(name, verbatim) for name in classes]
     inputs = [piece for column in _inputs(block.echo, verbatim) for piece in (*column, b",")]
-    return bytes_of(_joined(*inputs, *_outputs(block, names, labels, b"", b"\n")))[0].data
+    return bytes_of(_joined(*inputs, *_outputs(block, outputs, classes, _CSV)))[0].data
+
+
+def _unused(name: str, taken: list[str]) -> str:
+    """The input keeps its own columns, so a second prediction becomes prediction_2."""
+    numbered = (f"{name}_{number}" for number in count(2))
+    return next(each for each in chain([name], numbered) if each not in taken)
+
+
+def predictions_csv(job: Predicting, verbatim: bool) -> Iterator[Any]:
+    header = csv_rows([[*job.headings, *(_unused(name, job.headings) for name in job.outputs)]], verbatim)
+    classes = [csv_cell(name, verbatim) for name in job.classes]
+    for lines in job.blocks(partial(_csv_lines, outputs=job.outputs, classes=classes, verbatim=verbatim), echo=True):
+        yield from header  # once, and only when the first block is known to be good
+        yield lines
+    yield from header

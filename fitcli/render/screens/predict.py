@@ -1,54 +1,96 @@
 """The screens of predict."""
 
 import math
-from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
-from fitcli.commands.inverse import InverseResult
-from fitcli.commands.predict import Predictions
-from fitcli.data.cells.dates import iso_text
+from fitcli.commands.predict import Predicting
+from fitcli.data.cells.dates import value_text
 from fitcli.data.sources import decode
 from fitcli.errors import counted
 from fitcli.render.terminal.screen import Column, Screen
 
+if TYPE_CHECKING:
+    from fitcli.commands.inverse import InverseResult
+
 _MOST_ROWS = 1000
 
 
-def show_predictions(
-    screen: Screen,
-    blocks: Iterable[Predictions],
-    inputs: list[str],
-    outputs: list[str],
-    classes: tuple[str, ...] | None,
-) -> None:
-    given: list[list[str]] = [[] for _ in inputs]
-    found: dict[str, list[str]] = {name: [] for name in outputs}
+def _text(screen: Screen, value: Any, kind: str) -> str:
+    if kind in ("text", "count"):
+        return "n/a" if value is None else str(value)
+    if math.isinf(value):
+        return "unbounded"
+    return screen.number(value) if kind == "number" else value_text(value, kind)
+
+
+def _say_if_cut(screen: Screen, rows: int) -> None:
+    if rows > _MOST_ROWS:
+        screen.prose(f"the first {_MOST_ROWS:,} of {counted(rows, 'row')}; --format csv has them all", "dim")
+
+
+def show_predictions(screen: Screen, job: Predicting) -> None:
+    inputs: list[list[str]] = [[] for _ in job.headings]
+    outputs: dict[str, list[str]] = {name: [] for name in job.outputs}
     total = 0
-    for block in blocks:
+    for block in job.blocks(lambda block: block, echo=True):
         room = max(_MOST_ROWS - total, 0)
-        total += len(block.numbers["prediction"])
+        total += block.rows
         if room and block.echo:
-            for cells, array in zip(given, block.echo.cells(), strict=True):
-                cells += map(decode, array[:room].to_pylist())
-        for name, values in block.numbers.items():
-            found[name] += map(iso_text if block.is_date(name) else screen.number, values[:room].tolist())
-        if classes and block.classes is not None:
-            found["class"] += [(*classes, "n/a")[side] for side in block.classes[:room]]
-    columns = [Column(name, cells, True, 2 + at) for at, (name, cells) in enumerate(zip(inputs, given, strict=True))]
-    shown = screen.table(
-        columns + [Column(name, cells, name == "class", name == "residual") for name, cells in found.items()]
-    )
-    if not set(inputs) <= set(shown):
+            for cells, array in zip(inputs, block.echo.cells(), strict=True):
+                cells += (decode(cell or b"") for cell in array[:room].to_pylist())
+        for name, kind in job.outputs.items():
+            values = block.columns[name][:room].tolist()
+            if kind == "class":
+                outputs[name] += ("n/a" if code < 0 else job.classes[code] for code in values)
+            else:
+                outputs[name] += (_text(screen, value, kind) for value in values)
+
+    # Where space is short the inputs go first, from the right, but the first of them stays, as it often names the row.
+    columns = [
+        Column(heading, cells, is_text=True, spare=place + 2 if place else 1)
+        for place, (heading, cells) in enumerate(zip(job.headings, inputs, strict=True))
+    ]
+    for name, cells in outputs.items():
+        is_main = name in ("prediction", "class", "low", "high")
+        columns.append(Column(name, cells, is_text=name == "class", spare=0 if is_main else 2))
+    if len(screen.table(columns)) < len(columns):
         screen.prose("not every column fits here; --format csv has them all", "dim")
-    if total > _MOST_ROWS:
-        screen.prose(f"the first {_MOST_ROWS:,} of {counted(total, 'row')}; --format csv has them all", "dim")
+    _say_if_cut(screen, total)
 
 
-def show_inverse(screen: Screen, result: InverseResult) -> None:
-    text = iso_text if result.is_date else screen.number
-    for x, low, high in result.solutions:
-        reach = "is unbounded" if math.isnan(low) else f"{text(low)} to {text(high)}"
-        screen.items([result.goal, f"at {result.variable} = {text(x)}"], " ", "bold")
-        if result.level:
+def show_inverse(screen: Screen, result: "InverseResult") -> None:
+    if result.asked is not None:
+        _show_one_reading(screen, result)
+        return
+    titles = {"y": result.subject, "x": result.variable}
+    hidden = {"n"} if "row" in result.columns else set()
+    if result.level is None:
+        hidden |= {"low", "high"}
+    else:
+        titles |= {end: f"{100 * result.level:g}% {end}" for end in ("low", "high")}
+    columns = []
+    for name, values in result.columns.items():
+        if name not in hidden:
+            kind = result.kinds[name]
+            cells = [_text(screen, value, kind) for value in values[:_MOST_ROWS].tolist()]
+            columns.append(Column(titles.get(name, name), cells, is_text=kind == "text"))
+    screen.table(columns)
+    _say_if_cut(screen, len(result.columns["x"]))
+
+
+def _show_one_reading(screen: Screen, result: "InverseResult") -> None:
+    goal = f"{result.subject} = {result.asked}"
+    for values in zip(*(result.columns[name].tolist() for name in ("x", "low", "high")), strict=True):
+        x, low, high = (_text(screen, value, result.kinds["x"]) for value in values)
+        screen.items([goal, f"at {result.variable} = {x}"], " ", "bold")
+        has_low, has_high = map(math.isfinite, values[1:])
+        if has_low and has_high:
+            reach = f"{low} to {high}"
+        elif has_low or has_high:
+            reach = f"from {low}, with no upper end" if has_low else f"up to {high}, with no lower end"
+        else:
+            reach = "is unbounded"
+        if result.level and not math.isnan(values[1]):
             screen.items([f"{100 * result.level:g}% interval", reach], " ")
-    if not result.solutions:
-        screen.prose(f"No {result.variable} gives {result.goal}.", "bold")
+    if not len(result.columns["x"]):
+        screen.prose(f"No {result.variable} gives {goal}.", "bold")

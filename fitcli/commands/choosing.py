@@ -1,0 +1,86 @@
+"""Which of a saved file's models each row is for, and what to say about those models."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from fitcli.arrays import Array
+from fitcli.data.blocks import Places
+from fitcli.data.cells.labels import Labels
+from fitcli.errors import DataError, counted, listed, quote
+from fitcli.fitting.model import GroupedModel, Model
+from fitcli.formula.levels import Groups
+from fitcli.formula.transform import Transform
+
+
+class Models:
+    """One model, or one for each group. A group's code is its place in `all`; one with no model comes after those."""
+
+    def __init__(self, saved: Model | GroupedModel) -> None:
+        if isinstance(saved, GroupedModel):
+            self.by: str | None = saved.by
+            self.all, self.names = list(saved.models.values()), [*saved.models, *saved.unfitted]
+        else:
+            self.by, self.all, self.names = None, [saved], []
+        self.first = self.all[0]  # for what they all share
+        self.numbers = self.first.transform.numbers
+        self.labels = [*self.first.transform.labels, *([] if self.by is None else [self.by])]
+        self.are_undone = all(model.gives_own_units for model in self.all)
+        self.answer_kind = self.first.kind_of(self.first.target.columns[0]) if self.are_undone else "number"
+        self._groups = Groups(self.by or "", fixed=self.names)
+        self._origins = {
+            variable: np.array([model.transform.origins[variable] for model in self.all])
+            for variable in self.first.transform.origins
+        }
+
+    def codes(self, labels: Labels, places: Places) -> Array:
+        """Of each row's group; negative where that is missing. A group that the fit never saw is an error."""
+        codes = self._groups.encode(labels, places)
+        if not places.word and codes[0] >= len(self.all):  # it was asked for by name, with --at
+            raise DataError(self.unfitted_notice([codes[0]]), "the table of fitcli fit --by says why")
+        return codes
+
+    def transform_for(self, codes: Array) -> Transform:
+        """For rows of several groups at once, each measured from its own model's origins."""
+        return self.first.transform.at_origins(
+            {variable: origins.take(codes, mode="clip") for variable, origins in self._origins.items()}
+        )
+
+    def unfitted_notice(self, codes: Iterable[int]) -> str:
+        return f"there is no model for {self._named(codes)}, which gave no fit to trust"
+
+    def _named(self, codes: Iterable[int]) -> str:
+        return f"{self.by} {listed(quote(self.names[code]) for code in codes)}"
+
+    def notices(self, used: Iterable[int], wants_interval: bool) -> list[str]:
+        """About the models of the groups that some row had."""
+        codes = sorted(used)
+        fitted = [code for code in codes if code < len(self.all)]
+        notices = []
+        if partial := [code for code in fitted if np.isnan(self.all[code].estimates).any()]:
+            model = self.all[partial[0]]
+            lacking = [name for name, estimate in zip(model.names, model.estimates, strict=True) if np.isnan(estimate)]
+            whose = "the model" if self.by is None else f"the model of {self._named(partial[:1])}"
+            others = f"; {counted(len(partial) - 1, 'more group')} may lack others" if len(partial) > 1 else ""
+            notices.append(f"{whose} has no estimate for {listed(lacking)}, which predictions ignore{others}")
+        if wants_interval and (bare := [code for code in fitted if self.all[code].uncertainty is None]):
+            whose = "the model" if self.by is None else f"the model of {self._named(bare)}"
+            notices.append(f"there is no interval, as {whose} has no standard errors")
+        if unfitted := codes[len(fitted) :]:
+            notices.append(self.unfitted_notice(unfitted))
+        return notices
+
+    def ranges(self, names: list[str]) -> tuple[Array, Array]:
+        """The lowest and the highest training values, each as (columns, models)."""
+        ends = np.array([[model.ranges[name] for model in self.all] for name in names]).reshape(-1, len(self.all), 2)
+        return ends[..., 0], ends[..., 1]
+
+    def range_text(self, name: str) -> str:
+        return f"{name} ({self.first.range_text(name) if self.by is None else f'for that {self.by}'})"
+
+
+def runs_of(sorted_codes: Array) -> Iterator[tuple[int, slice]]:
+    """Each distinct code, and where it lies."""
+    codes, starts = np.unique(sorted_codes, return_index=True)
+    stops = [*starts[1:].tolist(), len(sorted_codes)]
+    return zip(codes.tolist(), map(slice, starts.tolist(), stops), strict=False)
