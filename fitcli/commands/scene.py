@@ -1,35 +1,49 @@
 """What a picture of the data needs: a sample of the rows, and a way to score any point among them."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.core.families.family import Classes, Family
 from fitcli.core.families.loss import Loss
-from fitcli.core.numerics.matrix import Batch
+from fitcli.core.numerics.matrix import Batch, Matrix
 from fitcli.core.predictors import Predictor
+from fitcli.dataset.dataset import Dataset
 from fitcli.fitting.problems.problem import Problem
+from fitcli.formula.roles import Roles
 from fitcli.formula.terms import Variable
 from fitcli.formula.transform import Transform
+
+Kind = Literal["number", "date", "duration"]
 
 
 class Dimension(NamedTuple):
     name: str
-    is_date: bool
+    kind: Kind
     values: Array  # in the sample
 
 
+class Category(NamedTuple):
+    name: str
+    levels: list[str]
+    codes: Array  # in the sample
+
+
 class Scene(NamedTuple):
-    dimensions: list[Dimension]  # the numeric columns that the features use
+    dimensions: list[Dimension]  # the numeric columns that the model uses
+    categories: list[Category]
     target: str
+    target_kind: Kind
     classes: Classes
     sample: Batch
     rows: int
     family: Family
     loss: Loss
     predictor: Predictor
+    is_curve: bool
     transform: Transform
+    roles: Roles
 
     @classmethod
     def of(cls, problem: Problem) -> "Scene":
@@ -37,27 +51,46 @@ class Scene(NamedTuple):
         dataset, encoding, group = problem.design.dataset, problem.design.encoding, problem.design.group
         values, batch = dataset.sample(encoding)
         own = np.flatnonzero(dataset.sample_groups() == group)
-        transform = dataset.transform(encoding, group)
-        dimensions = [
-            Dimension(name, name in dataset.dates, values[dataset.recipe.row_of(Variable(name)), own])
-            for name in transform.numbers
-        ]
-        assert dataset.roles.target is not None
+        transform, target = dataset.transform(encoding, group), dataset.roles.target
+        assert target is not None
         return cls(
-            dimensions=dimensions,
-            target=dataset.roles.target.label(),
+            dimensions=[
+                Dimension(name, _kind(dataset, name), values[dataset.recipe.row_of(Variable(name)), own])
+                for name in transform.numbers
+            ],
+            categories=[_category(dataset, transform, name, own) for name in transform.labels],
+            target=target.label(),
+            target_kind=_kind(dataset, target.label()),
             classes=dataset.classes,
             sample=batch.take(own),
             rows=int(problem.counts.rows),
             family=problem.family,
             loss=problem.loss,
             predictor=problem.predictor,
+            is_curve=problem.setup.curve is not None,
             transform=transform,
+            roles=dataset.roles,
         )
 
-    def is_plane_of(self, count: int) -> bool:
-        """Whether the model is a function of just so many numeric columns."""
-        return len(self.dimensions) == count and not self.transform.levels
+    def take(self, rows: Array) -> "Scene":
+        return self._replace(
+            dimensions=[each._replace(values=each.values[rows]) for each in self.dimensions],
+            categories=[each._replace(codes=each.codes[rows]) for each in self.categories],
+            sample=self.sample.take(rows),
+        )
+
+    @property
+    def is_of_rates(self) -> bool:
+        """Counts with an offset are comparable only once they are divided by their exposure."""
+        return self.family.target_kind == "count" and self.roles.offset is not None
+
+    @property
+    def features(self) -> list[Dimension]:
+        """The dimensions along which a picture of the model varies. A rate does not vary with its exposure."""
+        if not self.is_of_rates:
+            return self.dimensions
+        used = {name for term in self.transform.formula.terms for name in term.columns}
+        return [each for each in self.dimensions if each.name in used]
 
     def scores(self, point: Array) -> Array:
         return self.predictor.scores(self.sample.x, point)
@@ -65,5 +98,22 @@ class Scene(NamedTuple):
     def fitted(self, point: Array) -> Array:
         return self.family.mean(self.scores(point))
 
-    def scores_at(self, point: Array, *coordinates: Array) -> Array:
-        return self.predictor.scores(self.transform.matrix_at(np.array(coordinates)), point)
+    def matrix_at(self, *coordinates: Array) -> Matrix:
+        """At some values of the features, with all else as in the first row of the sample."""
+        given = {each.name: values for each, values in zip(self.features, coordinates, strict=True)}
+        numbers = [given.get(each.name, np.full(len(coordinates[0]), each.values[0])) for each in self.dimensions]
+        return self.transform.matrix_at(np.array(numbers), [each.codes[0] for each in self.categories])
+
+
+def _kind(dataset: Dataset, column: str) -> Kind:
+    kind = dataset.readings[column].kind if column in dataset.readings else None
+    return "date" if kind == "date" else "duration" if kind == "duration" else "number"
+
+
+def _category(dataset: Dataset, transform: Transform, name: str, rows: Array) -> Category:
+    """The dataset numbers levels as it meets them, and a transform in their sorted order."""
+    levels = list(transform.levels[name].names)
+    place = {level: code for code, level in enumerate(levels)}
+    recoded = np.array([place.get(level, 0) for level in dataset.levels[name].names])
+    codes = dataset._kept.sample.rows()[1]  # type: ignore[union-attr]
+    return Category(name, levels, recoded[codes[dataset.recipe.categories.index(name), rows]])

@@ -7,15 +7,16 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from fitcli.render.charts.axes import Axis, Scale
-from fitcli.render.terminal.plot import Chart, Series, chart_lines
+from fitcli.render.charts.chart import Chart, Series
+from fitcli.render.terminal.plot import chart_lines
 from fitcli.render.terminal.screen import Screen
 
-axes = st.builds(Axis, st.just("name"), st.booleans(), st.booleans(), st.booleans())
+axes = st.builds(Axis, st.just("name"), st.sampled_from(["number", "whole", "log", "date", "duration"]))
 finite = st.floats(allow_nan=False, allow_infinity=False)
 
 
 def drawn(chart, width=60, ascii_only=False):
-    lines = chart_lines(Screen(ascii_only=ascii_only), chart, width, 12)
+    lines = chart_lines(Screen(ascii_only=ascii_only), chart, width, 14)
     return ["".join(text for text, _ in line) for line in lines]
 
 
@@ -24,32 +25,33 @@ def drawn(chart, width=60, ascii_only=False):
     st.lists(st.tuples(st.floats(), st.floats()), max_size=12),
     axes,
     axes,
-    st.sampled_from(["points", "line", "marked line"]),
+    st.sampled_from(["data", "line", "scores", "guide", "path", "best"]),
     st.booleans(),
     st.integers(30, 160),
     st.booleans(),
 )
-def test_no_data_crashes_a_plot_or_overruns_its_width(points, x, y, kind, sets_limits, width, ascii_only):
+def test_no_data_crashes_a_plot_or_overruns_its_width(points, x, y, role, is_clipped, width, ascii_only):
     xs, ys = np.array(points).reshape(-1, 2).T
-    lines = drawn(Chart(x, y, [Series("s", xs, ys, kind, 33, sets_limits=sets_limits)]), width, ascii_only)
-    assert len(lines) >= 13 and max(map(cell_len, lines)) <= width
+    y = y._replace(limits=(0.5, 2.0)) if is_clipped else y
+    lines = drawn(Chart(x, y, [Series(role, xs, ys, "s", errors=ys[::-1])]), width, ascii_only)
+    assert len(lines) == 14 and max(map(cell_len, lines)) <= width
     assert not ascii_only or "".join(lines).isascii()
 
 
 @settings(max_examples=200)
 @given(finite, finite)
 def test_different_values_are_never_drawn_as_a_flat_line(a, b):
-    lines = drawn(Chart(Axis("x"), Axis("y"), [Series("", np.array([0.0, 1]), np.array([a, b]), "points", 33)]))
+    lines = drawn(Chart(Axis("x"), Axis("y"), [Series("data", np.array([0.0, 1]), np.array([a, b]))]))
     assert sum("•" in line for line in lines) == 1 + (a != b)
 
 
 @given(st.floats(-1e12, 1e12), st.floats(1e-2, 1e6), st.integers(-30, 30))
 def test_ticks_are_round_even_and_where_they_say(start, span, power):
     low, high = start * 10.0**power, (start + span) * 10.0**power
-    positions, labels = Scale(Axis("x"), np.array([low, high])).ticks(6)
+    places, labels = Scale(Axis("x"), np.array([low, high])).ticks(6)
     values = np.array(list(map(float, labels)))
     assert len(values) >= 2
-    assert np.allclose(positions, (values - low) / (high - low), atol=0.02)
+    assert places == values.tolist() and low - 1e-6 * (high - low) <= places[0]
     assert all(f"{b - a:.0e}"[0] in "125" for a, b in pairwise(values))
 
 
@@ -58,11 +60,14 @@ def test_ticks_are_round_even_and_where_they_say(start, span, power):
     [(18262, 20454, "2022"), (19723, 19900, "2024-03"), (19723, 19728, "2024-01-04"), (19723.1, 19723.7, "12:00")],
 )
 def test_date_axes_show_dates(low, high, label):
-    assert label in Scale(Axis("t", is_date=True), np.array([low, high])).ticks(8, 70)[1]
+    assert label in Scale(Axis("t", "date"), np.array([low, high])).ticks(8, 70)[1]
 
 
 def test_a_line_that_leaves_the_frame_is_clipped_and_not_bent():
-    frame = Series("", np.array([0.0, 1]), np.array([0.0, 1]), "limits", 33)
-    line = Series("", np.array([0.5, 0.5]), np.array([-1e300, 1e300]), "line", 33, sets_limits=False)
-    rows = [row for row in drawn(Chart(Axis("x"), Axis("y"), [frame, line]), ascii_only=True) if "*" in row]
+    line = Series("line", np.array([0.5, 0.5]), np.array([-1e300, 1e300]))
+    rows = [
+        row
+        for row in drawn(Chart(Axis("x", limits=(0, 1)), Axis("y", limits=(0, 1)), [line]), ascii_only=True)
+        if "*" in row
+    ]
     assert len(rows) == 9 and len({row.index("*") for row in rows}) == 1

@@ -1,4 +1,4 @@
-"""Charts of J: against steps, against a parameter, as contours, and across models."""
+"""Charts of J: against steps, against the number of rows, and over one or two parameters."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -7,19 +7,23 @@ import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.core.solvers.driver import History
-from fitcli.render.charts.axes import Axis, round_label
-from fitcli.render.terminal.plot import COLOURS, GREY, MARKERS, Chart, Series
+from fitcli.render.charts.axes import Axis
+from fitcli.render.charts.chart import Chart, Heights, Series
+from fitcli.render.charts.contours import round_levels
 from fitcli.render.text import theta_symbol
 
 if TYPE_CHECKING:
     from fitcli.commands.landscape import Surface
+    from fitcli.commands.learning import LearningCurve
 
-_CONTOURS = "abcde"
+_ROUNDING = 1e-14  # of J; a smaller height above the minimum is noise
+_WALL = 30  # J that rises to this many times its typical height is cut off, so that the valleys can be seen
 
 
-def _spans(values: Array, ratio: float) -> bool:
-    values = values[np.isfinite(values) & (values > 0)]
-    return len(values) > 1 and bool(values.max() > ratio * values.min())
+def cost_axis(name: str, costs: Array, ratio: float) -> Axis:
+    """A log axis if the largest cost is more than `ratio` times the smallest."""
+    positive = costs[np.isfinite(costs) & (costs > 0)]
+    return Axis(name, "log" if len(positive) > 1 and positive.max() > ratio * positive.min() else "number")
 
 
 def _falls_early(run: History) -> bool:
@@ -28,87 +32,64 @@ def _falls_early(run: History) -> bool:
     return bool(run.numbers[-1] > 200 and abs(later[0] - later[-1]) < 0.02 * min(later[-1], run.costs[0] - later[-1]))
 
 
-def steps_chart(runs: Sequence[tuple[str, History]], least: float = np.nan) -> Chart:
+def steps_chart(runs: Sequence[tuple[str, History]], least: float | None = None) -> Chart:
     """With the `least` J known, the height above it is drawn, on which a steady rate is a straight line."""
-    is_excess = not np.isnan(least)
     series = []
-    for turn, (label, history) in enumerate(runs):
+    for index, (label, history) in enumerate(runs):
         costs = history.costs
-        if is_excess:
-            costs = np.where(costs - least > 1e-14 * least, costs - least, np.nan)
-        style = COLOURS[turn % len(COLOURS)], MARKERS[turn % len(MARKERS)]
-        series.append(Series(label, history.numbers, costs, "line" if len(runs) == 1 else "marked line", *style))
+        if least is not None:
+            costs = np.where(costs - least > _ROUNDING * least, costs - least, np.nan)
+        series.append(Series("line", history.numbers, costs, label, index))
     lengths = [max(int(history.numbers[-1]), 1) for _, history in runs]
-    heights = np.concatenate([each.y for each in series])
-    is_uneven = max(lengths) > 30 * min(lengths) or (not is_excess and all(_falls_early(run) for _, run in runs))
-    x = Axis("step", is_log=is_uneven, is_whole=True)
-    return Chart(x, Axis("J above its minimum" if is_excess else "J", is_log=_spans(heights, 50)), series)
+    is_uneven = max(lengths) > 30 * min(lengths) or (least is None and all(_falls_early(run) for _, run in runs))
+    y = cost_axis("J" if least is None else "J above its minimum", np.concatenate([each.y for each in series]), 50)
+    return Chart(Axis("step", "log" if is_uneven else "whole"), y, series)
 
 
-def models_chart(training: Array, held_out: Array | None) -> Chart:
-    numbers = np.arange(1.0, len(training) + 1)
-    series = []
-    for turn, (label, costs) in enumerate((("training", training), ("held out", held_out))):
-        if costs is not None:
-            series.append(Series("", numbers, costs, "line", COLOURS[turn]))
-            series.append(Series(label, numbers, costs, "points", COLOURS[turn], MARKERS[turn]))
-    series.sort(key=lambda each: each.kind == "points")
-    is_log = _spans(np.concatenate([each.y for each in series]), 10)
-    return Chart(Axis("candidate #", is_whole=True), Axis("J", is_log=is_log), series)
-
-
-def contour_line(x: Array, y: Array, heights: Array, level: float) -> tuple[Array, Array]:
-    """The line at one level, with NaN between its pieces. `heights` has an axis for x, then one for y."""
-    import contourpy
-
-    tracer = contourpy.contour_generator(z=np.ma.masked_invalid(heights.T), line_type="ChunkCombinedNan")
-    traced = tracer.lines(level)[0][0]
-    points = np.empty((0, 2)) if traced is None else np.asarray(traced)
-    return np.interp(points[:, 0], np.arange(len(x)), x), np.interp(points[:, 1], np.arange(len(y)), y)
-
-
-def _levels(costs: Array) -> list[float]:
-    """Round levels that share the map about evenly, more closely near the bottom."""
-    costs = costs[np.isfinite(costs)]
-    if not len(costs):
-        return []
-    lowest = float(costs.min())
-    levels = set()
-    for level in np.quantile(costs, np.linspace(0.18, 0.92, len(_CONTOURS)) ** 2).tolist():
-        rounded = (float(f"{level:.{digits}g}") for digits in range(1, 18))
-        levels.add(next(value for value in rounded if abs(value - level) <= 0.06 * (level - lowest)))
-    return sorted(level for level in levels if level > lowest)
-
-
-def surface_chart(surface: "Surface", caption: str = "") -> Chart:
-    axes = [
-        Axis(f"{theta_symbol(name)} ({term})") for name, term in zip(surface.parameters, surface.terms, strict=True)
+def learning_chart(curve: "LearningCurve") -> Chart:
+    sizes = curve.sizes.astype(float)
+    series = [
+        Series("scores", sizes, curve.training, "training"),
+        Series("scores", sizes, curve.held_out, "held out", 1),
     ]
+    x = Axis("rows fitted", "log" if sizes[-1] >= 10 * sizes[0] else "whole")
+    y = cost_axis("J", np.append(curve.training, curve.held_out), 30)
+    return Chart(x, y, series, caption="medians over random splits of the rows")
+
+
+def surface_chart(surface: "Surface", *, in_perspective: bool = False) -> Chart:
+    axes = []
+    for name, term, grid in zip(surface.parameters, surface.terms, surface.grids, strict=True):
+        label = term if name == term else f"{theta_symbol(name)} ({term})"
+        axes.append(Axis(label, limits=(float(grid[0]), float(grid[-1]))))
     at, cost = surface.grid_minimum
-    lowest = surface.lowest
-    is_true = lowest is not None and all(g[0] <= value <= g[-1] for g, value in zip(surface.grids, lowest, strict=True))
-    at = lowest.tolist() if is_true and lowest is not None else at
-    label, path = "minimum" if is_true else "lowest here", surface.path
+    label, path = "lowest here", surface.path
+    if surface.lowest is not None and surface.holds_lowest:
+        label, at = "minimum", surface.lowest.tolist()
     if len(axes) == 1:
         (x,) = surface.grids
-        series = [Series("J", x, surface.costs, "line", COLOURS[0])]
+        series = [Series("line", x, surface.costs, "J")]
         if path is not None:
-            heights = np.interp(path[:, 0], x, surface.costs, np.nan, np.nan)
-            series.append(Series("descent", path[:, 0], heights, "points", COLOURS[1], sets_limits=False))
-        series.append(Series(label, np.array(at), np.array([cost]), "points", COLOURS[5], "★"))
-        return Chart(axes[0], Axis("J"), series, caption)
-    x, y = surface.grids
-    series, marks = [Series("", x[[0, -1]], y[[0, -1]], "limits", GREY)], []
-    for letter, level in zip(_CONTOURS, _levels(surface.costs), strict=False):
-        line = contour_line(x, y, surface.costs, level)
-        series.append(Series("", *line, "line", GREY, letter, False))
-        spots = np.flatnonzero(~np.isnan(line[0]))
-        spots = spots[[int(len(spots) * share) for share in (0.2, 0.7)]] if len(spots) else spots
-        name = f"J={round_label(level)}"
-        marks.append(Series(name, line[0][spots], line[1][spots], "points", COLOURS[0], letter, False))
+            series.append(
+                Series("path", path[:, 0], np.interp(path[:, 0], x, surface.costs, np.nan, np.nan), "descent")
+            )
+        series.append(Series("best", np.array(at), np.array([cost]), label))
+        return Chart(axes[0], Axis("J", limits=_below_the_wall(surface.costs)), series)
+    series = []
     if path is not None:
-        series.append(Series("", path[:, 0], path[:, 1], "line", COLOURS[1], sets_limits=False))
-        marks.append(Series("descent", path[:, 0], path[:, 1], "points", COLOURS[1], "•", False))
-        marks.append(Series("start", path[:1, 0], path[:1, 1], "points", COLOURS[2], "▲", False))
-    marks.append(Series(label, np.array(at[:1]), np.array(at[1:]), "points", COLOURS[5], "★", False))
-    return Chart(axes[0], axes[1], series + marks, caption, is_tall=True)
+        series += [
+            Series("path", path[:, 0], path[:, 1], "descent"),
+            Series("start", path[:1, 0], path[:1, 1], "start"),
+        ]
+    series.append(Series("best", np.array(at[:1]), np.array(at[1:]), label))
+    heights = Heights("J", surface.grids[0], surface.grids[1], surface.costs, round_levels(surface.costs))
+    return Chart(axes[0], axes[1], series, heights=heights, in_perspective=in_perspective)
+
+
+def _below_the_wall(costs: Array) -> tuple[float, float] | None:
+    costs = costs[np.isfinite(costs)]
+    if not len(costs):
+        return None
+    lowest, typical = float(costs.min()), float(np.quantile(costs, 0.75))
+    top = lowest + _WALL * (typical - lowest)
+    return (lowest, lowest + 4 * (typical - lowest)) if lowest < top < costs.max() else None

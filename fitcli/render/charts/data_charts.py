@@ -1,4 +1,4 @@
-"""Charts of the rows: the data under a fit, and the residuals."""
+"""Charts of the rows under one model or several."""
 
 from collections.abc import Sequence
 
@@ -6,109 +6,225 @@ import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.commands.scene import Dimension, Scene
-from fitcli.render.charts.axes import Axis
-from fitcli.render.charts.cost_charts import contour_line
-from fitcli.render.terminal.plot import COLOURS, GREY, MARKERS, Chart, Series
+from fitcli.render.charts.axes import Axis, distinct, log_axis, spans_decades
+from fitcli.render.charts.chart import MOST_STYLES, Band, Chart, Series
+from fitcli.render.charts.tracing import Subject, band_around, heights, observed, smooth_grid
 
-_CROWD = 300  # points beyond which they are drawn small, and under the lines
-
-
-def _axis(dimension: Dimension) -> Axis:
-    return Axis(dimension.name, dimension.is_date)
+_LOGS = ("log", "log2", "log10")
+_SHORTEST_SEASON = 7  # a shorter cycle of levels reads as well with a line for each
+_LEVEL_WIDTH = 0.35  # of the line at a level's mean, on each side
 
 
-def _layered(scene: Scene, points: list[Series], lines: list[Series]) -> list[Series]:
-    if len(scene.sample.y) <= _CROWD:
-        return lines + points
-    return [series._replace(marker="·") if series.marker == "•" else series for series in points] + lines
+def fit_chart(subject: Subject) -> Chart | None:
+    scene, features = subject.scene, subject.scene.features
+    if scene.classes and (not scene.family.has_one_score or (len(features) == 2 and not scene.categories)):
+        from fitcli.render.charts.class_charts import class_chart
 
-
-def _caption(scene: Scene) -> str:
-    shown = len(scene.sample.y)
-    return f"an even sample of {shown:,} of the {scene.rows:,} rows" if shown < scene.rows else ""
-
-
-def _y_name(scene: Scene) -> str:
-    return f"P({scene.target} = {scene.classes[1]})" if scene.classes else scene.target
-
-
-def curves_chart(scene: Scene, curves: Sequence[tuple[str, Scene, Array]]) -> Chart:
-    """Models of one variable over its data. Each curve is a label, the model's own scene and its point."""
-    (dimension,) = scene.dimensions
-    x, y = np.linspace(dimension.values.min(), dimension.values.max(), 240), scene.sample.y
-    reach = y.max() - y.min()
-    lines = []
-    for turn, (label, own, point) in enumerate(curves, 1):
-        h = own.family.mean(own.scores_at(point, x))
-        style = (COLOURS[turn % len(COLOURS)], MARKERS[turn % len(MARKERS)])
-        lines.append(Series(label, x, h, "line" if len(curves) == 1 else "marked line", *style, sets_limits=False))
-        # A curve may widen the view, but not so far that the data would look flat.
-        lines.append(Series("", x, np.clip(h, y.min() - reach, y.max() + reach), "limits", GREY))
-    points = [Series("data", dimension.values, y, "points", COLOURS[0])]
-    return Chart(_axis(dimension), Axis(_y_name(scene)), _layered(scene, points, lines), _caption(scene))
-
-
-def fit_chart(scene: Scene, point: Array | None) -> Chart | None:
-    if scene.is_plane_of(1):
-        return curves_chart(scene, [] if point is None else [("fit", scene, point)])
-    if scene.classes and scene.is_plane_of(2):
-        return _boundary_chart(scene, scene.classes, point)
-    if point is None:
+        return class_chart(subject)
+    if is_of_one_variable(scene):
+        return lines_chart([subject._replace(label="fit")], shares_rows=True)
+    if subject.point is not None and (time := _time_of(scene)):
+        return _time_chart(scene, subject.point, time)
+    if len(features) == 1 and (parts := _by_level(subject)):
+        return lines_chart(parts, shares_rows=False)
+    if subject.point is None:
         return None
-    y = scene.sample.y
+    if not features and len(scene.categories) == 1 and len(scene.categories[0].levels) <= MOST_STYLES:
+        return _levels_chart(scene, subject.point)
+    return agreement_chart([subject._replace(label="rows")])
+
+
+def is_of_one_variable(scene: Scene) -> bool:
+    return len(scene.features) == 1 and not scene.categories and scene.family.has_one_score
+
+
+def sampling_caption(*scenes: Scene) -> str:
+    shown, rows = sum(len(scene.sample.y) for scene in scenes), sum(scene.rows for scene in scenes)
+    return f"an even sample of {shown:,} of the {rows:,} rows" if shown < rows else ""
+
+
+def x_axis(scenes: Sequence[Scene], feature: int = 0) -> Axis:
+    """A log axis where a model takes the log, or where the values span decades and no straight line would be bent."""
+    name, kind, _ = scenes[0].features[feature]
+    values = np.concatenate([scene.features[feature].values for scene in scenes])
+    if kind != "number":
+        return Axis(name, kind)
+    uses = [each.expression for scene in scenes for each in scene.transform.recipe.variables if name in each.columns]
+    if uses and all(use.op in _LOGS and use.args[0].op == "column" for use in uses):
+        return log_axis(name, values)
+    is_plain = all(use.op == "column" for use in uses)
+    is_polynomial = is_plain and all(scene.family.is_in_units_of_y and not scene.is_curve for scene in scenes)
+    return log_axis(name, values) if not is_polynomial and spans_decades(values) else Axis(name)
+
+
+def _y_axis(scene: Scene) -> Axis:
+    target, offset = scene.roles.target, scene.roles.offset
     if scene.classes:
-        scores = scene.scores(point)
-        z = np.linspace(scores.min(), scores.max(), 240)
-        line = Series("fit", z, scene.family.mean(z), "line", COLOURS[1])
-        points = Series("data", scores, y, "points", COLOURS[0])
-        return Chart(Axis("score θ·x"), Axis(_y_name(scene)), _layered(scene, [points], [line]), _caption(scene))
-    ends = np.array([y.min(), y.max()])
-    line = Series("perfect fit", ends, ends, "line", COLOURS[1])
-    points = Series("rows", y, scene.fitted(point), "points", COLOURS[0])
-    axes = Axis(f"actual {scene.target}"), Axis(f"predicted {scene.target}")
-    return Chart(*axes, _layered(scene, [points], [line]), _caption(scene))
+        return Axis(scene.family.subject(scene.target, scene.classes))
+    if scene.roles.trials:
+        return Axis(f"{scene.target} as a share of {scene.roles.trials.label()}")
+    if offset and scene.is_of_rates:
+        is_exposure = offset.expression.op == "log"
+        exposure = offset.expression.args[0].label if is_exposure else f"exp({offset.label()})"
+        return Axis(f"{scene.target} per {exposure}")
+    if target and scene.family.is_in_units_of_y and target.expression.op in _LOGS and target.expression.args[0].name:
+        return Axis(target.columns[0], "log")
+    return Axis(scene.target, scene.target_kind)
 
 
-def _boundary_chart(scene: Scene, classes: tuple[str, ...], point: Array | None) -> Chart:
-    across, up = scene.dimensions
+def _in_own_units(scene: Scene, y: Array) -> Array:
+    """A fit of log(y) is shown as y, on a log axis."""
+    if scene.roles.target is None or _y_axis(scene).kind != "log":
+        return y
+    undone = scene.roles.target.undo(y)
+    return y if undone is None else undone
+
+
+def _rows(scene: Scene, x: Array, label: str, index: int) -> Series:
+    weights, errors = scene.sample.weights, None
+    if scene.roles.weights_are_sigmas and weights is not None and _y_axis(scene).kind != "log":
+        errors = weights**-0.5
+    return Series("data", x, _in_own_units(scene, observed(scene)), label, index, errors)
+
+
+def lines_chart(subjects: Sequence[Subject], *, shares_rows: bool) -> Chart:
+    """Models of one variable: rivals over the same rows, or each over rows of its own."""
+    scenes = [subject.scene for subject in subjects]
+    owners = subjects[:1] if shares_rows else subjects
+    x, y = x_axis(scenes), _y_axis(scenes[0])
     points = [
-        Series(f"{scene.target} = {name}", across.values[rows], up.values[rows], "points", COLOURS[side], "○+"[side])
-        for side, name in enumerate(classes)
-        for rows in [scene.sample.y == side]
+        _rows(scene, x.placed(scene.features[0].values), "data" if shares_rows else label, index)
+        for index, (label, scene, *_) in enumerate(owners)
     ]
-    lines = []
-    if point is not None:
-        x, y = (np.linspace(each.values.min(), each.values.max(), 80) for each in (across, up))
-        grid = np.meshgrid(x, y, indexing="ij")
-        scores = scene.scores_at(point, grid[0].ravel(), grid[1].ravel()).reshape(grid[0].shape)
-        lines = [Series("boundary, P = 0.5", *contour_line(x, y, scores, 0.0), "line", COLOURS[2], sets_limits=False)]
-    return Chart(_axis(across), _axis(up), _layered(scene, points, lines), _caption(scene), is_tall=True)
+    lines: list[Series] = []
+    bands: list[Band] = []
+    for index, subject in enumerate(subjects, 1 if shares_rows else 0):
+        if subject.point is None:
+            continue
+        scene = subject.scene
+        grid, places = smooth_grid(scene, subject.point, x)
+        matrix = scene.matrix_at(grid)
+        line = _in_own_units(scene, heights(scene, matrix, subject.point))
+        lines.append(Series("line", places, line, subject.label if shares_rows else "", index))
+        if ends := band_around(subject, matrix):
+            low, high = (_in_own_units(scene, end) for end in ends)
+            bands.append(Band(places, low, high, "" if bands else f"{100 * subject.level:g}% confidence", index))
+    if x.kind == "log" and y.kind == "number" and _are_power_laws(points, lines):
+        y = y._replace(kind="log")
+    notes = [sampling_caption(scenes[0]), "0 is at the left end, off the log scale" if x.zero_at else ""]
+    return Chart(
+        x,
+        y._replace(limits=(0.0, 1.0) if scenes[0].classes else _view(y, points, lines)),
+        series=[*lines, *points],
+        bands=bands,
+        caption="; ".join(filter(None, notes)),
+        strip=_strip(x, owners, points) if len(owners) == len(subjects) else None,
+    )
 
 
-def _residuals(scene: Scene, point: Array) -> tuple[str, Array]:
-    sample, name = scene.sample, "residual"
-    residuals = sample.y - scene.fitted(point)
-    if scene.classes and scene.loss.is_convex:
-        name = "deviance residual"
-        residuals = np.sign(residuals) * np.sqrt(2 * scene.loss.value(scene.scores(point), sample.y))
-    return (name, residuals) if sample.weights is None else (f"weighted {name}", residuals * np.sqrt(sample.weights))
+def _are_power_laws(points: list[Series], lines: list[Series]) -> bool:
+    """Whether the lines are straight, and all the rows can be seen, with both axes on a log scale."""
+    if not lines or not spans_decades(y := np.concatenate([series.y for series in points])) or y.min() <= 0:
+        return False
+    for line in lines:
+        log_x, log_y = np.log(line.x), np.log(line.y)
+        if not np.allclose(log_y, np.interp(log_x, log_x[[0, -1]], log_y[[0, -1]]), atol=0.01):
+            return False
+    return True
 
 
-def residuals_chart(scene: Scene, point: Array) -> Chart:
-    (name, residuals), fitted = _residuals(scene, point), scene.fitted(point)
-    zero = Series("", np.array([fitted.min(), fitted.max()]), np.zeros(2), "line", GREY)
-    points = Series("", fitted, residuals, "points", COLOURS[0])
-    return Chart(Axis(f"fitted {_y_name(scene)}"), Axis(name), _layered(scene, [points], [zero]), _caption(scene))
+def _view(axis: Axis, points: list[Series], lines: list[Series]) -> tuple[float, float]:
+    """A line may widen the view, but not so far that the data would look flat."""
+    low, high = Chart(Axis(""), axis, points).scales()[1].limits
+    reach = (low * (low / high), high * (high / low)) if axis.kind == "log" else (2 * low - high, 2 * high - low)
+    drawn = np.concatenate([[low, high], *(line.y for line in lines)]).clip(*reach)
+    return float(np.nanmin(drawn)), float(np.nanmax(drawn))
 
 
-def qq_chart(scene: Scene, point: Array) -> Chart:
-    from statistics import NormalDist
+def _strip(x: Axis, subjects: Sequence[Subject], points: list[Series]) -> Chart | None:
+    residuals = [
+        rows._replace(y=scene.sample.y - scene.fitted(point), label="")
+        for (_, scene, point, *_), rows in zip(subjects, points, strict=True)
+        if point is not None and scene.family.is_in_units_of_y
+    ]
+    if not residuals:
+        return None
+    scene, across = subjects[0].scene, np.concatenate([rows.x for rows in points])
+    name = "log residual" if _y_axis(scene).kind == "log" else "residual"
+    y = Axis(name, "number" if scene.target_kind == "number" else "duration")
+    return Chart(x, y, [Series("guide", np.array([across.min(), across.max()]), np.zeros(2)), *residuals])
 
-    name, residuals = _residuals(scene, point)
-    count = len(residuals)
-    normal = np.array([NormalDist().inv_cdf((rank + 0.625) / (count + 0.25)) for rank in range(count)])
-    low, high = np.quantile(residuals, [0.25, 0.75])
-    through_quartiles = (low + high) / 2 + normal * (high - low) / (2 * NormalDist().inv_cdf(0.75))
-    line = Series("if normal", normal, through_quartiles, "line", COLOURS[1], sets_limits=False)
-    points = Series("rows", normal, np.sort(residuals), "points", COLOURS[0])
-    return Chart(Axis("normal quantile"), Axis(name), _layered(scene, [points], [line]), _caption(scene))
+
+def _by_level(subject: Subject) -> list[Subject]:
+    """The rows of each combination of levels, unless there are too many to tell apart."""
+    scene = subject.scene
+    combinations, which = np.unique([each.codes for each in scene.categories], axis=1, return_inverse=True)
+    if combinations.shape[1] > MOST_STYLES:
+        return []
+    parts = []
+    for number, codes in enumerate(combinations.T.tolist()):
+        label = ", ".join(each.levels[code] for each, code in zip(scene.categories, codes, strict=True))
+        rows = np.flatnonzero(which.ravel() == number)
+        # The caption counts rows, so each part keeps the share of them that the whole sample has.
+        part = scene.take(rows)._replace(rows=len(rows) * scene.rows // len(scene.sample.y))
+        parts.append(subject._replace(label=label, scene=part))
+    return parts
+
+
+def _time_of(scene: Scene) -> Dimension | None:
+    """The time of a series: a date with one row each, or a count along which the levels of a season come round."""
+    for feature in scene.features:
+        if feature.kind == "date" and len(distinct(feature.values)) == len(feature.values):
+            return feature
+    if len(scene.features) == 1 and len(scene.categories) == 1:
+        (time,), (season,) = scene.features, scene.categories
+        codes, period = season.codes[np.argsort(time.values)], len(season.levels)
+        if _SHORTEST_SEASON <= period < len(codes) == len(distinct(time.values)):
+            return time if np.array_equal(codes[period:], codes[:-period]) else None
+    return None
+
+
+def _fitted_rows(scene: Scene, point: Array) -> Array:
+    return _in_own_units(scene, heights(scene, scene.sample.x, point))
+
+
+def _time_chart(scene: Scene, point: Array, time: Dimension) -> Chart:
+    order = np.argsort(time.values)
+    x, rows = Axis(time.name, time.kind), _rows(scene, time.values, "data", 0)
+    line = Series("line", time.values[order], _fitted_rows(scene, point)[order], "fit", 1)
+    strip = _strip(x, [Subject("", scene, point)], [rows])
+    return Chart(x, _y_axis(scene), [line, rows], caption=sampling_caption(scene), strip=strip)
+
+
+def level_axis(name: str, levels: Sequence[str]) -> Axis:
+    return Axis(name, limits=(-0.5, len(levels) - 0.5), labels=tuple(enumerate(levels)))
+
+
+def _levels_chart(scene: Scene, point: Array) -> Chart:
+    ((name, levels, codes),) = scene.categories
+    seen, first_rows = np.unique(codes, return_index=True)
+    across = (seen[:, None] + [-_LEVEL_WIDTH, _LEVEL_WIDTH, np.nan]).ravel()
+    means = Series("line", across, _fitted_rows(scene, point)[first_rows].repeat(3), "fit", 1)
+    series = [means, _rows(scene, codes.astype(float), "data", 0)]
+    return Chart(level_axis(name, levels), _y_axis(scene), series, caption=sampling_caption(scene))
+
+
+def agreement_chart(subjects: Sequence[Subject]) -> Chart:
+    """For models of many variables: predicted against actual, or for two classes, the class against the score."""
+    scene = subjects[0].scene
+    y, caption = _y_axis(scene), sampling_caption(scene)
+    fits = [(label, own, point) for label, own, point, *_ in subjects if point is not None]
+    if scene.family.target_kind == "two classes":
+        points = [_rows(own, own.scores(point), label, at) for at, (label, own, point) in enumerate(fits)]
+        scores = np.concatenate([series.x for series in points])
+        z = np.linspace(scores.min(), scores.max(), 241)
+        line = Series("line", z, scene.family.mean(z), "fit", len(points))
+        return Chart(Axis("score θ·x"), y, [line, *points], caption=caption)
+    points = [
+        Series("data", _in_own_units(own, observed(own)), _fitted_rows(own, point), label, at)
+        for at, (label, own, point) in enumerate(fits)
+    ]
+    actual = np.concatenate([series.x for series in points])
+    ends = np.array([actual.min(), actual.max()])
+    series = [Series("guide", ends, ends, "perfect fit"), *points]
+    return Chart(y._replace(name=f"actual {y.name}"), y._replace(name=f"predicted {y.name}"), series, caption=caption)

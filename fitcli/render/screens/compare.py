@@ -2,15 +2,11 @@
 
 import math
 
-import numpy as np
-
 from fitcli.commands.compare import CompareResult
-from fitcli.commands.ranking import Candidate
 from fitcli.fitting.parameters import theta_symbols
-from fitcli.render.charts.cost_charts import models_chart, steps_chart
-from fitcli.render.charts.data_charts import curves_chart
+from fitcli.render.charts.results import compare_charts
 from fitcli.render.screens.fit import rows_text
-from fitcli.render.terminal.plot import MARKERS, Chart, show_charts
+from fitcli.render.terminal.plot import show_charts
 from fitcli.render.terminal.screen import Column, Screen
 from fitcli.render.text import theta_symbol
 
@@ -49,31 +45,4 @@ def show_comparison(screen: Screen, result: CompareResult, with_plot: bool) -> N
     screen.table(columns, result.best)
     screen.prose(rows_text(result.rows), "dim")
     if with_plot:
-        show_charts(screen, _charts(result))
-
-
-def _charts(result: CompareResult) -> list[Chart]:
-    candidates = result.candidates
-    labels = [f"#{number} {each.label}" for number, each in enumerate(candidates, 1)]
-    runs = [(label, each.history) for label, each in zip(labels, candidates, strict=True) if each.history]
-    if result.criterion == "cv_cost":
-        return [
-            models_chart(*(np.array([getattr(c, field) for c in candidates]) for field in ("training_cost", "cv_cost")))
-        ]
-    if runs and result.criterion == "cost":
-        floors = {each.least_cost for each in candidates}
-        all_settle = all(each.status != "stalled" for each in candidates) and len(runs) > 1
-        return [steps_chart(runs[: len(MARKERS)], floors.pop() if len(floors) == 1 and all_settle else math.nan)]
-    curves = [
-        (label, c.scene, c.point)
-        for label, c in zip(labels, candidates, strict=True)
-        if c.scene and c.point is not None
-    ]
-    variables = {tuple(each.name for each in scene.dimensions) for _, scene, _ in curves}
-    if len(variables) == 1 and len(curves) < len(MARKERS) and all(scene.is_plane_of(1) for _, scene, _ in curves):
-        return [curves_chart(curves[0][1], curves)]
-    return [models_chart(np.array([_training_cost(each) for each in candidates]), None)]
-
-
-def _training_cost(candidate: Candidate) -> float:
-    return candidate.cost if candidate.status == "fixed" else candidate.training_cost
+        show_charts(screen, compare_charts(result))

@@ -8,8 +8,7 @@ import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.commands.scene import Scene
-from fitcli.render.charts.cost_charts import surface_chart
-from fitcli.render.charts.data_charts import curves_chart
+from fitcli.render.charts.results import cost_charts, sweep_charts
 from fitcli.render.screens.fit import equation as right_side
 from fitcli.render.screens.fit import rows_text
 from fitcli.render.terminal.plot import show_charts
@@ -52,13 +51,8 @@ def show_costs(screen: Screen, result: "CostResult", with_plot: bool) -> None:
         )
     positive = [f"positive class: {scene.classes[1]}"] if scene.classes else []
     screen.items([rows_text(result.heading.rows), *positive], style="dim")
-    if with_plot and scene.is_plane_of(1):
-        curves = [
-            (label if len(labels) > 1 else "h", scene, g.point) for label, g in zip(labels, result.guesses, strict=True)
-        ]
-        show_charts(
-            screen, [curves_chart(scene, curves + ([("best", scene, result.best.point)] if result.best else []))]
-        )
+    if with_plot:
+        show_charts(screen, cost_charts(result))
 
 
 def _working(screen: Screen, scene: Scene, guess: "Guess") -> list[Column]:
@@ -110,7 +104,7 @@ def show_sweep(screen: Screen, result: "SweepResult") -> None:
         ]
         screen.gap()
         screen.table([Column(symbols[0], list(map(labels[0], rows))), *columns], rows.index(indices[0]))
-    show_charts(screen, [surface_chart(*picture) for picture in result.pictures])
+    show_charts(screen, sweep_charts(result))
 
 
 def _distinct(screen: Screen, grid: Array) -> Callable[[int], str]:

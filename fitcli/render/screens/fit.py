@@ -1,7 +1,6 @@
 """The screens of fit: one model, or a table of groups."""
 
 import math
-from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,9 +13,8 @@ from fitcli.errors import counted
 from fitcli.fitting.report import Fit
 from fitcli.fitting.spec import USUAL_LEVEL
 from fitcli.options.shared import METHODS
-from fitcli.render.charts.cost_charts import steps_chart, surface_chart
-from fitcli.render.charts.data_charts import fit_chart, qq_chart, residuals_chart
-from fitcli.render.terminal.plot import Chart, show_charts
+from fitcli.render.charts.results import fit_charts, groups_charts
+from fitcli.render.terminal.plot import show_charts
 from fitcli.render.terminal.screen import Column, Screen
 
 if TYPE_CHECKING:
@@ -68,7 +66,7 @@ def equation(screen: Screen, heading: Heading, theta: Array) -> list[str]:
 
 
 def show_fit(screen: Screen, result: FitResult) -> None:
-    heading, fit, plots = result.heading, result.fit, result.plots
+    heading, fit = result.heading, result.fit
     if fit.status in _FAILURES:
         screen.prose(_FAILURES[fit.status], "bold" if fit.failure else "")
     if fit.table is not None:
@@ -80,7 +78,7 @@ def show_fit(screen: Screen, result: FitResult) -> None:
     screen.items(_circumstances(heading, fit), style="dim")
     if heading.classes and "true_positives" in fit.metrics:
         _show_confusion(screen, heading.classes, fit.metrics)
-    show_charts(screen, list(filter(None, _charts(result, plots))))
+    show_charts(screen, fit_charts(result))
     if result.influential:
         _show_influential(screen, result)
 
@@ -147,21 +145,6 @@ def _show_confusion(screen: Screen, classes: tuple[str, ...], metrics: dict[str,
     )
 
 
-def _charts(result: FitResult, plots: tuple[str, ...]) -> Iterator[Chart | None]:
-    scene, point = result.scene, result.point
-    for plot in plots:
-        if plot == "fit" and scene and (point is not None or result.fit.status == "separated"):
-            yield fit_chart(scene, point)
-        elif plot == "cost" and result.history:
-            yield steps_chart([("", result.history)])
-        elif plot == "path" and result.surface:
-            yield surface_chart(
-                result.surface, "the other θ are held at their fitted values" * (len(result.heading.terms) > 2)
-            )
-        elif plot in ("residuals", "qq") and scene and point is not None:
-            yield (qq_chart if plot == "qq" else residuals_chart)(scene, point)
-
-
 def _show_influential(screen: Screen, result: FitResult) -> None:
     sources, lines, residuals, leverages, distances = zip(*result.influential, strict=True)
     screen.gap()
@@ -206,3 +189,4 @@ def show_groups(screen: Screen, result: "GroupsResult") -> None:
     shown = screen.table(columns)
     if not set(heading.terms) <= set(shown):
         screen.prose("not every term fits here; --format csv has them all", "dim")
+    show_charts(screen, groups_charts(result))

@@ -1,170 +1,154 @@
-"""A chart as lines of text.
+"""Charts as lines of text, within a given width and number of lines."""
 
-plotext draws the frame and places the marks. It aborts the process on a NaN or on a point far outside its
-limits, so it is given only points inside the unit square, and no more of them than it has room for.
-"""
-
-import re
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from rich.cells import cell_len
 
-from fitcli.arrays import Array
 from fitcli.render.charts.axes import Axis, Scale
+from fitcli.render.charts.chart import Band, Chart, Regions
+from fitcli.render.terminal.canvas import Canvas
+from fitcli.render.terminal.marks import GREY, Pen, ink_of
 from fitcli.render.terminal.screen import Line, Screen, width_of
-from fitcli.render.text import in_ascii
 
-# Mid tones of the 256 colours, which read on light and dark backgrounds alike.
-COLOURS = (33, 166, 34, 164, 37, 160, 136, 99)
-GREY = 244
-MARKERS = "•×+◆▲○■▼"
-_IN_ASCII = dict(zip(MARKERS + "·★", "ox+#^@=v.M", strict=True))
-_SIDE_BY_SIDE = 110
-
-
-class Series(NamedTuple):
-    label: str
-    x: Array
-    y: Array
-    kind: Literal["points", "line", "marked line", "limits"]  # NaN breaks a line; limits are not drawn
-    colour: int
-    marker: str = "•"
-    sets_limits: bool = True
+LEAST_LINES = 10  # of a chart with its names and legend; it takes more than it was given rather than fewer
+_USUAL_LINES, _USUAL_MAP_LINES = 14, 22
+_MOST_LINES, _MOST_MAP_LINES = 24, 32
+_LEAST_ROWS = 5  # inside the frame
+_LEAST_WIDTH, _ROOMY_WIDTH, _MOST_WIDTH = 38, 53, 110
+_GUTTER = 3
+_FRAME_LINES = 3  # its top, its bottom and the ticks' labels
 
 
-class Chart(NamedTuple):
-    x: Axis
-    y: Axis
-    series: list[Series]
-    caption: str = ""
-    is_tall: bool = False
-
-
-def _along_line(x: Array, y: Array, columns: int, rows: int) -> tuple[Array, Array]:
-    """Points a dot apart along the parts of a line that lie in the unit square."""
-    if len(x) < 2:
-        return x, y
-    starts, moves = np.array([x[:-1], y[:-1]]), np.array([np.diff(x), np.diff(y)])
-    edges = (np.array([-1e-9, 1 + 1e-9])[:, None, None] - starts) / moves
-    enter, leave = np.maximum(edges.min(axis=0).max(axis=0), 0), np.minimum(edges.max(axis=0).min(axis=0), 1)
-    seen = enter <= leave
-    starts, moves = (starts + enter * moves)[:, seen], ((leave - enter) * moves)[:, seen]
-    counts = np.ceil(np.abs(moves * [[columns], [rows]]).max(axis=0, initial=0)).astype(int) + 2
-    segment = np.repeat(np.arange(len(counts)), counts)
-    share = (np.arange(len(segment)) - (np.cumsum(counts) - counts)[segment]) / np.maximum(counts - 1, 1)[segment]
-    dots = starts[:, segment] + share * moves[:, segment]
-    return np.append(dots[0], x), np.append(dots[1], y)
-
-
-def _thinned(x: Array, y: Array, columns: int, rows: int) -> tuple[Array, Array]:
-    """One point for each place on a grid, in order from the left."""
-    inside = (np.abs(x - 0.5) <= 0.5 + 1e-6) & (np.abs(y - 0.5) <= 0.5 + 1e-6)
-    x, y = x[inside].clip(0, 1), y[inside].clip(0, 1)
-    places = np.minimum(x * columns, columns - 1).astype(int) * rows + np.minimum(y * rows, rows - 1).astype(int)
-    taken = np.flatnonzero(np.bincount(places))
-    return (taken // rows + 0.5) / columns, (taken % rows + 0.5) / rows
-
-
-def _marker(screen: Screen, series: Series) -> str:
-    if series.kind == "line":
-        in_letters = series.marker if series.marker.isascii() else "." if series.colour == GREY else "*"
-        return in_letters if screen.ascii_only else "⠒"
-    return _IN_ASCII.get(series.marker, series.marker) if screen.ascii_only else series.marker
-
-
-def _draw_series(
-    figure: Any, screen: Screen, series: Series, turn: int, x: Array, y: Array, size: tuple[int, int]
-) -> None:
-    import plotext
-
-    def put(points: tuple[Array, Array], symbol: str) -> None:
-        if len(points[0]):
-            marker = plotext.marker(symbol, pixel=series.colour)
-            figure.draw(figure.signal(points[0].tolist(), points[1].tolist(), marker=marker))
-
-    columns, rows = size
-    if series.kind != "points":
-        x, y = _along_line(x, y, 2 * columns, 4 * rows)
-    cells = _thinned(x, y, columns, rows)
-    if series.kind == "points" or screen.ascii_only:
-        put(cells, _marker(screen, series))
-        return
-    put(_thinned(x, y, 2 * columns, 4 * rows), "braille")
-    if series.kind == "marked line":  # staggered, so that lines that coincide all show
-        first = min(2 * turn % 7, max(len(cells[0]) - 1, 0))
-        put((cells[0][first::7], cells[1][first::7]), series.marker)
-
-
-def _canvas(screen: Screen, chart: Chart, width: int, height: int) -> list[Line]:
-    import plotext
-
-    limiting = [series for series in chart.series if series.sets_limits]
-    x_scale = Scale(chart.x, np.concatenate([np.empty(0), *(series.x for series in limiting)]))
-    y_scale = Scale(chart.y, np.concatenate([np.empty(0), *(series.y for series in limiting)]))
-    y_ticks = y_scale.ticks((height - 2) // 2)
-    size = (max(width - 2 - max(map(len, y_ticks[1]), default=0), 2), height - 3)
-    plotext.terminal.limit(False, False)
-    figure = plotext.figure
-    figure.clear()
-    figure.theme("colorless")
-    figure.plot_size(width, height)
-    for name, (positions, labels) in (("x", x_scale.ticks(10, size[0])), ("y", y_ticks)):
-        ruler = figure.ruler(name)
-        ruler.lim(0, 1)
-        ruler.alignment(lim="edge")
-        ruler.ticks(np.clip(positions, 1e-4, 1 - 1e-4).tolist(), labels)
-    for turn, series in enumerate(chart.series):
-        if series.kind != "limits":
-            _draw_series(figure, screen, series, turn, x_scale(series.x), y_scale(series.y), size)
-    lines = []
-    for row in figure.build().string().splitlines():
-        runs = re.findall(r"(?:\x1b\[38;5;(\d+)m|\x1b\[[\d;]*m)*([^\x1b]*)", row)
-        line = [
-            (in_ascii(text) if screen.ascii_only else text, colour and f"color({colour})")
-            for colour, text in runs
-            if text
-        ]
-        lines.append([*line[:-1], *((text.rstrip(), style) for text, style in line[-1:])])
-    return [line for line in lines if width_of(line)]
-
-
-def chart_lines(screen: Screen, chart: Chart, width: int, height: int) -> list[Line]:
-    """The y axis is named above the frame; the x axis, the legend and the caption go below it."""
-
-    def name(axis: Axis) -> str:
-        return screen.shortened(screen.shown(axis.name + " (log scale)" * axis.is_log), width)
-
-    x_name = name(chart.x)
-    lines: list[Line] = [[(name(chart.y), "bold")], *_canvas(screen, chart, width, height)]
-    lines.append([(" " * ((width - width_of([(x_name, "")])) // 2), ""), (x_name, "bold")])
-    legend: list[Line] = [
-        [
-            (_marker(screen, series) * (1 + (series.kind == "line")), f"color({series.colour})"),
-            (" " + screen.shortened(screen.shown(series.label), width - 3), ""),
-        ]
-        for series in chart.series
-        if series.label
-    ]
-    if len(legend) < 3 and (room := width - width_of(lines[0]) - sum(width_of(item) + 3 for item in legend)) >= 0:
-        lines[0] += [(" " * room, ""), *(run for item in legend for run in (("   ", ""), *item))] if legend else []
-    else:
-        lines += screen.flowed(legend, "   ", width)
-    return lines + screen.flowed(([(word, "dim")] for word in screen.shown(chart.caption).split()), " ", width)
-
-
-def show_charts(screen: Screen, charts: Sequence[Chart]) -> None:
-    """Two to a row on a wide screen."""
-    across = 2 if screen.width >= _SIDE_BY_SIDE and len(charts) > 1 else 1
-    width = min((screen.width - 3 * (across - 1)) // across, 110)
-    height = min(max((screen.height - 14) // -(-len(charts) // across) if charts else 0, 12), 22)
-    for start in range(0, len(charts), across):
-        row = charts[start : start + across]
-        tall = max(height, 19) if any(chart.is_tall for chart in row) else height
-        left, *others = (chart_lines(screen, chart, width, tall) for chart in row)
+def charts_lines(screen: Screen, charts: Sequence[Chart], width: int, lines: int | None = None) -> list[Line]:
+    """Two to a row where there is ample width, or too little height. Without `lines` each has its usual height."""
+    half = (width - _GUTTER) // 2
+    is_cramped = lines is not None and lines < len(charts) * _USUAL_LINES
+    across = 2 if len(charts) > 1 and half >= (_LEAST_WIDTH if is_cramped else _ROOMY_WIDTH) else 1
+    each_width = min(half if across == 2 else width, _MOST_WIDTH)
+    rows = [charts[start : start + across] for start in range(0, len(charts), across)]
+    drawn: list[Line] = []
+    for row in rows:
+        is_map = any(chart.heights or chart.regions for chart in row)
+        height = _USUAL_MAP_LINES if is_map else _USUAL_LINES
+        if lines is not None:
+            height = min(max((lines + 1) // len(rows) - 1, LEAST_LINES), _MOST_MAP_LINES if is_map else _MOST_LINES)
+        left, *others = (chart_lines(screen, chart, each_width, height) for chart in row)
         for right in others:
             left += [[] for _ in range(len(right) - len(left))]
             for at, line in enumerate(right):
-                left[at] = [*left[at], (" " * (width + 3 - width_of(left[at])), ""), *line]
+                left[at] = [*left[at], _spaces(each_width + _GUTTER - width_of(left[at])), *line]
+        drawn += [[], *left] if drawn else left
+    return drawn
+
+
+def show_charts(screen: Screen, charts: Sequence[Chart]) -> None:
+    if charts:
         screen.gap()
-        screen.lines += left
+        screen.lines += charts_lines(screen, charts, screen.width)
+
+
+def _spaces(count: int) -> tuple[str, str]:
+    return "".ljust(count), ""
+
+
+@np.errstate(all="ignore")
+def chart_lines(screen: Screen, chart: Chart, width: int, height: int) -> list[Line]:
+    """The y axis is named above the frame; the x axis, the legend and the caption go below it."""
+    pen = Pen(screen, chart)
+    keys = [pen.key(series) for series in chart.series if series.label]
+    band = _band_to_draw(screen, chart)
+    if band:
+        keys.append([("::" if screen.ascii_only else "⠒⠒", GREY), (" " + band.label, "")])
+    keys = [[mark, (screen.shortened(label, width - 2), style)] for mark, (label, style) in keys]
+    above = _name(screen, Axis(chart.heights.name) if chart.heights and chart.in_perspective else chart.y, width)
+    below = [] if chart.in_perspective else [_centred(_name(screen, chart.x, width), width)]
+    room = width - width_of(above) - sum(width_of(key) + _GUTTER for key in keys)
+    if keys and room >= 0:
+        above += [_spaces(room), *(run for key in keys for run in (_spaces(_GUTTER), *key))]
+    else:
+        below += screen.flowed(keys, "   ", width)
+    if chart.heights:
+        from fitcli.render.terminal.relief import heights_key
+
+        below += screen.flowed(heights_key(screen, chart), " ", width)
+    for text, style in ((chart.title, ""), (chart.caption, "dim")):
+        words = (screen.shortened(word, width) for word in screen.shown(text).split())
+        below += screen.flowed(([(word, style)] for word in words), " ", width)
+    rows = max(height - 1 - len(below) - _FRAME_LINES, _LEAST_ROWS)
+    if chart.in_perspective:
+        from fitcli.render.terminal.perspective import surface_lines
+
+        return [above, *surface_lines(screen, chart, pen, width, rows + _FRAME_LINES), *below]
+    return [above, *_plot(screen, chart, pen, width, rows), *below]
+
+
+def _name(screen: Screen, axis: Axis, width: int) -> Line:
+    name = f"{axis.name} (log scale)" if axis.kind == "log" else axis.name
+    return [(screen.shortened(screen.shown(name), width), "bold")]
+
+
+def _centred(line: Line, width: int) -> Line:
+    return [_spaces((width - width_of(line)) // 2), *line]
+
+
+def _band_to_draw(screen: Screen, chart: Chart) -> Band | None:
+    """Only a lone band, in colour and wide enough to stand clear of its line; otherwise it is clutter."""
+    if len(chart.bands) != 1 or not screen.has_colour or screen.ascii_only:
+        return None
+    band, y_scale = chart.bands[0], chart.scales()[1]
+    return band if np.mean(y_scale(band.high) - y_scale(band.low) > 0.12) > 0.3 else None
+
+
+def _plot(screen: Screen, chart: Chart, pen: Pen, width: int, rows: int) -> list[Line]:
+    x_scale, y_scale = chart.scales()
+    values, labels = y_scale.ticks((rows + 1) // 2)
+    margin = min(max(map(len, labels), default=0), width - 8)
+    canvas = Canvas(width - margin - 2, rows)
+    if chart.heights:
+        from fitcli.render.terminal.relief import draw_map
+
+        draw_map(screen, canvas, chart.heights, x_scale, y_scale)
+    if chart.regions and screen.has_colour:
+        _draw_regions(screen, canvas, chart.regions, x_scale, y_scale)
+    if band := _band_to_draw(screen, chart):
+        for end in (band.low, band.high):
+            canvas.line(x_scale(band.x), y_scale(end), GREY)
+    pen.draw(canvas, x_scale, y_scale)
+
+    tick_rows, _ = canvas.cells(np.zeros(len(values)), y_scale(np.array(values)).clip(0, 1))
+    label_of_row = dict(zip(tick_rows.tolist(), labels, strict=True))
+    label_of_column, x_labels = _x_ticks(screen, canvas, x_scale, margin + 1)
+    bottom = "".join("┬" if column in label_of_column else "─" for column in range(canvas.columns))
+    lines: list[Line] = [[_spaces(margin), (screen.shown(f"┌{'':─<{canvas.columns}}┐"), "")]]
+    for row, cells in enumerate(canvas.lines()):
+        edge = label_of_row[row].rjust(margin) + "┤" if row in label_of_row else "│".rjust(margin + 1)
+        lines.append([(screen.shown(edge), ""), *cells, (screen.shown("│"), "")])
+    return [*lines, [_spaces(margin), (screen.shown(f"└{bottom}┘"), "")], [(x_labels, "")]]
+
+
+def _x_ticks(screen: Screen, canvas: Canvas, scale: Scale, indent: int) -> tuple[set[int], str]:
+    """The columns that have a tick, and the line of their labels. One that would touch the last is left out."""
+    values, labels = scale.ticks(10, canvas.columns)
+    _, columns = canvas.cells(scale(np.array(values)).clip(0, 1), np.zeros(len(values)))
+    width, ticked, line = indent + canvas.columns + 1, set(), ""
+    for column, label in zip(columns.tolist(), map(screen.shown, labels), strict=True):
+        if scale.axis.labels:
+            label = screen.shortened(label, max(canvas.columns // len(labels) - 1, 5))
+        start = min(indent + column - (cell_len(label) - 1) // 2, width - cell_len(label))
+        if start > cell_len(line) or (start == 0 and not line):
+            line += label.rjust(start - cell_len(line) + len(label))
+            ticked.add(column)
+    return ticked, line
+
+
+def _draw_regions(screen: Screen, canvas: Canvas, regions: Regions, x_scale: Scale, y_scale: Scale) -> None:
+    """As a stipple, since no background colour would suit both light and dark terminals."""
+    x, y = canvas.centres()
+    nearest_x = np.abs(x_scale(regions.x) - x[:, None]).argmin(axis=1)
+    nearest_y = np.abs(y_scale(regions.y) - y[:, None]).argmin(axis=1)
+    indices = regions.indices[nearest_x, nearest_y[:, None]]
+    is_stippled = (np.arange(canvas.rows)[:, None] + np.arange(canvas.columns)) % 2 == 0
+    for index in range(indices.max() + 1):
+        rows, columns = np.nonzero(is_stippled & (indices == index))
+        canvas.put((rows, columns), "." if screen.ascii_only else "·", f"dim {ink_of(index)}")

@@ -42,6 +42,7 @@ class Screen:
         """`is_plain` is for text that goes to no terminal: without colour, and of a fixed size."""
         self.digits, self.ascii_only = digits, ascii_only
         self._console = Console(color_system=None if is_plain or os.environ.get("NO_COLOR") else "auto")
+        self.has_colour = self._console.color_system is not None
         is_sized = not is_plain and (sys.stdout.isatty() or "COLUMNS" in os.environ)
         self.width = max(self._console.width, 30) if is_sized else 80
         self.height = self._console.height if sys.stdout.isatty() else 24

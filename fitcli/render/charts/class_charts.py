@@ -1,0 +1,75 @@
+"""Charts of classes: where each is predicted, and how likely it is."""
+
+import numpy as np
+
+from fitcli.arrays import Array
+from fitcli.commands.scene import Scene
+from fitcli.render.charts.axes import Axis
+from fitcli.render.charts.chart import MOST_STYLES, Chart, Regions, Series
+from fitcli.render.charts.contours import contour_line
+from fitcli.render.charts.data_charts import level_axis, sampling_caption, x_axis
+from fitcli.render.charts.tracing import Subject, even_along, heights, smooth_grid
+
+_REGION_POINTS = 121  # along each axis
+_MOST_BINS = 10
+_ROWS_A_BIN = 12  # fewer would give shares that are mostly noise
+
+
+def class_chart(subject: Subject) -> Chart | None:
+    scene, point = subject.scene, subject.point
+    assert scene.classes is not None
+    can_be_mapped = not scene.categories and len(scene.classes) <= MOST_STYLES
+    if can_be_mapped and len(scene.features) == 2:
+        return _regions_chart(scene, scene.classes, point)
+    if can_be_mapped and len(scene.features) == 1 and point is not None:
+        return _probabilities_chart(scene, scene.classes, point)
+    if point is None:
+        return None
+    y = scene.sample.y
+    own = scene.fitted(point)[y.astype(int), np.arange(len(y))]
+    x = level_axis(f"actual {scene.target}", scene.classes)
+    rows = Series("data", y + np.random.default_rng(0).uniform(-0.3, 0.3, len(y)), own)
+    return Chart(x, Axis("P(the row's own class)", limits=(0, 1)), [rows], caption=sampling_caption(scene))
+
+
+def _regions_chart(scene: Scene, classes: tuple[str, ...], point: Array | None) -> Chart:
+    axes = x_axis([scene], 0), x_axis([scene], 1)
+    across, up = (axis.placed(feature.values) for axis, feature in zip(axes, scene.features, strict=True))
+    series = []
+    for index, name in enumerate(classes):
+        rows = scene.sample.y == index
+        series.append(Series("data", across[rows], up[rows], f"{scene.target} = {name}", index))
+    chart = Chart(*axes, series, caption=sampling_caption(scene))
+    if point is None:
+        return chart
+    x, y = even_along(axes[0], across, _REGION_POINTS), even_along(axes[1], up, _REGION_POINTS)
+    matrix = scene.matrix_at(*(grid.ravel() for grid in np.meshgrid(x, y, indexing="ij")))
+    others = scene.predictor.scores(matrix, point).reshape(-1, len(x), len(y))
+    scores = np.concatenate([np.zeros_like(others[:1]), others])  # the baseline's is zero
+    regions = Regions(x, y, np.where(np.isnan(scores).any(axis=0), -1, scores.argmax(axis=0)))
+    label = "boundary, P = 0.5" if len(classes) == 2 else "boundary"
+    borders: list[Series] = []
+    for index in range(1, len(classes)):
+        lead = scores[index] - np.delete(scores, index, axis=0).max(axis=0)
+        borders.append(Series("guide", *contour_line(x, y, lead, 0.0), "" if borders else label))
+    return chart._replace(series=[*borders, *series], regions=regions)
+
+
+def _probabilities_chart(scene: Scene, classes: tuple[str, ...], point: Array) -> Chart:
+    x, values, y = x_axis([scene]), scene.features[0].values, scene.sample.y
+    grid, places = smooth_grid(scene, point, x)
+    probabilities = heights(scene, scene.matrix_at(grid), point)
+    weights = scene.sample.weighted(np.ones(len(y)))
+    # Rows with one value stay in one bin, or the order of the file would decide their shares.
+    count = min(max(len(y) // _ROWS_A_BIN, 2), _MOST_BINS)
+    bin_of_row = np.searchsorted(np.sort(values), values) * count // len(y)
+    bins = [bin_of_row == number for number in np.unique(bin_of_row)]
+    centres = x.placed(np.array([np.median(values[rows]) for rows in bins]))
+    lines, points = [], []
+    for index, name in enumerate(classes):
+        shares = np.array([weights[rows & (y == index)].sum() / weights[rows].sum() for rows in bins])
+        lines.append(Series("line", places, probabilities[index], "", index))
+        points.append(Series("data", centres, shares, name, index))
+    notes = [f"points are shares of the rows in {len(bins)} bins", sampling_caption(scene)]
+    y_axis = Axis(f"P({scene.target})", limits=(0, 1))
+    return Chart(x, y_axis, [*lines, *points], caption="; ".join(filter(None, notes)))

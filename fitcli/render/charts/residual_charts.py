@@ -1,0 +1,65 @@
+"""Charts that show what a model has missed."""
+
+from statistics import NormalDist
+
+import numpy as np
+
+from fitcli.arrays import Array
+from fitcli.commands.scene import Scene
+from fitcli.render.charts.axes import Axis
+from fitcli.render.charts.chart import Chart, Series
+from fitcli.render.charts.data_charts import sampling_caption
+
+_LEAST_SHARE = 1e-12  # keeps a normal quantile finite
+
+
+def _residuals(scene: Scene, point: Array) -> tuple[str, Array]:
+    """With one variance in every row, as far as the model knows it."""
+    sample, z = scene.sample, scene.scores(point)
+    name, residuals = "residual", scene.family.residuals(z, sample.y)
+    if scene.loss.errors == "likelihood":
+        least = np.nan_to_num(scene.loss.value(scene.family.link(sample.y), sample.y))  # 0 where the link is infinite
+        deviances = 2 * np.maximum(scene.loss.value(z, sample.y) - least, 0)
+        name, residuals = "deviance residual", np.sign(residuals) * np.sqrt(deviances)
+    return f"weighted {name}" if scene.roles.weights else name, sample.root_weighted(residuals)
+
+
+def _quantile_residuals(scene: Scene, point: Array) -> Array:
+    """Dunn and Smyth's: a class has no normal residual, but a random quantile within it does if the model is right."""
+    y, fitted = scene.sample.y.astype(int), scene.fitted(point)
+    shares = np.array([1 - fitted, fitted]) if scene.family.has_one_score else fitted
+    rows = np.arange(len(y))
+    quantiles = shares.cumsum(axis=0)[y, rows] - np.random.default_rng(0).random(len(y)) * shares[y, rows]
+    return _normal_quantiles(quantiles.clip(_LEAST_SHARE, 1 - _LEAST_SHARE))
+
+
+def _normal_quantiles(shares: Array) -> Array:
+    return np.array(list(map(NormalDist().inv_cdf, shares.tolist())))
+
+
+def residuals_chart(scene: Scene, point: Array) -> Chart:
+    fitted = scene.fitted(point)
+    if scene.family.has_one_score:
+        x = Axis(f"fitted {scene.family.subject(scene.target, scene.classes)}", scene.target_kind)
+        name, residuals = _residuals(scene, point)
+    else:
+        x, fitted = Axis("fitted P(the likeliest class)"), fitted.max(axis=0)
+        name, residuals = "randomised quantile residual", _quantile_residuals(scene, point)
+    zero = Series("guide", np.array([fitted.min(), fitted.max()]), np.zeros(2))
+    return Chart(x, Axis(name), [zero, Series("data", fitted, residuals)], caption=sampling_caption(scene))
+
+
+def qq_chart(scene: Scene, point: Array) -> Chart:
+    if scene.classes:
+        name, residuals = "randomised quantile residual", _quantile_residuals(scene, point)
+    else:
+        name, residuals = _residuals(scene, point)
+    normal = _normal_quantiles((np.arange(len(residuals)) + 0.625) / (len(residuals) + 0.25))  # Blom's positions
+    low, high = np.quantile(residuals, [0.25, 0.75])
+    through_quartiles = (low + high) / 2 + normal * (high - low) / (2 * NormalDist().inv_cdf(0.75))
+    series = [
+        Series("guide", normal, through_quartiles, "if normal"),
+        Series("data", normal, np.sort(residuals), "rows"),
+    ]
+    y = Axis(name, limits=(residuals.min(), residuals.max()))
+    return Chart(Axis("normal quantile"), y, series, caption=sampling_caption(scene))

@@ -1,0 +1,106 @@
+"""The charts of each command's result. What few runs draw is imported where it is used."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fitcli.render.charts.chart import MOST_STYLES, Chart
+from fitcli.render.charts.data_charts import (
+    agreement_chart,
+    fit_chart,
+    is_of_one_variable,
+    lines_chart,
+    sampling_caption,
+)
+from fitcli.render.charts.tracing import Subject
+
+if TYPE_CHECKING:
+    from fitcli.commands.compare import CompareResult
+    from fitcli.commands.cost import CostResult
+    from fitcli.commands.fit import FitResult
+    from fitcli.commands.groups import GroupsResult
+    from fitcli.commands.sweep import SweepResult
+
+
+@np.errstate(all="ignore")
+def fit_charts(result: "FitResult", equation: str = "") -> list[Chart]:
+    charts = []
+    for plot in result.plots:
+        if chart := _fit_plot(result, plot):
+            charts.append(chart._replace(equation=equation) if plot == "fit" else chart)
+    return charts
+
+
+def _fit_plot(result: "FitResult", plot: str) -> Chart | None:
+    scene, point = result.scene, result.point
+    if plot == "fit":
+        if scene is None or (point is None and result.fit.status != "separated"):
+            return None
+        return fit_chart(Subject("", scene, point, result.fit.uncertainty, result.heading.level))
+    if plot in ("residuals", "qq"):
+        from fitcli.render.charts.residual_charts import qq_chart, residuals_chart
+
+        draw = qq_chart if plot == "qq" else residuals_chart
+        return draw(scene, point) if scene and point is not None else None
+    from fitcli.render.charts.cost_charts import learning_chart, steps_chart, surface_chart
+
+    if plot == "cost" and result.history:
+        return steps_chart([("", result.history)])
+    if plot == "path" and result.surface:
+        has_others = len(result.heading.parameters.names) > 2
+        caption = "the other θ are held at their fitted values" if has_others else ""
+        return surface_chart(result.surface)._replace(caption=caption)
+    return learning_chart(result.learning) if plot == "learning" and result.learning else None
+
+
+@np.errstate(all="ignore")
+def groups_charts(result: "GroupsResult") -> list[Chart]:
+    subjects = [
+        Subject(name, scene, model.point if model else None, fit.uncertainty, result.heading.level)
+        for name, fit, model, scene in result.groups
+        if scene and len(scene.sample.y)
+    ]
+    if not subjects or not result.heading.family.has_one_score:
+        return []
+    if is_of_one_variable(subjects[0].scene):
+        chart = lines_chart(subjects, shares_rows=False)
+    elif any(subject.point is not None for subject in subjects):
+        chart = agreement_chart(subjects)
+    else:
+        return []
+    return [chart._replace(caption=sampling_caption(*(subject.scene for subject in subjects)))]
+
+
+@np.errstate(all="ignore")
+def cost_charts(result: "CostResult") -> list[Chart]:
+    scene, guesses = result.scene, result.guesses[: MOST_STYLES - 2]
+    if scene is None:
+        return []
+    if result.is_saved_model:
+        chart = fit_chart(Subject("", scene, guesses[0].point))
+        return [chart] if chart else []
+    if not is_of_one_variable(scene):
+        return []
+    subjects = [
+        Subject(f"#{number}" if len(guesses) > 1 else "h", scene, guess.point)
+        for number, guess in enumerate(guesses, 1)
+    ]
+    if result.best:
+        subjects.append(Subject("best", scene, result.best.point))
+    return [lines_chart(subjects, shares_rows=True)]
+
+
+@np.errstate(all="ignore")
+def sweep_charts(result: "SweepResult", as_surface: bool = False) -> list[Chart]:
+    from fitcli.render.charts.cost_charts import surface_chart
+
+    return [
+        surface_chart(surface, in_perspective=as_surface)._replace(title=title) for surface, title in result.pictures
+    ]
+
+
+@np.errstate(all="ignore")
+def compare_charts(result: "CompareResult") -> list[Chart]:
+    from fitcli.render.charts.rival_charts import rival_charts
+
+    return rival_charts(result)

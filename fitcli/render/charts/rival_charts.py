@@ -1,0 +1,134 @@
+"""Charts of the candidates of a comparison."""
+
+import math
+
+import numpy as np
+
+from fitcli.arrays import Array
+from fitcli.commands.compare import CompareResult
+from fitcli.commands.ranking import Candidate
+from fitcli.commands.scene import Scene
+from fitcli.render.charts.axes import Axis, log_axis
+from fitcli.render.charts.chart import MOST_STYLES, Chart, Series
+from fitcli.render.charts.cost_charts import cost_axis, steps_chart
+from fitcli.render.charts.data_charts import agreement_chart, is_of_one_variable, lines_chart
+from fitcli.render.charts.tracing import Subject
+
+_DIALS = {"l1": "λ (--l1)", "l2": "λ (--l2)", "degree": "degree"}  # the settings that can be an axis
+_OF_DESCENT = {"method", "alpha", "init", "momentum", "batch"}
+_MOST_LINES = 8  # over the same rows
+_MOST_NAMED_PATHS = 8
+_MOST_PATHS = 60
+
+
+def rival_charts(result: CompareResult) -> list[Chart]:
+    candidates = result.candidates
+    varying = {name for each in candidates for name in each.settings}
+    if varying <= _OF_DESCENT and result.criterion == "cost" and any(each.history for each in candidates):
+        return [_descent_chart(candidates)]
+    subjects = [
+        Subject(f"#{number} {each.label}", each.scene, each.point)
+        for number, each in enumerate(candidates, 1)
+        if each.scene and each.point is not None
+    ]
+    lines = [lines_chart(subjects, shares_rows=True)] if _share_one_variable(subjects) else []
+    if len({each.kind for each in candidates}) > 1:  # costs that may not be ranked share no axis
+        can_overlay = 0 < len(subjects) <= MOST_STYLES and subjects[0].scene.family.has_one_score
+        return lines or ([agreement_chart(subjects)] if can_overlay else [])
+    if dial := _dial(candidates):
+        paths = _paths_chart(result, dial) if varying == {dial} and dial != "degree" and not lines else None
+        return [_scores_chart(result, dial), *([paths] if paths else lines)]
+    if lines and result.criterion != "cv_cost":
+        return lines
+    return [*lines, _scores_chart(result, None)]
+
+
+def _share_one_variable(subjects: list[Subject]) -> bool:
+    if not 0 < len(subjects) <= _MOST_LINES or not all(is_of_one_variable(each.scene) for each in subjects):
+        return False
+    return len({each.scene.features[0].name for each in subjects}) == 1
+
+
+def _descent_chart(candidates: list[Candidate]) -> Chart:
+    runs = [(f"#{number} {each.label}", each.history) for number, each in enumerate(candidates, 1) if each.history]
+    least = candidates[0].least_cost
+    share_a_floor = all(each.least_cost == least and each.status != "stalled" for each in candidates)
+    chart = steps_chart(runs[:MOST_STYLES], least if share_a_floor and len(runs) > 1 else None)
+    return chart._replace(caption=f"the first {MOST_STYLES} of {len(runs)} runs") if len(runs) > MOST_STYLES else chart
+
+
+def _dial(candidates: list[Candidate]) -> str | None:
+    """The setting that takes the most values, of those that every candidate has."""
+    counts = {
+        name: len({each.settings[name] for each in candidates})
+        for name in _DIALS
+        if all(name in each.settings for each in candidates)
+    }
+    return max(counts, key=counts.__getitem__, default=None)
+
+
+def _dial_axis(candidates: list[Candidate], dial: str | None) -> tuple[Axis, Array]:
+    """And the place of each candidate on it."""
+    if dial is None:
+        return Axis("candidate #", "whole"), np.arange(1.0, len(candidates) + 1)
+    values = np.array([each.settings[dial] for each in candidates], float)
+    axis = Axis(dial, "whole") if dial == "degree" else log_axis(_DIALS[dial], values)
+    return axis, axis.placed(values)
+
+
+def _scores_chart(result: CompareResult, dial: str | None) -> Chart:
+    candidates = result.candidates
+    x, places = _dial_axis(candidates, dial)
+    field, name = {"cv_cost": ("cv_cost", "held-out J"), "aic": ("aic", "AIC"), "cost": ("training_cost", "J")}[
+        result.criterion
+    ]
+    scores = np.array([getattr(each, field) for each in candidates])
+    families: dict[str, list[int]] = {}  # the candidates that differ only in the dial
+    for at in np.argsort(places, kind="stable").tolist():
+        others = [f"{key}={value}" for key, value in candidates[at].settings.items() if dial and key != dial]
+        families.setdefault(" ".join(others), []).append(at)
+    series = [
+        Series("scores" if dial else "data", places[members], scores[members], label, index)
+        for index, (label, members) in enumerate(families.items())
+    ]
+    if len(series) == 1 and result.criterion == "cv_cost":
+        (members,), name = families.values(), "J"
+        training = np.array([candidates[at].training_cost for at in members])
+        series = [series[0]._replace(y=training, label="training"), series[0]._replace(label="held out", index=1)]
+    y = Axis(name) if field == "aic" else cost_axis(name, np.concatenate([each.y for each in series]), 10)
+    if result.best is not None and result.criterion != "cost":
+        series.append(Series("best", places[[result.best]], scores[[result.best]], "best"))
+    return Chart(x, y, series)
+
+
+def _paths_chart(result: CompareResult, dial: str) -> Chart | None:
+    """Each coefficient against λ, times the SD of its term so that their units don't decide which looks large."""
+    x, places = _dial_axis(result.candidates, dial)
+    fitted = [at for at in np.argsort(places).tolist() if result.candidates[at].theta is not None]
+    scene = result.candidates[fitted[0]].scene if len(fitted) > 1 else None
+    if scene is None:
+        return None
+    thetas = np.nan_to_num(np.array([result.candidates[at].theta for at in fitted])).T
+    width = scene.sample.x.width
+    slopes = [at for at in range(len(thetas)) if at % width or not scene.transform.formula.intercept]
+    paths = thetas[slopes] * _spreads(scene)[np.array(slopes, int) % width, None]
+    largest = np.argsort(-np.abs(paths).max(axis=1), kind="stable")[:_MOST_PATHS].tolist()
+    names = result.candidates[0].terms
+    named = [
+        Series("line", places[fitted], paths[at], names[slopes[at]], index)
+        for index, at in enumerate(largest[:_MOST_NAMED_PATHS])
+    ]
+    faint = [Series("guide", places[fitted], paths[at]) for at in largest[_MOST_NAMED_PATHS:]]
+    if result.best is not None and result.criterion != "cost" and named:
+        ends = np.array([paths.min(), paths.max()])
+        faint.append(Series("guide", places[[result.best, result.best]], ends, "best λ"))
+    caption = f"the {len(named)} largest of {len(slopes):,} are named" if len(named) < len(slopes) else ""
+    return Chart(x, Axis("θ times its term's SD"), [*faint, *named], caption=caption)
+
+
+def _spreads(scene: Scene) -> Array:
+    """The SD of each term in the sample, which is that of the score when its θ alone is 1."""
+    x, to_working = scene.sample.x, scene.transform.basis().to_working
+    size = math.ceil(2**20 / max(x.width, len(scene.sample.y)))  # terms at a time
+    units = (np.eye(min(size, x.width - start), x.width, start) for start in range(0, x.width, size))
+    return np.concatenate([x.times(to_working(some)).std(axis=-1) for some in units])

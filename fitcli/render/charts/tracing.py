@@ -1,0 +1,86 @@
+"""A model's line and its confidence band, at points close enough for them to look smooth."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fitcli.arrays import Array
+from fitcli.commands.scene import Scene
+from fitcli.core.inference.covariance import Uncertainty
+from fitcli.core.inference.distributions import critical_value
+from fitcli.core.numerics.matrix import Matrix
+from fitcli.fitting.spec import USUAL_LEVEL
+from fitcli.render.charts.axes import Axis, distinct
+
+_GRID_SIZES = (241, 961, 3841, 15361)
+_VISIBLE_BEND = 0.002  # of the line's height; about a pixel of a figure
+_PROBE = 0.382  # of the way between two points; the golden section, with which no wave keeps in step
+
+
+class Subject(NamedTuple):
+    """A model to draw, with its rows."""
+
+    label: str
+    scene: Scene
+    point: Array | None  # None where there is no fit, and only the rows are drawn
+    uncertainty: Uncertainty | None = None
+    level: float = USUAL_LEVEL
+
+
+def observed(scene: Scene) -> Array:
+    """y, or with an exposure, its rate."""
+    y, offset = scene.sample.y, scene.sample.x.offset
+    return np.asarray(y / np.exp(offset)) if scene.is_of_rates and offset is not None else y
+
+
+def _scores(scene: Scene, matrix: Matrix, point: Array) -> Array:
+    return scene.predictor.scores(matrix._replace(offset=None) if scene.is_of_rates else matrix, point)
+
+
+def heights(scene: Scene, matrix: Matrix, point: Array) -> Array:
+    """What the model expects of `observed`."""
+    return scene.family.mean(_scores(scene, matrix, point))
+
+
+def band_around(subject: Subject, matrix: Matrix) -> tuple[Array, Array] | None:
+    """By the delta method: z ± t ‖Sᵀ ∂z/∂θ‖, where S Sᵀ is the covariance, and then through the mean function."""
+    _, scene, point, uncertainty, level = subject
+    if point is None or uncertainty is None or not np.isfinite(uncertainty.root).all():
+        return None
+    errors = np.linalg.norm(scene.predictor.jacobian(matrix, point).times(uncertainty.root.T), axis=0)
+    z, reach = _scores(scene, matrix, point), critical_value(level, uncertainty.degrees_of_freedom) * errors
+    return scene.family.mean(z - reach), scene.family.mean(z + reach)
+
+
+def even_along(axis: Axis, values: Array, count: int) -> Array:
+    """Points over the range of some values, evenly spread as the axis shows them."""
+    if axis.kind == "log" and values.max() > 0:
+        return np.geomspace(values[values > 0].min(), values.max(), count)
+    return np.linspace(values.min(), values.max(), count)
+
+
+def smooth_grid(scene: Scene, point: Array, axis: Axis) -> tuple[Array, Array]:
+    """Values of the one feature, and their places on the axis, which differ only at a log axis's 0."""
+    values = scene.features[0].values
+    if len(scene.transform.levels) > len(scene.categories):  # weekday(d) and the like have no value between rows
+        return distinct(values), distinct(values)
+    for count in _GRID_SIZES:
+        grid = even_along(axis, values, count)
+        if _looks_smooth(scene, point, grid):
+            break
+    if scene.is_curve:  # a narrow peak may fall between any two points, but it was fitted to some row
+        grid = distinct(np.append(grid, values[values >= grid[0]]))
+    if axis.zero_at is None or values.min() > 0:
+        return grid, grid
+    stub = axis.zero_at * (grid[0] / axis.zero_at) ** 0.4 if grid[0] > 0 else axis.zero_at
+    return np.append([0.0, 0.0, np.nan], grid), np.append([axis.zero_at, stub, np.nan], grid)
+
+
+def _looks_smooth(scene: Scene, point: Array, grid: Array) -> bool:
+    """Whether nearly all the chords stay close to the line. Those at a pole or a corner never will."""
+    probes = grid[:-1] + _PROBE * np.diff(grid)
+    both = heights(scene, scene.matrix_at(np.append(grid, probes)), point)
+    on_grid, at_probes = both[..., : len(grid)], both[..., len(grid) :]
+    misses = np.abs(on_grid[..., :-1] + _PROBE * np.diff(on_grid) - at_probes)
+    size = max(np.fmax.reduce(both, None) - np.fmin.reduce(both, None), 1e-9 * np.abs(both).max())
+    return bool(np.mean(misses > _VISIBLE_BEND * size) < 0.02)

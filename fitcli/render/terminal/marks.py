@@ -1,0 +1,110 @@
+"""The letter and the colour that a terminal gives each series."""
+
+import numpy as np
+
+from fitcli.arrays import Array
+from fitcli.render.charts.axes import Scale
+from fitcli.render.charts.chart import Chart, Series
+from fitcli.render.terminal.canvas import Canvas
+from fitcli.render.terminal.screen import Line, Screen
+
+# Mid tones of the 256 colours, which read on light and dark backgrounds alike.
+_COLOURS = (33, 166, 34, 164, 37, 160, 136, 99, 205, 64, 67, 130)
+GREY = "color(244)"
+_MARKERS = "•×+◆▲○■▼◇△□▽"
+_ASCII_MARKERS = "ox+#^@=v%&$~"
+_SPECIAL = {"path": ("•", "o", 166), "start": ("▲", "^", 34), "best": ("★", "M", 160)}
+_ON_SHADING = "bold color(196)"  # no shade of a map is near red
+_CROWD = 300  # points beyond which they are drawn small, and under the lines
+_MOST_BARS = 40
+_MARK_SPACING = 7  # columns between the marks that tell one line from another
+
+
+def ink_of(index: int) -> str:
+    return f"color({_COLOURS[index % len(_COLOURS)]})"
+
+
+class Pen:
+    """Draws the series of one chart, and their keys."""
+
+    def __init__(self, screen: Screen, chart: Chart) -> None:
+        self._screen, self._chart = screen, chart
+        points = [series for series in chart.series if series.role == "data"]
+        self._is_crowded = sum(len(series.x) for series in points) > _CROWD
+        self._has_small_points = self._is_crowded and len(points) == 1
+        # Without colour, lines differ only by the marks on them; but a line with rows of its own is known by those.
+        lines = {series.index for series in chart.series if series.role == "line"}
+        self._marks_lines = len(lines - {series.index for series in points}) > 1
+        self._has_many_lines = len(lines) > 1
+
+    def _ink(self, series: Series) -> str:
+        if series.role in _SPECIAL:
+            return _ON_SHADING if self._chart.heights else f"color({_SPECIAL[series.role][2]})"
+        return GREY if series.role == "guide" else ink_of(series.index)
+
+    def _marker(self, series: Series) -> str:
+        is_ascii = self._screen.ascii_only
+        if series.role in _SPECIAL:
+            symbol, letter, _ = _SPECIAL[series.role]
+            return letter if is_ascii else symbol
+        if series.role == "data" and self._has_small_points:
+            return "." if is_ascii else "·"
+        return (_ASCII_MARKERS if is_ascii else _MARKERS)[series.index % len(_MARKERS)]
+
+    def _stroke(self, series: Series) -> str | None:
+        """The letter that a line is made of; None is braille dots."""
+        if not self._screen.ascii_only:
+            return None
+        if series.role == "line" and self._marks_lines:
+            return self._marker(series)
+        return "*" if series.role in ("line", "path") and not self._has_many_lines else "."
+
+    def key(self, series: Series) -> Line:
+        is_plain_line = series.role == "guide" or (series.role == "line" and not self._marks_lines)
+        stroke = self._stroke(series) or "⠒"
+        sample = stroke + stroke if is_plain_line else self._marker(series)
+        return [(sample, self._ink(series)), (" " + self._screen.shown(series.label), "")]
+
+    def draw(self, canvas: Canvas, x_scale: Scale, y_scale: Scale) -> None:
+        placed = [series._replace(x=x_scale(series.x), y=y_scale(series.y)) for series in self._chart.series]
+        if sum(len(series.x) for series in placed if series.errors is not None) <= _MOST_BARS:
+            for series in self._chart.series:
+                if series.errors is not None:
+                    low, high = y_scale(series.y - series.errors), y_scale(series.y + series.errors)
+                    self._draw_bars(canvas, x_scale(series.x), low, high, self._ink(series))
+        self.draw_placed(canvas, placed)
+
+    def _draw_bars(self, canvas: Canvas, x: Array, low: Array, high: Array, ink: str) -> None:
+        is_long = (high - low) * canvas.rows > 1.5  # a shorter bar would hide behind its point
+        ends = np.array([low, high, np.full(len(x), np.nan)]).T[is_long]
+        canvas.line(x[is_long].repeat(3), ends.ravel(), ink, "|" if self._screen.ascii_only else "│")
+
+    def draw_placed(self, canvas: Canvas, placed: list[Series]) -> None:
+        """Of series that are in the unit square already."""
+        if self._is_crowded:
+            self._draw_points(canvas, [series for series in placed if series.role == "data"])
+        for series in placed:
+            if series.role in ("line", "guide", "scores", "path"):
+                canvas.line(series.x, series.y, self._ink(series), self._stroke(series))
+        for series in placed:
+            if series.role == "line" and self._marks_lines:
+                rows, columns = canvas.cells(*canvas.along(series.x, series.y))
+                _, firsts = np.unique(columns, return_index=True)
+                # Staggered, so that lines that coincide all show.
+                chosen = firsts[min(2 * series.index % _MARK_SPACING, len(firsts) // 2) :: _MARK_SPACING]
+                canvas.put((rows[chosen], columns[chosen]), self._marker(series), self._ink(series))
+        if not self._is_crowded:
+            self._draw_points(canvas, [series for series in placed if series.role == "data"])
+        for series in placed:
+            if series.role in ("scores", *_SPECIAL):
+                canvas.mark(series.x, series.y, self._marker(series), self._ink(series))
+
+    def _draw_points(self, canvas: Canvas, groups: list[Series]) -> None:
+        """A cell goes to the group with the most rows in it, or the last group would hide all the others."""
+        most = np.zeros((canvas.rows, canvas.columns), int)
+        for series in groups:
+            counts = np.zeros_like(most)
+            np.add.at(counts, canvas.cells(series.x, series.y), 1)
+            rows, columns = np.nonzero(counts > most)
+            canvas.put((rows, columns), self._marker(series), self._ink(series))
+            most = np.maximum(most, counts)
