@@ -54,7 +54,7 @@ def test_links_lead_somewhere(page):
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_the_reference_names_every_option(cli, command):
-    reference = "".join((ROOT / "docs" / page).read_text("utf-8") for page in ("commands.md", "input.md"))
+    reference = "".join(page.read_text("utf-8") for page in PAGES)
     options = set(re.findall(r"(?m)^│ (--[a-z0-9-]+)", cli(f"{command} --help").out))
     assert len(options) > 10 and [option for option in options if f"`{option}" not in reference] == []
 
