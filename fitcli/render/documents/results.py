@@ -1,6 +1,5 @@
 """Each result as JSON and as CSV."""
 
-import math
 from collections.abc import Iterator
 from itertools import product
 from typing import TYPE_CHECKING, Any
@@ -9,7 +8,6 @@ import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.core.inference.coefficients import COEFFICIENT_FIELDS
-from fitcli.data.cells.dates import iso_text
 from fitcli.fitting.parameters import theta_symbols
 from fitcli.render.documents.formats import (
     csv_cell,
@@ -28,83 +26,81 @@ if TYPE_CHECKING:
     from fitcli.commands.fit import FitResult
     from fitcli.commands.groups import GroupsResult
     from fitcli.commands.heading import Heading, RowCount
-    from fitcli.commands.inverse import InverseResult
     from fitcli.commands.sweep import SweepResult
     from fitcli.fitting.report import Fit
     from fitcli.fitting.solution import Failure
 
 
+def _notices(notices: list[str], failure: "Failure | None") -> list[str]:
+    return list(map(inert, [*notices, "; ".join(failure)] if failure else notices))
+
+
 def notices_key(notices: list[str], failure: "Failure | None" = None) -> dict[str, list[str]]:
-    return {"notices": [inert(notice) for notice in (*notices, *(["; ".join(failure)] if failure else ()))]}
+    return {"notices": _notices(notices, failure)}
 
 
 def _count_keys(count: "RowCount") -> dict[str, int]:
     return {"rows": count.used, "rows_dropped": count.dropped, "rows_filtered": count.filtered}
 
 
-def _label_columns(heading: "Heading") -> dict[str, list[str]]:
-    classes = heading.parameter_classes
-    return {**({"class": classes} if classes else {}), "term": heading.parameter_terms}
+class _FitLayout:
+    """The keys and labels of a fit, worked out once for all the groups that share them."""
 
+    def __init__(self, heading: "Heading") -> None:
+        classes, self._ratio = heading.parameter_classes, heading.family.ratio
+        labels = {**({"class": classes} if classes else {}), "term": heading.parameter_terms}
+        self.labels = list(zip(*labels.values(), strict=True))  # of each coefficient
+        self.fields = (*labels, *COEFFICIENT_FIELDS, *([self._ratio] if self._ratio else []))
+        self._model_keys = {"family": heading.family.name, "loss": heading.loss.name}
+        self._target_keys: dict[str, Any] = {"target": heading.target}
+        if heading.curve:
+            self._target_keys["curve"] = heading.curve.text
+        if classes:
+            self._target_keys["classes"] = heading.classes
+        elif heading.classes:
+            self._target_keys |= {"positive": heading.classes[1], "negative": heading.classes[0]}
 
-def _coefficient_fields(heading: "Heading") -> tuple[str, ...]:
-    ratio = [heading.family.ratio] if heading.family.ratio else []
-    return (*_label_columns(heading), *COEFFICIENT_FIELDS, *ratio)
+    def numbers(self, table: Array) -> Array:
+        return np.concatenate([table, np.exp(table[..., :1])], axis=-1) if self._ratio else table
 
+    def rows(self, fit: "Fit") -> list[tuple[Any, ...]]:
+        numbers = [] if fit.table is None else self.numbers(fit.table).tolist()
+        return [(*labels, *row) for labels, row in zip(self.labels, numbers, strict=False)]
 
-def _coefficient_numbers(heading: "Heading", table: Array) -> Array:
-    return np.concatenate([table, np.exp(table[..., :1])], axis=-1) if heading.family.ratio else table
-
-
-def _coefficient_rows(heading: "Heading", fit: "Fit") -> list[list[Any]]:
-    numbers = [] if fit.table is None else _coefficient_numbers(heading, fit.table).tolist()
-    return [[*labels, *row] for *labels, row in zip(*_label_columns(heading).values(), numbers, strict=False)]
-
-
-def _target_keys(heading: "Heading") -> dict[str, Any]:
-    keys: dict[str, Any] = {"target": heading.target}
-    if heading.curve:
-        keys["curve"] = heading.curve.text
-    if heading.parameter_classes:
-        keys["classes"] = heading.classes
-    elif heading.classes:
-        keys |= {"positive": heading.classes[1], "negative": heading.classes[0]}
-    return keys
-
-
-def _fit_keys(heading: "Heading", fit: "Fit", counts: dict[str, int]) -> dict[str, Any]:
-    fields = _coefficient_fields(heading)
-    keys = {
-        "family": heading.family.name,
-        "loss": heading.loss.name,
-        "method": fit.method,
-        "status": fit.status,
-        **_target_keys(heading),
-        **counts,
-        "cost": fit.cost,
-        "iterations": fit.iterations,
-        "alpha": fit.alpha,
-        "coefficients": [dict(zip(fields, row, strict=True)) for row in _coefficient_rows(heading, fit)],
-        "metrics": fit.metrics,
-    }
-    if fit.confusion is not None:
-        keys["confusion"] = fit.confusion.tolist()
-    if fit.tests is not None:
-        keys["anova"] = [test._asdict() for test in fit.tests]
-    return keys | notices_key(fit.notices, fit.failure)
+    def keys(self, fit: "Fit", counts: dict[str, int]) -> dict[str, Any]:
+        keys = {
+            **self._model_keys,
+            "method": fit.method,
+            "status": fit.status,
+            **self._target_keys,
+            **counts,
+            "cost": fit.cost,
+            "iterations": fit.iterations,
+            "alpha": fit.alpha,
+            "coefficients": [dict(zip(self.fields, row, strict=False)) for row in self.rows(fit)],
+            "metrics": fit.metrics,
+        }
+        if fit.confusion is not None:
+            keys["confusion"] = fit.confusion.tolist()
+        if fit.tests is not None:
+            keys["anova"] = [test._asdict() for test in fit.tests]
+        keys["notices"] = _notices(fit.notices, fit.failure)
+        return keys
 
 
 def fit_json(result: "FitResult") -> Iterator[bytes]:
-    return json_document(_fit_keys(result.heading, result.fit, _count_keys(result.heading.rows)))
+    return json_document(_FitLayout(result.heading).keys(result.fit, _count_keys(result.heading.rows)))
 
 
 def fit_csv(result: "FitResult", verbatim: bool) -> Iterator[bytes]:
-    return csv_rows([_coefficient_fields(result.heading), *_coefficient_rows(result.heading, result.fit)], verbatim)
+    layout = _FitLayout(result.heading)
+    return csv_rows([layout.fields, *layout.rows(result.fit)], verbatim)
 
 
 def groups_json(result: "GroupsResult") -> Iterator[bytes]:
+    layout = _FitLayout(result.heading)
     groups = (
-        {"group": name, **_fit_keys(result.heading, fit, {"rows": fit.rows, "rows_dropped": fit.rows_dropped})}
+        {"group": name, **layout.keys(fit, {"rows": fit.rows, "rows_dropped": fit.rows_dropped})}
         for name, fit, *_ in result.groups
     )
     yield from json_stream({"by": result.by}, "groups", json_items(groups))
@@ -113,22 +109,18 @@ def groups_json(result: "GroupsResult") -> Iterator[bytes]:
 
 def groups_csv(result: "GroupsResult", verbatim: bool) -> Iterator[bytes]:
     """A row for each term of each group; a group without a fit has one row, for its status."""
-    heading = result.heading
-    fields = _coefficient_fields(heading)
-    yield from csv_rows([("group", *fields, "status", "rows")], verbatim)
-    terms = [
-        b",".join(csv_cell(label, verbatim) for label in labels)
-        for labels in zip(*_label_columns(heading).values(), strict=True)
-    ]
+    layout = _FitLayout(result.heading)
+    yield from csv_rows([("group", *layout.fields, "status", "rows")], verbatim)
+    terms = [b",".join(csv_cell(label, verbatim) for label in labels) for labels in layout.labels]
     for start in range(0, len(result.groups), 1000):
         groups = result.groups[start : start + 1000]
         tables = [fit.table for _, fit, *_ in groups if fit.table is not None]
-        numbers = iter(number_lines(_coefficient_numbers(heading, np.concatenate(tables))) if tables else ())
+        numbers = iter(number_lines(layout.numbers(np.concatenate(tables))) if tables else ())
         lines = []
         for name, fit, *_ in groups:
             group, end = csv_cell(name, verbatim), b"%b,%d\n" % (fit.status.encode(), fit.rows)
             if fit.table is None:
-                lines.append(group + b"," * (len(fields) + 1) + end)
+                lines.append(group + b"," * (len(layout.fields) + 1) + end)
             else:
                 lines += [b",".join((group, term, next(numbers), end)) for term in terms]
         yield b"".join(lines)
@@ -204,21 +196,6 @@ def compare_csv(result: "CompareResult", verbatim: bool) -> Iterator[bytes]:
         for at, each in enumerate(result.candidates)
     )
     return csv_rows([(*_CANDIDATE_FIELDS, "best"), *rows], verbatim)
-
-
-def _crossings(result: "InverseResult") -> list[list[Any]]:
-    return [[iso_text(x) if result.is_date and not math.isnan(x) else x for x in each] for each in result.solutions]
-
-
-def inverse_json(result: "InverseResult") -> Iterator[bytes]:
-    solutions = [dict(zip(("x", "low", "high"), row, strict=True)) for row in _crossings(result)]
-    return json_document(
-        {"variable": result.variable, "solutions": solutions, **notices_key(result.notices, result.failure)}
-    )
-
-
-def inverse_csv(result: "InverseResult") -> Iterator[bytes]:
-    return csv_rows([("x", "low", "high"), *_crossings(result)], True)
 
 
 def trace_csv(numbers: Array, costs: Array, thetas: Array, has_intercept: bool) -> bytes:
