@@ -146,6 +146,11 @@ def test_a_rounded_difference_is_redundant_whatever_the_offset_weights_and_pages
     assert_right(problem, fit, TRUSTED_DIGITS)
 
 
+def test_a_far_row_among_three_leaves_three_estimates():
+    problem = Problem([[1e15, 2, 18], [1e15, 6, 8], [1e15, -20, 6]], [1, 2, 4], linear(3))
+    assert fitted(problem).dropped.tolist() == [False, False, False, True]
+
+
 def test_a_fit_through_a_far_row_is_not_taken_for_perfect():
     x = np.append(np.arange(30.0), 1e17)
     problem = Problem(x, 2 * x + np.cos(x), linear(1))

@@ -16,7 +16,8 @@ from fitcli.core.numerics.vectors import norm
 _INPUT_ROUNDING = 1e-14  # spreadsheets keep 15 digits, so a column of sums is exact only to about this
 _LAST_PLACE = 2.5e-16  # of a double
 _PLAIN_SPREAD = 1e-3  # whole numbers near 1e15 are exact, so noise from an offset stays this far below the spread
-_LOUD_NOISE = 1e-6  # of a typical entry: more noise than this in a norm could hide what the usual rows say
+_FAR = 1e3  # times a typical entry: a norm below this is made of ordinary rows
+_LOUD_NOISE = 1e-8  # of a typical entry: more noise than this in a norm could hide what the usual rows say
 _LEAST_NORM = 1e-146  # below this, the low half of its square underflows
 _CLEAR_GAP = 1e-2  # see `is_gradual`
 
@@ -57,7 +58,8 @@ def has_far_rows(gram: Gram, basis: Basis) -> Array:
     typical = gram.kept.typical_sizes(slice(1, -1)) * np.sqrt(gram.kept.least_weight())
     noise = input_noise(gram.norms, basis.offsets, gram.weight)
     has_vanished = (gram.norms == 0) & (typical > 0)
-    return np.asarray(((noise > _LOUD_NOISE * typical) | has_vanished).any(axis=-1))
+    is_drowned = (gram.norms > _FAR * typical) & (noise > _LOUD_NOISE * typical)
+    return np.asarray((is_drowned | has_vanished).any(axis=-1))
 
 
 def doubts_about(gram: Gram, basis: Basis, root: Array, dropped: Array, repeats: Array | None) -> Doubts:
