@@ -69,6 +69,13 @@ ONE_TABLE = {
     "a total on top": NAMED.replace("s1,", "Total,836,456.7\ns1,"),
     "subtotals": NAMED.replace("s5,", "Subtotal,410,211.6\ns5,") + "Subtotal,426,245.1\nTotal,836,456.7\n",
     "means of groups": NAMED.replace("s5,", "Mean,102.5,52.9\n\ns5,") + "Mean,106.5,61.3\n",
+    "a total with no label at all": PLAIN + "836,456.7\n",
+    "pandas' description": NAMED + "mean,104.5,57.09\nmin,101,50\n25%,102.75,53.3\n50%,104.5,57\nmax,108,64.4\n",
+    "mean ± sd": NAMED + "Mean ± SD,104.5 ± 2.4,57.1 ± 5.1\n",
+    "labview": "Date\t2024/01/05\n\t\nChannels\t2\t\t\nSamples\t8\t8\t\nDate\t2024/01/05\t2024/01/05\t\n"
+    "X0\t0.0\t0.0\t\nDelta_X\t0.1\t0.1\t\n***End_of_Header***\t\t\t\nX_Value\tx\ty\tComment\n" + rows("{n}\t{x}\t{y}"),
+    "settings with units below": PLAIN + "\n[Info]\nModel,V-670\nStep,1 nm\nSpeed,400 nm/min\nWidth,2.0 nm\n",
+    "a river gauge": "#\nagency\tday\tx\ty\n5s\t20d\t14n\t14n\n" + rows("USGS\t2024-01-0{n}\t{x}\t{y}"),
     "an end marker": PLAIN + ">>>>>End of spectrum<<<<<\n",
     "END under names": NAMED + "END\n",
     "padding at the end": PLAIN + "\0" * 40,
@@ -193,6 +200,10 @@ def test_failed_readings_are_no_header(cli, row):
         assert f'line {line}, column "x"' in cli.error("fit", data)
         found = cli.json("fit --skip-bad-rows", data)
         assert (found["target"], found["rows"], found["rows_dropped"]) == ("y", 8, 1)
+
+
+def test_the_last_of_a_doubling_series_is_no_total(cli):
+    assert cli.json("fit", "x,y\n0,0\n1,3\n1,3\n2,6\n4,12\n8,24\n")["rows"] == 6
 
 
 def test_words_in_a_labelled_row_are_no_header(cli):

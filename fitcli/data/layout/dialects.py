@@ -50,7 +50,7 @@ class Head(NamedTuple):
     @classmethod
     def of(cls, lines: list[str], first_line: int, dialect: Dialect, source: str) -> "Head":
         rows: list[Row] = []
-        index = 0
+        index, splitter = 0, dialect._replace(most_cells=None)
         while index < len(lines):
             text = lines[index]
             if text.count('"') % 2 and not re.match(r"\s*#[\s#]", text):
@@ -58,7 +58,8 @@ class Head(NamedTuple):
                 if record is None and len(rows) > 3 and index > len(lines) // 2:
                     break  # these lines may end inside a cell; if the file does, that is found as it is read
                 text = record or text
-            rows.append(dialect.row(first_line + index, text))
+            splitter = dialect if text.rstrip().endswith(_FREE_TEXT) else splitter
+            rows.append(splitter.row(first_line + index, text))
             if len(rows[-1].cells) > limits.COLUMNS:
                 raise DataError(f"{source} has {len(rows[-1].cells):,} columns; the limit is {limits.COLUMNS:,}")
             index += text.count("\n") + 1

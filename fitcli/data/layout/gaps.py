@@ -15,7 +15,7 @@ from fitcli.data.layout.rows import Row, Shape
 from fitcli.data.layout.skipped import BLANK, COMMENT, NOTE, REPEAT, summary_reason
 from fitcli.data.layout.summaries import MOST_SUMMARIES, first_summary, label_of
 
-_NOTE = r"(?i)(sources?|notes?):|copyright\b|[*©\x1a]|```|\(\d+ rows?\)|[-+=_~]{3,}$|\W*(end|eof|eod)\b|\w+[:=]$"
+_NOTE = r"(?i)(sources?|notes?):|copyright\b|[*©\x1a]|```|\(\d+ rows?\)|[-+=_~]{3,}$|\W*(end|eof|eod)\b"
 
 
 class Sorted(NamedTuple):
@@ -95,11 +95,16 @@ def _next_table(gap: list[Row], after: Row | None, layout: Layout) -> int | None
         if any(row.line > first_blank and not shape.has_width(row) for row in titles):
             return after.line
         starts = _commented_heading(filled, after, first_blank < after.line, layout)
+    starts = [row for row in starts if row.line > layout.header.first_line]
     if not starts:
         return None
     start = min(starts)
     for row in reversed(filled):  # names may stand above units
-        if row.line == start.line - 1 and len(row.cells) == len(start.cells) and row.filled_width > 1:
+        if (
+            layout.header.first_line < row.line == start.line - 1
+            and len(row.cells) == len(start.cells)
+            and row.filled_width > 1
+        ):
             start = row if row.is_words and start.is_words and not layout.repeats_names(start) else start
     return start.line
 
@@ -115,7 +120,9 @@ def _heads(row: Row, below: Row, is_apart: bool, layout: Layout) -> bool:
     """Whether words among the rows are another header, and not a row whose readings failed."""
     shape, names = layout.shape, [cell for cell in row.cells if cell]
     words = shape.words_in(row)
-    if len(row.cells) != len(below.cells) or shape.is_comment(row) or not words or len(set(names)) < len(names):
+    if shape.is_comment(row) or not words or len(set(names)) < len(names):
+        return False
+    if len(row.cells) != len(below.cells) and not shape.has_width(row):
         return False
     if layout.repeats_heading(row) or not below.value_count or not all(re.search(r"\w", word) for word in words):
         return False
@@ -128,7 +135,8 @@ def _heads(row: Row, below: Row, is_apart: bool, layout: Layout) -> bool:
     for at, cell in enumerate(row.cells[: shape.width]):
         if shape.kinds[at] == "text" and shape_of(cell) in {shape_of(other.cells[at]) for other in shape.rows}:
             return False  # a label like those of the rows
-    return is_apart or (len(words) > 1 and row.line > layout.header.first_line + 1)
+    is_under_setting = layout.header.names is None and "text" in shape.rows[0].kinds
+    return is_apart or (len(words) > 1 and (row.line > layout.header.first_line + 1 or is_under_setting))
 
 
 def _commented_heading(gap: list[Row], after: Row, has_blank: bool, layout: Layout) -> list[Row]:
@@ -174,7 +182,8 @@ def _is_note(row: Row, is_apart: bool, shape: Shape) -> bool:
     is_full = shape.has_width(row)
     if is_full and shape.resembles(row):
         return False
-    if re.match(_NOTE, row.text.strip(' "') if not is_full else row.cells[0]) or re.match(r"\w+[:=]$", row.cells[0]):
+    is_setting = row.cells[0].endswith((":", "=")) and row.value_count < 2
+    if is_setting or re.match(_NOTE, row.cells[0] if is_full else row.text.strip(' "')):
         return True
     if shape.resembles(row):
         return False
@@ -182,7 +191,8 @@ def _is_note(row: Row, is_apart: bool, shape: Shape) -> bool:
     if shape.words_in(row):
         if shape.width == 1:
             return is_apart or word_count > 2
-        return not is_full or is_alone or is_apart or (shape.is_spaced and shape.kinds[0] != "text")
+        is_sentence = shape.is_spaced and shape.kinds[0] != "text"
+        return not is_full or is_alone or is_apart or is_sentence or "±" in row.cells[0]
     if is_apart:
         return not is_full or (is_alone and (word_count > 2 or not row.cells[0]))
     return is_alone and not is_full and word_count > 3

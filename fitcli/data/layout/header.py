@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from fitcli.data.columns import VALUES, kinds_of
 from fitcli.data.layout.regions import Body
-from fitcli.data.layout.rows import Row, Shape
+from fitcli.data.layout.rows import FAILED_READING, Row, Shape
 from fitcli.data.options import ReadOptions
 from fitcli.errors import DataError, counted
 
 _MOST_HEADER_ROWS = 3  # groups, names and units
-_UNIT = r"""(?x) [(\[].*[)\]] | [-=:_+\ ]+ | .*[°µμΩ%$€£].* | \w{1,4}/\w{1,4} | EUR|USD|GBP|AU|a\.u\.
+_UNIT = r"""(?x) [(\[].*[)\]] | [-=:_+\ ]+ | .*[°µμΩ%$€£].* | \w{1,4}/\w{1,4} | EUR|USD|GBP|AU|a\.u\. | \d+[dns]
     | (?i:(?:milli|kilo|centi)?(?:second|minute|hour|met(?:re|er)|gram|volt|amp|watt|lit(?:re|er)|degree|unit)s?)
     | (?: (?:[kMGcdmnpu]?(?:m|s|g|l|L|A|V|W|Wh|J|N|Pa|Hz|K|B|mol|bar|[oO]hm) | deg\ ?[CF]? | [CF] | sec | min | hPa
           | h | hr | d | days? | y(?:ea)?rs? | ft | in | lbs? | sq\ ?ft | psi | rpm | ppm | mph | dB | counts?)
@@ -40,7 +40,7 @@ def find_header(body: Body, options: ReadOptions, source: str) -> Header:
         is_guess = not first.is_words and options.header is None
         return Header(first, [], first.line + 1, remark if is_guess else None)
     # A row of failed readings is data, and so is a row of words that has its own label.
-    while stack and shape.has_failed_readings(stack[-1]) and (len(stack) > 1 or "text" not in shape.kinds):
+    while stack and shape.has_failed_readings(stack[-1]) and _has_no_names(stack, shape):
         first = stack.pop()
     if not stack:
         _refuse_misfit(body, first, source)
@@ -51,8 +51,20 @@ def find_header(body: Body, options: ReadOptions, source: str) -> Header:
     return Header(names, [row for row in stack if row is not names], first.line)
 
 
+def _has_no_names(stack: list[Row], shape: Shape) -> bool:
+    """ND may be a column's name too, but not where all are such words, or the row above will serve."""
+    if len(stack) > 1:
+        return stack[-2].filled_width >= shape.least_width
+    return "text" not in shape.kinds and all(re.fullmatch(FAILED_READING, cell) for cell in stack[-1].cells if cell)
+
+
 def is_units(row: Row) -> bool:
-    return all(re.fullmatch(_UNIT, cell) for cell in row.cells if cell)
+    return _share_of_units(row) == 1
+
+
+def _share_of_units(row: Row) -> float:
+    units = [bool(re.fullmatch(_UNIT, cell)) for cell in row.cells if cell]
+    return sum(units) / max(len(units), 1)
 
 
 def names_in_comment(row: Row, shape: Shape) -> list[str] | None:
@@ -69,7 +81,7 @@ def _commented_header(body: Body) -> list[Row]:
     stack: list[Row] = []
     for row in reversed([row for row in body.above if "".join(row.cells).strip("#-= \t")]):
         cells = names_in_comment(row, body.shape) if row.is_comment() else None
-        if cells is None or len(cells) != body.shape.width or (stack and not is_units(stack[0])):
+        if cells is None or len(cells) != body.shape.width or (stack and _share_of_units(stack[0]) < 0.5):
             break
         stack.insert(0, row._replace(cells=cells))
     return stack
@@ -86,7 +98,8 @@ def _header_rows(body: Body) -> list[Row]:
     stack: list[Row] = []
     for row in reversed(plain[-_MOST_HEADER_ROWS:]):
         is_next = not stack or stack[0].line - row.line <= (2 if is_units(stack[0]) else 1)
-        if is_next and (fitted := _fitted(row, body)):
+        is_setting = row.value_count and not stack and row is not plain[-1]  # above a mark such as [Data]
+        if is_next and not is_setting and (fitted := _fitted(row, body)):
             stack.insert(0, fitted)
         elif stack or row.value_count or (row.filled_width > 1 and not _has_some_units(row, shape)):
             break
@@ -136,13 +149,11 @@ def _naming_row(stack: list[Row], body: Body) -> Row:
     """Of several header rows the lowest names the columns, unless it holds their units or is a damaged row."""
     for upper, lower in reversed(list(pairwise(stack))):
         cells, upper_cells = ([cell for cell in row.cells if cell] for row in (lower, upper))
-        units = sum(bool(re.fullmatch(_UNIT, cell)) for cell in cells)
         upper_is_alone = not any(row.line == upper.line - 1 for row in body.above) and len(set(upper_cells)) > 1
-        is_under = units == len(cells) or (
-            upper_is_alone and (2 * units >= len(cells) or _has_label(lower, body.shape))
-        )
+        may_be_under = _share_of_units(lower) >= 0.5 or _has_label(lower, body.shape)
+        is_under = is_units(lower) or (upper_is_alone and may_be_under)
         upper_is_fuller = len(upper_cells) >= len(cells) if is_under else len(upper_cells) > len(cells)
-        if upper.value_count or not upper_is_fuller:
+        if body.shape.values_in(upper) or not upper_is_fuller:
             return lower
     return stack[0]
 

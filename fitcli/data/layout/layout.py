@@ -42,6 +42,7 @@ class Layout:
         self.is_whole = head.is_whole
         self.top_line = self.line  # of the first line that was read, which is above any title
         self.ending: Ending | None = None  # once another table is known to follow
+        self.bare_total: list[str] | None = None  # the cells of a last row that sums the others with no label
         self.subtotal_words: set[str] = set()
         self._names_line = next((_folded(row) for row in self.above if row.line == self.line), None)
         self._heading_lines = {_folded(row) for row in self.above if not self.shape.fits(row) or row.line == self.line}
@@ -100,6 +101,8 @@ class Layout:
         return self.repeats_heading(row) and _folded(row) == self._names_line
 
     def is_subtotal(self, row: Row) -> bool:
+        if row.cells == self.bare_total:
+            return True
         return bool(self.subtotal_words) and statistic_word(label_of(row, self.shape) or "") in self.subtotal_words
 
     def is_row(self, row: Row) -> bool:

@@ -1,5 +1,6 @@
 """Runs of like rows, and which of them is the first table."""
 
+import re
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
@@ -47,9 +48,13 @@ class Body(NamedTuple):
 
     @property
     def is_settings(self) -> bool:
+        rows = self.shape.rows
+        if self.shape.kinds[0] == "text" and not self.names:
+            return self.is_list or (len(rows) < _FEWEST_LISTED_ROWS and any(map(self.shape.words_in, rows)))
         if not self.is_list:
             return False
-        return not self.names or self.names[0].endswith((":", "=")) or not _SETTINGS_NAMES.isdisjoint(self.names)
+        has_units = len({re.sub(r"[-+\d.,]", "", row.cells[-1]) for row in rows if row.kinds[-1] == "quantity"}) > 1
+        return has_units or self.names[0].endswith((":", "=")) or not _SETTINGS_NAMES.isdisjoint(self.names)
 
     @property
     def is_table(self) -> bool:
@@ -71,7 +76,8 @@ def bodies(rows: list[Row], is_spaced: bool) -> Iterator[Body]:
         runs = _runs([row for row in rows if not row.is_comment(among_names)])
         for run in runs:
             shape = Shape(run, is_spaced)
-            start = _first_row(rows, index_of[run[0].line], shape)
+            sound = next((row for row in shape.rows if shape.fits(row)), run[0])
+            start = _first_row(rows, index_of[sound.line], shape)
             yield Body(shape, rows[max(start - _HEADING_ROWS, 0) : start], rows[start : index_of[run[-1].line] + 1])
         if runs:
             return
@@ -88,7 +94,9 @@ def first_body(found: list[Body]) -> Body:
 def _is_preamble(body: Body, later: list[Body]) -> bool:
     if not later or not body.is_table:
         return False
-    if not body.is_list:  # a few like lines may be there by chance, above a long run whose header is of an odd form
+    if not body.is_list and (
+        body.names or body.shape.kinds[0] != "text"
+    ):  # a few like lines may be there by chance, above a long run whose header is of an odd form
         unsure = [other for other in later if other.above and not (other.is_table or other.is_settings)]
         return any(other.above[-1].is_words and other.length >= MINOR_SHARE * body.length for other in unsure)
     # A list under a line such as "Operator,Ann" is settings, unless it outweighs what follows or shares a name.
@@ -128,16 +136,15 @@ def _clashes(row: Row, other: Row) -> bool:
     return any(kind == "text" and theirs in VALUES for kind, theirs in zip(row.kinds, other.kinds, strict=False))
 
 
-def _first_row(rows: list[Row], start: int, shape: Shape) -> int:
-    """Where the data starts. A run may open with settings, or have rows above it that are damaged or lack values."""
+def _first_row(rows: list[Row], first: int, shape: Shape) -> int:
+    """Where the data starts. Above the first sound row may be others that are damaged or lack values."""
 
     def may_be_data(row: Row) -> bool:
         if shape.words_in(row):
             return len(row.cells) >= shape.width and (shape.values_in(row) > 0 or _shares_label(row, rows[first]))
         return "text" not in row.kinds or len(row.cells) == shape.width
 
-    sound = (at for at in range(start, len(rows)) if len(rows[at].cells) == shape.width and shape.fits(rows[at]))
-    first = start = next(sound, start)
+    start = first
     for index in range(first - 1, -1, -1):
         if not shape.is_comment(rows[index]):
             if not may_be_data(rows[index]):

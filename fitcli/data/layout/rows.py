@@ -8,7 +8,7 @@ from typing import NamedTuple
 from fitcli.data.cells.shapes import MISSING
 from fitcli.data.columns import VALUES, Kind, majority
 
-_FAILED_READING = r"[<>≤≥]=? ?[-\d.,]+\S*|(?i:n\.?d\.?|b\.?d\.?l\.?|[<b]l?lo[dq])|ERR(OR)?|OVER(FLOW)?|FAIL(ED)?"
+FAILED_READING = r"[<>≤≥]=? ?[-\d.,]+\S*|(?i:n\.?d\.?|b\.?d\.?l\.?|[<b]l?lo[dq])|ERR(OR)?|OVER(FLOW)?|FAIL(ED)?"
 
 
 class Row(NamedTuple):
@@ -104,8 +104,7 @@ class Shape:
 
     def has_failed_readings(self, row: Row) -> bool:
         """As in ND,ND or <0.1,<0.5, which are words but not names."""
-        words = self.words_in(row)
-        return 0 < len(words) <= 2 * sum(bool(re.fullmatch(_FAILED_READING, word)) for word in words)
+        return any(re.fullmatch(FAILED_READING, word) for word in self.words_in(row))
 
     def resembles(self, row: Row) -> bool:
         """Whether this could be a damaged row, which must be refused by name and never skipped as a title or a note."""
@@ -117,4 +116,6 @@ class Shape:
 
 
 def _is_word(kind: Kind, column_kind: Kind) -> bool:
-    return kind == "text" or (column_kind == "number" and kind not in ("number", "empty"))
+    if column_kind == "number":
+        return kind not in ("number", "empty")
+    return kind == "text" or (column_kind == "date" and kind in ("quantity", "duration"))

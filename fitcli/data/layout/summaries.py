@@ -27,6 +27,7 @@ _LABELS = {
 }
 _STATISTIC_OF = {word: statistic for statistic, words in _LABELS.items() for word in words.split()}
 _SUMS_AND_MEANS = {word for word, statistic in _STATISTIC_OF.items() if statistic in ("sum", "sum or mean", "mean")}
+_QUARTILES = ("25%", "50%", "75%")  # as pandas describes a table
 _PLAIN_TOTAL = r"(?i)((grand |sub-?)?totals?( \(.*\))?|sum|summe|gesamt|totale|totaal)\s*:?"
 MOST_SUMMARIES = 20
 _MOST_COLUMNS = 20  # enough to decide by
@@ -39,6 +40,8 @@ def label_of(row: Row, shape: Shape) -> str | None:
     """The label of a row that may be a summary. A total may have an empty one."""
     if not row.value_count or shape.is_comment(row):
         return None
+    if shape.kinds[0] == "text" and row.cells[0] in _QUARTILES:
+        return row.cells[0]
     labels = [cell for cell, kind in zip(row.cells, row.kinds, strict=True) if kind == "text"]
     if labels:
         labels = labels[:2] if len(row.cells) == shape.width else [" ".join(labels)]
@@ -51,6 +54,8 @@ def label_of(row: Row, shape: Shape) -> str | None:
 
 def statistic_word(label: str) -> str | None:
     """The last word that names a statistic, as in "Std. error", but the first in "error of the mean"."""
+    if label in _QUARTILES:
+        return "quartile"
     words = re.findall(r"\w+", re.sub(r"\(.*\)| of .*", "", label.casefold()))
     if words in (["error"], ["dev"]):  # alone, these are likelier a log's level and a stage
         return None
@@ -96,14 +101,15 @@ def subtotal_words(rows: list[Row], shape: Shape) -> set[str]:
     group: list[Row] = []
     is_closed = has_inner = False
     for row, word in zip(rows, words, strict=True):
-        if word and word not in refuted and any(_sums_up(row, some, len(some), shape) for some in (group, data)):
-            proven.add(word)
-            is_closed = True
-            continue
-        if word:
+        if word and word not in refuted:
+            is_in_company = is_closed and _STATISTIC_OF[word] not in ("min", "max")
+            if is_in_company or any(_sums_up(row, some, len(some), shape) for some in (group, data)):
+                proven.add(word)
+                is_closed = True
+                continue
             refuted.add(word)
         if is_closed:
-            group, is_closed, has_inner = [], False, True
+            group, is_closed, has_inner = [], False, has_inner or not word
         group.append(row)
     return proven - refuted if has_inner and (proven - refuted) & _SUMS_AND_MEANS else set()
 
@@ -112,6 +118,17 @@ def _is_level(row: Row, data: list[Row], shape: Shape) -> bool:
     """Men, Women and Total, over and over, are three levels, and the totals may be what is wanted."""
     at = row.cells.index(label_of(row, shape) or "")
     return 2 * len({other.cells[at] for other in data}) <= len(data)
+
+
+def is_bare_total(rows: list[Row], shape: Shape) -> bool:
+    """Whether the last row, which has no label, holds the exact sum of every column. A doubling series comes close."""
+    if len(rows) < 5 or len(shape.valued) < 2 or "text" in rows[-1].kinds:
+        return False
+    for some in (rows[-4:], rows):  # the last few rule out most tables at little cost
+        columns = _columns(some[-1], some[:-1], len(some) - 1, shape)
+        if len(columns) < 2 or not any(abs(column.value or 0) > 2.5 * abs(column.values).max() for column in columns):
+            return False
+    return all(column.is_exact_sum() for column in columns)
 
 
 def is_plain_total(row: Row) -> bool:
@@ -171,6 +188,9 @@ class _Column:
 
     def is_past_last(self) -> bool:
         return bool(self.value != self.values[-1])
+
+    def is_exact_sum(self) -> bool:
+        return math.isclose(self.value or 0.0, math.fsum(self.values), abs_tol=0.51 * self._last_place)
 
     def is_its(self, statistic: str) -> bool:
         values, value, count = self.values, self.value or 0.0, self._count

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from fitcli import limits
 from fitcli.data.layout.chunks import Sample, cut
@@ -15,10 +16,13 @@ from fitcli.data.layout.layout import Layout
 from fitcli.data.layout.records import Chunk, for_arrow
 from fitcli.data.layout.regions import MINOR_SHARE, Body, first_body
 from fitcli.data.layout.rows import Shape
-from fitcli.data.layout.summaries import subtotal_words
+from fitcli.data.layout.summaries import is_bare_total, subtotal_words
 from fitcli.data.options import ReadOptions
 from fitcli.data.sources import Stream, decode
 from fitcli.errors import DataError, FitError, counted
+
+if TYPE_CHECKING:
+    from fitcli.data.layout.gaps import Sorted
 
 HEAD_BYTES = 64 << 10
 _FEWEST_HEAD_LINES = 8
@@ -106,7 +110,9 @@ def _is_settings(layout: Layout) -> bool:
 def _is_minor(upper: Layout, lower: Layout) -> bool:
     shares_name = not {name.casefold() for name in upper.names if name}.isdisjoint(map(str.casefold, lower.names))
     is_small = MINOR_SHARE * len(upper.rows) <= len(lower.rows) or len(upper.rows) < min(3, len(lower.rows))
-    return is_small and not shares_name and (upper.shape.kinds != lower.shape.kinds or len(upper.rows) == 1)
+    is_apart = upper.ending is not None and upper.ending.last_line + 1 < lower.line
+    is_unlike = upper.shape.width != lower.shape.width or (is_apart and upper.shape.kinds != lower.shape.kinds)
+    return is_small and not shares_name and (is_unlike or (len(upper.rows) == 1 and (is_apart or not upper.names)))
 
 
 def _lines(lines: list[int], row_word: str) -> str:
@@ -149,18 +155,24 @@ def _layout(feed: Feed, head: Head, body: Body) -> Layout:
     """The layout of a run of rows, which keeps as its first rows only those that are its own."""
     layout = Layout(head, body, feed)
     feed.skip_lines(layout.header.first_line - feed.line)
-    if all(map(layout.is_row, layout.rows)) and not layout.closing_length(layout.rows[-1:]):
-        layout.subtotal_words = subtotal_words(layout.rows, layout.shape)
-        return layout
+    is_plain = all(map(layout.is_row, layout.rows)) and not layout.closing_length(layout.rows[-1:])
+    if not is_plain:
+        found = _sort_out(layout, None)
+        layout.ending, layout.rows = found.ending, layout.rows[: found.end]
+    is_complete = layout.is_whole or layout.ending is not None
+    layout.subtotal_words = subtotal_words(layout.rows, layout.shape)
+    if is_complete and is_bare_total(rows := list(filter(layout.is_row, layout.rows)), layout.shape):
+        layout.bare_total = rows[-1].cells
+    if not is_plain or layout.subtotal_words or layout.bare_total:
+        skipped = _sort_out(layout, Sample(layout) if is_complete else None).skipped
+        layout.rows = [row for index, row in enumerate(layout.rows) if index not in skipped and not row.is_blank]
+    return layout
+
+
+def _sort_out(layout: Layout, closing: Sample | None) -> "Sorted":
     from fitcli.data.layout.gaps import sort_out
 
-    found = sort_out(layout.rows, range(len(layout.rows)), layout)
-    layout.ending, layout.rows = found.ending, layout.rows[: found.end]
-    layout.subtotal_words = subtotal_words(layout.rows, layout.shape)
-    closing = Sample(layout) if layout.is_whole or layout.ending else None
-    skipped = sort_out(layout.rows, range(len(layout.rows)), layout, closing).skipped
-    layout.rows = [row for index, row in enumerate(layout.rows) if index not in skipped and not row.is_blank]
-    return layout
+    return sort_out(layout.rows, range(len(layout.rows)), layout, closing)
 
 
 def _words_body(head: Head) -> Body | None:
@@ -207,11 +219,11 @@ def _head_lines(feed: Feed, more_than: int = 0) -> tuple[list[str], bool]:
 
 
 def _refuse_binary(lines: list[str], feed: Feed, body: Body | None) -> None:
-    """Instruments pad their settings with NUL bytes, but no table holds one."""
+    """Instruments pad their settings with NUL bytes, but a table does not start with one, as a tar archive does."""
     padded = {number for number, line in enumerate(lines, feed.line) if "\0" in line}
     if not padded:
         return
-    if body is None or not body.is_table or any(row.line in padded for row in (*body.above[-1:], *body.rows[:2])):
+    if body is None or not body.is_table or (body.above[-1:] or body.rows)[0].line in padded:
         raise DataError(
             f"{feed.name} is not a table in text, Parquet or xlsx",
             "unpack it if it is an archive, or name its --encoding",
