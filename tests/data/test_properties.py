@@ -103,7 +103,8 @@ def test_every_line_is_used_dropped_or_skipped_by_number(monkeypatch, data):
     random = np.random.default_rng(data.draw(st.integers(0, 9999)))
 
     def some(place, most):
-        return random.choice(OTHER_LINES[place], random.integers(most + 1)).tolist()
+        lines = random.choice(OTHER_LINES[place], random.integers(most + 1))
+        return np.repeat(lines, 1 if place == "above" else random.choice([1, 1, 1, 50], len(lines))).tolist()
 
     lines, used = [*some("above", 3), "site,x,y"], []
     header, xs = len(lines), random.integers(1, 999, data.draw(st.sampled_from([9, 40, 1300]))).tolist()

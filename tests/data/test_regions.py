@@ -80,6 +80,7 @@ ONE_TABLE = {
     "END under names": NAMED + "END\n",
     "padding at the end": PLAIN + "\0" * 40,
     "a log below": SPACED + "Loop took 1.5 s on 1 core for 8 steps\n\nWall clock: 0:00:01\n",
+    "a long log below": SPACED + "".join(f"INFO wrote frame {n} to disk\n" for n in range(3000)),
     "settings below": NAMED + "\nOperator:,Ann\nGain:,5\nRate:,100\n",
     "lammps": LAMMPS_TOP + "   Step x y TotEng\n" + rows("  {n} {x} {y} -2.{n}") + LAMMPS_END,
     "a last column that no row fills": "x\ty\tComment\n" + rows("{x}\t{y}"),

@@ -106,9 +106,7 @@ class DelimitedReader:
     def _read_if_clean(self, chunk: Chunk, types: dict[int, Any], mark: str) -> Any:
         """None where some line may be no row. Most such lines stop Arrow, and only the rest are looked for."""
         layout, data = self._layout, chunk.data
-        if chunk.is_closing or (
-            layout.subtotal_words and re.search(encode("(?i)" + "|".join(layout.subtotal_words)), data)
-        ):
+        if chunk.is_closing or (layout.subtotal_words and re.search(layout.subtotal_pattern(), data)):
             return None
         # A header stops Arrow in a column that it reads as numbers. With none, one column is searched for words.
         has_numbers = any(map(pa.types.is_primitive, types.values()))

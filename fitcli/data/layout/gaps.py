@@ -75,6 +75,8 @@ def _reason(row: Row, layout: Layout) -> str | None:
 def _next_table(gap: list[Row], after: Row | None, layout: Layout) -> int | None:
     """The line at which another table starts in a gap. `after` is the row that ends the gap."""
     shape, filled = layout.shape, [row for row in gap if not row.is_blank]
+    if len(gap) == 1 and not layout.has_commented_header and shape.is_comment(gap[0]):
+        return None  # the commonest gap
     first_blank = min((row.line for row in gap if row.is_blank), default=math.inf)
     titles = [row for row in filled if _is_title(row, layout)]
     first_title = titles[0].line if titles else math.inf
@@ -148,7 +150,7 @@ def _commented_heading(gap: list[Row], after: Row, has_blank: bool, layout: Layo
     row, names = headings[-1]
     signs = [
         has_blank,
-        layout.header.names is not None and layout.header.names.text.lstrip().startswith("#"),
+        layout.has_commented_header,
         any(name == old for name, old in zip(names, layout.names, strict=False)),
     ]
     return [row] if sum(signs) > 1 else []

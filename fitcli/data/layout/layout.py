@@ -13,6 +13,7 @@ from fitcli.data.layout.regions import Body
 from fitcli.data.layout.rows import Row
 from fitcli.data.layout.skipped import ABOVE, COMMENT, UNITS, Lines, by_reason
 from fitcli.data.layout.summaries import MOST_SUMMARIES, is_plain_total, label_of, statistic_word
+from fitcli.data.sources import encode
 from fitcli.errors import quote
 
 
@@ -32,6 +33,7 @@ class Layout:
         self._head_line = head.rows[0].line
         self.earlier_tables: list[int] = []
         self.names = [" ".join(cell.split()) for cell in self.header.names.cells] if self.header.names else []
+        self.has_commented_header = self.header.names is not None and self.header.names.text.lstrip().startswith("#")
         self.has_row_names = 0 < len(self.names) == self.shape.width - 1 and self.shape.kinds[-1] != "empty"
         self.headings = ["", *self.names] if self.has_row_names else self.names
         self.shape.name_columns(max((at for at, name in enumerate(self.headings, 1) if name), default=0))
@@ -63,11 +65,10 @@ class Layout:
         """All that is above the first row, but for the names."""
         reasons = {row.line: ABOVE if row.line < self.line else UNITS for row in self.above if row.line != self.line}
         reasons |= {row.line: COMMENT for row in self.above if row.line > self.line and row.is_comment()}
-        skipped = by_reason(reasons.items())
+        runs = [(line, 1, reason) for line, reason in reasons.items()]
         if self.top_line < self._head_line:
-            earlier = Lines(self._head_line - self.top_line, ((self.top_line, self._head_line - 1),))
-            skipped[ABOVE] = earlier.then(skipped.get(ABOVE, Lines()))
-        return skipped
+            runs.append((self.top_line, self._head_line - self.top_line, ABOVE))
+        return by_reason(runs)
 
     def remarks(self) -> list[str]:
         remarks = [self.header.remark] if self.header.remark else []
@@ -104,6 +105,9 @@ class Layout:
         if row.cells == self.bare_total:
             return True
         return bool(self.subtotal_words) and statistic_word(label_of(row, self.shape) or "") in self.subtotal_words
+
+    def subtotal_pattern(self) -> bytes:
+        return encode("(?i)" + "|".join(self.subtotal_words))
 
     def is_row(self, row: Row) -> bool:
         return self.shape.fits(row) and not self.repeats_heading(row) and not self.is_subtotal(row)

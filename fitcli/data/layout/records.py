@@ -162,7 +162,7 @@ class Records:
     """Where each record of a chunk lies, and any of its cells."""
 
     def __init__(self, chunk: Chunk, between: str) -> None:
-        self.view = np.frombuffer(chunk.data, np.uint8)
+        self.view, self.between = np.frombuffer(chunk.data, np.uint8), between
         found = chunk.punctuation or Punctuation.of(chunk.data, between, chunk.loose_quotes)
         marks, newlines = found.newlines | found.separators, bits.places(found.newlines)
         newlines = newlines[: np.searchsorted(newlines, len(self.view))]

@@ -74,11 +74,14 @@ def bodies(rows: list[Row], is_spaced: bool) -> Iterator[Body]:
     index_of = {row.line: index for index, row in enumerate(rows)}
     for among_names in (False, True):  # if every row starts with #, those are names
         runs = _runs([row for row in rows if not row.is_comment(among_names)])
+        floor = 0  # a run can't take over the rows of a table above it
         for run in runs:
-            shape = Shape(run, is_spaced)
+            shape, end = Shape(run, is_spaced), index_of[run[-1].line] + 1
             sound = next((row for row in shape.rows if shape.fits(row)), run[0])
-            start = _first_row(rows, index_of[sound.line], shape)
-            yield Body(shape, rows[max(start - _HEADING_ROWS, 0) : start], rows[start : index_of[run[-1].line] + 1])
+            start = max(_first_row(rows, index_of[sound.line], shape), floor)
+            body = Body(shape, rows[max(start - _HEADING_ROWS, 0) : start], rows[start:end])
+            floor = end if body.names and body.length > 2 else floor
+            yield body
         if runs:
             return
 
@@ -109,17 +112,22 @@ def _is_preamble(body: Body, later: list[Body]) -> bool:
 def _runs(rows: list[Row]) -> list[list[Row]]:
     runs: list[list[Row]] = []
     valued = [index for index, row in enumerate(rows) if row.value_count]
-    for before, index in pairwise([-1, *valued]):
-        if before < 0 or _is_break(rows[before], rows[before + 1 : index], rows[index]):
+    for count, (before, index) in enumerate(pairwise([-1, *valued])):
+        upper, row = rows[before], rows[index]
+        # A program's log may follow with no gap, but one odd line is only a damaged row.
+        is_log = len(row.cells) != len(upper.cells) and all(
+            len(rows[at].cells) != len(upper.cells) and _clashes(rows[at], upper) for at in valued[count : count + 3]
+        )
+        if before < 0 or is_log or _is_break(upper, rows[before + 1 : index], row):
             runs.append([])
-        runs[-1].append(rows[index])
+        runs[-1].append(row)
     return runs
 
 
 def _is_break(upper: Row, between: list[Row], lower: Row) -> bool:
     """Words or a gap end a run if the rows around them differ, and words with a gap do anyway."""
     has_gap = lower.line - upper.line > len(between) + 1 + upper.text.count("\n")
-    words = [row for row in between if _clashes(row, lower) and not _shares_label(row, lower)]
+    words = [row for row in between if _clashes(row, lower) and not _shares_labels(row, lower)]
     if not words and not has_gap:
         return False
     if words and (has_gap or upper.filled_width != lower.filled_width):
@@ -127,8 +135,10 @@ def _is_break(upper: Row, between: list[Row], lower: Row) -> bool:
     return len(lower.cells) != len(upper.cells) or _clashes(upper, lower) or _clashes(lower, upper)
 
 
-def _shares_label(row: Row, other: Row) -> bool:
-    return any(cell and cell == theirs for cell, theirs in zip(row.cells, other.cells, strict=False))
+def _shares_labels(row: Row, other: Row) -> bool:
+    """Among several labels, a header may share one with a row by chance."""
+    shared = sum(bool(cell) and cell == theirs for cell, theirs in zip(row.cells, other.cells, strict=False))
+    return shared > (1 if other.kinds.count("text") > 1 else 0)
 
 
 def _clashes(row: Row, other: Row) -> bool:
@@ -141,7 +151,7 @@ def _first_row(rows: list[Row], first: int, shape: Shape) -> int:
 
     def may_be_data(row: Row) -> bool:
         if shape.words_in(row):
-            return len(row.cells) >= shape.width and (shape.values_in(row) > 0 or _shares_label(row, rows[first]))
+            return len(row.cells) >= shape.width and (shape.values_in(row) > 0 or _shares_labels(row, rows[first]))
         return "text" not in row.kinds or len(row.cells) == shape.width
 
     start = first
@@ -150,10 +160,12 @@ def _first_row(rows: list[Row], first: int, shape: Shape) -> int:
             if not may_be_data(rows[index]):
                 break
             start = index
-    # Whatever has values between a header and its data is data too.
+    # Whatever resembles a row between a header and its data is data too.
     for index in range(start - 1, max(start - 4, -1), -1):
         if rows[index].is_words and len(rows[index].cells) == shape.width and not shape.is_comment(rows[index]):
-            damaged = (at for at in range(index + 1, start) if rows[at].value_count and not shape.is_comment(rows[at]))
+            damaged = (
+                at for at in range(index + 1, start) if shape.resembles(rows[at]) and not shape.is_comment(rows[at])
+            )
             return next(damaged, start)
     while start < first and rows[start].is_words and rows[start].filled_width == 1:
         start += 1  # a title that a spreadsheet has padded

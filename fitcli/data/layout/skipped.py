@@ -47,13 +47,14 @@ class Lines(NamedTuple):
         return Lines(self.total + later.total, tuple(spans[: _MOST_SPANS + 1]))
 
 
-def by_reason(skipped: Iterable[tuple[int, str]]) -> dict[str, Lines]:
-    """From the reason for each line, in order."""
-    found: dict[str, Lines] = {}
-    for line, reason in skipped:
-        found[reason] = found.get(reason, Lines()).then(Lines(1, ((line, line),)))
-    found.pop(BLANK, None)
-    return found
+def by_reason(skipped: Iterable[tuple[int, int, str]]) -> dict[str, Lines]:
+    """From runs of lines: the first, how many there are, and the reason."""
+    runs: dict[str, list[tuple[int, int]]] = {}
+    for line, count, reason in skipped:
+        if reason != BLANK:
+            runs.setdefault(reason, []).append((line, line + count - 1))
+    totals = {reason: sum(last + 1 - first for first, last in spans) for reason, spans in runs.items()}
+    return {reason: Lines().then(Lines(totals[reason], tuple(spans))) for reason, spans in runs.items()}
 
 
 def skipped_remarks(parts: Iterable[dict[str, Lines]], row_word: str) -> list[str]:
