@@ -104,7 +104,8 @@ def test_every_line_is_used_dropped_or_skipped_by_number(monkeypatch, data):
 
     def some(place, most):
         lines = random.choice(OTHER_LINES[place], random.integers(most + 1))
-        return np.repeat(lines, 1 if place == "above" else random.choice([1, 1, 1, 50], len(lines))).tolist()
+        may_run_on = place != "above" and "e,5" not in ",".join(lines)  # many like rows would be a table
+        return np.repeat(lines, random.choice([1, 1, 50] if may_run_on else [1], len(lines))).tolist()
 
     lines, used = [*some("above", 3), "site,x,y"], []
     header, xs = len(lines), random.integers(1, 999, data.draw(st.sampled_from([9, 40, 1300]))).tolist()

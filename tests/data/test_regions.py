@@ -207,6 +207,12 @@ def test_the_last_of_a_doubling_series_is_no_total(cli):
     assert cli.json("fit", "x,y\n0,0\n1,3\n1,3\n2,6\n4,12\n8,24\n")["rows"] == 6
 
 
+def test_a_long_run_of_short_rows_is_dropped_and_counted(cli):
+    found = cli.json("fit -x x --skip-bad-rows", NAMED.replace("s5,", "e,5\n" * 70 + "s5,"))
+    assert (column(found), found["rows_dropped"]) == (close(BEST), 70)
+    assert "70 lines (6-75)" in found["notices"][0]
+
+
 def test_words_in_a_labelled_row_are_no_header(cli):
     found = cli.json("fit -x x --skip-bad-rows", NAMED.replace("s5,", "s9,absent,sick\ns5,"))
     assert (found["rows"], found["rows_dropped"]) == (8, 1)

@@ -76,7 +76,7 @@ def bodies(rows: list[Row], is_spaced: bool) -> Iterator[Body]:
         runs = _runs([row for row in rows if not row.is_comment(among_names)])
         floor = 0  # a run can't take over the rows of a table above it
         for run in runs:
-            shape, end = Shape(run, is_spaced), index_of[run[-1].line] + 1
+            shape, end = Shape(_as_headed(run, rows[index_of[run[0].line] - 1]), is_spaced), index_of[run[-1].line] + 1
             sound = next((row for row in shape.rows if shape.fits(row)), run[0])
             start = max(_first_row(rows, index_of[sound.line], shape), floor)
             body = Body(shape, rows[max(start - _HEADING_ROWS, 0) : start], rows[start:end])
@@ -84,6 +84,12 @@ def bodies(rows: list[Row], is_spaced: bool) -> Iterator[Body]:
             yield body
         if runs:
             return
+
+
+def _as_headed(run: list[Row], above: Row) -> list[Row]:
+    """Where a header and its first rows agree on the width, rows of another are damaged, however many they are."""
+    agree = above.is_words and all(len(row.cells) == len(above.cells) and row.kinds[-1] in VALUES for row in run[:2])
+    return [row for row in run if len(row.cells) == len(above.cells)] if agree and len(run) > 2 else run
 
 
 def first_body(found: list[Body]) -> Body:
