@@ -108,7 +108,7 @@ def model_specs(given: Given) -> list[ModelSpec]:
 
 
 def _family(given: Given) -> str | None:
-    name = given.get("family", "logistic" if "trials" in given else None)
+    name = given.get("family", "logistic" if "trials" in given or "positive" in given else None)
     return ALIASES.get(name, name)
 
 

@@ -15,7 +15,7 @@ from tests.support import LINE
         "fit --family logistic --method newton --momentum 0.5",
         "fit --family logistic --sigma x",
         "fit --loss log",
-        "fit --positive 1",
+        "fit --family linear --positive 1",
         "fit --seed 1",
         "fit --weights x --sigma x",
         "fit --l2 1 --robust",

@@ -218,3 +218,9 @@ def test_a_far_row_in_any_column_gives_a_minimum(seed, power, place, side):
     theta, design = np.array(list(found.estimates.values())), np.vstack([np.ones(60), x])
     pulls = design * (2 * y - 1) * special.expit((1 - 2 * y) * (theta @ design))
     assert (abs(pulls.sum(axis=1)) < 1e-7 * abs(pulls).sum(axis=1)).all()
+
+
+def test_positive_alone_fits_one_class_against_the_rest(cli):
+    a, b, y = noisy(60)
+    found = cli.json("fit --positive car", table(a=a, mode=np.where(y, "car", np.where(b > 0, "bus", "train"))))
+    assert column(found) == close(optimum([a], y))
