@@ -11,7 +11,7 @@ from fitcli.render.charts.chart import Chart, Series
 from fitcli.render.terminal.plot import chart_lines
 from fitcli.render.terminal.screen import Screen
 
-axes = st.builds(Axis, st.just("name"), st.sampled_from(["number", "whole", "log", "date", "duration"]))
+axes = st.sampled_from([Axis("name", kind) for kind in ("number", "whole", "log", "date", "duration")])
 finite = st.floats(allow_nan=False, allow_infinity=False)
 
 

@@ -18,26 +18,29 @@ from fitcli.render.terminal.screen import Line, Screen, width_of
 from fitcli.render.text import number
 
 _DISTANCE = 3.0  # of the eye from the middle of the floor
-_EYE_HEIGHT = 2.7
+_EYE_HEIGHT = 3.4
 _TURN = math.radians(12)  # away from a diagonal, so that a valley along it is not seen end on
 _RAY_STEPS = 300
-_DOTS_A_MESH = 11  # the width of one square of the mesh
+_COLUMNS_A_SQUARE = 8  # of the mesh
 _MOST_ASPECT = 4  # columns to a row; a wider picture would look flat
 _CORNERS = np.array([[0, 0], [1, 0], [1, 1], [0, 1]], float)  # anticlockwise
 
 
 class _View:
-    """From beyond the lowest corner, so that no wall stands before the valley."""
+    """From beyond the corner whose two edges are lowest, so that no wall stands before the valley."""
 
     def __init__(self, heights: Heights) -> None:
         self.heights = heights
         self.low, self.high = heights.span
-        self.near = int(self.rise(*_CORNERS.T).argmin())
+        shares = np.linspace(0, 1, 25)
+        edges = _CORNERS[..., None] + (np.roll(_CORNERS, -1, axis=0) - _CORNERS)[..., None] * shares
+        walls = self.rise(edges[:, 0], edges[:, 1]).mean(axis=1)  # from each corner to the next
+        self.near = int((walls + np.roll(walls, 1)).argmin())
         toward_x, toward_y = 0.5 - _CORNERS[self.near]
         angle = math.atan2(toward_y, toward_x) + _TURN
         self.ahead = np.array([math.cos(angle), math.sin(angle)])
         self.right = np.array([math.sin(angle), -math.cos(angle)])
-        across, up = np.meshgrid(np.linspace(0, 1, 25), np.linspace(0, 1, 25))
+        across, up = np.meshgrid(shares, shares)
         x, floor = self._seen(across, up, np.zeros(up.shape))
         top = max(self._seen(across, up, self.rise(across, up))[1].max(), self._seen(*self.left_corner, rise=1.0)[1])
         self._frame = x.min(), np.ptp(x), floor.min(), top - floor.min()
@@ -72,14 +75,13 @@ class _View:
         # What lies below a ray's first point on the surface is under its near edge.
         is_hit = (steps > is_on_floor.argmax(axis=1)) & (steps < _RAY_STEPS)
         at = np.arange(len(x)), np.minimum(steps, _RAY_STEPS - 1)
-        return _Hits(is_hit, across[at], up[at], steps)
+        return _Hits(is_hit, across[at], up[at])
 
 
 class _Hits(NamedTuple):
     is_hit: Array
     across: Array
     up: Array
-    steps: Array  # along the ray
 
 
 def surface_lines(screen: Screen, chart: Chart, pen: Pen, width: int, rows: int) -> list[Line]:
@@ -131,7 +133,7 @@ def _draw_surface(screen: Screen, canvas: Canvas, view: _View) -> None:
         canvas.put(np.nonzero(hits.is_hit), tones(heights, height_at(heights, hits.across, hits.up))[hits.is_hit], "")
     else:
         hits = view.cast(*canvas.centres(across=2, down=4))
-        count = max(canvas.columns // _DOTS_A_MESH * 3 // 2, 4)
+        count = max(canvas.columns // _COLUMNS_A_SQUARE, 6)
         across, up = (np.minimum(share * count, count - 1).astype(int) for share in (hits.across, hits.up))
         squares = np.pad(np.where(hits.is_hit, across * count + up, -1), ((1, 0), (1, 0)), constant_values=-1)
         is_edge = (squares[1:, 1:] != squares[:-1, 1:]) | (squares[1:, 1:] != squares[1:, :-1])
@@ -147,7 +149,8 @@ def _floor_names(screen: Screen, chart: Chart, view: _View, picture_width: int, 
         axis, grid = (chart.x, view.heights.x) if side == 0 else (chart.y, view.heights.y)
         left, right = (number(grid[-1] if corner[side] else grid[0], 4) for corner in (start, end))
         span = f" {left} to {right}"
-        name = screen.shortened(screen.shown(axis.name), max(width // 2 - 1 - len(span), 5))
+        name, room = screen.shown(axis.name), max(width // 2 - 1 - len(span), 6)
+        name = screen.shortened(name if len(name) <= room else name.partition(" (")[0], room)  # θ0 (intercept)
         names.append([(name, "bold"), (span, "")])
     spare = min(picture_width, width) - sum(map(width_of, names))
     if sum(map(width_of, names)) + 1 > width:

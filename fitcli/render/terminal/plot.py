@@ -148,7 +148,7 @@ def _draw_regions(screen: Screen, canvas: Canvas, regions: Regions, x_scale: Sca
     nearest_x = np.abs(x_scale(regions.x) - x[:, None]).argmin(axis=1)
     nearest_y = np.abs(y_scale(regions.y) - y[:, None]).argmin(axis=1)
     indices = regions.indices[nearest_x, nearest_y[:, None]]
-    is_stippled = (np.arange(canvas.rows)[:, None] + np.arange(canvas.columns)) % 2 == 0
+    is_stippled = (2 * np.arange(canvas.rows)[:, None] + np.arange(canvas.columns)) % 4 == 0
     for index in range(indices.max() + 1):
         rows, columns = np.nonzero(is_stippled & (indices == index))
         canvas.put((rows, columns), "." if screen.ascii_only else "·", f"dim {ink_of(index)}")

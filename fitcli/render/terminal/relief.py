@@ -1,4 +1,4 @@
-"""A map of heights: shaded where there is colour, and in lettered contours where there is none."""
+"""A map of heights: shaded where there is colour, and otherwise in lettered contours or in tones."""
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from fitcli.render.terminal.screen import Line, Screen
 # From dark blue through green to yellow: lightness alone orders them, for readers who can't tell the hues.
 _SHADES = (17, 25, 31, 37, 78, 149, 227)
 _TONES = ".:-=+#@"  # the same in ink
+_COARSE = np.linspace(0, 1, 25)  # about as fine as a terminal
+_CLIFF_SHARE = 0.02
 _LETTERS = "abcdefghij"
 
 
@@ -48,9 +50,18 @@ def paint(screen: Screen, canvas: Canvas, colours: Array) -> None:
         canvas.inks[differs] = np.where(upper == "", lower, upper)[differs]
 
 
+def _has_cliffs(heights: Heights) -> bool:
+    """Whether several contours would pass through the same cells, and so make a tangle."""
+    grades = _grades(heights, height_at(heights, *np.meshgrid(_COARSE, _COARSE)))
+    return bool(np.mean([np.abs(np.diff(grades, axis=axis)).ravel() > 1 for axis in (0, 1)]) > _CLIFF_SHARE)
+
+
 def draw_map(screen: Screen, canvas: Canvas, heights: Heights, x_scale: Scale, y_scale: Scale) -> None:
     if screen.has_colour:
         paint(screen, canvas, shades(heights, height_at(heights, *np.meshgrid(*canvas.centres(down=2)))))
+        return
+    if _has_cliffs(heights):
+        canvas.letters[:] = tones(heights, height_at(heights, *np.meshgrid(*canvas.centres())))
         return
     lines = [contour_line(heights.x, heights.y, heights.z, level) for level in heights.levels]
     for letter, (x, y) in zip(_LETTERS, lines, strict=False):
@@ -66,14 +77,14 @@ def heights_key(screen: Screen, chart: Chart) -> list[Line]:
     heights = chart.heights
     assert heights is not None
     labels = list(map(round_label, heights.levels))
-    if not screen.has_colour and not chart.in_perspective:
+    if not screen.has_colour and not chart.in_perspective and not _has_cliffs(heights):
         return [[(f"{letter} {heights.name}={label} ", "")] for letter, label in zip(_LETTERS, labels, strict=False)]
-    if not labels or not (screen.has_colour or screen.ascii_only):
+    if not labels or (chart.in_perspective and not screen.has_colour and not screen.ascii_only):  # a mesh
         return []
     tops = np.array([*heights.levels, np.inf])
     if screen.has_colour:
         swatches = [("  ", f"on {shade}") for shade in shades(heights, tops)]
     else:
-        swatches = [(tone + tone + tone, "") for tone in tones(heights, tops).tolist()]
+        swatches = [(tone + tone, "") for tone in tones(heights, tops).tolist()]
     steps: list[Line] = [[swatch, (f" {label}", "")] for swatch, label in zip(swatches, labels, strict=False)]
     return [[(heights.name, "bold")], *steps, [swatches[-1]]]
