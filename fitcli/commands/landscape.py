@@ -1,6 +1,7 @@
 """J along one or two parameters, with the others held."""
 
 import math
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +11,17 @@ from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.solvers.driver import History
 from fitcli.core.solvers.sections import inverse_root_along
 from fitcli.fitting.problems.problem import Problem
+from fitcli.formula.expression import Expression
 from fitcli.rounding import multiple, round_step
 
 PICTURE_POINTS = {1: 161, 2: 61}  # along each axis, by the number of axes
+_CURVE_PICTURE_POINTS = {1: 1601, 2: 161}  # a curve's J may have many narrow valleys
+_CURVE_PICTURE_WORK = 10_000_000  # numbers touched for all of those points
 _DEAR_PICTURE_POINTS = 15
 _DEAR_WORK = 100_000  # numbers touched for each point
 _FLATTENING_SIZES = 8  # natural sizes of a parameter, which is far enough for a sigmoid to flatten
+_WAVE_REACHES = 6  # widths of its own valley
+_NEAREST_TO_ZERO = 0.25  # of a divisor's value; nearer to zero, J is a wall or a blur
 _FLAT_SIZES = 1e6  # J that needs this many to rise is flat
 _LEAST_REACH = 1e-12  # of the centre, so that the points of a grid differ
 
@@ -27,6 +33,8 @@ class Surface(NamedTuple):
     costs: Array  # an axis for each parameter
     lowest: Array | None = None  # where the minimum along these parameters truly is
     path: Array | None = None  # of descent, a row for each step
+    is_of_curve: bool = False  # whose `terms` are the names of its parameters
+    is_convex: bool = True
 
     @property
     def holds_lowest(self) -> bool:
@@ -52,12 +60,29 @@ def even_grid(low: float, high: float, count: int) -> Array:
     return np.asarray(grid + 0.0)
 
 
+def _wave_arguments(node: Expression) -> Sequence[Expression]:
+    return node.args if node.op in ("sin", "cos") else ()
+
+
+def _divisors(node: Expression) -> Sequence[Expression]:
+    """Such as tau in t/tau, or width in x/(2*width^2); not one in a sum, which may be zero without harm."""
+    factors, found = list(node.args[1:]) if node.op == "/" else [], []
+    while factors:
+        factor = factors.pop()
+        if factor.op == "parameter":
+            found.append(factor)
+        elif factor.op in ("*", "^"):
+            factors += factor.args if factor.op == "*" else factor.args[:1]
+    return found
+
+
 class Landscape:
     def __init__(
         self, problem: Problem, indices: list[int], fitted: DoubleDouble | None, holds: dict[int, float]
     ) -> None:
         """`fitted` is θ at the minimum, if there is one; otherwise what is not held or swept stays at zero."""
         self._problem, self._indices, self._has_holds = problem, indices, bool(holds)
+        self._is_curve = problem.expression is not None
         self.theta = fitted.copy() if fitted else DoubleDouble.zeros((len(problem.names),))
         for index, value in holds.items():
             self.theta[index] = value
@@ -90,14 +115,27 @@ class Landscape:
         inverse_root = inverse_root_along(problem.curvature(point), self._directions)
         reach = problem.score_spread * len(self._indices) * np.linalg.norm(inverse_root, axis=1)
         reach = np.where((reach > 0) & (reach < _FLAT_SIZES * sizes), reach, sizes)
+        # A wave has other valleys to show: a phase on both sides, and a period as far again as it is from zero.
+        is_in_wave = self._are_within(_wave_arguments)
+        reach = np.where(is_in_wave, np.maximum(reach * _WAVE_REACHES / len(self._indices), np.abs(centre)), reach)
+        reach = np.where(is_in_wave & self._are_within(_divisors), np.abs(centre), reach)
         # Zero is worth a look too, if it is near.
         return np.where(np.abs(centre) < 10 * reach, np.maximum(reach, np.abs(centre)), reach)
+
+    def _are_within(self, parts_of: Callable[[Expression], Sequence[Expression]]) -> Array:
+        """Which of the swept parameters lie in such a part of some node of a curve."""
+        nodes = self._problem.expression.nodes() if self._problem.expression else []
+        names = {name for node in nodes for part in parts_of(node) for name in part.parameters}
+        return np.array([self._problem.names[index] in names for index in self._indices])
 
     def default_ranges(self, path: Array | None) -> list[tuple[float, float, int]]:
         """Round ends around the minimum and any path, wide enough to show J rise, and a count of round points."""
         centre = self.theta.hi[self._indices] if self.lowest is None else self.lowest
         reach = np.maximum(self._reach(centre), _LEAST_REACH * np.abs(centre))
         low, high = centre - reach, centre + reach
+        is_divisor = self._are_within(_divisors)
+        low = np.where(is_divisor & (centre > 0), np.maximum(low, _NEAREST_TO_ZERO * centre), low)
+        high = np.where(is_divisor & (centre < 0), np.minimum(high, _NEAREST_TO_ZERO * centre), high)
         if path is not None:
             seen = path[(np.abs(path - centre) <= 3 * np.maximum(reach, np.abs(path[0] - centre))).all(axis=1)]
             low, high = (
@@ -118,12 +156,24 @@ class Landscape:
         costs = self._problem.objective.along(self._base, self._directions, steps.reshape(-1, len(grids)))
         names = [self._problem.parameters.symbols[index] for index in self._indices]
         terms = [self._problem.names[index] for index in self._indices]
-        return Surface(names, terms, grids, costs.reshape(steps.shape[:-1]), self.lowest, path)
+        return Surface(
+            parameters=names,
+            terms=terms,
+            grids=grids,
+            costs=costs.reshape(steps.shape[:-1]),
+            lowest=self.lowest,
+            path=path,
+            is_of_curve=self._is_curve,
+            is_convex=self._problem.is_convex,
+        )
 
     def picture_points(self) -> int:
         """Fine enough for a smooth picture, unless each point costs a pass over many rows."""
-        is_dear = self._problem.objective.work > _DEAR_WORK and not self._problem.is_free_to_evaluate
-        return _DEAR_PICTURE_POINTS if is_dear else PICTURE_POINTS[len(self._indices)]
+        axes, work = len(self._indices), self._problem.objective.work
+        if self._is_curve and _CURVE_PICTURE_POINTS[axes] ** axes * work <= _CURVE_PICTURE_WORK:
+            return _CURVE_PICTURE_POINTS[axes]
+        is_dear = work > _DEAR_WORK and not self._problem.is_free_to_evaluate
+        return _DEAR_PICTURE_POINTS if is_dear else PICTURE_POINTS[axes]
 
 
 def surface_under(problem: Problem, history: History) -> Surface:

@@ -115,5 +115,4 @@ def _category(dataset: Dataset, transform: Transform, name: str, rows: Array) ->
     levels = list(transform.levels[name].names)
     place = {level: code for code, level in enumerate(levels)}
     recoded = np.array([place.get(level, 0) for level in dataset.levels[name].names])
-    codes = dataset._kept.sample.rows()[1]  # type: ignore[union-attr]
-    return Category(name, levels, recoded[codes[dataset.recipe.categories.index(name), rows]])
+    return Category(name, levels, recoded[dataset.sample_codes()[dataset.recipe.categories.index(name), rows]])

@@ -23,6 +23,7 @@ _DATE_STEPS = (
     *((months, "M") for months in (1, 2, 3, 6)),
     *((years * 10**power, "Y") for power in range(4) for years in (1, 2, 5)),
 )
+_ROUND_MOMENTS = {"D": 4, "Y": 30}  # counted from 1970: a Monday, and the year 2000
 _DAYS = {"s": 1 / _DAY, "D": 1.0, "M": 30.44, "Y": 365.25}
 
 
@@ -148,7 +149,7 @@ def _date_ticks(low: float, high: float, count: int) -> list[Tick]:
         ((size, unit) for size, unit in _DATE_STEPS if size * _DAYS[unit] * count >= high - low), _DATE_STEPS[-1]
     )
     ends = np.array([math.floor(low * _DAY), math.ceil(high * _DAY)], "M8[s]").astype(f"M8[{unit}]").astype(int)
-    first = ends[0] - (ends[0] + (1970 if unit == "Y" else 0)) % size
+    first = ends[0] - (ends[0] - _ROUND_MOMENTS.get(unit, 0)) % size
     moments = np.arange(first, ends[1] + 1, size).astype(f"M8[{unit}]")
     days = moments.astype("M8[s]").astype(np.int64) / _DAY
     labels = [str(moment) for moment in moments]

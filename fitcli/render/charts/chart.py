@@ -56,6 +56,7 @@ class Heights(NamedTuple):
     y: Array
     z: Array  # (x, y); it may hold NaN and inf
     levels: list[float]  # of the contours, rising; a map is shaded between them
+    is_convex: bool = True
 
     @property
     def span(self) -> tuple[float, float]:
@@ -79,6 +80,7 @@ class Chart(NamedTuple):
     equation: str = ""  # for a figure; on a screen it stands above the table
     caption: str = ""
     strip: "Chart | None" = None  # of residuals, on the same x axis, for a figure to put below
+    is_optional: bool = False  # a terminal that is short of room gives it to the other charts
 
     def scales(self) -> tuple[Scale, Scale]:
         """An axis without limits of its own shows all of every series."""

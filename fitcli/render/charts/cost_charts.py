@@ -60,7 +60,7 @@ def learning_chart(curve: "LearningCurve") -> Chart:
 def surface_chart(surface: "Surface", *, in_perspective: bool = False) -> Chart:
     axes = []
     for name, term, grid in zip(surface.parameters, surface.terms, surface.grids, strict=True):
-        label = term if name == term else f"{theta_symbol(name)} ({term})"
+        label = term if surface.is_of_curve else f"{theta_symbol(name)} ({term})"
         axes.append(Axis(label, limits=(float(grid[0]), float(grid[-1]))))
     at, cost = surface.grid_minimum
     label, path = "lowest here", surface.path
@@ -68,7 +68,7 @@ def surface_chart(surface: "Surface", *, in_perspective: bool = False) -> Chart:
         label, at = "minimum", surface.lowest.tolist()
     if len(axes) == 1:
         (x,) = surface.grids
-        series = [Series("line", x, surface.costs, "J")]
+        series = [Series("line", x, surface.costs)]
         if path is not None:
             series.append(
                 Series("path", path[:, 0], np.interp(path[:, 0], x, surface.costs, np.nan, np.nan), "descent")
@@ -82,7 +82,8 @@ def surface_chart(surface: "Surface", *, in_perspective: bool = False) -> Chart:
             Series("start", path[:1, 0], path[:1, 1], "start"),
         ]
     series.append(Series("best", np.array(at[:1]), np.array(at[1:]), label))
-    heights = Heights("J", surface.grids[0], surface.grids[1], surface.costs, round_levels(surface.costs))
+    x, y = surface.grids
+    heights = Heights("J", x, y, surface.costs, round_levels(surface.costs), surface.is_convex)
     return Chart(axes[0], axes[1], series, heights=heights, in_perspective=in_perspective)
 
 

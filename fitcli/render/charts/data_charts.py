@@ -6,12 +6,14 @@ import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.commands.scene import Dimension, Scene
+from fitcli.formula.terms import variable_of
 from fitcli.render.charts.axes import Axis, distinct, log_axis, spans_decades
 from fitcli.render.charts.chart import MOST_STYLES, Band, Chart, Series
 from fitcli.render.charts.tracing import Subject, band_around, heights, observed, smooth_grid
 
 _LOGS = ("log", "log2", "log10")
 _SHORTEST_SEASON = 7  # a shorter cycle of levels reads as well with a line for each
+_LONGEST_GAP = 3.5  # between nearly all the dates of a series, in shortest gaps; a weekend makes 3
 _LEVEL_WIDTH = 0.35  # of the line at a level's mean, on each side
 
 
@@ -23,10 +25,10 @@ def fit_chart(subject: Subject) -> Chart | None:
         return class_chart(subject)
     if is_of_one_variable(scene):
         return lines_chart([subject._replace(label="fit")], shares_rows=True)
-    if subject.point is not None and (time := _time_of(scene)):
+    if subject.point is not None and not scene.classes and (time := _time_of(scene)):
         return _time_chart(scene, subject.point, time)
     if len(features) == 1 and (parts := _by_level(subject)):
-        return lines_chart(parts, shares_rows=False)
+        return lines_chart(parts, shares_rows=False, sampling=sampling_caption(scene))
     if subject.point is None:
         return None
     if not features and len(scene.categories) == 1 and len(scene.categories[0].levels) <= MOST_STYLES:
@@ -65,8 +67,8 @@ def _y_axis(scene: Scene) -> Axis:
         return Axis(f"{scene.target} as a share of {scene.roles.trials.label()}")
     if offset and scene.is_of_rates:
         is_exposure = offset.expression.op == "log"
-        exposure = offset.expression.args[0].label if is_exposure else f"exp({offset.label()})"
-        return Axis(f"{scene.target} per {exposure}")
+        exposure = variable_of(offset.expression.args[0]).name if is_exposure else f"exp({offset.label()})"
+        return Axis(f"{scene.target} / {exposure}")
     if target and scene.family.is_in_units_of_y and target.expression.op in _LOGS and target.expression.args[0].name:
         return Axis(target.columns[0], "log")
     return Axis(scene.target, scene.target_kind)
@@ -87,8 +89,8 @@ def _rows(scene: Scene, x: Array, label: str, index: int) -> Series:
     return Series("data", x, _in_own_units(scene, observed(scene)), label, index, errors)
 
 
-def lines_chart(subjects: Sequence[Subject], *, shares_rows: bool) -> Chart:
-    """Models of one variable: rivals over the same rows, or each over rows of its own."""
+def lines_chart(subjects: Sequence[Subject], *, shares_rows: bool, sampling: str | None = None) -> Chart:
+    """Models of one variable: rivals over the same rows, or each over rows of its own, whose `sampling` is given."""
     scenes = [subject.scene for subject in subjects]
     owners = subjects[:1] if shares_rows else subjects
     x, y = x_axis(scenes), _y_axis(scenes[0])
@@ -111,7 +113,8 @@ def lines_chart(subjects: Sequence[Subject], *, shares_rows: bool) -> Chart:
             bands.append(Band(places, low, high, "" if bands else f"{100 * subject.level:g}% confidence", index))
     if x.kind == "log" and y.kind == "number" and _are_power_laws(points, lines):
         y = y._replace(kind="log")
-    notes = [sampling_caption(scenes[0]), "0 is at the left end, off the log scale" if x.zero_at else ""]
+    sampling = sampling_caption(scenes[0]) if sampling is None else sampling
+    notes = [sampling, "0 is at the left end, off the log scale" if x.zero_at else ""]
     return Chart(
         x,
         y._replace(limits=(0.0, 1.0) if scenes[0].classes else _view(y, points, lines)),
@@ -165,16 +168,15 @@ def _by_level(subject: Subject) -> list[Subject]:
     for number, codes in enumerate(combinations.T.tolist()):
         label = ", ".join(each.levels[code] for each, code in zip(scene.categories, codes, strict=True))
         rows = np.flatnonzero(which.ravel() == number)
-        # The caption counts rows, so each part keeps the share of them that the whole sample has.
-        part = scene.take(rows)._replace(rows=len(rows) * scene.rows // len(scene.sample.y))
-        parts.append(subject._replace(label=label, scene=part))
+        parts.append(subject._replace(label=label, scene=scene.take(rows)))
     return parts
 
 
 def _time_of(scene: Scene) -> Dimension | None:
-    """The time of a series: a date with one row each, or a count along which the levels of a season come round."""
+    """The time of a series: regular dates with one row each, or a count along which a season's levels come round."""
     for feature in scene.features:
-        if feature.kind == "date" and len(distinct(feature.values)) == len(feature.values):
+        gaps = np.diff(np.sort(feature.values))
+        if feature.kind == "date" and len(gaps) and np.mean(gaps < _LONGEST_GAP * gaps.min()) > 0.9:
             return feature
     if len(scene.features) == 1 and len(scene.categories) == 1:
         (time,), (season,) = scene.features, scene.categories
@@ -214,6 +216,10 @@ def agreement_chart(subjects: Sequence[Subject]) -> Chart:
     scene = subjects[0].scene
     y, caption = _y_axis(scene), sampling_caption(scene)
     fits = [(label, own, point) for label, own, point, *_ in subjects if point is not None]
+    if not scene.family.has_one_score:
+        from fitcli.render.charts.class_charts import own_class_chart
+
+        return own_class_chart(fits)
     if scene.family.target_kind == "two classes":
         points = [_rows(own, own.scores(point), label, at) for at, (label, own, point) in enumerate(fits)]
         scores = np.concatenate([series.x for series in points])

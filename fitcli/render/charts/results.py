@@ -60,15 +60,12 @@ def groups_charts(result: "GroupsResult") -> list[Chart]:
         for name, fit, model, scene in result.groups
         if scene and len(scene.sample.y)
     ]
-    if not subjects or not result.heading.family.has_one_score:
+    sampling = sampling_caption(*(subject.scene for subject in subjects))
+    if subjects and is_of_one_variable(subjects[0].scene):
+        return [lines_chart(subjects, shares_rows=False, sampling=sampling)]
+    if all(subject.point is None for subject in subjects):
         return []
-    if is_of_one_variable(subjects[0].scene):
-        chart = lines_chart(subjects, shares_rows=False)
-    elif any(subject.point is not None for subject in subjects):
-        chart = agreement_chart(subjects)
-    else:
-        return []
-    return [chart._replace(caption=sampling_caption(*(subject.scene for subject in subjects)))]
+    return [agreement_chart(subjects)._replace(caption=sampling)]
 
 
 @np.errstate(all="ignore")
@@ -79,15 +76,13 @@ def cost_charts(result: "CostResult") -> list[Chart]:
     if result.is_saved_model:
         chart = fit_chart(Subject("", scene, guesses[0].point))
         return [chart] if chart else []
-    if not is_of_one_variable(scene):
-        return []
     subjects = [
         Subject(f"#{number}" if len(guesses) > 1 else "h", scene, guess.point)
         for number, guess in enumerate(guesses, 1)
     ]
     if result.best:
         subjects.append(Subject("best", scene, result.best.point))
-    return [lines_chart(subjects, shares_rows=True)]
+    return [lines_chart(subjects, shares_rows=True) if is_of_one_variable(scene) else agreement_chart(subjects)]
 
 
 @np.errstate(all="ignore")
@@ -95,7 +90,8 @@ def sweep_charts(result: "SweepResult", as_surface: bool = False) -> list[Chart]
     from fitcli.render.charts.cost_charts import surface_chart
 
     return [
-        surface_chart(surface, in_perspective=as_surface)._replace(title=title) for surface, title in result.pictures
+        surface_chart(surface, in_perspective=as_surface)._replace(title=title, is_optional=as_surface and at > 0)
+        for at, (surface, title) in enumerate(result.pictures)
     ]
 
 

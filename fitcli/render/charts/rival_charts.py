@@ -14,10 +14,11 @@ from fitcli.render.charts.cost_charts import cost_axis, steps_chart
 from fitcli.render.charts.data_charts import agreement_chart, is_of_one_variable, lines_chart
 from fitcli.render.charts.tracing import Subject
 
-_DIALS = {"l1": "λ (--l1)", "l2": "λ (--l2)", "degree": "degree"}  # the settings that can be an axis
+_DIALS = {"l1": "lasso λ", "l2": "ridge λ", "degree": "degree"}  # the settings that can be an axis
+_SCORES = {"cv_cost": ("cv_cost", "held-out J"), "aic": ("aic", "AIC"), "cost": ("training_cost", "J")}
 _OF_DESCENT = {"method", "alpha", "init", "momentum", "batch"}
-_MOST_LINES = 8  # over the same rows
-_MOST_NAMED_PATHS = 8
+_FEW_LINES = 6  # up to so many λ, their lines over the rows say more than their coefficients
+_MOST_NAMED_PATHS = 6
 _MOST_PATHS = 60
 
 
@@ -33,18 +34,22 @@ def rival_charts(result: CompareResult) -> list[Chart]:
     ]
     lines = [lines_chart(subjects, shares_rows=True)] if _share_one_variable(subjects) else []
     if len({each.kind for each in candidates}) > 1:  # costs that may not be ranked share no axis
-        can_overlay = 0 < len(subjects) <= MOST_STYLES and subjects[0].scene.family.has_one_score
-        return lines or ([agreement_chart(subjects)] if can_overlay else [])
+        return lines or ([agreement_chart(subjects[:MOST_STYLES])] if subjects else [])
     if dial := _dial(candidates):
-        paths = _paths_chart(result, dial) if varying == {dial} and dial != "degree" and not lines else None
-        return [_scores_chart(result, dial), *([paths] if paths else lines)]
+        paths = (
+            _paths_chart(result, dial)
+            if varying == {dial} and (len(subjects) > _FEW_LINES or not lines) and dial != "degree"
+            else None
+        )
+        extras = [paths] if paths else [chart._replace(is_optional=True) for chart in lines]
+        return [_scores_chart(result, dial), *extras]
     if lines and result.criterion != "cv_cost":
         return lines
     return [*lines, _scores_chart(result, None)]
 
 
 def _share_one_variable(subjects: list[Subject]) -> bool:
-    if not 0 < len(subjects) <= _MOST_LINES or not all(is_of_one_variable(each.scene) for each in subjects):
+    if not 0 < len(subjects) < MOST_STYLES or not all(is_of_one_variable(each.scene) for each in subjects):
         return False
     return len({each.scene.features[0].name for each in subjects}) == 1
 
@@ -79,9 +84,7 @@ def _dial_axis(candidates: list[Candidate], dial: str | None) -> tuple[Axis, Arr
 def _scores_chart(result: CompareResult, dial: str | None) -> Chart:
     candidates = result.candidates
     x, places = _dial_axis(candidates, dial)
-    field, name = {"cv_cost": ("cv_cost", "held-out J"), "aic": ("aic", "AIC"), "cost": ("training_cost", "J")}[
-        result.criterion
-    ]
+    field, name = _SCORES[result.criterion]
     scores = np.array([getattr(each, field) for each in candidates])
     families: dict[str, list[int]] = {}  # the candidates that differ only in the dial
     for at in np.argsort(places, kind="stable").tolist():

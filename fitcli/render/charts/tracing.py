@@ -14,6 +14,7 @@ from fitcli.render.charts.axes import Axis, distinct
 
 _GRID_SIZES = (241, 961, 3841, 15361)
 _VISIBLE_BEND = 0.002  # of the line's height; about a pixel of a figure
+_MOST_CANCELLATION = 1e13  # in a sum of doubles that must keep three digits
 _PROBE = 0.382  # of the way between two points; the golden section, with which no wave keeps in step
 
 
@@ -47,7 +48,11 @@ def band_around(subject: Subject, matrix: Matrix) -> tuple[Array, Array] | None:
     _, scene, point, uncertainty, level = subject
     if point is None or uncertainty is None or not np.isfinite(uncertainty.root).all():
         return None
-    errors = np.linalg.norm(scene.predictor.jacobian(matrix, point).times(uncertainty.root.T), axis=0)
+    jacobian = scene.predictor.jacobian(matrix, point)
+    errors = np.linalg.norm(jacobian.times(uncertainty.root.T), axis=0)
+    summands = np.linalg.norm(jacobian.mapped(np.abs).times(np.abs(uncertainty.root.T)), axis=0)
+    if (summands > _MOST_CANCELLATION * errors).any():
+        return None
     z, reach = _scores(scene, matrix, point), critical_value(level, uncertainty.degrees_of_freedom) * errors
     return scene.family.mean(z - reach), scene.family.mean(z + reach)
 

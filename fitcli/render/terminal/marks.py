@@ -5,23 +5,23 @@ import numpy as np
 from fitcli.arrays import Array
 from fitcli.render.charts.axes import Scale
 from fitcli.render.charts.chart import Chart, Series
-from fitcli.render.terminal.canvas import Canvas
+from fitcli.render.terminal.canvas import Canvas, Ink
 from fitcli.render.terminal.screen import Line, Screen
 
 # Mid tones of the 256 colours, which read on light and dark backgrounds alike.
 _COLOURS = (33, 166, 34, 164, 37, 160, 136, 99, 205, 64, 67, 130)
-GREY = "color(244)"
+GREY = Ink(244)
 _MARKERS = "•×+◆▲○■▼◇△□▽"
 _ASCII_MARKERS = "ox+#^@=v%&$~"
 _SPECIAL = {"path": ("•", "o", 166), "start": ("▲", "^", 34), "best": ("★", "M", 160)}
-_ON_SHADING = "bold color(196)"  # no shade of a map is near red
+_ON_SHADING = Ink(196, "bold")  # no shade of a map is near red
 _CROWD = 300  # points beyond which they are drawn small, and under the lines
 _MOST_BARS = 40
-_MARK_SPACING = 7  # columns between the marks that tell one line from another
+_LEAST_SPACING = 8  # columns between the marks that tell one line from another
 
 
-def ink_of(index: int) -> str:
-    return f"color({_COLOURS[index % len(_COLOURS)]})"
+def ink_of(index: int) -> Ink:
+    return Ink(_COLOURS[index % len(_COLOURS)])
 
 
 class Pen:
@@ -35,11 +35,12 @@ class Pen:
         # Without colour, lines differ only by the marks on them; but a line with rows of its own is known by those.
         lines = {series.index for series in chart.series if series.role == "line"}
         self._marks_lines = len(lines - {series.index for series in points}) > 1
+        self._spacing = max(_LEAST_SPACING, 3 * len(lines))
         self._has_many_lines = len(lines) > 1
 
-    def _ink(self, series: Series) -> str:
+    def _ink(self, series: Series) -> Ink:
         if series.role in _SPECIAL:
-            return _ON_SHADING if self._chart.heights else f"color({_SPECIAL[series.role][2]})"
+            return _ON_SHADING if self._chart.heights else Ink(_SPECIAL[series.role][2])
         return GREY if series.role == "guide" else ink_of(series.index)
 
     def _marker(self, series: Series) -> str:
@@ -63,7 +64,7 @@ class Pen:
         is_plain_line = series.role == "guide" or (series.role == "line" and not self._marks_lines)
         stroke = self._stroke(series) or "⠒"
         sample = stroke + stroke if is_plain_line else self._marker(series)
-        return [(sample, self._ink(series)), (" " + self._screen.shown(series.label), "")]
+        return [(sample, self._ink(series).rich_style), (" " + self._screen.shown(series.label), "")]
 
     def draw(self, canvas: Canvas, x_scale: Scale, y_scale: Scale) -> None:
         placed = [series._replace(x=x_scale(series.x), y=y_scale(series.y)) for series in self._chart.series]
@@ -74,7 +75,7 @@ class Pen:
                     self._draw_bars(canvas, x_scale(series.x), low, high, self._ink(series))
         self.draw_placed(canvas, placed)
 
-    def _draw_bars(self, canvas: Canvas, x: Array, low: Array, high: Array, ink: str) -> None:
+    def _draw_bars(self, canvas: Canvas, x: Array, low: Array, high: Array, ink: Ink) -> None:
         is_long = (high - low) * canvas.rows > 1.5  # a shorter bar would hide behind its point
         ends = np.array([low, high, np.full(len(x), np.nan)]).T[is_long]
         canvas.line(x[is_long].repeat(3), ends.ravel(), ink, "|" if self._screen.ascii_only else "│")
@@ -91,7 +92,7 @@ class Pen:
                 rows, columns = canvas.cells(*canvas.along(series.x, series.y))
                 _, firsts = np.unique(columns, return_index=True)
                 # Staggered, so that lines that coincide all show.
-                chosen = firsts[min(2 * series.index % _MARK_SPACING, len(firsts) // 2) :: _MARK_SPACING]
+                chosen = firsts[min(3 * series.index % self._spacing, len(firsts) // 2) :: self._spacing]
                 canvas.put((rows[chosen], columns[chosen]), self._marker(series), self._ink(series))
         if not self._is_crowded:
             self._draw_points(canvas, [series for series in placed if series.role == "data"])

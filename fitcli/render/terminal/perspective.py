@@ -11,15 +11,15 @@ import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.render.charts.chart import Chart, Heights
-from fitcli.render.terminal.canvas import Canvas
+from fitcli.render.terminal.canvas import UNPAINTED, Canvas
 from fitcli.render.terminal.marks import GREY, Pen
-from fitcli.render.terminal.relief import height_at, paint, shades, tones
+from fitcli.render.terminal.relief import height_at, shades, tones
 from fitcli.render.terminal.screen import Line, Screen, width_of
 from fitcli.render.text import number
 
 _DISTANCE = 3.0  # of the eye from the middle of the floor
-_EYE_HEIGHT = 3.4
-_TURN = math.radians(12)  # away from a diagonal, so that a valley along it is not seen end on
+_EYE_HEIGHT = 4.0
+_TURN = math.radians(20)  # away from a diagonal, so that a valley along it is not seen end on
 _RAY_STEPS = 300
 _COLUMNS_A_SQUARE = 8  # of the mesh
 _MOST_ASPECT = 4  # columns to a row; a wider picture would look flat
@@ -27,7 +27,7 @@ _CORNERS = np.array([[0, 0], [1, 0], [1, 1], [0, 1]], float)  # anticlockwise
 
 
 class _View:
-    """From beyond the corner whose two edges are lowest, so that no wall stands before the valley."""
+    """From beyond the corner that is lowest with its two edges, so that no wall stands before the valley."""
 
     def __init__(self, heights: Heights) -> None:
         self.heights = heights
@@ -35,7 +35,7 @@ class _View:
         shares = np.linspace(0, 1, 25)
         edges = _CORNERS[..., None] + (np.roll(_CORNERS, -1, axis=0) - _CORNERS)[..., None] * shares
         walls = self.rise(edges[:, 0], edges[:, 1]).mean(axis=1)  # from each corner to the next
-        self.near = int((walls + np.roll(walls, 1)).argmin())
+        self.near = int((walls + np.roll(walls, 1) + self.rise(*_CORNERS.T)).argmin())
         toward_x, toward_y = 0.5 - _CORNERS[self.near]
         angle = math.atan2(toward_y, toward_x) + _TURN
         self.ahead = np.array([math.cos(angle), math.sin(angle)])
@@ -105,12 +105,7 @@ def surface_lines(screen: Screen, chart: Chart, pen: Pen, width: int, rows: int)
     lines = [
         [(label_of_row.get(row, "").rjust(margin - 1) + " ", ""), *cells] for row, cells in enumerate(canvas.lines())
     ]
-    return [*map(_stripped, lines), _floor_names(screen, chart, view, margin + canvas.columns, width)]
-
-
-def _stripped(line: Line) -> Line:
-    text, style = line[-1]
-    return line if style else [*line[:-1], (text.rstrip(), "")]
+    return [*lines, _floor_names(screen, chart, view, margin + canvas.columns, width)]
 
 
 def _draw_stand(screen: Screen, canvas: Canvas, view: _View) -> None:
@@ -126,11 +121,11 @@ def _draw_surface(screen: Screen, canvas: Canvas, view: _View) -> None:
     heights = view.heights
     if screen.has_colour:
         hits = view.cast(*canvas.centres(down=2))
-        canvas.put(np.nonzero(hits.is_hit[::2] & hits.is_hit[1::2]), " ", "")
-        paint(screen, canvas, np.where(hits.is_hit, shades(heights, height_at(heights, hits.across, hits.up)), ""))
+        colours = shades(heights, height_at(heights, hits.across, hits.up))
+        canvas.paint(np.where(hits.is_hit, colours, UNPAINTED), in_halves=not screen.ascii_only)
     elif screen.ascii_only:
         hits = view.cast(*canvas.centres())
-        canvas.put(np.nonzero(hits.is_hit), tones(heights, height_at(heights, hits.across, hits.up))[hits.is_hit], "")
+        canvas.fill(np.where(hits.is_hit, tones(heights, height_at(heights, hits.across, hits.up)), ""))
     else:
         hits = view.cast(*canvas.centres(across=2, down=4))
         count = max(canvas.columns // _COLUMNS_A_SQUARE, 6)

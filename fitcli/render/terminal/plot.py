@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 import numpy as np
-from rich.cells import cell_len
 
 from fitcli.render.charts.axes import Axis, Scale
 from fitcli.render.charts.chart import Band, Chart, Regions
-from fitcli.render.terminal.canvas import Canvas
+from fitcli.render.terminal.canvas import FRAME_LINES, Canvas
 from fitcli.render.terminal.marks import GREY, Pen, ink_of
 from fitcli.render.terminal.screen import Line, Screen, width_of
+from fitcli.render.text import in_ascii
 
 LEAST_LINES = 10  # of a chart with its names and legend; it takes more than it was given rather than fewer
 _USUAL_LINES, _USUAL_MAP_LINES = 14, 22
@@ -17,13 +17,15 @@ _MOST_LINES, _MOST_MAP_LINES = 24, 32
 _LEAST_ROWS = 5  # inside the frame
 _LEAST_WIDTH, _ROOMY_WIDTH, _MOST_WIDTH = 38, 53, 110
 _GUTTER = 3
-_FRAME_LINES = 3  # its top, its bottom and the ticks' labels
+_LEAST_LABEL = 5  # letters of a level's name
 
 
 def charts_lines(screen: Screen, charts: Sequence[Chart], width: int, lines: int | None = None) -> list[Line]:
     """Two to a row where there is ample width, or too little height. Without `lines` each has its usual height."""
     half = (width - _GUTTER) // 2
-    is_cramped = lines is not None and lines < len(charts) * _USUAL_LINES
+    is_cramped = lines is not None and lines < len(charts) * (_USUAL_LINES + 1) - 1
+    if is_cramped and half < _ROOMY_WIDTH:
+        charts = [chart for chart in charts if not chart.is_optional]
     across = 2 if len(charts) > 1 and half >= (_LEAST_WIDTH if is_cramped else _ROOMY_WIDTH) else 1
     each_width = min(half if across == 2 else width, _MOST_WIDTH)
     rows = [charts[start : start + across] for start in range(0, len(charts), across)]
@@ -59,7 +61,7 @@ def chart_lines(screen: Screen, chart: Chart, width: int, height: int) -> list[L
     keys = [pen.key(series) for series in chart.series if series.label]
     band = _band_to_draw(screen, chart)
     if band:
-        keys.append([("::" if screen.ascii_only else "⠒⠒", GREY), (" " + band.label, "")])
+        keys.append([("⠒⠒", GREY.rich_style), (" " + band.label, "")])
     keys = [[mark, (screen.shortened(label, width - 2), style)] for mark, (label, style) in keys]
     above = _name(screen, Axis(chart.heights.name) if chart.heights and chart.in_perspective else chart.y, width)
     below = [] if chart.in_perspective else [_centred(_name(screen, chart.x, width), width)]
@@ -75,11 +77,11 @@ def chart_lines(screen: Screen, chart: Chart, width: int, height: int) -> list[L
     for text, style in ((chart.title, ""), (chart.caption, "dim")):
         words = (screen.shortened(word, width) for word in screen.shown(text).split())
         below += screen.flowed(([(word, style)] for word in words), " ", width)
-    rows = max(height - 1 - len(below) - _FRAME_LINES, _LEAST_ROWS)
+    rows = max(height - 1 - len(below) - FRAME_LINES, _LEAST_ROWS)
     if chart.in_perspective:
         from fitcli.render.terminal.perspective import surface_lines
 
-        return [above, *surface_lines(screen, chart, pen, width, rows + _FRAME_LINES), *below]
+        return [above, *surface_lines(screen, chart, pen, width, rows + FRAME_LINES), *below]
     return [above, *_plot(screen, chart, pen, width, rows), *below]
 
 
@@ -103,8 +105,7 @@ def _band_to_draw(screen: Screen, chart: Chart) -> Band | None:
 def _plot(screen: Screen, chart: Chart, pen: Pen, width: int, rows: int) -> list[Line]:
     x_scale, y_scale = chart.scales()
     values, labels = y_scale.ticks((rows + 1) // 2)
-    margin = min(max(map(len, labels), default=0), width - 8)
-    canvas = Canvas(width - margin - 2, rows)
+    canvas = Canvas(max(width - 2 - max(map(len, labels), default=0), 2), rows)
     if chart.heights:
         from fitcli.render.terminal.relief import draw_map
 
@@ -116,30 +117,12 @@ def _plot(screen: Screen, chart: Chart, pen: Pen, width: int, rows: int) -> list
             canvas.line(x_scale(band.x), y_scale(end), GREY)
     pen.draw(canvas, x_scale, y_scale)
 
-    tick_rows, _ = canvas.cells(np.zeros(len(values)), y_scale(np.array(values)).clip(0, 1))
-    label_of_row = dict(zip(tick_rows.tolist(), labels, strict=True))
-    label_of_column, x_labels = _x_ticks(screen, canvas, x_scale, margin + 1)
-    bottom = "".join("┬" if column in label_of_column else "─" for column in range(canvas.columns))
-    lines: list[Line] = [[_spaces(margin), (screen.shown(f"┌{'':─<{canvas.columns}}┐"), "")]]
-    for row, cells in enumerate(canvas.lines()):
-        edge = label_of_row[row].rjust(margin) + "┤" if row in label_of_row else "│".rjust(margin + 1)
-        lines.append([(screen.shown(edge), ""), *cells, (screen.shown("│"), "")])
-    return [*lines, [_spaces(margin), (screen.shown(f"└{bottom}┘"), "")], [(x_labels, "")]]
-
-
-def _x_ticks(screen: Screen, canvas: Canvas, scale: Scale, indent: int) -> tuple[set[int], str]:
-    """The columns that have a tick, and the line of their labels. One that would touch the last is left out."""
-    values, labels = scale.ticks(10, canvas.columns)
-    _, columns = canvas.cells(scale(np.array(values)).clip(0, 1), np.zeros(len(values)))
-    width, ticked, line = indent + canvas.columns + 1, set(), ""
-    for column, label in zip(columns.tolist(), map(screen.shown, labels), strict=True):
-        if scale.axis.labels:
-            label = screen.shortened(label, max(canvas.columns // len(labels) - 1, 5))
-        start = min(indent + column - (cell_len(label) - 1) // 2, width - cell_len(label))
-        if start > cell_len(line) or (start == 0 and not line):
-            line += label.rjust(start - cell_len(line) + len(label))
-            ticked.add(column)
-    return ticked, line
+    x_values, x_labels = x_scale.ticks(10, canvas.columns)
+    if chart.x.labels:
+        room = max(canvas.columns // len(x_labels) - 1, _LEAST_LABEL)
+        x_labels = [screen.shortened(screen.shown(label), room) for label in x_labels]
+    lines = canvas.lines(((x_scale(np.array(x_values)), x_labels), (y_scale(np.array(values)), labels)))
+    return [[(in_ascii(text), style) for text, style in line] for line in lines] if screen.ascii_only else lines
 
 
 def _draw_regions(screen: Screen, canvas: Canvas, regions: Regions, x_scale: Scale, y_scale: Scale) -> None:
@@ -151,4 +134,4 @@ def _draw_regions(screen: Screen, canvas: Canvas, regions: Regions, x_scale: Sca
     is_stippled = (2 * np.arange(canvas.rows)[:, None] + np.arange(canvas.columns)) % 4 == 0
     for index in range(indices.max() + 1):
         rows, columns = np.nonzero(is_stippled & (indices == index))
-        canvas.put((rows, columns), "." if screen.ascii_only else "·", f"dim {ink_of(index)}")
+        canvas.put((rows, columns), "." if screen.ascii_only else "·", ink_of(index)._replace(style="dim"))

@@ -6,15 +6,13 @@ from fitcli.arrays import Array
 from fitcli.render.charts.axes import Scale, round_label
 from fitcli.render.charts.chart import Chart, Heights
 from fitcli.render.charts.contours import contour_line
-from fitcli.render.terminal.canvas import Canvas
+from fitcli.render.terminal.canvas import Canvas, Ink
 from fitcli.render.terminal.marks import GREY
 from fitcli.render.terminal.screen import Line, Screen
 
 # From dark blue through green to yellow: lightness alone orders them, for readers who can't tell the hues.
 _SHADES = (17, 25, 31, 37, 78, 149, 227)
 _TONES = ".:-=+#@"  # the same in ink
-_COARSE = np.linspace(0, 1, 25)  # about as fine as a terminal
-_CLIFF_SHARE = 0.02
 _LETTERS = "abcdefghij"
 
 
@@ -33,35 +31,20 @@ def _grades(heights: Heights, z: Array) -> Array:
 
 
 def shades(heights: Heights, z: Array) -> Array:
-    return np.array([f"color({shade})" for shade in _SHADES], object)[_grades(heights, z)]
+    return np.array(_SHADES)[_grades(heights, z)]
 
 
 def tones(heights: Heights, z: Array) -> Array:
     return np.array(list(_TONES))[_grades(heights, z)]
 
 
-def paint(screen: Screen, canvas: Canvas, colours: Array) -> None:
-    """`colours` has two rows for each of the canvas, which half blocks can show. An empty one is left unpainted."""
-    upper, lower = colours[::2], colours[1::2]
-    canvas.papers[:] = np.where(upper == "", "", lower)
-    if not screen.ascii_only:
-        differs = upper != lower
-        canvas.letters[differs] = np.where(upper == "", "▄", "▀")[differs]
-        canvas.inks[differs] = np.where(upper == "", lower, upper)[differs]
-
-
-def _has_cliffs(heights: Heights) -> bool:
-    """Whether several contours would pass through the same cells, and so make a tangle."""
-    grades = _grades(heights, height_at(heights, *np.meshgrid(_COARSE, _COARSE)))
-    return bool(np.mean([np.abs(np.diff(grades, axis=axis)).ravel() > 1 for axis in (0, 1)]) > _CLIFF_SHARE)
-
-
 def draw_map(screen: Screen, canvas: Canvas, heights: Heights, x_scale: Scale, y_scale: Scale) -> None:
     if screen.has_colour:
-        paint(screen, canvas, shades(heights, height_at(heights, *np.meshgrid(*canvas.centres(down=2)))))
+        z = height_at(heights, *np.meshgrid(*canvas.centres(down=2)))
+        canvas.paint(shades(heights, z), in_halves=not screen.ascii_only)
         return
-    if _has_cliffs(heights):
-        canvas.letters[:] = tones(heights, height_at(heights, *np.meshgrid(*canvas.centres())))
+    if not heights.is_convex:  # its cliffs would make a tangle of contours
+        canvas.fill(tones(heights, height_at(heights, *np.meshgrid(*canvas.centres()))))
         return
     lines = [contour_line(heights.x, heights.y, heights.z, level) for level in heights.levels]
     for letter, (x, y) in zip(_LETTERS, lines, strict=False):
@@ -69,7 +52,7 @@ def draw_map(screen: Screen, canvas: Canvas, heights: Heights, x_scale: Scale, y
     for letter, (x, y) in zip(_LETTERS, lines, strict=False):
         spots = np.flatnonzero(~np.isnan(x))
         spots = spots[[int(len(spots) * share) for share in (0.2, 0.7)]] if len(spots) else spots
-        canvas.mark(x_scale(x[spots]), y_scale(y[spots]), letter, "")
+        canvas.mark(x_scale(x[spots]), y_scale(y[spots]), letter, Ink())
 
 
 def heights_key(screen: Screen, chart: Chart) -> list[Line]:
@@ -77,13 +60,13 @@ def heights_key(screen: Screen, chart: Chart) -> list[Line]:
     heights = chart.heights
     assert heights is not None
     labels = list(map(round_label, heights.levels))
-    if not screen.has_colour and not chart.in_perspective and not _has_cliffs(heights):
+    if not screen.has_colour and not chart.in_perspective and heights.is_convex:
         return [[(f"{letter} {heights.name}={label} ", "")] for letter, label in zip(_LETTERS, labels, strict=False)]
     if not labels or (chart.in_perspective and not screen.has_colour and not screen.ascii_only):  # a mesh
         return []
     tops = np.array([*heights.levels, np.inf])
     if screen.has_colour:
-        swatches = [("  ", f"on {shade}") for shade in shades(heights, tops)]
+        swatches = [("  ", f"on color({shade})") for shade in shades(heights, tops)]
     else:
         swatches = [(tone + tone, "") for tone in tones(heights, tops).tolist()]
     steps: list[Line] = [[swatch, (f" {label}", "")] for swatch, label in zip(swatches, labels, strict=False)]
