@@ -70,7 +70,8 @@ class Scale:
         values = values[np.isfinite(values)]
         low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 1.0)
         if high - low < 1e-320:
-            margin = 1.0 if axis.kind == "date" or abs(low) < 1e-300 else abs(low) / 10
+            is_a_day = axis.kind == "date" and abs(low) < _CALENDAR_DAYS
+            margin = 1.0 if is_a_day or abs(low) < 1e-300 else abs(low) / 10
             low, high = max(low - margin, -np.finfo(float).max), min(high + margin, np.finfo(float).max)
         self.low, self.high = float(low), float(high)
         self._shrink = 0.25 if max(abs(low), abs(high)) > 1e300 else 1.0  # so that high - low can't overflow
