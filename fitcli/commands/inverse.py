@@ -200,7 +200,7 @@ class Inversion:
         columns["y"] = readings.y[which]
         kind = self._model.kind_of(self._variable)
         for name, values in (("x", solved.x), ("low", solved.low), ("high", solved.high)):
-            columns[name] = self._model.as_promised(np.append(values, np.full(len(unsolved), np.nan))[order], kind)
+            columns[name] = self._model.rounded(np.append(values, np.full(len(unsolved), np.nan))[order], self._variable)
         kinds = {"model": "text", "group": "text", "row": "count", "n": "count", "y": models.answer_kind}
         return columns, {name: kinds.get(name, kind) for name in columns}
 

@@ -58,7 +58,10 @@ class _Tally(NamedTuple):
 
 
 class Predicting:
-    """`outputs` gives the kind of each column of the answers: number, date, duration or class."""
+    """`outputs` gives the kind of each column of the answers: number, date, duration or class.
+
+    `headings` are those of the input, and `used` the positions of those that the predictions depend on.
+    """
 
     def __init__(self, table: Table, models: Models, spec: IntervalSpec, points: "Points | None" = None) -> None:
         model = self._model = models.first
@@ -91,6 +94,7 @@ class Predicting:
 
         has_header = any(column.heading for column in columns.all)
         self.headings = [column.heading if has_header else column.name for column in columns.all]
+        self.used = {columns.positions[name] for name in (*needed, *self._models.labels) if name in columns.positions}
         kind = self._models.answer_kind
         self.outputs = {"prediction": kind}
         if self.classes:
@@ -147,7 +151,10 @@ class Predicting:
             ragged=block.ragged,
             groups=frozenset([0] if codes is None else np.flatnonzero(np.bincount(codes[codes >= 0])).tolist()),
         )
-        return {name: self._model.as_promised(columns[name], kind) for name, kind in self.outputs.items()}, tally
+        for name, kind in self.outputs.items():
+            if kind == "date":
+                columns[name] = self._model.rounded(columns[name], self._model.target.columns[0])
+        return columns, tally
 
     def _scores(self, code: int, matrix: Matrix, weights: Array | float) -> tuple[Array, Array | None]:
         """And the interval's half-width, where there is one."""

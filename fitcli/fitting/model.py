@@ -110,9 +110,12 @@ class Model(NamedTuple):
         slack = _UNDO_TOLERANCE_AT_ZERO * np.abs(ends).max()
         return undone is not None and np.allclose(undone, ends, rtol=_UNDO_TOLERANCE, atol=slack)
 
-    def as_promised(self, values: Array, kind: str) -> Array:
-        """A model of format 1 gives its dates to the second."""
-        if kind != "date" or self.transform.exact_times:
+    def rounded(self, values: Array, column: str) -> Array:
+        """Dates to the second, unless the column's span is under a day or its ends show fractions of a second."""
+        if self.kind_of(column) != "date":
+            return values
+        low, high = np.round(np.array(self.ranges[column]) * SECONDS_A_DAY, 3)
+        if self.transform.exact_times and (high - low < SECONDS_A_DAY or low % 1 or high % 1):
             return values
         return np.asarray(np.round(values * SECONDS_A_DAY) / SECONDS_A_DAY)
 

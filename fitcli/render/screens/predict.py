@@ -45,14 +45,13 @@ def show_predictions(screen: Screen, job: Predicting) -> None:
             else:
                 outputs[name] += (_text(screen, value, kind) for value in values)
 
-    # Where space is short the inputs go first, from the right, but the first of them stays, as it often names the row.
-    columns = [
-        Column(heading, cells, is_text=True, spare=place + 2 if place else 1)
-        for place, (heading, cells) in enumerate(zip(job.headings, inputs, strict=True))
-    ]
-    for name, cells in outputs.items():
-        is_main = name in ("prediction", "class", "low", "high")
-        columns.append(Column(name, cells, is_text=name == "class", spare=0 if is_main else 2))
+    # Where space is short, unused inputs go first, from the right. The first input stays, as it often names the row.
+    columns = []
+    for place, (heading, cells) in enumerate(zip(job.headings, inputs, strict=True)):
+        spare = 4 + place if place in job.used else 4 + len(inputs) + place
+        columns.append(Column(heading, cells, is_text=True, spare=spare if place else 1))
+    spares = {"prediction": 0, "class": 0, "low": 0, "high": 0, "residual": 2}
+    columns += [Column(name, cells, name == "class", spares.get(name, 3)) for name, cells in outputs.items()]
     if len(screen.table(columns)) < len(columns):
         screen.prose("not every column fits here; --format csv has them all", "dim")
     _say_if_cut(screen, total)
