@@ -101,12 +101,12 @@ class NewWeights:
         """`known` names the columns that have values, and `columns` are those of a table, if there is one."""
         are_sigmas = model.roles.weights_are_sigmas
         term = model.roles.weights if spec.kind == "prediction" else None
-        self._constant = 1.0
+        given = 1.0  # the weight or σ of every row, where no column decides it
         if spec.weights is not None:
             if model.roles.weights is None:
                 raise UsageError("--weights can't apply, as the model was fitted without weights")
             if (value := _weight_number(spec.weights)) is not None:
-                term, self._constant = None, value**-2 if are_sigmas else value
+                term, given = None, value
             elif columns is None:
                 raise UsageError(f"--weights needs a number here, not {spec.weights}")
             else:
@@ -117,6 +117,10 @@ class NewWeights:
                 f"the interval depends on the new row's {what}, {term.label()}, which is not given",
                 f"supply {listed(lacking)} as a column or with --at, or pass the {what} itself as --weights NUMBER",
             )
+        if term and not term.columns:
+            given = float(term.expression.evaluate({}))
+            term = None
+        self._constant = given**-2 if are_sigmas else given
         self._recipe = Recipe([], Roles(weights=term, weights_are_sigmas=are_sigmas))
         self.columns = self._recipe.numbers
 

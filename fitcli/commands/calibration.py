@@ -65,7 +65,8 @@ class Calibration:
             far_low, far_high = (is_plausible(np.full(len(x), end), every) for end in (min(turns), max(turns)))
             is_open = (np.isinf(low) & far_high) | (np.isinf(high) & far_low)
             low, high = np.where(is_open, -np.inf, low), np.where(is_open, np.inf, high)
-        is_weighed = weights(x, readings) > 0
+        own_weights = weights(x, readings)
+        is_weighed = (own_weights > 0) & np.isfinite(own_weights)
         return Solved(readings, x, np.where(is_weighed, low, np.nan), np.where(is_weighed, high, np.nan))
 
     def cause_of_no_end(self, band: Band) -> Cause:

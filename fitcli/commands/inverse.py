@@ -16,9 +16,9 @@ from fitcli.commands.answers import (
 )
 from fitcli.commands.calibration import Calibration, Solved
 from fitcli.commands.choosing import Models, runs_of
-from fitcli.commands.unknowns import Unknowns
+from fitcli.commands.unknowns import Readings, Unknowns
 from fitcli.data.cells.dates import value_text
-from fitcli.errors import DataError, UsageError, counted, listed, quote
+from fitcli.errors import DataError, UsageError, listed, quote
 from fitcli.fitting.solution import Failure
 
 _AT_THE_END = 1e-9  # of a range: a solution this close to its end is no extrapolation
@@ -59,48 +59,11 @@ def interval_spec(models: Models, spec: IntervalSpec) -> IntervalSpec:
     return spec._replace(kind=kind)
 
 
-class _Readings:
-    """What is solved for: each row, or the mean of each sample's replicates."""
-
-    def __init__(self, models: Models, unknowns: Unknowns) -> None:
-        model, known, y = models.first, unknowns.known, unknowns.y
-        held = [known.numbers[name] for name in models.numbers if name != unknowns.variable]
-        held += [np.where(known.codes[name] < 0, np.nan, known.codes[name]) for name in models.labels]
-        settings = np.array([np.broadcast_to(values, len(y)) for values in held]).reshape(len(held), len(y))
-        setting_of_row, _ = _numbered(settings)
-        if unknowns.samples is None:
-            self._reading_of_row = self.first_rows = np.arange(len(y))
-        else:
-            self._reading_of_row, self.first_rows = _numbered(np.array([unknowns.samples.codes, setting_of_row]))
-        self.setting, self.held = setting_of_row[self.first_rows], settings[:, self.first_rows]
-
-        self._counts = ~np.isnan(y) & ~np.isnan(settings).any(axis=0)
-        if unknowns.samples is not None:
-            self._counts &= unknowns.samples.codes >= 0
-        self.n = np.bincount(self._reading_of_row, self._counts).astype(int)
-        # Replicates are averaged on the scale of the fit, as that is where their variance is σ²/n.
-        means = self.mean(model.target.evaluate(lambda name: y) if models.are_undone else y)
-        self.goals, self.y = model.family.link(means), self.mean(y)
-        if models.are_undone and (undone := model.target.undo(means)) is not None:
-            self.y = np.where((self.n > 1) & np.isfinite(means), undone, self.y)
-
-    def mean(self, of_rows: Array | float) -> Array:
-        return np.asarray(np.bincount(self._reading_of_row, np.where(self._counts, of_rows, 0.0)) / self.n)
-
-
-def _numbered(keys: Array) -> tuple[Array, Array]:
-    """A number for each distinct column of `keys`, in order of first appearance; and where each first appears."""
-    if not len(keys):
-        return np.zeros(keys.shape[1], int), np.zeros(1, int)
-    _, firsts, numbers = np.unique(np.nan_to_num(keys, nan=np.inf), axis=1, return_index=True, return_inverse=True)
-    return np.argsort(np.argsort(firsts))[numbers.ravel()], np.sort(firsts)
-
-
 class Inversion:
     def __init__(self, models: Models, unknowns: Unknowns, spec: IntervalSpec) -> None:
         self._models, self._unknowns, self._spec, self._variable = models, unknowns, spec, unknowns.variable
         model = self._model = models.first
-        self._readings = _Readings(models, unknowns)
+        self._readings = Readings(models, unknowns)
         self._asked = unknowns.texts[0] if unknowns.texts and len(unknowns.texts) == 1 else None
         label = model.target.columns[0] if models.are_undone else model.target.label()
         self._subject = model.family.subject(label, model.classes)
@@ -122,9 +85,6 @@ class Inversion:
         nothing = Solved(np.empty(0, int), np.empty(0), np.empty(0), np.empty(0))
         solved = Solved(*(np.concatenate(field) for field in zip(nothing, *parts, strict=True)))
         unsolved = np.setdiff1d(np.arange(len(readings.n)), solved.reading)
-        notices, failure = self._notices(solved, unsolved), None
-        if not len(solved.x):
-            failure = self._failure()
         columns, kinds = self._columns(solved, unsolved if self._asked is None else unsolved[:0])
         return InverseResult(
             variable=self._variable,
@@ -133,8 +93,8 @@ class Inversion:
             columns=columns,
             kinds=kinds,
             asked=self._asked,
-            notices=notices,
-            failure=failure,
+            notices=self._notices(solved, unsolved),
+            failure=None if len(solved.x) else self._failure(),
         )
 
     def _not_a_reading(self) -> UsageError:
@@ -200,7 +160,9 @@ class Inversion:
         columns["y"] = readings.y[which]
         kind = self._model.kind_of(self._variable)
         for name, values in (("x", solved.x), ("low", solved.low), ("high", solved.high)):
-            columns[name] = self._model.rounded(np.append(values, np.full(len(unsolved), np.nan))[order], self._variable)
+            columns[name] = self._model.rounded(
+                np.append(values, np.full(len(unsolved), np.nan))[order], self._variable
+            )
         kinds = {"model": "text", "group": "text", "row": "count", "n": "count", "y": models.answer_kind}
         return columns, {name: kinds.get(name, kind) for name in columns}
 
@@ -233,8 +195,8 @@ class Inversion:
         has_errors = np.array([model.uncertainty is not None for model in models.all])[self._group_of[solved.reading]]
         if len(unweighed := solved.reading[has_errors & np.isnan(solved.low)]):
             notices.append(f"there is no interval{self._named(unweighed)}, without a weight above zero")
-        if several := int((np.bincount(solved.reading) > 1).sum()) if self._asked is None else 0:
-            notices.append(f"there are several solutions for {counted(several, 'reading')}")
+        if self._asked is None and len(several := np.flatnonzero(np.bincount(solved.reading) > 1)):
+            notices.append(f"there are several solutions{self._named(several)}")
         if (readings.n > 1).any() and models.are_undone and not self._model.target.is_column:
             notices.append(f"replicates are averaged as {self._model.target.label()}")
         return notices
@@ -266,7 +228,9 @@ class Inversion:
         if self._limit is None:
             return Failure(f"the model gives {goal} at no single {self._variable}", "it doesn't change with it")
         nearest = Answers(self._model, is_undone=self._models.are_undone).predictions(np.array([self._limit]))
+        kind = self._models.answer_kind
+        text = f"{nearest[0]:.6g}" if kind == "number" else value_text(nearest[0], kind)
         return Failure(
             f"no {self._variable} gives {goal}, within the data or on the branch that continues them",
-            f"the model comes no nearer than {value_text(float(f'{nearest[0]:.7g}'), self._models.answer_kind)}",
+            f"the model comes no nearer than {text}",
         )

@@ -37,7 +37,7 @@ def assignments(texts: Sequence[str]) -> dict[str, str]:
 
 def read_cell(option: str, name: str, text: str, reading: Reading | None, options: ReadOptions) -> float:
     """A value typed for a column, read as a cell of that column would be."""
-    table = Table.of_cells(option, {name: text}, options._replace(date_format=None) if reading is None else options)
+    table = Table.of_cells(option, {name: text}, options)
     table.adopt({name: reading} if reading else {}, [name])
     values = [value for block in table.scan([name], [], lambda block: block.numbers[0]) for value in block]
     if not values or np.isnan(values[0]):

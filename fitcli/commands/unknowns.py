@@ -10,7 +10,7 @@ from fitcli.arrays import Array
 from fitcli.commands.answers import IntervalSpec, NewWeights
 from fitcli.commands.choosing import Models
 from fitcli.commands.points import model_names, read_cell
-from fitcli.data.blocks import Block, Places
+from fitcli.data.blocks import Places
 from fitcli.data.cells.labels import Labels
 from fitcli.data.cells.readings import Reading
 from fitcli.data.options import ReadOptions
@@ -50,7 +50,8 @@ def fixed_values(models: Models, cells: dict[str, str], options: ReadOptions) ->
         return Known({}, {})
     model, table = models.first, Table.of_cells("--at", cells, options)
     names = list(model_names(table, [*model.ranges, *models.labels], weights=None).values())
-    numbers, labels = [name for name in names if name in model.ranges], [n for n in names if n in models.labels]
+    numbers = [name for name in names if name in model.ranges]
+    labels = [name for name in names if name in models.labels]
     if any(".." in text and name in numbers for name, text in zip(names, cells.values(), strict=True)):
         raise UsageError("a range can't apply together with --inverse", "give --at one value")
     table.adopt(model.readings, names)
@@ -82,6 +83,10 @@ def _target_column(models: Models) -> list[str]:
     return models.first.target.columns if models.are_undone else []
 
 
+def _target_reading(models: Models) -> Reading | None:
+    return models.first.readings.get(models.first.target.columns[0]) if models.are_undone else None
+
+
 def _require_levels(lacking: list[str]) -> None:
     if lacking:
         raise UsageError(f"--inverse needs a level of {listed(lacking)}", f"add --at {lacking[0]}=LEVEL")
@@ -90,9 +95,9 @@ def _require_levels(lacking: list[str]) -> None:
 def typed(models: Models, items: Sequence[str], fixed: Known, spec: IntervalSpec, options: ReadOptions) -> Unknowns:
     _require_levels([name for name in models.labels if name not in fixed.codes])
     variable = _variable(models, [name for name in models.numbers if name not in fixed.numbers])
-    reading = models.first.readings.get(models.first.target.columns[0]) if models.are_undone else None
+    reading = _target_reading(models)
     texts = [text.strip() for item in items for text in _split(item, reading, options)]
-    y = np.array([_value(text, reading, options) for text in texts])
+    y = np.array([_value(text, models, options) for text in texts])
     numbers = fixed.numbers | dict.fromkeys(_target_column(models), y)
     weights = NewWeights(models.first, spec, [variable, *numbers], columns=None)
     return Unknowns(variable, y, Known(numbers, fixed.codes), weights, samples=None, texts=texts, notices=[])
@@ -110,14 +115,15 @@ def _split(item: str, reading: Reading | None, options: ReadOptions) -> list[str
     return item.split(",")
 
 
-def _value(text: str, reading: Reading | None, options: ReadOptions) -> float:
+def _value(text: str, models: Models, options: ReadOptions) -> float:
+    reading = _target_reading(models)
     if reading is None or reading.kind == "number":
         try:
             return finite_number(text.replace(",", "."), "--inverse")
         except UsageError as error:
             if not (reading and reading.unit):
                 raise UsageError(str(error), "for a column of readings, name its FILE too") from None
-    return read_cell("--inverse", "y", text, reading, options)
+    return read_cell("--inverse", models.first.target.columns[0], text, reading, options)
 
 
 def in_table(models: Models, table: Table, column: str, by: str | None, fixed: Known, spec: IntervalSpec) -> Unknowns:
@@ -135,29 +141,86 @@ def in_table(models: Models, table: Table, column: str, by: str | None, fixed: K
     weights = NewWeights(model, spec, [*given, *table.columns.positions], table.columns)
     numbers = [name for name in dict.fromkeys([*free, *weights.columns]) if name not in given]
     readings = {name: model.readings[name] for name in (*numbers, *labels) if name in model.readings}
-    if models.are_undone:
-        readings[column] = model.readings[model.target.columns[0]]
+    if reading := _target_reading(models):
+        readings[column] = reading
     table.adopt(readings, [*numbers, *labels])
     samples = None if by is None else Groups(find_column(by, table.columns).name)
-
-    value_parts, code_parts, ragged = [np.empty((1 + len(numbers), 0))], [], 0
-    read_labels = [*labels, *([samples.column] if samples else [])]
-    block: Block
-    for block in table.scan([column, *numbers], read_labels, lambda block: block, keeps_every_row=True):
-        codes = [_codes(models, name, found, block.places) for name, found in zip(labels, block.labels, strict=False)]
-        if samples:
-            codes.append(samples.encode(block.labels[-1], block.places))
-        value_parts.append(block.numbers)
-        code_parts.append(np.array(codes, int).reshape(len(codes), block.numbers.shape[1]))
-        ragged += block.ragged
-    y, *values = np.concatenate(value_parts, axis=1)
-    if not len(y):
-        raise DataError(f"{table.name} has no rows")
-    all_codes = np.concatenate(code_parts, axis=1)
+    found, sample_codes, notices = _read(models, table, list(dict.fromkeys([column, *numbers])), labels, samples)
+    y = found.numbers[column]
     known = Known(
-        numbers=fixed.numbers | dict(zip(numbers, values, strict=True)) | dict.fromkeys(_target_column(models), y),
-        codes=fixed.codes | dict(zip(labels, all_codes, strict=False)),
+        numbers=fixed.numbers
+        | {name: found.numbers[name] for name in numbers}
+        | dict.fromkeys(_target_column(models), y),
+        codes=fixed.codes | found.codes,
     )
-    notices = [*table.notices, *([f"dropped {counted(ragged, 'row')} of the wrong width"] if ragged else [])]
-    sample_labels = None if samples is None else Labels(all_codes[-1], [*samples.names, None])
+    sample_labels = None if samples is None else Labels(sample_codes, [*samples.names])
     return Unknowns(variable, y, known, weights, samples=sample_labels, texts=None, notices=notices)
+
+
+def _read(
+    models: Models, table: Table, numbers: list[str], labels: list[str], samples: Groups | None
+) -> tuple[Known, Array, list[str]]:
+    """The whole of some columns, each row's sample, and the notices. A row that belongs to no sample is left out."""
+    value_parts, code_parts = [np.empty((len(numbers), 0))], [np.empty((len(labels) + 1, 0), int)]
+    ragged = 0
+    all_labels = labels if samples is None else [*labels, samples.column]
+    for block in table.scan(numbers, all_labels, lambda block: block, keeps_every_row=True):
+        codes = np.zeros((len(labels) + 1, block.numbers.shape[1]), int)
+        for row, name in enumerate(labels):
+            codes[row] = _codes(models, name, block.labels[row], block.places)
+        if samples:
+            codes[-1] = samples.encode(block.labels[-1], block.places)
+        value_parts.append(block.numbers)
+        code_parts.append(codes)
+        ragged += block.ragged
+    values, codes = np.concatenate(value_parts, axis=1), np.concatenate(code_parts, axis=1)
+    has_sample = codes[-1] >= 0
+    if not has_sample.any():
+        raise DataError(f"{table.name} has no rows" + (f" with a value of {samples.column}" if samples else ""))
+    notices = list(table.notices)
+    if ragged:
+        notices.append(f"dropped {counted(ragged, 'row')} of the wrong width")
+    if samples and (nameless := int(np.count_nonzero(~has_sample & ~np.isnan(values[0])))):
+        notices.append(f"left out {counted(nameless, 'reading')} with no {samples.column}")
+    values, codes = values[:, has_sample], codes[:, has_sample]
+    found = Known(dict(zip(numbers, values, strict=True)), dict(zip(labels, codes[:-1], strict=True)))
+    return found, codes[-1], notices + (samples.notices() if samples else [])
+
+
+class Readings:
+    """What is solved for: each row, or the mean of each sample's replicates.
+
+    `held` has the values of the model's other numbers, then the codes of its labels. Readings that agree in all
+    of them share a `setting`. `goals` are the scores to reach.
+    """
+
+    def __init__(self, models: Models, unknowns: Unknowns) -> None:
+        model, known, y = models.first, unknowns.known, unknowns.y
+        held = [known.numbers[name] for name in models.numbers if name != unknowns.variable]
+        held += [np.where(known.codes[name] < 0, np.nan, known.codes[name]) for name in models.labels]
+        settings = np.array([np.broadcast_to(values, len(y)) for values in held]).reshape(len(held), len(y))
+        setting_of_row, _ = _numbered(settings)
+        if unknowns.samples is None:
+            self._reading_of_row = self.first_rows = np.arange(len(y))
+        else:
+            self._reading_of_row, self.first_rows = _numbered(np.array([unknowns.samples.codes, setting_of_row]))
+        self.setting, self.held = setting_of_row[self.first_rows], settings[:, self.first_rows]
+
+        self._is_usable = ~np.isnan(y) & ~np.isnan(settings).any(axis=0)
+        self.n = np.bincount(self._reading_of_row, self._is_usable).astype(int)
+        # Replicates are averaged on the scale of the fit, as that is where their variance is σ²/n.
+        means = self.mean(model.target.evaluate(lambda name: y) if models.are_undone else y)
+        self.goals, self.y = model.family.link(means), self.mean(y)
+        if models.are_undone and (undone := model.target.undo(means)) is not None:
+            self.y = np.where((self.n > 1) & np.isfinite(means), undone, self.y)
+
+    def mean(self, of_rows: Array | float) -> Array:
+        return np.asarray(np.bincount(self._reading_of_row, np.where(self._is_usable, of_rows, 0.0)) / self.n)
+
+
+def _numbered(keys: Array) -> tuple[Array, Array]:
+    """A number for each distinct column of `keys`, in order of first appearance; and where each first appears."""
+    if not len(keys):
+        return np.zeros(keys.shape[1], int), np.zeros(1, int)
+    _, firsts, numbers = np.unique(np.nan_to_num(keys, nan=np.inf), axis=1, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(firsts))[numbers.ravel()], np.sort(firsts)

@@ -171,6 +171,7 @@ class SharedKeys:
         self._formula = Formula(tuple(map(saved.term_from_json, keys["terms"])), _switch(keys, "intercept"))
         levels = {name: texts(names, "levels") for name, names in keys["levels"].items()}
         require(all(levels.values()), "levels")
+        require(all(factor.variable.columns for term in self._formula.terms for factor in term.factors), "terms")
         self._recipe = Recipe([self._formula], self._roles)
         at_zero = dict.fromkeys(self._recipe.variables, 0.0)
         self._unmoved = Transform(self._formula, levels, at_zero, self._roles.offset, exact_times)
@@ -179,7 +180,7 @@ class SharedKeys:
         target = self._roles.target
         assert target is not None
         has_classes = self._family.target_kind.endswith("classes") and self._roles.trials is None
-        require(bool(target.categories) == has_classes, "target")
+        require(target.columns and bool(target.categories) == has_classes, "target")
         require(len(self._classes or ()) >= 2 if has_classes else self._classes is None, "classes")
 
     def model(self, fitted: Keys) -> Model:

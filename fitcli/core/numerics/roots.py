@@ -16,7 +16,7 @@ _POINTS_A_CALL = 256  # a call on this many points costs little more than one on
 _MOST_ROUNDS = 80  # enough to halve any cell of the grid down to neighbouring doubles, unless it ends at zero
 _FLAT = 1e-9  # a step below this share of the function's usual spread may be rounding, so it shows no direction
 _JUMP = 1e-3  # of that spread: a crossing that misses by more is a pole or a step, and no solution
-_AS_GOOD_AS_ZERO = 1e-290  # times the size of the range; the grid comes no closer to zero
+_AS_GOOD_AS_ZERO = 1e-100  # times its start: a stretch that ends this near zero was stopped only by overflow there
 
 
 def search_grid(low: float, high: float, fineness: int = 1000) -> Array:
