@@ -12,6 +12,7 @@ HOMES = {
     "typer": {"cli"},
     "rich": {"render"},
     "plotext": {"render"},
+    "matplotlib": {"render"},
     "contourpy": {"render"},
     "pyarrow": {"data", "render"},
 }

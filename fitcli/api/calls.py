@@ -13,11 +13,12 @@ from fitcli.api.reports import CompareReport, CostReport, FitReport, GroupsRepor
 from fitcli.fitting import model_file
 from fitcli.options.commands import CompareOptions, CostOptions, FitOptions, GroupOption, Path, SweepOptions
 from fitcli.options.option import Given, checked, declared
+from fitcli.options.shared import DescentOptions
 from fitcli.threads import working
 
 
 def _request(data: Any, given: Given) -> jobs.Request:
-    return jobs.Request(data, given, wants_screen=True, wants_plots="plot" in given, wants_model=True)
+    return jobs.Request(data, given, wants_screen=True, shows_plots="plot" in given, wants_model=True)
 
 
 @overload
@@ -43,7 +44,10 @@ def cost(data: Any, **options: Unpack[CostOptions]) -> CostReport:
 def sweep(data: Any, **options: Unpack[SweepOptions]) -> SweepReport:
     """J along one parameter, or over two."""
     with working():
-        return jobs.sweep(_request(data, checked(declared(SweepOptions), options)))
+        request = _request(data, checked(declared(SweepOptions), options))
+        if request.given.keys() & declared(DescentOptions):  # which shows only on the plot
+            request = request._replace(shows_plots=True)
+        return jobs.sweep(request)
 
 
 def compare(data: Any, **options: Unpack[CompareOptions]) -> CompareReport:

@@ -36,15 +36,14 @@ def input_paths(files: list[str]) -> list[str]:
 def _reporting(job: Callable[[jobs.Request], Report]) -> Callable[[list[str], Given], None]:
     def run(files: list[str], given: Given) -> None:
         with Output(given) as output:
-            if not output.has_plots:
-                refuse(
-                    given, ["plot"], "together with --no-plot" if "no_plot" in given else f"to --format {output.format}"
-                )
+            if not output.has_plots and "figure" not in given:
+                reason = "together with --no-plot" if "no_plot" in given else f"to --format {output.format}"
+                refuse(given, ["plot"], reason, "--figure FILE writes the plots to a file")
             request = jobs.Request(
                 data=input_paths(files),
                 given=given,
                 wants_screen=output.is_for_people,
-                wants_plots=output.has_plots,
+                shows_plots=output.has_plots,
                 progress=output.progress,
             )
             output.report(job(request))
@@ -65,6 +64,7 @@ COMMANDS = {
             "fitcli fit data.csv",
             "fitcli fit data.csv --method gd --alpha 0.01 --plot path",
             "fitcli fit data.csv --curve 'a*exp(-t/tau)+c' --save model.json",
+            "fitcli fit data.csv --curve 4pl --by plate --figure fits.svg",
             "fitcli fit data.csv -f 'log(price) ~ size*city' --anova",
             "zcat log.csv.gz | fitcli fit -y ms -x bytes --quantile 0.95 --format json",
         ),
@@ -87,6 +87,7 @@ COMMANDS = {
             "fitcli sweep data.csv",
             "fitcli sweep data.csv --param theta1 --range 0:2 --hold theta0=0",
             "fitcli sweep data.csv --param theta0 --param theta1 --alpha 0.1",
+            "fitcli sweep data.csv --plot surface --figure bowl.png",
         ),
         options=(SweepOptions, ScreenOptions),
         run=_reporting(jobs.sweep),

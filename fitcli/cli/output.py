@@ -3,32 +3,35 @@
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from fitcli.errors import DataError, NoAnswerError
 from fitcli.options.option import Given, refuse
 from fitcli.progress import Progress, unwatched
 from fitcli.render.terminal.progress_bar import ProgressBar
-from fitcli.render.text import can_show_symbols, inert
+from fitcli.render.text import USUAL_DIGITS, can_show_symbols, inert
 
 if TYPE_CHECKING:
     from fitcli.api.reports import Report
-    from fitcli.fitting.solution import Failure
     from fitcli.render.terminal.screen import Screen
 
-Bytes = Callable[[], Iterable[Any]]
+_LEAST_WIDTH = 40
 _CONTROLS = rb"[\x00-\x08\x0b-\x1f\x7f]|\xc2[\x80-\x9f]"
 
 
 def say(label: str, text: str, ascii_only: bool = False) -> None:
-    line = f"{label}: {inert(text, ascii_only or not can_show_symbols(sys.stderr.encoding))}"
-    if sys.stderr.isatty():
-        import textwrap
+    print(_remark(label, text, ascii_only), file=sys.stderr, flush=True)
 
-        width = max(os.get_terminal_size(sys.stderr.fileno()).columns, 40)
-        line = textwrap.fill(line, width, subsequent_indent="  ", break_on_hyphens=False, break_long_words=False)
-    print(line, file=sys.stderr, flush=True)
+
+def _remark(label: str, text: str, ascii_only: bool) -> str:
+    line = f"{label}: {inert(text, ascii_only or not can_show_symbols(sys.stderr.encoding))}"
+    if not sys.stderr.isatty():
+        return line
+    import textwrap
+
+    width = max(os.get_terminal_size(sys.stderr.fileno()).columns, _LEAST_WIDTH)
+    return textwrap.fill(line, width, subsequent_indent="  ", break_on_hyphens=False, break_long_words=False)
 
 
 class Output:
@@ -36,13 +39,13 @@ class Output:
 
     def __init__(self, given: Given, default: str = "table") -> None:
         self.format: str = given.get("format", default)
-        self.is_for_people = self.format == "table"
-        if not self.is_for_people:
+        self.is_for_people = self.format in ("table", "markdown")
+        if not self.is_for_people and "figure" not in given:
             refuse(given, ["digits"], f"to --format {self.format}, which has full precision")
         refuse(given, ["ascii" if self.format == "csv" else "verbatim"], f"to --format {self.format}")
-        self.verbatim, self._ascii = "verbatim" in given, "ascii" in given
-        self.has_plots = self.is_for_people and "no_plot" not in given
-        self._digits = given.get("digits", 6)
+        self._verbatim, self._ascii = "verbatim" in given, "ascii" in given
+        self.has_plots = self.format == "table" and "no_plot" not in given
+        self._digits = given.get("digits", USUAL_DIGITS)
         self._bar = ProgressBar()
         self.progress: Progress = self._bar if sys.stderr.isatty() else unwatched
 
@@ -57,7 +60,7 @@ class Output:
         for piece in pieces:
             if is_terminal:
                 self._bar.close()
-            if is_terminal and self.format != "table":  # the cells of a file must not command the terminal
+            if is_terminal and not self.is_for_people:  # the cells of a file must not command the terminal
                 piece = re.sub(_CONTROLS, lambda found: b"\\x%02x" % found[0][-1], piece)
             self._send(piece)
 
@@ -73,25 +76,39 @@ class Output:
             raise DataError(f"can't write the output: {error.strerror}") from error
 
     def report(self, report: "Report") -> None:
-        self.render(lambda screen: report.show(screen, self.has_plots), report.json, lambda: report.csv(self.verbatim))
-        self.conclude(report.notices, report.failure)
-
-    def render(self, table: "Callable[[Screen], None]", json: Bytes, csv: Bytes) -> None:
-        if self.format != "table":
-            self.write(json() if self.format == "json" else csv())
-            return
-        from fitcli.render.terminal.screen import Screen
-
-        screen = Screen(self._digits, self._ascii or not can_show_symbols(sys.stdout.encoding))
-        table(screen)
-        self.write([screen.text().encode(sys.stdout.encoding, "backslashreplace")])
-
-    def conclude(self, notices: Iterable[str], failure: "Failure | None" = None) -> None:
+        if self.is_for_people:
+            self.write([self._page(report).text().encode(sys.stdout.encoding, "backslashreplace")])
+        else:
+            self.write(report.json() if self.format == "json" else report.csv(self._verbatim))
         self._bar.close()
-        for notice in notices:
+        for notice in report.notices:
             say("note", notice, self._ascii)
-        if failure:
-            raise NoAnswerError(*failure)
+        if report.failure:
+            raise NoAnswerError(*report.failure)
+
+    def _page(self, report: "Report") -> "Screen":
+        ascii_only = self._ascii or not can_show_symbols(sys.stdout.encoding)
+        if self.format == "markdown":
+            from fitcli.render.markdown import Markdown
+
+            page = Markdown(self._digits, ascii_only)
+            report.show(page, with_plots=False)
+            if report.figure:
+                page.image(report.figure)
+            return page
+        from fitcli.render.terminal.screen import Screen
+        from fitcli.render.terminal.window import lay_out
+
+        screen = Screen(self._digits, ascii_only)
+        report.show(screen, report.shows_plots)
+        lay_out(screen, report.charts() if report.shows_plots else [], self._remark_lines(report))
+        return screen
+
+    def _remark_lines(self, report: "Report") -> int:
+        """How much of the window standard error will take."""
+        if not sys.stderr.isatty():
+            return 0
+        return sum(len(_remark(label, text, self._ascii).splitlines()) for label, text in report.remarks)
 
 
 def end_when_reader_leaves() -> None:

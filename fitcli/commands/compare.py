@@ -7,7 +7,7 @@ import numpy as np
 
 from fitcli.commands.candidates import PATH_POINTS, Entry, along_path, check_count, label_of, varying_settings
 from fitcli.commands.cost import cost_of_thetas
-from fitcli.commands.heading import RowCount
+from fitcli.commands.heading import Heading
 from fitcli.commands.ranking import Candidate, best_of_each_kind
 from fitcli.commands.scene import Scene
 from fitcli.commands.validation import Folds
@@ -40,8 +40,7 @@ class CompareResult(NamedTuple):
     candidates: list[Candidate]
     best: int | None
     criterion: str
-    has_intercept: bool
-    rows: RowCount
+    heading: Heading  # of the first candidate
     notices: list[str]
 
 
@@ -72,7 +71,7 @@ def compare_lines(source: Source, spec: ModelSpec, thetas: list[str], *, wants_s
     ]
     scored = [at for at, candidate in enumerate(candidates) if candidate.cost < np.inf]
     best = min(scored, key=lambda at: candidates[at].cost, default=None)
-    return CompareResult(candidates, best, "cost", heading.parameters.has_intercept, heading.rows, result.notices)
+    return CompareResult(candidates, best, "cost", heading, result.notices)
 
 
 def compare(source: Source, spec: CompareSpec) -> CompareResult:
@@ -103,8 +102,7 @@ def compare(source: Source, spec: CompareSpec) -> CompareResult:
         candidates=candidates,
         best=next(iter(winners.values()), None) if is_one_kind else None,
         criterion=judge.criterion,
-        has_intercept=runs[0].problem.parameters.has_intercept,
-        rows=RowCount.of(dataset),
+        heading=Heading.of(runs[0].problem),
         notices=notices,
     )
 

@@ -1,6 +1,7 @@
 """fit --by: a model for each group, from one read."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -42,6 +43,7 @@ class GroupsResult(NamedTuple):
     groups: list[Group]
     notices: list[str]
     failure: Failure | None  # only where no group has a fit
+    models: "Callable[[], dict[str, Model]]"  # if they were wanted, those that can be trusted
 
 
 def fit_groups(source: Source, spec: FitSpec) -> GroupsResult:
@@ -52,8 +54,9 @@ def fit_groups(source: Source, spec: FitSpec) -> GroupsResult:
     assert dataset.groups is not None
     names = dataset.groups.names
     is_drawn = bool(prepared.plots) and len(names) <= MOST_DRAWN_GROUPS
-    needs_more = spec.wants_model or is_drawn or spec.inference.tests_terms or (covariance and covariance.needs_rows)
-    if prepared.method.name == "normal" and not needs_more:
+    needs_more = is_drawn or spec.inference.tests_terms or (covariance and covariance.needs_rows)
+    is_all_at_once = prepared.method.name == "normal" and not needs_more
+    if is_all_at_once:
         parts = ordered_map(lambda slab: _all_at_once(prepared, spec, slab), _slabs(prepared))
         groups = list(map(Group, names, (fit for part in parts for fit in part)))
     else:
@@ -81,7 +84,19 @@ def fit_groups(source: Source, spec: FitSpec) -> GroupsResult:
         failure = Failure("no group has a fit to trust", next(hints, "check the column given to --by"))
     any_problem = setup.on(next(_designs(prepared, slice(0, 1)))._replace(rows=dataset.rows(dataset.encodings[0])))
     heading = Heading.of(any_problem, covariance, spec.inference.level)
-    return GroupsResult(heading, dataset.groups.column, groups, notices, failure)
+    models = partial(_models_by_refit, prepared, spec, source.progress) if is_all_at_once else partial(_models, groups)
+    return GroupsResult(heading, dataset.groups.column, groups, notices, failure, models)
+
+
+def _models(groups: list[Group]) -> "dict[str, Model]":
+    return {group.name: group.model for group in groups if group.model}
+
+
+def _models_by_refit(prepared: Prepared, spec: FitSpec, progress: Progress) -> "dict[str, Model]":
+    """Solving all the groups at once is quick because it builds no model, so that waits until one is asked for."""
+    assert prepared.dataset.groups is not None
+    groups = list(_one_by_one(prepared, spec, is_drawn=False, progress=progress))
+    return _models([groups[code] for code in prepared.dataset.groups.order()])
 
 
 def _own_notices(fit: Fit) -> list[str]:

@@ -8,7 +8,7 @@ import numpy as np
 from fitcli import limits
 from fitcli.arrays import Array
 from fitcli.commands.cost import require_precision
-from fitcli.commands.heading import RowCount
+from fitcli.commands.heading import Heading
 from fitcli.commands.landscape import Landscape, Surface, even_grid
 from fitcli.errors import UsageError
 from fitcli.fitting.methods import solve
@@ -24,7 +24,7 @@ _USUAL_POINTS = 21
 
 class SweepSpec(NamedTuple):
     model: ModelSpec = ModelSpec()
-    parameters: tuple[str, ...] = ("theta1",)
+    parameters: tuple[str | int, ...] = ("theta1",)  # each by its name, or its position
     ranges: tuple[tuple[float, float], ...] = ()
     steps: tuple[int, ...] = ()  # none, or one for each parameter
     holds: tuple[str, ...] = ()
@@ -48,7 +48,7 @@ class SweepResult(NamedTuple):
     surface: Surface
     least_cost: float  # at the surface's `lowest`; NaN where there is none
     held: list[Held]
-    rows: RowCount
+    heading: Heading
     pictures: list[Picture]  # of this J, and beside it of the family's usual loss if that is another
     notices: list[str]
     failure: Failure | None
@@ -63,7 +63,11 @@ def sweep(source: Source, spec: SweepSpec) -> SweepResult:
     method = settle_methods([spec.descent], setup)[0] if spec.descent else None
     dataset = planned.read(table, rows=method is not None and method.batch_size is not None)
     problem = setup.on(Design.of(dataset))
-    indices = [problem.parameters.find(text) for text in spec.parameters]
+    indices = [each if isinstance(each, int) else problem.parameters.find(each) for each in spec.parameters]
+    if max(indices) >= len(problem.names):
+        raise UsageError(
+            f"this plot needs two parameters, but the model has only {problem.names[0]}", "leave out --plot"
+        )
     holds = problem.parameters.assignments(spec.holds, "--hold")
     if len({*indices, *holds}) < len(indices) + len(holds):
         raise UsageError("a parameter can be swept or held only once")
@@ -96,7 +100,7 @@ def sweep(source: Source, spec: SweepSpec) -> SweepResult:
         surface=surface,
         least_cost=landscape.least_cost(),
         held=held,
-        rows=RowCount.of(dataset),
+        heading=Heading.of(problem),
         pictures=_pictures(problem, landscape, surface, indices) if spec.wants_pictures else [],
         notices=notices,
         failure=failure,

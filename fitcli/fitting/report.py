@@ -1,5 +1,6 @@
 """A solution as a fit: its coefficient table, its measures and its tests."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -34,6 +35,7 @@ class Fit(NamedTuple):
     tests: "list[TermTest] | None" = None
     confusion: Array | None = None  # of three or more classes: actual by predicted
     uncertainty: Uncertainty | None = None
+    constraints: Mapping[str, str] = {}  # "held" or "at bound", for each parameter that is
 
 
 def report(problem: Problem, solution: Solution, covariance: Covariance | None, inference: Inference) -> Fit:
@@ -67,7 +69,7 @@ def report(problem: Problem, solution: Solution, covariance: Covariance | None, 
     table = coefficient_table(
         estimates, problem.basis, fit.uncertainty, level=inference.level, without_error=without_error
     )
-    return fit._replace(table=table)
+    return fit._replace(table=table, constraints=problem.constraints(solution))
 
 
 def _with_uncertainty(

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fitcli.arrays import Array
+from fitcli.core.families.family import Family
 from fitcli.core.inference.covariance import Covariance, Uncertainty
 from fitcli.core.inference.distributions import chi_squared_tail, f_tail
 from fitcli.core.inference.wald import wald_statistic, zero_conditions
@@ -19,8 +20,8 @@ class TermTest(NamedTuple):
     p_value: float
 
 
-def statistic_name(problem: Problem, covariance: Covariance) -> str:
-    if problem.family.is_in_units_of_y:
+def statistic_name(family: Family, covariance: Covariance) -> str:
+    if family.is_in_units_of_y:
         return "F"
     return "LR χ²" if covariance.is_model_based else "Wald χ²"
 
@@ -46,7 +47,7 @@ def term_tests(
     problem: Problem, solution: Solution, covariance: Covariance, uncertainty: Uncertainty
 ) -> list[TermTest]:
     """Type II, as R's `car::Anova`: each term after all the others, but for the interactions that hold it."""
-    encoding, name = problem.design.encoding, statistic_name(problem, covariance)
+    encoding, name = problem.design.encoding, statistic_name(problem.family, covariance)
     runs = range(0, len(problem.names), len(encoding.names))  # one for each class but the baseline
     dropped = np.flatnonzero(problem.dropped).tolist()
     parameters = {

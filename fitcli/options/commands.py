@@ -6,7 +6,7 @@ from typing import Annotated, TypeAlias, TypedDict
 
 from fitcli import limits
 from fitcli.options.option import Option
-from fitcli.options.output import FitPlots
+from fitcli.options.output import FigureOption, FitPlots, SweepPlot
 from fitcli.options.reading import InputOptions
 from fitcli.options.shared import ConstraintOptions, DescentOptions, Level, MethodOption, ModelOptions, Texts, Thetas
 from fitcli.options.values import interval, whole
@@ -29,7 +29,9 @@ class _OfFit(TypedDict, total=False):
     save: Annotated[Path, Option("Output", "Write the model, for predict and cost.", "MODEL")]
 
 
-class FitOptions(ModelOptions, _OfFit, ConstraintOptions, MethodOption, DescentOptions, InputOptions, FitPlots):
+class FitOptions(
+    ModelOptions, _OfFit, ConstraintOptions, MethodOption, DescentOptions, InputOptions, FitPlots, FigureOption
+):
     """Any of these."""
 
 
@@ -38,7 +40,7 @@ class _OfCost(TypedDict, total=False):
     model: Annotated[Path, Option("Parameters", "A saved model, to score on this data.", "MODEL")]
 
 
-class CostOptions(_OfCost, ModelOptions, InputOptions):
+class CostOptions(_OfCost, ModelOptions, InputOptions, FigureOption):
     """Any of these."""
 
 
@@ -63,7 +65,7 @@ class _OfSweep(TypedDict, total=False):
     ]
 
 
-class SweepOptions(_OfSweep, ConstraintOptions, ModelOptions, DescentOptions, InputOptions):
+class SweepOptions(_OfSweep, ConstraintOptions, ModelOptions, DescentOptions, InputOptions, SweepPlot, FigureOption):
     """Any of these."""
 
 
@@ -74,5 +76,7 @@ class _OfCompare(TypedDict, total=False):
     theta: Thetas
 
 
-class CompareOptions(ModelOptions, _OfCompare, ConstraintOptions, MethodOption, DescentOptions, InputOptions):
+class CompareOptions(
+    ModelOptions, _OfCompare, ConstraintOptions, MethodOption, DescentOptions, InputOptions, FigureOption
+):
     """Any of these."""

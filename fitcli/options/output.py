@@ -1,12 +1,38 @@
 """The options that say how a result is shown."""
 
+import os
 from typing import Annotated, TypedDict
 
+from fitcli.errors import UsageError, quote
 from fitcli.options.option import Option
 from fitcli.options.shared import Texts
-from fitcli.options.values import whole
+from fitcli.options.values import either, whole
 
 FIT_PLOTS = ("fit", "cost", "path", "residuals", "qq", "learning")
+SWEEP_PLOTS = ("contour", "surface")
+FORMATS = ("table", "markdown", "json", "csv")
+FIGURE_FORMATS = ("svg", "png", "pdf")
+
+
+def figure_format(path: str) -> str:
+    return os.path.splitext(path)[1].removeprefix(".").lower()
+
+
+def _figure_path(text: str, option: str) -> str:
+    if figure_format(text) not in FIGURE_FORMATS:
+        endings = either(f".{name}" for name in FIGURE_FORMATS)
+        raise UsageError(f"{option} needs a file that ends in {endings}, not {quote(text)}")
+    return text
+
+
+class FigureOption(TypedDict, total=False):
+    figure: Annotated[
+        str | os.PathLike[str], Option("Output", "Write the plots as SVG, PNG or PDF.", "FILE", _figure_path)
+    ]
+
+
+class SweepPlot(TypedDict, total=False):
+    plot: Annotated[str, Option("Output", "contour or surface: J over two parameters.", "NAME", choices=SWEEP_PLOTS)]
 
 
 class FitPlots(TypedDict, total=False):
@@ -17,10 +43,9 @@ class ScreenOptions(TypedDict, total=False):
     """Only the command line has these."""
 
     format: Annotated[
-        str,
-        Option("Output", "table for people; json or csv in full precision.", "NAME", choices=("table", "json", "csv")),
+        str, Option("Output", "table, markdown, or in full precision json or csv.", "NAME", choices=FORMATS)
     ]
-    no_plot: Annotated[bool, Option("Output", "Leave out the plots.")]
+    no_plot: Annotated[bool, Option("Output", "Leave the plots off the screen.")]
     ascii: Annotated[bool, Option("Output", "Use only ASCII characters.")]
     digits: Annotated[int, Option("Output", "Significant digits in a table. Default: 6.", "N", whole(1, 17))]
-    verbatim: Annotated[bool, Option("Output", "In CSV, don't put ' before what looks like a formula.")]
+    verbatim: Annotated[bool, Option("Output", "In CSV, put no ' before a cell such as =1+1.")]

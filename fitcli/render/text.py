@@ -1,13 +1,16 @@
-"""Text and numbers made safe and short for a terminal."""
+"""Text and numbers made safe and short for people."""
 
 import math
 import re
 
-# Controls, bidirectional overrides and undecodable bytes: a terminal would obey them or choke on them.
-_UNSAFE = "[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+USUAL_DIGITS = 6
+
+# Controls, bidirectional overrides, undecodable bytes and non-characters: a terminal or an SVG reader would obey them
+# or choke on them.
+_UNSAFE = "[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 _IN_ASCII = str.maketrans(
-    {"θ": "theta", "α": "alpha", "λ": "lambda", "σ": "sigma", "χ": "chi", "Σ": "sum", "²": "^2", "·": "*"}
-    | {"−": "-", "±": "+-", "…": "...", "←": "<-", "∇": "grad ", "─": "-", "│": "|"}
+    {"θ": "theta", "α": "alpha", "λ": "lambda", "σ": "sigma", "χ": "chi", "δ": "delta", "τ": "tau", "Σ": "sum"}
+    | {"²": "^2", "·": "*", "−": "-", "±": "+-", "…": "...", "←": "<-", "∇": "grad ", "─": "-", "│": "|"}
     | dict.fromkeys("┌┐└┘┤┬", "+")
 )
 SYMBOLS = "θα²─⠁•◆"  # a stream that can't encode these gets ASCII
@@ -15,7 +18,8 @@ SYMBOLS = "θα²─⠁•◆"  # a stream that can't encode these gets ASCII
 
 def _escaped(found: re.Match[str]) -> str:
     code = ord(found[0])
-    return f"\\x{code & 0xFF:02x}" if 0xDC80 <= code <= 0xDCFF else found[0].encode("unicode_escape").decode()
+    is_undecodable_byte = 0xDC80 <= code <= 0xDCFF
+    return f"\\x{code & 0xFF:02x}" if is_undecodable_byte else found[0].encode("unicode_escape").decode()
 
 
 def inert(text: str, ascii_only: bool = False) -> str:

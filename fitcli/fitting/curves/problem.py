@@ -155,6 +155,11 @@ class CurveProblem(Problem):
         notice = f"this is only a local minimum: J is {lowest.cost:.6g} elsewhere; leave out --init to find it"
         return solution.with_notice(notice)
 
+    def constraints(self, solution: Solution) -> dict[str, str]:
+        values = dict(zip(self.names, solution.theta.hi.tolist(), strict=True))
+        on_bound = [name for name, ends in self._settings.bounds.items() if values[name] in ends]
+        return dict.fromkeys(on_bound, "at bound") | dict.fromkeys(self._settings.holds, "held")
+
     def minimum_along(self, base: DoubleDouble, directions: Array) -> Array | None:
         is_still = np.count_nonzero(directions, axis=0) == 0
         holds = {name: value for name, value, still in zip(self.names, base.hi, is_still, strict=True) if still}

@@ -184,6 +184,10 @@ class Problem(ABC):
     def redundancy_notices(self, *, are_left_out: bool) -> list[str]:
         return []
 
+    def constraints(self, solution: Solution) -> dict[str, str]:
+        """The parameters that were not free, each with why."""
+        return {}
+
     def estimates(self, solution: Solution) -> Array:
         """θ, with NaN for a redundant term, unless a fixed number of textbook steps has moved that too."""
         theta = solution.theta.hi

@@ -158,7 +158,7 @@ def sweep_json(result: "SweepResult") -> Iterator[bytes]:
     points = ({"at": place, "cost": cost} for place, cost in zip(places, surface.costs.ravel().tolist(), strict=True))
     yield from json_stream({"params": surface.parameters, "terms": surface.terms}, "points", json_items(points))
     held = {each.parameter: each.value for each in result.held}
-    counts = _count_keys(result.rows)
+    counts = _count_keys(result.heading.rows)
     yield json_tail(
         {"minimum": {"at": at, "cost": cost}, "held": held, **counts, **notices_key(result.notices, result.failure)}
     )
@@ -185,7 +185,7 @@ def compare_json(result: "CompareResult") -> Iterator[bytes]:
         for each in result.candidates
         for theta in [[] if each.theta is None else each.theta.tolist()]
     ]
-    counts = _count_keys(result.rows)
+    counts = _count_keys(result.heading.rows)
     verdict = {"best": result.best, "criterion": result.criterion}
     return json_document({"candidates": candidates, **verdict, **counts, **notices_key(result.notices)})
 

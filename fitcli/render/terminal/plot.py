@@ -44,12 +44,6 @@ def charts_lines(screen: Screen, charts: Sequence[Chart], width: int, lines: int
     return drawn
 
 
-def show_charts(screen: Screen, charts: Sequence[Chart]) -> None:
-    if charts:
-        screen.gap()
-        screen.lines += charts_lines(screen, charts, screen.width)
-
-
 def _spaces(count: int) -> tuple[str, str]:
     return "".ljust(count), ""
 

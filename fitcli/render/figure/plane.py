@@ -1,0 +1,118 @@
+"""A flat chart on a pair of matplotlib's axes.
+
+Everything is drawn in the unit square that the chart's own scales map it to. So a figure has the ticks of the screen,
+for dates, categories and blank doses too, and no number is too large to draw.
+"""
+
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis as Ruler
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import BoundaryNorm
+
+from fitcli.render.charts.axes import Scale, round_label
+from fitcli.render.charts.chart import Chart, Heights, Regions, Series
+from fitcli.render.figure import style
+
+Keys = list[tuple[Artist, str]]  # for a legend
+
+NAME_WIDTH = 46  # in letters, of a line of an axis's name
+_TICK_ROOM = 66  # letters along an x axis
+_MARGIN = 0.035  # of an axis, so that no mark at its end is cut in half
+_MANY_POINTS = 300  # beyond which marks are small and translucent
+_MOST_MARKED_STEPS = 200
+_MOST_UPRIGHT_LEVELS = 6
+_LEVEL_WIDTH = 16
+
+
+def draw_plane(axes: Axes, chart: Chart, x_scale: Scale | None = None, y_ticks: int = 7) -> Keys:
+    """A strip is given the `x_scale` of the chart above it."""
+    own_x_scale, y_scale = chart.scales()
+    x_scale = x_scale or own_x_scale
+    if chart.heights:
+        _draw_map(axes, chart.heights, x_scale, y_scale)
+    if chart.regions:
+        _draw_regions(axes, chart.regions, x_scale, y_scale)
+    keys: Keys = []
+    for series in chart.series:
+        x, y, look = x_scale(series.x), y_scale(series.y), look_of(chart, series)
+        if series.errors is not None:
+            ends = y_scale(series.y - series.errors), y_scale(series.y + series.errors)
+            axes.vlines(x, *ends, color=look["color"], linewidth=0.8, alpha=look["alpha"])
+        keys.append((axes.plot(x, y, **look)[0], series.label))
+    for band in chart.bands:
+        ends, colour = (y_scale(band.low), y_scale(band.high)), style.colour_of(band.index)
+        keys.append((axes.fill_between(x_scale(band.x), *ends, color=colour, alpha=0.18, linewidth=0), band.label))
+
+    margin = 0.0 if chart.heights or chart.regions else _MARGIN
+    axes.set(xlim=(-margin, 1 + margin), ylim=(-margin, 1 + margin))
+    set_ticks(axes.xaxis, x_scale, most=9, room=_TICK_ROOM)
+    set_ticks(axes.yaxis, y_scale, most=y_ticks)
+    if len(chart.x.labels) > _MOST_UPRIGHT_LEVELS:
+        axes.tick_params("x", labelrotation=90)
+    return keys
+
+
+def look_of(chart: Chart, series: Series) -> dict[str, Any]:
+    """The keywords of matplotlib's `plot`."""
+    look: dict[str, Any] = {"color": style.colour_of(series.index), "linestyle": "none", "alpha": 1.0}
+    outlined = {"markerfacecolor": "white", "markeredgecolor": "black", "markeredgewidth": 0.8, "zorder": 4}
+    match series.role:
+        case "data":
+            is_crowded = sum(len(each.x) for each in chart.series if each.role == "data") > _MANY_POINTS
+            look |= {"marker": style.marker_of(series.index), "markeredgewidth": 0, "zorder": 2}
+            return look | ({"markersize": 3, "alpha": 0.45} if is_crowded else {"markersize": 5, "alpha": 0.85})
+        case "line" | "scores":
+            # Lines that the legend names need dashes of their own; the others are told by the rows around them.
+            named = [each.index for each in chart.series if each.role == series.role and each.label]
+            turn = named.index(series.index) if series.label else 0
+            marker = style.marker_of(series.index) if series.role == "scores" else "none"
+            return look | {"linestyle": style.dashes_of(turn), "marker": marker, "markersize": 4, "zorder": 3}
+        case "guide":
+            return look | {"color": style.GREY, "linestyle": "dashed", "linewidth": 0.8, "zorder": 1.5}
+        case "path":
+            look |= {"color": style.colour_of(1), "linestyle": "solid", "linewidth": 1.2, "zorder": 3}
+            return look | {"marker": "o" if len(series.x) <= _MOST_MARKED_STEPS else "none", "markersize": 2.5}
+        case "start":
+            return look | outlined | {"marker": "^", "markersize": 7}
+        case "best":
+            return look | outlined | {"marker": "*", "markersize": 13}
+
+
+def set_ticks(ruler: Ruler, scale: Scale, *, most: int, room: int | None = None) -> None:
+    values, labels = scale.ticks(most, room)
+    if scale.axis.labels:
+        labels = [style.lettering(label, _LEVEL_WIDTH) for label in labels]
+    elif scale.axis.kind != "date":
+        labels = [label.replace("-", "−") for label in labels]
+    ruler.set_ticks(scale(np.array(values)), labels)
+    name = f"{scale.axis.name} (log scale)" if scale.axis.kind == "log" else scale.axis.name
+    ruler.set_label_text(style.lettering(name, NAME_WIDTH, most_lines=2))
+
+
+def height_colours(heights: Heights) -> ScalarMappable:
+    """A colour for each step between contours, and for what lies below and above them all."""
+    colours = colormaps[style.HEIGHT_COLOURS]
+    return ScalarMappable(BoundaryNorm(heights.levels, colours.N, extend="both"), colours)
+
+
+def _draw_map(axes: Axes, heights: Heights, x_scale: Scale, y_scale: Scale) -> None:
+    if len(heights.levels) < 2:  # J is flat
+        return
+    colours, grid = height_colours(heights), (x_scale(heights.x), y_scale(heights.y))
+    z = np.ma.masked_invalid(heights.z.T)
+    shading = axes.contourf(*grid, z, heights.levels, cmap=colours.cmap, norm=colours.norm, extend="both", zorder=0)
+    axes.contour(*grid, z, heights.levels, colors="white", linewidths=0.4, zorder=1)
+    key = axes.figure.colorbar(shading, ax=axes, label=heights.name)
+    key.set_ticks(heights.levels, labels=list(map(round_label, heights.levels)))
+
+
+def _draw_regions(axes: Axes, regions: Regions, x_scale: Scale, y_scale: Scale) -> None:
+    for index in range(regions.indices.max() + 1):
+        is_inside = (index == regions.indices.T).astype(float)
+        grid = x_scale(regions.x), y_scale(regions.y)
+        axes.contourf(*grid, is_inside, [0.5, 1.5], colors=[style.colour_of(index)], alpha=0.14, zorder=0)

@@ -1,0 +1,82 @@
+"""The screen of fit --by: a row for each group."""
+
+import math
+
+import numpy as np
+
+from fitcli.commands.groups import Group, GroupsResult
+from fitcli.commands.heading import Heading
+from fitcli.core.inference.coefficients import COEFFICIENT_FIELDS
+from fitcli.errors import counted
+from fitcli.fitting.spec import USUAL_LEVEL
+from fitcli.render.screens import wording
+from fitcli.render.screens.fit import term_test_columns
+from fitcli.render.terminal.screen import Column, Screen
+
+_MOST_PRINTED_GROUPS = 60  # from Python, where a result may be printed merely by being named
+_MOST_TERMS = 30
+_MOST_TERMS_WITH_ERRORS = 4
+_TERMS_ALWAYS_SHOWN = 2
+# Where columns must go: J, the measure, the errors, and only then the later terms.
+_ERROR_SPARE, _MEASURE_SPARE, _COST_SPARE = _MOST_TERMS + 1, _MOST_TERMS + 2, _MOST_TERMS + 3
+
+
+def groups_title(result: GroupsResult) -> str:
+    heading = result.heading
+    subject = f"{heading.subject} = {heading.curve.label}" if heading.curve else heading.subject
+    return f"{subject} in {counted(len(result.groups), 'group')} of {result.by}"
+
+
+def show_groups(screen: Screen, result: GroupsResult) -> None:
+    heading, groups = result.heading, result.groups[: _MOST_PRINTED_GROUPS if screen.is_plain else None]
+    screen.begin("verdict")
+    screen.prose(groups_title(result), "bold")
+    screen.begin("answer")
+    screen.gap()
+    shown = screen.table(_columns(screen, result, groups))
+    if not set(heading.parameters.names) <= set(shown):
+        screen.prose("not every term fits here; --format csv has them all", "dim")
+    if len(groups) < len(result.groups):
+        screen.prose(f"the first {len(groups):,} groups; .estimates and .to_dict() have them all", "dim")
+    settings = wording.cost_settings(screen, heading, {})
+    if heading.penalty:
+        settings.append(wording.penalty_text(heading))
+    screen.items([wording.rows_text(heading.rows), *settings], style="dim")
+    tested = [(group.name, test) for group in groups for test in group.fit.tests or ()]
+    if tested:
+        names = Column(result.by, [name for name, _ in tested], is_text=True)
+        screen.gap()
+        screen.table([names, *term_test_columns(screen, heading, [test for _, test in tested])])
+
+
+def _columns(screen: Screen, result: GroupsResult, groups: list[Group]) -> list[Column]:
+    heading, fits = result.heading, [group.fit for group in groups]
+    columns = [
+        Column(result.by, [group.name for group in groups], is_text=True),
+        Column("rows", [f"{fit.rows:,}" for fit in fits], spare=1),
+        *_estimate_columns(screen, heading, groups),
+    ]
+    names = wording.measure_names(heading)
+    measure = heading.family.headline_measure if heading.family.headline_measure in names else "mae"
+    values = [screen.brief(fit.metrics.get(measure, math.nan)) for fit in fits]
+    columns.append(Column(names[measure], values, spare=_MEASURE_SPARE))
+    columns.append(screen.numbers("J", (fit.cost for fit in fits), _COST_SPARE))
+    if any(fit.status != "converged" for fit in fits):
+        columns.append(Column("status", [fit.status for fit in fits], is_text=True))
+    return columns
+
+
+def _estimate_columns(screen: Screen, heading: Heading, groups: list[Group]) -> list[Column]:
+    """Each term, with its standard error, or its interval's half width at a level that was asked for."""
+    terms = heading.parameters.names[:_MOST_TERMS]
+    unknown = np.full((len(terms), len(COEFFICIENT_FIELDS)), np.nan)
+    tables = np.array([unknown if group.fit.table is None else group.fit.table[: len(terms)] for group in groups])
+    columns = []
+    for position, term in enumerate(terms):
+        estimates, errors, _, _, _, highs = tables[:, position].T
+        columns.append(screen.numbers(term, estimates.tolist(), 0 if position < _TERMS_ALWAYS_SHOWN else 1 + position))
+        if heading.level != USUAL_LEVEL:
+            columns.append(screen.numbers(f"± {100 * heading.level:g}%", (highs - estimates).tolist(), 1 + position))
+        elif len(terms) <= _MOST_TERMS_WITH_ERRORS and not np.isnan(errors).all():
+            columns.append(Column("± se", list(map(screen.brief, errors.tolist())), spare=_ERROR_SPARE))
+    return columns

@@ -1,0 +1,161 @@
+"""What several screens say alike: equations, measures, and how a fit was made."""
+
+import math
+from collections.abc import Callable
+
+from fitcli.arrays import Array
+from fitcli.commands.heading import Heading, RowCount
+from fitcli.core.families.family import Measures
+from fitcli.errors import counted
+from fitcli.render.terminal.screen import Column, Screen
+from fitcli.rounding import round_step
+
+Equation = list[str]  # in pieces, between which a line may break
+Digits = Callable[[float], str]  # writes a number
+
+MOST_NAMED_VALUES = 12  # terms in an equation, or parameters in a line
+_MOST_CLASS_EQUATIONS = 4
+_MEASURE_NAMES = {
+    "accuracy": "accuracy",
+    "auc": "AUC",
+    "deviance": "deviance",
+    "null_deviance": "null deviance",
+    "dispersion": "dispersion",
+    "mae": "MAE",
+    "mse": "MSE",
+    "rmse": "RMSE",
+    "r_squared": "R²",
+    "adj_r_squared": "adj R²",
+    "residual_sd": "residual SD",
+    "reduced_chi_squared": "reduced χ²",
+    "f_statistic": "F",
+    "aic": "AIC",
+}
+_OF_SQUARES = ("mse", "r_squared")  # which would only measure the outliers that another loss was chosen to resist
+_TWO_CLASS_COUNTS = (("true_negatives", "false_positives"), ("false_negatives", "true_positives"))
+
+
+def equations(heading: Heading, theta: Array, number: Digits, subject: str | None = None) -> list[Equation]:
+    """One, or one for each class but the baseline. A curve's has its parameters by name."""
+    start = f"{subject or heading.subject} ="
+    if heading.curve:
+        return [[start, *heading.curve.label.split(" ")]]
+    if heading.parameter_classes and heading.classes:
+        baseline, *others = heading.classes
+        by_class = zip(others[:_MOST_CLASS_EQUATIONS], theta.reshape(len(others), -1), strict=False)
+        return [[f"log(P({name})/P({baseline})) =", *_sum(heading, own, number)] for name, own in by_class]
+    pieces = _sum(heading, theta, number)
+    if heading.offset:
+        pieces.append(f"+ {heading.offset}")
+    if function := heading.family.mean_function:
+        pieces[0] = f"{function}({pieces[0]}"
+        pieces[-1] += ")"
+    return [[start, *pieces]]
+
+
+def _sum(heading: Heading, theta: Array, number: Digits) -> Equation:
+    """Without the terms that are redundant, or that the lasso has set to zero."""
+    pieces: Equation = []
+    for position, (term, value) in enumerate(zip(heading.terms, theta.tolist(), strict=True)):
+        if math.isnan(value) or (value == 0 and heading.penalty.l1):
+            continue
+        if len(pieces) == MOST_NAMED_VALUES:
+            return [*pieces, "+ …"]
+        if position == 0 and heading.parameters.has_intercept:
+            factor = ""
+        elif term.startswith("1/"):
+            factor = term.removeprefix("1")
+        else:
+            factor = f"·{term}"
+        if pieces:
+            pieces.append(f"{'-' if value < 0 else '+'} {number(abs(value))}{factor}")
+        else:
+            pieces.append(number(value) + factor)
+    return pieces or ["0"]
+
+
+def parameter_values(heading: Heading, theta: Array, number: Digits) -> list[str]:
+    return [f"{name} = {number(value)}" for name, value in zip(heading.parameters.names, theta.tolist(), strict=True)]
+
+
+def with_commas(texts: list[str]) -> list[str]:
+    return [*(text + "," for text in texts[:-1]), *texts[-1:]]
+
+
+def show_equation(screen: Screen, equation: Equation, style: str = "bold") -> None:
+    screen.items(equation, " ", style, indent="    ")
+
+
+def measure_names(heading: Heading) -> dict[str, str]:
+    """Of the measures that mean something for this model."""
+    names = dict(_MEASURE_NAMES)
+    if not heading.parameters.has_intercept and not heading.curve:
+        names["r_squared"] = "R² (uncentred)"
+    if not heading.loss.is_quadratic:
+        return {key: name for key, name in names.items() if key not in _OF_SQUARES}
+    return names
+
+
+def show_measures(screen: Screen, heading: Heading, cost: float, metrics: Measures) -> None:
+    """Those that are undefined are left out, but for R², which a reader would miss."""
+    texts = [f"J = {screen.number(cost)}"]
+    for key, name in measure_names(heading).items():
+        if key in metrics and (math.isfinite(metrics[key]) or key == "r_squared"):
+            texts.append(f"{name} = {screen.number(metrics[key])}")
+    screen.items(texts)
+
+
+def show_confusion(screen: Screen, heading: Heading, metrics: Measures, confusion: Array | None = None) -> None:
+    """Of any model of classes. The measures hold the counts of two classes, and `confusion` those of more."""
+    if confusion is not None:
+        counts = confusion.tolist()
+    elif "true_positives" in metrics:
+        counts = [[metrics[key] for key in row] for row in _TWO_CLASS_COUNTS]
+    else:
+        return
+    if not heading.classes:
+        return
+    columns = [Column("actual", heading.classes, is_text=True)]
+    for position, name in enumerate(heading.classes):
+        cells = [_count(screen, row[position]) for row in counts]
+        title = f"predicted {name}" if len(counts) == 2 or position == 0 else name
+        columns.append(Column(title, cells, spare=position if len(counts) > 2 else 0))
+    screen.begin("detail")
+    screen.gap()
+    if len(screen.table(columns)) < len(columns):
+        screen.prose("not every class fits here; --format json has them all", "dim")
+    screen.begin("answer")
+
+
+def _count(screen: Screen, weight: float) -> str:
+    return f"{int(weight):,}" if weight % 1 == 0 else screen.number(weight)
+
+
+def rows_text(count: RowCount) -> str:
+    fates = {"dropped": count.dropped, "filtered out": count.filtered}
+    others = ", ".join(f"{rows:,} {fate}" for fate, rows in fates.items() if rows)
+    return counted(count.used, "row") + (f" ({others})" if others else "")
+
+
+def cost_settings(screen: Screen, heading: Heading, metrics: Measures) -> list[str]:
+    """What J is, unless it is plain least squares. `metrics` has the δ that a fit has found for itself."""
+    loss, texts = heading.loss, []
+    if (delta := metrics.get("delta", loss.settings.delta)) is not None:
+        texts.append(f"{loss.label} with δ = {screen.number(delta)}")
+    elif loss.settings.has_trials:
+        texts.append(f"{loss.label} over all the trials")
+    elif not loss.is_quadratic:
+        texts.append(loss.label)
+    if heading.classes and heading.family.has_one_score:
+        texts.append(f"positive class: {heading.classes[1]}")
+    return texts
+
+
+def penalty_text(heading: Heading) -> str:
+    return heading.penalty.label + (" on standardised columns" if heading.penalty.standardize else "")
+
+
+def spread(count: int, most: int, including: int) -> list[int]:
+    """About `most` of so many rows, evenly spaced, with both ends and one more that must be there."""
+    stride = 1 if count <= most else int(round_step(count - 1, most - 1))
+    return sorted({*range(0, count, stride), count - 1, including})
