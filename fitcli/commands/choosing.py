@@ -1,6 +1,7 @@
 """Which of a saved file's models each row is for, and what to say about those models."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
 
 import numpy as np
 
@@ -40,6 +41,25 @@ class Models:
             raise DataError(self.unfitted_notice([codes[0]]), "the table of fitcli fit --by says why")
         return codes
 
+    def lack_levels(self, groups: Array, codes: Mapping[str, Array]) -> Array:
+        """Which rows have a level that their group's training rows did not. `codes` are for `with_absent_levels`."""
+        lacking = np.zeros(len(groups), bool)
+        for name, is_absent in self.with_absent_levels.items():
+            lacking |= is_absent[groups, codes[name]]
+        return lacking
+
+    @cached_property
+    def with_absent_levels(self) -> dict[str, Array]:
+        """For each such category, (groups, levels). The last of each is false, for a code that is missing."""
+        tables: dict[str, Array] = {}
+        for group, model in enumerate(self.all):
+            for name, absent in model.absent_levels.items():
+                levels = model.transform.levels[name].names
+                if name not in tables:
+                    tables[name] = np.zeros((len(self.names) + 2, len(levels) + 1), bool)
+                tables[name][group, list(map(levels.index, absent))] = True
+        return tables
+
     def transform_for(self, codes: Array) -> Transform:
         """For rows of several groups at once, each measured from its own model's origins."""
         return self.first.transform.at_origins(
@@ -57,7 +77,14 @@ class Models:
         codes = sorted(used)
         fitted = [code for code in codes if code < len(self.all)]
         notices = []
-        if partial := [code for code in fitted if np.isnan(self.all[code].estimates).any()]:
+        if narrow := [code for code in fitted if self.all[code].absent_levels]:
+            name, levels = next(iter(self.all[narrow[0]].absent_levels.items()))
+            notices.append(
+                f"there is no answer for a level that a group was fitted without, "
+                f"such as {name} {quote(levels[0])} in {self._named(narrow[:1])}"
+            )
+        whole = [code for code in fitted if not self.all[code].absent_levels]
+        if partial := [code for code in whole if np.isnan(self.all[code].estimates).any()]:
             model = self.all[partial[0]]
             lacking = [name for name, estimate in zip(model.names, model.estimates, strict=True) if np.isnan(estimate)]
             whose = "the model" if self.by is None else f"the model of {self._named(partial[:1])}"

@@ -173,7 +173,13 @@ class Predicting:
         matrix, weights = matrix.take(order), np.broadcast_to(weights, len(codes))[order]
         for code, run in runs_of(codes[order]):
             scores[..., order[run]], reach[order[run]] = self._scores(code, matrix.take(run), weights[run])
-        return scores, reach if self._spec.kind else None, known & has_model
+        levels = self._model.transform.levels
+        level_codes = {
+            name: levels[name].encode(block.labels[self._labels.index(name)], block.places)
+            for name in self._models.with_absent_levels
+        }
+        known &= has_model & ~self._models.lack_levels(codes, level_codes)
+        return scores, reach if self._spec.kind else None, known
 
     def _within_domain(self, scores: Array, known: Array, block: Block) -> Array:
         """The known rows that have a finite score. Unless bad rows are skipped, any other is an error."""

@@ -207,6 +207,8 @@ class Readings:
         self.setting, self.held = setting_of_row[self.first_rows], settings[:, self.first_rows]
 
         self._is_usable = ~np.isnan(y) & ~np.isnan(settings).any(axis=0)
+        if models.by is not None:
+            self._is_usable &= ~models.lack_levels(np.broadcast_to(known.codes[models.by], len(y)), known.codes)
         self.n = np.bincount(self._reading_of_row, self._is_usable).astype(int)
         # Replicates are averaged on the scale of the fit, as that is where their variance is σ²/n.
         means = self.mean(model.target.evaluate(lambda name: y) if models.are_undone else y)

@@ -15,6 +15,7 @@ from fitcli.data.cells.readings import Reading
 from fitcli.dataset.plan import Learned
 from fitcli.fitting.problems.problem import Problem
 from fitcli.fitting.report import Fit
+from fitcli.fitting.setup import Design
 from fitcli.fitting.solution import Solution
 from fitcli.formula.expression import Expression
 from fitcli.formula.roles import Roles
@@ -24,6 +25,7 @@ from fitcli.formula.transform import Transform
 # A transformation that is undone rightly comes back to within rounding; a wrong branch misses by far more.
 _UNDO_TOLERANCE = 1e-6
 _UNDO_TOLERANCE_AT_ZERO = 1e-9  # as a share of the column's size
+_ROUNDING = 1e-12  # of a sum of weights
 
 
 class Model(NamedTuple):
@@ -40,6 +42,7 @@ class Model(NamedTuple):
     uncertainty: Uncertainty | None
     ranges: dict[str, tuple[float, float]]
     readings: dict[str, Reading]  # how each column was read in training, which is how new data must be read
+    absent_levels: dict[str, list[str]]  # of each category, those that other groups had but this model's rows lacked
 
     @classmethod
     def of(cls, problem: Problem, solution: Solution, fit: Fit) -> "Model":
@@ -59,6 +62,7 @@ class Model(NamedTuple):
             uncertainty=uncertainty if uncertainty and np.isfinite(uncertainty.root).all() else None,
             ranges=dataset.group_ranges(group),
             readings=dataset.readings,
+            absent_levels=_absent_levels(problem.design) if np.isnan(fit.table[:, 0]).any() else {},
         )
 
     @property
@@ -118,6 +122,23 @@ class Model(NamedTuple):
         if self.transform.exact_times and (high - low < SECONDS_A_DAY or low % 1 or high % 1):
             return values
         return np.asarray(np.round(values * SECONDS_A_DAY) / SECONDS_A_DAY)
+
+
+def _absent_levels(design: Design) -> dict[str, list[str]]:
+    """A level's weight is the sum of squares of its column, and the baseline has what is left."""
+    if design.gram is None:
+        return {}
+    encoding, total, absent = design.encoding, float(design.gram.weight), {}
+    for term, columns in zip(encoding.formula.terms, encoding.columns_of, strict=True):
+        if len(term.factors) > 1 or term.label() not in encoding.recipe.labels or term.numeric:
+            continue
+        weights = design.gram.norms[columns] ** 2
+        weight_of_code = dict(zip((encoding.features[at].levels[0][1] for at in columns), weights, strict=True))
+        of_baseline = 0.0 if total - weights.sum() <= _ROUNDING * total else total - weights.sum()
+        names = design.dataset.levels[term.label()].names
+        if lacking := [name for code, name in enumerate(names) if not weight_of_code.get(code, of_baseline)]:
+            absent[term.label()] = lacking
+    return absent
 
 
 class GroupedModel(NamedTuple):

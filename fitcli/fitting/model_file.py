@@ -17,6 +17,7 @@ _KEYS = (
     *("family", "loss", "l2", "rows", "coefficients", "target", "l1", "standardize", "quantile", "delta", "curve"),
     *("classes", "weights", "offset", "trials", "intercept", "terms", "levels", "readings", "dates", "missing"),
     *("ranges", "origins", "centred_coefficients", "uncertainty", "covariance_root", "by", "unfitted", "groups"),
+    "absent_levels",
 )
 _SAVE_AGAIN = "save it again with fitcli fit --save"
 

@@ -60,6 +60,7 @@ def fitted_keys(model: Model) -> Keys:
         "delta": model.loss.settings.delta,
         "curve": model.curve and saved.expression_to_json(model.curve),
         "ranges": model.ranges,
+        **({"absent_levels": model.absent_levels} if model.absent_levels else {}),
         "origins": [saved.variable_to_json(variable) | {"origin": origin} for variable, origin in origins.items()],
         "centred_coefficients": model.point.tolist(),
         "uncertainty": uncertainty and _uncertainty_to_json(uncertainty),
@@ -201,10 +202,17 @@ class SharedKeys:
             uncertainty=_uncertainty(fitted, count),
             ranges={name: _range(fitted["ranges"][name]) for name in self._recipe.numbers},
             readings=self._readings,
+            absent_levels=self._absent_levels(fitted.get("absent_levels", {})),
         )
         require([entry["term"] for entry in fitted["coefficients"]] == model.names, "list of coefficients")
         require(not model.loss.needs_scale, "delta")
         return model
+
+    def _absent_levels(self, value: Keys) -> dict[str, list[str]]:
+        for name, levels in value.items():
+            is_label = name in self._unmoved.labels
+            require(is_label and set(texts(levels, "levels")) <= set(self._unmoved.levels[name].names), "absent_levels")
+        return value
 
     def _curve(self, value: Any) -> Expression | None:
         if value is None:
