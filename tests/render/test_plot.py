@@ -7,16 +7,22 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from fitcli.render.charts.axes import Axis, Scale
-from fitcli.render.charts.chart import Chart, Series
-from fitcli.render.terminal.plot import chart_lines
+from fitcli.render.charts.chart import Chart, Heights, Series
+from fitcli.render.terminal.plot import chart_lines, charts_lines
 from fitcli.render.terminal.screen import Screen
 
 axes = st.sampled_from([Axis("name", kind) for kind in ("number", "whole", "log", "date", "duration")])
 finite = st.floats(allow_nan=False, allow_infinity=False)
 
 
+def runs(chart, width=60, ascii_only=False, has_colour=False):
+    screen = Screen(ascii_only=ascii_only)
+    screen.has_colour = has_colour
+    return chart_lines(screen, chart, width, 14)
+
+
 def drawn(chart, width=60, ascii_only=False):
-    lines = chart_lines(Screen(ascii_only=ascii_only), chart, width, 14)
+    lines = runs(chart, width, ascii_only)
     return ["".join(text for text, _ in line) for line in lines]
 
 
@@ -71,3 +77,50 @@ def test_a_line_that_leaves_the_frame_is_clipped_and_not_bent():
         if "*" in row
     ]
     assert len(rows) == 9 and len({row.index("*") for row in rows}) == 1
+
+
+@pytest.mark.parametrize(("days", "label"), [(1 / 24, "0:30:00"), (2e-6, "0.1s"), (40, "20d")])
+def test_duration_axes_show_durations(days, label):
+    assert label in Scale(Axis("t", "duration"), np.array([0, days])).ticks(8, 70)[1]
+
+
+def test_a_point_and_its_error_bar_stand_where_the_ticks_say():
+    point = Series("data", np.array([4.0]), np.array([6.0]), errors=np.array([2.0]))
+    lines = drawn(Chart(Axis("x", limits=(0, 10)), Axis("y", limits=(0, 10)), [point]))
+    column = lines[-2].index("4")
+    row_of = {line.partition("┤")[0].strip(): row for row, line in enumerate(lines)}
+    assert lines[row_of["6"]][column] == "•"
+    assert [row for row in range(2, 11) if lines[row][column] != " "] == list(range(row_of["8"], row_of["4"] + 1))
+
+
+@pytest.mark.parametrize(("count", "width", "lines"), [(1, 80, 11), (2, 80, 12), (2, 80, 40), (3, 120, 25)])
+def test_charts_keep_within_the_lines_they_are_given(count, width, lines):
+    chart = Chart(Axis("x"), Axis("y"), [Series("data", np.arange(3.0), np.arange(3.0))], caption="a caption")
+    text = ["".join(text for text, _ in line) for line in charts_lines(Screen(), [chart] * count, width, lines)]
+    assert lines - 2 <= len(text) <= lines and "".join(text).count("┌") == count
+
+
+def landscape(height, levels, **fields):
+    grid = np.linspace(-1, 1, 61)
+    heights = Heights("J", grid, grid, height(*np.meshgrid(grid, grid, indexing="ij")), levels)
+    return Chart(Axis("x", limits=(-1, 1)), Axis("y", limits=(-1, 1)), heights=heights, **fields)
+
+
+def test_a_map_is_darkest_at_its_minimum_which_keeps_its_shade():
+    star = Series("best", np.array([0.5]), np.array([-0.5]))
+    lines = runs(landscape(lambda x, y: (x - 0.5) ** 2 + (y + 0.5) ** 2, [0.2, 1, 2], series=[star]), has_colour=True)
+    assert [style.rpartition(" on ")[2] for line in lines for text, style in line if "★" in text] == ["color(17)"]
+    assert "on color(227)" in [style for _, style in lines[2]]  # the far corner is lightest
+
+
+def test_a_ridge_hides_the_pit_behind_it():
+    def shows_pit(ridge):
+        def height(x, y):
+            along = (x + y) / 2  # from the near corner to the far one
+            return np.select(
+                [along < -0.5, np.abs(along) < 0.1, np.abs(along - 0.25) < 0.1, along > 0.9], [0.4, ridge, 0, 1], 0.5
+            )
+
+        return "." in "".join(drawn(landscape(height, [0.1, 0.6], in_perspective=True), ascii_only=True)[:-1])
+
+    assert shows_pit(ridge=0) and not shows_pit(ridge=1)

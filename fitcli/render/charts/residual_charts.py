@@ -10,6 +10,7 @@ from fitcli.render.charts.axes import Axis
 from fitcli.render.charts.chart import Chart, Series
 from fitcli.render.charts.data_charts import sampling_caption
 
+_SEED = 730_201  # not one that simulated data is likely to share, which would tie the two together
 _LEAST_SHARE = 1e-12  # keeps a normal quantile finite
 
 
@@ -29,7 +30,7 @@ def _quantile_residuals(scene: Scene, point: Array) -> Array:
     y, fitted = scene.sample.y.astype(int), scene.fitted(point)
     shares = np.array([1 - fitted, fitted]) if scene.family.has_one_score else fitted
     rows = np.arange(len(y))
-    quantiles = shares.cumsum(axis=0)[y, rows] - np.random.default_rng(0).random(len(y)) * shares[y, rows]
+    quantiles = shares.cumsum(axis=0)[y, rows] - np.random.default_rng(_SEED).random(len(y)) * shares[y, rows]
     return _normal_quantiles(quantiles.clip(_LEAST_SHARE, 1 - _LEAST_SHARE))
 
 

@@ -1,7 +1,5 @@
 """Charts of the candidates of a comparison."""
 
-import math
-
 import numpy as np
 
 from fitcli.arrays import Array
@@ -20,6 +18,7 @@ _OF_DESCENT = {"method", "alpha", "init", "momentum", "batch"}
 _FEW_LINES = 6  # up to so many λ, their lines over the rows say more than their coefficients
 _MOST_NAMED_PATHS = 6
 _MOST_PATHS = 60
+_MOST_SCORED_TERMS = 500  # as the work grows with their square
 
 
 def rival_charts(result: CompareResult) -> list[Chart]:
@@ -131,7 +130,9 @@ def _paths_chart(result: CompareResult, dial: str) -> Chart | None:
 
 def _spreads(scene: Scene) -> Array:
     """The SD of each term in the sample, which is that of the score when its θ alone is 1."""
-    x, to_working = scene.sample.x, scene.transform.basis().to_working
-    size = math.ceil(2**20 / max(x.width, len(scene.sample.y)))  # terms at a time
-    units = (np.eye(min(size, x.width - start), x.width, start) for start in range(0, x.width, size))
-    return np.concatenate([x.times(to_working(some)).std(axis=-1) for some in units])
+    x, rows = scene.sample.x, len(scene.sample.y)
+    if x.width <= _MOST_SCORED_TERMS:
+        return np.asarray(x.times(scene.transform.basis().to_working(np.eye(x.width))).std(axis=-1))
+    # Working columns are the terms less their origins, so their SD is the same but for powers and products.
+    shares = np.full(rows, 1 / rows)
+    return np.asarray(np.sqrt(np.maximum(x.mapped(np.square).weigh(shares) - x.weigh(shares) ** 2, 0)))
