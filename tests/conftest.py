@@ -26,8 +26,5 @@ def quiet_arithmetic():
     """The command line runs everything under this state, so tests of the inner layers do too."""
     import numpy as np
 
-    from fitcli.threads import set_up_numpy
-
-    with np.errstate():
-        set_up_numpy()
+    with np.errstate(all="ignore"):
         yield

@@ -5,7 +5,7 @@ import pytest
 from tests.support import ROOT
 
 PACKAGE = ROOT / "fitcli"
-SHARED = {"arrays", "errors", "limits", "progress", "rounding", "threads", "__version__"}
+SHARED = {"arrays", "blas", "container", "errors", "limits", "progress", "rounding", "threads", "__version__"}
 ORDER = ("core", "data", "options", "formula", "dataset", "fitting", "commands", "render", "api", "cli", "__main__")
 MAY_IMPORT = {layer: set(ORDER[:place]) for place, layer in enumerate(ORDER)} | {"data": set(), "__init__": {"api"}}
 HOMES = {
@@ -14,7 +14,7 @@ HOMES = {
     "plotext": {"render"},
     "matplotlib": {"render"},
     "contourpy": {"render"},
-    "pyarrow": {"data", "render"},
+    "pyarrow": {"data", "render", "cli"},
 }
 CORE_LIBRARIES = {"numpy", "abc", "collections", "functools", "itertools", "math", "operator", "typing"}
 MODULES = sorted(path.relative_to(PACKAGE) for path in PACKAGE.rglob("*.py"))

@@ -1,12 +1,14 @@
 """The commands and their options as typer wants them."""
 
 import inspect
+import sys
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any
 
 import typer
 
 from fitcli.cli.commands import COMMANDS, Command
+from fitcli.cli.redirections import check_redirections
 from fitcli.options.option import Option, checked, declared, flag
 
 _PANELS = ("Question", "Parameters", "Model", "Ranking", "Cost", "Errors", "Method", "Input", "Output")
@@ -58,10 +60,26 @@ def _needed(options: Mapping[str, Option], arguments: list[str]) -> Mapping[str,
     return needed
 
 
+def _expanded(files: list[str]) -> list[str]:
+    """Windows' shells leave *.csv to the program. typer would expand every argument, and so the term a*b too."""
+    if sys.platform != "win32":
+        return files
+    from glob import glob
+
+    # Only * and ? are wild there, and no file can have either in its name.
+    return [path for file in files for path in sorted(glob(file.replace("[", "[[]"))) or [file]]
+
+
 def _callback(command: Command, options: Mapping[str, Option], guarded: "Guard") -> Callable[..., int]:
     def callback(files: list[str] | None, saved: str | None = None, **values: Any) -> int:
-        arguments = [*([] if saved is None else [saved]), *(files or ())]
-        return guarded(lambda: command.run(arguments, checked(options, values)), bool(values.get("ascii")))
+        def work() -> None:
+            given = checked(options, values)
+            paths = _expanded(files or [])
+            model = [] if saved is None else [saved]
+            check_redirections([*model, *(paths or ["-"])], given)
+            command.run([*model, *paths], given)
+
+        return guarded(work, bool(values.get("ascii")))
 
     by_panel = sorted(options, key=lambda name: _PANELS.index(options[name].panel))
     parameters = [*_argument_parameters(command), *(_option_parameter(name, options[name]) for name in by_panel)]

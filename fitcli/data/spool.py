@@ -6,24 +6,29 @@ import threading
 from collections.abc import Iterator
 from typing import IO, Generic, TypeVar
 
-from fitcli import limits
+from fitcli import container, limits
 from fitcli.errors import DataError, UsageError
 
 Item = TypeVar("Item")
 
 
 def memory_budget() -> int:
-    if (megabytes := os.environ.get("FITCLI_MEMORY_MB")) is None:
-        if sys.platform != "win32":
-            import resource
+    """The bytes of rows to keep in memory."""
+    if (megabytes := os.environ.get("FITCLI_MEMORY_MB")) is not None:
+        if not megabytes.isdecimal():
+            raise UsageError(f"FITCLI_MEMORY_MB must be a whole number of megabytes, not {megabytes}")
+        return int(megabytes) << 20
+    budgets = [limits.MEMORY_MB << 20]
+    if limit := container.memory_limit():
+        budgets.append(limit // 8)  # the rest is for the libraries, the blocks in flight and the solver's copies
+    if sys.platform != "win32":
+        import resource
 
-            caps = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
-            # Libraries and threads reserve most of what a ulimit allows.
-            return min([limits.MEMORY_MB << 20, *(cap // 16 for cap in caps if cap != resource.RLIM_INFINITY)])
-        return limits.MEMORY_MB << 20
-    if not megabytes.isdecimal():
-        raise UsageError(f"FITCLI_MEMORY_MB must be a whole number of megabytes, not {megabytes}")
-    return int(megabytes) << 20
+        for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA):
+            limit, _ = resource.getrlimit(kind)
+            if limit != resource.RLIM_INFINITY:
+                budgets.append(limit // 16)  # libraries and threads reserve most of what a ulimit allows
+    return min(budgets)
 
 
 class Spool(Generic[Item]):

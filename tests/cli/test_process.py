@@ -8,9 +8,11 @@ from contextlib import suppress
 
 import pytest
 
+from fitcli.cli.startup import SELDOM_USED
 from tests.support import LINE, PROGRAM, process
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and terminals")
+STOPS = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"]
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
 
 
@@ -29,16 +31,42 @@ def test_a_closed_pipe_ends_predict_while_its_input_is_still_open(cli):
         assert (child.wait(60), child.stderr.read()) == (0, b"")
 
 
-@posix_only
-@pytest.mark.parametrize("stop", ["SIGINT", "SIGTERM"])
-def test_a_signal_ends_a_spilling_fit_quietly_and_leaves_no_file(tmp_path, stop):
+def _spilling_fit(folder, ignored=None):
+    """A fit that has opened its trace and is waiting for more rows."""
+
+    def set_signals():
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        for name in STOPS:  # a test run in the background inherits some as ignored
+            signal.signal(getattr(signal, name), signal.SIG_IGN if name == ignored else signal.SIG_DFL)
+
     command = [*PROGRAM, "fit", "--family", "logistic", "--trace", "t.csv"]
-    environment = os.environ | {"TMPDIR": str(tmp_path), "FITCLI_MEMORY_MB": "0"}
-    with subprocess.Popen(command, cwd=tmp_path, env=environment, preexec_fn=_interruptible, **PIPES) as child:
-        child.stdin.write(b"x,y\n" + b"1.5,0\n2.5,1\n" * 2_000_000)  # returns only once most of it is read
-        child.stdin.flush()
-        child.send_signal(getattr(signal, stop))
-        assert (child.wait(60), child.stderr.read(), os.listdir(tmp_path)) == (130, b"", [])
+    environment = os.environ | {"TMPDIR": str(folder), "FITCLI_MEMORY_MB": "0"}
+    child = subprocess.Popen(command, cwd=folder, env=environment, preexec_fn=set_signals, **PIPES)
+    child.stdin.write(b"x,y\n" + b"1.5,0\n2.5,1\n1.5,1\n2.5,0\n" * 400_000)  # returns only once most of it is read
+    child.stdin.flush()
+    assert len(os.listdir(folder)) == 1
+    return child
+
+
+@posix_only
+@pytest.mark.parametrize("times", [1, 2])
+@pytest.mark.parametrize("stop", STOPS)
+def test_a_signal_leaves_no_file_and_is_what_ends_the_process(tmp_path, stop, times):
+    number = getattr(signal, stop)
+    with _spilling_fit(tmp_path) as child:
+        for _ in range(times):
+            child.send_signal(number)
+        assert (child.wait(60), child.stderr.read(), os.listdir(tmp_path)) == (-number, b"", [])
+
+
+@posix_only
+def test_an_ignored_signal_stays_ignored(tmp_path):
+    with _spilling_fit(tmp_path, ignored="SIGHUP") as child:
+        child.send_signal(signal.SIGHUP)
+        child.communicate(timeout=60)
+    assert (child.returncode, os.listdir(tmp_path)) == (0, ["t.csv"])
 
 
 @posix_only
@@ -48,10 +76,6 @@ def test_a_bad_cell_is_reported_while_the_input_is_still_open():
             os.write(child.stdin.fileno(), b"x,y\n1,2\n3,oops\n" + b"1.5,0\n2.5,1\n" * 400_000)
         assert child.wait(60) == 1
         assert b"line 3" in child.stderr.read()
-
-
-def _interruptible():
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a test run in the background ignores it
 
 
 @posix_only
@@ -92,6 +116,7 @@ def test_shell_completion():
     [
         (["--version"], {"numpy", "pyarrow", "rich"}),
         (["fit", "--format", "json"], {"rich", "plotext", "contourpy", "pyarrow.compute", "python_calamine", "scipy"}),
+        (["fit", "--format", "json"], {"threadpoolctl", *SELDOM_USED}),
         (["fit", "--no-plot"], {"plotext", "contourpy"}),
     ],
 )
@@ -101,3 +126,10 @@ def test_libraries_load_only_when_needed(arguments, unwanted):
     )
     loaded = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert done.returncode == 0 and "fitcli.cli.main" in loaded and not loaded & unwanted
+
+
+def test_a_deferred_module_loads_when_it_is_used():
+    script = "from fitcli.cli.startup import defer_import; defer_import('colorsys'); import colorsys as first, sys\n"
+    script += "assert 'ONE_THIRD' not in vars(first) and first.ONE_THIRD == 1 / 3\n"
+    script += "assert 'ONE_THIRD' in vars(sys.modules['colorsys'])"
+    subprocess.run([sys.executable, "-c", script], check=True)
