@@ -195,6 +195,16 @@ def test_under_a_long_table_the_numbers_still_decide(cli, label):
     assert cli.json("fit -x x", data + f"{label},30000,1290\n")["rows"] == 30_001
 
 
+def test_totals_of_long_tables_unlabelled_on_top_and_between_files(cli):
+    data, xs, ys = long_table(3000)
+    total = f"Total,{sum(xs)},{sum(ys)}\n"
+    assert cli.json("fit -x x", data.replace("s0,", total + "s0,"))["rows"] == 3000
+    assert cli.json("fit -x x", data + total + data + total)["rows"] == 6000
+    bare = "x,y\n" + rows("{x},{y}", xs, ys)
+    assert cli.json("fit", bare + total.removeprefix("Total,"))["rows"] == 3000
+    assert cli.json("fit", bare + "9000,9000\n")["rows"] == 3001
+
+
 @pytest.mark.parametrize("row", ["ND,ND", "<0.1,<0.5", "BDL,n.d."])
 def test_failed_readings_are_no_header(cli, row):
     for data, line in ((PLAIN.replace("y\n", f"y\n{row}\n"), 2), (PLAIN.replace("105,", f"{row}\n105,"), 6)):
@@ -231,6 +241,7 @@ def test_names_with_units_or_months_head_their_columns(cli):
 def test_a_repeated_header_of_years_is_no_row(cli):
     data = "land,1990,2020\n" + rows("s{n},{x},{y}") * 200
     assert cli.json("fit -x 1990", data + data)["rows"] == 3200
+    assert "another at line 1602" in cli.error("fit -x 1990", data + data.replace("1990", "1991"))
 
 
 def test_skipped_lines_are_told_by_number_and_briefly(cli):

@@ -124,7 +124,8 @@ class DelimitedReader:
         return batch.select(range(len(types))) if len(asked) > len(types) else batch
 
     def _may_repeat_header(self, data: bytes | bytearray, strict: list[int]) -> bool:
-        return self._layout.lets_header_pass(strict) and encode(max(self._layout.names, key=len)) in data
+        names = self._layout.names
+        return self._layout.lets_header_pass(strict) and encode(names[0] or max(names, key=len)) in data
 
     def _has_words(self, array: Any) -> bool:
         cells = array.dictionary if pa.types.is_dictionary(array.type) else array

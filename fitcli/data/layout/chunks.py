@@ -117,7 +117,8 @@ class Sample:
             return known, len(known)
         texts = {tuple(row.cells) for row in last}
         lines = self._lines + ([] if nearest else self._last_lines)
-        rows = [layout.dialect.row(line, decode(text).rstrip("\r")) for text in lines] + ([nearest] if nearest else [])
+        rows = [layout.dialect.row(line, decode(text).rstrip("\r")) for text in lines] or known
+        rows = [*rows, nearest] if nearest else rows
         rows = [row for row in rows if layout.is_row(row) and tuple(row.cells) not in texts]
         first = layout.header.first_line
         return rows, max(round((line - first) * len(known) / max(layout.head_end - first, 1)), len(rows) + 1)

@@ -12,8 +12,8 @@ from fitcli.data.layout.header import names_in_comment
 from fitcli.data.layout.layout import Ending, Layout
 from fitcli.data.layout.regions import bodies
 from fitcli.data.layout.rows import Row, Shape
-from fitcli.data.layout.skipped import BLANK, COMMENT, NOTE, REPEAT, summary_reason
-from fitcli.data.layout.summaries import MOST_SUMMARIES, first_summary, label_of
+from fitcli.data.layout.skipped import BLANK, COMMENT, NOTE, REPEAT, is_summary, summary_reason
+from fitcli.data.layout.summaries import MOST_SUMMARIES, first_summary, is_bare_total, label_of
 
 _NOTE = r"(?i)(sources?|notes?):|copyright\b|[*©\x1a]|```|\(\d+ rows?\)|[-+=_~]{3,}$|\W*(end|eof|eod)\b"
 
@@ -32,10 +32,11 @@ def sort_out(rows: Sequence[Row], suspects: Iterable[int], layout: Layout, closi
     while next_table and end and (rows[end - 1].is_blank or _is_title(rows[end - 1], layout)):
         end -= 1
     skipped = {index: reason for index in looked_at if index < end and (reason := _reason(rows[index], layout))}
+    # Each of some files that were joined may close with summaries.
+    for joint in [index for index in skipped if skipped[index] == REPEAT and index - 1 not in skipped]:
+        skipped |= {at: why for at, why in _closing(rows, joint, layout, Sample(layout)).items() if is_summary(why)}
     if closing:
-        start = end - layout.closing_length(rows[index] for index in reversed(range(end)))
-        last, nearest = [rows[index] for index in range(start, end)], rows[start - 1] if start else None
-        skipped |= {start + offset: reason for offset, reason in _closing(last, nearest, layout, closing).items()}
+        skipped |= _closing(rows, end, layout, closing)
     odd = [index for index in looked_at if index < end and index not in skipped]
     return Sorted(skipped, odd, end, Ending(rows[end].line - 1, next_table) if next_table else None)
 
@@ -122,6 +123,8 @@ def _heads(row: Row, below: Row, is_apart: bool, layout: Layout) -> bool:
     """Whether words among the rows are another header, and not a row whose readings failed."""
     shape, names = layout.shape, [cell for cell in row.cells if cell]
     words = shape.words_in(row)
+    if layout.renames_years(row):
+        return not layout.repeats_heading(row)
     if shape.is_comment(row) or not words or len(set(names)) < len(names):
         return False
     if len(row.cells) != len(below.cells) and not shape.has_width(row):
@@ -156,16 +159,26 @@ def _commented_heading(gap: list[Row], after: Row, has_blank: bool, layout: Layo
     return [row] if sum(signs) > 1 else []
 
 
-def _closing(last: list[Row], nearest: Row | None, layout: Layout, sample: Sample) -> dict[int, str]:
-    """The summaries and notes among a table's last rows, by index."""
+def _summaries(last: list[Row], nearest: Row | None, layout: Layout, sample: Sample) -> list[Row]:
+    shape, unexplained = layout.shape, [row for row in last if not _reason(row, layout)]
+    labelled = [row for row in unexplained if label_of(row, shape) is not None][:MOST_SUMMARIES]
+    for bare in [row for row in unexplained if shape.fits(row) and row not in labelled][-1:]:
+        if is_bare_total(bare, *sample.rows_above(bare.line, last, nearest), shape):
+            return [bare, *labelled]
+    if not labelled:
+        return []
+    above, count = sample.rows_above(labelled[0].line, last, nearest)
+    return labelled[first_summary(labelled, above, count, shape) :]
+
+
+def _closing(rows: Sequence[Row], end: int, layout: Layout, sample: Sample) -> dict[int, str]:
+    """The summaries and notes among the last rows before `end`, by index."""
+    start = end - layout.closing_length(rows[index] for index in reversed(range(end)))
+    last = [rows[index] for index in range(start, end)]
+    summaries = _summaries(last, rows[start - 1] if start else None, layout, sample)
     shape, skipped = layout.shape, {}
-    labelled = [row for row in last if label_of(row, shape) is not None and not _reason(row, layout)][:MOST_SUMMARIES]
-    summaries = []
-    if labelled:
-        above, count = sample.rows_above(labelled[0].line, last, nearest)
-        summaries = labelled[first_summary(labelled, above, count, shape) :]
     is_apart = in_notes = False
-    for index, row in enumerate(last):
+    for index, row in enumerate(last, start):
         if row.is_blank:
             skipped[index], is_apart = BLANK, True
         elif reason := _reason(row, layout):

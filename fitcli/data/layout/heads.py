@@ -11,7 +11,7 @@ from fitcli.data.layout.header import is_units
 from fitcli.data.layout.layout import Layout
 from fitcli.data.layout.regions import Body, first_body
 from fitcli.data.layout.rows import Shape
-from fitcli.data.layout.summaries import is_bare_total, subtotal_words
+from fitcli.data.layout.summaries import subtotal_words
 from fitcli.data.options import ReadOptions
 from fitcli.data.sources import decode
 from fitcli.errors import DataError
@@ -61,15 +61,13 @@ def _layout(feed: Feed, head: Head, body: Body) -> Layout:
     """The layout of a run of rows, which keeps as its first rows only those that are its own."""
     layout = Layout(head, body, feed)
     feed.skip_lines(layout.header.first_line - feed.line)
-    is_plain = all(map(layout.is_row, layout.rows)) and not layout.closing_length(layout.rows[-1:])
+    is_plain = all(map(layout.is_row, layout.rows)) and not layout.closing_length(reversed(layout.rows))
     if not is_plain:
         found = _sort_out(layout, None)
         layout.ending, layout.rows = found.ending, layout.rows[: found.end]
     is_complete = layout.is_whole or layout.ending is not None
     layout.subtotal_words = subtotal_words(layout.rows, layout.shape)
-    if is_complete and is_bare_total(rows := list(filter(layout.is_row, layout.rows)), layout.shape):
-        layout.bare_total = rows[-1].cells
-    if not is_plain or layout.subtotal_words or layout.bare_total:
+    if not is_plain or layout.subtotal_words:
         skipped = _sort_out(layout, Sample(layout) if is_complete else None).skipped
         layout.rows = [row for index, row in enumerate(layout.rows) if index not in skipped and not row.is_blank]
     return layout

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 from fitcli.data.columns import Column, named_columns, with_cells
@@ -12,9 +13,11 @@ from fitcli.data.layout.header import Header, find_header
 from fitcli.data.layout.regions import Body
 from fitcli.data.layout.rows import Row
 from fitcli.data.layout.skipped import ABOVE, COMMENT, UNITS, Lines, by_reason
-from fitcli.data.layout.summaries import MOST_SUMMARIES, is_plain_total, label_of, statistic_word
+from fitcli.data.layout.summaries import MOST_SUMMARIES, is_plain_total, label_of, statistic_word, towers_over
 from fitcli.data.sources import encode
 from fitcli.errors import quote
+
+_COMPARED_ROWS = 20
 
 
 class Ending(NamedTuple):
@@ -44,7 +47,6 @@ class Layout:
         self.is_whole = head.is_whole
         self.top_line = self.line  # of the first line that was read, which is above any title
         self.ending: Ending | None = None  # once another table is known to follow
-        self.bare_total: list[str] | None = None  # the cells of a last row that sums the others with no label
         self.subtotal_words: set[str] = set()
         self._names_line = next((_folded(row) for row in self.above if row.line == self.line), None)
         self._heading_lines = {_folded(row) for row in self.above if not self.shape.fits(row) or row.line == self.line}
@@ -102,26 +104,42 @@ class Layout:
         return self.repeats_heading(row) and _folded(row) == self._names_line
 
     def is_subtotal(self, row: Row) -> bool:
-        if row.cells == self.bare_total:
-            return True
         return bool(self.subtotal_words) and statistic_word(label_of(row, self.shape) or "") in self.subtotal_words
 
     def subtotal_pattern(self) -> bytes:
         return encode("(?i)" + "|".join(self.subtotal_words))
 
     def is_row(self, row: Row) -> bool:
-        return self.shape.fits(row) and not self.repeats_heading(row) and not self.is_subtotal(row)
+        is_heading = self.repeats_heading(row) or self.renames_years(row)
+        return self.shape.fits(row) and not is_heading and not self.is_subtotal(row)
+
+    def renames_years(self, row: Row) -> bool:
+        """A header whose names are numbers is told from a row by its first name alone."""
+        names = self.header.names
+        return (
+            names is not None and row.cells[0] == names.cells[0] and names.kinds[0] == "text" and names.value_count > 0
+        )
 
     def closing_length(self, backwards: Iterable[Row]) -> int:
         """How many of some rows, last first, come after the last that is plainly data."""
-        length = labelled = 0
-        for row in backwards:
-            if self.is_row(row):
-                label, labelled = label_of(row, self.shape), labelled + 1
-                if label is None or labelled > MOST_SUMMARIES or self._label_counts[label] > 1:
+        length = doubted = 0
+        for row, above in pairwise(chain(backwards, [None])):
+            if row and self.is_row(row):
+                doubted += 1
+                may_be_summary = self._is_labelled(row) or (doubted == 1 and self._towers(row, above))
+                if doubted > MOST_SUMMARIES or not may_be_summary:
                     break
             length += 1
         return length
+
+    def _is_labelled(self, row: Row) -> bool:
+        label = label_of(row, self.shape)
+        return label is not None and self._label_counts[label] < 2
+
+    def _towers(self, row: Row, above: Row | None) -> bool:
+        """On a live pipe such a row is more likely a spike, which must not wait."""
+        others = [other for other in (above, *self.shape.rows[:_COMPARED_ROWS]) if other and other.cells != row.cells]
+        return not self.dialect.options.live and towers_over(row, others, self.shape)
 
     @cached_property
     def _label_counts(self) -> Counter[str]:

@@ -23,6 +23,10 @@ def summary_reason(label: str) -> str:
     return _SUMMARY.format(label=quote(label) if label else "total")
 
 
+def is_summary(reason: str) -> bool:
+    return reason.endswith(" row on {}")
+
+
 class Lines(NamedTuple):
     """How many lines there are, and the first runs of them."""
 
@@ -60,7 +64,7 @@ def by_reason(skipped: Iterable[tuple[int, int, str]]) -> dict[str, Lines]:
 def skipped_remarks(parts: Iterable[dict[str, Lines]], row_word: str) -> list[str]:
     """One remark for each reason, from the parts of a file."""
     found = sorted((item for part in parts for item in part.items()), key=lambda item: item[1].spans)
-    summaries = {reason for reason, _ in found if reason.endswith(" row on {}")}
+    summaries = {reason for reason, _ in found if is_summary(reason)}
     merged: dict[str, Lines] = {}
     for reason, lines in found:
         reason = SUMMARIES if reason in summaries and len(summaries) > _MOST_SPANS else reason

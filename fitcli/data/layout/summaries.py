@@ -31,6 +31,7 @@ _QUARTILES = ("25%", "50%", "75%")  # as pandas describes a table
 _PLAIN_TOTAL = r"(?i)((grand |sub-?)?totals?( \(.*\))?|sum|summe|gesamt|totale|totaal)\s*:?"
 MOST_SUMMARIES = 20
 _MOST_COLUMNS = 20  # enough to decide by
+_TOWERING = 2.5  # above 2, since each term of a doubling series is nearly the sum of those before it
 _ROUNDED_ROWS = 5e-3  # a summary may come from rows that had more digits than are shown
 _SAMPLING_ERRORS = 5  # standard errors by which a sample's mean may miss the table's
 _SAMPLED_SPREAD = 2.0  # the factor by which a sample's spread may miss the table's
@@ -103,7 +104,11 @@ def subtotal_words(rows: list[Row], shape: Shape) -> set[str]:
     for row, word in zip(rows, words, strict=True):
         if word and word not in refuted:
             is_in_company = is_closed and _STATISTIC_OF[word] not in ("min", "max")
-            if is_in_company or any(_sums_up(row, some, len(some), shape) for some in (group, data)):
+            # A total above a long table counts rows that are not in sight.
+            is_on_top = (
+                is_plain_total(row) and len(data) > 100 and _share(_columns(row, data, len(data), shape), "more") > 0.5
+            )
+            if is_in_company or is_on_top or any(_sums_up(row, some, len(some), shape) for some in (group, data)):
                 proven.add(word)
                 is_closed = True
                 continue
@@ -120,15 +125,25 @@ def _is_level(row: Row, data: list[Row], shape: Shape) -> bool:
     return 2 * len({other.cells[at] for other in data}) <= len(data)
 
 
-def is_bare_total(rows: list[Row], shape: Shape) -> bool:
-    """Whether the last row, which has no label, holds the exact sum of every column. A doubling series comes close."""
-    if len(rows) < 5 or len(shape.valued) < 2 or "text" in rows[-1].kinds:
+def towers_over(row: Row, rows: list[Row], shape: Shape) -> bool:
+    """Whether a row of numbers alone is so far above some others that it may be their total."""
+    if len(shape.valued) < 2 or "text" in row.kinds:
         return False
-    for some in (rows[-4:], rows):  # the last few rule out most tables at little cost
-        columns = _columns(some[-1], some[:-1], len(some) - 1, shape)
-        if len(columns) < 2 or not any(abs(column.value or 0) > 2.5 * abs(column.values).max() for column in columns):
-            return False
-    return all(column.is_exact_sum() for column in columns)
+
+    def size(row: Row, at: int) -> float:
+        cell = row.cells[at] if at < len(row.cells) else ""
+        return abs(read_quantity(cell, ".") or read_quantity(cell, ",") or 0.0)
+
+    return any(all(size(row, at) > _TOWERING * size(other, at) for other in rows) for at in shape.valued[:3])
+
+
+def is_bare_total(row: Row, rows: list[Row], count: int, shape: Shape) -> bool:
+    """With no label to go by, every column must hold its sum."""
+    if len(rows) < 4 or not towers_over(row, rows, shape):
+        return False
+    columns = _columns(row, rows, count, shape)
+    is_sum = all(column.is_its("sum") if count > len(rows) else column.is_exact_sum() for column in columns)
+    return len(columns) > 1 and is_sum
 
 
 def is_plain_total(row: Row) -> bool:
@@ -209,6 +224,8 @@ class _Column:
             "range": [high - low],
             "cv": [scale * sd / mean for scale in (1, 100) if mean],
         }
+        if statistic == "more":
+            return bool(low >= 0 and value > mean * count)
         if statistic == "usual":
             return bool(2 * low - high <= value <= 2 * high - low)
         return any(self._is_near(value, target, statistic, sd) for target in expected.get(statistic, ()))
