@@ -34,9 +34,10 @@ STYLES = {
 }
 
 
-def fitted(block_bytes, table=None, **model):
+def fitted(block_bytes, table=None, family=None, **wording):
     source = Source(("data.csv",), ReadOptions(block_bytes=block_bytes, table=table))
-    return fit(source, FitSpec(ModelSpec(Wording(**model)))).fit
+    model = ModelSpec(Wording(**wording))
+    return fit(source, FitSpec(model._replace(family=family) if family else model)).fit
 
 
 @settings(max_examples=300)
@@ -143,11 +144,7 @@ def test_blocks_as_small_as_one_row(cli, name):
 
 
 @pytest.mark.parametrize(
-    "model",
-    [
-        {"target": "y", "features": ("poly(x,3)+city",), "weights": "w"},
-        {"target": "won", "family": "logistic", "loss": "log"},
-    ],
+    "model", [{"target": "y", "features": ("poly(x,3)+city",), "weights": "w"}, {"target": "won", "family": "logistic"}]
 )
 def test_no_digit_depends_on_blocks_or_threads(cli, monkeypatch, model):
     header, _, rows = (REFERENCE / "survey.csv").read_text().partition("\n")

@@ -223,6 +223,10 @@ def test_a_long_run_of_short_rows_is_dropped_and_counted(cli):
     assert "70 lines (6-75)" in found["notices"][0]
 
 
+def test_words_above_a_last_row_that_may_be_a_summary_are_no_note(cli):
+    assert "line 9 has 1 cell" in cli.error("fit", NAMED.replace("s8", "the lamp was changed here\nMax"))
+
+
 def test_words_in_a_labelled_row_are_no_header(cli):
     found = cli.json("fit -x x --skip-bad-rows", NAMED.replace("s5,", "s9,absent,sick\ns5,"))
     assert (found["rows"], found["rows_dropped"]) == (8, 1)

@@ -187,8 +187,9 @@ def _closing(rows: Sequence[Row], end: int, layout: Layout, sample: Sample) -> d
             skipped[index], is_apart = summary_reason(label_of(row, shape) or ""), True
         elif not shape.fits(row) and (in_notes or _is_note(row, is_apart, shape)):
             skipped[index], in_notes = NOTE, True
-        else:  # a row after all, so the blank lines above it are not at the end
-            skipped, is_apart = {at: reason for at, reason in skipped.items() if reason != BLANK}, False
+        else:  # a row after all, so the lines above it are not at the end
+            skipped = {at: reason for at, reason in skipped.items() if reason not in (BLANK, NOTE)}
+            is_apart = in_notes = False
     return skipped
 
 
