@@ -88,9 +88,10 @@ class Predicting:
         observed = [*model.target.columns, *(model.roles.trials.columns if model.roles.trials else ())]
         has_target = all(columns.named(name) for name in observed)
         needed = [*self._models.numbers, *self._weights.columns]
-        self._numbers = list(dict.fromkeys([*needed, *(observed if has_target and not self.classes else ())]))
+        self._reads_classes = has_target and bool(self.classes) and model.target.expression.op == "column"
+        self._numbers = list(dict.fromkeys([*needed, *(observed if has_target and not self._reads_classes else ())]))
         self._lenient = set(self._numbers) - set(needed)  # a bad cell there costs only a residual
-        self._labels = [*self._models.labels, *(observed if has_target and self.classes else ())]
+        self._labels = [*self._models.labels, *(observed if self._reads_classes else ())]
 
         has_header = any(column.heading for column in columns.all)
         self.headings = [column.heading if has_header else column.name for column in columns.all]
@@ -197,8 +198,10 @@ class Predicting:
     def _observed(self, block: Block, numbers: dict[str, Array]) -> Array:
         """The target, as a prediction gives it."""
         target, trials = self._model.target, self._model.roles.trials
-        if self.classes:
+        if self.classes and self._reads_classes:
             return Classes(target.columns[0], self.classes).recognised(block.labels[-1])
+        if self.classes:  # of a comparison
+            return np.asarray(np.abs(target.expression.evaluate(numbers) - self.classes.index("false")))
         if self._models.are_undone:
             return numbers[target.columns[0]]
         values = target.evaluate(numbers.__getitem__)

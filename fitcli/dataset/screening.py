@@ -41,7 +41,7 @@ class Dropped:
         if len(columns) > 1:
             columns = [f"{name} ({self.missing_in[name]:,})" for name in columns]
         counts = {
-            f"a missing value in {listed(columns) or 'the condition'}": self.missing,
+            f"a missing value in {listed(columns)}" if columns else "no value for --where's arithmetic": self.missing,
             "a bad cell or width": self.unreadable,
             "no trials or weight 0" if has_trials else "weight 0": self.weightless,
         }

@@ -47,7 +47,8 @@ class FactorParser(ArithmeticParser):
         if node.op == "quoted":
             self.check_numeric(node, at)
         if any(part.op == "quoted" and not part.args for part in node.nodes()):
-            raise self.fault("only --where can compare levels", "use the category itself as a term", at)
+            hint = "use the category itself as a term, or as the target with --positive LEVEL"
+            raise self.fault("only --where can compare levels", hint, at)
         if node.columns:
             self.names_seen += 1
         elif by_position := self.with_column(node):
@@ -99,7 +100,7 @@ class FactorParser(ArithmeticParser):
         base = self.factor(node, at)
         if base.is_category:
             self.check_numeric(base.variable.expression, at)
-        degree = self.match(r",\s*([0-9]{1,9})\s*(?=\))")
+        degree = self.match(r",\s*(?:degree\s*=\s*)?([0-9]{1,9})\s*(?:,\s*raw\s*=\s*T(?:RUE)?\s*)?(?=\))")
         if degree is None or not 1 <= int(degree[1]) <= limits.POWER:
             raise self.fault(f"poly() needs a degree from 1 to {limits.POWER}", "as in poly(x,3)")
         self.expect(")")

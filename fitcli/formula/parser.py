@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 from fitcli import limits
 from fitcli.data.columns import Columns
-from fitcli.errors import UsageError, quote
-from fitcli.formula.expression import BINDING, Expression, number
+from fitcli.errors import DataError, UsageError, quote
+from fitcli.formula.expression import BINDING, COMPARISONS, Expression, number
 from fitcli.formula.factor_parser import FactorParser
 from fitcli.formula.terms import Term
 
 _BARE_DIGIT = r"([01])(?=\s*(?:$|[-+,)]))"
+_NOT_AS_IN_R = "^ and / are arithmetic; for R's (a + b)^2 write a*b, and for its g/x write g + g:x"
 
 
 class Terms(NamedTuple):
@@ -49,22 +50,21 @@ class _TermsParser(FactorParser):
         sign: str | None = "-" if not self.is_at_name() and self.take("-") else "+"
         while sign:
             at, digit = self.at, self._bare_digit()
-            if digit == "1" and sign == "+":
+            if digit == "1" and sign == "+" and self.has_positions:
                 ones.append(len(terms))
             elif digit:
-                self._intercept = digit == "0" and sign == "-"
+                self._intercept = sign + digit in ("+1", "-0")  # as in R, the last word holds
             elif sign == "+":
                 terms += self._crossing()
                 self._check_count(len(terms))
             else:
                 terms = self._without(terms, self._crossing(), at)
             sign = self.take("+", "-")
-        if ones and self.has_positions and self.names_seen == names_before:  # as in -x 1 and -x 1+2
+        if ones and self.names_seen == names_before:  # as in -x 1 and -x 1+2
             terms.insert(ones[0], Term((self.factor(number(1), self.at),)))
         elif ones:
             self._intercept = self._intercept is not False
-            if self.has_positions:
-                self._notices.append("1 + is the intercept; write `1` in backticks for the first column")
+            self._notices.append("1 + is the intercept; write `1` in backticks for the first column")
         return terms
 
     def _bare_digit(self) -> str | None:
@@ -119,21 +119,33 @@ class _TermsParser(FactorParser):
         if not self.is_at_name():
             if self.match(r"\.(?![\w.])"):
                 self._has_full_stop, self.names_seen = True, self.names_seen + 1
+                if self.peek("^"):
+                    raise self.fault("^ is always a power, and can't cross terms,", _NOT_AS_IN_R)
                 return list(self._others())
             if self.peek("(") and not self._is_at_arithmetic_bracket():
                 return self._group()
+        at = self.at
+        try:
+            return [Term((self.factor(self._quotient(), at),))]
+        except DataError as error:  # a column of text, as in R's g/x and (x + g)^2
+            is_as_in_r = self.text[at:].startswith("(") or "/" in self.text[at : self.at]
+            raise DataError(str(error), _NOT_AS_IN_R) if is_as_in_r else error from None
+
+    def _quotient(self) -> Expression:
         at, is_bracketed = self.at, self.peek("(")
         node = self.expression(BINDING["^"])
         if is_bracketed and node.op == "^" and node.args[0].op == "+" and all(a.columns for a in node.args[0].args):
             self._notices.append(f"{node.label} is a power of the sum; write a*b to cross terms")
         while self.take("/"):
             node = self.joined("/", node, self.expression(BINDING["^"]), at=at)
-        return [Term((self.factor(node, at),))]
+        return node
 
     def _group(self) -> list[Term]:
         self.enter()
         self.expect("(")
         terms = self._sum([])
+        if self.peek(*COMPARISONS):
+            raise self.fault("a comparison among terms goes inside I()", "as in I(age > 65)")
         self.expect(")")
         self.leave()
         return terms

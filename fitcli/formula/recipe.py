@@ -16,6 +16,8 @@ from fitcli.formula.roles import Roles
 from fitcli.formula.terms import Factor, Term, Variable, variable_of
 from fitcli.formula.working import ONE, Monomial, WorkingColumns
 
+_TRUTHS = {0: "false", 1: "true"}
+
 
 def _remainder(name: str) -> Expression:
     return column(f"\0remainder of {name}")  # no table has a NUL in a column's name
@@ -51,8 +53,7 @@ class Recipe:
         factors = dict.fromkeys(factor for formula in formulas for term in formula.terms for factor in term.factors)
         self.variables = list(dict.fromkeys(variable for variable, power in factors if power))
         categories = [variable for variable, power in factors if not power]
-        self._calendars = [variable for variable in categories if variable.derivation]
-        self.category_variables = [variable for variable in categories if not variable.derivation] + self._calendars
+        self.category_variables = sorted(categories, key=lambda variable: variable.derivation is not None)
         self.categories = [variable.name for variable in self.category_variables]
         self._lay_out_labels()
         self._lay_out_values(times, subtracts_offset)
@@ -65,17 +66,17 @@ class Recipe:
         self.working = WorkingColumns(list(dict.fromkeys([ONE, *monomials, self.target])), self._remainder_rows)
 
     def _lay_out_labels(self) -> None:
-        self.labels = self.categories[: len(self.categories) - len(self._calendars)]  # the columns to read as text
+        roles, coded = self.roles, list(self.category_variables)
 
-        def add(name: str | None) -> int | None:
-            if name is None:
-                return None
-            self.labels.append(name)
-            return len(self.labels) - 1 + len(self._calendars)
+        def add(variable: Variable) -> int:
+            coded.append(variable)
+            return len(coded) - 1
 
-        self.class_row = add(self.roles.target.label() if self.roles.target and self.has_classes else None)
-        self.group_row = add(self.roles.by)
-        self.cluster_row = add(self.roles.cluster)
+        self.class_row = add(roles.target.factors[0].variable) if roles.target and self.has_classes else None
+        self.group_row = add(Variable(roles.by)) if roles.by else None
+        self.cluster_row = add(Variable(roles.cluster)) if roles.cluster else None
+        self.labels = [variable.name for variable in coded if not variable.derivation]  # the columns to read as text
+        self._derived_labels = {row: variable for row, variable in enumerate(coded) if variable.derivation}
 
     def _lay_out_values(self, times: Collection[str], subtracts_offset: bool) -> None:
         roles = self.roles
@@ -85,7 +86,7 @@ class Recipe:
             y = summed_y = Term.plain(variable_of(call("/", target.expression, roles.trials.expression)))
         elif target and roles.offset and subtracts_offset:
             summed_y = Term.plain(variable_of(call("-", target.expression, roles.offset.expression)))
-        needed = [Term.plain(variable) for variable in (*self.variables, *self._calendars)]
+        needed = [Term.plain(variable) for variable in (*self.variables, *self._derived_labels.values())]
         needed += filter(None, [target, roles.offset, roles.trials, y, summed_y])
         read = [*needed, roles.weights] if roles.weights else needed
         self.numbers = list(dict.fromkeys(name for term in read for name in term.columns))
@@ -151,14 +152,14 @@ class Recipe:
         return values
 
     def all_labels(self, read: list[Labels], values: Array) -> list[Labels]:
-        """One for each row of codes: those that were read, and those that the calendar gives."""
-        derived = []
-        for variable in self._calendars:
-            names, numbers = calendar.LEVELS[variable.expression.op], values[self.row_of(variable)]
-            levels = [names.get(value) for value in range(max(names) + 2)]  # the last stands for a missing date
-            derived.append(Labels(np.nan_to_num(numbers, nan=len(levels) - 1).astype(np.int32), levels))
-        place = len(self.categories) - len(derived)
-        return [*read[:place], *derived, *read[place:]]
+        """One for each row of codes: those that were read, and those that the calendar or a condition gives."""
+        labels = list(read)
+        for row, variable in self._derived_labels.items():
+            names = _TRUTHS if variable.expression.is_condition else calendar.LEVELS[variable.expression.op]
+            levels = [names.get(value) for value in range(max(names) + 2)]  # the last stands for a missing value
+            codes = np.nan_to_num(values[self.row_of(variable)], nan=len(levels) - 1)
+            labels.insert(row, Labels(codes.astype(np.int32), levels))
+        return labels
 
     def undefined(self, values: Array, among: Array | bool, places: Places, skip: bool) -> Array:
         """The rows where a derived value is undefined. Unless they are to be skipped, the first is an error."""

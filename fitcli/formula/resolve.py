@@ -157,8 +157,8 @@ def _of_its_kind(target: Term, columns: Columns, wording: Wording) -> Term:
     variable, power = target.factors[0]
     is_one_column = len(target.factors) == 1 and power <= 1 and variable.derivation is None
     if kind in ("two classes", "many classes"):
-        if not is_one_column:
-            raise UsageError(f"a target of classes is a column, not {target.label()}")
+        if not (is_one_column or (len(target.factors) == 1 and variable.expression.is_condition)):
+            raise UsageError(f"a target of classes is a column or a comparison, not {target.label()}")
         return Term((Factor(variable, 0),))
     hint = "name the target with -y, or pass --family logistic if this column has two classes"
     if is_one_column and (columns[variable.name].kind == "text" or holds_truths(columns[variable.name])):

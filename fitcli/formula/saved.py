@@ -96,7 +96,8 @@ def term_from_json(value: Any) -> Term:
 def _factor_from_json(value: Any) -> Factor:
     variable = variable_from_json(value)
     if "category" in value:
-        _require(value["category"] is True and variable.expression.op in ("column", *CALENDAR), "category")
+        has_levels = variable.expression.op in ("column", *CALENDAR) or variable.expression.is_condition
+        _require(value["category"] is True and has_levels, "category")
         return Factor(variable, 0)
     _require(type(value.get("power")) is int and value["power"] > 0, "power of a term")
     return Factor(variable, value["power"])

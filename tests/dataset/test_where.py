@@ -62,3 +62,8 @@ def test_a_column_is_numeric_though_most_of_its_rows_are_filtered_words(tmp_path
     text = table(ok=[0] * 6 + [1] * 3, ms=["timeout"] * 6 + [1.5, 2.5, 1.5], y=range(9))
     for where in ("ok == 1", "ms != 'timeout'"):
         assert design(dataset_of(tmp_path, text, features=("ms",), where=where))["ms"] == [1.5, 2.5, 1.5]
+
+
+def test_a_row_outside_the_conditions_domain_is_not_called_missing(tmp_path):
+    dataset = dataset_of(tmp_path, "x,y\n-1,1\n2,2\n3,4\n", where="log(x) > 0")
+    assert dataset.notices == ["dropped 1 row with no value for --where's arithmetic"]

@@ -1,3 +1,5 @@
+import math
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -6,7 +8,7 @@ from fitcli.data.columns import Column, Columns
 from fitcli.errors import FitError
 from fitcli.formula.formula import build_formula
 from fitcli.formula.parser import parse_terms
-from tests.support import LINE
+from tests.support import LINE, close, column
 
 NAMES = ["x", "z", "NINO1+2", "Sales, 2004", "C6H6(GT)", "log(q)", "a:b", "body mass"]
 COLUMNS = Columns([*(Column(name, "number") for name in NAMES), Column("city", "text")], "t.csv")
@@ -92,3 +94,16 @@ def test_a_negative_weight_names_its_line(cli):
 
 def test_an_unknown_column_lists_near_matches(cli):
     assert 'did you mean "price"' in cli.error("fit -y prise", "area,price\n1,2\n", 2)
+
+
+@pytest.mark.parametrize("positive", ["true", "false"])
+def test_a_comparison_is_a_target_of_two_classes(cli, positive):
+    """With one category, the fitted probabilities are the shares: 1 of 4 in p, and 2 of 3 in q."""
+    data = "g,y\np,1\np,2\np,5\np,9\nq,6\nq,7\nq,0\nq,\n"
+    found = cli.json(f"fit -f 'I(y > 5) ~ g' --family logistic --positive {positive} --save m.json", data)
+    sign = 1 if positive == "true" else -1
+    assert column(found) == close([sign * math.log(1 / 3), sign * math.log(6)], rel=1e-9)
+    assert found["rows_dropped"] == 1
+    residuals = [line.split(",")[-1] for line in cli("predict m.json data.csv").out.splitlines()[1:]]
+    assert [float(residuals[0]), float(residuals[3])] == close([sign * -0.25, sign * 0.75], rel=1e-9)
+    assert residuals[-1] == ""
