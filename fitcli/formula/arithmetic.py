@@ -26,6 +26,15 @@ _SIGNS = ("<=", ">=", "==", "!=", "&&", "||", "<", ">", "=", "&", "|", "+", "-",
 _SYNONYMS = {"=": "==", "&": "and", "&&": "and", "AND": "and", "|": "or", "||": "or", "OR": "or"}
 _SYNONYMS |= {"ln": "log", "arctan": "atan"}
 TIME_KINDS = ("date", "duration")
+_OTHER_WAYS = {  # to write what other programs have a function for
+    "offset": "give an offset with --offset",
+    "pow": "a power is written x^b",
+    "max": "max(u, v) is (u + v + abs(u - v))/2",
+    "min": "min(u, v) is (u + v - abs(u - v))/2",
+    "cosh": "cosh(u) is (exp(u) + exp(-u))/2",
+    "sinh": "sinh(u) is (exp(u) - exp(-u))/2",
+    "relevel": "choose a baseline with cat(g, base=LEVEL)",
+}
 
 
 class ArithmeticParser(Scanner):
@@ -43,6 +52,8 @@ class ArithmeticParser(Scanner):
     def finish(self) -> None:
         if self.peek(")"):
             raise self.fault("a bracket closes that was never opened")
+        if self.peek("in", "IN", "%in%", "between", "BETWEEN"):
+            raise self.fault("expected an operator", "write g == 'a' or g == 'b' for a set, and 1 < x < 2 for a range")
         if not self.is_done:
             raise self.fault("expected an operator", "a product is written with *, and an odd name in `backticks`")
 
@@ -197,8 +208,8 @@ class ArithmeticParser(Scanner):
         import difflib
 
         hint = f"the functions are {listed([*FUNCTIONS, *CALENDAR], 20)}; a product is written with *"
-        if spelled == "offset":
-            hint = "give an offset with --offset"
+        if spelled in _OTHER_WAYS:
+            hint = _OTHER_WAYS[spelled]
         elif near := difflib.get_close_matches(
             self.text[at : at + 200].partition(")")[0] + ")", self.columns.positions
         ):
@@ -241,16 +252,31 @@ class _CurveParser(ArithmeticParser):
 
 def parse_curve(text: str, columns: Columns) -> Expression:
     parser = _CurveParser(text, columns)
-    curve = parser.whole()
+    curve = _with_eulers_number(parser.whole())
     parser.check_numeric(curve, 0)
     if any(node.is_condition or node.op in CALENDAR for node in curve.nodes()):
-        raise UsageError(f"the curve {quote(text)} must be arithmetic, with no comparison or calendar function")
+        raise UsageError(
+            f"the curve {quote(text)} must be arithmetic, with no comparison or calendar function",
+            "a bend at k is written abs(x - k), and a step tanh((x - k)/width)",
+        )
     if not curve.columns:
         raise UsageError(
             f"the curve {quote(text)} names no column of {columns.source}",
-            f"a name is data only if it is exactly one of {listed(map(quote, columns.positions), 12)}",
+            f"a name is data only if it is exactly one of {listed(map(quote, columns.positions), 12)}"
+            + ("; -x says which one x stands for" if "x" in curve.parameters else ""),
         )
     return curve
+
+
+def _with_eulers_number(curve: Expression) -> Expression:
+    """e^u is exp(u), unless e also stands elsewhere, as the fifth of some parameters does."""
+
+    def rewritten(node: Expression) -> Expression:
+        args = tuple(map(rewritten, node.args))
+        return call("exp", args[1]) if node.op == "^" and args[0] == parameter("e") else node._replace(args=args)
+
+    plain = rewritten(curve)
+    return curve if "e" in plain.parameters else plain
 
 
 def parse_condition(text: str, columns: Columns) -> Expression:

@@ -22,6 +22,8 @@ def near(expected):
     [
         (COOLING, DECAY, ESTIMATES, ERRORS),
         (COOLING, "--curve exponential", ESTIMATES, ERRORS),
+        (COOLING, "--curve a*e^(-t/tau)+c", ESTIMATES, ERRORS),
+        (COOLING, "--curve a*exp(-t/tau)+e --bound tau=0:inf", ESTIMATES, ERRORS),
         (COOLING, "--curve a*exp(-x/tau)+c -x t", ESTIMATES, ERRORS),
         (COOLING, f"{DECAY} --init tau=30", ESTIMATES, ERRORS),
         (COOLING, f"{DECAY} --init 1,1,1", ESTIMATES, ERRORS),
@@ -127,6 +129,10 @@ def test_a_sweep_of_a_period_stays_above_zero(cli):
         ("--curve logistic", 2, "not a named curve"),
         ("--curve a*exp(-time/tau)", 2, "names no column"),
         ("--curve temp=a*t", 2, "-y 'temp' --curve 'a*t'"),
+        ("--curve f(t)=a*t", 2, "write --curve 'a*t'"),
+        ("--curve a*exp(-x/tau)", 2, "-x says which one x stands for"),
+        ("--curve a*pow(t,b)", 2, "x^b"),
+        (f"{DECAY} --hold tau=0", 1, "check the value of --hold"),
         ("--curve 2*t", 2, "no parameter to fit"),
         ("--curve a*t -x row", 2, "does not use -x row"),
         (f"{DECAY} --hold b=1", 2, 'no parameter "b"'),
@@ -145,3 +151,23 @@ def test_a_named_curve_needs_to_be_told_which_of_two_columns(cli):
     data = table(a=T, tau=T**2, temp=TEMP)
     assert 'choose from "a", "tau" with -x' in cli.error("fit --curve exponential", data, code=2)
     assert cli.estimates("--curve exponential -x a", data) == near(ESTIMATES)
+
+
+def test_a_column_in_the_place_of_a_parameter_is_pointed_out(cli):
+    notices = cli.json(f"fit {DECAY}", table(t=T, c=0 * T + 21, temp=TEMP))["notices"]
+    assert notices == ["c is a column, so it is data in the curve, and not a parameter"]
+
+
+@pytest.mark.parametrize(("lowest", "code"), [(-9, 0), (-2, 1)])
+def test_the_4pl_on_logarithms_of_doses_says_how_to_undo_them(cli, lowest, code):
+    steps = np.arange(0, 5, 0.5)
+    data = table(x=lowest + steps, y=1 + 9 / (1 + 10 ** (2 - steps)))
+    outcome = cli("fit --curve 4pl", data)
+    assert (outcome.code, "-x '10^x'" in outcome.err) == (code, True)
+    assert cli.estimates("--curve 4pl -x 10^x", data) == near([10, 1, 10.0 ** (lowest + 2), 1])
+
+
+def test_the_formula_that_is_suggested_for_time_stamps_fits(cli):
+    data = table(t=T + 1.7e9, temp=TEMP)
+    suggested = cli.error(f"fit {DECAY}", data, code=3).split("first value: ")[1]
+    assert cli.estimates(suggested, data) == near(ESTIMATES)

@@ -23,9 +23,10 @@ EXPONENTIAL = "a*exp(-x/tau) + c"
         ("gaussian", X, -((X - 5) ** 2), "height and c run off to infinity"),
         (EXPONENTIAL, X, np.where(X == 0, 5, -0.1 * np.exp(-X)), "tau runs off to 0"),
         (EXPONENTIAL, X, 0 * X + 3, "y is 3 in every row"),
-        (EXPONENTIAL, X + 2000, DECAY, "x is far from 0"),
+        (EXPONENTIAL, X + 3000, DECAY, "x is so far from 0"),
         (EXPONENTIAL, 60 * X + 1.7e9, DECAY, "x is so far from 0"),
         ("a + b*x + c*x^2 + d*x^3", 60 * X + 1.7e9, DECAY, "x is so far from 0"),
+        ("power", 1990 + np.arange(10.0), (np.linspace(0, 1, 10) - 0.4) ** 2, "x is so far from 0"),
         ("a*sqrt(x - s)", X, np.sqrt(np.maximum(X - 1, 0)), "past it, x = 0 has no value"),
     ],
 )
@@ -79,3 +80,32 @@ def test_a_start_on_a_plateau_is_blamed():
     assert fitted(EXPONENTIAL, X, DECAY, start={"a": 1, "tau": 1e-9, "c": 0}).failure.reason.startswith(
         "from this start"
     )
+
+
+def test_a_factor_may_be_as_small_as_a_double_allows():
+    years = np.arange(1991.0, 2021)
+    counts = 2 ** ((years - 1991) / 2.2) * (1 + NOISE)
+    far, near = fitted("a*2^(x/T)", years, counts), fitted("a*2^(x/T)", years - 1991, counts)
+    assert far.failure is None
+    assert far.theta == close([near.theta[0] * 2 ** (-1991 / near.theta[1]), near.theta[1]], rel=1e-6)
+
+
+@pytest.mark.parametrize("seed", [0, 38, 41])
+def test_a_sine_that_passes_on_noise_draws_the_curve_that_it_scored(seed):
+    """At two rows a cycle the amplitude can grow without end, until rounding hides that it is moving."""
+    x, y = np.linspace(0, 10, 6), np.random.default_rng(seed).normal(size=6)
+    fit = fitted("sine", x, y)
+    if fit.failure is None:
+        amplitude, period, phase, c = fit.theta
+        assert 0 < amplitude < 1e6
+        assert np.sum((amplitude * np.sin(2 * np.pi * x / period + phase) + c - y) ** 2) == close(fit.squares, rel=1e-6)
+
+
+def test_a_step_in_noise_is_not_blamed_on_the_domain():
+    fits = [fitted("4pl", X[1:11], np.random.default_rng(seed).normal(size=10)) for seed in range(12)]
+    assert not [fit.failure.reason for fit in fits if fit.failure and "domain" in fit.failure.reason]
+
+
+def test_a_named_curve_keeps_its_form_where_the_data_leave_it_open():
+    amplitude, period, _, _ = fitted("sine", 1.0 + np.arange(30) % 3, 1 + X / 5).theta
+    assert min(amplitude, period) > 0

@@ -31,6 +31,9 @@ def resolved(names, **wording):
         ("y ~ -1 + a", "a", False),
         ("y ~ 0 + factor(a) + C(b)", "a + b", False),
         ("y ~ 1", "1", True),
+        ("y ~ a + 0 + 1", "a", True),
+        ("y ~ 1 + a - 1", "a", False),
+        ("y ~ poly(a, degree = 2, raw = TRUE)", "a + a^2", True),
         ("log(y) ~ . - b", "a + c + g", True),
         ("y/a ~ I(a*b - 2) + 1/(c + 273.15) + b/c", "I(a*b - 2) + 1/(c + 273.15) + b/c", True),
     ],
@@ -82,6 +85,9 @@ def test_a_columns_name_wins_where_it_is_spelled_out(names, features, terms, col
         ({"formula": "y ~ a + 2"}, '"y ~ a + [HERE]2"'),
         ({"formula": "y ~ a + (b"}, '"y ~ a + (b[HERE]"'),
         ({"formula": "y ~ 2*a"}, "needs a column"),
+        ({"formula": "y ~ .^2"}, "write a*b"),
+        ({"formula": "y ~ (a > 2)"}, "inside I()"),
+        ({"where": "g in ('p', 'q')"}, "or g == 'b'"),
         ({"formula": "y ~ 0"}, "no terms"),
         ({"formula": "a + b"}, "needs a ~"),
         ({"formula": "y ~ y"}, "both the target"),
@@ -164,3 +170,10 @@ def test_a_number_is_a_constant_unless_it_is_a_position(trials, label):
 def test_a_constant_sigma_is_above_zero(sigma):
     with pytest.raises(UsageError, match="above zero"):
         resolved("x y", sigma=sigma)
+
+
+@pytest.mark.parametrize("formula", ["y ~ g/a", "y ~ (a + g)^2"])
+def test_nesting_and_crossing_as_in_r_are_spelled_out(formula):
+    with pytest.raises(DataError) as caught:
+        resolved("a g y", formula=formula)
+    assert "g + g:x" in caught.value.hint

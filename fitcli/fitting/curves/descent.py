@@ -35,7 +35,7 @@ class Passes:
     def __init__(self, form: Separable, rows: Rows, box: Box, loss: Loss | None, y_length: float) -> None:
         """`loss` is None for least squares. `y_length` is about √(Σ w y²). Points have every parameter."""
         self.form, self.rows, self.box = form, rows, box
-        self._loss, self._y_length = loss, y_length
+        self._loss, self.y_length = loss, y_length
         self.floor = (EPSILON * y_length) ** 2  # a cost that is only rounding
         self._tries_cholesky = rows.size >= _MANY_ROWS
 
@@ -53,7 +53,7 @@ class Passes:
 
     def noise(self, at: Linearised) -> float:
         """How long the residuals can be from the rounding of y and of the parameters alone."""
-        return float(4 * EPSILON * (self._y_length + np.dot(np.abs(at.points[0]), lengths(at.jacobians[0]))))
+        return float(4 * EPSILON * (self.y_length + np.dot(np.abs(at.points[0]), lengths(at.jacobians[0]))))
 
     def directions(self, at: Linearised) -> Directions:
         return Directions(at, lengths(at.jacobians), self.box)

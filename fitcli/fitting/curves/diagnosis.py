@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitcli import limits
 from fitcli.arrays import Array
 from fitcli.core.numerics.matrix import Batch, Matrix, Rows
 from fitcli.core.solvers.driver import Status
@@ -15,9 +14,13 @@ from fitcli.fitting.curves.curve import Curve
 from fitcli.fitting.curves.projection import Projection
 from fitcli.fitting.curves.rank import Information, information
 from fitcli.fitting.curves.search import SAME_COST, ordinary_points
+from fitcli.formula.expression import call, number
 
 _FAR = 30  # a column this many spans from 0 can cost a formula its range or its digits
 _CANCELLING = 1e4  # terms this many times the size of y are no longer a description of it
+_EXTREME = 1e140  # a parameter past this, or under its inverse, is suspect: its square is barely a double
+_LARGEST = 1e295  # past this, its slope and its standard error may not be doubles either
+_UNNOTICED = 1e-4  # a change in the curve, as a share of the range of y
 _PROBE_STEPS = 30
 DOMAIN_HINT = "leave such rows out with --where, or change the curve"
 
@@ -92,21 +95,20 @@ def far_column(curve: Curve, rows: Batch) -> tuple[str, float] | None:
     return None
 
 
-def origin_hint(name: str, first: float) -> str:
-    return f"count {name} from its first value: write ({name} - {first:.15g}) in its place"
+def origin_hint(curve: Curve, name: str, first: float) -> str:
+    [leaf] = {node for node in curve.expression.nodes() if node.name == name and node.op != "parameter"}
+    shifted = curve.expression.substitute({leaf: call("-", leaf, number(first))})
+    return f"count {name} from its first value: --curve '{shifted.text}'"
 
 
-def out_of_range(curve: Curve, rows: Batch, point: Array) -> Failure | None:
-    """A parameter so large or small that its variance is no longer a double."""
-    extreme = [
-        j for j, value in enumerate(np.abs(point)) if value and not 1 / limits.MAGNITUDE < value < limits.MAGNITUDE
-    ]
-    if not extreme:
-        return None
-    reason = f"{curve.names(extreme)} would have to run off past 1e140, or below 1e-140"
-    if far := far_column(curve, rows):
-        return Failure("imprecise", f"{reason}, because {far[0]} is far from 0", origin_hint(*far))
-    return Failure("unbounded", reason, "try a curve that suits the data better, or other units")
+def out_of_range(curve: Curve, point: Array, is_minimum: bool) -> Failure | None:
+    """A parameter near the end of a double's range. At a true minimum it may be, as a is in a*2^(year/T)."""
+    limit = _LARGEST if is_minimum else _EXTREME
+    for name, value in zip(curve.parameters, point, strict=True):
+        if value and not 1 / limit < abs(value) < limit:
+            reason = f"{name} runs off to {'0' if abs(value) < 1 else 'infinity'}: it had reached {value:.0e}"
+            return Failure("unbounded", reason, "try a curve that suits the data better, or other units")
+    return None
 
 
 def runaway(curve: Curve, projection: Projection, point: Array) -> Failure | None:
@@ -190,6 +192,8 @@ def domain_edge(curve: Curve, projection: Projection, point: Array, nudges: Arra
             continue
         nudge = np.zeros(len(point))
         nudge[position] = 1e-9 * abs(point[position]) + abs(nudges[position])
+        if nudge[position] > abs(point[position]) / 2 and not _is_all_but_zero(curve, projection.rows, point, position):
+            nudge[position] = 1e-9 * abs(point[position])  # on a plateau the step is huge, and says nothing of an edge
         above, below = (first_undefined(curve, Rows.of(projection.rows), point + side * nudge) for side in (1, -1))
         if above and below:  # it had one only by luck, as a negative number has a whole power
             raise OutsideDomainError(curve, above, DOMAIN_HINT)
@@ -198,6 +202,13 @@ def domain_edge(curve: Curve, projection: Projection, point: Array, nudges: Arra
             reason = f"{name} stopped at the edge of the curve's domain: past it, {_row_text(curve, row)} has no value"
             return Failure("stalled", reason, f"leave that row out with --where, or --hold {name}={point[position]:g}")
     return None
+
+
+def _is_all_but_zero(curve: Curve, rows: Batch, point: Array, position: int) -> bool:
+    """Whether the rows would hardly notice if the parameter were 0, but for those at 0 themselves, as in x^b."""
+    zeroed = np.where(np.arange(len(point)) == position, 0.0, point)
+    changes = np.abs(curve.scores(rows.x, zeroed) - curve.scores(rows.x, point))
+    return bool((changes[rows.x.dense.all(axis=0)] <= _UNNOTICED * np.ptp(rows.y)).all())
 
 
 def unsettled(curve: Curve, known: Information) -> Failure:

@@ -16,10 +16,11 @@ from fitcli.fitting.curves.rank import Information, information
 from fitcli.fitting.curves.search import SAME_COST
 from fitcli.fitting.curves.settings import Settings
 from fitcli.fitting.curves.task import Task
-from fitcli.formula.expression import parameter
 
 _RIVAL_VARIANCES = 4  # χ² at 95%: the data can't reject a valley whose cost is within this many residual variances
 _NEGLIGIBLE = 100  # a term within this many roundings of 0 is not there
+_EXACT_FIT = 1e-6  # as a share of y; where huge terms cancel, rounding is larger, but the fit is not exact
+_DROWNED = 1e-2  # where rounding alone moves the curve by this share of y, any point looks settled
 
 
 class CurveFit(NamedTuple):
@@ -38,7 +39,7 @@ class CurveFit(NamedTuple):
 def fit_curve(curve: Curve, rows: Rows, settings: Settings) -> CurveFit:
     with np.errstate(all="ignore"):
         fit = _fit(curve, rows, settings)
-        if fit.undetermined and not fit.failure and not settings.start:
+        if fit.undetermined and not (fit.failure or settings.start or settings.is_named):
             return _with_round_values(curve, rows, settings, fit)
         return fit
 
@@ -99,7 +100,7 @@ def _fit(curve: Curve, rows: Rows, settings: Settings) -> CurveFit:
 def _absent_terms(passes: Passes, best: Descent) -> list[int]:
     """The linear parameters that an exact fit needs only for its rounding. What they multiply is then unknown."""
     sizes = np.abs(best.point) * lengths(best.at.jacobians[0])
-    negligible = _NEGLIGIBLE * passes.noise(best.at)
+    negligible = min(_NEGLIGIBLE * passes.noise(best.at), _EXACT_FIT * passes.y_length)
     if not best.is_settled or np.sqrt(best.cost) > negligible:
         return []
     shaped = [j for j in passes.form.linear if passes.form.slopes[j].parameters]
@@ -110,10 +111,14 @@ def _failure(task: Task, best: Descent, theta: Array, known: Information, estima
     curve, sample, projection = task.curve, task.sample, task.projection_at(theta)
     if best.ran_out and not best.is_settled and task.settings.most_steps is not None:
         return Failure("iteration_limit", "the fit had not settled when its steps ran out", "raise --iters")
-    if failure := diagnosis.out_of_range(curve, sample, theta) or _constant_target(task, known):
+    if failure := _constant_target(task, known):
         return failure
     passes = task.passes(task.rows)
-    if best.is_settled and not known.undetermined:
+    is_settled = best.is_settled and passes.noise(best.at) <= _DROWNED * passes.y_length
+    is_minimum = is_settled and not known.undetermined
+    if failure := diagnosis.out_of_range(curve, theta, is_minimum):
+        return _far_origin(task) or failure
+    if is_minimum:
         # At the edge of a square root the slope is so steep that the fit looks settled, with a tiny error.
         errors = np.sqrt(best.cost / task.rows.size) / lengths(best.at.jacobians[0])
         failure = diagnosis.domain_edge(curve, projection, theta, nudges=1e-3 * errors)
@@ -122,7 +127,7 @@ def _failure(task: Task, best: Descent, theta: Array, known: Information, estima
     next_step = passes.directions(best.at).gauss_newton()[0]
     if failure := diagnosis.domain_edge(curve, projection, theta, nudges=1e-6 * next_step):
         return failure
-    if best.is_settled:
+    if is_settled:
         rank = diagnosis.rank_at(curve, projection, sample, theta, estimated)
         if rank >= diagnosis.usual_rank(curve, projection, estimated):
             return None
@@ -159,7 +164,7 @@ def _far_origin(task: Task) -> Failure | None:
     except DataError:
         return None
     reason = f"{far[0]} is so far from 0, for its spread, that this formula overflows or loses its digits"
-    return Failure("imprecise", reason, diagnosis.origin_hint(*far))
+    return Failure("imprecise", reason, diagnosis.origin_hint(task.curve, *far))
 
 
 def _undetermined_notices(curve: Curve, positions: list[int]) -> list[str]:
@@ -168,9 +173,7 @@ def _undetermined_notices(curve: Curve, positions: list[int]) -> list[str]:
     names = curve.names(positions)
     if len(positions) == 1:
         return [f"the data don't determine {names}: other values fit as well, so it has no standard error"]
-    is_eulers = any(node.op == "^" and node.args[0] == parameter("e") for node in curve.expression.nodes())
-    advice = "e is a parameter here, so write exp() for e^" if is_eulers else "--hold one"
-    return [f"the data can't tell {names} apart: other values fit as well, so they have no standard errors; {advice}"]
+    return [f"the data can't tell {names} apart: other values fit as well, so they have no standard errors; --hold one"]
 
 
 def _rival_notices(task: Task, best: Descent, others: list[Descent], known: Information) -> list[str]:

@@ -1,12 +1,12 @@
 """From the text of --curve to its expression: a user's own formula, or a named curve of one x."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from fitcli.data.columns import Column, Columns
 from fitcli.errors import DataError, UsageError, listed, quote
 from fitcli.formula.arithmetic import TIME_KINDS, ArithmeticParser, parse_curve
-from fitcli.formula.expression import ROW, Expression, column
+from fitcli.formula.expression import ROW, Expression, call, column, parameter
 
 NAMED_CURVES = {
     "exponential": "a*exp(-x/tau) + c",
@@ -18,6 +18,7 @@ NAMED_CURVES = {
     "sine": "amplitude*sin(2*pi*x/period + phase) + c",
 }
 _X = Column("x", "number")  # what -x stands in for
+_USUAL_PARAMETERS = set("abcdek")
 
 
 def curve_name(text: str) -> str | None:
@@ -48,6 +49,22 @@ def curve_expression(
             f"the curve {quote(text)} has no parameter to fit", "any name that is not a column's is a parameter"
         )
     return expression
+
+
+def log_dose_advice(text: str, expression: Expression, ranges: Mapping[str, tuple[float, float]]) -> str | None:
+    """No dose is negative. On their logarithms the 4pl has no value, or fits well with a meaningless hill."""
+    x = column(expression.columns[0])
+    if curve_name(text) == "4pl" and call("/", x, parameter("ec50")) in expression.nodes() and ranges[x.name][0] < 0:
+        return f"the 4pl curve takes doses, but {x.name} is negative; if it is their log10, pass -x '10^{x.text}'"
+    return None
+
+
+def column_notices(expression: Expression) -> list[str]:
+    """The c of a*exp(-t/tau) + c is data if the table happens to have such a column."""
+    if _USUAL_PARAMETERS.issuperset(expression.columns):
+        return []
+    names = [name for name in expression.columns if name in _USUAL_PARAMETERS]
+    return [f"{name} is a column, so it is data in the curve, and not a parameter" for name in names]
 
 
 def _feature(text: str, columns: Columns) -> Expression:
@@ -86,7 +103,8 @@ def _refuse_near_misses(text: str, columns: Columns) -> None:
     word = text.strip()
     if (sides := re.fullmatch(r"([^=~<>!`]+)[=~]([^=~]+)", word)) and not {"=", "~"} & columns.letters:
         left, right = (side.strip() for side in sides.groups())
-        raise UsageError("--curve takes only the right side of the equation", f"write -y '{left}' --curve '{right}'")
+        target = "" if re.fullmatch(r"\w\(\w+\)", left) else f"-y '{left}' "  # f(x) names no column
+        raise UsageError("--curve takes only the right side of the equation", f"write {target}--curve '{right}'")
     if word.replace("-", "").isalnum() and not any(part in columns.positions for part in word.split("-")):
         raise UsageError(
             f"{quote(word)} is not a named curve, and names no column of {columns.source}",

@@ -18,6 +18,7 @@ from fitcli.errors import DataError, UsageError, counted
 from fitcli.fitting.curves.curve import Curve
 from fitcli.fitting.curves.diagnosis import OutsideDomainError, is_scale
 from fitcli.fitting.curves.fit import CurveFit, fit_curve
+from fitcli.fitting.curves.named import column_notices, log_dose_advice
 from fitcli.fitting.curves.origin import with_origin
 from fitcli.fitting.curves.sampling import sample_of
 from fitcli.fitting.curves.settings import Settings, settings_of, start_of
@@ -46,9 +47,11 @@ class CurveProblem(Problem):
     def __init__(self, setup: Setup, design: Design, near: Array | None = None) -> None:
         super().__init__(setup, design, near)
         assert setup.curve is not None
-        expression, notice = with_origin(setup.curve, design)
-        if notice and notice not in design.dataset.notices:
-            design.dataset.notices.append(notice)
+        expression, origin_notice = with_origin(setup.curve, design)
+        self._advice = log_dose_advice(setup.curve.text, expression, design.dataset.ranges)
+        for notice in (origin_notice, self._advice, *column_notices(expression)):
+            if notice and notice not in design.dataset.notices:
+                design.dataset.notices.append(notice)
         self.curve = Curve(expression)
         self.parameters = Parameters(self.curve.parameters, has_intercept=False)
         self._settings = settings_of(setup.curve, self.parameters)
@@ -98,7 +101,7 @@ class CurveProblem(Problem):
             if error.place is None:
                 raise
             source, line = self.design.dataset.place(error.place)
-            raise DataError(f"{source}, line {line:,}: {error}", error.hint) from None
+            raise DataError(f"{source}, line {line:,}: {error}", self._advice or error.hint) from None
 
     def _fit(self, settings: Settings) -> Solution:
         settings = settings._replace(loss=None if self.loss.is_quadratic else self.loss)

@@ -45,8 +45,8 @@ def start_of(init: str, parameters: Parameters) -> dict[str, float]:
 def _bound(text: str) -> tuple[float, float]:
     ends = [end.strip() for end in text.split(":")]
     if len(ends) == 2 and any(ends):
-        low = finite_number(ends[0], "--bound") if ends[0] else -np.inf
-        high = finite_number(ends[1], "--bound") if ends[1] else np.inf
+        low = -np.inf if ends[0].lower() in ("", "-inf") else finite_number(ends[0], "--bound")
+        high = np.inf if ends[1].lower() in ("", "inf") else finite_number(ends[1], "--bound")
         if low <= high:
             return low, high
     raise UsageError(f"--bound needs LOW:HIGH with LOW below HIGH, not {quote(text)}", "either may be left empty")

@@ -16,6 +16,7 @@ from fitcli.fitting.curves.diagnosis import (
     first_undefined,
     hardest_row,
     origin_hint,
+    out_of_range,
 )
 from fitcli.fitting.curves.plain import plainest, slowest
 from fitcli.fitting.curves.projection import Projection
@@ -123,7 +124,9 @@ class Task:
         if valleys := search(projection, self.start, stride=self.rows.size / len(sample.y)):
             return valleys
         far = far_column(self.curve, sample)
-        hint = origin_hint(*far) if far else DOMAIN_HINT
+        hint = origin_hint(self.curve, *far) if far else DOMAIN_HINT
+        if self.settings.holds:
+            hint = f"check the value of --hold, or {hint}"
         raise OutsideDomainError(self.curve, hardest_row(projection, self.start), hint)
 
     def _completed(self, valley: Valley, sample: Batch) -> Array:
@@ -153,7 +156,9 @@ class Task:
     def _descend(self, rows: Rows, start: Array, opening: Opening = "full steps") -> Descent:
         descent = descend(self.passes(rows), start, self.settings.most_steps, opening)
         if not np.isfinite(descent.cost):
-            raise self._undefined_at(start)
+            if self.start or not out_of_range(self.curve, start, is_minimum=False):
+                raise self._undefined_at(start)
+            return descent  # the search ran to the end of a double's range, which the diagnosis will say
         if descent.is_settled or descent.ran_out:
             return descent
         return self._along_corner(rows, descent)
