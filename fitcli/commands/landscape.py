@@ -15,8 +15,8 @@ from fitcli.formula.expression import Expression
 from fitcli.rounding import multiple, round_step
 
 PICTURE_POINTS = {1: 161, 2: 61}  # along each axis, by the number of axes
-_CURVE_PICTURE_POINTS = {1: 1601, 2: 161}  # a curve's J may have many narrow valleys
-_CURVE_PICTURE_WORK = 10_000_000  # numbers touched for all of those points
+_BUMPY_PICTURE_POINTS = {1: 1601, 2: 161}  # a J that is not convex may have cliffs and narrow valleys
+_BUMPY_PICTURE_WORK = 10_000_000  # numbers touched for all of those points
 _DEAR_PICTURE_POINTS = 15
 _DEAR_WORK = 100_000  # numbers touched for each point
 _FLATTENING_SIZES = 8  # natural sizes of a parameter, which is far enough for a sigmoid to flatten
@@ -170,8 +170,8 @@ class Landscape:
     def picture_points(self) -> int:
         """Fine enough for a smooth picture, unless each point costs a pass over many rows."""
         axes, work = len(self._indices), self._problem.objective.work
-        if self._is_curve and _CURVE_PICTURE_POINTS[axes] ** axes * work <= _CURVE_PICTURE_WORK:
-            return _CURVE_PICTURE_POINTS[axes]
+        if not self._problem.is_convex and _BUMPY_PICTURE_POINTS[axes] ** axes * work <= _BUMPY_PICTURE_WORK:
+            return _BUMPY_PICTURE_POINTS[axes]
         is_dear = work > _DEAR_WORK and not self._problem.is_free_to_evaluate
         return _DEAR_PICTURE_POINTS if is_dear else PICTURE_POINTS[axes]
 

@@ -110,6 +110,13 @@ def test_the_band_is_the_textbook_confidence_interval():
     assert band.label == "90% confidence"
 
 
+def test_a_view_can_be_widened_to_its_band():
+    chart = chart_of("fit", "line.csv")
+    assert chart.scales()[1].limits == (1, 5)
+    reach = stats.t.ppf(0.975, 2) * np.sqrt(0.8 * (1 / 4 + 4 / 10))
+    assert chart.with_bands_in_view().scales()[1].limits == pytest.approx((1.4 - reach, 4.6 + reach))
+
+
 def test_known_errors_are_bars_and_the_strip_has_the_residuals():
     x, sd, y = np.loadtxt(SAMPLES / "calibration.csv", delimiter=",", skiprows=1).T
     chart = chart_of("fit", "calibration.csv", formula="signal ~ conc", sigma="sd")

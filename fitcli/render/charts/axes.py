@@ -92,6 +92,12 @@ class Scale:
     def limits(self) -> tuple[float, float]:
         return self._unwarped(self.low), self._unwarped(self.high)
 
+    def widened_to(self, values: Array) -> tuple[float, float]:
+        """Limits that show some more values, but not so far out that what is there now would look flat."""
+        ends = np.append(self._warped(values), [self.low, self.high])
+        ends = ends.clip(2 * self.low - self.high, 2 * self.high - self.low)
+        return self._unwarped(float(np.nanmin(ends))), self._unwarped(float(np.nanmax(ends)))
+
     def ticks(self, most: int, room: int | None = None) -> tuple[list[float], list[str]]:
         """Values and labels: about so many, and where they share a line, few enough to fit in `room` letters."""
         if self.axis.labels:

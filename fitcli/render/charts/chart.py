@@ -82,6 +82,13 @@ class Chart(NamedTuple):
     strip: "Chart | None" = None  # of residuals, on the same x axis, for a figure to put below
     is_optional: bool = False  # a terminal that is short of room gives it to the other charts
 
+    def with_bands_in_view(self) -> "Chart":
+        """For a back end that draws them all. The view grows by at most its own height on each side."""
+        if not self.bands:
+            return self
+        ends = np.concatenate([end for band in self.bands for end in (band.low, band.high)])
+        return self._replace(y=self.y._replace(limits=self.scales()[1].widened_to(ends)))
+
     def scales(self) -> tuple[Scale, Scale]:
         """An axis without limits of its own shows all of every series."""
         xs, ys = [np.empty(0)], [np.empty(0)]

@@ -137,11 +137,8 @@ def _are_power_laws(points: list[Series], lines: list[Series]) -> bool:
 
 
 def _view(axis: Axis, points: list[Series], lines: list[Series]) -> tuple[float, float]:
-    """A line may widen the view, but not so far that the data would look flat."""
-    low, high = Chart(Axis(""), axis, points).scales()[1].limits
-    reach = (low * (low / high), high * (high / low)) if axis.kind == "log" else (2 * low - high, 2 * high - low)
-    drawn = np.concatenate([[low, high], *(line.y for line in lines)]).clip(*reach)
-    return float(np.nanmin(drawn)), float(np.nanmax(drawn))
+    of_points = Chart(Axis(""), axis, points).scales()[1]
+    return of_points.widened_to(np.concatenate([np.empty(0), *(line.y for line in lines)]))
 
 
 def _strip(x: Axis, subjects: Sequence[Subject], points: list[Series]) -> Chart | None:

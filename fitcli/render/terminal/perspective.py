@@ -19,7 +19,7 @@ from fitcli.render.text import number
 
 _DISTANCE = 3.0  # of the eye from the middle of the floor
 _EYE_HEIGHT = 3.5
-_TURN = math.radians(20)  # from the diagonal, to face the lower of the two near edges
+_TURN = math.radians(20)  # from the diagonal, so that one near edge is seen nearly face on
 _RAY_STEPS = 300
 _COLUMNS_A_SQUARE = 8  # of the mesh
 _MOST_ASPECT = 4  # columns to a row; a wider picture would look flat
@@ -37,7 +37,9 @@ class _View:
         walls = self.rise(edges[:, 0], edges[:, 1]).mean(axis=1)  # from each corner to the next
         self.near = int((walls + np.roll(walls, 1) + self.rise(*_CORNERS.T)).argmin())
         toward_x, toward_y = 0.5 - _CORNERS[self.near]
-        angle = math.atan2(toward_y, toward_x) + (_TURN if walls[self.near] <= walls[self.near - 1] else -_TURN)
+        toward_lower_edge = _TURN if walls[self.near] <= walls[self.near - 1] else -_TURN
+        # A bowl is best seen over its lower edge, and cliffs more from the side.
+        angle = math.atan2(toward_y, toward_x) + (toward_lower_edge if heights.is_convex else -toward_lower_edge)
         self.ahead = np.array([math.cos(angle), math.sin(angle)])
         self.right = np.array([math.sin(angle), -math.cos(angle)])
         across, up = np.meshgrid(shares, shares)

@@ -17,6 +17,7 @@ _MOST_LINES, _MOST_MAP_LINES = 24, 32
 _LEAST_ROWS = 5  # inside the frame
 _LEAST_WIDTH, _ROOMY_WIDTH, _MOST_WIDTH = 38, 53, 110
 _GUTTER = 3
+_LEAST_BAND = 0.12  # of the frame's height, which is over a row
 _LEAST_LABEL = 5  # letters of a level's name
 
 
@@ -89,11 +90,13 @@ def _centred(line: Line, width: int) -> Line:
 
 
 def _band_to_draw(screen: Screen, chart: Chart) -> Band | None:
-    """Only a lone band, in colour and wide enough to stand clear of its line; otherwise it is clutter."""
+    """Only a lone band, in colour, in view and clear of its line; otherwise it is clutter."""
     if len(chart.bands) != 1 or not screen.has_colour or screen.ascii_only:
         return None
     band, y_scale = chart.bands[0], chart.scales()[1]
-    return band if np.mean(y_scale(band.high) - y_scale(band.low) > 0.12) > 0.3 else None
+    low, high = y_scale(band.low), y_scale(band.high)
+    is_legible = (high - low > _LEAST_BAND) & (low >= 0) & (high <= 1)
+    return band if is_legible.mean() > 1 / 3 else None
 
 
 def _plot(screen: Screen, chart: Chart, pen: Pen, width: int, rows: int) -> list[Line]:
