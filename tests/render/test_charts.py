@@ -15,7 +15,7 @@ from fitcli.options import commands
 from fitcli.options.option import checked, declared
 from fitcli.render.charts import results
 from fitcli.render.terminal.plot import charts_lines
-from fitcli.render.terminal.screen import Screen
+from tests.render.test_plot import screen_with
 
 SAMPLES = Path(__file__).parents[2] / "sample_data"
 OPTIONS = {
@@ -29,7 +29,7 @@ OPTIONS = {
 def run(command, data, **options):
     data = str(SAMPLES / data) if isinstance(data, str) else data
     request = jobs.Request(
-        data, checked(OPTIONS[command], options), wants_screen=True, wants_plots=True, wants_model=False
+        data, checked(OPTIONS[command], options), wants_screen=True, shows_plots=True, wants_model=False
     )
     result = getattr(jobs, command)(request).result
     return result, getattr(results, "groups_charts" if "by" in options else f"{command}_charts")(result)
@@ -263,8 +263,8 @@ def test_no_chart_crashes_on_awkward_data_or_overruns_its_width(command, options
         _, charts = run(command, table(*map(list, zip(*rows, strict=True))), **options)
     except FitError:
         return  # such rows have no fit, which is no chart's concern
-    screen, width = Screen(ascii_only=choices.draw(st.booleans())), choices.draw(st.sampled_from([30, 80, 120]))
-    screen.has_colour = choices.draw(st.booleans())
+    screen = screen_with(*choices.draw(st.tuples(st.booleans(), st.booleans())))
+    width = choices.draw(st.sampled_from([30, 80, 120]))
     charts += [chart._replace(in_perspective=True) for chart in charts if chart.heights]
     for line in charts_lines(screen, charts, width, 20):
         text = "".join(text for text, _ in line)

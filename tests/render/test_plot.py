@@ -1,4 +1,6 @@
+import os
 from itertools import pairwise
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -15,10 +17,13 @@ axes = st.sampled_from([Axis("name", kind) for kind in ("number", "whole", "log"
 finite = st.floats(allow_nan=False, allow_infinity=False)
 
 
+def screen_with(ascii_only, has_colour):
+    with patch.dict(os.environ, FORCE_COLOR="1", TERM="xterm-256color", NO_COLOR="" if has_colour else "1"):
+        return Screen(ascii_only=ascii_only)
+
+
 def runs(chart, width=60, ascii_only=False, has_colour=False):
-    screen = Screen(ascii_only=ascii_only)
-    screen.has_colour = has_colour
-    return chart_lines(screen, chart, width, 14)
+    return chart_lines(screen_with(ascii_only, has_colour), chart, width, 14)
 
 
 def drawn(chart, width=60, ascii_only=False):

@@ -121,11 +121,12 @@ def _paths_chart(result: CompareResult, dial: str) -> Chart | None:
         for index, at in enumerate(largest[:_MOST_NAMED_PATHS])
     ]
     faint = [Series("guide", places[fitted], paths[at]) for at in largest[_MOST_NAMED_PATHS:]]
+    series = [*faint, *named]
     if result.best is not None and result.criterion != "cost" and named:
-        ends = np.array([paths.min(), paths.max()])
-        faint.append(Series("guide", places[[result.best, result.best]], ends, "best λ"))
+        foot = paths.min() - 0.1 * np.ptp(paths)  # on the axis, below every path
+        series.append(Series("best", places[[result.best]], np.array([foot]), "best λ"))
     caption = f"the {len(named)} largest of {len(slopes):,} are named" if len(named) < len(slopes) else ""
-    return Chart(x, Axis("θ times its term's SD"), [*faint, *named], caption=caption)
+    return Chart(x, Axis("θ times its term's SD"), series, caption=caption)
 
 
 def _spreads(scene: Scene) -> Array:

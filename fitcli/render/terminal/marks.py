@@ -12,7 +12,8 @@ from fitcli.render.terminal.screen import Line, Screen
 _COLOURS = (33, 166, 34, 164, 37, 160, 136, 99, 205, 64, 67, 130)
 GREY = Ink(244)
 _MARKERS = "•×+◆▲○■▼◇△□▽"
-_ASCII_MARKERS = "ox+#^@=v%&$~"
+_GROUP_MARKERS = "○+×◆▲•■▼◇△□▽"  # for rows of several kinds, the first two of which must differ at a glance
+_ASCII_MARKERS = "o+x#^@=v%&$~"
 _SPECIAL = {"path": ("•", "o", 166), "start": ("▲", "^", 34), "best": ("★", "M", 160)}
 _ON_SHADING = Ink(196, "bold")  # no shade of a map is near red
 _CROWD = 300  # points beyond which they are drawn small, and under the lines
@@ -20,7 +21,7 @@ _MOST_BARS = 40
 _LEAST_SPACING = 8  # columns between the marks that tell one line from another
 
 
-def ink_of(index: int) -> Ink:
+def _ink_of(index: int) -> Ink:
     return Ink(_COLOURS[index % len(_COLOURS)])
 
 
@@ -31,6 +32,7 @@ class Pen:
         self._screen, self._chart = screen, chart
         points = [series for series in chart.series if series.role == "data"]
         self._is_crowded = sum(len(series.x) for series in points) > _CROWD
+        self._markers = _GROUP_MARKERS if len(points) > 1 else _MARKERS
         self._has_small_points = self._is_crowded and len(points) == 1
         # Without colour, lines differ only by the marks on them; but a line with rows of its own is known by those.
         lines = {series.index for series in chart.series if series.role == "line"}
@@ -41,7 +43,7 @@ class Pen:
     def _ink(self, series: Series) -> Ink:
         if series.role in _SPECIAL:
             return _ON_SHADING if self._chart.heights else Ink(_SPECIAL[series.role][2])
-        return GREY if series.role == "guide" else ink_of(series.index)
+        return GREY if series.role == "guide" else _ink_of(series.index)
 
     def _marker(self, series: Series) -> str:
         is_ascii = self._screen.ascii_only
@@ -50,7 +52,7 @@ class Pen:
             return letter if is_ascii else symbol
         if series.role == "data" and self._has_small_points:
             return "." if is_ascii else "·"
-        return (_ASCII_MARKERS if is_ascii else _MARKERS)[series.index % len(_MARKERS)]
+        return (_ASCII_MARKERS if is_ascii else self._markers)[series.index % len(_MARKERS)]
 
     def _stroke(self, series: Series) -> str | None:
         """The letter that a line is made of; None is braille dots."""

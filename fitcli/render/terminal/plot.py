@@ -1,13 +1,16 @@
-"""Charts as lines of text, within a given width and number of lines."""
+"""Charts as lines of text, within a given width and number of lines.
+
+Bands, regions and residual strips are left to a figure, since at this size they would bury the rows.
+"""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from fitcli.render.charts.axes import Axis, Scale
-from fitcli.render.charts.chart import Band, Chart, Regions
+from fitcli.render.charts.axes import Axis
+from fitcli.render.charts.chart import Chart
 from fitcli.render.terminal.canvas import FRAME_LINES, Canvas
-from fitcli.render.terminal.marks import GREY, Pen, ink_of
+from fitcli.render.terminal.marks import Pen
 from fitcli.render.terminal.screen import Line, Screen, width_of
 from fitcli.render.text import in_ascii
 
@@ -17,7 +20,6 @@ _MOST_LINES, _MOST_MAP_LINES = 24, 32
 _LEAST_ROWS = 5  # inside the frame
 _LEAST_WIDTH, _ROOMY_WIDTH, _MOST_WIDTH = 38, 53, 110
 _GUTTER = 3
-_LEAST_BAND = 0.12  # of the frame's height, which is over a row
 _LEAST_LABEL = 5  # letters of a level's name
 
 
@@ -54,9 +56,6 @@ def chart_lines(screen: Screen, chart: Chart, width: int, height: int) -> list[L
     """The y axis is named above the frame; the x axis, the legend and the caption go below it."""
     pen = Pen(screen, chart)
     keys = [pen.key(series) for series in chart.series if series.label]
-    band = _band_to_draw(screen, chart)
-    if band:
-        keys.append([("⠒⠒", GREY.rich_style), (" " + band.label, "")])
     keys = [[mark, (screen.shortened(label, width - 2), style)] for mark, (label, style) in keys]
     above = _name(screen, Axis(chart.heights.name) if chart.heights and chart.in_perspective else chart.y, width)
     below = [] if chart.in_perspective else [_centred(_name(screen, chart.x, width), width)]
@@ -89,16 +88,6 @@ def _centred(line: Line, width: int) -> Line:
     return [_spaces((width - width_of(line)) // 2), *line]
 
 
-def _band_to_draw(screen: Screen, chart: Chart) -> Band | None:
-    """Only a lone band, in colour, in view and clear of its line; otherwise it is clutter."""
-    if len(chart.bands) != 1 or not screen.has_colour or screen.ascii_only:
-        return None
-    band, y_scale = chart.bands[0], chart.scales()[1]
-    low, high = y_scale(band.low), y_scale(band.high)
-    is_legible = (high - low > _LEAST_BAND) & (low >= 0) & (high <= 1)
-    return band if is_legible.mean() > 1 / 3 else None
-
-
 def _plot(screen: Screen, chart: Chart, pen: Pen, width: int, rows: int) -> list[Line]:
     x_scale, y_scale = chart.scales()
     values, labels = y_scale.ticks((rows + 1) // 2)
@@ -107,11 +96,6 @@ def _plot(screen: Screen, chart: Chart, pen: Pen, width: int, rows: int) -> list
         from fitcli.render.terminal.relief import draw_map
 
         draw_map(screen, canvas, chart.heights, x_scale, y_scale)
-    if chart.regions and screen.has_colour:
-        _draw_regions(screen, canvas, chart.regions, x_scale, y_scale)
-    if band := _band_to_draw(screen, chart):
-        for end in (band.low, band.high):
-            canvas.line(x_scale(band.x), y_scale(end), GREY)
     pen.draw(canvas, x_scale, y_scale)
 
     x_values, x_labels = x_scale.ticks(10, canvas.columns)
@@ -120,15 +104,3 @@ def _plot(screen: Screen, chart: Chart, pen: Pen, width: int, rows: int) -> list
         x_labels = [screen.shortened(screen.shown(label), room) for label in x_labels]
     lines = canvas.lines(((x_scale(np.array(x_values)), x_labels), (y_scale(np.array(values)), labels)))
     return [[(in_ascii(text), style) for text, style in line] for line in lines] if screen.ascii_only else lines
-
-
-def _draw_regions(screen: Screen, canvas: Canvas, regions: Regions, x_scale: Scale, y_scale: Scale) -> None:
-    """As a stipple, since no background colour would suit both light and dark terminals."""
-    x, y = canvas.centres()
-    nearest_x = np.abs(x_scale(regions.x) - x[:, None]).argmin(axis=1)
-    nearest_y = np.abs(y_scale(regions.y) - y[:, None]).argmin(axis=1)
-    indices = regions.indices[nearest_x, nearest_y[:, None]]
-    is_stippled = (2 * np.arange(canvas.rows)[:, None] + np.arange(canvas.columns)) % 4 == 0
-    for index in range(indices.max() + 1):
-        rows, columns = np.nonzero(is_stippled & (indices == index))
-        canvas.put((rows, columns), "." if screen.ascii_only else "·", ink_of(index)._replace(style="dim"))
