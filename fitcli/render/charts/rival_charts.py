@@ -123,7 +123,7 @@ def _paths_chart(result: CompareResult, dial: str) -> Chart | None:
     faint = [Series("guide", places[fitted], paths[at]) for at in largest[_MOST_NAMED_PATHS:]]
     series = [*faint, *named]
     if result.best is not None and result.criterion != "cost" and named:
-        foot = paths.min() - 0.1 * np.ptp(paths)  # on the axis, below every path
+        foot = paths.min() - 0.2 * np.ptp(paths)  # on the axis, below every path
         series.append(Series("best", places[[result.best]], np.array([foot]), "best λ"))
     caption = f"the {len(named)} largest of {len(slopes):,} are named" if len(named) < len(slopes) else ""
     return Chart(x, Axis("θ times its term's SD"), series, caption=caption)
