@@ -16,7 +16,6 @@ from fitcli.formula.expression import (
     call,
     column,
     number,
-    parameter,
 )
 from fitcli.formula.lookup import find_column, holds_truths
 from fitcli.formula.scanner import Scanner
@@ -67,6 +66,8 @@ class ArithmeticParser(Scanner):
             self.take(sign)
             if op in COMPARISONS:
                 left = self._comparison(op, left, at)
+            elif op == "-" and self.kind_of(left) == "date" and (date := self._date()):
+                left = self._sized(call("-", left, date), at)
             else:
                 left = self.joined(op, left, self.expression(BINDING[op] + 1), at=at)
         return left
@@ -107,6 +108,19 @@ class ArithmeticParser(Scanner):
 
     def leave(self) -> None:
         self._depth -= 1
+
+    def _date(self) -> Expression | None:
+        """Takes a date in quotes, if that comes next."""
+        from fitcli.formula.comparisons import DATE_HINT, date_in_days
+
+        at = self.at
+        if bare := self.match(r"[0-9]{4}-[0-9]{2}-[0-9]{2}"):  # or it would be three subtractions
+            raise self.fault("a date must be in quotes", f"as in '{bare[0]}'", at)
+        if (quoted := self.match(r"""(['"])(.*?)\1""")) is None:
+            return None
+        if (days := date_in_days(quoted[2])) is None:
+            raise self.fault(f"{quote(quoted[2])} is not a date", DATE_HINT, at)
+        return Expression("quoted", (number(days),), name=quoted[2])
 
     def _comparison(self, op: str, left: Expression, at: int) -> Expression:
         from fitcli.formula.comparisons import compared
@@ -229,54 +243,6 @@ class ArithmeticParser(Scanner):
             self.at = at + len(first)
             self.finish()
         return column(find_column(word, self.columns).name)
-
-
-class _CurveParser(ArithmeticParser):
-    """A name that is exactly a column's is data, and any other is a parameter."""
-
-    def _named(self, is_exponent: bool) -> Expression | None:
-        start = self.at
-        found = self.column(exactly=True)
-        if found and not found.name.replace(".", "", 1).isdecimal():
-            return column(found.name)
-        self.at = start
-        return None
-
-    def _other_name(self) -> Expression:
-        if (word := self.match(r"[^\W\d]\w*")) is None:
-            raise self.fault("expected a name or a number", "a product is written with *, as in 2*x")
-        if word[0] in self.columns.positions:
-            return column(word[0])
-        return {"pi": number(math.pi), "row": ROW}.get(word[0], parameter(word[0]))
-
-
-def parse_curve(text: str, columns: Columns) -> Expression:
-    parser = _CurveParser(text, columns)
-    curve = _with_eulers_number(parser.whole())
-    parser.check_numeric(curve, 0)
-    if any(node.is_condition or node.op in CALENDAR for node in curve.nodes()):
-        raise UsageError(
-            f"the curve {quote(text)} must be arithmetic, with no comparison or calendar function",
-            "a bend at k is written abs(x - k), and a step tanh((x - k)/width)",
-        )
-    if not curve.columns:
-        raise UsageError(
-            f"the curve {quote(text)} names no column of {columns.source}",
-            f"a name is data only if it is exactly one of {listed(map(quote, columns.positions), 12)}"
-            + ("; -x says which one x stands for" if "x" in curve.parameters else ""),
-        )
-    return curve
-
-
-def _with_eulers_number(curve: Expression) -> Expression:
-    """e^u is exp(u), unless e also stands elsewhere, as the fifth of some parameters does."""
-
-    def rewritten(node: Expression) -> Expression:
-        args = tuple(map(rewritten, node.args))
-        return call("exp", args[1]) if node.op == "^" and args[0] == parameter("e") else node._replace(args=args)
-
-    plain = rewritten(curve)
-    return curve if "e" in plain.parameters else plain
 
 
 def parse_condition(text: str, columns: Columns) -> Expression:

@@ -11,6 +11,7 @@ from fitcli.formula.expression import CALENDAR, Expression, call, number
 if TYPE_CHECKING:
     from fitcli.formula.arithmetic import ArithmeticParser
 
+DATE_HINT = "write it as '2026-02-01' or '2026-02-01 13:30'"
 _DAY = timedelta(days=1)
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 
@@ -31,7 +32,7 @@ def compared(parser: "ArithmeticParser", op: str, left: Expression, right: Expre
     elif kind == "duration":
         value, hint = _length_in_days(right.name), "write it as '1:30' or '1:30:00', from the hours"
     elif kind == "date" or (left.args and any(parser.kind_of(node) == "date" for node in left.nodes())):
-        value, hint = _date_in_days(right.name), "write it as '2026-02-01' or '2026-02-01 13:30'"
+        value, hint = date_in_days(right.name), DATE_HINT
     elif kind is not None and op in ("==", "!="):
         return call(op, left, right)
     else:
@@ -41,7 +42,7 @@ def compared(parser: "ArithmeticParser", op: str, left: Expression, right: Expre
     return call(op, left, right._replace(args=(number(value),)))
 
 
-def _date_in_days(text: str) -> float | None:
+def date_in_days(text: str) -> float | None:
     try:
         moment = datetime.fromisoformat(text.strip())
     except ValueError:

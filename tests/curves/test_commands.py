@@ -171,3 +171,13 @@ def test_the_formula_that_is_suggested_for_time_stamps_fits(cli):
     data = table(t=T + 1.7e9, temp=TEMP)
     suggested = cli.error(f"fit {DECAY}", data, code=3).split("first value: ")[1]
     assert cli.estimates(suggested, data) == near(ESTIMATES)
+
+
+def test_days_may_be_counted_from_a_date_in_quotes(cli):
+    data = table(day=np.datetime64("2026-01-01") + T.astype(int), temp=TEMP)
+    curve = """--curve "a*exp(-(day - '2026-01-01')/tau) + c" --save m.json"""
+    assert cli.estimates(curve, data) == near(ESTIMATES)
+    [at_start] = cli.json("predict m.json --at day=2026-01-01")["predictions"]
+    assert at_start["prediction"] == near(ESTIMATES[0] + ESTIMATES[2])
+    assert cli.estimates("""-x "I(day - '2026-01-01')" """, data) == near(np.polyfit(T, TEMP, 1)[::-1])
+    assert "must be in quotes" in cli.error("fit -x I(day-2026-01-01)", data, code=2)

@@ -2,7 +2,7 @@ import pytest
 
 from fitcli.data.columns import Column, Columns
 from fitcli.errors import DataError, FitError, UsageError
-from fitcli.formula.arithmetic import parse_curve
+from fitcli.formula.curve_parser import parse_curve
 from fitcli.formula.resolve import Wording, resolve
 
 TEXT = {"g": [*"pqpq"], "name": ["Al", "Bo", "Cy", "Di"], "passed": ["no", "Yes", "yes"], "mode": [*"abca"]}

@@ -55,6 +55,8 @@ class Curve:
     def _node(self, expression: Expression) -> Node:
         if expression.op == "number":
             return calculus.number(expression.value)
+        if expression.op == "quoted":  # a date
+            return self._node(expression.args[0])
         if expression.op == "parameter":
             return calculus.parameter(self.parameters.index(expression.name))
         if not expression.args:

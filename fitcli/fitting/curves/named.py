@@ -5,7 +5,8 @@ from collections.abc import Collection, Mapping
 
 from fitcli.data.columns import Column, Columns
 from fitcli.errors import DataError, UsageError, listed, quote
-from fitcli.formula.arithmetic import TIME_KINDS, ArithmeticParser, parse_curve
+from fitcli.formula.arithmetic import TIME_KINDS, ArithmeticParser
+from fitcli.formula.curve_parser import parse_curve
 from fitcli.formula.expression import ROW, Expression, call, column, parameter
 
 NAMED_CURVES = {

@@ -1,0 +1,56 @@
+"""The text of --curve to an expression, in which the names that are not columns are parameters."""
+
+import math
+
+from fitcli.data.columns import Columns
+from fitcli.errors import UsageError, listed, quote
+from fitcli.formula.arithmetic import ArithmeticParser
+from fitcli.formula.expression import CALENDAR, ROW, Expression, call, column, number, parameter
+
+
+class _CurveParser(ArithmeticParser):
+    """A name that is exactly a column's is data, and any other is a parameter."""
+
+    def _named(self, is_exponent: bool) -> Expression | None:
+        start = self.at
+        found = self.column(exactly=True)
+        if found and not found.name.replace(".", "", 1).isdecimal():
+            return column(found.name)
+        self.at = start
+        return None
+
+    def _other_name(self) -> Expression:
+        if (word := self.match(r"[^\W\d]\w*")) is None:
+            raise self.fault("expected a name or a number", "a product is written with *, as in 2*x")
+        if word[0] in self.columns.positions:
+            return column(word[0])
+        return {"pi": number(math.pi), "row": ROW}.get(word[0], parameter(word[0]))
+
+
+def parse_curve(text: str, columns: Columns) -> Expression:
+    parser = _CurveParser(text, columns)
+    curve = _with_eulers_number(parser.whole())
+    parser.check_numeric(curve, 0)
+    if any(node.is_condition or node.op in CALENDAR for node in curve.nodes()):
+        raise UsageError(
+            f"the curve {quote(text)} must be arithmetic, with no comparison or calendar function",
+            "a bend at k is written abs(x - k), and a step tanh((x - k)/width)",
+        )
+    if not curve.columns:
+        raise UsageError(
+            f"the curve {quote(text)} names no column of {columns.source}",
+            f"a name is data only if it is exactly one of {listed(map(quote, columns.positions), 12)}"
+            + ("; -x says which one x stands for" if "x" in curve.parameters else ""),
+        )
+    return curve
+
+
+def _with_eulers_number(curve: Expression) -> Expression:
+    """e^u is exp(u), unless e also stands elsewhere, as the fifth of some parameters does."""
+
+    def rewritten(node: Expression) -> Expression:
+        args = tuple(map(rewritten, node.args))
+        return call("exp", args[1]) if node.op == "^" and args[0] == parameter("e") else node._replace(args=args)
+
+    plain = rewritten(curve)
+    return curve if "e" in plain.parameters else plain
