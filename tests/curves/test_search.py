@@ -105,3 +105,32 @@ def test_a_narrow_peak_and_a_fast_wave_are_found_among_many_rows():
     assert peak.theta[:3] == close([3, 40, 0.03], rel=0.05)
     wave = fitted("sine", x, np.sin(2 * np.pi * x / 0.008) + noise, batch_rows=9000)
     assert wave.theta[:2] == close([1, 0.008], rel=0.01)
+
+
+@pytest.mark.parametrize("seed", [11, 47, 65])
+def test_a_faint_bend_is_put_in_the_best_of_all_the_gaps(seed):
+    random = np.random.default_rng(seed)
+    x = np.sort(random.uniform(0, 10, 150))
+    y = x + abs(x - random.uniform(2, 8)) / 2 + random.normal(0, 0.6, 150)
+    bends = np.append(x[1:-1], np.linspace(x[1], x[-2], 300))
+    lowest = min(np.linalg.lstsq(np.column_stack([x**0, x, abs(x - k)]), y)[1][0] for k in bends)
+    assert fitted("a + b*x + c*abs(x - k)", x, y).squares <= lowest * (1 + 1e-9)
+
+
+def test_a_hold_that_narrows_the_valley_does_not_hide_it():
+    years = np.linspace(1950, 2020, 150)
+    fit = fitted("P*(1 + r)^x", years, 2e-24 * 1.033**years, holds={"P": 2e-24})
+    assert fit.theta == close([2e-24, 0.033], rel=1e-9)
+
+
+def test_very_uneven_weights_do_not_hide_the_valley():
+    x = np.linspace(0.05, 10, 150)
+    y = np.sin(2 * x + 0.15 * x**2)
+    noisy = y * np.random.default_rng(0).normal(1, 0.03, 150)
+    assert fitted("a*sin(w*x + k*x^2)", x, noisy, weights=y**-2).theta == close([1, 2, 0.15], rel=0.02)
+
+
+def test_a_few_uneven_rows_show_a_wave_faster_than_their_usual_gap():
+    x = np.array([0, 3, 4, 13, 20, 26, 35, 41, 43, 52, 59]) / 6
+    y = 3 * np.exp(-x / 5) * np.cos(8 * x + 1) + 2
+    assert fitted("a*exp(-x/tau)*cos(w*x + phase) + c", x, y).theta == close([3, 5, 8, 1, 2], rel=1e-7)

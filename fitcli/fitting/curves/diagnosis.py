@@ -88,7 +88,7 @@ def rank_at(curve: Curve, projection: Projection, rows: Batch, point: Array, pos
 def far_column(curve: Curve, rows: Batch) -> tuple[str, float] | None:
     """A column that is far from 0 for its spread, and its least value, unless the formula subtracts a number."""
     shifts = [node.args for node in curve.expression.nodes() if node.op == "-"]
-    shifted = {left.name for left, right in shifts if right.op == "number" and not left.args}
+    shifted = {left.name for left, right in shifts if right.op in ("number", "quoted") and not left.args}
     for name, x in zip(curve.columns, rows.x.dense, strict=True):
         if name not in shifted and _is_far(x):
             return name, float(x.min())
@@ -101,10 +101,11 @@ def origin_hint(curve: Curve, name: str, first: float) -> str:
     return f"count {name} from its first value: --curve '{shifted.text}'"
 
 
-def out_of_range(curve: Curve, point: Array, is_minimum: bool) -> Failure | None:
+def out_of_range(curve: Curve, point: Array, free: list[int], is_minimum: bool) -> Failure | None:
     """A parameter near the end of a double's range. At a true minimum it may be, as a is in a*2^(year/T)."""
     limit = _LARGEST if is_minimum else _EXTREME
-    for name, value in zip(curve.parameters, point, strict=True):
+    for position in free:
+        name, value = curve.parameters[position], point[position]
         if value and not 1 / limit < abs(value) < limit:
             reason = f"{name} runs off to {'0' if abs(value) < 1 else 'infinity'}: it had reached {value:.0e}"
             return Failure("unbounded", reason, "try a curve that suits the data better, or other units")

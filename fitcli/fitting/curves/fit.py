@@ -116,7 +116,7 @@ def _failure(task: Task, best: Descent, theta: Array, known: Information, estima
     passes = task.passes(task.rows)
     is_settled = best.is_settled and passes.noise(best.at) <= _DROWNED * passes.y_length
     is_minimum = is_settled and not known.undetermined
-    if failure := diagnosis.out_of_range(curve, theta, is_minimum):
+    if failure := diagnosis.out_of_range(curve, theta, task.form.free, is_minimum):
         return _far_origin(task) or failure
     if is_minimum:
         # At the edge of a square root the slope is so steep that the fit looks settled, with a tiny error.

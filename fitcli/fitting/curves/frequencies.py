@@ -6,6 +6,7 @@ from fitcli.arrays import Array
 
 _FINEST_GRID = 1 << 20  # bounds the time and memory of the transform
 _FINE_ENOUGH = 1 << 16  # past this size, a transform is padded only as much as it must be
+_FEWEST_GAPS = 64  # a few uneven rows can show a wave that is faster than their usual gap allows
 
 
 def periodogram(u: Array, y: Array, stride: float) -> tuple[Array, Array] | None:
@@ -20,6 +21,7 @@ def periodogram(u: Array, y: Array, stride: float) -> tuple[Array, Array] | None
     span = np.ptp(u)
     shares = (u - u.min()) / span
     usual_gaps = min(span / gaps[len(gaps) // 2], 4 * len(u))  # in the span; tight clusters must not inflate it
+    usual_gaps = max(usual_gaps, min(span / gaps[0], _FEWEST_GAPS))
     intervals = int(min(usual_gaps * stride, _FINEST_GRID)) + 1
     fineness = 4 if intervals < _FINE_ENOUGH else 2
     cells = fineness * intervals

@@ -20,6 +20,7 @@ _SCOUTING_STEPS, _SCOUTING_TOLERANCE = 12, 1e-4
 _FINALISTS = 3
 _FINAL_STEPS, _FINAL_TOLERANCE = 50, 1e-9
 _MOST_ROUNDS = 16
+_MOST_GAPS = 256
 _HALF_TURNS = np.outer([-1, 1], 2.0 ** np.arange(12)).ravel()  # strides along a row of fringes
 SAME_COST = 1e-6  # costs this close, as a share, are taken to be of one valley
 
@@ -29,10 +30,11 @@ class Valley(NamedTuple):
     shape: Array  # the nonlinear parameters
 
 
-def search(projection: Projection, start: dict[int, float], stride: float) -> list[Valley]:
+def search(projection: Projection, start: dict[int, float], stride: float, lead: Array | None) -> list[Valley]:
     """The valleys found, lowest first; none if the curve was nowhere finite on all the rows.
 
     Every candidate begins from the values in `start`. Each row of the sample stands for `stride` rows of the data.
+    `lead` is one more shape to descend from.
     """
     nonlinear = projection.form.nonlinear
     given = np.array([start.get(position, 0.0) for position in nonlinear])
@@ -58,7 +60,7 @@ def search(projection: Projection, start: dict[int, float], stride: float) -> li
         candidates = Candidates(projection.form, projection.box, evidence, dice)
         shapes = candidates.draw(kept.repeat(_GROUP_SIZE, axis=0), is_kept.repeat(_GROUP_SIZE, axis=0))
         found, votes = _run_round(projection, scouts, shapes)
-        valleys = sorted(valleys + found, key=lambda valley: valley.cost)
+        valleys = _lowest_first(valleys + found)
         if not valleys:
             continue
         has_gained = best is None or valleys[0].cost < best.cost * (1 - SAME_COST) - projection.floor
@@ -66,7 +68,43 @@ def search(projection: Projection, start: dict[int, float], stride: float) -> li
         is_agreed = is_simple and turn == 0 and votes >= groups / 2
         if is_agreed or idle_rounds >= min(unknowns, 4):
             break
-    return _across_fringes(projection, valleys, is_given) if valleys else valleys
+    if lead is not None:
+        valleys = _lowest_first(valleys + _bottoms(projection, lead[None]))
+    if not valleys:
+        return valleys
+    return _across_corners(projection, _across_fringes(projection, valleys, is_given), is_given)
+
+
+def _lowest_first(valleys: list[Valley]) -> list[Valley]:
+    return sorted(valleys, key=lambda valley: valley.cost)
+
+
+def _best_of(projection: Projection, shapes: Array) -> list[Valley]:
+    """The valleys below the few shapes that start lowest."""
+    return _bottoms(projection, shapes[np.argsort(projection.costs(shapes), kind="stable")[:_FINALISTS]])
+
+
+def _values_at(projection: Projection, shape: Array) -> Values:
+    return Values(projection.rows.x.dense, dict(enumerate(projection.completed(shape[None])[0][0])))
+
+
+def _across_corners(projection: Projection, valleys: list[Valley], is_given: Array) -> list[Valley]:
+    """With abs(x - k), J may have a valley between any two rows. Try k in each of the gaps near the best."""
+    form = projection.form
+    for inner in dict.fromkeys(part.operands[0] for part in form.curve.walk() if part.operator is np.abs):
+        for index in np.flatnonzero(np.isin(form.nonlinear, list(inner.parameters)) & ~is_given):
+            values = _values_at(projection, valleys[0].shape)
+            moves = np.ravel(-values(inner) / values(derivative(inner, form.nonlinear[index])))  # to each row's corner
+            moves = np.array(sorted(set(moves[np.isfinite(moves)].tolist())))
+            gaps = (moves[1:] + moves[:-1]) / 2
+            if len(gaps):
+                nearest = gaps[np.argsort(np.abs(gaps))[:_MOST_GAPS]]
+                shapes = np.tile(valleys[0].shape, (len(nearest), 1))
+                shapes[:, index] += nearest
+                valleys = _lowest_first(
+                    valleys + _best_of(projection, projection.box.take(form.nonlinear).clip(shapes))
+                )
+    return valleys
 
 
 def _across_fringes(projection: Projection, valleys: list[Valley], is_given: Array) -> list[Valley]:
@@ -77,14 +115,13 @@ def _across_fringes(projection: Projection, valleys: list[Valley], is_given: Arr
         for index in np.flatnonzero(np.isin(form.nonlinear, list(angle.parameters)) & ~is_given):
             for _ in range(_MOST_ROUNDS):
                 best = valleys[0]
-                values = Values(projection.rows.x.dense, dict(enumerate(projection.completed(best.shape[None])[0][0])))
+                values = _values_at(projection, best.shape)
                 by_share = values(derivative(angle, form.nonlinear[index])) * best.shape[index]
                 if not np.abs(by_share.mean()) > np.ptp(by_share) > np.pi:
                     break
                 shapes = np.tile(best.shape, (len(_HALF_TURNS), 1))
                 shapes[:, index] *= 1 + np.pi * _HALF_TURNS / by_share.mean()
-                nearest = np.argsort(projection.costs(shapes), kind="stable")[:_FINALISTS]
-                valleys = sorted(valleys + _bottoms(projection, shapes[nearest]), key=lambda valley: valley.cost)
+                valleys = _lowest_first(valleys + _best_of(projection, shapes))
                 if valleys[0].cost >= best.cost * (1 - SAME_COST):
                     break
     return valleys

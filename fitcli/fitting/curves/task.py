@@ -1,5 +1,7 @@
 """A curve, its rows and the user's constraints, and the way from those to the bottom of the best valleys."""
 
+from functools import cached_property
+
 import numpy as np
 
 from fitcli.arrays import Array
@@ -28,6 +30,7 @@ from fitcli.fitting.curves.settings import Settings, box_of
 
 _CONTENDER_VARIANCES = 20  # on the sample, a valley this close to the best may yet win on all the rows
 _MOST_CONTENDERS = 3
+_UNEVEN_WEIGHTS = 1e4  # with weights this many times apart, a few rows shape J
 
 
 class Task:
@@ -121,13 +124,27 @@ class Task:
 
     def _search(self, sample: Batch) -> list[Valley]:
         projection = Projection(self._unphased.form, sample, self.box)
-        if valleys := search(projection, self.start, stride=self.rows.size / len(sample.y)):
+        if valleys := search(projection, self.start, stride=self.rows.size / len(sample.y), lead=self._lead):
             return valleys
         far = far_column(self.curve, sample)
         hint = origin_hint(self.curve, *far) if far else DOMAIN_HINT
         if self.settings.holds:
             hint = f"check the value of --hold, or {hint}"
         raise OutsideDomainError(self.curve, hardest_row(projection, self.start), hint)
+
+    @cached_property
+    def _lead(self) -> Array | None:
+        """Holds and very uneven weights narrow the valleys, so the best fit without them is worth starting from."""
+        weights = self.sample.weights
+        is_uneven = weights is not None and weights.max() > _UNEVEN_WEIGHTS * weights.min()
+        if not (self.settings.holds or is_uneven) or set(self._unphased.form.nonlinear) <= set(self.start):
+            return None
+        try:
+            easier = Task(self.curve, Rows.of(self.sample._replace(weights=None)), self.settings._replace(holds={}))
+            point = self.box.clip(easier._contenders()[0])
+        except DataError:
+            return None
+        return self._unphased.from_original(point)[self._unphased.form.nonlinear]
 
     def _completed(self, valley: Valley, sample: Batch) -> Array:
         return np.asarray(Projection(self._unphased.form, sample, self.box).completed(valley.shape[None])[0][0])
@@ -156,7 +173,7 @@ class Task:
     def _descend(self, rows: Rows, start: Array, opening: Opening = "full steps") -> Descent:
         descent = descend(self.passes(rows), start, self.settings.most_steps, opening)
         if not np.isfinite(descent.cost):
-            if self.start or not out_of_range(self.curve, start, is_minimum=False):
+            if self.start or not out_of_range(self.curve, start, self.form.free, is_minimum=False):
                 raise self._undefined_at(start)
             return descent  # the search ran to the end of a double's range, which the diagnosis will say
         if descent.is_settled or descent.ran_out:
