@@ -5,7 +5,8 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from fitcli.api.files import atomic_file, check_outputs
-from fitcli.api.reports import CompareReport, CostReport, FitReport, GroupsReport, Report, SweepReport
+from fitcli.api.report import Report
+from fitcli.api.reports import CompareReport, CostReport, FitReport, GroupsReport, SweepReport
 from fitcli.arrays import Array
 from fitcli.errors import UsageError
 from fitcli.fitting.spec import DIRECT, Source, inference_spec, method_specs, model_specs, single_method, single_model

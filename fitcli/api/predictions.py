@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fitcli.api.reports import Report
+from fitcli.api.report import Report
 from fitcli.arrays import Array
 from fitcli.commands.answers import IntervalSpec
 from fitcli.commands.choosing import Models

@@ -1,128 +1,30 @@
-"""A job's result, with each form in which it can be had. The forms are imported only when they are asked for."""
+"""The reports of fit, cost, sweep and compare."""
 
-import json
-from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING
 
-from fitcli.api.files import atomic_file
-from fitcli.errors import NoAnswerError
+from fitcli.api.report import ModelReport, Report
 from fitcli.fitting.solution import Failure
-from fitcli.options.output import figure_format
 from fitcli.render.documents import results as documents
-from fitcli.render.text import USUAL_DIGITS, number
-from fitcli.threads import working
 
 if TYPE_CHECKING:
-    from fitcli.api.models import FittedModel
-    from fitcli.api.predictions import Predictions
     from fitcli.commands.compare import CompareResult
     from fitcli.commands.cost import CostResult
     from fitcli.commands.fit import FitResult
     from fitcli.commands.groups import GroupsResult
     from fitcli.commands.sweep import SweepResult
     from fitcli.fitting.model import GroupedModel, Model
-    from fitcli.options.commands import Path
-    from fitcli.options.predict import PredictOptions
     from fitcli.render.charts.chart import Chart
+    from fitcli.render.screens.wording import Digits
     from fitcli.render.terminal.screen import Screen
 
 
-class Report(ABC):
-    notices: list[str]
-    failure: Failure | None = None  # why there is no answer to trust
-    shows_plots = False  # on the screen
-    figure: str | None = None  # the file that its plots were written to
-
-    @abstractmethod
-    def json(self) -> Iterator[bytes]: ...
-
-    @abstractmethod
-    def csv(self, verbatim: bool) -> Iterator[bytes]: ...
-
-    @abstractmethod
-    def show(self, screen: "Screen", with_plots: bool) -> None:
-        """Its words and tables, which may leave to the plots what those will show."""
-
-    def charts(self, digits: int = USUAL_DIGITS) -> "list[Chart]":
-        return []
-
-    def to_dict(self) -> dict[str, Any]:
-        """The command's JSON."""
-        with working():
-            document: dict[str, Any] = json.loads(b"".join(self.json()))
-        return document
-
-    @property
-    def remarks(self) -> list[tuple[str, str]]:
-        """What a command says on standard error, each with its label."""
-        remarks = [("note", notice) for notice in self.notices]
-        if self.failure:
-            remarks += [("error", self.failure.message), ("hint", self.failure.hint)]
-        return remarks
-
-    def write_figure(self, path: str, digits: int) -> None:
-        charts = self.charts(digits)
-        if not charts:
-            self.notices.append(f"{path} was not written, as there is nothing to draw")
-            self.failure = self.failure or Failure(
-                "this result has no plot", "leave out --figure, or draw less at once"
-            )
-            return
-        from fitcli.render.figure.page import drawn
-
-        content, notices = drawn(charts, figure_format(path))
-        with atomic_file(path) as file:
-            file.write(content)
-        self.figure = path
-        self.notices += notices
-
-    def __repr__(self) -> str:
-        from fitcli.render.terminal.screen import Screen
-        from fitcli.render.terminal.window import lay_out
-
-        screen = Screen(is_plain=True)
-        with working():
-            self.show(screen, self.shows_plots)
-            lay_out(screen, self.charts() if self.shows_plots else [])
-        for label, text in self.remarks:
-            screen.prose(f"{label}: {text}")
-        return screen.text().rstrip("\n")
-
-
-class ModelReport(Report):
-    """Of a fit, which can be saved and applied to new rows."""
-
-    @abstractmethod
-    def _trusted(self) -> "Model | GroupedModel | Failure":
-        """Or why there is none."""
-
-    @cached_property
-    def model(self) -> "FittedModel":
-        from fitcli.api.models import FittedModel
-
-        with working():
-            model = self._trusted()
-        if isinstance(model, Failure):
-            raise NoAnswerError(f"there is no model to trust: {model.message}", model.hint)
-        return FittedModel(model)
-
-    def predict(self, data: Any = None, **options: "Unpack[PredictOptions]") -> "Predictions":
-        return self.model.predict(data, **options)
-
-    def save(self, path: "Path") -> None:
-        self.model.save(path)
-
-    def save_if_trusted(self, path: str) -> None:
-        from fitcli.api.models import FittedModel
-
-        model = self._trusted()
-        if isinstance(model, Failure):
-            self.notices.append(f"{path} was not written, as there is no fit to trust")
-            self.failure = model
-        else:
-            FittedModel(model).save(path)
+def _headed(charts: "list[Chart]", equations: str) -> "list[Chart]":
+    """The equations go over any chart that shows the rows."""
+    return [
+        chart._replace(equation=equations) if any(series.role == "data" for series in chart.series) else chart
+        for chart in charts
+    ]
 
 
 class FitReport(ModelReport):
@@ -159,11 +61,11 @@ class FitReport(ModelReport):
 
         show_fit(screen, self.result)
 
-    def charts(self, digits: int = USUAL_DIGITS) -> "list[Chart]":
+    def charts(self, number: "Digits") -> "list[Chart]":
         from fitcli.render.charts.results import fit_charts
         from fitcli.render.screens.fit import fit_equation
 
-        return fit_charts(self.result, fit_equation(self.result, partial(number, digits=digits)))
+        return fit_charts(self.result, fit_equation(self.result, number))
 
 
 class GroupsReport(ModelReport):
@@ -205,11 +107,11 @@ class GroupsReport(ModelReport):
 
         show_groups(screen, self.result)
 
-    def charts(self, digits: int = USUAL_DIGITS) -> "list[Chart]":
+    def charts(self, number: "Digits") -> "list[Chart]":
         from fitcli.render.charts.results import groups_charts
-        from fitcli.render.screens.groups import groups_title
+        from fitcli.render.screens.groups import groups_equations
 
-        return [chart._replace(equation=groups_title(self.result)) for chart in groups_charts(self.result)]
+        return _headed(groups_charts(self.result), groups_equations(self.result, number))
 
 
 class CostReport(Report):
@@ -228,12 +130,11 @@ class CostReport(Report):
 
         show_costs(screen, self.result)
 
-    def charts(self, digits: int = USUAL_DIGITS) -> "list[Chart]":
+    def charts(self, number: "Digits") -> "list[Chart]":
         from fitcli.render.charts.results import cost_charts
         from fitcli.render.screens.cost import cost_equations
 
-        text = cost_equations(self.result, partial(number, digits=digits))
-        return [chart._replace(equation=text) for chart in cost_charts(self.result)]
+        return _headed(cost_charts(self.result), cost_equations(self.result, number))
 
 
 class SweepReport(Report):
@@ -253,7 +154,7 @@ class SweepReport(Report):
 
         show_sweep(screen, self.result, with_plots)
 
-    def charts(self, digits: int = USUAL_DIGITS) -> "list[Chart]":
+    def charts(self, number: "Digits") -> "list[Chart]":
         from fitcli.render.charts.results import sweep_charts
 
         return sweep_charts(self.result, self._as_surface)
@@ -275,7 +176,8 @@ class CompareReport(Report):
 
         show_comparison(screen, self.result)
 
-    def charts(self, digits: int = USUAL_DIGITS) -> "list[Chart]":
+    def charts(self, number: "Digits") -> "list[Chart]":
         from fitcli.render.charts.results import compare_charts
+        from fitcli.render.screens.compare import rival_equations
 
-        return compare_charts(self.result)
+        return _headed(compare_charts(self.result), rival_equations(self.result, number))

@@ -5,8 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from fitcli.api import jobs
-from fitcli.api.files import check_outputs
-from fitcli.api.reports import Report
+from fitcli.api.report import Report
 from fitcli.cli.output import Output
 from fitcli.errors import UsageError
 from fitcli.options.commands import CompareOptions, CostOptions, FitOptions, GroupOption, SweepOptions
@@ -29,7 +28,6 @@ def input_paths(files: list[str]) -> list[str]:
         raise UsageError("there is no data to read", "name a file, or pipe one in")
     if paths.count("-") > 1:
         raise UsageError("standard input can be read only once")
-    check_outputs(paths)
     return paths
 
 

@@ -6,14 +6,14 @@ import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from fitcli.errors import DataError, NoAnswerError
+from fitcli.errors import NoAnswerError
 from fitcli.options.option import Given, refuse
 from fitcli.progress import Progress, unwatched
 from fitcli.render.terminal.progress_bar import ProgressBar
 from fitcli.render.text import USUAL_DIGITS, can_show_symbols, inert
 
 if TYPE_CHECKING:
-    from fitcli.api.reports import Report
+    from fitcli.api.report import Report
     from fitcli.render.terminal.screen import Screen
 
 _LEAST_WIDTH = 40
@@ -62,18 +62,8 @@ class Output:
                 self._bar.close()
             if is_terminal and not self.is_for_people:  # the cells of a file must not command the terminal
                 piece = re.sub(_CONTROLS, lambda found: b"\\x%02x" % found[0][-1], piece)
-            self._send(piece)
-
-    def _send(self, piece: Any) -> None:
-        try:
-            left = memoryview(piece)
-            while len(left):  # an unbuffered stream may take only a part
-                left = left[sys.stdout.buffer.write(left) :]
+            sys.stdout.buffer.write(piece)
             sys.stdout.buffer.flush()
-        except BrokenPipeError:
-            raise
-        except OSError as error:
-            raise DataError(f"can't write the output: {error.strerror}") from error
 
     def report(self, report: "Report") -> None:
         if self.is_for_people:
@@ -101,7 +91,7 @@ class Output:
 
         screen = Screen(self._digits, ascii_only)
         report.show(screen, report.shows_plots)
-        lay_out(screen, report.charts() if report.shows_plots else [], self._remark_lines(report))
+        lay_out(screen, report.charts(screen.number) if report.shows_plots else [], self._remark_lines(report))
         return screen
 
     def _remark_lines(self, report: "Report") -> int:

@@ -22,7 +22,7 @@ class GroupOption(TypedDict, total=False):
 
 class _OfFit(TypedDict, total=False):
     level: Level
-    robust: Annotated[bool, Option("Errors", "HC3 errors, for uneven noise. For outliers, see --loss huber.")]
+    robust: Annotated[bool, Option("Errors", "HC3, for uneven noise. For outliers: --loss huber.")]
     cluster: Annotated[str, Option("Errors", "Errors for rows that come in related groups.", "COLUMN")]
     anova: Annotated[bool, Option("Errors", "Test each term as a whole.")]
     trace: Annotated[Path, Option("Output", "Write each step's J and theta as CSV.", "FILE")]

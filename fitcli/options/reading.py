@@ -41,18 +41,14 @@ def _spelling(text: str, option: str) -> str:
 class InputOptions(TypedDict, total=False):
     delimiter: Annotated[str, Option("Input", "One character, tab or space.", "CHAR", _delimiter)]
     decimal: Annotated[str, Option("Input", "Decimal mark: a point or a comma.", "MARK", choices=(".", ","))]
-    header: Annotated[bool, Option("Input", "Whether the first row names the columns.", has_opposite=True)]
+    header: Annotated[bool, Option("Input", "Row 1 names the columns, or not.", has_opposite=True)]
     skip: Annotated[int, Option("Input", "Skip the first N lines.", "N", whole(0))]
-    table: Annotated[int, Option("Input", "The Nth table of a file with several.", "N", whole(1))]
-    sheet: Annotated[str | int, Option("Input", "A workbook's sheet, by name or number.", "NAME")]
-    date_format: Annotated[str, Option("Input", "How dates are written, as %d/%m/%Y.", "FORMAT", _date_format)]
-    encoding: Annotated[str, Option("Input", "Default: UTF-8, or by the byte-order mark.", "NAME", _encoding)]
-    na: Annotated[
-        Texts, Option("Input", "A spelling of a missing value. Repeatable.", "TEXT", _spelling, many="repeat")
-    ]
-    not_na: Annotated[
-        Texts, Option("Input", "A spelling that is a value. Repeatable.", "TEXT", _spelling, many="repeat")
-    ]
+    table: Annotated[int, Option("Input", "The Nth table of the file.", "N", whole(1))]
+    sheet: Annotated[str | int, Option("Input", "A sheet, by name or number.", "NAME")]
+    date_format: Annotated[str, Option("Input", "As in %d/%m/%Y.", "FORMAT", _date_format)]
+    encoding: Annotated[str, Option("Input", "Default: UTF-8, or as a BOM says.", "NAME", _encoding)]
+    na: Annotated[Texts, Option("Input", "Means a missing value. Repeatable.", "TEXT", _spelling, many="repeat")]
+    not_na: Annotated[Texts, Option("Input", "Is a real value. Repeatable.", "TEXT", _spelling, many="repeat")]
     skip_bad_rows: Annotated[bool, Option("Input", "Drop and count unreadable rows.")]
 
 

@@ -46,7 +46,7 @@ class ModelOptions(TypedDict, total=False):
         Texts,
         Option(
             "Model",
-            "Terms, as in 'a*b + log(x) + poly(t,3)'. Default: the other numeric columns.",
+            "As in 'a*b + log(x) + poly(t,3)'. Default: the other numeric columns.",
             "TERMS",
             many="repeat",
             short="-x",
@@ -66,8 +66,7 @@ class ModelOptions(TypedDict, total=False):
         ),
     ]
     degree: Annotated[
-        Numbers,
-        Option("Model", "All products of the features up to degree N.", "N", whole(1, limits.POWER), many="list"),
+        Numbers, Option("Model", "All products of features up to degree N.", "N", whole(1, limits.POWER), many="list")
     ]
     no_intercept: Annotated[bool, Option("Model", "Fit through the origin.")]
     where: Annotated[str, Option("Model", "Use only some rows, as in 'x < 3'.", "EXPR", some_text)]
@@ -81,8 +80,7 @@ class ModelOptions(TypedDict, total=False):
     ]
     quantile: Annotated[Numbers, Option("Cost", "Fit this quantile of y, such as 0.95.", "TAU", share, many="list")]
     delta: Annotated[
-        Numbers,
-        Option("Cost", "Where huber turns straight. Default: 1.345 robust SDs.", "D", positive_number, many="list"),
+        Numbers, Option("Cost", "Huber's threshold. Default: 1.345 robust SDs.", "D", positive_number, many="list")
     ]
     positive: Annotated[str, Option("Cost", "The class counted as 1. Default: the later.", "VALUE")]
     trials: Annotated[str, Option("Cost", "The trials of which y counts the successes.", "TERM", some_text)]
@@ -94,11 +92,11 @@ class ModelOptions(TypedDict, total=False):
 
 class ConstraintOptions(TypedDict, total=False):
     hold: Annotated[
-        Texts | Mapping[str, float], Option("Parameters", "Fix a parameter. Repeatable.", "NAME=VALUE", many="repeat")
+        Texts | Mapping[str, float], Option("Model", "Fix a parameter: c=0. Repeatable.", "NAME=V", many="repeat")
     ]
     bound: Annotated[
         Texts | Mapping[str, tuple[float | None, float | None]],
-        Option("Parameters", "Limit a curve's parameter; an end may be empty.", "NAME=LOW:HIGH", many="repeat"),
+        Option("Model", "Limit a curve's parameter: k=0:5, k=0:.", "NAME=A:B", many="repeat"),
     ]
 
 

@@ -9,8 +9,8 @@ from rich.cells import cell_len
 from fitcli.render.terminal.screen import APART, Column, Screen
 
 # CommonMark's and GitHub's marks, pandoc's ^ and @, the $ of mathematics, and what makes a bare address a link.
-_MARKS = r"[\\`*_\[\]<>|~&#$^@{}]|:(?=//)|(?i:(?<=www)\.)"
-_LIST_START = r"^(\d*)([-+.)])(?= |$)"
+_MARKS = r"[\\`*_\[\]<>|~&$^@{}]|:(?=//)|(?i:(?<=www)\.)"
+_BLOCK_START = r"^(\d*)([-+.)](?= |$)|#|-(?=-))"  # of a list, a heading or a rule
 _LEAST_RULE = 3
 
 
@@ -27,7 +27,7 @@ class Markdown(Screen):
 
     def items(self, texts: Iterable[str], between: str = APART, style: str = "", indent: str = "") -> None:
         paragraph = self._escaped((", " if between == APART else between).join(texts), style == "bold")
-        self._block(re.sub(_LIST_START, r"\1\\\2", paragraph))
+        self._block(re.sub(_BLOCK_START, r"\1\\\2", paragraph))
 
     def table(self, columns: Sequence[Column], marked: int | None = None) -> list[str]:
         rows = zip(*(self._cells(column, marked) for column in columns), strict=True)

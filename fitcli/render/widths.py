@@ -16,11 +16,21 @@ def shortened(text: str, width: int, dots: str = "…") -> str:
 
 
 def wrapped(text: str, width: int) -> list[str]:
-    """Broken at spaces, and inside a word only where it is longer than a line."""
+    """Broken at spaces, but not after a sign or around =; and inside a word only if that is longer than a line."""
     lines: list[str] = []
-    for word in text.split():
+    for word in _words(text):
         if lines and cell_len(lines[-1]) + 1 + cell_len(word) <= width:
             lines[-1] += " " + word
         else:
             lines += chop_cells(word, width)
     return lines
+
+
+def _words(text: str) -> list[str]:
+    words: list[str] = []
+    for word in text.split():
+        if words and (word == "=" or words[-1] in ("+", "-") or words[-1].endswith(" =")):
+            words[-1] += " " + word
+        else:
+            words.append(word)
+    return words

@@ -23,6 +23,11 @@ COMMANDS = [
     "compare {0}/houses.csv --alpha 0.01,0.3,5",
     "compare {0}/curve.csv --degree 1:6 --cv 5",
     "compare {0}/curve.csv --degree 1,3",
+    "compare {0}/houses.csv --l1 path --cv 3",
+    "fit {0}/cooling.csv --curve exponential --hold c=20",
+    "fit {0}/../tests/reference/visits.csv -y mode -x x --family multinomial --anova",
+    "fit {0}/../tests/reference/visits.csv -y y -x x --loss huber --by g",
+    "sweep {0}/line.csv --plot surface",
 ]
 
 

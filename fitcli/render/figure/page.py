@@ -38,7 +38,7 @@ def drawn(charts: Sequence[Chart], file_format: str) -> tuple[bytes, list[str]]:
         families, lacking = style.fonts_for(text.get_text() for text in texts)
         for text in texts:
             text.set_fontfamily([*families, "sans-serif"])
-        figure.savefig(content, format=file_format, metadata=_NO_DATE[file_format])
+        figure.savefig(content, format=file_format, bbox_inches="tight", metadata=_NO_DATE[file_format])
     notices = []
     if lacking and file_format != "svg":
         notices.append(f"no installed font has {listed(sorted(lacking))}; an SVG figure keeps them as text")
@@ -83,14 +83,15 @@ def _draw_panel(panel: SubFigure, chart: Chart) -> None:
         panel.suptitle(title, fontsize="medium")
     if chart.caption:
         axes.set_title(style.lettering(chart.caption, _CAPTION_WIDTH, 2), fontsize="small", color=style.GREY)
-    _add_legend(panel, keys)
+    if len(keys) > 1 or chart.heights:  # else the axes name all that there is
+        _add_legend(panel, keys)
 
 
 def _add_legend(panel: SubFigure, keys: Keys) -> None:
-    """Below the axes, where it can hide nothing. A lone entry would say no more than the axes do."""
+    """Below the axes, where it can hide nothing."""
     artists = [artist for artist, label in keys if label]
     labels = [style.lettering(label, _LABEL_WIDTH) for _, label in keys if label]
-    if len(labels) < 2:
+    if not labels:
         return
     widths = [cell_len(label) + _KEY_WIDTH for label in labels]
     across = len(labels) if sum(widths) <= _LEGEND_WIDTH else max(_LEGEND_WIDTH // max(widths), 1)

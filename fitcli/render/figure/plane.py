@@ -11,7 +11,6 @@ from matplotlib import colormaps
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis as Ruler
-from matplotlib.cm import ScalarMappable
 from matplotlib.colors import BoundaryNorm
 
 from fitcli.render.charts.axes import Scale, round_label
@@ -20,18 +19,20 @@ from fitcli.render.figure import style
 
 Keys = list[tuple[Artist, str]]  # for a legend
 
-NAME_WIDTH = 46  # in letters, of a line of an axis's name
+_NAME_WIDTH = 46  # in letters, of a line of an axis's name
 _TICK_ROOM = 66  # letters along an x axis
-_MARGIN = 0.035  # of an axis, so that no mark at its end is cut in half
+_MARGIN = 0.04  # of an axis, at each end
+_LONE_SHADE, _SHARED_SHADE = 0.18, 0.09  # the opacity of a band, which adds up where several overlap
 _MANY_POINTS = 300  # beyond which marks are small and translucent
 _MOST_MARKED_STEPS = 200
 _MOST_UPRIGHT_LEVELS = 6
 _LEVEL_WIDTH = 16
+_UPRIGHT_PAD = 10  # points
 
 
 def draw_plane(axes: Axes, chart: Chart, x_scale: Scale | None = None, y_ticks: int = 7) -> Keys:
     """A strip is given the `x_scale` of the chart above it."""
-    own_x_scale, y_scale = chart.scales()
+    own_x_scale, y_scale = chart.with_bands_in_view().scales()
     x_scale = x_scale or own_x_scale
     if chart.heights:
         _draw_map(axes, chart.heights, x_scale, y_scale)
@@ -43,15 +44,20 @@ def draw_plane(axes: Axes, chart: Chart, x_scale: Scale | None = None, y_ticks: 
         if series.errors is not None:
             ends = y_scale(series.y - series.errors), y_scale(series.y + series.errors)
             axes.vlines(x, *ends, color=look["color"], linewidth=0.8, alpha=look["alpha"])
-        keys.append((axes.plot(x, y, **look)[0], series.label))
+        is_inside = bool(np.all((np.abs(x - 0.5) <= 0.5) & (np.abs(y - 0.5) <= 0.5)))  # then no mark need be cut
+        (line,) = axes.plot(x, y, clip_on=not is_inside, **look)
+        keys.append((line, f"{series.label} ± σ" if series.label and series.errors is not None else series.label))
+    shade = _LONE_SHADE if len(chart.bands) == 1 else _SHARED_SHADE
     for band in chart.bands:
         ends, colour = (y_scale(band.low), y_scale(band.high)), style.colour_of(band.index)
-        keys.append((axes.fill_between(x_scale(band.x), *ends, color=colour, alpha=0.18, linewidth=0), band.label))
+        keys.append((axes.fill_between(x_scale(band.x), *ends, color=colour, alpha=shade, linewidth=0), band.label))
 
     margin = 0.0 if chart.heights or chart.regions else _MARGIN
     axes.set(xlim=(-margin, 1 + margin), ylim=(-margin, 1 + margin))
     set_ticks(axes.xaxis, x_scale, most=9, room=_TICK_ROOM)
     set_ticks(axes.yaxis, y_scale, most=y_ticks)
+    if len(axes.get_ylabel()) == 1:  # a lone J on its side is hard to know
+        axes.set_ylabel(axes.get_ylabel(), rotation=0, labelpad=_UPRIGHT_PAD)
     if len(chart.x.labels) > _MOST_UPRIGHT_LEVELS:
         axes.tick_params("x", labelrotation=90)
     return keys
@@ -91,28 +97,24 @@ def set_ticks(ruler: Ruler, scale: Scale, *, most: int, room: int | None = None)
         labels = [label.replace("-", "−") for label in labels]
     ruler.set_ticks(scale(np.array(values)), labels)
     name = f"{scale.axis.name} (log scale)" if scale.axis.kind == "log" else scale.axis.name
-    ruler.set_label_text(style.lettering(name, NAME_WIDTH, most_lines=2))
-
-
-def height_colours(heights: Heights) -> ScalarMappable:
-    """A colour for each step between contours, and for what lies below and above them all."""
-    colours = colormaps[style.HEIGHT_COLOURS]
-    return ScalarMappable(BoundaryNorm(heights.levels, colours.N, extend="both"), colours)
+    ruler.set_label_text(style.lettering(name, _NAME_WIDTH, most_lines=2))
 
 
 def _draw_map(axes: Axes, heights: Heights, x_scale: Scale, y_scale: Scale) -> None:
     if len(heights.levels) < 2:  # J is flat
         return
-    colours, grid = height_colours(heights), (x_scale(heights.x), y_scale(heights.y))
+    colours, grid = colormaps[style.HEIGHT_COLOURS], (x_scale(heights.x), y_scale(heights.y))
+    steps = BoundaryNorm(heights.levels, colours.N, extend="both")  # as the levels are not evenly spaced
     z = np.ma.masked_invalid(heights.z.T)
-    shading = axes.contourf(*grid, z, heights.levels, cmap=colours.cmap, norm=colours.norm, extend="both", zorder=0)
+    shading = axes.contourf(*grid, z, heights.levels, cmap=colours, norm=steps, extend="both", zorder=0)
     axes.contour(*grid, z, heights.levels, colors="white", linewidths=0.4, zorder=1)
-    key = axes.figure.colorbar(shading, ax=axes, label=heights.name)
+    key = axes.figure.colorbar(shading, ax=axes)
+    key.ax.set_title(heights.name, fontsize="medium")
     key.set_ticks(heights.levels, labels=list(map(round_label, heights.levels)))
 
 
 def _draw_regions(axes: Axes, regions: Regions, x_scale: Scale, y_scale: Scale) -> None:
     for index in range(regions.indices.max() + 1):
-        is_inside = (index == regions.indices.T).astype(float)
+        is_inside = np.where(np.equal(regions.indices.T, index), 1.0, 0.0)
         grid = x_scale(regions.x), y_scale(regions.y)
         axes.contourf(*grid, is_inside, [0.5, 1.5], colors=[style.colour_of(index)], alpha=0.14, zorder=0)

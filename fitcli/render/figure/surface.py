@@ -11,7 +11,7 @@ from fitcli.render.charts.chart import Chart
 from fitcli.render.figure import style
 from fitcli.render.figure.plane import Keys, look_of, set_ticks
 
-_FACETS = 30  # along each side; more would only swell an SVG
+_FACETS = 60  # along each side, at most; more would only swell an SVG
 _TICKS = 5
 
 
@@ -30,8 +30,8 @@ def draw_surface(axes: Any, chart: Chart) -> Keys:
         ccount=_FACETS,
         cmap=style.HEIGHT_COLOURS,
         norm=Normalize(0, 1),
-        edgecolor=(1, 1, 1, 0.35),
-        linewidth=0.25,
+        edgecolor=(1, 1, 1, 0.25),
+        linewidth=0.15,
         zorder=1,
     )
     keys: Keys = []
@@ -42,7 +42,7 @@ def draw_surface(axes: Any, chart: Chart) -> Keys:
         set_ticks(ruler, scale, most=_TICKS)
         ruler.set_pane_color((1, 1, 1, 0))
     axes.set(xlim=(0, 1), ylim=(0, 1), zlim=(0, 1))
-    axes.view_init(elev=32, azim=_lowest_corner(z))
+    axes.view_init(elev=36, azim=_lowest_corner(z))
     axes.set_box_aspect((4, 4, 2.8), zoom=0.92)
     return keys
 

@@ -28,6 +28,15 @@ def show_comparison(screen: Screen, result: CompareResult) -> None:
     screen.items(texts, style="dim")
 
 
+def rival_equations(result: CompareResult, number: wording.Digits) -> str:
+    """For a figure, where the candidates are a few fits of one model."""
+    candidates = result.candidates
+    if len(candidates) > wording.MOST_FIGURE_EQUATIONS or _varying(candidates) & {"terms", "degree"}:
+        return ""
+    thetas = {f"#{at}": each.theta for at, each in enumerate(candidates, 1) if each.theta is not None}
+    return wording.labelled_equations(result.heading, thetas, number)
+
+
 def _verdict(screen: Screen, result: CompareResult) -> list[str]:
     criterion = _CRITERIA[result.criterion]
     if result.best is not None:

@@ -38,33 +38,30 @@ def show_costs(screen: Screen, result: CostResult) -> None:
         wording.show_confusion(screen, heading, result.guesses[0].metrics)
 
 
-def _equations(heading: Heading, guess: Guess, number: wording.Digits, subject: str | None) -> list[wording.Equation]:
-    equations = wording.equations(heading, guess.theta, number, subject)
+def _equations(screen: Screen, heading: Heading, guess: Guess, subject: str | None) -> list[wording.Equation]:
+    equations = wording.equations(heading, guess.theta, screen.number, subject)
     if heading.curve:
-        equations[0] += ["at", *wording.with_commas(wording.parameter_values(heading, guess.theta, number))]
+        equations[0] += ["at", *wording.with_commas(wording.parameter_values(heading, guess.theta, screen.number))]
     return equations
 
 
 def cost_equations(result: CostResult, number: wording.Digits) -> str:
-    """For a figure, in which each line is named as in the legend."""
-    guesses = {f"#{at}: " if len(result.guesses) > 1 else "": guess for at, guess in enumerate(result.guesses, 1)}
+    """For a figure."""
+    guesses = result.guesses[: wording.MOST_FIGURE_EQUATIONS]
+    thetas = {f"#{at}" if len(guesses) > 1 else "": guess.theta for at, guess in enumerate(guesses, 1)}
     if result.best:
-        guesses["best: "] = result.best
-    return "\n".join(
-        label + " ".join(equation)
-        for label, guess in guesses.items()
-        for equation in _equations(result.heading, guess, number, None if result.is_saved_model else "h")
-    )
+        thetas["best"] = result.best.theta
+    return wording.labelled_equations(result.heading, thetas, number)
 
 
 def _show_model(screen: Screen, heading: Heading, guess: Guess) -> None:
-    for equation in _equations(heading, guess, screen.number, subject=None):
+    for equation in _equations(screen, heading, guess, subject=None):
         wording.show_equation(screen, equation)
     wording.show_measures(screen, heading, guess.cost, guess.metrics)
 
 
 def _show_guess(screen: Screen, heading: Heading, guess: Guess, label: str) -> None:
-    for equation in _equations(heading, guess, screen.number, "h"):
+    for equation in _equations(screen, heading, guess, "h"):
         wording.show_equation(screen, [label, *equation] if label else equation)
     texts = [f"J = {screen.number(guess.cost)}"]
     if "mae" in guess.metrics:
@@ -81,7 +78,7 @@ def _show_guess(screen: Screen, heading: Heading, guess: Guess, label: str) -> N
 
 
 def _show_best(screen: Screen, heading: Heading, best: Guess) -> None:
-    equations = _equations(heading, best, screen.number, "h")
+    equations = _equations(screen, heading, best, "h")
     equations[-1].append(f"with J = {screen.number(best.cost)}")
     for equation in equations:
         wording.show_equation(screen, ["best:", *equation], style="")

@@ -52,15 +52,12 @@ def show_fit(screen: Screen, result: FitResult) -> None:
 
 
 def fit_equation(result: FitResult, number: wording.Digits) -> str:
-    """For a figure, which has no table to give a curve's parameters."""
-    heading, table = result.heading, result.fit.table
-    if table is None:
-        return _VERDICTS.get(result.fit.status, "")
-    lines = [" ".join(equation) for equation in wording.equations(heading, table[:, 0], number)]
-    if heading.curve:
-        lines.append(", ".join(wording.parameter_values(heading, table[:, 0], number)))
-    if result.fit.status in _VERDICTS:
-        lines.append(_VERDICTS[result.fit.status])
+    """For a figure."""
+    fit, lines = result.fit, []
+    if fit.status in _VERDICTS:
+        lines.append(_VERDICTS[fit.status])
+    if fit.table is not None:
+        lines.append(wording.labelled_equations(result.heading, {"": fit.table[:, 0]}, number))
     return "\n".join(lines)
 
 

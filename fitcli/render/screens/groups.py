@@ -21,16 +21,24 @@ _TERMS_ALWAYS_SHOWN = 2
 _ERROR_SPARE, _MEASURE_SPARE, _COST_SPARE = _MOST_TERMS + 1, _MOST_TERMS + 2, _MOST_TERMS + 3
 
 
-def groups_title(result: GroupsResult) -> str:
+def _title(result: GroupsResult) -> str:
     heading = result.heading
     subject = f"{heading.subject} = {heading.curve.label}" if heading.curve else heading.subject
     return f"{subject} in {counted(len(result.groups), 'group')} of {result.by}"
 
 
+def groups_equations(result: GroupsResult, number: wording.Digits) -> str:
+    """For a figure."""
+    thetas = {group.name: group.fit.table[:, 0] for group in result.groups if group.fit.table is not None}
+    if len(thetas) > wording.MOST_FIGURE_EQUATIONS:
+        return _title(result)
+    return wording.labelled_equations(result.heading, {f"{result.by} {name}": thetas[name] for name in thetas}, number)
+
+
 def show_groups(screen: Screen, result: GroupsResult) -> None:
     heading, groups = result.heading, result.groups[: _MOST_PRINTED_GROUPS if screen.is_plain else None]
     screen.begin("verdict")
-    screen.prose(groups_title(result), "bold")
+    screen.prose(_title(result), "bold")
     screen.begin("answer")
     screen.gap()
     shown = screen.table(_columns(screen, result, groups))

@@ -13,6 +13,7 @@ from fitcli.rounding import round_step
 Equation = list[str]  # in pieces, between which a line may break
 Digits = Callable[[float], str]  # writes a number
 
+MOST_FIGURE_EQUATIONS = 6
 MOST_NAMED_VALUES = 12  # terms in an equation, or parameters in a line
 _MOST_CLASS_EQUATIONS = 4
 _MEASURE_NAMES = {
@@ -76,6 +77,18 @@ def _sum(heading: Heading, theta: Array, number: Digits) -> Equation:
 
 def parameter_values(heading: Heading, theta: Array, number: Digits) -> list[str]:
     return [f"{name} = {number(value)}" for name, value in zip(heading.parameters.names, theta.tolist(), strict=True)]
+
+
+def labelled_equations(heading: Heading, thetas: dict[str, Array], number: Digits) -> str:
+    """For a figure of several lines of one model, each named as in the legend. A curve's formula comes only once."""
+    lines = [f"{heading.subject} = {heading.curve.label}"] if heading.curve else []
+    for label, theta in thetas.items():
+        start = f"{label}: " if label else ""
+        if heading.curve:
+            lines.append(start + ", ".join(parameter_values(heading, theta, number)))
+        else:
+            lines += [start + " ".join(equation) for equation in equations(heading, theta, number)]
+    return "\n".join(lines)
 
 
 def with_commas(texts: list[str]) -> list[str]:
@@ -157,5 +170,7 @@ def penalty_text(heading: Heading) -> str:
 
 def spread(count: int, most: int, including: int) -> list[int]:
     """About `most` of so many rows, evenly spaced, with both ends and one more that must be there."""
-    stride = 1 if count <= most else int(round_step(count - 1, most - 1))
+    stride = max(math.ceil((count - 1) / (most - 1)), 1)
+    if (count - 1) % stride:
+        stride = int(round_step(count - 1, most - 1))
     return sorted({*range(0, count, stride), count - 1, including})

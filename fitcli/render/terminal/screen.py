@@ -2,18 +2,25 @@
 
 import io
 import os
+import random
 import re
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple, cast
 
 from rich.cells import cell_len
-from rich.console import Console
-from rich.segment import Segment, Segments
-from rich.style import Style
 
 from fitcli.render.text import USUAL_DIGITS, inert, number
 from fitcli.render.widths import shortened, wrapped
+
+# rich draws a random number as it loads, which would move the stream of a caller who has seeded Python's generator.
+_random_state = random.getstate()
+try:
+    from rich.console import Console
+    from rich.segment import Segment, Segments
+    from rich.style import Style
+finally:
+    random.setstate(_random_state)
 
 Line = list[tuple[str, str]]  # runs of text, each with a rich style
 # What some lines are to the report, which decides where they go in a window that is too short for all of it.

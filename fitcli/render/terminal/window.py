@@ -8,7 +8,8 @@ from fitcli.render.terminal.screen import Line, Screen
 if TYPE_CHECKING:
     from fitcli.render.charts.chart import Chart
 
-_PROMPT_LINES = 2  # many prompts have two, and otherwise the command stays in view
+_PROMPT_LINES = 1
+_SPARE_LINES = 1  # where plots can yield it: for a prompt of two lines, or else the command itself
 
 
 def lay_out(screen: Screen, charts: "Sequence[Chart]", note_lines: int = 0) -> None:
@@ -18,12 +19,12 @@ def lay_out(screen: Screen, charts: "Sequence[Chart]", note_lines: int = 0) -> N
         screen.lines = _stacked(text, _plots(screen, charts, None), afterword)
         return
     room = screen.height - _PROMPT_LINES - note_lines
-    room_for_plots = room - len(_stacked(text, afterword)) - 1
-    plots = _plots(screen, charts, room_for_plots)
+    plots = _plots(screen, charts, room - _SPARE_LINES - len(_stacked(text, afterword)) - 1)
     if len(in_order := _stacked(text, plots, afterword)) <= room:
         screen.lines = in_order
         return
-    # Something must scroll away, so the parts go from the least needed to the most.
+    # Something must scroll away, so the parts go from the least needed to the most, and plots need not be squeezed.
+    plots = _plots(screen, charts, None)
     answer = _stacked(screen.lines_of("verdict", "answer"))
     if len(_stacked(text)) <= room:
         screen.lines = _stacked(plots, afterword, text)

@@ -1,0 +1,121 @@
+"""What every job gives back: a result, with each form in which it can be had. A form is imported when asked for."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Unpack
+
+from fitcli.api.files import atomic_file
+from fitcli.errors import NoAnswerError
+from fitcli.fitting.solution import Failure
+from fitcli.options.output import figure_format
+from fitcli.render import text
+from fitcli.threads import working
+
+if TYPE_CHECKING:
+    from fitcli.api.models import FittedModel
+    from fitcli.api.predictions import Predictions
+    from fitcli.fitting.model import GroupedModel, Model
+    from fitcli.options.commands import Path
+    from fitcli.options.predict import PredictOptions
+    from fitcli.render.charts.chart import Chart
+    from fitcli.render.screens.wording import Digits
+    from fitcli.render.terminal.screen import Screen
+
+
+class Report(ABC):
+    notices: list[str]
+    failure: Failure | None = None  # why there is no answer to trust
+    shows_plots = False  # on the screen
+    figure: str | None = None  # the file that its plots were written to
+
+    @abstractmethod
+    def json(self) -> Iterator[bytes]: ...
+
+    @abstractmethod
+    def csv(self, verbatim: bool) -> Iterator[bytes]: ...
+
+    @abstractmethod
+    def show(self, screen: "Screen", with_plots: bool) -> None:
+        """Its words and tables, which may leave to the plots what those will show."""
+
+    def charts(self, number: "Digits") -> "list[Chart]":
+        """`number` writes the numbers of their equations."""
+        return []
+
+    def to_dict(self) -> dict[str, Any]:
+        """The command's JSON."""
+        with working():
+            document: dict[str, Any] = json.loads(b"".join(self.json()))
+        return document
+
+    @property
+    def remarks(self) -> list[tuple[str, str]]:
+        """What a command says on standard error, each with its label."""
+        remarks = [("note", notice) for notice in self.notices]
+        if self.failure:
+            remarks += [("error", self.failure.message), ("hint", self.failure.hint)]
+        return remarks
+
+    def write_figure(self, path: str, digits: int) -> None:
+        charts = self.charts(partial(text.number, digits=digits))
+        if not charts:
+            self.notices.append(f"{path} was not written, as there is nothing to draw")
+            self.failure = self.failure or Failure(
+                "this result has no plot", "leave out --figure, or draw less at once"
+            )
+            return
+        from fitcli.render.figure.page import drawn
+
+        content, notices = drawn(charts, figure_format(path))
+        with atomic_file(path) as file:
+            file.write(content)
+        self.figure = path
+        self.notices += notices
+
+    def __repr__(self) -> str:
+        from fitcli.render.terminal.screen import Screen
+        from fitcli.render.terminal.window import lay_out
+
+        screen = Screen(is_plain=True)
+        with working():
+            self.show(screen, self.shows_plots)
+            lay_out(screen, self.charts(screen.number) if self.shows_plots else [])
+        for label, remark in self.remarks:
+            screen.prose(f"{label}: {remark}")
+        return screen.text().rstrip("\n")
+
+
+class ModelReport(Report):
+    """Of a fit, which can be saved and applied to new rows."""
+
+    @abstractmethod
+    def _trusted(self) -> "Model | GroupedModel | Failure":
+        """Or why there is none."""
+
+    @cached_property
+    def model(self) -> "FittedModel":
+        from fitcli.api.models import FittedModel
+
+        with working():
+            model = self._trusted()
+        if isinstance(model, Failure):
+            raise NoAnswerError(f"there is no model to trust: {model.message}", model.hint)
+        return FittedModel(model)
+
+    def predict(self, data: Any = None, **options: "Unpack[PredictOptions]") -> "Predictions":
+        return self.model.predict(data, **options)
+
+    def save(self, path: "Path") -> None:
+        self.model.save(path)
+
+    def save_if_trusted(self, path: str) -> None:
+        from fitcli.api.models import FittedModel
+
+        model = self._trusted()
+        if isinstance(model, Failure):
+            self.notices.append(f"{path} was not written, as there is no fit to trust")
+            self.failure = model
+        else:
+            FittedModel(model).save(path)
