@@ -120,7 +120,7 @@ def test_a_start_in_the_wrong_valley_stays_there_and_is_told_so(cli, method):
 def test_a_sweep_of_a_period_stays_above_zero(cli):
     out = cli("sweep --curve sine --param period --format csv", WAVE).out
     periods = [float(line.split(",")[0]) for line in out.splitlines()[1:]]
-    assert (periods[0], periods[-1]) == (0, 3.4)
+    assert (periods[0], periods[-1]) == (0.4, 3.4)
 
 
 @pytest.mark.parametrize(
