@@ -40,3 +40,7 @@ def tune_process() -> None:
     bytes(30 << 20)
     for name in SELDOM_USED:
         defer_import(name)
+    # plotext would typeset its whole manual on import, which is a third of a small run with a plot.
+    no_manual = ModuleType("plotext._doc.doc")
+    vars(no_manual)["docs"] = None
+    sys.modules.setdefault(no_manual.__name__, no_manual)

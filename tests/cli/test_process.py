@@ -117,6 +117,7 @@ def test_shell_completion():
         (["--version"], {"numpy", "pyarrow", "rich"}),
         (["fit", "--format", "json"], {"rich", "plotext", "contourpy", "pyarrow.compute", "python_calamine", "scipy"}),
         (["fit", "--format", "json"], {"threadpoolctl", *SELDOM_USED}),
+        (["fit"], {"plotext.prettydoc"}),
         (["fit", "--no-plot"], {"plotext", "contourpy"}),
     ],
 )
