@@ -78,13 +78,21 @@ def nothing_changes():
         check(type(data))
     fitcli.fit(LINE).predict(inverse=[2, 3]), fitcli.fit(LINE).predict(at={"x": 2}, interval="prediction")
     check("inverse")
+
+
+def errors_leave_nothing():
+    import fitcli
+
+    fitcli.fit(LINE)
+    gc.disable()
+    before = process_state()
     with open("bad.csv", "w") as file:
         file.write("x,y\n" + "1.5,2\n2.5,1\n" * 500_000 + "3,oops\n" + "1.5,2\n" * 500_000)
     for data, keywords in [("bad.csv", {}), (LINE, {"target": "z"})]:
         with suppress(fitcli.FitError):
             fitcli.fit(data, **keywords)
             raise AssertionError("there was no error")
-        check("an error")
+        assert process_state() == before
 
 
 def blas_changes_no_digit():
