@@ -138,6 +138,8 @@ def fit(source: Source, spec: FitSpec, trace: Callable[[bool, Array, Array, Arra
         from fitcli.commands.learning import learning_curve
 
         learning = learning_curve(problem, solution, scene.sample, source.progress)
+        if learning is None:
+            result.notices.append("there is no learning curve, as the rows are too few to fit subsets of them")
     return FitResult(
         heading=Heading.of(problem, covariance, spec.inference.level),
         fit=result,

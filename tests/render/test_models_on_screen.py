@@ -133,3 +133,7 @@ def test_groups_build_their_models_only_when_asked(monkeypatch):
     result = fitcli.fit({"g": list("aaabbb"), "x": [0, 1, 2] * 2, "y": [1, 3, 5, 0, -1, -2]}, target="y", by="g")
     assert not built
     assert result.predict({"g": ["b", "a"], "x": [10, 10]}).tolist() == close([-10, 21]) and len(built) == 2
+
+
+def test_a_learning_curve_of_too_few_rows_says_so(cli):
+    assert "no learning curve" in cli("fit --plot learning", LINE).err

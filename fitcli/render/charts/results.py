@@ -55,6 +55,10 @@ def _fit_plot(result: "FitResult", plot: str) -> Chart | None:
 
 @np.errstate(all="ignore")
 def groups_charts(result: "GroupsResult") -> list[Chart]:
+    if len(result.groups) > MOST_STYLES:
+        from fitcli.render.charts.estimate_charts import estimate_charts
+
+        return estimate_charts(result)
     subjects = [
         Subject(name, scene, model.point if model else None, fit.uncertainty, result.heading.level)
         for name, fit, model, scene in result.groups

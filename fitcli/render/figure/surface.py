@@ -11,7 +11,7 @@ from fitcli.render.charts.chart import Chart
 from fitcli.render.figure import style
 from fitcli.render.figure.plane import Keys, look_of, set_ticks
 
-_FACETS = 60  # along each side, at most; more would only swell an SVG
+_MOST_POINTS = 61  # along each side; more facets would only swell an SVG
 _TICKS = 5
 
 
@@ -23,11 +23,12 @@ def draw_surface(axes: Any, chart: Chart) -> Keys:
     z_scale = Scale(Axis(heights.name, limits=heights.span), np.empty(0))
     x, y, z = x_scale(heights.x), y_scale(heights.y), z_scale(heights.z).clip(0, 1)
     axes.computed_zorder = False  # or the surface would hide what lies on it
+    rows, columns = (np.linspace(0, size - 1, min(size, _MOST_POINTS)).round().astype(int) for size in z.shape)
     axes.plot_surface(
-        *np.meshgrid(x, y, indexing="ij"),
-        z,
-        rcount=_FACETS,
-        ccount=_FACETS,
+        *np.meshgrid(x[rows], y[columns], indexing="ij"),
+        z[np.ix_(rows, columns)],
+        rstride=1,
+        cstride=1,
         cmap=style.HEIGHT_COLOURS,
         norm=Normalize(0, 1),
         edgecolor=(1, 1, 1, 0.25),
@@ -50,7 +51,7 @@ def draw_surface(axes: Any, chart: Chart) -> Keys:
 def _lowest_corner(z: Array) -> float:
     """The bearing, in degrees, from which the least stands in the way. It is off the diagonal, to show depth."""
     corners = {-125.0: z[0, 0], -55.0: z[-1, 0], 55.0: z[-1, -1], 125.0: z[0, -1]}
-    return min(corners, key=lambda bearing: np.nan_to_num(corners[bearing]))
+    return min(corners, key=lambda bearing: np.nan_to_num(corners[bearing], nan=1.0))
 
 
 def _height_at(z: Array, x: Array, y: Array) -> Array:

@@ -45,7 +45,7 @@ def _verdict(screen: Screen, result: CompareResult) -> list[str]:
         return [f"best: #{result.best + 1} {best.label},", f"with {criterion} = {score}"]
     if len({candidate.kind for candidate in result.candidates}) > 1:
         return ["None is best:", "each loss measures its J in its own way."]
-    return ["None is best:", f"no candidate has a finite {criterion}."]
+    return ["None is best:", f"no candidate gave a fit to rank by {criterion}."]
 
 
 def _varying(candidates: list[Candidate]) -> set[str]:
