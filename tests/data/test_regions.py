@@ -84,6 +84,7 @@ ONE_TABLE = {
     "settings below": NAMED + "\nOperator:,Ann\nGain:,5\nRate:,100\n",
     "lammps": LAMMPS_TOP + "   Step x y TotEng\n" + rows("  {n} {x} {y} -2.{n}") + LAMMPS_END,
     "a last column that no row fills": "x\ty\tComment\n" + rows("{x}\t{y}"),
+    "summaries where no row fills the last column": NAMED.replace("y", "y,note") + "Mean,104.5,57.09\nSD,2.4,5.1\n",
     "a last column that one row fills": PLAIN.replace("y", "y,Comment").replace("53.8", "53.8,odd"),
     "met office": "Heathrow\nLocation 507800E 176700N, Lat 51.479 Lon -0.449, 25m amsl\n"
     "Missing data (more than 2 days missing in month) is marked by  ---.\n"
@@ -225,6 +226,17 @@ def test_a_long_run_of_short_rows_is_dropped_and_counted(cli):
 
 def test_words_above_a_last_row_that_may_be_a_summary_are_no_note(cli):
     assert "line 9 has 1 cell" in cli.error("fit", NAMED.replace("s8", "the lamp was changed here\nMax"))
+
+
+def test_a_level_that_only_the_last_rows_have_is_data(cli):
+    data, xs, ys = long_table(3000)
+    assert (
+        cli.json("fit -x x", data + f"SD,{statistics.stdev(xs):.0f},{statistics.stdev(ys):.0f}\n" * 2)["rows"] == 3002
+    )
+
+
+def test_a_row_like_a_header_of_small_numbers_is_data(cli):
+    assert cli.json("fit --header", "0,1\n2,3\n0,1\n5,9\n\n")["rows"] == 3
 
 
 def test_words_in_a_labelled_row_are_no_header(cli):

@@ -36,7 +36,7 @@ class DelimitedReader:
         self.columns, self.delimiter = layout.columns(), layout.dialect.delimiter
         self.has_rows = bool(layout.rows) or not layout.is_whole
         self._between = separator(self.delimiter)
-        self._parser = TextParser(self._between, layout.shape.width, options)
+        self._parser = TextParser(self._between, layout.shape.width, options, stream.size)
         self._sample = Sample(layout)
         self._skipped: dict[int, dict[str, Lines]] = {}  # by the chunk's first line, as one may be parsed twice
         self._chunks = self._sampled_chunks(feed)
@@ -119,13 +119,9 @@ class DelimitedReader:
         probes = [] if strict else [at for at in layout.shape.valued if at in asked][:1]
         if any(self._has_words(batch.column(str(at))) for at in probes):
             return None
-        if (0 not in strict and has_comments(data)) or self._may_repeat_header(data, strict):
+        if (0 not in strict and has_comments(data, chunk.punctuation)) or layout.may_hide_header(data, strict):
             return None
         return batch.select(range(len(types))) if len(asked) > len(types) else batch
-
-    def _may_repeat_header(self, data: bytes | bytearray, strict: list[int]) -> bool:
-        names = self._layout.names
-        return self._layout.lets_header_pass(strict) and encode(names[0] or max(names, key=len)) in data
 
     def _has_words(self, array: Any) -> bool:
         cells = array.dictionary if pa.types.is_dictionary(array.type) else array

@@ -18,18 +18,18 @@ from fitcli.data.sources import encode
 
 FEW_COLUMNS = 1 / 8  # the share up to which finding the wanted cells costs less than splitting all
 FEWEST_BYTES = 1 << 16  # in a smaller chunk nothing is gained
-BYTES_BEFORE_CASTS = 64 << 20  # Arrow's casts are quicker still, but take as long to import as they save on this much
+BYTES_BEFORE_CASTS = 96 << 20  # Arrow's casts are quicker still, but take as long to import as they save on this much
 _WHOLE_CHUNK = 1 << 30  # a block size that no chunk reaches
 _DTYPES = {pa.int64(): np.int64, pa.float64(): np.float64}
 
 
 class TextParser:
-    def __init__(self, between: str, width: int, options: ReadOptions) -> None:
+    def __init__(self, between: str, width: int, options: ReadOptions, file_size: int | None = None) -> None:
         self._between, self._width = between, width
         self._missing = [encode(pad + spelling) for spelling in missing_values(options) for pad in ("", " ")]
         self._expects_missing = bool(options.na)
         self._last_options: tuple[Any, Any] = None, None
-        self._bytes_seen = 0
+        self._file_size, self._bytes_seen = file_size, 0
 
     def read(self, chunk: Chunk, types: dict[int, Any], mark: str) -> Any:
         """A record batch, or None where a row has the wrong width or a cell is not of its type."""
@@ -42,7 +42,8 @@ class TextParser:
             return None
         starts, ends = records.spans(positions)
         self._bytes_seen += len(chunk.data)
-        if self._bytes_seen > BYTES_BEFORE_CASTS and mark == "." and not self._expects_missing:
+        is_large = (self._file_size or self._bytes_seen) > BYTES_BEFORE_CASTS
+        if is_large and mark == "." and not self._expects_missing:
             columns = [_cast(records, starts[:, slot], ends[:, slot], types[at]) for slot, at in enumerate(positions)]
             if all(column is not None for column in columns):
                 return pa.record_batch([columns[positions.index(at)] for at in types], list(map(str, types)))

@@ -69,7 +69,10 @@ class Marks:
 
     def nth(self, numbers: Array) -> Array:
         """The places of the marks with these numbers, from 0."""
-        at = np.searchsorted(self._through, numbers.astype(np.int32, copy=False), side="right")
+        if 2 * len(numbers) > len(self._words):  # listing each mark's word then costs less than searching
+            at = np.repeat(np.arange(len(self._words), dtype=np.int32), self._counts).take(numbers).astype(np.intp)
+        else:
+            at = np.searchsorted(self._through, numbers.astype(np.int32, copy=False), side="right")
         words = self._words[at]
         within = (numbers - self._through[at] + self._counts[at]).astype(np.uint64)
         # Byte k of `totals` counts the marks in bytes 0 to k. Those with no more than `within` are passed over.

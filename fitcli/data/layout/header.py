@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from fitcli.data.columns import VALUES, kinds_of
 from fitcli.data.layout.regions import Body
-from fitcli.data.layout.rows import FAILED_READING, Row, Shape
+from fitcli.data.layout.rows import Row, Shape, is_failed_reading
 from fitcli.data.options import ReadOptions
 from fitcli.errors import DataError, counted
 
@@ -55,7 +55,7 @@ def _has_no_names(stack: list[Row], shape: Shape) -> bool:
     """ND may be a column's name too, but not where all are such words, or the row above will serve."""
     if len(stack) > 1:
         return stack[-2].filled_width >= shape.least_width
-    return "text" not in shape.kinds and all(re.fullmatch(FAILED_READING, cell) for cell in stack[-1].cells if cell)
+    return "text" not in shape.kinds and all(is_failed_reading(cell) for cell in stack[-1].cells if cell)
 
 
 def is_units(row: Row) -> bool:
@@ -164,7 +164,7 @@ def _has_label(row: Row, shape: Shape) -> bool:
     return any(kind == "text" and cell and not re.fullmatch(_UNIT, cell) for cell, kind in pairs)
 
 
-def _is_year(cell: str) -> bool:
+def is_year(cell: str) -> bool:
     return len(cell) == 4 and cell.isdecimal() and 1800 <= int(cell) <= 2200
 
 
@@ -173,10 +173,10 @@ def _has_years(body: Body) -> bool:
     first, *rest = body.rows
     positions = [at for at, kind in enumerate(first.kinds) if kind == "number"]
     years = [first.cells[at] for at in positions]
-    if len(years) < 2 or not all(map(_is_year, years)) or sorted(set(years)) not in (years, years[::-1]):
+    if len(years) < 2 or not all(map(is_year, years)) or sorted(set(years)) not in (years, years[::-1]):
         return False
     below = (row.cells[at] for row in rest[:20] for at in positions if at < len(row.cells))
-    return not (body.names and all(body.names)) and not any(map(_is_year, below))
+    return not (body.names and all(body.names)) and not any(map(is_year, below))
 
 
 def _first_row_heads(body: Body, options: ReadOptions, source: str) -> bool:
@@ -188,7 +188,7 @@ def _first_row_heads(body: Body, options: ReadOptions, source: str) -> bool:
         return False
     words = len(shape.words_in(first))
     values = [first.cells[at] for at in shape.valued if first.kinds[at] in VALUES]
-    if words > len(values) or (words and all(map(_is_year, values))) or ("text" in first.kinds and _has_years(body)):
+    if words > len(values) or (words and all(map(is_year, values))) or ("text" in first.kinds and _has_years(body)):
         return True
     is_counting = values == [str(number) for number in range(len(values))]
     if is_counting and len(values) > 1 and not first.cells[0]:

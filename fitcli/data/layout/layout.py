@@ -1,5 +1,6 @@
 """One table of a file: where it starts, its columns, and what tells its rows from other lines."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
@@ -9,10 +10,11 @@ from typing import NamedTuple
 from fitcli.data.columns import Column, named_columns, with_cells
 from fitcli.data.layout.dialects import Head
 from fitcli.data.layout.feed import Feed
-from fitcli.data.layout.header import Header, find_header
+from fitcli.data.layout.header import Header, find_header, is_year
+from fitcli.data.layout.records import separator
 from fitcli.data.layout.regions import Body
 from fitcli.data.layout.rows import Row
-from fitcli.data.layout.skipped import ABOVE, COMMENT, UNITS, Lines, by_reason
+from fitcli.data.layout.skipped import ABOVE, COMMENT, REPEAT, UNITS, Lines, by_reason, summary_reason
 from fitcli.data.layout.summaries import MOST_SUMMARIES, is_plain_total, label_of, statistic_word, towers_over
 from fitcli.data.sources import encode
 from fitcli.errors import quote
@@ -48,8 +50,13 @@ class Layout:
         self.top_line = self.line  # of the first line that was read, which is above any title
         self.ending: Ending | None = None  # once another table is known to follow
         self.subtotal_words: set[str] = set()
-        self._names_line = next((_folded(row) for row in self.above if row.line == self.line), None)
-        self._heading_lines = {_folded(row) for row in self.above if not self.shape.fits(row) or row.line == self.line}
+        # Names such as 0, 1 and 2 could be a row's values too, so a line like them is data.
+        headings = [row for row in self.above if not self.shape.fits(row) or self._is_sure_header(row)]
+        self._heading_lines = set(map(_folded, headings))
+        self._names_line = next((_folded(row) for row in headings if row.line == self.line), None)
+
+    def _is_sure_header(self, row: Row) -> bool:
+        return row.line == self.line and (row.value_count < len(row.cells) or all(map(is_year, row.cells)))
 
     def columns(self) -> list[Column]:
         width = self.shape.width
@@ -82,16 +89,22 @@ class Layout:
             remarks.append(f"passed over a small table at {self.row_word} {self.earlier_tables[-1]} (see --table)")
         if self.ending:
             remarks.append(f"stopped after {self.row_word} {self.ending.last_line}, as another table follows")
-        for total in filter(is_plain_total, self.rows if self.is_whole else self.rows[:-MOST_SUMMARIES]):
-            return [*remarks, f"kept the {quote(total.cells[0])} row on {self.row_word} {total.line} as data"]
+        judged = self.rows if self.is_whole else self.rows[:-MOST_SUMMARIES]
+        if total := next(filter(is_plain_total, judged), None):
+            remarks.append(f"kept the {quote(total.cells[0])} row on {self.row_word} {total.line} as data")
         return remarks
 
-    def lets_header_pass(self, positions: list[int]) -> bool:
-        """Whether a repeat of the header could be read as values at these positions, as years can."""
+    def may_hide_header(self, data: bytes | bytearray, strict: list[int]) -> bool:
+        """Whether a chunk may hold a header whose names passed for values in the `strict` columns, as years do."""
         names = self.header.names
-        if names is None or not names.value_count or self.has_row_names:
+        if names is None or not names.value_count or self._names_line is None or self.has_row_names:
             return False
-        return all(at < len(names.kinds) and names.kinds[at] != "text" for at in positions)
+        if any(at < len(names.kinds) and names.kinds[at] == "text" for at in strict):
+            return False
+        cells = [names.cells[0], ""] if names.kinds[0] == "text" else names.cells
+        between = separator(self.dialect.delimiter)
+        glue = re.search(rf'"? *{re.escape(between)} *"?', names.text)  # as the header was written
+        return encode((glue[0] if glue else between).join(cells)) in data
 
     def _is_sampled(self, row: Row) -> bool:
         return self.shape.has_width(row) and not self.shape.is_comment(row) and not self.repeats_heading(row)
@@ -112,6 +125,14 @@ class Layout:
     def is_row(self, row: Row) -> bool:
         is_heading = self.repeats_heading(row) or self.renames_years(row)
         return self.shape.fits(row) and not is_heading and not self.is_subtotal(row)
+
+    def reason_to_skip(self, row: Row) -> str | None:
+        """For a line that is skipped wherever it stands."""
+        if self.shape.is_comment(row):
+            return COMMENT
+        if self.repeats_heading(row):
+            return REPEAT
+        return summary_reason(label_of(row, self.shape) or "") if self.is_subtotal(row) else None
 
     def renames_years(self, row: Row) -> bool:
         """A header whose names are numbers is told from a row by its first name alone."""

@@ -203,13 +203,17 @@ class Records:
         return starts, self.cell_ends.next_from(starts.ravel()).reshape(starts.shape)
 
 
-def has_comments(data: bytes | bytearray) -> bool:
+def has_comments(data: bytes | bytearray, punctuation: Punctuation | None = None) -> bool:
     """Whether a line starts with #, after any spaces."""
     if b"#" not in data:
         return False
     view = np.frombuffer(data, np.uint8)
-    after_blanks = bits.pack(view == ord("#")) & bits.moved_up(bits.pack(view <= ord(" ")))
-    return bool(after_blanks.any() and (re.match(rb" *#", data) or re.search(rb"\n *#", data)))
+    if punctuation:
+        first_bytes = view.take(np.append(0, bits.places(punctuation.newlines) + 1), mode="clip")
+        is_likely = ord("#") in first_bytes or ord(" ") in first_bytes
+    else:
+        is_likely = bool((bits.pack(view == ord("#")) & bits.moved_up(bits.pack(view <= ord(" ")))).any())
+    return bool(is_likely and (re.match(rb" *#", data) or re.search(rb"\n *#", data)))
 
 
 def for_arrow(chunk: Chunk, delimiter: str, most_cells: int | None) -> Chunk:

@@ -25,7 +25,8 @@ class Body(NamedTuple):
     @property
     def names(self) -> list[str]:
         """The row of words that heads the run, if there is one."""
-        for row in reversed(self.above[-2:]):  # the lower may hold units for only some columns
+        above = [row for row in self.above if row.cells[0] != "#" or (row.filled_width > 1 and not self.shape.is_spaced)]
+        for row in reversed(above[-2:]):  # the lower may hold units for only some columns
             if len(row.cells) != self.shape.width or self.shape.values_in(row):
                 break
             if row.filled_width >= self.shape.least_width:
@@ -76,7 +77,8 @@ def bodies(rows: list[Row], is_spaced: bool) -> Iterator[Body]:
         runs = _runs([row for row in rows if not row.is_comment(among_names)])
         floor = 0  # a run can't take over the rows of a table above it
         for run in runs:
-            shape, end = Shape(_as_headed(run, rows[index_of[run[0].line] - 1]), is_spaced), index_of[run[-1].line] + 1
+            top, end = index_of[run[0].line], index_of[run[-1].line] + 1
+            shape = Shape(_as_headed(run, rows[top - 1]) if top else run, is_spaced)
             sound = next((row for row in shape.rows if shape.fits(row)), run[0])
             start = max(_first_row(rows, index_of[sound.line], shape), floor)
             body = Body(shape, rows[max(start - _HEADING_ROWS, 0) : start], rows[start:end])
@@ -97,15 +99,16 @@ def first_body(found: list[Body]) -> Body:
     kept = [body for index, body in enumerate(found) if not _is_preamble(body, found[index + 1 :])]
     longest = max(reversed(kept), key=lambda body: (not body.is_settings, bool(body.names), body.length))
     first = next((body for body in kept if body.is_table), longest)
+    # Its header may be a repeat, under a first part that is too short to tell by.
     return next((body for body in found if body.names and body.names == first.names), first)
 
 
 def _is_preamble(body: Body, later: list[Body]) -> bool:
     if not later or not body.is_table:
         return False
-    if not body.is_list and (
-        body.names or body.shape.kinds[0] != "text"
-    ):  # a few like lines may be there by chance, above a long run whose header is of an odd form
+    may_be_settings = body.is_list or (not body.names and body.shape.kinds[0] == "text")
+    if not may_be_settings:
+        # A few lines may be alike by chance, above a long run whose header is of an odd form.
         unsure = [other for other in later if other.above and not (other.is_table or other.is_settings)]
         return any(other.above[-1].is_words and other.length >= MINOR_SHARE * body.length for other in unsure)
     # A list under a line such as "Operator,Ann" is settings, unless it outweighs what follows or shares a name.
@@ -167,12 +170,10 @@ def _first_row(rows: list[Row], first: int, shape: Shape) -> int:
                 break
             start = index
     # Whatever resembles a row between a header and its data is data too.
-    for index in range(start - 1, max(start - 4, -1), -1):
-        if rows[index].is_words and len(rows[index].cells) == shape.width and not shape.is_comment(rows[index]):
-            damaged = (
-                at for at in range(index + 1, start) if shape.resembles(rows[at]) and not shape.is_comment(rows[at])
-            )
-            return next(damaged, start)
+    nearby = [at for at in range(max(start - 3, 0), start) if not shape.is_comment(rows[at])]
+    headers = [at for at in nearby if rows[at].is_words and len(rows[at].cells) == shape.width]
+    if headers:
+        return next((at for at in nearby if at > headers[-1] and shape.resembles(rows[at])), start)
     while start < first and rows[start].is_words and rows[start].filled_width == 1:
         start += 1  # a title that a spreadsheet has padded
     return start

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from fitcli.data.cells.shapes import MISSING
 from fitcli.data.columns import VALUES, Kind, majority
 
-FAILED_READING = r"[<>≤≥]=? ?[-\d.,]+\S*|(?i:n\.?d\.?|b\.?d\.?l\.?|[<b]l?lo[dq])|ERR(OR)?|OVER(FLOW)?|FAIL(ED)?"
+_NOT_DETECTED = ("ND", "BDL", "LOD", "LOQ", "BLOD", "BLOQ", "BLLOQ")
+_FAULTS = ("ERR", "ERROR", "OVER", "OVERFLOW", "FAIL", "FAILED")  # in capitals only, as "error" may name a column
 
 
 class Row(NamedTuple):
@@ -104,7 +105,7 @@ class Shape:
 
     def has_failed_readings(self, row: Row) -> bool:
         """As in ND,ND or <0.1,<0.5, which are words but not names."""
-        return any(re.fullmatch(FAILED_READING, word) for word in self.words_in(row))
+        return any(map(is_failed_reading, self.words_in(row)))
 
     def resembles(self, row: Row) -> bool:
         """Whether this could be a damaged row, which must be refused by name and never skipped as a title or a note."""
@@ -113,6 +114,11 @@ class Shape:
             return values > 0 or self.has_failed_readings(row)
         cut_short = sum(bool(re.fullmatch(r"[-+.$(]?\d[-+\d.,;:/|eET \t]*", word)) for word in words)
         return values + cut_short > len(words) - cut_short
+
+
+def is_failed_reading(cell: str) -> bool:
+    is_limit = cell.startswith(("<", ">", "≤", "≥")) and not cell.endswith((">", "<"))  # unlike <OPEN>
+    return is_limit or cell.replace(".", "").upper() in _NOT_DETECTED or cell in _FAULTS
 
 
 def _is_word(kind: Kind, column_kind: Kind) -> bool:
