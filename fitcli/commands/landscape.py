@@ -80,10 +80,10 @@ class Landscape:
     def __init__(
         self, problem: Problem, indices: list[int], fitted: DoubleDouble | None, holds: dict[int, float]
     ) -> None:
-        """`fitted` is θ at the minimum, if there is one; otherwise what is not held or swept stays at zero."""
+        """`fitted` is θ at the minimum, if there is one; otherwise the rest stays where descent starts."""
         self._problem, self._indices, self._has_holds = problem, indices, bool(holds)
         self._is_curve = problem.expression is not None
-        self.theta = fitted.copy() if fitted else DoubleDouble.zeros((len(problem.names),))
+        self.theta = fitted.copy() if fitted else DoubleDouble(problem.start(None))
         for index, value in holds.items():
             self.theta[index] = value
         self._base = problem.basis.to_working.exactly(self.theta)
@@ -107,6 +107,8 @@ class Landscape:
         """How far to look on each side of the centre."""
         problem = self._problem
         sizes = problem.sizes[self._indices]
+        if self.lowest is None and self._is_curve:  # J is flat along a parameter that ran off, so its size is no guide
+            return np.where(centre == 0, 1.0, 2 * np.abs(centre))
         if self.lowest is None or not problem.setup.loss.is_convex:
             return np.asarray(_FLATTENING_SIZES * sizes + np.abs(centre))
         if problem.frame is None:

@@ -82,7 +82,7 @@ def model_specs(given: Given) -> list[ModelSpec]:
     if "terms" in given:
         refuse(given, ["features"], "together with --terms", "put all of a candidate's terms in its --terms")
     if "curve" in given:
-        refuse(given, ["terms", "degree", "no_intercept", "l1", "l2"], "to a curve")
+        refuse(given, ["formula", "terms", "degree", "no_intercept", "l1", "l2"], "to a curve")
     else:
         refuse(given, ["hold", "bound"], "without --curve", "fitcli sweep holds the parameters of a line")
     if "l1" not in given and "l2" not in given:

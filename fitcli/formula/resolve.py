@@ -127,8 +127,8 @@ def _named_target(columns: Columns, wordings: Sequence[Wording]) -> Term | None:
             continue
         from fitcli.formula.parser import parse_target
 
-        if wording.features or wording.curve:
-            raise UsageError(f"-f gives the terms, so {'--curve' if wording.curve else '-x'} can't go with it")
+        if wording.features:
+            raise UsageError("-f gives the terms, so -x can't go with it")
         if target := parse_target(wording.formula, columns)[0]:
             targets.append(target)
     if wordings[0].target is not None:

@@ -123,9 +123,19 @@ def test_a_sweep_of_a_period_stays_above_zero(cli):
     assert (periods[0], periods[-1]) == (0.4, 3.4)
 
 
+def test_a_sweep_with_no_minimum_looks_where_the_curve_is(cli):
+    step = table(x=range(1, 13), y=[0, 0.1, 0, 0.1, 0, -0.1, 1.1, 1, 0.9, 1, 1.1, 1])
+    result = cli("sweep --curve 4pl --param hill --format csv", step)
+    hills, costs = np.loadtxt(result.out.splitlines()[1:], delimiter=",").T
+    assert "no minimum" in result.err
+    assert np.abs(hills).max() < 1e4
+    assert costs.min() < 0.12  # J of the mean
+
+
 @pytest.mark.parametrize(
     ("options", "code", "message"),
     [
+        ("--curve exponential -f temp~t", 2, "--formula can't apply to a curve"),
         ("--curve logistic", 2, "not a named curve"),
         ("--curve a*exp(-time/tau)", 2, "names no column"),
         ("--curve temp=a*t", 2, "-y 'temp' --curve 'a*t'"),
