@@ -164,17 +164,29 @@ class Descent:
             notices.append(f"descent is slow because {reason}; {hint}")
         return tuple(notices)
 
+    def _is_far_out(self) -> bool:
+        """Whether the start is so far out on a straight side of the loss that the way in is the slow part."""
+        problem = self._problem
+        if not (self._minimum and problem.family.is_in_units_of_y) or problem.loss.is_quadratic:
+            return False
+        cost, gradient = problem.objective.cost_and_gradient(self._coordinates.to_working(self._start))
+        slope = self._coordinates.pull_back(gradient)
+        return bool(cost - self._minimum.cost > _SLOW_STEPS * self._sizes.safe * (slope @ slope))
+
     def _why_slow(self) -> tuple[str, str]:
         problem, sizes, alpha = self._problem, self._sizes, self._alpha
         least = sizes.least_curvature_or_guess
         condition = sizes.greatest_curvature / least
         if sizes.safe / alpha > np.clip(condition, 3, 100):
             return f"α is small for this data, which allows {sizes.safe:g}", "raise --alpha, or leave it out"
+        if self._method.standardises and self._is_far_out():
+            reason = "it starts far from y, where the loss is straight and its steps stay short"
+            return reason, f"start nearer with --init, or use --method {problem.methods[0]}"
         if sizes.is_noisy and self._method.standardises:
             return "small batches are noisy", "raise --batch-size, or set the steps with --iters"
         if not sizes.is_noisy and 2 * (1 - alpha / sizes.stable) < alpha * least:
             return f"α is so near its limit, {sizes.stable:.4g}, that each step overshoots", "lower --alpha"
-        shape, hint = "J is a narrow valley", "try --momentum 0.9"
+        shape, hint = "J is a narrow valley", "raise --momentum" if self._method.momentum else "try --momentum 0.9"
         if sizes.least_curvature is not None:
             shape, hint = (
                 f"{shape}, {condition:.2g} times as curved across as along",

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from fitcli.core.solvers.scale import Scale
 
 SCALING_NOTICE = "descent ran on standardised columns (see --no-scale); θ is in the data's own units"
+NOT_UNIQUE = "the minimum is not unique: J is flat here, so other θ fit equally well"
 
 
 class Failure(NamedTuple):

@@ -59,7 +59,10 @@ class StepSizes:
             minimum = self._problem.true_minimum
             points = [self._start, *([minimum.point.hi] if minimum else [])]
             of_a_row = max(map(self.batches(0.0).row_curvature, points))
-            curvature = (curvature + of_a_row) / (1 - self._method.momentum)
+            curvature += of_a_row
+        # Momentum carries θ past the minimum, to where a loss with no bound on its curvature is far steeper.
+        if self.is_noisy or self._problem.loss.greatest_curvature is None:
+            curvature /= 1 - self._method.momentum
         return float(f"{1 / curvature:.2g}") if 0 < curvature < np.inf else 1.0
 
     @cached_property

@@ -62,7 +62,7 @@ def made_up(seed, most_rows, least_rows=1):
 def test_small_tables_reach_the_minimum_and_know_if_it_is_unique(seed):
     x, y, tau, weights = made_up(seed, most_rows=25)
     fit, least = solved(x, y, tau, weights), least_cost(x, y, tau, weights)
-    assert cost(x, y, tau, weights, fit.point) == close(least, abs=1e-11)
+    assert cost(x, y, tau, weights, fit.point.hi) == close(least, abs=1e-11)
     assert fit.is_unique == (breadth_of_minimum(x, y, tau, weights, least) < 1e-4)
 
 
@@ -73,7 +73,7 @@ def test_reducing_the_rows_changes_nothing(seed, monkeypatch):
     monkeypatch.setattr(quantile, "SAMPLE_ROWS", 100)
     monkeypatch.setattr(quantile, "_ROWS_A_TERM", 20)
     reduced = solved(x, y, tau, weights)
-    assert cost(x, y, tau, weights, reduced.point) == close(least_cost(x, y, tau, weights), rel=1e-9, abs=1e-9)
+    assert cost(x, y, tau, weights, reduced.point.hi) == close(least_cost(x, y, tau, weights), rel=1e-9, abs=1e-9)
     assert reduced.is_unique == whole.is_unique
 
 
@@ -91,7 +91,7 @@ def test_a_large_sorted_table_with_rare_levels_is_solved_in_little_memory(kind, 
     monkeypatch.setattr(reduction, "joined", lambda parts: held.append(sum(len(p.y) for p in parts)) or join(parts))
     fit = solved(design([np.ones(len(y))], levels), y, 0.5)
     medians = np.array([np.median(y[levels == level]) for level in range(5)])
-    assert fit.point == close([medians[0], *(medians[1:] - medians[0])], rel=1e-14)
+    assert fit.point.hi == close([medians[0], *(medians[1:] - medians[0])], rel=1e-14)
     assert fit.is_unique
     assert max(held) < 40_000
 
@@ -102,28 +102,28 @@ def test_the_size_of_an_outlier_changes_nothing(wild):
     x = design([np.ones(101), random.normal(size=101)], levels=np.arange(101) == 100)
     y = random.normal(size=101)
     y[[3, 100]] = 100
-    tame = solved(x, y, 0.5).point
+    tame = solved(x, y, 0.5).point.hi
     y[[3, 100]] = wild
-    assert solved(x, y, 0.5).point[:2] == close(tame[:2], rel=1e-14)
+    assert solved(x, y, 0.5).point.hi[:2] == close(tame[:2], rel=1e-14)
 
 
 def test_an_offset_in_y_costs_no_digits():
     random = np.random.default_rng(3)
     x, y = design([np.ones(200), random.normal(size=200)]), random.integers(0, 50, 200).astype(float)
-    assert solved(x, y + 1e15, 0.3).point[1] == close(solved(x, y, 0.3).point[1], rel=1e-14)
+    assert solved(x, y + 1e15, 0.3).point.hi[1] == close(solved(x, y, 0.3).point.hi[1], rel=1e-14)
 
 
 @pytest.mark.parametrize(("tau", "extreme"), [(1e-14, min), (1 - 1e-14, max)])
 def test_an_extreme_share_gives_the_extreme_value(tau, extreme):
     y = np.random.default_rng(4).normal(size=500)
     fit = solved(design([np.ones(500)]), y, tau)
-    assert (fit.point[0], fit.is_unique) == (extreme(y), True)
+    assert (fit.point.hi[0], fit.is_unique) == (extreme(y), True)
 
 
 def test_a_flat_fit_has_a_slope_of_exactly_zero():
     random = np.random.default_rng(5)
     x = design([np.ones(500), *random.normal(size=(2, 500))])
-    assert solved(x, random.choice([0.1, 0.7, 0.7, 0.7, 2], 500), 0.5).point.tolist() == [0.7, 0, 0]
+    assert solved(x, random.choice([0.1, 0.7, 0.7, 0.7, 2], 500), 0.5).point.hi.tolist() == [0.7, 0, 0]
 
 
 @pytest.mark.parametrize("size", [300, 40_000])
@@ -131,7 +131,9 @@ def test_residuals_near_the_rounding_of_y_are_still_told_apart(size):
     random = np.random.default_rng(6)
     x = design([np.ones(size), random.integers(-1000, 1000, size), random.normal(size=size)])
     noise = np.round(random.normal(size=size) * 2**10) / 2**10
-    assert solved(x, noise + 2.0**32 * x.dense[1], 0.4).point[::2] == close(solved(x, noise, 0.4).point[::2], abs=2e-3)
+    assert solved(x, noise + 2.0**32 * x.dense[1], 0.4).point.hi[::2] == close(
+        solved(x, noise, 0.4).point.hi[::2], abs=2e-3
+    )
 
 
 @pytest.mark.parametrize("is_discrete", [False, True])
@@ -142,4 +144,4 @@ def test_a_category_of_many_levels_reaches_the_minimum(is_discrete):
     weights = random.lognormal(size=1500)
     frame, start = frame_and_start(x, y, weights)
     fit = solve_quantile(in_batches(x, y, weights), 0.7, frame, start)
-    assert cost(x, y, 0.7, weights, fit.point) == close(least_cost(x, y, 0.7, weights))
+    assert cost(x, y, 0.7, weights, fit.point.hi) == close(least_cost(x, y, 0.7, weights))

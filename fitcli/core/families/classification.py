@@ -11,6 +11,7 @@ from fitcli.core.numerics.matrix import Batch
 
 EXACT_AUC_ROWS = 4_000_000  # beyond which the AUC comes from binned scores, to keep memory flat
 _BIN_BITS = 21  # of a float32 score: its sign, its exponent, and 12 more
+_LARGEST_COUNT = 2**53  # beyond which every double is whole
 
 
 class _Side(NamedTuple):
@@ -89,7 +90,7 @@ class _BinnedPairs:
 def whole_where_exact(count: float) -> float:
     """A sum of weights as an integer, if it is one, so that it prints as a count."""
     nearest = round(count)
-    return nearest if abs(count - nearest) <= 1e-12 * count else count
+    return nearest if count < _LARGEST_COUNT and abs(count - nearest) <= 1e-12 * count else count
 
 
 def classification_measures(fitted: Fitted, loss: Loss) -> tuple[Measures, float]:

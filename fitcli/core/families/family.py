@@ -108,6 +108,10 @@ class Family(ABC):
         """What some rows have that this family is not meant for."""
         return None
 
+    def absent_classes(self, rows: Rows, classes: Classes) -> list[str]:
+        """Those of three or more that some rows lack, as a group or a fold may."""
+        return []
+
     def flaw(self, rows: Rows) -> str | None:
         """What some rows have that leaves nothing to fit."""
         return None

@@ -147,11 +147,19 @@ def _null_loss(fitted: Fitted, log_loss: LogLoss, successes: float, failures: fl
         z = np.asarray(batch.x.offset) + intercept
         return log_loss.costs(z, batch).sum(), log_loss.slopes(z, batch).sum(), log_loss.curvatures(z, batch).sum()
 
+    if not fitted.has_intercept:
+        return float(rows.sums(sums)[0])
+    # Newton's method, kept between the intercepts that would suit the highest offset and the lowest.
+    low = intercept - max(rows.each(lambda batch: np.asarray(batch.x.offset).max(initial=-np.inf)))
+    high = intercept - min(rows.each(lambda batch: np.asarray(batch.x.offset).min(initial=np.inf)))
+    intercept = (low + high) / 2
     for _ in range(_MOST_NULL_STEPS):
         loss, slope, curvature = rows.sums(sums)
-        if not fitted.has_intercept or abs(slope) <= _NULL_TOLERANCE * curvature:
+        low, high = (low, intercept) if slope > 0 else (intercept, high)
+        if abs(slope) <= _NULL_TOLERANCE * curvature or high - low <= _NULL_TOLERANCE:
             break
-        intercept -= float(np.clip(slope / curvature, -1, 1))  # Newton's step can't overshoot within this reach
+        guess = intercept - slope / curvature
+        intercept = guess if low < guess < high else (low + high) / 2
     return float(loss)
 
 

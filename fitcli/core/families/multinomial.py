@@ -19,6 +19,10 @@ def _is_own(y: Array, classes: int) -> Array:
     return np.asarray(np.arange(classes)[:, None] == y)
 
 
+def _classes_in(rows: Rows) -> set[int]:
+    return set().union(*rows.each(lambda batch: np.flatnonzero(np.bincount(batch.y.astype(int))).tolist()))
+
+
 def _probabilities(z: Array) -> tuple[Array, Array]:
     """P of every class, and 1 − P, which is summed from the other classes where P is near 1."""
     scores = _with_baseline(z)
@@ -113,8 +117,11 @@ class Multinomial(Family):
         return f"P({target})"
 
     def flaw(self, rows: Rows) -> str | None:
-        seen = set().union(*rows.each(lambda batch: np.flatnonzero(np.bincount(batch.y.astype(int))).tolist()))
-        return None if len(seen) > 1 else "only one class"
+        return None if len(_classes_in(rows)) > 1 else "only one class"
+
+    def absent_classes(self, rows: Rows, classes: Classes) -> list[str]:
+        seen = _classes_in(rows)
+        return [name for number, name in enumerate(classes or ()) if number not in seen]
 
     def measures(self, fitted: Fitted) -> Measures:
         confusion = self.confusion(fitted)

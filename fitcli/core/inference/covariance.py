@@ -10,6 +10,8 @@ from fitcli.core.families.loss import ErrorMethod, Loss
 from fitcli.core.numerics.matrix import Batch, Rows
 from fitcli.core.predictors import Predictor
 
+_FEW_CURVED = 0.5  # as a share of the rows; a δ that comes from the residuals' median always holds more
+
 
 class Minimum(NamedTuple):
     """A converged fit without a penalty."""
@@ -95,6 +97,10 @@ class MEstimator(Covariance):
         squared_slopes, curvature, squared_curvature = minimum.rows.sums(sums)
         rows, df = minimum.row_count, minimum.residual_df
         mean = curvature / rows
+        # However small δ is, the fit draws one row inside it for each estimate. Those say nothing of the noise.
+        if mean < _FEW_CURVED and curvature < 2 * minimum.rank:
+            notice = "there are no standard errors, as too few rows lie where the loss is curved; raise --delta"
+            return Uncertainty(minimum.root * np.nan, df, np.array(np.nan), notice)
         kappa = 1 + minimum.rank * (squared_curvature - rows * mean**2) / (rows - 1) / (rows * mean**2)
         sd = np.where(df > 0, np.sqrt(squared_slopes / df) * kappa / mean, np.nan)
         return Uncertainty(minimum.root * sd, df, sd**2)

@@ -10,6 +10,7 @@ from fitcli.core.inference.influence import RowDiagnostics
 from fitcli.core.numerics.matrix import Batch
 
 _CANCELLED = 1e-16  # a sum of gradients whose square is this share of their own squares is only rounding
+_NULL_EIGENVALUE = 1e-14  # of the largest; the root of one that is only rounding would pass for an error
 
 
 class Sandwich(Covariance):
@@ -22,12 +23,20 @@ class Sandwich(Covariance):
         return self._usual.hessian_root(minimum)
 
     def at(self, minimum: Minimum) -> Uncertainty:
+        usual = self._usual.at(minimum)._replace(errors=None)
+        if usual.notice or not minimum.root.size:  # the Hessian can't be trusted, or nothing was estimated
+            return usual
         bread = self.hessian_root(minimum)
-        meat, uncertainty = self._meat(minimum._replace(root=bread), self._usual.at(minimum)._replace(errors=None))
+        meat, uncertainty = self._meat(minimum._replace(root=bread), usual)
         if meat is None or minimum.residual_df <= 0:
             return uncertainty._replace(root=np.full(bread.shape, np.nan))
         values, vectors = np.linalg.eigh(meat)
-        return uncertainty._replace(root=bread @ (vectors * np.sqrt(np.maximum(values, 0))))
+        values[values < _NULL_EIGENVALUE * values.max(initial=0)] = 0
+        rank = int(np.count_nonzero(values))
+        if uncertainty.rank_limit is not None and rank < min(uncertainty.rank_limit, len(values)):
+            notice = "some terms fit single clusters' means, so the errors of those terms are far too small"
+            uncertainty = uncertainty._replace(rank_limit=rank, notice=notice)
+        return uncertainty._replace(root=bread @ (vectors * np.sqrt(values)))
 
     @abstractmethod
     def _meat(self, minimum: Minimum, usual: Uncertainty) -> tuple[Array | None, Uncertainty]:

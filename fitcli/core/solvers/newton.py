@@ -69,7 +69,8 @@ def view_at(
     if not (np.isfinite(found.cost) and np.isfinite(found.hessian).all()):
         nowhere = Curvature(np.zeros(len(point)), np.inf, False, frame, all_margins_positive=False)
         return View(np.inf, nowhere, by_row)
-    if objective.loss.is_convex and (diagonal := np.diagonal(found.hessian)).min() < _FLAT_SHARE * diagonal.max():
+    diagonal = np.diagonal(found.hessian)  # empty if no term can be estimated
+    if objective.loss.is_convex and (diagonal < _FLAT_SHARE * diagonal.max(initial=0)).any():
         # The curvature collapses along one direction when a far row stops pulling, and the frame must follow it.
         scale = 1 / np.sqrt(np.maximum(diagonal, _LEAST_CURVATURE))
         frame = frame * scale

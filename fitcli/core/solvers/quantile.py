@@ -20,7 +20,7 @@ _ROWS_A_BATCH = 1 << 32  # a row's number is its batch's times this, plus its po
 
 
 class QuantileFit(NamedTuple):
-    point: Array
+    point: DoubleDouble
     iterations: int  # pivots of the simplex method
     is_converged: bool
     is_unique: bool
@@ -29,7 +29,7 @@ class QuantileFit(NamedTuple):
 def solve_quantile(rows: Rows, tau: float, frame: Array, start: Array) -> QuantileFit:
     """`frame` (width, rank) spans the estimable directions and whitens them; `start` is the least-squares point."""
     if not frame.shape[1]:
-        return QuantileFit(start, iterations=0, is_converged=True, is_unique=True)
+        return QuantileFit(DoubleDouble(start), iterations=0, is_converged=True, is_unique=True)
     with np.errstate(all="ignore"):
         total_weight, rows_without_one = rows.sums(_survey)
         # y is measured from an anchor. Where the residuals drown in the rounding of y, it moves to the fit so far.
@@ -45,7 +45,7 @@ def solve_quantile(rows: Rows, tau: float, frame: Array, start: Array) -> Quanti
                 return QuantileFit(_exact_point(rows, simplex), pivots, is_converged=True, is_unique=is_unique)
             start = anchor = anchor + simplex.vertex.point
             anchor_blur = anchor_blur + simplex.vertex.blur
-    return QuantileFit(anchor, pivots, is_converged=False, is_unique=True)
+    return QuantileFit(DoubleDouble(anchor), pivots, is_converged=False, is_unique=True)
 
 
 def _survey(batch: Batch) -> tuple[Array, ...]:
@@ -132,7 +132,7 @@ class _Search:
         return not either.residuals(basis, basis.x.mapped(np.abs)).any()
 
 
-def _exact_point(rows: Rows, simplex: Simplex) -> Array:
+def _exact_point(rows: Rows, simplex: Simplex) -> DoubleDouble:
     """The point through the rows of the basis as they were given, corrected by their exact residuals."""
     numbers, positions = np.divmod(simplex.vertex.basis, _ROWS_A_BATCH)
     y = DoubleDouble.zeros(numbers.shape)
@@ -147,4 +147,4 @@ def _exact_point(rows: Rows, simplex: Simplex) -> Array:
         is_nothing = np.abs(point.hi) <= 100 * EXACT_ROUNDING * (np.abs(edges) @ np.abs(y.hi))
         if (is_nothing | (np.abs(correction) <= 1e-10 * np.abs(point.hi))).all():
             break
-    return point.where(~is_nothing).hi
+    return point.where(~is_nothing)

@@ -120,6 +120,11 @@ class DescentRule:
             return "diverged"
         if now.speed >= last.speed and error <= SIX_DIGITS:
             return "converged"  # rounding allows no more
+        if now.speed > last.speed * (1 - _SWING) and goal.cost is not None and now.cost < last.cost:
+            # On a straight side of the loss the steps keep their length, and J falls at a steady pace.
+            pace = (last.cost - now.cost) / (number - last.number)
+            if now.cost - goal.cost < pace * (self._most - number):
+                return None
         # The steps shrink as the error does, so at this rate the error falls by exp(rate × the steps left).
         rate = np.log(np.divide(last.speed, now.speed)) / (number - last.number)
         can_finish = np.log(error / TOLERANCE) < rate * (self._most - number)

@@ -135,7 +135,7 @@ class Problem(ABC):
         return False
 
     def unpenalised_cost(self, point: DoubleDouble, loss: Loss) -> float:
-        return self.on_rows(loss)._replace(ridge=None).cost(point)
+        return self.on_rows(loss)._replace(rows=self.centred_rows(self.rows), ridge=None).cost(self.centred(point))
 
     def working(self, theta: Array) -> DoubleDouble:
         return self.basis.to_working.exactly(DoubleDouble(theta))

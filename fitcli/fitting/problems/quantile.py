@@ -3,12 +3,11 @@
 from functools import cached_property
 
 from fitcli.arrays import Array
-from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.solvers.quantile import solve_quantile
 from fitcli.errors import counted
 from fitcli.fitting.problems.terms import TermsProblem
 from fitcli.fitting.setup import Setup
-from fitcli.fitting.solution import Failure, Solution
+from fitcli.fitting.solution import NOT_UNIQUE, Failure, Solution
 
 
 class QuantileProblem(TermsProblem):
@@ -18,17 +17,21 @@ class QuantileProblem(TermsProblem):
     def description(cls, setup: Setup) -> str:
         return f"{setup.loss.label}, whose J has corners"
 
+    @property
+    def y_origin(self) -> float:
+        return float(self.gram.y_origin)
+
     @cached_property
     def minimum(self) -> Solution:
         assert self.loss.quantile is not None
         found = solve_quantile(self.rows, self.loss.quantile, self.frame, self.least_squares.point.hi)
-        point = DoubleDouble(found.point)
+        point = found.point
         solution = Solution(
             method="simplex",
             status="converged",
             point=point,
             theta=self.basis.to_raw.exactly(point),
-            cost=self.objective.cost(point),
+            cost=self.unpenalised_cost(point, self.loss),
             iterations=found.iterations,
             root=self.term_root,
         )
@@ -37,7 +40,7 @@ class QuantileProblem(TermsProblem):
             failure = Failure(message, "use fewer terms, or --loss huber")
             return solution._replace(status="iteration_limit", root=None, failure=failure)
         if not found.is_unique:
-            return solution.with_notice("the minimum is not unique: J is flat here, so other θ fit equally well")
+            return solution.with_notice(NOT_UNIQUE)
         return solution
 
     def curvature(self, point: Array) -> Array:

@@ -11,10 +11,10 @@ from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.solvers.driver import Trace, drive
 from fitcli.core.solvers.newton import MOST_STEPS, NewtonRule, newton_steps
 from fitcli.core.solvers.objective import RowObjective
-from fitcli.errors import counted
+from fitcli.errors import counted, listed, quote
 from fitcli.fitting.problems.terms import TermsProblem
 from fitcli.fitting.setup import Setup
-from fitcli.fitting.solution import Failure, Solution
+from fitcli.fitting.solution import NOT_UNIQUE, Failure, Solution
 from fitcli.fitting.spec import Method
 
 if TYPE_CHECKING:
@@ -136,6 +136,8 @@ class SmoothProblem(TermsProblem):
         objective, batches = self.on_rows(loss), len(self.rows.numbers)
         if self._scale:
             found = self.newton(objective, self._scale.point)
+            if self._scale.has_vanished and not self.penalty:
+                found = self._without_scale(found)
             return found._replace(iterations=found.iterations + self._scale.rounds)
         if self._near is not None:
             return self.newton(objective, self._near)
@@ -145,6 +147,20 @@ class SmoothProblem(TermsProblem):
             if warm.status == "converged":  # if some of the rows hold θ in place, all of them do
                 return self.newton(objective, warm.point.hi, has_minimum=True)
         return self.newton(objective, start)
+
+    def _without_scale(self, near: Solution) -> Solution:
+        """As δ goes to 0, J becomes δ Σ √w |r| / m, whose corners are beyond Newton's method."""
+        from fitcli.core.solvers.quantile import solve_quantile
+
+        rows = self.rows.mapped(
+            lambda batch: batch if batch.weights is None else batch._replace(weights=np.sqrt(batch.weights))
+        )
+        found = solve_quantile(rows, 0.5, self.frame, near.point.hi)
+        if not found.is_converged:
+            return near
+        theta = self.basis.to_raw.exactly(found.point)
+        solution = near._replace(status="converged", point=found.point, theta=theta, root=self.term_root)
+        return solution if found.is_unique else solution.with_notice(NOT_UNIQUE)
 
     @cached_property
     def minimum(self) -> Solution:
@@ -163,19 +179,26 @@ class SmoothProblem(TermsProblem):
         if not self.family.is_in_units_of_y:
             return found
         if ((self.gram.xx.hi @ found.root) * found.root).sum() > _FLAT_INFLATION:
-            found = found.with_notice("the minimum is not unique: J is flat here, so other θ fit equally well")
+            found = found.with_notice(NOT_UNIQUE)
         return found._replace(root=self.term_root)
 
     @cached_property
     def flawed_target(self) -> Failure | None:
         """No penalty reaches the intercept, so none can give such a target a minimum."""
-        if self.parameters.has_intercept and (flaw := self.family.flaw(self.rows)):
-            message = f"the rows have {flaw}, so J keeps falling as the intercept grows and no finite estimate exists"
-            return Failure(message, "check the target, or use more rows")
+        if not self.parameters.has_intercept:
+            return None
+        outcome = "so J keeps falling as the intercept grows and no finite estimate exists"
+        if flaw := self.family.flaw(self.rows):
+            return Failure(f"the rows have {flaw}, {outcome}", "check the target, or use more rows")
+        if absent := self.family.absent_classes(self.rows, self.design.classes):
+            hint = "leave out rare classes with --where, or fit one class against the rest with --positive"
+            return Failure(f"no row is of class {listed(map(quote, absent))}, {outcome}", hint)
         return None
 
     @cached_property
     def missing_minimum(self) -> Failure | None:
+        if self.scores > 1 and self.flawed_target:  # Newton's method can't see a whole class fade under a penalty
+            return self.flawed_target
         if self.family.separation is None or self.convex_minimum.status == "converged":
             return None
         if self.flawed_target or self.convex_minimum.status != "separated":

@@ -1,0 +1,88 @@
+"""Fits at the edges: far origins, absent classes, vanishing scales, and covariances with little behind them."""
+
+import numpy as np
+import pytest
+from scipy import optimize, special
+
+from tests.support import close, column, table
+
+RANDOM = np.random.default_rng(12)
+X = RANDOM.normal(size=60).round(2)
+Y = np.round(64 * (X + RANDOM.normal(size=60))) / 64  # exact beside a large offset
+FIRM = np.resize(list("abcdefghijkl"), 60)
+
+
+def notices(document):
+    return " ".join(document["notices"])
+
+
+@pytest.mark.parametrize("options", ["--loss huber", "--family logistic", "--family poisson --cluster firm"])
+def test_a_model_whose_only_term_is_zero_has_no_estimate(cli, options):
+    data = table(firm=FIRM, x=0 * X, y=(Y > 0) * 1)
+    assert cli.estimates(f"-x x --no-intercept {options}", data) == [None]
+
+
+def test_weights_beyond_any_integer_are_reported(cli):
+    found = cli.json("fit -x x --family logistic --weights w", table(w=np.full(60, 1e20), x=X, y=(Y > 0) * 1))
+    assert found["metrics"]["true_positives"] + found["metrics"]["false_negatives"] == close(1e20 * (Y > 0).sum())
+
+
+@pytest.mark.parametrize("shift", [0, 800, -800])
+def test_the_null_deviance_does_not_depend_on_the_level_of_the_offset(cli, shift):
+    y, offset = (Y > 0) * 1, 3 * np.cos(np.arange(60))
+    null = optimize.minimize_scalar(lambda at: -2 * special.log_expit((at + offset) * (2 * y - 1)).sum())
+    found = cli.json("fit -x x --family logistic --offset o", table(o=offset + shift, x=X, y=y))
+    assert found["metrics"]["null_deviance"] == close(null.fun, 1e-9)
+
+
+def test_a_quantile_keeps_its_digits_beside_a_large_y(cli):
+    near, far = (cli.json("fit --quantile 0.3", table(x=X, y=Y + shift)) for shift in (0, 1e13))
+    assert (far["cost"], far["metrics"]) == (close(near["cost"]), close(near["metrics"]))
+    assert column(far, "std_error") == close(column(near, "std_error"), 1e-9)
+
+
+@pytest.mark.parametrize("penalty", ["", "--l2 1"])
+def test_a_class_that_a_group_lacks_is_named(cli, penalty):
+    data = table(g=["all"] * 30 + ["some"] * 30, x=X, y=[*"ABC" * 10, *"BC" * 15])
+    whole, lacking = cli.json(f"fit -x x --family multinomial --by g {penalty}", data)["groups"]
+    assert (whole["status"], lacking["status"]) == ("converged", "separated")
+    assert 'no row is of class "A"' in notices(lacking)
+
+
+def test_huber_passes_through_most_rows_of_tiny_groups(cli):
+    a, b, y = np.random.default_rng(1).normal(size=(3, 200))
+    groups = cli.json("fit -x 'a*b' --loss huber --by g", table(g=np.arange(200) // 5, a=a, b=b, y=y))["groups"]
+    assert {group["status"] for group in groups} == {"converged"}
+    without_scale = [group for group in groups if "δ is 0" in notices(group)]
+    assert without_scale
+    for group in without_scale:
+        rows = 5 * int(group["group"]) + np.arange(5)
+        terms = np.column_stack([np.ones(200), a, b, a * b])[rows]
+        dual = optimize.linprog(-y[rows], A_eq=terms.T, b_eq=np.zeros(4), bounds=(-1, 1))
+        assert 5 * group["metrics"]["mae"] == close(-dual.fun, 1e-9)
+
+
+@pytest.mark.parametrize("errors", ["", "--robust"])
+def test_a_delta_far_inside_the_noise_gives_no_errors(cli, errors):
+    found = cli.json(f"fit --delta 1.35 {errors}", table(x=X, y=1e5 * Y))
+    assert column(found, "std_error") == [None, None]
+    assert "raise --delta" in notices(found)
+
+
+def test_the_clusters_own_means_are_not_tested(cli):
+    found = cli.json("fit -x 'firm + x' --cluster firm --anova", table(firm=FIRM, x=X, y=Y))
+    assert [test["p_value"] is None for test in found["anova"]] == [True, False]
+    assert "single clusters' means" in notices(found)
+    assert not cli.json("fit -x x --cluster firm", table(firm=FIRM, x=X, y=Y))["notices"]
+
+
+def test_descent_walks_down_the_straight_side_of_hubers_loss(cli):
+    data = table(x=X, y=Y + 2e4)
+    assert cli.estimates("--loss huber --method gd", data) == close(cli.estimates("--loss huber", data), 1e-6)
+    assert "starts far from y" in cli.error("fit --loss huber --method gd", table(x=X, y=Y + 1e9), code=3)
+
+
+def test_the_default_step_suits_momentum_on_large_counts(cli):
+    data = table(x=X, y=np.round(np.exp(20 + X + Y / 100)))
+    descent = cli.estimates("--family poisson --momentum 0.9", data)
+    assert descent == close(cli.estimates("--family poisson", data), 1e-6)
