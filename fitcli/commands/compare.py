@@ -25,6 +25,8 @@ from fitcli.fitting.spec import DIRECT, Method, ModelSpec, Source
 from fitcli.progress import Progress
 
 _ZERO_COST = 1e-12  # of the variance of y
+_ROUNDING = 1e-14  # of the spread of y
+_CROWDED = 0.5  # estimates for each row, past which AIC keeps falling as a fit comes to pass through the rows
 
 
 class CompareSpec(NamedTuple):
@@ -134,6 +136,19 @@ def _run_all(entries: list[Entry], designs: list[Design], progress: Progress) ->
     return runs
 
 
+def _size(run: _Run) -> int:
+    """A redundant term adds nothing to it."""
+    problem = run.problem
+    return len(problem.names) - (0 if problem.penalty else int(problem.dropped.sum()))
+
+
+def _is_perfect(problem: Problem, cost: float, loss: Loss) -> bool:
+    """Whether a J is no more than that of residuals which are only rounding. The cross-products see that themselves."""
+    if loss.is_quadratic or not problem.family.is_in_units_of_y:
+        return False
+    return bool(cost <= loss.value(np.array([_ROUNDING * problem.score_spread]), np.zeros(1))[0])
+
+
 class _Judge:
     """Scores each run by the criterion that suits the whole comparison."""
 
@@ -148,7 +163,7 @@ class _Judge:
             plan = planned.plan._replace(like=dataset.learned)
             self._unseen = read_like(spec.validation.open(), plan, dataset.readings)
             self.notices += [f"in --validate, {notice}" for notice in self._unseen.notices]
-        shapes = {(len(run.problem.names), run.entry.spec.curve) for run in runs}
+        shapes = {(_size(run), run.entry.spec.curve) for run in runs}
         self._has_aic = len(shapes) > 1 or any(run.entry.spec.path for run in runs)
         self.criterion = "cv_cost" if spec.folds or spec.validation else "aic" if self._has_aic else "cost"
         # A loss that takes a scale from its fit is scored for all at that of the fit with the most parameters.
@@ -198,10 +213,12 @@ class _Judge:
         if isinstance(held_out, Failure):
             self.notices.append(f"{candidate.label} has no held-out J: {'; '.join(held_out)}")
             return candidate
-        return candidate._replace(cv_cost=held_out)
+        return candidate._replace(cv_cost=0.0 if _is_perfect(problem, held_out, reference.problem.loss) else held_out)
 
     def _aic(self, run: _Run, training_cost: float, reference: _Run) -> float:
         problem, rank = run.problem, run.problem.rank(run.solution)
+        if _is_perfect(problem, training_cost, reference.problem.loss):
+            return -np.inf
         measures = problem.measures(run.solution.point, rank)
         if "aic" in measures:
             return measures["aic"]
@@ -233,6 +250,12 @@ def _cautions(runs: list[_Run], candidates: list[Candidate], winners: dict[str, 
         notices.append("these costs are of different kinds, so they are not ranked against each other")
         if len(kinds) < len(candidates):
             notices.append(f"the best of each kind: {listed(f'#{at + 1} for {kind}' for kind, at in winners.items())}")
-    elif criterion == "cost" and len({run.entry.setup.penalty for run in runs}) > 1:
+    if criterion == "cost" and len({run.entry.setup.penalty for run in runs}) > 1:
         notices.append("these candidates minimise different J, so the lowest need not predict best; try --cv 5")
+    if criterion == "aic" and any(_is_crowded(runs[at]) for at in winners.values()):
+        notices.append("with so many terms for so few rows, AIC favours a fit that follows the noise; try --cv 5")
     return notices
+
+
+def _is_crowded(run: _Run) -> bool:
+    return bool(run.entry.spec.path and run.problem.rank(run.solution) > _CROWDED * run.problem.counts.rows)

@@ -13,6 +13,7 @@ from fitcli.progress import Progress
 
 _SIZES = 10
 _SPLITS = 10
+_CURVE_SPLITS = 3  # each fit of a curve is a search
 _HELD_OUT_SHARE = 0.2
 
 
@@ -33,9 +34,10 @@ def learning_curve(problem: Problem, solution: Solution, sample: Batch, progress
         return None
     sizes = np.unique(np.geomspace(least, most, _SIZES).round().astype(int))
     setup, design, loss = problem.setup._replace(loss=problem.loss), problem.design, problem.loss
-    random, costs = np.random.default_rng(0), np.full((_SPLITS, len(sizes), 2), np.inf)
-    for split in range(_SPLITS):
-        progress("fitting subsets", split, _SPLITS)
+    splits = _SPLITS if problem.has_terms else _CURVE_SPLITS
+    random, costs = np.random.default_rng(0), np.full((splits, len(sizes), 2), np.inf)
+    for split in range(splits):
+        progress("fitting subsets", split, splits)
         order = random.permutation(rows)
         unseen = setup.on(design.of_batch(sample.take(order[most:])))
         for at, size in enumerate(sizes):

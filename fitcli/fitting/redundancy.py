@@ -7,7 +7,7 @@ from fitcli.core.numerics.least_squares import LeastSquares
 from fitcli.errors import counted, listed
 
 _MOST_EXPLAINED = 5
-_LEAST_SHARE = 1e-7  # of a redundant term that another must supply to be named; less is rounding
+LEAST_SHARE = 1e-7  # of a redundant term that another must supply to be named; less is rounding
 
 
 def redundancy_notices(
@@ -25,7 +25,7 @@ def redundancy_notices(
         shares[position] = 0
         if has_intercept:
             shares[0] = 0
-        others = [names[at] for at in np.flatnonzero(shares > _LEAST_SHARE * max(shares.max(), gram.norms[position]))]
+        others = [names[at] for at in np.flatnonzero(shares > LEAST_SHARE * max(shares.max(), gram.norms[position]))]
         if others:
             reason = f"repeats {listed(others)}" if len(others) == 1 else f"is a combination of {listed(others)}"
         else:

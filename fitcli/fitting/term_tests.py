@@ -10,6 +10,7 @@ from fitcli.core.inference.covariance import Covariance, Uncertainty
 from fitcli.core.inference.distributions import chi_squared_tail, f_tail
 from fitcli.core.inference.wald import wald_statistic, zero_conditions
 from fitcli.fitting.problems.problem import Problem
+from fitcli.fitting.redundancy import LEAST_SHARE
 from fitcli.fitting.solution import Solution
 
 
@@ -18,6 +19,11 @@ class TermTest(NamedTuple):
     df: int
     statistic: float
     p_value: float
+
+
+class _Repeats(NamedTuple):
+    shares: Array  # column j: the share of redundant term j that each other term supplies
+    sizes: Array  # of each term's column
 
 
 def statistic_name(family: Family, covariance: Covariance) -> str:
@@ -49,23 +55,56 @@ def term_tests(
     """Type II, as R's `car::Anova`: each term after all the others, but for the interactions that hold it."""
     encoding, name = problem.design.encoding, statistic_name(problem.family, covariance)
     runs = range(0, len(problem.names), len(encoding.names))  # one for each class but the baseline
-    dropped = np.flatnonzero(problem.dropped).tolist()
     parameters = {
-        term: [start + column for start in runs for column in columns if not problem.dropped[column]]
+        term: [start + column for start in runs for column in columns]
         for term, columns in zip(encoding.formula.terms, encoding.columns_of, strict=True)
     }
+    repeats = _repeats(problem) if problem.dropped.any() else None
     tests = []
     for term, own in parameters.items():
         higher = [at for other, theirs in parameters.items() if term.key < other.key for at in theirs]
-        of_higher = zero_conditions(problem.basis, higher, dropped)
-        conditions = np.vstack([of_higher, zero_conditions(problem.basis, own, higher + dropped)])
-        if name == "LR χ²" and own:
+        of_higher, of_own = _conditions(problem, repeats, higher, own)
+        conditions, df = np.vstack([of_higher, of_own]), len(of_own)
+        if name == "LR χ²" and df:
             rise = problem.cost_where_zero(conditions) - problem.cost_where_zero(of_higher)
             statistic = float(np.maximum(2 * problem.weight * rise, 0))
-            p_value = chi_squared_tail(statistic, len(own))
+            p_value = chi_squared_tail(statistic, df)
         else:
-            statistic, p_value = _wald(solution, uncertainty, conditions, len(own))
-        tests.append(
-            TermTest(term.label(), len(own), statistic / max(len(own), 1) if name == "F" else statistic, p_value)
-        )
+            statistic, p_value = _wald(solution, uncertainty, conditions, df)
+        tests.append(TermTest(term.label(), df, statistic / max(df, 1) if name == "F" else statistic, p_value))
     return tests
+
+
+def _conditions(problem: Problem, repeats: _Repeats | None, higher: list[int], own: list[int]) -> tuple[Array, Array]:
+    """Rows A with A φ = 0 in the model without the `higher` parameters, and those that leaving out its `own` adds."""
+    dropped = np.flatnonzero(problem.dropped).tolist()
+    kept_higher, kept_own = ([at for at in some if not problem.dropped[at]] for some in (higher, own))
+    kept = kept_higher + kept_own
+    if repeats and kept:
+        # A redundant term that stays in the model stands in for what it repeats, as a city does for its country.
+        shares, sizes = repeats
+        if (stand_ins := np.delete(shares[kept], higher + own, axis=1)).any():
+            higher_stand_ins = np.delete(shares[kept_higher], higher, axis=1)
+            of_higher = np.pad(_orthogonal_to(higher_stand_ins), [(0, 0), (0, len(kept_own))])
+            of_own = _orthogonal_to(np.hstack([stand_ins, of_higher.T]))
+            raw = problem.basis.to_raw.transposed(np.equal.outer(kept, range(len(sizes))) * sizes)
+            return of_higher @ raw, of_own @ raw
+    of_higher = zero_conditions(problem.basis, kept_higher, dropped)
+    return of_higher, zero_conditions(problem.basis, kept_own, kept_higher + dropped)
+
+
+def _repeats(problem: Problem) -> _Repeats:
+    gram, fold = problem.design.gram, problem.fold
+    assert gram is not None and fold is not None
+    sizes = np.resize(gram.norms, len(fold))
+    is_term = np.resize(problem.design.basis.penalised, len(fold))
+    parts = fold * problem.dropped * (sizes * is_term)[:, None]
+    wholes = np.maximum(np.abs(parts).max(axis=0), sizes)
+    shares = parts / np.where(wholes > 0, wholes, 1)
+    return _Repeats(np.where(np.abs(shares) > LEAST_SHARE, shares, 0), sizes)
+
+
+def _orthogonal_to(columns: Array) -> Array:
+    """Orthonormal rows that span all that is at right angles to some columns."""
+    directions, lengths, _ = np.linalg.svd(columns[:, columns.any(axis=0)])
+    return np.asarray(directions.T[np.count_nonzero(lengths > LEAST_SHARE) :])

@@ -86,3 +86,47 @@ def test_the_default_step_suits_momentum_on_large_counts(cli):
     data = table(x=X, y=np.round(np.exp(20 + X + Y / 100)))
     descent = cli.estimates("--family poisson --momentum 0.9", data)
     assert descent == close(cli.estimates("--family poisson", data), 1e-6)
+
+
+def dummies(labels):
+    return np.equal.outer(labels, np.unique(labels)) * 1.0
+
+
+@pytest.mark.parametrize("terms", ["region + firm + x", "x + firm + region", "region*x + firm", "x + z + sum + region"])
+def test_each_term_is_tested_after_those_that_repeat_it(cli, terms):
+    region, z = np.where(FIRM < "e", "north", np.where(FIRM < "j", "south", "west")), np.arange(60) % 7
+    blocks = {"region": dummies(region), "firm": dummies(FIRM), "x": X, "z": z, "sum": X + 1000 * z}
+    blocks["region:x"] = blocks["region"] * X[:, None]
+    found = cli.json(f"fit -x '{terms}' --anova", table(region=region, firm=FIRM, x=X, z=z, sum=blocks["sum"], y=Y))
+    names = [test["term"] for test in found["anova"]]
+
+    def squares_and_rank(chosen):
+        columns = np.column_stack([np.ones(60), *(blocks[name] for name in chosen)])
+        theta, _, rank, _ = np.linalg.lstsq(columns, Y, rcond=1e-11)
+        return ((Y - columns @ theta) ** 2).sum(), rank
+
+    least, rank = squares_and_rank(names)
+    for test in found["anova"]:
+        others = [name for name in names if not set(test["term"].split(":")) <= set(name.split(":"))]
+        (without, fewer), (with_it, more) = squares_and_rank(others), squares_and_rank([*others, test["term"]])
+        df = more - fewer
+        assert test["df"] == df, test
+        assert test["statistic"] == (close((without - with_it) / df / (least / (60 - rank)), 1e-7) if df else None)
+
+
+@pytest.mark.parametrize("options", ["--loss huber", "--loss absolute", "--loss huber --cv 3", "--quantile 0.3 --cv 3"])
+def test_of_perfect_fits_the_simplest_is_best(cli, options):
+    x = np.sin(np.arange(30))
+    assert cli.json(f"compare --degree 1:4 {options}", table(x=x, y=1 + 2 * x))["best"] == 0
+
+
+def test_a_redundant_term_does_not_make_a_model_as_large_as_another(cli):
+    data = table(x=X, twice=2 * X, noise=np.cos(np.arange(60)), y=Y)
+    found = cli.json("compare --terms x+twice --terms x+noise", data)
+    assert (found["criterion"], found["best"]) == ("aic", 0)
+
+
+def test_compare_says_when_its_criterion_misleads(cli):
+    assert "try --cv 5" in notices(cli.json("compare --loss squared,huber --l2 0,1", table(x=X, y=Y)))
+    wide = {f"x{at}": values for at, values in enumerate(np.random.default_rng(0).normal(size=(40, 20)))}
+    assert "follows the noise" in notices(cli.json("compare --l1 path", table(**wide, y=Y[:20])))
