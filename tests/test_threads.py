@@ -5,10 +5,8 @@ import time
 
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_info, threadpool_limits
 
 from fitcli import container, threads
-from fitcli.blas import serial_blas
 from fitcli.data.spool import memory_budget
 from fitcli.threads import ordered_map, prompt_map, working
 
@@ -118,21 +116,6 @@ def test_helpers_raise_no_numpy_warning(monkeypatch):
     meeting = threading.Barrier(2, timeout=60)
     with np.errstate(all="raise"), working():
         assert list(ordered_map(lambda _: (meeting.wait(), np.geterr()["over"])[1], "ab")) == ["ignore", "ignore"]
-
-
-def test_blas_is_serial_until_the_last_of_overlapping_calls_ends(monkeypatch):
-    def blas_threads():
-        return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
-
-    monkeypatch.delenv("OPENBLAS_NUM_THREADS")
-    with threadpool_limits(2):
-        if blas_threads() != {2}:
-            pytest.skip("this BLAS has no setting for its threads")
-        first, second = serial_blas(), serial_blas()
-        first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
-        assert blas_threads() == {1}
-        second.__exit__(None, None, None)
-        assert blas_threads() == {2}
 
 
 V1, V2 = "4:memory:/a/b\n2:cpu,cpuacct:/a/b\n1:name=systemd:/\n", "0::/a/b\n"

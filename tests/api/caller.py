@@ -98,11 +98,29 @@ def errors_leave_nothing():
 def blas_changes_no_digit():
     import fitcli
 
-    table, documents = wide_table(), []
-    for blas_threads in (1, 2):
-        with threadpool_limits(blas_threads):
-            documents.append(fitcli.fit(table).to_dict())
-    assert documents[0] == documents[1]
+    table = wide_table()
+    with threadpool_limits(1):
+        serial = fitcli.fit(table).to_dict()
+    assert fitcli.fit(table).to_dict() == serial
+
+
+def blas_is_serial_until_the_last_call_ends():
+    from fitcli.blas import serial_blas
+
+    def blas_threads():
+        return [library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"]
+
+    before, first, second = blas_threads(), serial_blas(), serial_blas()
+    with ThreadPoolExecutor(1) as other:
+        first.__enter__()
+        other.submit(second.__enter__).result()
+        first.__exit__(None, None, None)
+        assert blas_threads() == [1] * len(before)
+        if not (child := os.fork()):
+            os._exit(0 if blas_threads() == before else 1)
+        assert os.waitpid(child, 0)[1] == 0
+        other.submit(second.__exit__, None, None, None).result()
+        assert blas_threads() == before
 
 
 def calls_at_once():

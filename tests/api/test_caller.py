@@ -14,6 +14,7 @@ from tests.support import ROOT, SAMPLES
 PROGRAMS = [
     "nothing_changes",
     "blas_changes_no_digit",
+    "blas_is_serial_until_the_last_call_ends",
     "calls_at_once",
     "calls_after_a_fork",
     "calls_after_an_interrupt",
@@ -25,12 +26,13 @@ PROGRAMS = [
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_in_a_process_of_its_own(tmp_path, program):
     environment = {name: value for name, value in os.environ.items() if name not in THREAD_VARIABLES}
-    command = [sys.executable, "-m", "tests.api.caller", program]
+    # From 3.12 Python warns of a fork in any process with threads, such as those of BLAS.
+    command = [sys.executable, "-W", "ignore:This process:DeprecationWarning", "-m", "tests.api.caller", program]
     done = subprocess.run(
         command, cwd=tmp_path, env=environment | {"PYTHONPATH": str(ROOT)}, capture_output=True, text=True, timeout=300
     )
     assert done.returncode == 0, done.stderr
-    assert done.stdout == "" and (done.stderr == "" or program == "calls_after_a_fork")  # Python warns of any fork
+    assert done.stdout + done.stderr == ""
 
 
 def test_the_examples_in_the_manual(cli):
