@@ -15,7 +15,6 @@ from contextlib import suppress
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
-import rich.style  # noqa: F401 (importing it draws one number from `random`)
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from tests.api.examples import EXAMPLES, LINE, untimed

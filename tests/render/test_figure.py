@@ -110,11 +110,11 @@ assert before == dict(dict.items(matplotlib.rcParams)) and "matplotlib.pyplot" n
     assert "y = 1.4 + 0.8·x" in lettering("out.svg")
 
 
-@pytest.mark.parametrize(("count", "wanted"), [(13, "g12"), (1000, "an even sample of 300 of the 1,000 groups")])
+@pytest.mark.parametrize(("count", "wanted"), [(13, "g012"), (1000, "an even sample of 300 of the 1,000 groups")])
 def test_many_groups_are_drawn_by_their_estimates(tmp_path, count, wanted):
     slopes = np.arange(count).repeat(3)
     x = np.tile([0.0, 1.0, 2.0], count)
-    data = {"g": [f"g{slope}" for slope in slopes], "x": x, "y": slopes * x + (x == 1)}
+    data = {"g": [f"g{slope:03}" for slope in slopes], "x": x, "y": slopes * x + (x == 1)}
     result = fitcli.fit(data, target="y", features="x", by="g", figure=tmp_path / "out.svg")
     assert any(wanted in text for text in lettering(tmp_path / "out.svg"))
     ((points,),) = (chart.series for chart in result.charts(str))
