@@ -147,6 +147,12 @@ def test_two_tables_are_never_one(cli, name):
     assert "has 2 tables" in cli.error("fit --table 3", data)
 
 
+@pytest.mark.parametrize("names", [("name,score", "team,points"), ("name,value", "city,value")])
+def test_two_lists_are_two_tables(cli, names):
+    data = f"{names[0]}\nAnn,12\nBob,9\nCy,15\n\n{names[1]}\nRome,3\nOslo,5\nLima,4\nBern,8\n"
+    assert "line 1 and another at line 6" in cli.error("fit -x 1", data)
+
+
 def test_every_table_is_listed(cli):
     data = "".join(f"Run {n}\n{PLAIN}\n" for n in range(4))
     assert "line 2 and others at lines 13, 24 and 35" in cli.error("fit", data)

@@ -25,13 +25,16 @@ class Body(NamedTuple):
     @property
     def names(self) -> list[str]:
         """The row of words that heads the run, if there is one."""
-        above = [row for row in self.above if row.cells[0] != "#" or (row.filled_width > 1 and not self.shape.is_spaced)]
+        above = [row for row in self.above if not row.is_comment() or self._is_commented_header(row)]
         for row in reversed(above[-2:]):  # the lower may hold units for only some columns
             if len(row.cells) != self.shape.width or self.shape.values_in(row):
                 break
             if row.filled_width >= self.shape.least_width:
                 return [cell.casefold() for cell in row.cells]
         return []
+
+    def _is_commented_header(self, row: Row) -> bool:
+        return row.filled_width == self.shape.width > 1 and not (self.shape.is_spaced and row.cells[0] == "#")
 
     @property
     def length(self) -> int:
@@ -99,8 +102,16 @@ def first_body(found: list[Body]) -> Body:
     kept = [body for index, body in enumerate(found) if not _is_preamble(body, found[index + 1 :])]
     longest = max(reversed(kept), key=lambda body: (not body.is_settings, bool(body.names), body.length))
     first = next((body for body in kept if body.is_table), longest)
-    # Its header may be a repeat, under a first part that is too short to tell by.
-    return next((body for body in found if body.names and body.names == first.names), first)
+    return next(body for body in found if body is first or _is_sibling(body, first))
+
+
+def _is_sibling(body: Body, table: Body) -> bool:
+    """A run that is too short to tell by, or is a list, is a table all the same if a later one is just like it."""
+    if not (body.names and table.names):
+        return False
+    sizes = [len(row.cells[body.shape.valued[0]]) for row in body.shape.rows] if body.shape.valued else []
+    is_even = len(sizes) >= _FEWEST_UNHEADED_ROWS and max(sizes) - min(sizes) <= 1  # as settings seldom are
+    return body.names == table.names or (body.is_list and table.is_list and is_even)
 
 
 def _is_preamble(body: Body, later: list[Body]) -> bool:

@@ -159,7 +159,9 @@ def _sums_up(row: Row, rows: list[Row], count: int, shape: Shape) -> bool:
     if len(rows) < 3 and not (label and statistic == "sum"):
         return False  # among so few, anything may happen by chance
     if statistic in ("sum", "sum or mean"):
-        return _share(claims, "sum") > 0.5 or (bool(label) and _share(claims, "mean") == 1)
+        # A few small numbers often add up by chance, and "all" is an everyday word.
+        least = 0.99 if statistic == "sum or mean" and len(rows) < 4 else 0.5
+        return _share(claims, "sum") > least or (bool(label) and _share(claims, "mean") == 1)
     if statistic in ("min", "max"):
         # The next row of a rising column passes the highest so far too, but does not repeat it.
         steps = [claim.value != claim.values[-1] for claim in claims if claim.ends_on(statistic)]

@@ -95,7 +95,9 @@ def _tables(feed: Feed, layout: Layout | None) -> Iterator[Layout]:
 
 def _is_settings(layout: Layout) -> bool:
     """Judged again by its own rows, since its run may have gone on into the next table."""
-    return not layout.rows or layout.body._replace(shape=Shape(layout.rows, layout.shape.is_spaced)).is_settings
+    if not layout.rows:
+        return True
+    return not layout.names and layout.body._replace(shape=Shape(layout.rows, layout.shape.is_spaced)).is_settings
 
 
 def _is_minor(upper: Layout, lower: Layout) -> bool:
