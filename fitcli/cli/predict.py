@@ -3,7 +3,6 @@
 import os
 
 from fitcli.api import predictions
-from fitcli.api.files import check_outputs
 from fitcli.cli.commands import input_paths
 from fitcli.cli.output import Output, end_when_reader_leaves
 from fitcli.fitting.model_file import load_any
@@ -18,7 +17,6 @@ def predict(saved: str, files: list[str], given: Given) -> None:
     has_data = bool(files) or "by" in given or not (is_inverse or "at" in given)
     with Output(given, "table" if is_inverse else "csv") as output:
         predictions.check_question(given, has_data=has_data)
-        check_outputs([saved])
         model, options = load_any(saved), read_options(given)
         paths = input_paths(files) if has_data else None
         if paths and not is_inverse:

@@ -13,6 +13,7 @@ from typing import Any
 import pyarrow as pa
 
 from fitcli.errors import DataError
+from fitcli.threads import close_at_end
 
 GZIP = b"\x1f\x8b"
 COMPRESSIONS = {b"\x28\xb5\x2f\xfd": "zstd", b"\x50\x2a\x4d\x18": "zstd"} | {
@@ -150,6 +151,7 @@ def open_stream(path: str) -> Stream:
         raw = io.FileIO(sys.stdin.fileno(), closefd=False) if path == "-" else io.FileIO(path)
     except OSError as error:
         raise DataError(f"can't read {name}: {error.strerror}") from error
+    close_at_end(raw)
     stream = Stream(raw, name)
     status = os.fstat(raw.fileno())
     if stat.S_ISREG(status.st_mode):

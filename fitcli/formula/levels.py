@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import repeat
+from typing import Any
 
 import numpy as np
 
@@ -101,12 +102,9 @@ class Levels:
 
     def _sorted(self) -> list[int]:
         """By value if every level is a number, and else by name whatever its case."""
-        values = list(map(_value, self.names))
-        is_numeric = not any(isinstance(value, str) for value in values)
-        keys = [
-            (value if is_numeric else name.casefold(), name) for value, name in zip(values, self.names, strict=True)
-        ]
-        return sorted(range(len(keys)), key=keys.__getitem__)
+        is_numeric = not any(isinstance(_value(name), str) for name in self.names)
+        keys: list[Any] = list(map(_value if is_numeric else str.casefold, self.names))
+        return sorted(sorted(range(len(keys)), key=self.names.__getitem__), key=keys.__getitem__)
 
     def in_order(self, baseline: str | None = None) -> list[str]:
         return [self.names[code] for code in self.order(baseline)]

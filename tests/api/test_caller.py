@@ -18,7 +18,7 @@ PROGRAMS = [
     "calls_at_once",
     "calls_after_a_fork",
     "calls_after_an_interrupt",
-    pytest.param("errors_leave_nothing", marks=pytest.mark.xfail(reason="the input stays open until a collection")),
+    "errors_leave_nothing",
 ]
 
 
