@@ -22,6 +22,8 @@ _MISSING_SHAPES = frozenset(map(shape_of, MISSING_VALUES))
 _INFINITIES = ("inf", "infinity", "∞")
 _WITHOUT_UNDECODABLE = dict.fromkeys(range(0xDC80, 0xDD00))
 _SHARE_IN_ONE_UNIT = 0.9  # below this they are codes, such as seats 12A and 14C, and not numbers with a few slips
+_MOST_LEVELS_LIKE_QUANTITIES = 12  # with more, a word among them is a bad cell of a measurement
+_UNIT_LETTERS = "CFKLMNVWdghklmsxy"  # alone after a whole number, any other is likelier to be part of a name
 
 
 class Column(NamedTuple):
@@ -87,10 +89,11 @@ def with_cells(column: Column, cells: Sequence[str], options: ReadOptions) -> Co
     if kind == "quantity" and "duration" in kinds:  # 45s beside 1m30s
         kind = "duration"
     elif kind == "quantity":
-        kind = "number" if len(_in_other_units(present)) <= (1 - _SHARE_IN_ONE_UNIT) * len(present) else "text"
+        is_in_one_unit = len(_in_other_units(present)) <= (1 - _SHARE_IN_ONE_UNIT) * len(present)
+        kind = "number" if is_in_one_unit and not _are_levels(present, has_words="text" in kinds) else "text"
     elif kind == "number" and (formats := digit_formats(column.name, present, options)):
         kind = "duration" if formats == [options.date_format] and not has_date(formats[0]) else "date"
-    elif kind == "date" and not options.date_format and _are_codes(present):
+    elif kind == "date" and not options.date_format and (_are_codes(present) or _are_seasons(present)):
         kind = "text"
     return column._replace(kind=kind, cells=present)
 
@@ -110,6 +113,21 @@ def _in_other_units(cells: Sequence[str]) -> list[str]:
     usual = usual_unit(cells)
     found = map(numbers.unit_of, shapes_of(cells))
     return [cell for cell, unit in zip(cells, found, strict=True) if unit and not units.ratio(unit, usual)]
+
+
+def _are_levels(quantities: Sequence[str], has_words: bool) -> bool:
+    """Whether they repeat as a category's do, and are like 10mg beside placebo, or like 5A, 4G and 720p."""
+    distinct = set(quantities)
+    if 2 * len(distinct) > len(quantities) or len(distinct) > _MOST_LEVELS_LIKE_QUANTITIES:
+        return False
+    return has_words or all(re.fullmatch(r"\d+[A-Za-z]", cell) and cell[-1] not in _UNIT_LETTERS for cell in distinct)
+
+
+def _are_seasons(cells: Sequence[str]) -> bool:
+    """Whether all are like 2010-11, where 11 is the next year and no month."""
+    return len(set(cells)) > 1 and all(
+        re.fullmatch(r"\d{4}[-/]\d\d", cell) and (int(cell[:4]) + 1) % 100 == int(cell[5:]) for cell in cells
+    )
 
 
 def _are_codes(cells: Sequence[str]) -> bool:
@@ -150,7 +168,7 @@ def why_not_numeric(column: Column, source: str, hint: str = "") -> DataError:
         )
     elif re.search(r"\d\W+\w+\W+\d|\d[-/ ]?[A-Z][a-zé]{2}|^[A-Z][a-zé]{2,8}\W{1,2}\d", example):
         hint = f"if these are dates, give their --date-format; {as_levels}"
-    elif "number" in kinds:
+    elif "number" in kinds or ("quantity" in kinds and "text" in kinds):
         hint = f"if that means no value, name it with --na; {as_levels}"
     elif re.match(r"\W{0,2}\d", example):
         hint = f"remove what is not part of the number, or {as_levels}"

@@ -19,6 +19,7 @@ class _Attempt(NamedTuple):
     evidence: Evidence
     result: Any = None
     error: FitError | None = None
+    block: Block | None = None  # in place of the result, if its times still need their days
 
 
 class Scan(Generic[Result]):
@@ -33,17 +34,20 @@ class Scan(Generic[Result]):
         evidence = Evidence()
         try:
             block = self._maker.make(piece, evidence)
+            if self._contest.counts_midnights:
+                return _Attempt(piece, evidence, block=block)
             return _Attempt(piece, evidence, None if block is None else self._work(block))
         except FitError as error:  # it stands only if the pieces before this one agree with its reading
             return _Attempt(piece, evidence, error=error)
 
     def _result(self, attempt: _Attempt) -> Result:
-        if attempt.evidence.doubts:  # which were settled while it was being read
+        lacks_days = self._contest.counts_midnights and attempt.block is None
+        if attempt.evidence.doubts or lacks_days:  # the reading was settled while the piece was being read
             attempt = self._attempt(attempt.piece)
         if attempt.error:
             raise attempt.error
+        result: Result = attempt.result if attempt.block is None else self._work(self._maker.with_days(attempt.block))
         self._contest.note(attempt.evidence)
-        result: Result = attempt.result
         return result
 
     def __iter__(self) -> Iterator[Result]:
@@ -56,13 +60,13 @@ class Scan(Generic[Result]):
             contest.learn(attempt.evidence)
             if self._is_live:
                 self._settle()
-            if not contest.doubts and not len(waiting):
+            if not contest.is_open and not len(waiting):
                 yield self._result(attempt)
                 continue
             waiting.append(attempt.piece, self._reader.size_of(attempt.piece))
             if waiting.bytes > LOOK_AHEAD_BYTES:
                 contest.settle_by_custom()
-            if not contest.doubts:
+            if not contest.is_open:
                 yield from map(self._result, ordered_map(self._attempt, waiting))
                 waiting = Spool(LOOK_AHEAD_BYTES)
         self._settle()

@@ -165,8 +165,7 @@ class Table:
         for name, at in positions.items():
             self.readings[name] = reading = maker.reading(at)
             if at not in precedents or precedents[at].source:  # later files follow this one
-                self._precedents[name] = Precedent(reading, source.name, contest.clocks.get(at))
-                self.readings[name] = _with_room_before_the_start(reading, self._precedents[name])
+                self._precedents[name] = Precedent(reading, source.name, contest.midnights.get(at))
         remarks = list(reader.remarks)
         if wanted.echo and len(reader.columns) > len(wanted.echo):
             remarks.append(f"left out the columns that {self.name} lacks")
@@ -185,10 +184,3 @@ class Table:
                 )
             positions.append(columns.positions[column.name])
         return positions
-
-
-def _with_room_before_the_start(reading: Reading, precedent: Precedent) -> Reading:
-    """In new data, a time just before a night's first should be on the same day as that."""
-    if reading.day_starts is None or precedent.clock is None:
-        return reading
-    return reading._replace(day_starts=(precedent.clock.last + precedent.clock.first) / 2)

@@ -62,7 +62,17 @@ def test_a_cell_on_another_scale_is_refused(read, cells):
 
 @pytest.mark.parametrize(
     "cells",
-    [["12A", "14C", "3F"], ["1st", "2nd", "3rd"], ["1D3", "2D4"], ["20-45-77", "40-18-22"], ["12-3456", "11-0077"]],
+    [
+        ["12A", "14C", "3F"],
+        ["1st", "2nd", "3rd"],
+        ["1D3", "2D4"],
+        ["20-45-77", "40-18-22"],
+        ["12-3456", "11-0077"],
+        ["10mg", "20mg", "placebo"] * 2,
+        ["5A", "6A"] * 2,
+        ["720p", "1080p"] * 2,
+        ["2010-11", "2011-12", "2012-13"],
+    ],
 )
 def test_codes_stay_text(cells):
     assert opened(written(cells)).columns["v"].kind == "text"
@@ -125,7 +135,7 @@ def test_dates(read, name, cells, moments):
         (["24/01/13", "24/01/15", "24/01/17"], "--date-format '%y/%m/%d'"),
         (["Jan-24", "Jan-25", "Jan-26"], "--date-format '%b-%d'"),
         ([f"15-Mar-{year:02}" for year in range(100)], "century"),
-        (["22:00", "23:00", "00:00", "06:00", "12:00", "18:00", "20:00", "23:00", "01:00"], "midnight"),
+        (["22:00", "23:00", "00:00", "01:00", "22:00", "23:00", "00:00", "01:00"], "midnight"),
         ([f"15-Mar-{year}" for year in (40, 90, 20, 60, 80, 10)], "century"),
         (["23:10", "00:40", "22:30", "01:15", "23:50"], "midnight"),
     ],
@@ -137,6 +147,48 @@ def test_what_no_cell_decides_is_asked(read, cells, words):
 @pytest.mark.parametrize("name", ["steps_day", "sales to date", "update", "candidate"])
 def test_a_name_that_only_resembles_a_dates(read, name):
     assert read(["45288", "45289"], name) == [45288, 45289]
+
+
+@pytest.mark.parametrize("hours", [range(12, 80, 6), range(49), [22, 23, 24, 30, 36, 42, 44, 47, 49]], ids=str)
+def test_a_log_of_several_days(read, hours):
+    cells = [f"{hour % 24:02}:00" for hour in hours]
+    assert read(cells) == close([hour / 24 for hour in hours], 1e-15)
+    assert read(cells, date_format="%H:%M") == close([hour % 24 / 24 for hour in hours], 1e-15)
+
+
+def test_a_log_runs_on_through_gaps_and_files_and_is_read_again_by_its_model():
+    paths = [
+        written(["18:00", "NA", "00:00", "06:00"], path="a.csv"),
+        written(["12:00", "18:00", "00:00"], path="b.csv"),
+    ]
+    training, again = opened(paths, block_bytes=1), opened(paths[0])
+    assert numbers(training, "v") == [0.75, None, 1, 1.25, 1.5, 1.75, 2]
+    again.adopt({"v": Reading.from_json(training.readings["v"].to_json())}, ["v"])
+    assert numbers(again, "v") == [0.75, None, 1, 1.25]
+
+
+@pytest.mark.parametrize(
+    ("cells", "seconds"),
+    [
+        (["58:00", "59:30", "1:00:00", "1:01:00"], [3480, 3570, 3600, 3660]),
+        (["00:05", "12:33", "01:02:03", "1-00:00:01"], [5, 753, 3723, 86_401]),
+        (["10:59:30", "11:00", "11:00:30"], [39_570, 39_600, 39_630]),
+        (["P0D", "PT43200S", "PT86400S", "P2D"], [0, 43_200, 86_400, 172_800]),
+    ],
+)
+def test_durations_that_leave_out_a_part(read, cells, seconds):
+    assert read(cells) == close([each / 86_400 for each in seconds], 1e-15)
+
+
+@pytest.mark.parametrize("cells", [["20C", "25C"] * 2, ["10mg", "20mg"] * 2, ["1.5A", "2A"] * 2])
+def test_repeated_quantities_are_numbers(cells):
+    assert opened(written(cells)).columns["v"].kind == "number"
+
+
+def test_an_hour_after_many_minutes_is_not_misread():
+    path = written([*["59:00"] * 1500, "1:00:00"])
+    assert "--date-format" in refusal(numbers, opened(path), "v")
+    assert numbers(opened(path, date_format="%M:%S"), "v")[-2:] == close([59 / 1440, 60 / 1440], 1e-15)
 
 
 def test_a_year_first_is_noticed_after_a_long_first_day():

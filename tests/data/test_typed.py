@@ -187,3 +187,16 @@ echoed(opened(data)), numbers(opened(data), "b"), numbers(opened(data), "c")
 sys.exit("pandas" in sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[2], check=False).returncode == 0
+
+
+@pytest.mark.parametrize(("frequency", "start"), [("M", (2024, 5, 1)), ("Q", (2024, 4, 1)), ("Y", (2024, 1, 1))])
+def test_a_pandas_period_is_its_first_day(frequency, start):
+    pandas = pytest.importorskip("pandas")
+    pandas.DataFrame({"v": pandas.PeriodIndex([None, "2024-05-17"], freq=frequency)}).to_parquet("t.parquet")
+    assert numbers(opened("t.parquet"), "v") == [None, days(*start)]
+
+
+def test_a_databases_interval_in_parquet():
+    duckdb = pytest.importorskip("duckdb")
+    duckdb.sql("copy (from (values (null), (interval '1 day 6 hours'), (interval '36 hours')) t(v)) to 't.parquet'")
+    assert numbers(opened("t.parquet"), "v") == [None, 1.25, 1.5]

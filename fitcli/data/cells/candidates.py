@@ -10,8 +10,8 @@ import numpy as np
 from fitcli.data.cells import dates, numbers, units
 from fitcli.data.cells.date_formats import DAY_FIRST, MONTH_FIRST, YEAR_FIRST
 from fitcli.data.cells.digit_dates import digit_formats, possible_formats
-from fitcli.data.cells.midnight import Clock
-from fitcli.data.cells.readings import SERIAL, Reading
+from fitcli.data.cells.midnight import Midnights
+from fitcli.data.cells.readings import HOURS, MINUTES, SERIAL, Reading
 from fitcli.data.cells.shapes import Cells, shapes_of
 from fitcli.data.cells.values import read_text
 from fitcli.data.columns import Column, usual_unit
@@ -26,7 +26,7 @@ class Precedent(NamedTuple):
 
     reading: Reading
     source: str | None = None  # the earlier file
-    clock: Clock | None = None  # of its times of day
+    midnights: Midnights | None = None  # of its times of day
 
     @property
     def where(self) -> str:
@@ -40,7 +40,7 @@ def candidates(column: Column, options: ReadOptions, precedent: Precedent | None
     if kind == "date":
         return _date_readings(column, options, before)
     if kind == "duration":
-        return _duration_readings(column, options, precedent)
+        return [_duration_reading(column, options, precedent)]
     unit: str | None = _own_unit(column)
     # Bare numbers are taken to be in the unit that the column had, and a sheet's fractions can stand for bare ones.
     if before and (before.unit is None or (unit and (before.unit or unit != units.FRACTION))):
@@ -61,6 +61,8 @@ def fits(date_format: str | None, cells: Sequence[str]) -> bool:
     if date_format is None:
         return False
     shapes = shapes_of(cells)
+    if date_format == MINUTES:
+        shapes = [shape for shape in shapes if shape.count(":") < 2] or shapes
     if date_format == SERIAL:
         return 2 * sum(numbers.unit_of(shape) == "" for shape in shapes) >= len(shapes)
     return 2 * sum(dates.spelling(shape, date_format) is not None for shape in shapes) >= len(shapes)
@@ -135,21 +137,36 @@ def _first_year(in_row_order: list[int]) -> int:
     return 1900 + start - min(gaps[start] // 2, _YEARS_BEFORE_THE_FIRST)
 
 
-def _duration_readings(column: Column, options: ReadOptions, precedent: Precedent | None) -> list[Reading]:
-    """Times of day may be a night's, in which case those before the first are on the next day."""
-    before = precedent.reading if precedent else None
-    formats = (options.date_format, before.date_format if before else None)
-    reading = Reading("duration", date_format=next((each for each in formats if fits(each, column.cells)), None))
-    clock = precedent.clock if precedent else None
-    if before and (clock is None or before.day_starts is not None):
-        return [reading._replace(day_starts=before.day_starts)]
-    if not are_times_of_day(column, reading):
-        return [reading]
-    first = clock.first if clock else float(read_text(Cells.of_texts(column.cells[:1]), reading).numbers[0])
-    return [reading, reading._replace(day_starts=first)] if 0 < first < 1 else [reading]
+def _duration_reading(column: Column, options: ReadOptions, precedent: Precedent | None) -> Reading:
+    before = precedent.reading if precedent else Reading("duration")
+    formats = (options.date_format, before.date_format, _format_of_two_parts(column.cells))
+    date_format = next((each for each in formats if fits(each, column.cells)), None)
+    is_from_model = precedent is not None and precedent.source is None
+    return Reading("duration", date_format=date_format, day_starts=before.day_starts if is_from_model else None)
 
 
-def are_times_of_day(column: Column, reading: Reading) -> bool:
+def _format_of_two_parts(cells: Sequence[str]) -> str | None:
+    """What 58:00 means, where it can't be left to each cell's own shape."""
+    leading = [int(cell[:-3]) for cell in cells if re.fullmatch(r"\d\d?:\d\d", cell)]
+    if leading and len(leading) == len(cells) and 24 < max(leading) < 60:
+        return HOURS  # so that a later 1:01:00, which shows them to be minutes, is refused
+    hours = [int(found[1]) for cell in cells if (found := re.fullmatch(r"(\d{1,6}):\d\d:\d\d", cell))]
+    # A race or ps leaves out hours that are 0. A log that leaves out seconds has like hours in both forms.
+    are_minutes = leading and hours and min(hours) > 0 and max(leading) > min(max(hours) + 1, 24)
+    return MINUTES if are_minutes else None
+
+
+def midnights_of(column: Column, reading: Reading, precedent: Precedent | None) -> Midnights | None:
+    """None unless the order of the rows may have to say which day each time is on."""
+    if precedent and precedent.midnights:
+        return precedent.midnights
+    is_fixed_by_model = precedent and not precedent.source and not precedent.reading.counts_midnights
+    if is_fixed_by_model or not _are_times_of_day(column, reading):
+        return None
+    return Midnights(is_one_day_at_most=bool(reading.date_format))
+
+
+def _are_times_of_day(column: Column, reading: Reading) -> bool:
     """Whether durations are written as a clock shows them."""
     if reading.kind != "duration" or not column.cells:
         return False

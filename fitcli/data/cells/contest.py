@@ -11,10 +11,10 @@ import numpy as np
 
 from fitcli.data.blocks import Places
 from fitcli.data.cells import numbers
-from fitcli.data.cells.candidates import Precedent, are_times_of_day, candidates, has_short_years, unit_conflict
+from fitcli.data.cells.candidates import Precedent, candidates, has_short_years, midnights_of, unit_conflict
 from fitcli.data.cells.customs import Doubt, inherited_mark, likely_dates, looks_grouped
 from fitcli.data.cells.date_formats import YEAR_FIRST, order_of
-from fitcli.data.cells.midnight import Clock
+from fitcli.data.cells.midnight import Clock, Midnights
 from fitcli.data.cells.readings import Reading
 from fitcli.data.cells.shapes import Values, shapes_of
 from fitcli.data.cells.values import ColumnPiece
@@ -35,7 +35,7 @@ class Evidence:
         self.survivors: dict[int, list[Reading]] = {}  # where any reading was ruled out
         self.doubts: list[Doubt] = []
         self.cells: dict[int, list[str]] = {}  # a spread of those of a column in doubt
-        self.clocks: dict[int, Clock | None] = {}
+        self.clocks: dict[int, Clock] = {}
         self.ranges: dict[int, tuple[float, float]] = {}
         self.features: dict[int, set[str]] = {}
         self.remarks: set[str] = set()
@@ -70,7 +70,7 @@ class Contest:
         self.changes = 0
         self.features: dict[int, set[str]] = {at: set() for at in used}
         self.remarks: set[str] = set()
-        self.clocks: dict[int, Clock | None] = {}
+        self.midnights: dict[int, Midnights] = {}
         self.ranges: dict[int, tuple[float, float]] = {}
         self._doubts: dict[tuple[int, tuple[Reading, Reading]], Doubt] = {}
         self._later_cells: dict[int, list[str]] = {}
@@ -86,11 +86,11 @@ class Contest:
                 "write it the same way in both, so that the numbers are on one scale",
             )
         self.readings[at] = readings = candidates(column, self._options, precedent)
-        if precedent is None or precedent.source:
-            if are_times_of_day(column, readings[0]):
-                self.clocks[at] = precedent.clock if precedent else None
-            if any(has_short_years(reading, column.cells) for reading in readings):
-                self.ranges[at] = (np.inf, -np.inf)
+        if midnights := midnights_of(column, readings[0], precedent):
+            self.midnights[at] = midnights
+        is_training = precedent is None or precedent.source
+        if is_training and any(has_short_years(reading, column.cells) for reading in readings):
+            self.ranges[at] = (np.inf, -np.inf)
         self._settle_early(at)
         if [reading.decimal for reading in self.readings[at]] == [","]:  # Arrow may read these with no more ado
             self.features[at] = numbers.features_of(shapes_of(column.cells), ",", readings[0].unit)
@@ -128,8 +128,7 @@ class Contest:
         for at, cells in evidence.cells.items():
             self._later_cells[at] = [*self._later_cells.get(at, ()), *cells][:_MOST_LATER_CELLS]
         for at, clock in evidence.clocks.items():
-            earlier = self.clocks[at]
-            self.clocks[at] = earlier.then(clock) if earlier and clock else earlier or clock
+            self.midnights[at].learn(clock)
 
     def note(self, evidence: Evidence) -> None:
         """What a piece showed when it was read for good."""
@@ -137,6 +136,8 @@ class Contest:
             self.features[at] |= features
         for at, (low, high) in evidence.ranges.items():
             self.ranges[at] = min(self.ranges[at][0], low), max(self.ranges[at][1], high)
+        for at, clock in evidence.clocks.items():
+            self.midnights[at].last_time = clock.last
         self.remarks |= evidence.remarks
 
     @property
@@ -144,7 +145,18 @@ class Contest:
         """Those whose rivals are both still in the running."""
         return [doubt for (at, rivals), doubt in self._doubts.items() if set(rivals) <= set(self.readings[at])]
 
+    @property
+    def is_open(self) -> bool:
+        """Whether pieces have to wait."""
+        return bool(self.doubts) or any(midnights.are_in_doubt for midnights in self.midnights.values())
+
+    @property
+    def counts_midnights(self) -> bool:
+        return any(midnights.are_counted for midnights in self.midnights.values())
+
     def settle_by_custom(self) -> None:
+        for midnights in self.midnights.values():
+            midnights.settle()
         for at in dict.fromkeys(doubt.position for doubt in self.doubts):
             self._keep(at, self._customary(at))
 
@@ -152,9 +164,6 @@ class Contest:
         """A column that can't decide follows the file's other columns, or the way that it was read before."""
         readings = self.readings[at]
         before = self.precedents[at].reading if at in self.precedents else None
-        if readings[0].kind == "duration":
-            clock = self.clocks[at]
-            return readings[1:] if clock and clock.is_one_night else readings[:1]
         if readings[0].kind == "number":
             if readings[-1].kind == "date":
                 return readings
@@ -204,11 +213,8 @@ class Contest:
                     f"{source}, column {quote(columns[at].name)}: can't tell the century of its two-digit years",
                     "write the years in full",
                 )
-        for at, clock in self.clocks.items():
-            reading = self.readings[at][0]
-            if clock is None or (reading.day_starts is not None and clock.is_one_night):
-                continue
-            if reading.day_starts is not None or (clock.may_pass_midnight and not reading.date_format):
+        for at, midnights in self.midnights.items():
+            if midnights.are_unknown:
                 raise DataError(
                     f"{source}, column {quote(columns[at].name)}: the times pass midnight, and their days are unknown",
                     "add the dates, or write 25:30 for 01:30 of the next day; if only the time of day matters, "
@@ -223,6 +229,8 @@ class Contest:
             field for field in first._fields if any(getattr(first, field) != getattr(o, field) for o in others)
         ]
         reading = first._replace(**{field: getattr(before, field) for field in unsettled})
+        if at in self.midnights:
+            reading = self.midnights[at].recorded_in(reading)
         if before.has_thousands or numbers.THOUSANDS_MARKS in self.features[at]:
             reading = reading._replace(has_thousands=True)
         return reading._replace(unit=before.unit) if at in self.precedents else reading

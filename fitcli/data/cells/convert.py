@@ -132,6 +132,14 @@ class BlockMaker:
             return block._replace(echo=echo, blank=partial(_blank_rows, block, parsed))
         return block if complete else _without_blank_rows(block, parsed)
 
+    def with_days(self, block: Block) -> Block:
+        """For each block in turn, since a log's times depend on the midnights before them."""
+        for slot, at in enumerate(self._wanted.numbers):
+            if (midnights := self._contest.midnights.get(at)) and midnights.are_counted:
+                midnights.add_days(block.numbers[slot])
+        values = block.numbers
+        return block._replace(low=values.min(axis=1, initial=np.inf), high=values.max(axis=1, initial=-np.inf))
+
     def _without_bad_cells(
         self, block: Block, masks: dict[int, Array], error: Callable[[int, int], DataError]
     ) -> Block:
@@ -202,8 +210,8 @@ class BlockMaker:
         """What the notices, and the checks of a whole column, need to know."""
         if reading.kind == "number":
             evidence.features[at] = numbers.features_of(piece.shapes, reading.decimal or ".", reading.unit)
-        if at in self._contest.clocks:
-            evidence.clocks[at] = Clock.of(values if reading.day_starts is None else values % 1)
+        if at in self._contest.midnights and (clock := Clock.of(values)):
+            evidence.clocks[at] = clock
         if at in self._contest.ranges and not np.isnan(values).all():
             evidence.ranges[at] = float(np.nanmin(values)), float(np.nanmax(values))
 

@@ -14,6 +14,7 @@ from fitcli.data.cells.shapes import LONGEST_VALUE, Cells, byte_offset
 _NANOSECONDS = {"day": 86_400e9, "hour": 3600e9, "minute": 60e9, "second": 1e9}
 _SECONDS = "(?P<second>9+(?:[.,]9+)?)"
 _CLOCK = "(?P<hour>9+):(?P<minute>99)(?::(?P<second>99(?:[.,]9+)?))?"
+_MINUTES = "(?P<sign>[-−]?)(?P<minute>9+):(?P<second>99?)"
 _PATTERNS = (
     "(?P<sign>[-−]?)(?P<minute>9+):(?P<second>99[.,]9+)",  # a stopwatch
     f"(?P<sign>[-−]?)(?:(?P<day>9{{1,3}})-(?=99:99:))?{_CLOCK}",  # with the days that ps and Slurm write
@@ -22,7 +23,7 @@ _PATTERNS = (
     # Two parts at least, since 90s alone is a number with a unit.
     f"(?P<sign>-?)(?=9+[a-z]+ ?9)(?:(?P<day>9+)d ?)?(?:(?P<hour>9+)h ?)?(?:(?P<minute>9+)m(?:in)? ?)?(?:{_SECONDS}s)?",
 )
-_ONE_PART = re.compile(r"\s*(9+(?:[.,]9+)?) ?(d|h|m|min|s|ms|µs|us|ns)\s*")
+_ONE_PART = re.compile(r"\s*(?:P(?=9+D))?(9+(?:[.,]9+)?) ?(d|D|h|m|min|s|ms|µs|us|ns)\s*")
 _ONE_PART_NANOSECONDS = {"d": 86_400e9, "h": 3600e9, "m": 60e9, "min": 60e9, "s": 1e9, "ms": 1e6, "µs": 1e3, "us": 1e3}
 
 
@@ -34,11 +35,11 @@ class Spelling(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
-def spelling(shape: str) -> Spelling | None:
+def spelling(shape: str, minutes_first: bool = False) -> Spelling | None:
     if len(shape) > LONGEST_VALUE:
         return None
     start, end = len(shape) - len(shape.lstrip()), len(shape.rstrip())
-    for pattern in _PATTERNS:
+    for pattern in (_MINUTES, *_PATTERNS) if minutes_first else _PATTERNS:
         if match := re.compile(pattern).fullmatch(shape, start, end):
             return _spelling_of(match)
     return None
@@ -65,10 +66,10 @@ def _digit_weights(number: str, start: int, size: float) -> dict[int, float]:
 
 
 def _one_part(shape: str) -> Spelling | None:
-    """45s is a duration too, in a column that has 1m30s."""
+    """45s is a duration too, in a column that has 1m30s, as is P1D beside PT90S."""
     if len(shape) > LONGEST_VALUE or not (match := _ONE_PART.fullmatch(shape)):
         return None
-    size = _ONE_PART_NANOSECONDS.get(match[2], 1.0)
+    size = _ONE_PART_NANOSECONDS.get(match[2].lower(), 1.0)
     return Spelling(_digit_weights(match[1], byte_offset(shape, match.start(1)), size), ())
 
 
@@ -76,12 +77,12 @@ def is_duration(shape: str) -> bool:
     return bool(spelling(shape) or dates.spelling(shape, TIME_ALONE))
 
 
-def read_durations(cells: Cells) -> Array:
-    """NaN where a cell is not a duration."""
+def read_durations(cells: Cells, minutes_first: bool) -> Array:
+    """NaN where a cell is not a duration. `minutes_first` is for those in two parts, such as 58:30."""
     days = np.full(len(cells.codes), np.nan)
     has_others = False
     for shape, rows in cells.by_shape():
-        how = spelling(shape) or _one_part(shape)
+        how = spelling(shape, minutes_first) or _one_part(shape)
         if how is None:
             has_others = has_others or bool(dates.spelling(shape, TIME_ALONE))
             continue

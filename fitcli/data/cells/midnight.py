@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fitcli.arrays import Array
+from fitcli.data.cells.readings import Reading
 
 _SURE_JUMP = 0.74  # of a day: 18:00 to 00:00 is a step of six hours, but 20:00 to 06:00 may be the next day's shift
 _FEWEST_STEPS_A_DAY = 3  # with fewer, rows in no order would often pass for a log
@@ -17,13 +18,15 @@ class Steps(NamedTuple):
 
     number: int
     shortest: float  # in days; 1 if there are none
+    longest: float
 
     @classmethod
     def of(cls, steps: Array) -> "Steps":
-        return cls(int(np.count_nonzero(steps > 0)), float(np.where(steps > 0, steps, 1).min(initial=1)))
+        onward = steps.compress(steps > 0)
+        return cls(len(onward), float(onward.min(initial=1)), float(onward.max(initial=0)))
 
     def plus(self, other: "Steps") -> "Steps":
-        return Steps(self.number + other.number, min(self.shortest, other.shortest))
+        return Steps(self.number + other.number, min(self.shortest, other.shortest), max(self.longest, other.longest))
 
 
 class Clock(NamedTuple):
@@ -61,10 +64,19 @@ class Clock(NamedTuple):
         return self.hours.isdisjoint({-1, 25}) and not {0, 24} <= self.hours
 
     @property
+    def could_be_log(self) -> bool:
+        """Whether every step back is long enough to be one over midnight."""
+        return self._are_times_of_day and self.back.shortest > 0.5
+
+    @property
     def is_one_night(self) -> bool:
         """A log in order, which passes midnight once and ends within a day."""
-        passes_once = self.back.number == 1 and self.back.shortest > 0.5
-        return self._are_times_of_day and passes_once and self.last < self.first
+        return self.could_be_log and self.back.number == 1 and self.last < self.first
+
+    @property
+    def is_round_the_clock(self) -> bool:
+        """A log in order, with no pause so long that it may be the gap between two runs."""
+        return self.could_be_log and self.back.shortest > _SURE_JUMP and self.forward.longest < 1 - _SURE_JUMP
 
     @property
     def may_pass_midnight(self) -> bool:
@@ -78,3 +90,55 @@ class Clock(NamedTuple):
         hours = sorted(self.hours)
         hugs_midnight = hours[0] + 24 - hours[-1] <= 2 and len(hours) >= _FEWEST_BUNCHED_HOURS
         return hugs_midnight and int(np.diff(hours).max()) >= _WIDE_GAP_HOURS
+
+
+class Midnights:
+    """Decides whether a column of times is a log and, if it is, counts the midnights that each row comes after."""
+
+    def __init__(self, is_one_day_at_most: bool) -> None:
+        self._is_one_day_at_most = is_one_day_at_most  # as where a --date-format asks for the time of day
+        self.clock: Clock | None = None  # of the rows looked at
+        self.are_counted: bool | None = None  # None while no time has gone back, or in doubt
+        self.last_time = 0.0  # of the rows handed on
+        self._count = 0
+
+    def learn(self, later: Clock) -> None:
+        self.clock = self.clock.then(later) if self.clock else later
+        if self.are_counted is None and not self.clock.could_be_log:
+            self.are_counted = False
+
+    @property
+    def are_in_doubt(self) -> bool:
+        return self.are_counted is None and self.clock is not None and self.clock.back.number > 0
+
+    @property
+    def _is_log(self) -> bool:
+        clock = self.clock
+        return clock is not None and (clock.is_one_night or (clock.is_round_the_clock and not self._is_one_day_at_most))
+
+    def settle(self) -> None:
+        if self.are_in_doubt:
+            self.are_counted = self._is_log
+
+    @property
+    def are_unknown(self) -> bool:
+        """Whether the times pass midnight in some way that was not followed."""
+        if self.are_counted:
+            return not self._is_log
+        return self.clock is not None and self.clock.may_pass_midnight and not self._is_one_day_at_most
+
+    def add_days(self, times: Array) -> None:
+        """In place, to each block in turn."""
+        present = np.flatnonzero(np.isfinite(times))
+        if len(present):
+            days = self._count + np.cumsum(np.diff(times[present], prepend=self.last_time) < 0)
+            times[present] += days
+            self._count = int(days[-1])
+
+    def recorded_in(self, reading: Reading) -> Reading:
+        """For new data. One night's times need no order: the day starts in the hours that the log left out."""
+        if not self.are_counted or self.clock is None:
+            return reading
+        if self.clock.is_one_night:
+            return reading._replace(day_starts=(self.clock.last + self.clock.first) / 2)
+        return reading._replace(counts_midnights=True)

@@ -8,7 +8,7 @@ from fitcli.data.cells.contest import Contest
 from fitcli.data.cells.date_formats import spelled_out
 from fitcli.data.cells.dates import USUAL_FIRST_YEAR
 from fitcli.data.cells.digit_dates import look_like_dates
-from fitcli.data.cells.readings import SERIAL, Reading
+from fitcli.data.cells.readings import HOURS, MINUTES, SERIAL, Reading
 from fitcli.data.cells.shapes import shape_of
 from fitcli.data.columns import Column
 from fitcli.data.sources import ENCODING_HINT, is_undecodable
@@ -43,7 +43,13 @@ def _features(reading: Reading, own_unit: str | None, column: Column) -> list[st
     if reading.kind == "duration":
         if reading.day_starts is not None:
             return ["times as days, with those after midnight on the next day,"]
-        is_short = not reading.date_format and column.cells and shape_of(column.cells[0]).lstrip("9") == ":99"
+        if reading.counts_midnights:
+            return ["times as days, adding one at each midnight after the first row,"]
+        if reading.date_format == MINUTES:
+            return ["minutes:seconds as days"]
+        is_short = (
+            reading.date_format in (None, HOURS) and column.cells and shape_of(column.cells[0]).lstrip("9") == ":99"
+        )
         return ["hours:minutes as days" if is_short else "times and durations as days"]
     if reading.unit == units.FRACTION:
         return ["percentages as stored (5% is 0.05)"] if column.stored_unit == units.FRACTION else []

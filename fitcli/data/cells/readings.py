@@ -8,6 +8,8 @@ from fitcli.data.cells.numbers import MARKS
 from fitcli.errors import UsageError
 
 SERIAL = "serial"  # in place of a date format: a spreadsheet's count of days
+HOURS = "%H:%M"
+MINUTES = "%M:%S"  # a format that also takes 1:01:00, for the cells that reach an hour
 _KINDS = ("number", "date", "duration", "text")
 
 
@@ -22,6 +24,7 @@ class Reading(NamedTuple):
     order: str | None = None  # one of date_formats.ORDERS
     first_year: int | None = None  # of the hundred that two-digit years stand for
     day_starts: float | None = None  # in days: an earlier time of day is one after midnight
+    counts_midnights: bool | None = None  # true for a log of several days
     missing: tuple[str, ...] | None = None  # spellings beyond the usual ones
     not_missing: tuple[str, ...] | None = None
 
@@ -53,7 +56,7 @@ def _is_valid(field: object, entry: object) -> bool:
             return entry in _KINDS
         case "decimal":
             return entry in MARKS
-        case "has_thousands":
+        case "has_thousands" | "counts_midnights":
             return isinstance(entry, bool)
         case "unit":
             return isinstance(entry, str)

@@ -8,7 +8,7 @@ import pyarrow as pa
 from fitcli.arrays import Array
 from fitcli.data.cells import dates, numbers
 from fitcli.data.cells.date_formats import DAY_FIRST
-from fitcli.data.cells.readings import SERIAL, Reading
+from fitcli.data.cells.readings import MINUTES, SERIAL, Reading
 from fitcli.data.cells.shapes import Cells, Values
 from fitcli.data.cells.typed import as_text, parts_of, stored_kind, stored_values
 
@@ -25,10 +25,10 @@ def read_text(cells: Cells, reading: Reading) -> Values:
             is_whole_date = (serials > 10_000) & (serials < _LARGEST_SERIAL)
             serials = np.where(is_whole_date, serials, numbers.read_numbers(cells, ",", ""))
         return Values(_serial_days(serials))
-    if reading.kind == "duration" and not reading.date_format:
+    if reading.kind == "duration" and reading.date_format in (None, MINUTES):
         from fitcli.data.cells.durations import read_durations
 
-        return Values(read_durations(cells))
+        return Values(read_durations(cells, minutes_first=reading.date_format == MINUTES))
     style = reading.date_format or reading.order or DAY_FIRST
     found = dates.read_dates(cells, style, reading.first_year or dates.USUAL_FIRST_YEAR, reading.is_version_1)
     return found if reading.kind == "date" else Values(found.numbers)
@@ -52,7 +52,7 @@ def _what_matters(reading: Reading, shapes: list[str]) -> Reading:
         return reading._replace(order=DAY_FIRST)
     if reading.decimal and not any("." in shape or "," in shape for shape in shapes):
         return reading._replace(decimal=".")
-    return reading._replace(day_starts=None)
+    return reading
 
 
 class ColumnPiece:

@@ -13,6 +13,7 @@ import pyarrow.parquet
 
 from fitcli.data.cells.shapes import binary_list, index_array
 from fitcli.data.columns import Column, named_columns, with_cells
+from fitcli.data.formats.parquet_times import decoders
 from fitcli.data.formats.typed import SAMPLE_ROWS, Batch, TypedReader, described, needs_cells, row_labels
 from fitcli.data.options import ReadOptions
 from fitcli.data.sources import Stream, encode
@@ -40,6 +41,7 @@ class _File:
             self.rows: int = self._file.metadata.num_rows
             self.schema = self._file.schema_arrow
             self._headings: list[str] = self.schema.names
+            self._decoders = decoders(self._file)
         self.columns = named_columns([heading.strip() for heading in self._headings])
 
     def batches(self, positions: list[int], rows: int) -> Iterator[tuple[int, dict[int, Any]]]:
@@ -53,6 +55,8 @@ class _File:
                 arrays = {
                     at: batch.column(found(self._headings[at])[sorted(repeats[at]).index(at)]) for at in positions
                 }
+                for at in arrays.keys() & self._decoders.keys():
+                    arrays[at] = self._decoders[at](arrays[at])
                 yield batch.num_rows, arrays
 
     def described(self, options: ReadOptions) -> list[Column]:
@@ -60,7 +64,7 @@ class _File:
         columns = []
         for at, column in enumerate(self.columns):
             sample = pa.nulls(0, types[at])
-            if needs_cells(column, types[at], options):
+            if at in self._decoders or needs_cells(column, types[at], options):
                 sample = self._first_values(at) or sample
             with _damage_named(self.name):
                 columns.append(described(column, sample, options)._replace(is_row_label=self._headings[at] in labels))
