@@ -105,6 +105,7 @@ ONE_TABLE = {
     "gnuplot blocks": "# x y\n" + rows("{x} {y}").replace("105 ", "\n\n# next block\n# x y\n105 "),
     "a comment of two words": SPACED.replace("  105", "\n# lamp changed\n  105"),
     "a list of channels above": "Channel,Gain,Offset\n1,2,0\n2,4,0\n\n" + PLAIN,
+    "a setting of the table's width": "Range,0,10\nz,x,y\n" + rows("{n},{x},{y}").replace("1,101", "NA,101"),
     "settings under words": "Operator,Ann\nGain,5\nRate,100\nDepth,3\n\n" + NAMED,
     "thousands of comments above": "# a remark\n" * 9000 + PLAIN,
 }

@@ -150,7 +150,8 @@ def _is_break(upper: Row, between: list[Row], lower: Row) -> bool:
     words = [row for row in between if _clashes(row, lower) and not _shares_labels(row, lower)]
     if not words and not has_gap:
         return False
-    if words and (has_gap or upper.filled_width != lower.filled_width):
+    is_under_setting = upper.kinds[0] == "text" and lower.kinds[0] == "empty" and not _shares_labels(upper, lower)
+    if words and (has_gap or upper.filled_width != lower.filled_width or (is_under_setting and all(words[-1].cells))):
         return True
     return len(lower.cells) != len(upper.cells) or _clashes(upper, lower) or _clashes(lower, upper)
 
