@@ -89,7 +89,8 @@ def sweep(source: Source, spec: SweepSpec) -> SweepResult:
     source.progress("sweeping", 0, None)
     surface = landscape.surface(_grids(spec, landscape, path), path)
     if not surface.holds_lowest and surface.lowest is not None:
-        where = ", ".join(f"{name} = {at:.6g}" for name, at in zip(surface.parameters, surface.lowest, strict=True))
+        names = surface.terms if surface.is_of_curve else surface.parameters
+        where = ", ".join(f"{name} = {at:.6g}" for name, at in zip(names, surface.lowest, strict=True))
         notices.append(f"the minimum lies outside this range, at {where}")
     held = [
         Held(symbol, name, float(landscape.theta.hi[index]), index in holds or not fitted)

@@ -77,3 +77,9 @@ def test_theta1_is_the_first_term_without_an_intercept(cli):
 
 def test_a_range_that_misses_the_minimum_says_so(cli):
     assert "theta1 = 0.8" in cli.json("sweep --range 5:6", LINE)["notices"][0]
+
+
+def test_the_cost_of_a_guess_includes_the_lasso(cli):
+    """Residuals 0.5, -1.4, -1.2 and -3.1 give 1.6575, and λ|θ1|/m adds 0.05 to J and 0.5 to its slope."""
+    (result,) = cli.json("cost --theta 1.5,0.1 --l1 2", LINE)["results"]
+    assert (result["cost"], result["mse"], result["gradient"]) == (close(1.7075), close(3.315), close([-1.3, -3.85]))

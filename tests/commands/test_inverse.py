@@ -200,3 +200,9 @@ def test_the_csv_of_one_reading_keeps_its_three_columns(cli):
 def test_what_can_not_be_solved_is_refused_with_the_reason(cli, options, question, words):
     saved(cli, REFERENCE / "models-v2" / "rows.csv", options)
     assert words in cli.error(f"predict m.json --inverse {question}", code=2)
+
+
+def test_several_readings_make_a_table(cli):
+    cli("fit --save m.json", "x,y\n0,1\n1,3\n3,3\n4,5\n")  # y = 1.4 + 0.8x
+    header, *rows = (line.split() for line in cli("predict m.json --inverse 2.2,3").out.splitlines())
+    assert header[:2] == ["y", "x"] and [row[:2] for row in rows] == [["2.2", "1"], ["3", "2"]]

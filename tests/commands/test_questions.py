@@ -176,3 +176,16 @@ def test_huber_keeps_its_digits_beside_a_huge_offset():
 def test_terms_that_fit_every_cluster_leave_no_clustered_errors():
     found = fitcli.fit({"g": list("aabbccdd"), "y": [1, 3, 2, 5, 4, 7, 9, 8]}, features="g", cluster="g")
     assert np.isnan(list(found.std_errors.values())).all() and said(found, "undefined")
+
+
+def test_where_compares_a_duration(cli):
+    laps = "took,y\n0:30:00,1\n1:00:00,2\n1:30:00,3\n26:00:00,9\n"
+    assert cli.json("fit --where \"took < '1:30:01'\"", laps)["rows"] == 3
+    assert cli.json("fit --where \"took < '26:00:01'\"", laps)["rows"] == 4
+
+
+def test_a_logistic_ridge_path_runs_from_no_shrinking_to_nearly_all(cli):
+    candidates = cli.json("compare --l2 path", SAMPLES / "exams.csv")["candidates"]
+    slopes = sorted(abs(column(each)[1]) for each in candidates)
+    unpenalised = cli.estimates("", SAMPLES / "exams.csv")[1]
+    assert slopes[0] < 0.1 * unpenalised and slopes[-1] == close(unpenalised, rel=0.05)

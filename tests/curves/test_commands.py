@@ -191,3 +191,9 @@ def test_days_may_be_counted_from_a_date_in_quotes(cli):
     assert at_start["prediction"] == near(ESTIMATES[0] + ESTIMATES[2])
     assert cli.estimates("""-x "I(day - '2026-01-01')" """, data) == near(np.polyfit(T, TEMP, 1)[::-1])
     assert "must be in quotes" in cli.error("fit -x I(day-2026-01-01)", data, code=2)
+
+
+def test_a_sweep_with_a_hold_finds_the_minimum_along_it(cli):
+    best = least_squares(lambda tau: 60 * np.exp(-T / tau) + 25 - TEMP, [10], xtol=1e-15, ftol=1e-15, gtol=1e-15).x[0]
+    result = cli(f"sweep {DECAY} --param tau --hold a=60 --hold c=25 --range 1:2", COOLING)
+    assert f"the minimum lies outside this range, at tau = {best:.6g}" in result.err

@@ -16,6 +16,7 @@ from fitcli.data.formats.text import DelimitedReader
 from fitcli.data.layout import skipped
 from fitcli.data.options import ReadOptions
 from fitcli.data.sources import Stream
+from fitcli.dataset import pages
 from fitcli.errors import FitError
 from fitcli.fitting.spec import ModelSpec, Source
 from fitcli.formula.resolve import Wording
@@ -149,10 +150,14 @@ def test_blocks_as_small_as_one_row(cli, name):
 def test_no_digit_depends_on_blocks_or_threads(cli, monkeypatch, model):
     header, _, rows = (REFERENCE / "survey.csv").read_text().partition("\n")
     cli.write(header + "\n" + rows * 1500)
-    tables = []
+    for name in ("PAGE_NUMBERS", "KEPT_PAGE_NUMBERS", "SORTED_PAGE_NUMBERS"):
+        monkeypatch.setattr(pages, name, 1 << 16)
+    tables, made, make = [], [], pages.Pager._page
+    monkeypatch.setattr(pages.Pager, "_page", lambda *args, **keys: made.append(1) or make(*args, **keys))
     for count, block_bytes in ((1, None), (3, 77_777), (8, 1 << 20)):
         monkeypatch.setattr(threads, "thread_count", lambda count=count: count)
         tables.append(fitted(block_bytes, **model).table.tolist())
+    assert len(made) >= 3 * 8
     assert tables[0] == tables[1] == tables[2]
 
 
