@@ -113,6 +113,7 @@ def test_ordinary_numbers_earn_no_question(read, cells):
         ("v", ["15-Mar-55", "15-Mar-67", "15-Mar-83"], [(1955, 3, 15), (1967, 3, 15), (1983, 3, 15)]),
         ("v", ["15-Mar-70", "15-Mar-24"], [(1970, 3, 15), (2024, 3, 15)]),
         ("v", [f"15-Mar-{y % 100:02}" for y in range(1930, 2021, 10)], [(y, 3, 15) for y in range(1930, 2021, 10)]),
+        ("v", ["2024-03-09 12:00 EST", "2024-03-10 12:00 EDT"], [(2024, 3, 9, 17), (2024, 3, 10, 16)]),
         ("v", ["2024q1", "2024m5"], [(2024, 1, 1), (2024, 5, 1)]),
         ("date", ["1122023", "30122023", "31122023"], [(2023, 12, 1), (2023, 12, 30), (2023, 12, 31)]),
         ("month", ["10.2023", "11.2023"], [(2023, 10, 1), (2023, 11, 1)]),
@@ -133,6 +134,7 @@ def test_dates(read, name, cells, moments):
     [
         (["10.2023", "11.2023", "12.2023"], "--date-format '%m.%Y'"),
         (["24/01/13", "24/01/15", "24/01/17"], "--date-format '%y/%m/%d'"),
+        (["Jan-05", "Feb-12", "Mar-03", "Apr-21"], "--date-format '%b-%d'"),
         (["Jan-24", "Jan-25", "Jan-26"], "--date-format '%b-%d'"),
         ([f"15-Mar-{year:02}" for year in range(100)], "century"),
         (["22:00", "23:00", "00:00", "01:00", "22:00", "23:00", "00:00", "01:00"], "midnight"),
@@ -189,6 +191,17 @@ def test_an_hour_after_many_minutes_is_not_misread():
     path = written([*["59:00"] * 1500, "1:00:00"])
     assert "--date-format" in refusal(numbers, opened(path), "v")
     assert numbers(opened(path, date_format="%M:%S"), "v")[-2:] == close([59 / 1440, 60 / 1440], 1e-15)
+
+
+def test_dates_with_no_year_may_not_pass_new_year(read):
+    assert "New Year" in refusal(read, ["Dec 30", "Dec 31", "Jan 01"], date_format="%b %d")
+    assert read(["Jan 01", "Dec 30", "Dec 31"], date_format="%b %d") == [0, 363, 364]
+
+
+@pytest.mark.parametrize("text", ["[[1,2],[2,null]]", "[1, 2]\n[2, 4]\n", "[\n [\n  1,\n  2\n ]\n]"])
+def test_json_lists_are_refused_as_such(text):
+    Path("lists.json").write_text(text)
+    assert "@csv" in refusal(opened, "lists.json")
 
 
 def test_a_year_first_is_noticed_after_a_long_first_day():

@@ -76,8 +76,10 @@ def _date_readings(column: Column, options: ReadOptions, before: Reading | None)
         return [before._replace(order=order) for order in (DAY_FIRST, MONTH_FIRST)]
     formats = [before.date_format] if before and fits(before.date_format, cells) else []
     shapes = set(shapes_of(cells))
-    if cells and fits(SERIAL, cells) and (formats := [*formats, *digit_formats(column.name, cells, options)]):
-        return [_date_reading(column, before, date_format=each) for each in dict.fromkeys(formats)]
+    if cells and fits(SERIAL, cells):  # digits alone, which no order of day and month can read
+        formats += [each for each in digit_formats(column.name, cells, options) if each not in formats]
+        if formats:
+            return [_date_reading(column, before, date_format=each) for each in formats]
     orders = [DAY_FIRST, MONTH_FIRST]
     has_short_ends = any(re.match(r"99([-/.])99?\1(?:99?)(?!9)", shape) for shape in shapes)
     if has_short_ends or (before and before.order == YEAR_FIRST):

@@ -36,6 +36,7 @@ class Evidence:
         self.doubts: list[Doubt] = []
         self.cells: dict[int, list[str]] = {}  # a spread of those of a column in doubt
         self.clocks: dict[int, Clock] = {}
+        self.calendars: dict[int, Clock] = {}  # the same for dates with no year, in years
         self.ranges: dict[int, tuple[float, float]] = {}
         self.features: dict[int, set[str]] = {}
         self.remarks: set[str] = set()
@@ -71,6 +72,7 @@ class Contest:
         self.features: dict[int, set[str]] = {at: set() for at in used}
         self.remarks: set[str] = set()
         self.midnights: dict[int, Midnights] = {}
+        self._calendars: dict[int, Clock] = {}
         self.ranges: dict[int, tuple[float, float]] = {}
         self._doubts: dict[tuple[int, tuple[Reading, Reading]], Doubt] = {}
         self._later_cells: dict[int, list[str]] = {}
@@ -138,6 +140,8 @@ class Contest:
             self.ranges[at] = min(self.ranges[at][0], low), max(self.ranges[at][1], high)
         for at, clock in evidence.clocks.items():
             self.midnights[at].last_time = clock.last
+        for at, later in evidence.calendars.items():
+            self._calendars[at] = self._calendars[at].then(later) if at in self._calendars else later
         self.remarks |= evidence.remarks
 
     @property
@@ -212,6 +216,12 @@ class Contest:
                 raise DataError(
                     f"{source}, column {quote(columns[at].name)}: can't tell the century of its two-digit years",
                     "write the years in full",
+                )
+        for at, calendar in self._calendars.items():
+            if calendar.is_one_night and calendar.forward.number and at not in self.precedents:
+                raise DataError(
+                    f"{source}, column {quote(columns[at].name)}: the dates pass New Year, and have no year",
+                    "add the years, or sort the rows if only the day of the year matters",
                 )
         for at, midnights in self.midnights.items():
             if midnights.are_unknown:

@@ -12,6 +12,7 @@ from fitcli.arrays import Array
 from fitcli.data.blocks import BadCells, Block, Echo, Places, Wanted
 from fitcli.data.cells import numbers, units
 from fitcli.data.cells.contest import Contest, Evidence
+from fitcli.data.cells.date_formats import lacks_year
 from fitcli.data.cells.labels import LabelReader, missing_numbers
 from fitcli.data.cells.midnight import Clock
 from fitcli.data.cells.notices import bad_cell
@@ -212,6 +213,8 @@ class BlockMaker:
             evidence.features[at] = numbers.features_of(piece.shapes, reading.decimal or ".", reading.unit)
         if at in self._contest.midnights and (clock := Clock.of(values)):
             evidence.clocks[at] = clock
+        if reading.kind == "date" and lacks_year(reading.date_format) and (calendar := Clock.of(values / 365)):
+            evidence.calendars[at] = calendar
         if at in self._contest.ranges and not np.isnan(values).all():
             evidence.ranges[at] = float(np.nanmin(values)), float(np.nanmax(values))
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fitcli.data.cells import numbers
-from fitcli.data.cells.date_formats import DAY_FIRST, MONTH_FIRST, YEAR_FIRST
+from fitcli.data.cells.date_formats import DAY_FIRST, MONTH_FIRST, MONTHS, YEAR_FIRST
 from fitcli.data.cells.readings import Reading
 from fitcli.data.cells.shapes import Cells, shape_of
 from fitcli.data.cells.values import read_text
@@ -37,23 +37,33 @@ def looks_grouped(cells: Sequence[str], by_size: bool = True) -> bool:
 
 def likely_dates(readings: list[Reading], cells: Sequence[str]) -> list[Reading]:
     """Without the readings of dates that the run of the cells speaks against."""
-    orders = {reading.order: reading for reading in readings}
-    if YEAR_FIRST in orders and len(readings) > 1:
-        spans = {reading: _span(reading, cells) for reading in readings}
+    if len(readings) > 1 and any(reading.order == YEAR_FIRST for reading in readings):
         others = [reading for reading in readings if reading.order != YEAR_FIRST]
-        is_narrowest = spans[orders[YEAR_FIRST]] < min(spans[reading] for reading in others)
-        are_anniversaries = all(re.match(r"(0?1|3[01])\D", cell) for cell in cells)  # such as each 31/12
-        if not is_narrowest or are_anniversaries:
-            # Dashes are as usual with the year first as with it last, so only a clear lead counts there.
-            is_tie = "-" in cells[0] and spans[orders[YEAR_FIRST]] == min(spans.values())
-            return readings if is_tie else others
-    if all((reading.date_format or "").startswith("%b") for reading in readings):  # Jan-24
-        # The finer part of a date changes more often from row to row.
-        parts = [(cell[:3], cell[-2:]) for cell in cells]
-        new_months, new_numbers = (sum(a[at] != b[at] for a, b in pairwise(parts)) for at in (0, 1))
-        if new_months > new_numbers or (new_months == new_numbers and "-" in cells[0]):
-            return readings[:1]
+        return readings if _may_have_year_first(readings, cells) else others
+    if all((reading.date_format or "").startswith("%b") for reading in readings) and _are_months(cells):
+        return readings[:1]
     return readings
+
+
+def _may_have_year_first(readings: list[Reading], cells: Sequence[str]) -> bool:
+    """Whether dates such as 24/01/15 lie closest together when read so."""
+    (span,) = [_span(reading, cells) for reading in readings if reading.order == YEAR_FIRST]
+    other_span = min(_span(reading, cells) for reading in readings if reading.order != YEAR_FIRST)
+    if span == other_span:
+        return "-" in cells[0]  # dashes are as usual with the year first as with it last
+    are_anniversaries = all(re.match(r"(0?1|3[01])\D", cell) for cell in cells)  # such as each 31/12
+    return span < other_span and ("-" in cells[0] or not are_anniversaries)
+
+
+def _are_months(cells: Sequence[str]) -> bool:
+    """Whether cells such as Jan-24 are sure to be months of some years, and not days of one."""
+    parts = [(MONTHS.get(cell[:3].lower(), 0), cell[-2:]) for cell in cells]
+    # The finer part of a date changes more often from row to row.
+    new_months = sum(earlier[0] != later[0] for earlier, later in pairwise(parts))
+    new_numbers = sum(earlier[1] != later[1] for earlier, later in pairwise(parts))
+    if new_numbers and len(set(parts)) > 2 and parts == sorted(parts):  # they run through one year's calendar
+        return False
+    return new_months > new_numbers or (new_months == new_numbers and "-" in cells[0])
 
 
 def _span(reading: Reading, cells: Sequence[str]) -> float:

@@ -12,7 +12,11 @@ _MONTHS = "january february march april may june july august september october n
 MONTHS = {"sept": 9} | {
     spelled: number for number, name in enumerate(_MONTHS.split(), 1) for spelled in (name, name[:3])
 }
+# CST, BST and IST are left out, since each is the name of more than one zone.
+ZONE_HOURS = {"z": 0, "utc": 0, "gmt": 0, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "jst": 9}
+ZONE_HOURS |= {"edt": -4, "est": -5, "cdt": -5, "mdt": -6, "mst": -7, "pdt": -7, "pst": -8}
 
+_ZONE_NAME = f"(?P<zone_name>{'|'.join(ZONE_HOURS)})"
 _WEEKDAY = rf"(?P<weekday_name>{'|'.join(WEEKDAYS)})[a-z]*"
 _MONTH_NAME = "(?P<month_name>[a-z]{3,9})"
 _OFFSET = "(?P<zone_sign>[-+])(?P<zone_hour>99)(?::?(?P<zone_minute>99)(?::?(?P<zone_second>99))?)?"
@@ -40,8 +44,8 @@ _DIRECTIVES = {
     "f": "(?P<fraction>9{1,9})9*",
     "p": r"(?P<half>[ap])\.?m\.?",
     "s": "(?P<unix_second>9{9,11})",
-    "z": f"(?:z|utc|gmt|(?:utc|gmt)?{_OFFSET})",
-    "Z": "(?:z|utc|gmt)",
+    "z": f"(?:{_ZONE_NAME}|(?:utc|gmt)?{_OFFSET})",
+    "Z": _ZONE_NAME,
     "%": "%",
 }
 _SHORTHANDS = {
@@ -115,6 +119,8 @@ def _template_of(date_format: str) -> str:
     template = r"\s+".join(map(re.escape, words))
     # With nothing between the parts only the first may be short, as when 01122023 has been stored as a number.
     template = re.sub("(?<=%[YymdHIM])%([mdHMS])", lambda found: _DIRECTIVES[found[1]].replace("9?", "9"), template)
+    if "%z" in template:  # the offset decides, and a name beside it is only passed over
+        template = template.replace("%Z", "[a-z]{1,5}")
     if has_date(date_format):
         return template
     # The largest part of a duration has no limit.
@@ -124,6 +130,10 @@ def _template_of(date_format: str) -> str:
 def has_date(date_format: str) -> bool:
     """False for a format of times alone, such as %M:%S."""
     return not set(re.findall("%(.)", spelled_out(date_format))) <= set("HIMSfpzZ%")
+
+
+def lacks_year(date_format: str | None) -> bool:
+    return date_format is not None and "%" in date_format and not re.search("%[YyGs]", spelled_out(date_format))
 
 
 def order_of(date_format: str) -> str | None:

@@ -1,12 +1,13 @@
 """Dates and times as days since 1970-01-01 UTC, whatever the machine's zone and locale."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.data.cells.date_formats import MONTHS, TIME_ALONE, WEEKDAYS, compiled, templates
+from fitcli.data.cells.date_formats import MONTHS, TIME_ALONE, WEEKDAYS, ZONE_HOURS, compiled, templates
 from fitcli.data.cells.shapes import LONGEST_VALUE, Cells, Values, byte_offset
 
 SECONDS_A_DAY = 86_400
@@ -58,28 +59,28 @@ def split_days(ticks: Array, ticks_a_day: int) -> Values:
 def read_dates(cells: Cells, style: str, first_year: int = USUAL_FIRST_YEAR, or_times: bool = False) -> Values:
     """NaN where a cell is not a date. With `or_times`, a time alone is one on 1970-01-01."""
     days, remainders = np.full(len(cells.codes), np.nan), np.zeros(len(cells.codes))
-    for shape, rows in cells.by_shape():
+    for shape, rows, digits_at in cells.by_shape():
         how = spelling(shape, style) or (spelling(shape, TIME_ALONE) if or_times else None)
         if how:
-            parts = _Parts(cells.data, cells.bounds[rows].astype(np.intp), how)
-            days[rows], remainders[rows] = parts.moments(first_year)
+            days[rows], remainders[rows] = _Parts(digits_at, how).moments(first_year)
     return Values(days, remainders if remainders.any() else None)
 
 
 class _Parts:
     """The year, month, hour and so on of the cells of one shape. Each step narrows `valid`."""
 
-    def __init__(self, data: Array, starts: Array, how: Spelling) -> None:
-        self._data, self._starts, self._how = data, starts, how
-        self._valid = np.ones(len(starts), bool)
+    def __init__(self, digits_at: Callable[[int], Array], how: Spelling) -> None:
+        self._digits_at, self._how = digits_at, how
+        self._valid = np.ones(len(digits_at(0)), bool)
 
     def _part(self, name: str, default: int = 0) -> Array:
         if name not in self._how.spans:
             return np.array(default)
         start, end = self._how.spans[name]
-        number: Array = np.zeros(len(self._starts), np.int32 if end - start < 5 else np.int64)
-        for offset in range(start, end):
-            number = number * 10 + (self._data[offset:].take(self._starts) & 15)
+        number: Array = self._digits_at(start).astype(np.int32 if end - start < 5 else np.int64)
+        for offset in range(start + 1, end):
+            number *= 10
+            number += self._digits_at(offset)
         return number
 
     def moments(self, first_year: int) -> tuple[Array, Array]:
@@ -138,6 +139,7 @@ class _Parts:
         zone = (self._part("zone_hour") * 60 + self._part("zone_minute")) * 60 + self._part("zone_second")
         if words.get("zone_sign") == "-":
             zone = -zone
+        zone = zone + 3600 * ZONE_HOURS.get(words.get("zone_name", ""), 0)
         return np.asarray((hour * 60 + minute) * 60 + second - zone + self._part("unix_second"))
 
 
@@ -145,7 +147,8 @@ def _month_starts(months: Array, later: int) -> tuple[Array, Array]:
     """The first days of some months since 1970, and of those `later` months on, by way of a short table."""
     first = months.min()
     starts = np.arange(first, months.max() + later + 1).astype("M8[M]").astype("M8[D]").astype(np.int64)
-    return starts[months - first], starts[months - first + later]
+    index = (months - first).astype(np.intp)
+    return starts.take(index), starts[later:].take(index)
 
 
 def iso_text(days: float) -> str:

@@ -81,15 +81,13 @@ def read_durations(cells: Cells, minutes_first: bool) -> Array:
     """NaN where a cell is not a duration. `minutes_first` is for those in two parts, such as 58:30."""
     days = np.full(len(cells.codes), np.nan)
     has_others = False
-    for shape, rows in cells.by_shape():
+    for shape, rows, digits_at in cells.by_shape():
         how = spelling(shape, minutes_first) or _one_part(shape)
         if how is None:
             has_others = has_others or bool(dates.spelling(shape, TIME_ALONE))
             continue
-        starts, total = cells.bounds[rows].astype(np.intp), np.zeros(len(rows))
-        for offset, weight in how.nanoseconds.items():
-            total += weight * (cells.data[offset:].take(starts) & 15)
+        total = sum(weight * digits_at(offset) for offset, weight in how.nanoseconds.items())
         for offset in how.tens_of_sixty:
-            total[cells.data[offset:].take(starts) > ord("5")] = np.nan
+            total = np.where(digits_at(offset) < 6, total, np.nan)
         days[rows] = total / dates.NANOSECONDS_A_DAY
     return np.where(np.isnan(days), dates.read_dates(cells, TIME_ALONE).numbers, days) if has_others else days

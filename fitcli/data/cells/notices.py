@@ -1,11 +1,10 @@
 """What a user is told of how cells were read, and of one that could not be."""
 
 import math
-import re
 
 from fitcli.data.cells import numbers, units
 from fitcli.data.cells.contest import Contest
-from fitcli.data.cells.date_formats import spelled_out
+from fitcli.data.cells.date_formats import lacks_year
 from fitcli.data.cells.dates import USUAL_FIRST_YEAR
 from fitcli.data.cells.digit_dates import look_like_dates
 from fitcli.data.cells.readings import HOURS, MINUTES, SERIAL, Reading
@@ -37,7 +36,7 @@ def _features(reading: Reading, own_unit: str | None, column: Column) -> list[st
         features = [f"dates{f', {style},' if style else ''} as days since 1970-01-01 (UTC)"]
         if reading.first_year not in (None, USUAL_FIRST_YEAR):
             features.append(f"two-digit years as {reading.first_year} or later")
-        if reading.date_format and not re.search("%[YyGs]", spelled_out(reading.date_format)):
+        if lacks_year(reading.date_format):
             features.append("dates that have no year as all of one year")
         return features
     if reading.kind == "duration":

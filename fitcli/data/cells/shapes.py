@@ -4,7 +4,8 @@ A million cells have a few dozen shapes. Python reads each shape once, and numpy
 all the cells of that shape, so the grammar of numbers and dates is written once and never run per cell.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -94,6 +95,13 @@ def index_array(indices: Array) -> Any:
     return arrow_array(indices.astype(np.int32), pa.int32())
 
 
+def _are_all_alike(data: Array, bounds: Array) -> bool:
+    width = int(bounds[1]) if len(bounds) > 1 else 0
+    if not width or len(data) != width * (len(bounds) - 1):
+        return False
+    return bool((np.diff(bounds) == width).all() and (data[width:] == data[:-width]).all())
+
+
 class Cells(NamedTuple):
     data: Array
     bounds: Array
@@ -104,7 +112,10 @@ class Cells(NamedTuple):
     def of(cls, array: Any) -> "Cells":
         data, bounds = bytes_of(array)
         nines = (data - np.uint8(ord("0")) < 10).view(np.uint8) * np.uint8(ord("9"))
-        coded = binary_array(np.maximum(data, nines), bounds).dictionary_encode()
+        shaped = np.maximum(data, nines)
+        if _are_all_alike(shaped, bounds):  # as dates and times mostly are, and far quicker to see than to hash
+            return cls(data, bounds, np.zeros(len(array), np.intp), [decode(shaped[: bounds[1]].tobytes())])
+        coded = binary_array(shaped, bounds).dictionary_encode()
         shapes = [decode(shape) for shape in coded.dictionary.to_pylist()]
         return cls(data, bounds, values_of(coded.indices, np.int32).astype(np.intp), shapes)
 
@@ -115,11 +126,19 @@ class Cells(NamedTuple):
     def text(self, row: int) -> str:
         return decode(self.data[self.bounds[row] : self.bounds[row + 1]].tobytes())
 
-    def by_shape(self) -> Iterator[tuple[str, Array]]:
-        """Each shape, with the rows that have it."""
+    def by_shape(self) -> Iterator[tuple[str, Array | slice, Callable[[int], Array]]]:
+        """Each shape, the rows that have it, and a function that gives their digits at some offset in the cell."""
+        if len(self.shapes) == 1:
+            table = self.data.reshape(len(self.codes), -1)
+            yield self.shapes[0], slice(None), lambda offset: table[:, offset] & 15
+            return
         order = np.argsort(self.codes.astype(np.min_scalar_type(len(self.shapes))), kind="stable")
         ends = np.cumsum(np.bincount(self.codes, minlength=len(self.shapes)))
-        return zip(self.shapes, np.split(order, ends[:-1]), strict=False)
+        for shape, rows in zip(self.shapes, np.split(order, ends[:-1]), strict=False):
+            yield shape, rows, partial(self._digits, self.bounds[rows].astype(np.intp))
+
+    def _digits(self, starts: Array, offset: int) -> Array:
+        return np.asarray(self.data[offset:].take(starts) & 15)
 
     def missing(self, spellings: tuple[str, ...]) -> Array:
         found = np.zeros(len(self.codes), bool)

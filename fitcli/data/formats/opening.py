@@ -9,11 +9,12 @@ from fitcli.data.formats.reader import Reader
 from fitcli.data.formats.text import DelimitedReader
 from fitcli.data.options import ReadOptions
 from fitcli.data.sources import Stream, as_utf8, open_stream
-from fitcli.errors import UsageError
+from fitcli.errors import DataError, UsageError
 
 LAYOUT_OPTIONS = ("delimiter", "header", "skip", "sheet", "table")
 _JSON_HEAD_BYTES = 1 << 16
 _JSON_START = rb'(?m)^[ \t]*(?:\[\s*)?\{\s*(?:"(?:[^"\\\n]|\\.)*"\s*:|\}\s*[{,])'
+_LISTS_OF_NUMBERS = rb"\[(?![^,]*\])[][\s,\d.eE+nul-]*"
 _MOST_LINES_BEFORE_JSON = 20  # such as a program's banner, which is then refused by its line
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
@@ -62,6 +63,11 @@ def _json_form(stream: Stream, is_live: bool) -> Literal["lines", "objects"] | N
         head = stream.peek(_JSON_HEAD_BYTES)
     if head.strip() == b"[]":
         return "objects"
+    if head.startswith(b"[") and re.fullmatch(_LISTS_OF_NUMBERS, head):
+        raise DataError(
+            f"{stream.name} holds JSON lists of numbers, not an object for each row",
+            "turn each list into a row with jq -r '@csv', or jq -r '.[] | @csv' if they are in an array",
+        )
     start = re.search(_JSON_START, head) if b"{" in head else None
     if start is None or head.count(b"\n", 0, start.start()) > _MOST_LINES_BEFORE_JSON:
         return None
