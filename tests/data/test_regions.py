@@ -246,6 +246,22 @@ def test_a_row_like_a_header_of_small_numbers_is_data(cli):
     assert cli.json("fit --header", "0,1\n2,3\n0,1\n5,9\n\n")["rows"] == 3
 
 
+@pytest.mark.parametrize(
+    "data", ["od,s\n3,a\nOVER,b\n5,\n", "od,s\n3,a\nodd,b\n5,\n", "s,od,t\na,3,u\nb,OVER,v\nc,5,\n"]
+)
+def test_a_damaged_second_row_is_no_header(cli, data):
+    assert 'line 3, column "od"' in cli.error("fit -y od -x row", data)
+
+
+def test_a_wider_line_under_the_header_is_no_header(cli):
+    assert "the header above it has 3" in cli.error("fit", PLAIN.replace("y\n", "y\nthe lamp, was, changed\n"))
+
+
+def test_rows_above_a_repeated_header_are_no_preamble(cli):
+    data = "y,x,code\n\n11,1,more,9,9\n11,1,more\ny,x,code\n20,4,5more\n7,7,more\n"
+    assert "line 3" in cli.error("fit -y y -x x", data)
+
+
 def test_words_in_a_labelled_row_are_no_header(cli):
     found = cli.json("fit -x x --skip-bad-rows", NAMED.replace("s5,", "s9,absent,sick\ns5,"))
     assert (found["rows"], found["rows_dropped"]) == (8, 1)

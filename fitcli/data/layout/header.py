@@ -125,7 +125,8 @@ def _fitted(row: Row, body: Body) -> Row | None:
                 return row._replace(cells=cells, kinds=["text"] * shape.width)
     elif 1 < shape.width < row.filled_width < 2 * shape.width:
         # No row fills the last columns. A comma inside a name widens a header too, but has a space after it.
-        return row if row.text.count(", ") in (0, len(row.cells) - 1) else None
+        is_under_header = any(other.is_words and other.filled_width == shape.width for other in body.above[-2:])
+        return row if row.text.count(", ") in (0, len(row.cells) - 1) and not is_under_header else None
     return row if len(row.cells) == shape.width - 1 and _has_row_names(row, shape) else None
 
 

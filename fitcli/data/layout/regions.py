@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from fitcli.data.columns import VALUES
-from fitcli.data.layout.rows import Row, Shape
+from fitcli.data.layout.rows import Row, Shape, is_failed_reading
 
 _SETTINGS_NAMES = {"value", "values", "setting", "parameter", "key", "property", "wert", "valeur"}
 MINOR_SHARE = 10  # a table above one this many times its length is part of the preamble, like a list of channels
@@ -107,6 +107,8 @@ def first_body(found: list[Body]) -> Body:
 
 def _is_sibling(body: Body, table: Body) -> bool:
     """A run that is too short to tell by, or is a list, is a table all the same if a later one is just like it."""
+    if any([cell.casefold() for cell in row.cells] == table.names for row in body.above[-3:]):
+        return True
     if not (body.names and table.names):
         return False
     sizes = [len(row.cells[body.shape.valued[0]]) for row in body.shape.rows] if body.shape.valued else []
@@ -148,11 +150,15 @@ def _is_break(upper: Row, between: list[Row], lower: Row) -> bool:
     """Words or a gap end a run if the rows around them differ, and words with a gap do anyway."""
     has_gap = lower.line - upper.line > len(between) + 1 + upper.text.count("\n")
     words = [row for row in between if _clashes(row, lower) and not _shares_labels(row, lower)]
+    words = [row for row in words if not any(map(is_failed_reading, row.cells))]
     if not words and not has_gap:
         return False
-    is_under_setting = upper.kinds[0] == "text" and lower.kinds[0] == "empty" and not _shares_labels(upper, lower)
-    if words and (has_gap or upper.filled_width != lower.filled_width or (is_under_setting and all(words[-1].cells))):
+    if words and has_gap:
         return True
+    if words and upper.kinds[0] == "text":  # it may be a setting that has the table's width
+        lacks_label = lower.kinds[0] == "empty" and all(words[-1].cells)
+        if lacks_label or upper.filled_width != lower.filled_width:
+            return True
     return len(lower.cells) != len(upper.cells) or _clashes(upper, lower) or _clashes(lower, upper)
 
 
