@@ -16,6 +16,7 @@ from fitcli.core.families.loss import Loss
 from fitcli.core.numerics.least_squares import TRUSTED_DIGITS
 from fitcli.dataset.dataset import Dataset
 from fitcli.errors import UsageError, listed
+from fitcli.fitting.advice import uneven_scales
 from fitcli.fitting.methods import solve
 from fitcli.fitting.plan import Planned, plan_models, read_like, settle_methods
 from fitcli.fitting.problems.problem import Problem
@@ -252,6 +253,8 @@ def _cautions(runs: list[_Run], candidates: list[Candidate], winners: dict[str, 
             notices.append(f"the best of each kind: {listed(f'#{at + 1} for {kind}' for kind, at in winners.items())}")
     if criterion == "cost" and len({run.entry.setup.penalty for run in runs}) > 1:
         notices.append("these candidates minimise different J, so the lowest need not predict best; try --cv 5")
+    if penalised := next((run.problem for run in runs if run.problem.penalty), None):
+        notices += uneven_scales(penalised)
     if criterion == "aic" and any(_is_crowded(runs[at]) for at in winners.values()):
         notices.append("with so many terms for so few rows, AIC favours a fit that follows the noise; try --cv 5")
     return notices

@@ -33,15 +33,16 @@ def advice(
         yield "--robust changes only the errors; to keep outliers from pulling the fit, use --loss huber"
     if problem.design.rows and (caution := problem.family.caution(problem.rows)):
         yield caution
-    if problem.penalty and not problem.penalty.standardize:
-        yield from _uneven_scales(problem)
+    yield from uneven_scales(problem)
     if covariance and fit.uncertainty and covariance.is_model_based:
         yield from _overdispersion(fit, problem.rank(solution))
     if covariance and fit.uncertainty and covariance.assumes_independent_rows and problem.family.is_in_units_of_y:
         yield from _serial_correlation(problem, solution.point.hi)
 
 
-def _uneven_scales(problem: Problem) -> Iterator[str]:
+def uneven_scales(problem: Problem) -> Iterator[str]:
+    if not problem.penalty or problem.penalty.standardize:
+        return
     spreads = problem.term_spreads
     varying = np.flatnonzero(spreads > 0)
     if len(varying) > 1:

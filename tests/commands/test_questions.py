@@ -189,3 +189,8 @@ def test_a_logistic_ridge_path_runs_from_no_shrinking_to_nearly_all(cli):
     slopes = sorted(abs(column(each)[1]) for each in candidates)
     unpenalised = cli.estimates("", SAMPLES / "exams.csv")[1]
     assert slopes[0] < 0.1 * unpenalised and slopes[-1] == close(unpenalised, rel=0.05)
+
+
+def test_a_path_on_uneven_columns_suggests_standardizing(cli):
+    assert "--standardize evens it out" in cli("compare --l1 path --cv 5", SAMPLES / "houses.csv").err
+    assert "evens it out" not in cli("compare --l1 path --cv 5 --standardize", SAMPLES / "houses.csv").err
