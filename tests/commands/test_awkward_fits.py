@@ -130,3 +130,20 @@ def test_compare_says_when_its_criterion_misleads(cli):
     assert "try --cv 5" in notices(cli.json("compare --loss squared,huber --l2 0,1", table(x=X, y=Y)))
     wide = {f"x{at}": values for at, values in enumerate(np.random.default_rng(0).normal(size=(40, 20)))}
     assert "follows the noise" in notices(cli.json("compare --l1 path", table(**wide, y=Y[:20])))
+
+
+@pytest.mark.parametrize("errors", ["--robust", "--cluster row"])
+def test_a_quiet_group_keeps_its_error_beside_a_loud_one(cli, errors):
+    y = np.where(np.arange(60) < 30, Y, 1e9 * Y)
+    found = cli.json(f"fit -x g {errors}", table(row=range(60), g=np.repeat(["a", "b"], 30), y=y))
+    squares = ((Y[:30] - Y[:30].mean()) ** 2).sum()
+    variance = squares / 29**2 if errors == "--robust" else squares / 30**2 * 60 / 58
+    assert column(found, "std_error")[0] == close(np.sqrt(variance), 1e-5)
+
+
+@pytest.mark.parametrize("far", [1e5, 1e7, 1e9])
+def test_a_far_row_on_the_right_side_does_not_hold_back_the_lasso(cli, far):
+    z, y = np.cos(np.arange(60)), (Y > 0) * 1
+    options = "--family logistic --l1 0.5"
+    with_far = table(x=[*X, far], z=[*z, 0], y=[*y, 1])
+    assert cli.estimates(options, with_far) == close(cli.estimates(options, table(x=X, z=z, y=y)), 1e-7)

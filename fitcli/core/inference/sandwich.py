@@ -10,7 +10,7 @@ from fitcli.core.inference.influence import RowDiagnostics
 from fitcli.core.numerics.matrix import Batch
 
 _CANCELLED = 1e-16  # a sum of gradients whose square is this share of their own squares is only rounding
-_NULL_EIGENVALUE = 1e-14  # of the largest; the root of one that is only rounding would pass for an error
+_WELL_CONDITIONED = 1e-7  # the least eigenvalue over the largest, for all of them to have 9 digits
 
 
 class Sandwich(Covariance):
@@ -31,12 +31,16 @@ class Sandwich(Covariance):
         if meat is None or minimum.residual_df <= 0:
             return uncertainty._replace(root=np.full(bread.shape, np.nan))
         values, vectors = np.linalg.eigh(meat)
-        values[values < _NULL_EIGENVALUE * values.max(initial=0)] = 0
-        rank = int(np.count_nonzero(values))
-        if uncertainty.rank_limit is not None and rank < min(uncertainty.rank_limit, len(values)):
-            notice = "some terms fit single clusters' means, so the errors of those terms are far too small"
-            uncertainty = uncertainty._replace(rank_limit=rank, notice=notice)
-        return uncertainty._replace(root=bread @ (vectors * np.sqrt(values)))
+        if values[0] > _WELL_CONDITIONED * values[-1]:
+            return uncertainty._replace(root=bread @ (vectors * np.sqrt(values)))
+        # Small errors drown in the rounding of large ones, unless each has an axis of its own to be summed along.
+        bread = bread @ vectors
+        meat, uncertainty = self._meat(minimum._replace(root=bread), usual)
+        assert meat is not None
+        sizes = np.sqrt(np.diagonal(meat))
+        units = np.where(sizes > 0, sizes, 1)
+        values, vectors = np.linalg.eigh(meat / units / units[:, None])
+        return uncertainty._replace(root=(bread * sizes) @ (vectors * np.sqrt(np.maximum(values, 0))))
 
     @abstractmethod
     def _meat(self, minimum: Minimum, usual: Uncertainty) -> tuple[Array | None, Uncertainty]:
@@ -70,7 +74,7 @@ class Clustered(Sandwich):
     def _meat(self, minimum: Minimum, usual: Uncertainty) -> tuple[Array | None, Uncertainty]:
         rank = minimum.root.shape[1]
 
-        def cluster_sums(batch: Batch) -> tuple[Array, Array, float]:
+        def cluster_sums(batch: Batch) -> tuple[Array, Array, Array]:
             """The clusters that a batch has, the gradient of each, and the squares of its rows' gradients."""
             assert batch.clusters is not None
             slopes = minimum.loss.slopes(minimum.predictor.scores(batch.x, minimum.point), batch)
@@ -79,9 +83,9 @@ class Clustered(Sandwich):
             gradients = whitened if slopes.ndim == 1 else whitened.sum(axis=1)
             present, positions = np.unique(batch.clusters, return_inverse=True)
             sums = np.array([np.bincount(positions, row, len(present)) for row in gradients])
-            return present, sums, float(np.vdot(gradients, gradients))
+            return present, sums, np.einsum("ij,ij->i", gradients, gradients)
 
-        sums, is_seen, row_squares = np.zeros((rank, 0)), np.zeros(0, bool), 0.0
+        sums, is_seen, row_squares = np.zeros((rank, 0)), np.zeros(0, bool), np.zeros(rank)
         for present, gradients, squares in minimum.rows.each(cluster_sums):
             row_squares += squares
             if (lacking := present.max(initial=-1) + 1 - len(is_seen)) > 0:
@@ -95,7 +99,12 @@ class Clustered(Sandwich):
             return None, usual._replace(notice="clustered errors are undefined, as there is only one cluster")
         if clusters < self.FEW_CLUSTERS:
             usual = usual._replace(notice=f"with only {clusters} clusters, clustered errors tend to be too small")
-        if (sums**2).sum() < _CANCELLED * row_squares:
+        if (sums**2).sum() < _CANCELLED * row_squares.sum():
             return None, usual._replace(notice="clustered errors are undefined, as the terms fit each cluster's mean")
+        is_cancelled = (sums**2).sum(axis=1) < _CANCELLED * row_squares
+        sums[is_cancelled] = 0
+        if (left := int(np.count_nonzero(~is_cancelled))) < min(clusters - 1, rank):
+            notice = "some terms fit single clusters' means, so the errors of those terms are far too small"
+            usual = usual._replace(rank_limit=left, notice=notice)
         correction = clusters / (clusters - 1) * (minimum.row_count - 1) / minimum.residual_df
         return sums @ sums.T * correction, usual

@@ -9,6 +9,7 @@ import numpy as np
 from fitcli.arrays import Array
 from fitcli.core.families.loss import Loss
 from fitcli.core.numerics.double_double import DoubleDouble
+from fitcli.core.solvers.coordinates import Coordinates
 from fitcli.core.solvers.driver import Trace
 from fitcli.core.solvers.lasso import LassoMinimum, lasso_of_gram
 from fitcli.core.solvers.proximal import SparseMinimum, proximal_newton
@@ -119,7 +120,10 @@ class ProximalProblem(_SparseProblem, SmoothProblem):
         return self.flawed_target
 
     def _refit(self, loss: Loss, start: Array) -> Solution:
-        lasso, coordinates, objective = self.strengths.lasso, self.standardised(), self.on_rows(loss)
+        # The columns stay at their working origins. A far row drags a mean away, and the others then look alike.
+        uncentred = self.moments._replace(working_means=1 - self.basis.penalised)
+        coordinates = Coordinates.standardised(self.basis, uncentred)
+        lasso, objective = self.strengths.lasso, self.on_rows(loss)
         assert lasso is not None
         found = proximal_newton(
             objective,
