@@ -147,3 +147,8 @@ def test_a_far_row_on_the_right_side_does_not_hold_back_the_lasso(cli, far):
     options = "--family logistic --l1 0.5"
     with_far = table(x=[*X, far], z=[*z, 0], y=[*y, 1])
     assert cli.estimates(options, with_far) == close(cli.estimates(options, table(x=X, z=z, y=y)), 1e-7)
+
+
+def test_an_estimate_that_is_only_rounding_is_not_significant(cli):
+    data = "a,b,y\n0.1,0.7,1.2\n0.3,0.2,1.6\n0.7,0.9,2.4\n1.1,0.3,3.2\n1.9,0.6,4.8\n2.3,0.1,5.6\n"
+    assert column(cli.json("fit", data), "p_value") == [0, 0, None]

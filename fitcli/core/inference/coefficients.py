@@ -8,6 +8,7 @@ from fitcli.core.inference.distributions import critical_value, two_sided_p
 from fitcli.core.numerics.basis import Basis
 
 COEFFICIENT_FIELDS = ("estimate", "std_error", "statistic", "p_value", "ci_low", "ci_high")
+_ROUNDING = 1e-14
 
 
 def _row_norms(matrix: Array) -> Array:
@@ -30,6 +31,10 @@ def coefficient_table(
     errors = np.where(without_error, np.nan, errors)
     degrees_of_freedom = uncertainty.degrees_of_freedom[..., None]
     statistic = estimates / errors
+    if uncertainty.unit_errors is not None and (errors == 0).any():
+        # In a perfect fit any estimate but 0 would be infinitely significant, even one that is only rounding.
+        effects = np.nan_to_num(np.abs(estimates) / uncertainty.unit_errors)
+        statistic[(errors == 0) & (effects < _ROUNDING * effects.max(axis=-1, keepdims=True))] = np.nan
     p_value = two_sided_p(statistic, degrees_of_freedom)
     reach = critical_value(level, degrees_of_freedom) * errors
     return np.stack([estimates, errors, statistic, p_value, estimates - reach, estimates + reach], axis=-1)

@@ -46,6 +46,7 @@ class Uncertainty(NamedTuple):
     notice: str | None = None
     rank_limit: int | None = None  # of the covariance, where it may be below the number of estimates
     errors: Array | None = None  # of θ, where they are known more exactly than `root` gives them
+    unit_errors: Array | None = None  # what `errors` would be at a variance of 1
 
 
 class Covariance(ABC):
@@ -72,7 +73,7 @@ class Classical(Covariance):
         variance = np.where(df > 0, 2 * minimum.total_cost / df, np.nan)
         sd = np.sqrt(variance)[..., None]
         errors = None if minimum.unit_errors is None else minimum.unit_errors * sd
-        return Uncertainty(minimum.root * sd[..., None], df, variance, errors=errors)
+        return Uncertainty(minimum.root * sd[..., None], df, variance, errors=errors, unit_errors=minimum.unit_errors)
 
 
 class Known(Covariance):

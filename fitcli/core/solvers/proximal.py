@@ -1,6 +1,5 @@
 """Proximal Newton: a smooth loss plus the lasso, as a series of lasso problems on its quadratic model."""
 
-from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -42,8 +41,10 @@ def _model_minimum(found: Derivatives, strengths: Array, point: Array) -> LassoF
     theta, signs = model.theta.copy(), np.sign(model.theta)
     is_free = (signs != 0) | (strengths == 0)
     misses = found.gradient + hessian @ (theta - point) + strengths * signs
-    with suppress(np.linalg.LinAlgError):
+    try:
         theta[is_free] -= np.linalg.solve(hessian[np.ix_(is_free, is_free)], misses[is_free])
+    except np.linalg.LinAlgError:  # the free terms repeat each other, and the solver has dealt with that
+        return model
     if ((np.sign(theta) != signs) & (strengths > 0)).any():
         is_rounding = np.abs(theta - model.theta).max() <= _SIX_DIGITS * np.abs(theta).max()
         return model._replace(is_converged=model.is_converged and bool(is_rounding))
