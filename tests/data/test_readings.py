@@ -204,6 +204,12 @@ def test_json_lists_are_refused_as_such(text):
     assert "@csv" in refusal(opened, "lists.json")
 
 
+def test_points_in_another_column_do_not_outweigh_bare_hundreds():
+    Path("two.csv").write_text("a,b,y\n812,-999,0.5\n1.234,1.234,1.5\n1.687,1.687,2.5\n")
+    assert "--decimal" in refusal(numbers, opened("two.csv"), "a")
+    assert numbers(opened("two.csv"), "b") == [-999, 1.234, 1.687]
+
+
 def test_a_year_first_is_noticed_after_a_long_first_day():
     cells = [f"24/01/{day} 10:00" for day in (13, 14, 15) for _ in range(1100)]
     assert "year first" in refusal(numbers, opened(written(cells)), "v")

@@ -12,7 +12,7 @@ import numpy as np
 from fitcli.data.blocks import Places
 from fitcli.data.cells import numbers
 from fitcli.data.cells.candidates import Precedent, candidates, has_short_years, midnights_of, unit_conflict
-from fitcli.data.cells.customs import Doubt, inherited_mark, likely_dates, looks_grouped
+from fitcli.data.cells.customs import Doubt, inherited_mark, is_plainly_grouped, likely_dates, looks_grouped
 from fitcli.data.cells.date_formats import YEAR_FIRST, order_of
 from fitcli.data.cells.midnight import Clock, Midnights
 from fitcli.data.cells.readings import Reading
@@ -193,9 +193,9 @@ class Contest:
 
     def _customary_mark(self, at: int, doubting_delimiters: tuple[str, ...]) -> str | None:
         marks = (self._first_marks | self._later_marks) - {None}
-        if len(marks) == 1:
-            return marks.pop()
         cells, precedent = self._cells_seen(at), self.precedents.get(at)
+        if len(marks) == 1 and (marks == {","} or precedent or not is_plainly_grouped(cells)):
+            return marks.pop()
         if precedent and precedent.reading.decimal:
             if precedent.source:
                 return precedent.reading.decimal

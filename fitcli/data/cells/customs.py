@@ -1,7 +1,7 @@
 """What to do when the cells leave readings that give different numbers: follow a custom, or ask."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -14,25 +14,41 @@ from fitcli.data.cells.shapes import Cells, shape_of
 from fitcli.data.cells.values import read_text
 from fitcli.errors import DataError, quote
 
+_NEARER_TO_THOUSANDS = 1000**0.5  # 812 is nearer to 1234 than to 1.234, by ratio, once it is this many times 1.234
+_CODE_FOR_MISSING = 999
+
 
 def looks_grouped(cells: Sequence[str], by_size: bool = True) -> bool:
     """Whether cells such as 1.234 are likelier thousands than fractions, going by the whole numbers beside them."""
-    text = "\n".join(cells)
-    hundreds = re.search(r"(?m)^\D*[1-9]\d\d\D*$", text)
-    if hundreds and re.search(r"\.\d\d0", text):
+    whole, pointed = _sizes(cell for cell in cells if "." not in cell), _sizes(cell for cell in cells if "." in cell)
+    has_hundreds = any(100 <= size < 1000 for size in whole)
+    if has_hundreds and any(re.search(r"\.\d\d0", cell) for cell in cells):
         return True  # whoever writes 1.500 for one and a half would not write 950 without its decimals
-    if not by_size or not re.search(r"(?m)^\D*[1-9]\d\d?\d?\D*$", text):
+    if not (by_size and pointed and whole) or min(whole) >= 1000 or _is_series(cells, len(whole)):
         return False
-    sizes = [("." in cell, abs(value)) for cell in cells if (value := numbers.read_quantity(cell, "."))]
-    whole, pointed = [size for has, size in sizes if not has], [size for has, size in sizes if has]
-    in_order = [size for _, size in sizes]
-    if not pointed or (len(sizes) > 4 and len(whole) > 1 and sorted(in_order) in (in_order, in_order[::-1])):
-        return False  # a series such as 1, 3.162, 10, 31.623, 100
-    # 812 is nearer to 1234 than to 1.234, by ratio, once it is over √1000 times the latter.
     typical = float(np.median(pointed))
-    return float(np.median(whole)) > 1000**0.5 * typical or (
-        bool(hundreds) and max(whole) > max(10 * typical, *pointed)
-    )
+    if float(np.median(whole)) > _NEARER_TO_THOUSANDS * typical:
+        return True
+    return has_hundreds and max(whole) > max(10 * typical, *pointed)
+
+
+def is_plainly_grouped(cells: Sequence[str]) -> bool:
+    """The same, on evidence that outweighs the decimal points of other columns: 812 and 950 beside 1.234."""
+    whole = [size for size in _sizes(cell for cell in cells if "." not in cell) if size != _CODE_FOR_MISSING]
+    if not whole or np.median(whole) < 100 or _is_series(cells, len(whole)):
+        return False
+    pointed = _sizes(cell for cell in cells if "." in cell)
+    return bool(pointed and np.median(whole) > _NEARER_TO_THOUSANDS * np.median(pointed))
+
+
+def _sizes(cells: Iterable[str]) -> list[float]:
+    return [abs(value) for cell in cells if (value := numbers.read_quantity(cell, "."))]
+
+
+def _is_series(cells: Sequence[str], whole_numbers: int) -> bool:
+    """Such as 1, 3.162, 10, 31.623, 100."""
+    sizes = _sizes(cells)
+    return len(sizes) > 4 and whole_numbers > 1 and sorted(sizes) in (sizes, sizes[::-1])
 
 
 def likely_dates(readings: list[Reading], cells: Sequence[str]) -> list[Reading]:

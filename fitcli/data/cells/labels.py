@@ -56,16 +56,16 @@ class LabelReader:
         self._kept = set(reading.not_missing or ())
         if "+" in column.cells or "++" in column.cells:
             self._kept.update(_MINUS_SIGNS)
-        self._missing = {*MISSING} - self._kept | {*(reading.missing or ())}
+        self._missing = (set(MISSING) - self._kept) | set(reading.missing or ())
         self._levels: dict[bytes, str | None] = {}
-        self._texts: set[str] = set()
+        self._signs_seen: set[str] = set()
         self._may_hold_na = column.kind in ("text", "empty") and _MAY_BE_A_NAME not in (reading.missing or ())
         self._na_was_kept = self._na_was_dropped = False
 
     def _level(self, cell: bytes) -> str | None:
         text = unicodedata.normalize("NFC", decode(cell).strip())
         if text in ("+", *_MINUS_SIGNS):
-            self._texts.add(text)
+            self._signs_seen.add(text)
         level: str | None = None if text in self._missing else text
         if level and self._column.kind == "number" and (self._missing_numbers or not text.isdecimal()):
             mark = self._reading.decimal or ("," if re.fullmatch(r"-?\d+,(\d\d?|\d{4,})", text) else ".")
@@ -86,18 +86,21 @@ class LabelReader:
         if self._may_hold_na and None in levels:
             is_na = np.array([not level and cell.strip() == b"NA" for cell, level in zip(cells, levels, strict=True)])
             if is_na.any():
-                rows = is_na[codes]
-                in_quotes = quoted(b"NA") if quoted else None
-                named = rows & (False if in_quotes is None else in_quotes)
-                self._na_was_kept = self._na_was_kept or bool(named.any())
-                self._na_was_dropped = self._na_was_dropped or bool((rows & ~named).any())
-                if named.any():
-                    return Labels(np.where(named, np.int32(len(levels)), codes), [*levels, _MAY_BE_A_NAME])
+                return self._with_quoted_na(Labels(codes, levels), is_na[codes], quoted(b"NA") if quoted else None)
         return Labels(codes, levels)
+
+    def _with_quoted_na(self, labels: Labels, is_na: Array, in_quotes: Array | None) -> Labels:
+        is_name = np.zeros_like(is_na) if in_quotes is None else is_na & in_quotes
+        if (is_na & ~is_name).any():
+            self._na_was_dropped = True
+        if not is_name.any():
+            return labels
+        self._na_was_kept = True
+        return Labels(np.where(is_name, np.int32(len(labels.levels)), labels.codes), [*labels.levels, _MAY_BE_A_NAME])
 
     def reading(self) -> Reading:
         """With the spellings of missing that turned out to be levels."""
-        kept = self._kept - set(_MINUS_SIGNS) | (self._kept & self._texts) | set(self._reading.not_missing or ())
+        kept = {*(self._reading.not_missing or ()), *(self._kept & self._signs_seen)}
         if self._na_was_kept and not self._na_was_dropped:
             kept.add(_MAY_BE_A_NAME)
         return self._reading._replace(not_missing=tuple(sorted(kept)) or None)
@@ -110,6 +113,6 @@ class LabelReader:
         is_among_codes = any(len(level) <= 5 and level.isupper() for level in self._levels.values() if level)
         if self._na_was_dropped and is_among_codes:
             remarks.append(f"took NA as missing in {name} (--not-na NA makes it a level)")
-        if "+" in self._texts and "-" in self._texts and "-" in self._missing:
+        if {"+", "-"} <= self._signs_seen and "-" in self._missing:
             remarks.append(f"took - as missing in {name} (--not-na=- makes it a level)")
         return remarks
