@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import fitcli
-from tests.support import SAMPLES, close, column, exact_fit, floats, table
+from tests.support import REFERENCE, SAMPLES, close, column, exact_fit, floats, table
 
 RANDOM = np.random.default_rng(12)
 A, B, NOISE = RANDOM.normal(size=(3, 120))
@@ -194,3 +194,11 @@ def test_a_logistic_ridge_path_runs_from_no_shrinking_to_nearly_all(cli):
 def test_a_path_on_uneven_columns_suggests_standardizing(cli):
     assert "--standardize evens it out" in cli("compare --l1 path --cv 5", SAMPLES / "houses.csv").err
     assert "evens it out" not in cli("compare --l1 path --cv 5 --standardize", SAMPLES / "houses.csv").err
+
+
+def test_compare_names_the_class_of_a_coefficient_as_fit_does(cli):
+    model, visits = "-y mode -x x --family multinomial", REFERENCE / "visits.csv"
+    compared = cli.json(f"compare {model} --degree 1,2", visits)["candidates"][1]
+    fitted = cli.json(f"fit {model} --degree 2", visits)
+    for field in ("class", "term"):
+        assert column(compared, field) == column(fitted, field)

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from fitcli.commands.fit import FitResult
     from fitcli.commands.groups import GroupsResult
     from fitcli.commands.heading import Heading, RowCount
+    from fitcli.commands.ranking import Candidate
     from fitcli.commands.sweep import SweepResult
     from fitcli.fitting.report import Fit
     from fitcli.fitting.solution import Failure
@@ -177,13 +178,24 @@ def sweep_csv(result: "SweepResult") -> Iterator[bytes]:
 _CANDIDATE_FIELDS = ("label", "status", "cost", "cv_cost", "aic", "iterations", "seconds")
 
 
+def _candidate_coefficients(candidate: "Candidate", heading: "Heading") -> list[dict[str, Any]]:
+    if candidate.theta is None:
+        return []
+    rows = [{"term": t, "estimate": value} for t, value in zip(candidate.terms, candidate.theta.tolist(), strict=True)]
+    if not heading.parameter_classes or not heading.classes:
+        return rows
+    classes = np.repeat(heading.classes[1:], len(rows) // len(heading.classes[1:])).tolist()
+    return [
+        {"class": name, **row, "term": row["term"].removeprefix(f"{name}:")}
+        for name, row in zip(classes, rows, strict=True)
+    ]
+
+
 def compare_json(result: "CompareResult") -> Iterator[bytes]:
     candidates = [
         {field: getattr(each, field) for field in _CANDIDATE_FIELDS}
-        | {"settings": each.settings}
-        | {"coefficients": [{"term": term, "estimate": value} for term, value in zip(each.terms, theta, strict=False)]}
+        | {"settings": each.settings, "coefficients": _candidate_coefficients(each, result.heading)}
         for each in result.candidates
-        for theta in [[] if each.theta is None else each.theta.tolist()]
     ]
     counts = _count_keys(result.heading.rows)
     verdict = {"best": result.best, "criterion": result.criterion}
