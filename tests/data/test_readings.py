@@ -158,6 +158,14 @@ def test_a_log_of_several_days(read, hours):
     assert read(cells, date_format="%H:%M") == close([hour % 24 / 24 for hour in hours], 1e-15)
 
 
+def test_a_log_may_have_lines_a_little_out_of_order(read):
+    minutes = [1080, 1320, 1319, 1500, 1800, 2160, 2158, 2500, 2800, 2900]
+    assert read([f"{each // 60 % 24:02}:{each % 60:02}" for each in minutes]) == close(
+        [each / 1440 for each in minutes], 1e-15
+    )
+    assert "midnight" in refusal(read, ["00:02", "00:01", "00:00", "23:59", "23:58"])
+
+
 def test_a_log_runs_on_through_gaps_and_files_and_is_read_again_by_its_model():
     paths = [
         written(["18:00", "NA", "00:00", "06:00"], path="a.csv"),

@@ -9,6 +9,7 @@ from fitcli.data.cells.readings import Reading
 
 _SURE_JUMP = 0.74  # of a day: 18:00 to 00:00 is a step of six hours, but 20:00 to 06:00 may be the next day's shift
 _FEWEST_STEPS_A_DAY = 3  # with fewer, rows in no order would often pass for a log
+_JITTER = 5 / 1440  # five minutes: a busy log writes some of its lines a little late
 _WIDE_GAP_HOURS = 12
 _FEWEST_BUNCHED_HOURS = 3
 
@@ -21,9 +22,13 @@ class Steps(NamedTuple):
     longest: float
 
     @classmethod
-    def of(cls, steps: Array) -> "Steps":
-        onward = steps.compress(steps > 0)
+    def of(cls, steps: Array, beyond: float = 0) -> "Steps":
+        onward = steps.compress(steps > beyond)
         return cls(len(onward), float(onward.min(initial=1)), float(onward.max(initial=0)))
+
+    def are_midnights(self, among: int) -> bool:
+        """Whether they are as long and as rare as that, beside some number of steps the other way."""
+        return 0 < _FEWEST_STEPS_A_DAY * self.number <= among and self.shortest > _SURE_JUMP
 
     def plus(self, other: "Steps") -> "Steps":
         return Steps(self.number + other.number, min(self.shortest, other.shortest), max(self.longest, other.longest))
@@ -35,7 +40,8 @@ class Clock(NamedTuple):
     first: float
     last: float
     forward: Steps
-    back: Steps
+    back: Steps  # by more than jitter
+    slips: int  # the other steps back
     hours: frozenset[int]  # -1 and 25 stand for any beyond a day
 
     @classmethod
@@ -43,18 +49,28 @@ class Clock(NamedTuple):
         times = times[np.isfinite(times)]
         if not len(times):
             return None
+        hours = np.clip(times * 24 + (1 + 1e-9), 0, 26).astype(np.intp)  # from 1; rounding must not cost an hour
+        seen = np.flatnonzero(np.bincount(hours)) - 1
         steps = np.diff(times)
-        hours = np.floor(np.clip(times * 24 + 1e-9, -1, 25)).astype(np.int8)  # rounding must not cost an hour
-        seen = np.flatnonzero(np.bincount(hours + 1)) - 1
-        return cls(float(times[0]), float(times[-1]), Steps.of(steps), Steps.of(-steps), frozenset(seen.tolist()))
+        back = Steps.of(-steps, beyond=_JITTER)
+        return cls(
+            first=float(times[0]),
+            last=float(times[-1]),
+            forward=Steps.of(steps),
+            back=back,
+            slips=int(np.count_nonzero(steps < 0)) - back.number,
+            hours=frozenset(seen.tolist()),
+        )
 
     def then(self, later: "Clock") -> "Clock":
-        between = np.array([later.first - self.last])
+        between = Clock.of(np.array([self.last, later.first]))
+        assert between is not None
         return Clock(
             first=self.first,
             last=later.last,
-            forward=self.forward.plus(Steps.of(between)).plus(later.forward),
-            back=self.back.plus(Steps.of(-between)).plus(later.back),
+            forward=self.forward.plus(between.forward).plus(later.forward),
+            back=self.back.plus(between.back).plus(later.back),
+            slips=self.slips + between.slips + later.slips,
             hours=self.hours | later.hours,
         )
 
@@ -80,12 +96,12 @@ class Clock(NamedTuple):
 
     @property
     def may_pass_midnight(self) -> bool:
-        if not self._are_times_of_day or not self.back.number:
+        if not self._are_times_of_day or not (self.back.number or self.slips):
             return False
         # In a log, oldest first or newest first, the only steps the wrong way are those at midnight.
-        rare, usual = sorted([self.forward, self.back])
-        is_log = 0 < _FEWEST_STEPS_A_DAY * rare.number <= usual.number and rare.shortest > _SURE_JUMP
-        if is_log or self.is_one_night:
+        is_oldest_first = self.back.are_midnights(among=self.forward.number)
+        is_newest_first = self.forward.are_midnights(among=self.back.number + self.slips)
+        if is_oldest_first or is_newest_first or self.is_one_night:
             return True
         hours = sorted(self.hours)
         hugs_midnight = hours[0] + 24 - hours[-1] <= 2 and len(hours) >= _FEWEST_BUNCHED_HOURS
@@ -131,7 +147,7 @@ class Midnights:
         """In place, to each block in turn."""
         present = np.flatnonzero(np.isfinite(times))
         if len(present):
-            days = self._count + np.cumsum(np.diff(times[present], prepend=self.last_time) < 0)
+            days = self._count + np.cumsum(np.diff(times[present], prepend=self.last_time) < -0.5)
             times[present] += days
             self._count = int(days[-1])
 
