@@ -158,6 +158,19 @@ def test_a_log_of_several_days(read, hours):
     assert read(cells, date_format="%H:%M") == close([hour % 24 / 24 for hour in hours], 1e-15)
 
 
+def test_hours_that_repeat_for_each_date_or_subject_are_not_one_log(cli):
+    rows = [f"{day},{hour:02}:00,{2 * hour}\n" for day in (1, 2, 3) for hour in range(24)]
+    assert cli.estimates("-x time", "date,time,y\n" + "".join(f"2024-03-0{row}" for row in rows))[1] == close(48)
+    assert "midnight" in cli.error("fit -x time", "subject,time,y\n" + "".join(rows))
+    assert cli.estimates("-x time --date-format %H:%M", "subject,time,y\n" + "".join(rows))[1] == close(48)
+
+
+def test_dates_do_not_say_which_side_of_midnight_a_bedtime_is(cli):
+    beds = ["23:10", "00:20", "22:50", "01:05", "23:40", "00:45", "22:30"]
+    rows = "".join(f"2024-03-0{day},{bed},{day % 3}\n" for day, bed in enumerate(beds, 1))
+    assert "midnight" in cli.error("fit -x bed", "date,bed,y\n" + rows)
+
+
 def test_a_log_may_have_lines_a_little_out_of_order(read):
     minutes = [1080, 1320, 1319, 1500, 1800, 2160, 2158, 2500, 2800, 2900]
     assert read([f"{each // 60 % 24:02}:{each % 60:02}" for each in minutes]) == close(

@@ -158,14 +158,21 @@ def _format_of_two_parts(cells: Sequence[str]) -> str | None:
     return MINUTES if are_minutes else None
 
 
-def midnights_of(column: Column, reading: Reading, precedent: Precedent | None) -> Midnights | None:
+def midnights_of(
+    column: Column, reading: Reading, precedent: Precedent | None, beside: list[Column]
+) -> Midnights | None:
     """None unless the order of the rows may have to say which day each time is on."""
     if precedent and precedent.midnights:
         return precedent.midnights
     is_fixed_by_model = precedent and not precedent.source and not precedent.reading.counts_midnights
     if is_fixed_by_model or not _are_times_of_day(column, reading):
         return None
-    return Midnights(is_one_day_at_most=bool(reading.date_format))
+    is_training = precedent is None or bool(precedent.source)
+    return Midnights(
+        is_one_day_at_most=bool(reading.date_format),
+        is_beside_dates=is_training and any(other.kind == "date" for other in beside),
+        may_have_subjects=is_training and len(beside) > 2,  # more than a time and a value
+    )
 
 
 def _are_times_of_day(column: Column, reading: Reading) -> bool:

@@ -88,7 +88,7 @@ class Contest:
                 "write it the same way in both, so that the numbers are on one scale",
             )
         self.readings[at] = readings = candidates(column, self._options, precedent)
-        if midnights := midnights_of(column, readings[0], precedent):
+        if midnights := midnights_of(column, readings[0], precedent, self._reader.columns):
             self.midnights[at] = midnights
         is_training = precedent is None or precedent.source
         if is_training and any(has_short_years(reading, column.cells) for reading in readings):

@@ -10,6 +10,7 @@ from fitcli.data.cells.readings import Reading
 _SURE_JUMP = 0.74  # of a day: 18:00 to 00:00 is a step of six hours, but 20:00 to 06:00 may be the next day's shift
 _FEWEST_STEPS_A_DAY = 3  # with fewer, rows in no order would often pass for a log
 _JITTER = 5 / 1440  # five minutes: a busy log writes some of its lines a little late
+_ONE_STEP = 1.5  # nearer to one than to two
 _WIDE_GAP_HOURS = 12
 _FEWEST_BUNCHED_HOURS = 3
 
@@ -95,6 +96,12 @@ class Clock(NamedTuple):
         return self.could_be_log and self.back.shortest > _SURE_JUMP and self.forward.longest < 1 - _SURE_JUMP
 
     @property
+    def is_whole_days(self) -> bool:
+        """It ends one step before the time at which it began, as it would if each subject went round the clock."""
+        step = max(self.forward.longest, 1 - self.back.shortest)
+        return 0 < (self.first - self.last) % 1 < _ONE_STEP * step
+
+    @property
     def may_pass_midnight(self) -> bool:
         if not self._are_times_of_day or not (self.back.number or self.slips):
             return False
@@ -111,8 +118,9 @@ class Clock(NamedTuple):
 class Midnights:
     """Decides whether a column of times is a log and, if it is, counts the midnights that each row comes after."""
 
-    def __init__(self, is_one_day_at_most: bool) -> None:
+    def __init__(self, *, is_one_day_at_most: bool, is_beside_dates: bool, may_have_subjects: bool) -> None:
         self._is_one_day_at_most = is_one_day_at_most  # as where a --date-format asks for the time of day
+        self._is_beside_dates, self._may_have_subjects = is_beside_dates, may_have_subjects
         self.clock: Clock | None = None  # of the rows looked at
         self.are_counted: bool | None = None  # None while no time has gone back, or in doubt
         self.last_time = 0.0  # of the rows handed on
@@ -128,9 +136,18 @@ class Midnights:
         return self.are_counted is None and self.clock is not None and self.clock.back.number > 0
 
     @property
+    def _is_time_of_day(self) -> bool:
+        """Another column gives each of several days, so this one gives the hour."""
+        is_of_several_days = self.clock is not None and self.clock.is_round_the_clock and self.clock.back.number > 1
+        return self._is_one_day_at_most or (self._is_beside_dates and is_of_several_days)
+
+    @property
     def _is_log(self) -> bool:
         clock = self.clock
-        return clock is not None and (clock.is_one_night or (clock.is_round_the_clock and not self._is_one_day_at_most))
+        if clock is None or clock.is_one_night:
+            return clock is not None
+        may_be_repeats = self._may_have_subjects and clock.is_whole_days
+        return clock.is_round_the_clock and not self._is_time_of_day and not may_be_repeats
 
     def settle(self) -> None:
         if self.are_in_doubt:
@@ -141,7 +158,7 @@ class Midnights:
         """Whether the times pass midnight in some way that was not followed."""
         if self.are_counted:
             return not self._is_log
-        return self.clock is not None and self.clock.may_pass_midnight and not self._is_one_day_at_most
+        return self.clock is not None and self.clock.may_pass_midnight and not self._is_time_of_day
 
     def add_days(self, times: Array) -> None:
         """In place, to each block in turn."""
