@@ -60,6 +60,8 @@ ONE_TABLE = {
     "population sd": NAMED + "\nStd. Dev.,2.29,4.75\n",
     "min, max and median": NAMED + "Min,101,50.0\nMax,108,64.4\nMedian,104.5,57.00\n",
     "n, sem and variance": NAMED + "n,8,8\nSEM,0.866,1.795\nVariance,6,25.77\nCV (%),2.34,8.89\nSkewness,0,0.07\n",
+    "abbreviations with stops": NAMED + "Ave.,104.5,57.09\nS.D.,2.449,5.076\nS.E.M.,0.866,1.795\n",
+    "means with no label": NAMED + ",104.5,57.09\n",
     "a mean of one column": NAMED + "Average,,57.1\n",
     "german summaries": NAMED.replace(",", ";").replace(".", ",") + "Mittelwert;104,5;57,09\nStabw;2,449;5,076\n",
     "summaries under numbers": "k,x,y\n" + rows("{n},{x},{y}") + "mean,104.5,57.09\nsd,2.4,5.1\n",
@@ -219,6 +221,56 @@ def test_failed_readings_are_no_header(cli, row):
         assert f'line {line}, column "x"' in cli.error("fit", data)
         found = cli.json("fit --skip-bad-rows", data)
         assert (found["target"], found["rows"], found["rows_dropped"]) == ("y", 8, 1)
+
+
+@pytest.mark.parametrize("line", ["oops,bad", "lamp,off", "\nlamp,off", "\noops", "\nERROR: no reply"])
+@pytest.mark.parametrize("count", [8, 30_000])
+def test_a_damaged_line_is_no_second_table(cli, line, count):
+    _, xs, ys = long_table(count)
+    data = "x,y\n" + rows("{x},{y}", xs, ys).replace(f"\n{count - 3},", f"\n{line}\n{count - 3},")
+    assert re.search(rf'line {count - 1 + line.count(chr(10))}(, column "x"| has 1 cell)', cli.error("fit", data))
+    found = cli.json("fit --skip-bad-rows", data)
+    assert (found["rows"], found["rows_dropped"]) == (count, 1)
+
+
+def test_words_among_unordered_numbers_are_a_header_only_after_a_gap(cli):
+    data = "x,y\n5,3\n1,9\n7,2\n{}lamp,off\n4,4\n2,8\n6,1\n"
+    assert cli.json("fit --skip-bad-rows", data.format(""))["rows"] == 6
+    assert "another at line 6" in cli.error("fit --skip-bad-rows", data.format("\n"))
+
+
+@pytest.mark.parametrize("label", ["Subtotal", "Total", "Group {} Total", "TOTAL {}"])
+def test_subtotals_that_first_appear_far_in(cli, label):
+    _, xs, ys = long_table()
+    data = "s,x,y\n"
+    for start, end in ((0, 2000), (2000, 2003), (2003, 20_000), (20_000, 30_000)):
+        data += rows("s,{x},{y}", xs[start:end], ys[start:end])
+        data += f"{label.format(start)},{sum(xs[start:end])},{sum(ys[start:end])}\n"
+    found = cli.json("fit -x x", data)
+    assert (column(found), found["rows"]) == (close(floats(exact_fit([xs], ys)[0])), 30_000)
+
+
+def test_a_subtotal_far_in_may_have_a_sum_near_zero(cli):
+    group = rows("s,{x},{y}", [-1, 1, 0], [5, 8, 6]) * 3000
+    assert cli.json("fit -x x", "s,x,y\n" + group + "East Total,0,57000\n" + group)["rows"] == 18_000
+
+
+@pytest.mark.parametrize("late", ["Total Recall,20000,900000\n", "Total,20000,700\n", "Total,900000,900000\n" * 3])
+def test_the_word_total_far_in_may_be_data(cli, late):
+    data = long_table()[0].replace("s20000,", late + "\ns20000,")
+    assert cli.json("fit -x x", data)["rows"] == 30_000 + late.count("\n")
+
+
+LISTING = """total 96
+drwxr-xr-x 2 root     root     20480 Jan  2 12:16 f0
+drwxr-xr-x 3 root     root      4096 Jun 24  2025 f1
+drwxr-xr-x 3 root     root      4096 Sep 22 04:45 f2
+-rw-r--r-- 1 root     root       833 Feb 10  2023 f3
+"""
+
+
+def test_a_listing_of_files_is_one_table(cli):
+    assert cli.json("fit -y c5 -x c2", LISTING)["rows"] == 4
 
 
 def test_the_last_of_a_doubling_series_is_no_total(cli):

@@ -16,12 +16,17 @@ from fitcli.data.formats.reader import LOOK_AHEAD_BYTES, EmptySource, Parsed
 from fitcli.data.formats.text_parser import TextParser
 from fitcli.data.layout.chunks import Sample, cut
 from fitcli.data.layout.feed import Feed
+from fitcli.data.layout.layout import Layout
 from fitcli.data.layout.records import QUOTE, Chunk, Records, for_arrow, has_comments, separator
 from fitcli.data.layout.skipped import WRONG_WIDTH, Lines, skipped_remarks
 from fitcli.data.layout.tables import choose_table, several_tables, tables_in, up_to_next_table
 from fitcli.data.options import ReadOptions
 from fitcli.data.sources import Stream, decode, encode
 from fitcli.errors import DataError
+
+_PROBED_COLUMNS = 3
+_PROBED_ROWS = 64
+_FAR_OUT = 8  # times the upper quartile of a column's sizes; a normal column's largest is about 4
 
 
 class DelimitedReader:
@@ -121,6 +126,8 @@ class DelimitedReader:
             return None
         if (0 not in strict and has_comments(data, chunk.punctuation)) or layout.may_hide_header(data, strict):
             return None
+        if len(strict) < layout.shape.width and _may_hold_total(batch, data, layout):
+            return None
         return batch.select(range(len(types))) if len(asked) > len(types) else batch
 
     def _has_words(self, array: Any) -> bool:
@@ -167,3 +174,20 @@ class DelimitedReader:
         starts = records.cell_starts(position)
         letters = records.view.take(starts[:, None] + np.arange(len(wanted)), mode="clip")
         return np.asarray((letters == np.frombuffer(wanted, np.uint8)).all(axis=1))
+
+
+def _may_hold_total(batch: Any, data: bytes | bytearray, layout: Layout) -> bool:
+    """The text is searched only if some number is far out, as the sum of many rows is. That costs far less to see."""
+    columns = [column for column in batch.columns if column.type == pa.float64()][-_PROBED_COLUMNS:]
+    if layout.is_whole or (columns and not any(map(_has_far_value, columns))):
+        return False
+    from fitcli.data.layout.late_totals import places_of_totals
+
+    return bool(places_of_totals(data, layout))
+
+
+def _has_far_value(column: Any) -> bool:
+    values = np.frombuffer(column.buffers()[1], np.float64, len(column), 8 * column.offset)
+    peak = max(np.fmax.reduce(values), -np.fmin.reduce(values))
+    some = np.sort(np.abs(values[:: len(values) // _PROBED_ROWS + 1]))
+    return bool(peak / _FAR_OUT > some[len(some) * 3 // 4])

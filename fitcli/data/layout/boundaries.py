@@ -3,11 +3,15 @@
 import re
 
 from fitcli.data.cells.shapes import shape_of
+from fitcli.data.layout.claims import Claim
 from fitcli.data.layout.header import names_in_comment
 from fitcli.data.layout.layout import Layout
 from fitcli.data.layout.regions import bodies
 from fitcli.data.layout.rows import Row
 from fitcli.data.layout.summaries import label_of
+
+_FAULT = r"\b(ERROR|WARNING|(?i:bad|invalid|corrupt(ed)?|timeout|garbage))\b"
+_COMPARED = 5  # columns
 
 
 class Gap:
@@ -28,7 +32,8 @@ class Gap:
             starts.append(self._filled[-1])
         starts += self._tables_within()
         if self._after and not starts and not repeats:
-            if any(_any_above(self._blanks, row) and not self._shape.has_width(row) for row in self._titles):
+            apart = [row for row in self._titles if _any_above(self._blanks, row) and not self._shape.has_width(row)]
+            if apart and not self._is_interruption(apart[-1], self._after):
                 return self._after.line
             starts = self._commented_heading(self._after)
         starts = [row for row in starts if row.line > self._layout.header.first_line]
@@ -66,9 +71,33 @@ class Gap:
         for at, cell in enumerate(row.cells[: shape.width]):
             if shape.kinds[at] == "text" and any(shape_of(cell) == shape_of(other.cells[at]) for other in shape.rows):
                 return False  # a label like those of the rows
+        if len(row.cells) == len(below.cells) and self._is_interruption(row, below):
+            return False
         is_under_rows = row.line > layout.header.first_line + 1
         is_under_setting = layout.header.names is None and "text" in shape.rows[0].kinds
         return self._is_apart(row) or (len(words) > 1 and (is_under_rows or is_under_setting))
+
+    def _is_interruption(self, row: Row, below: Row) -> bool:
+        """Whether words that could head a table are a damaged row: they tell of a fault, or the numbers carry on."""
+        shape, options = self._shape, self._layout.dialect.options
+        if not shape.fits(below) or (options.table and not options.skip_bad_rows):
+            return False
+        if any(title.line < row.line and not shape.has_width(title) for title in self._titles) and shape.has_width(row):
+            return False  # a title and a header
+        if re.search(_FAULT, row.text):
+            return True
+        above = [other for other in shape.rows if other.line < row.line and shape.fits(other)]
+        if len(above) < 2:
+            return False
+        lines_on = (below.line - above[-1].line) / (above[-1].line - above[0].line)
+        numbers = [at for at in shape.valued if shape.kinds[at] == "number" and below.kinds[at] == "number"]
+        claims = [
+            Claim([other.cells[at] for other in above], below.cells[at], len(above)) for at in numbers[:_COMPARED]
+        ]
+        claims = [claim for claim in claims if claim.value is not None and len(claim.values) > 1]
+        if series := next((claim for claim in claims if claim.is_ordered()), None):
+            return series.carries_on(lines_on)
+        return bool(claims) and not self._is_apart(row) and all(claim.is_its("usual") for claim in claims)
 
     def _could_be_names(self, row: Row) -> bool:
         shape = self._shape

@@ -11,6 +11,7 @@ from fitcli.data.cells.numbers import read_quantity
 _ROUNDED_ROWS = 5e-3  # a summary may come from rows that had more digits than are shown
 _SAMPLING_ERRORS = 5  # standard errors by which a sample's mean may miss the table's
 _SAMPLED_SPREAD = 2.0  # the factor by which a sample's spread may miss the table's
+_UNEVEN_STEPS = 3  # the factor by which a series may outrun its pace so far
 _LARGEST = 1e150  # whose square is finite
 
 
@@ -31,6 +32,15 @@ class Claim:
     def ends_on(self, extreme: str) -> bool:
         """Whether the last of a sample is its "min" or "max"."""
         return bool(self._is_sample and self.values[-1] == self._statistic(extreme)[0])
+
+    def is_ordered(self) -> bool:
+        steps = np.diff(self.values)
+        return bool(steps.any() and ((steps >= 0).all() or (steps <= 0).all()))
+
+    def carries_on(self, further: float) -> bool:
+        """Whether the cell continues an ordered column, from `further` times that column's length below its end."""
+        first, last = float(self.values[0]), float(self.values[-1])
+        return 0 <= ((self.value or 0.0) - last) / (last - first) <= _UNEVEN_STEPS * further
 
     def is_exact_sum(self) -> bool:
         return math.isclose(self.value or 0.0, math.fsum(self.values), abs_tol=self._rounding)

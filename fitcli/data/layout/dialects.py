@@ -93,9 +93,13 @@ class _Merit(NamedTuple):
     is_tidy: bool = False  # it has a header, several columns, and hardly a row of another width
     is_list: bool = False
     lines: tuple[int, ...] = ()  # of its rows
+    is_spaced: bool = False
 
     def gives_way_to(self, other: "_Merit") -> bool:
         """Settings above a table, or a program's log below it, may read well under another delimiter."""
+        if self.is_spaced and self.lines and other.lines and other.lines[0] < self.lines[0] <= other.lines[-1]:
+            # Its header is one of the other's rows, as where the uneven gaps of ls -l are taken to separate.
+            return other.is_spaced and (other.score > self.score or len(other.lines) > len(self.lines))
         if not (self.lines and other.is_tidy and len(other.lines) > 1):
             return False
         is_above, is_below = self.lines[-1] < other.lines[0], self.lines[0] > other.lines[-1]
@@ -119,7 +123,8 @@ def _merit(head: Head) -> _Merit:
     has_inner_tabs = any("\t" in cell for cell in shape.rows[-1].cells)
     is_regular = 4 * len(shape.rows) >= 3 * sum(row.value_count > 0 for row in body.rows) and not has_inner_tabs
     is_tidy = bool(body.names) and shape.width > 1 and bool(shape.valued) and is_regular
-    return _Merit(covered * weight, is_tidy, body.is_list, tuple(row.line for row in below if shape.fits(row)))
+    lines = tuple(row.line for row in below if shape.fits(row))
+    return _Merit(covered * weight, is_tidy, body.is_list, lines, shape.is_spaced)
 
 
 def _most_cells(lines: list[str], delimiter: str) -> int | None:

@@ -188,6 +188,8 @@ def _first_row_heads(body: Body, options: ReadOptions, source: str) -> bool:
     if len(first.cells) != shape.width or len(body.rows) == 1 or shape.has_failed_readings(first):
         return False
     words = len(shape.words_in(first))
+    if first.kinds in (row.kinds for row in body.rows[1:]) and "duration" in first.kinds:
+        return False  # ls -l has times of day among its years
     values = [first.cells[at] for at in shape.valued if first.kinds[at] in VALUES]
     if words > len(values) or (words and all(map(is_year, values))) or ("text" in first.kinds and _has_years(body)):
         return True

@@ -155,7 +155,7 @@ class Layout:
 
     def _is_labelled(self, row: Row) -> bool:
         label = label_of(row, self.shape)
-        return label is not None and self._label_counts[label] < 2
+        return label is not None and self.label_counts[label] < 2
 
     def _towers(self, row: Row, above: Row | None) -> bool:
         """On a live pipe such a row is more likely a spike, which must not wait."""
@@ -163,7 +163,7 @@ class Layout:
         return not self.dialect.options.live and towers_over(row, others, self.shape)
 
     @cached_property
-    def _label_counts(self) -> Counter[str]:
+    def label_counts(self) -> Counter[str]:
         return Counter(cell for row in self.rows for cell in row.cells if cell[:1].isalpha())
 
 

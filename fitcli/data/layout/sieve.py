@@ -11,6 +11,7 @@ import numpy as np
 from fitcli.arrays import Array
 from fitcli.data.layout.chunks import Sample
 from fitcli.data.layout.gaps import Sorted, sort_out
+from fitcli.data.layout.late_totals import late_totals, places_of_totals
 from fitcli.data.layout.layout import Layout
 from fitcli.data.layout.records import QUOTE, Chunk, Records, separator
 from fitcli.data.layout.rows import Row
@@ -57,14 +58,14 @@ class Sieve(Sequence[Row]):
 
     def sift(self, found: Sorted, every_row: bool) -> Sifted:
         """With `every_row`, one that has no values stays: bare separators, or an empty line in a single column."""
-        shape, reasons = self._layout.shape, dict(found.skipped)
+        shape, reasons = self._layout.shape, self._late_totals() | found.skipped
         remarks = self._rows_in_quotes()
         for index in found.odd:
             row = self[index]
             if row.is_blank:
                 if not (every_row and len(row.cells) == shape.width):
                     reasons[index] = BLANK
-            elif not shape.has_width(row):
+            elif index not in reasons and not shape.has_width(row):
                 if not self._layout.dialect.options.skip_bad_rows:
                     raise self._wrong_width(row)
                 reasons[index] = WRONG_WIDTH
@@ -81,6 +82,10 @@ class Sieve(Sequence[Row]):
         firsts, counts = lines[self._shown[list(reasons)]].tolist(), counts[list(reasons)].tolist()
         skipped = by_reason(zip(firsts, counts, reasons.values(), strict=True))
         return Sifted(self._at_full_width(keep), lines[keep], skipped, remarks)
+
+    def _late_totals(self) -> dict[int, str]:
+        records = np.searchsorted(self._records.ends, places_of_totals(self._chunk.data, self._layout), side="right")
+        return late_totals(self, np.flatnonzero(np.isin(self._shown, records)).tolist(), self._layout)
 
     def _at_full_width(self, keep: Array) -> bytes:
         """The records to keep, with trailing cells added or taken away."""

@@ -8,9 +8,10 @@ from fitcli.data.layout.claims import Claim
 from fitcli.data.layout.rows import Row, Shape
 
 _LABELS = {
-    "sum": "total totals subtotal sum summe gesamt insgesamt totale totaal totalt suma somme soma σ",
+    "sum": "total totals subtotal sum summe gesamt insgesamt totale totaal totalt suma somme soma σ"
+    " tot итого всего 合计 总计 合計",
     "sum or mean": "all overall",
-    "mean": "mean means average avg mittelwert durchschnitt moyenne media média promedio gemiddelde",
+    "mean": "mean means average avg ave mittelwert durchschnitt moyenne media média promedio gemiddelde среднее 平均",
     "median": "median médiane mediana",
     "min": "min minimum lowest",
     "max": "max maximum highest",
@@ -52,6 +53,8 @@ def statistic_word(label: str) -> str | None:
     """The last word that names a statistic, as in "Std. error", but the first in "error of the mean"."""
     if label in _QUARTILES:
         return "quartile"
+    if re.fullmatch(r"(\w\.)+\w?", label):  # S.D. and S.E.M.
+        label = label.replace(".", "")
     words = _words(label.partition("(")[0].partition(" of ")[0])
     if words in (["error"], ["dev"]):  # alone, these are likelier a log's level and a stage
         return None
@@ -75,7 +78,7 @@ def first_summary(labelled: list[Row], rows: list[Row], count: int, shape: Shape
             return start
         if any(label in other.cells for other in (*rows, *labelled) if label and other is not row):
             continue  # a label that other rows have too is a level
-        proofs = [_sums_up(other, above, count + start, shape) for other in labelled[start:]]
+        proofs = [sums_up(other, above, count + start, shape) for other in labelled[start:]]
         if proofs[0] or sum(proofs) > max(len(proofs) / 2, 1):
             return start
         if is_total:  # its rates and prices are means, and the rows may be only some of those that it counts
@@ -109,7 +112,7 @@ def subtotal_words(rows: list[Row], shape: Shape) -> set[str]:
                 and len(data) > 100
                 and _share(_claims(row, data, len(data), shape), "more than the sum") > 0.5
             )
-            if is_in_company or is_on_top or any(_sums_up(row, some, len(some), shape) for some in (group, data)):
+            if is_in_company or is_on_top or any(sums_up(row, some, len(some), shape) for some in (group, data)):
                 proven.add(word)
                 is_closed = True
                 continue
@@ -130,12 +133,15 @@ def towers_over(row: Row, rows: list[Row], shape: Shape) -> bool:
     """Whether a row of numbers alone is so far above some others that it may be their total."""
     if len(shape.valued) < 2 or "text" in row.kinds:
         return False
+    return any(towers_in(at, row, rows) for at in shape.valued[:3])
 
-    def size(row: Row, at: int) -> float:
+
+def towers_in(at: int, row: Row, rows: list[Row]) -> bool:
+    def size(row: Row) -> float:
         cell = row.cells[at] if at < len(row.cells) else ""
         return abs(read_quantity(cell, ".") or read_quantity(cell, ",") or 0.0)
 
-    return any(all(size(row, at) > _TOWERING * size(other, at) for other in rows) for at in shape.valued[:3])
+    return all(size(row) > _TOWERING * size(other) for other in rows)
 
 
 def is_bare_total(row: Row, rows: list[Row], count: int, shape: Shape) -> bool:
@@ -151,7 +157,7 @@ def is_plain_total(row: Row) -> bool:
     return row.kinds[0] == "text" and row.cells[0].casefold().rstrip(":") in ("total", "subtotal", "grand total")
 
 
-def _sums_up(row: Row, rows: list[Row], count: int, shape: Shape) -> bool:
+def sums_up(row: Row, rows: list[Row], count: int, shape: Shape) -> bool:
     """Whether a row holds what its label says."""
     label = label_of(row, shape) or ""
     statistic = _STATISTIC_OF.get(statistic_word(label) or "", "sum")
@@ -161,7 +167,8 @@ def _sums_up(row: Row, rows: list[Row], count: int, shape: Shape) -> bool:
     if statistic in ("sum", "sum or mean"):
         # A few small numbers often add up by chance, and "all" is an everyday word.
         least = 0.99 if statistic == "sum or mean" and len(rows) < 4 else 0.5
-        return _share(claims, "sum") > least or (bool(label) and _share(claims, "mean") == 1)
+        may_be_mean = bool(label) or (len(claims) > 1 and count == len(rows) > 4)
+        return _share(claims, "sum") > least or (may_be_mean and _share(claims, "mean") == 1)
     if statistic in ("min", "max"):
         # The next row of a rising column passes the highest so far too, but does not repeat it.
         steps = [claim.value != claim.values[-1] for claim in claims if claim.ends_on(statistic)]
