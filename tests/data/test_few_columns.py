@@ -5,7 +5,6 @@ import io
 
 import numpy as np
 import pyarrow as pa
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -54,13 +53,13 @@ def test_every_route_gives_the_same_batch(monkeypatch, data):
     wanted = dict.fromkeys(choose([0, width - 1, random.integers(width)]) for _ in range(choose([1, 3])))
     types, mark = {int(at): kinds[at] for at in wanted}, choose("..,")
     chunk = Chunk(text.getvalue().encode(), 1, text.getvalue().count("\n"))
-    batches = []
-    for share, before_casts in ((0, 0), (1, np.inf), (1, 0)):
-        monkeypatch.setattr(text_parser, "FEW_COLUMNS", share)
-        monkeypatch.setattr(text_parser, "FEWEST_BYTES", 0)
-        monkeypatch.setattr(text_parser, "BYTES_BEFORE_CASTS", before_casts)
-        batches.append(contents(TextParser(between, width, ReadOptions()).read(chunk, types, mark)))
-    assert batches[0] == batches[1] == batches[2]
+    monkeypatch.setattr(text_parser, "FEWEST_BYTES", 0)
+    for na in ((), ("unused",)):  # with --na, cells are gathered rather than cast
+        batches = []
+        for share in (0, 1):
+            monkeypatch.setattr(text_parser, "FEW_COLUMNS", share)
+            batches.append(contents(TextParser(between, width, ReadOptions(na=na)).read(chunk, types, mark)))
+        assert batches[0] == batches[1]
 
 
 @given(st.lists(st.booleans(), min_size=1, max_size=40), st.sampled_from([1, 5, 200]))
@@ -70,6 +69,8 @@ def test_marks_are_counted_and_found(flags, spacing):
     words, places, everywhere = bits.pack(mask), np.flatnonzero(mask), np.arange(len(mask))
     marks = bits.Marks(words)
     assert bits.places(words).tolist() == marks.nth(np.arange(len(places))).tolist() == places.tolist()
+    for step, first in ((1, 0), (3, 0), (3, 2)):
+        assert marks.every(step, first, len(places[first::step])).tolist() == places[first::step].tolist()
     assert marks.before(everywhere).tolist() == (np.cumsum(mask) - mask).tolist()
     assert marks.next_from(everywhere).tolist() == places[np.searchsorted(places, everywhere)].tolist()
     assert bits.are_set(bits.between_pairs(words), everywhere).tolist() == (np.cumsum(mask) % 2 == 1).tolist()
@@ -91,9 +92,8 @@ def wide_log(damage=""):
     return "x,path," + "".join(f"c{n}," for n in range(27)) + "y\r\n" + "".join(lines)
 
 
-@pytest.mark.parametrize("before_casts", [0, np.inf])
-def test_a_few_columns_of_a_log(cli, monkeypatch, before_casts):
-    monkeypatch.setattr(text_parser, "BYTES_BEFORE_CASTS", before_casts)
+def test_a_few_columns_of_a_log(cli):
+    assert cli.estimates("-x x -y y --na unused", wide_log()) == close([2, 3])
     assert cli.estimates("-x x -y y", wide_log()) == close([2, 3])
     assert "line 8002 has 31 cells" in cli.error("fit -x x -y y", wide_log("5,"))
     assert '"0x8000" is not a number' in cli.error("fit -x x -y y", wide_log("0x"))

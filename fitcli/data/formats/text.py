@@ -13,7 +13,7 @@ from fitcli.arrays import Array
 from fitcli.data.cells.shapes import Cells, binary_array, bytes_of, index_array
 from fitcli.data.columns import kinds_of, with_cells
 from fitcli.data.formats.reader import LOOK_AHEAD_BYTES, EmptySource, Parsed
-from fitcli.data.formats.text_parser import TextParser
+from fitcli.data.formats.text_parser import FEW_QUOTED_COLUMNS, TextParser
 from fitcli.data.layout.chunks import Sample, cut
 from fitcli.data.layout.feed import Feed
 from fitcli.data.layout.layout import Layout
@@ -24,6 +24,7 @@ from fitcli.data.options import ReadOptions
 from fitcli.data.sources import Stream, decode, encode
 from fitcli.errors import DataError
 
+_FEW_COLUMNS_CHUNK_BYTES = 4 << 20  # a smaller one is so little work that the threads mostly wait for each other
 _PROBED_COLUMNS = 3
 _PROBED_ROWS = 64
 _FAR_OUT = 8  # times the upper quartile of a column's sizes; a normal column's largest is about 4
@@ -41,9 +42,11 @@ class DelimitedReader:
         self.columns, self.delimiter = layout.columns(), layout.dialect.delimiter
         self.has_rows = bool(layout.rows) or not layout.is_whole
         self._between = separator(self.delimiter)
-        self._parser = TextParser(self._between, layout.shape.width, options, stream.size)
+        self._parser = TextParser(self._between, layout.shape.width, options)
         self._sample = Sample(layout)
         self._skipped: dict[int, dict[str, Lines]] = {}  # by the chunk's first line, as one may be parsed twice
+        # Arrow pays for each column of each chunk, so a wide table gets larger ones.
+        self._chunk_bytes = min(max(len(self.columns) << 13, 2 << 20), 8 << 20)
         self._chunks = self._sampled_chunks(feed)
         self._ahead: deque[Chunk] = deque()
         if not feed.is_live:
@@ -55,14 +58,15 @@ class DelimitedReader:
         return [*skipped, *self._layout.remarks()]
 
     def pieces(self, positions: list[int]) -> Iterator[Chunk]:
+        if len(positions) <= FEW_QUOTED_COLUMNS * len(self.columns):
+            self._chunk_bytes = max(self._chunk_bytes, _FEW_COLUMNS_CHUNK_BYTES)
         while self._ahead:
             yield self._ahead.popleft()
         yield from self._chunks
 
     def _sampled_chunks(self, feed: Feed) -> Iterator[Chunk]:
-        # Arrow pays for each column of each chunk, so a wide table gets larger ones.
-        size = self._options.block_bytes or min(max(len(self.columns) << 13, 2 << 20), 8 << 20)
-        for chunk in (up_to_next_table if self._options.table else cut)(feed, self._layout, size):
+        cutter = up_to_next_table if self._options.table else cut
+        for chunk in cutter(feed, self._layout, lambda: self._options.block_bytes or self._chunk_bytes):
             self._sample.add(chunk)
             yield chunk
 

@@ -17,37 +17,35 @@ from fitcli.data.options import ReadOptions
 from fitcli.data.sources import encode
 
 FEW_COLUMNS = 1 / 8  # the share up to which finding the wanted cells costs less than splitting all
+FEW_QUOTED_COLUMNS = 1 / 4  # the same where the quotes have been found already, which Arrow would do again
 FEWEST_BYTES = 1 << 16  # in a smaller chunk nothing is gained
-BYTES_BEFORE_CASTS = 96 << 20  # Arrow's casts are quicker still, but take as long to import as they save on this much
 _WHOLE_CHUNK = 1 << 30  # a block size that no chunk reaches
 _DTYPES = {pa.int64(): np.int64, pa.float64(): np.float64}
 
 
 class TextParser:
-    def __init__(self, between: str, width: int, options: ReadOptions, file_size: int | None = None) -> None:
+    def __init__(self, between: str, width: int, options: ReadOptions) -> None:
         self._between, self._width = between, width
         self._missing = [encode(pad + spelling) for spelling in missing_values(options) for pad in ("", " ")]
         self._expects_missing = bool(options.na)
         self._last_options: tuple[Any, Any] = None, None
-        self._file_size, self._bytes_seen = file_size, 0
 
     def read(self, chunk: Chunk, types: dict[int, Any], mark: str) -> Any:
         """A record batch, or None where a row has the wrong width or a cell is not of its type."""
         if not chunk.data:
             return pa.record_batch([pa.nulls(0, kind) for kind in types.values()], list(map(str, types)))
-        if not 0 < len(types) <= FEW_COLUMNS * self._width or len(chunk.data) < FEWEST_BYTES or chunk.loose_quotes:
+        share = FEW_QUOTED_COLUMNS if chunk.punctuation else FEW_COLUMNS
+        if not 0 < len(types) <= share * self._width or len(chunk.data) < FEWEST_BYTES or chunk.loose_quotes:
             return self._split_and_convert(chunk.data, None, types, mark)
         records, positions = Records(chunk, self._between), sorted(types)
         if (records.widths != self._width).any():
             return None
         starts, ends = records.spans(positions)
-        self._bytes_seen += len(chunk.data)
-        is_large = (self._file_size or self._bytes_seen) > BYTES_BEFORE_CASTS
-        if is_large and mark == "." and not self._expects_missing:
-            columns = [_cast(records, starts[:, slot], ends[:, slot], types[at]) for slot, at in enumerate(positions)]
-            if all(column is not None for column in columns):
+        if mark == "." and not self._expects_missing:
+            columns = _cast_columns(records.view, starts, ends, [types[at] for at in positions])
+            if columns is not None:
                 return pa.record_batch([columns[positions.index(at)] for at in types], list(map(str, types)))
-        return self._split_and_convert(_gathered(records.view, starts, ends), positions, types, mark)
+        return self._split_and_convert(_gathered(records.view, starts.T, ends.T), positions, types, mark)
 
     def _split_and_convert(self, data: Any, positions: list[int] | None, types: dict[int, Any], mark: str) -> Any:
         """`positions` are those of the columns in the data, if it does not hold them all."""
@@ -91,18 +89,36 @@ def _gathered(view: Array, starts: Array, ends: Array) -> bytes:
     return bytes(text.data)
 
 
-def _cast(records: Records, starts: Array, ends: Array, kind: Any) -> Any:
-    """A column of plain numbers, read where they lie. None for any other."""
-    view = records.view
-    if kind not in _DTYPES or (kind == pa.int64() and (view.take(starts + 1, mode="clip") | 0x20 == ord("x")).any()):
+def _cast_columns(view: Array, starts: Array, ends: Array, kinds: list[Any]) -> list[Any] | None:
+    """Columns of plain numbers, read where they lie. None if there is any other."""
+    if not _DTYPES.keys() >= set(kinds):
         return None
-    # Every second cell of this array is what lies between two of the column's, and is marked as null.
-    bounds = np.empty(2 * len(starts), np.int32)
-    bounds[0::2], bounds[1::2] = starts, ends - (view[ends - 1] == RETURN)
+    ends = ends.copy()
+    ends[-1] -= view.take(ends[-1] - 1) == RETURN
+    columns = [None] * len(kinds)
+    for kind in set(kinds):  # all the cells of a kind in one pass, since most of the time goes on fetching them
+        slots = [slot for slot, own in enumerate(kinds) if own == kind]
+        values = _cast(view, starts[slots], ends[slots], kind)
+        if values is None:
+            return None
+        for slot, column in zip(slots, values.reshape(-1, len(slots)).T.copy(), strict=True):
+            columns[slot] = pa.Array.from_buffers(kind, len(column), [None, pa.py_buffer(column)])
+    return columns
+
+
+def _cast(view: Array, starts: Array, ends: Array, kind: Any) -> Array | None:
+    if kind == pa.int64() and (view.take(starts + 1, mode="clip") | 0x20 == ord("x")).any():
+        return None
+    # Every second cell of this array is what lies between two wanted ones, and is marked as null.
+    bounds, step = np.empty(2 * starts.size, np.int32), 2 * len(starts)
+    for slot in range(len(starts)):
+        bounds[2 * slot :: step], bounds[2 * slot + 1 :: step] = starts[slot], ends[slot]
     is_cell = np.zeros(len(bounds) - 1, bool)
     is_cell[0::2] = True
+    cells = pa.record_batch([binary_array(view, bounds, is_cell)], ["cells"])
     try:
-        values = values_of(binary_array(view, bounds, is_cell).cast(kind), _DTYPES[kind])[0::2].copy()
+        # Array.cast would import all of pyarrow.compute, which takes as long as reading 100 MB.
+        cast = pa.RecordBatchReader.from_batches(cells.schema, [cells]).cast(pa.schema({"cells": kind}))
+        return values_of(cast.read_next_batch()[0], _DTYPES[kind])[0::2]
     except pa.ArrowInvalid:
         return None
-    return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(values)])

@@ -3,12 +3,13 @@
 A chunk ends on a row that is plainly data, so a gap between rows lies whole in one chunk, with the row after it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 
 import numpy as np
 
 from fitcli import limits
+from fitcli.data.layout import bits
 from fitcli.data.layout.dialects import Dialect
 from fitcli.data.layout.feed import Feed
 from fitcli.data.layout.layout import Layout
@@ -22,13 +23,14 @@ _SAMPLE_ROWS = 400
 _SAMPLE_BYTES = 2 << 20
 
 
-def cut(feed: Feed, layout: Layout, size: int) -> Iterator[Chunk]:
-    """Chunks of about `size` bytes."""
-    wanted = min(size, _FIRST_CHUNK_BYTES)
+def cut(feed: Feed, layout: Layout, size: Callable[[], int]) -> Iterator[Chunk]:
+    """Chunks of about `size` bytes, which may change once it is known which columns are wanted."""
+    wanted = min(size(), _FIRST_CHUNK_BYTES)
     while not feed.has_ended:
         data = feed.take(wanted)
         has_ended = feed.has_ended
         quotes, punctuation = _quotes(data, layout.dialect)
+        newlines = punctuation.newlines if punctuation else bits.of_byte(data, NEWLINE)
         end = _record_start(data, len(data), quotes)
         unfinished = len(data) - end
         starts = [end]
@@ -39,11 +41,16 @@ def cut(feed: Feed, layout: Layout, size: int) -> Iterator[Chunk]:
         feed.put_back(rest, wants_more=True)
         if end:
             del data[end:]
-            if punctuation:
-                count = int(np.bitwise_count(punctuation.newlines).sum()) - rest.count(b"\n")
-            else:
-                count = int(np.count_nonzero(np.frombuffer(data, np.uint8) == NEWLINE))
-            chunk = Chunk(data, feed.line, count, quotes.loose, is_closing=doubtful > 0, punctuation=punctuation)
+            count = int(np.bitwise_count(newlines).sum()) - rest.count(b"\n")
+            chunk = Chunk(
+                data,
+                feed.line,
+                count,
+                loose_quotes=quotes.loose,
+                is_closing=doubtful > 0,
+                punctuation=punctuation,
+                newlines=newlines,
+            )
             feed.line += count
             yield chunk
         if unfinished and (has_ended or unfinished > limits.LINE_BYTES):
@@ -54,7 +61,7 @@ def cut(feed: Feed, layout: Layout, size: int) -> Iterator[Chunk]:
                 f"{feed.name}, line {line}: a quote opens here and does not close",
                 'close the quote, or write it twice ("") inside a quoted cell',
             )
-        wanted = max(size, 2 * len(rest))
+        wanted = max(size(), 2 * len(rest))
 
 
 def _quotes(data: bytearray, dialect: Dialect) -> tuple[Quotes, Punctuation | None]:

@@ -26,10 +26,13 @@ class Punctuation(NamedTuple):
     quoted: Array | None = None  # from each opening quote up to its closing one
 
     @classmethod
-    def of(cls, data: bytes | bytearray, between: str, loose_quotes: bool = False) -> "Punctuation":
+    def of(
+        cls, data: bytes | bytearray, between: str, loose_quotes: bool = False, newlines: Array | None = None
+    ) -> "Punctuation":
         view = np.frombuffer(data, np.uint8)
-        mask = view == NEWLINE
-        newlines, separators = bits.pack(mask), bits.pack(np.equal(view, ord(between), out=mask))
+        mask = view == ord(between)
+        separators = bits.pack(mask)
+        newlines = bits.pack(np.equal(view, NEWLINE, out=mask)) if newlines is None else newlines[: len(separators)]
         if QUOTE not in data:
             return cls(newlines, separators)
         if loose_quotes:
@@ -49,7 +52,7 @@ class Punctuation(NamedTuple):
         if (self.quoted & (self.newlines | (self.quotes & ~bits.moved_up(edges)))).any():
             return False
         if RETURN in data:
-            edges |= bits.pack(np.frombuffer(data, np.uint8) == RETURN)
+            edges |= bits.of_byte(data, RETURN)
         strays = bits.places(bits.moved_up(self.quotes & ~self.quoted) & ~edges)
         return not ((strays > 0) & (strays < len(data))).any()
 
@@ -61,9 +64,10 @@ class Chunk(NamedTuple):
     loose_quotes: bool = False  # some quote is inside a cell, or has spaces outside it
     is_closing: bool = False  # its last lines are not plainly rows, and may be summaries or notes
     punctuation: Punctuation | None = None  # where the cutting needed it already; it may run past the data
+    newlines: Array | None = None  # in bits, as the cutting counted them; so may these
 
     def holding(self, data: bytes | bytearray) -> "Chunk":
-        return self._replace(data=data, punctuation=None)
+        return self._replace(data=data, punctuation=None, newlines=None)
 
 
 def separator(delimiter: str) -> str:
@@ -163,7 +167,7 @@ class Records:
 
     def __init__(self, chunk: Chunk, between: str) -> None:
         self.view, self.between = np.frombuffer(chunk.data, np.uint8), between
-        found = chunk.punctuation or Punctuation.of(chunk.data, between, chunk.loose_quotes)
+        found = chunk.punctuation or Punctuation.of(chunk.data, between, chunk.loose_quotes, chunk.newlines)
         marks, newlines = found.newlines | found.separators, bits.places(found.newlines)
         newlines = newlines[: np.searchsorted(newlines, len(self.view))]
         self._line_ends = np.arange(len(newlines))  # those of all the line ends that end a record
@@ -195,12 +199,17 @@ class Records:
         return self.cell_ends.nth(self.first_cells[:-1][rows] + (position - 1)) + 1
 
     def spans(self, positions: list[int]) -> tuple[Array, Array]:
-        """Where some cells start, and their separators or line ends: a row for each record. All have one width."""
-        later = np.array([position - 1 for position in positions if position], np.int32)
-        starts = self.cell_ends.nth((self.first_cells[:-1, None] + later).ravel()).reshape(len(self.starts), -1) + 1
-        if 0 in positions:
-            starts = np.insert(starts, positions.index(0), self.starts, axis=1)
-        return starts, self.cell_ends.next_from(starts.ravel()).reshape(starts.shape)
+        """Where some cells start, and their separators or line ends: a row for each column. Records have one width."""
+        count, width = len(self.starts), int(self.widths[0])
+        starts, ends = np.empty((2, len(positions), count), np.int32)
+        next_position, next_starts = 0, self.starts
+        for slot, position in enumerate(positions):
+            if position != next_position:
+                next_starts = self.cell_ends.every(width, first=position - 1, count=count) + 1
+            own_ends = self.ends - 1 if position == width - 1 else self.cell_ends.next_from(next_starts)
+            starts[slot], ends[slot] = next_starts, own_ends
+            next_position, next_starts = position + 1, own_ends + 1
+        return starts, ends
 
 
 def has_comments(data: bytes | bytearray, punctuation: Punctuation | None = None) -> bool:
