@@ -107,10 +107,16 @@ def f_tail(statistic: Array, first: Array, second: Array) -> Array:
 def critical_value(level: float, df: Array | float) -> Array:
     """The t that |T| stays within with probability `level`."""
     df = np.asarray(df, float)
-    distinct = sorted(set(df.ravel().tolist()))
-    usable = np.array([value for value in distinct if value > 0])
-    if not len(usable):
+    usable = sorted(value for value in set(df.ravel().tolist()) if value > 0)
+    if not usable:
         return np.full(df.shape, np.nan)
+    t = _critical_values(level, tuple(usable))
+    return np.where(df > 0, t[np.searchsorted(usable, df).clip(max=len(t) - 1)], np.nan)
+
+
+@lru_cache(maxsize=256)  # groups that are fitted one by one ask again and again
+def _critical_values(level: float, dfs: tuple[float, ...]) -> Array:
+    usable = np.array(dfs)
     if np.isinf(usable).all():
         log_peak = np.array(-math.log(2 * math.pi) / 2)
     else:
@@ -124,4 +130,4 @@ def critical_value(level: float, df: Array | float) -> Array:
         t = t * np.exp(np.minimum(change, 1.0))
         if np.abs(change).max() < 1e-8:
             break
-    return np.where(df > 0, t[np.searchsorted(usable, df).clip(max=len(t) - 1)], np.nan)
+    return t

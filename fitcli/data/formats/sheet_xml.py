@@ -56,8 +56,10 @@ class SheetXml:
             area = _column_number(corner[1]) * int(corner[2])
         else:
             xml = self._zip.read(self._part)
-            width = max(map(_column_number, set(re.findall(rb' r="([A-Z]+)\d', xml))), default=0)
-            area = width * max(map(int, re.findall(rb'row r="(\d+)"', xml)), default=0)
+            # Only columns past Z are looked for, which is far quicker. Rows come in order.
+            width = max(map(_column_number, set(re.findall(rb' r="([A-Z]{2,})', xml))), default=1)
+            last_row = re.match(rb'row r="(\d+)"', xml[xml.rfind(b'row r="') :])
+            area = width * int(last_row[1]) if last_row else 0
         return area > _MOST_EMPTY_CELLS + self._part.file_size / 4  # a cell takes some 30 bytes of XML
 
     def compact_copy(self) -> io.BytesIO:

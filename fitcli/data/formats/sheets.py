@@ -17,6 +17,7 @@ from fitcli.errors import DataError, UsageError, listed, quote
 _ROWS_LOOKED_AT = 1000  # for numbers, in choosing a sheet
 _FAR_ROWS = 10_000
 _MOST_STRAYS = 5
+_WORDS = (str, bool)
 
 
 class Sheet(NamedTuple):
@@ -122,7 +123,7 @@ def _row_numbers(count: int, moved: dict[int, int]) -> Sequence[int]:
 
 def _cleaned(column: Sequence[Any]) -> list[Any]:
     """Text is put on one line. TRUE and FALSE are words, as they would be in a CSV."""
-    cells = [(" ".join(str(cell).splitlines()) or None) if isinstance(cell, str | bool) else cell for cell in column]
+    cells = [cell if type(cell) not in _WORDS else " ".join(str(cell).splitlines()) or None for cell in column]
     types = set(map(type, cells))
     return _with_durations(cells, time in types) if types & {date, datetime} else cells
 

@@ -4,9 +4,11 @@ import csv
 import io
 from collections.abc import Iterator
 from datetime import timedelta
+from itertools import islice
 from typing import Any
 
 import numpy as np
+import orjson
 import pyarrow as pa
 
 from fitcli.arrays import Array
@@ -20,6 +22,8 @@ from fitcli.data.formats.text import DelimitedReader
 from fitcli.data.formats.typed import SAMPLE_ROWS, Batch, TypedReader, described
 from fitcli.data.options import ReadOptions
 from fitcli.data.sources import Stream, encode
+
+_NUMBERS = {float, int}
 
 
 def _sketch_cell(cell: Any) -> str:
@@ -36,7 +40,10 @@ def _sketch(sheet: Sheet) -> io.BytesIO:
     writer = csv.writer(text, lineterminator="\n")
     for number, row in zip(sheet.row_numbers, zip(*sheet.columns, strict=True), strict=False):
         text.write("\n" * (number - last - 1))
-        writer.writerow(map(_sketch_cell, row))
+        if _NUMBERS.issuperset(map(type, row)):  # most rows, which orjson writes ten times as fast
+            text.write((orjson.dumps(row).decode()[1:-1] + "\n").replace(".0,", ",").replace(".0\n", "\n"))
+        else:
+            writer.writerow(map(_sketch_cell, row))
         last = number
     return io.BytesIO(encode(text.getvalue()))
 
@@ -66,7 +73,7 @@ class WorkbookReader(TypedReader):
 
     def _described(self, at: int, column: Column) -> Column:
         cells = self._sheet.columns[at]
-        filled = [row for row in self._rows.tolist() if cells[row] is not None][:SAMPLE_ROWS]
+        filled = list(islice((row for row in map(int, self._rows) if cells[row] is not None), SAMPLE_ROWS))
         column = described(column, from_objects([cells[row] for row in filled]), self.options)
         if column.stored_unit is None:
             return column
@@ -83,7 +90,9 @@ class WorkbookReader(TypedReader):
 
     def batch_of(self, piece: slice, positions: list[int]) -> Batch:
         rows, columns = self._rows[piece].tolist(), self._sheet.columns
-        return Batch(self._lines[piece], {at: from_objects([columns[at][row] for row in rows]) for at in positions})
+        return Batch(
+            self._lines[piece], {at: from_objects(list(map(columns[at].__getitem__, rows))) for at in positions}
+        )
 
     def parse(self, piece: slice, types: dict[int, Any], mark: str = ".", every_row: bool = False) -> Parsed:
         def blank(among: Array) -> Array:
