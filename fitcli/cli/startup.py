@@ -16,8 +16,8 @@ SELDOM_USED = (
 )
 
 
-def defer_import(name: str) -> None:
-    """Make `import name` give a stand-in, which imports the module when something in it is first asked for."""
+def defer_import(name: str, **known: Any) -> None:
+    """Make `import name` give a stand-in, which imports the module when asked for anything that is not `known`."""
     stand_in, lock = ModuleType(name), threading.Lock()
 
     def from_module(attribute: str) -> Any:
@@ -26,7 +26,7 @@ def defer_import(name: str) -> None:
                 del sys.modules[name]
         return getattr(importlib.import_module(name), attribute)
 
-    vars(stand_in)["__getattr__"] = from_module
+    vars(stand_in).update(known, __getattr__=from_module)
     sys.modules.setdefault(name, stand_in)
 
 
@@ -40,6 +40,8 @@ def tune_process() -> None:
     bytes(30 << 20)
     for name in SELDOM_USED:
         defer_import(name)
+    # numpy.linalg loads all of numpy's type aliases, a tenth of a small run, to write NDArray[...] in annotations.
+    defer_import("numpy._typing", NDArray=list, __path__=[])
     # plotext would typeset its whole manual on import, which is a third of a small run with a plot.
     no_manual = ModuleType("plotext._doc.doc")
     vars(no_manual)["docs"] = None

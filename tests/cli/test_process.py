@@ -118,7 +118,7 @@ def test_shell_completion():
         (["fit", "--format", "json"], {"rich", "plotext", "contourpy", "pyarrow.compute", "python_calamine", "scipy"}),
         (["fit", "--format", "json"], {"threadpoolctl", *SELDOM_USED}),
         (["fit"], {"plotext.prettydoc"}),
-        (["fit", "--no-plot"], {"plotext", "contourpy"}),
+        (["fit", "--no-plot"], {"plotext", "contourpy", "numpy._typing._array_like"}),
     ],
 )
 def test_libraries_load_only_when_needed(arguments, unwanted):
