@@ -14,7 +14,7 @@ from fitcli.data.cells.shapes import Cells, binary_array, bytes_of, index_array
 from fitcli.data.columns import kinds_of, with_cells
 from fitcli.data.formats.reader import LOOK_AHEAD_BYTES, EmptySource, Parsed
 from fitcli.data.formats.text_parser import FEW_QUOTED_COLUMNS, TextParser
-from fitcli.data.layout.chunks import Sample, cut
+from fitcli.data.layout.chunks import Cutting, Sample, cut
 from fitcli.data.layout.feed import Feed
 from fitcli.data.layout.layout import Layout
 from fitcli.data.layout.records import QUOTE, Chunk, Records, for_arrow, has_comments, separator
@@ -46,7 +46,7 @@ class DelimitedReader:
         self._sample = Sample(layout)
         self._skipped: dict[int, dict[str, Lines]] = {}  # by the chunk's first line, as one may be parsed twice
         # Arrow pays for each column of each chunk, so a wide table gets larger ones.
-        self._chunk_bytes = min(max(len(self.columns) << 13, 2 << 20), 8 << 20)
+        self._cutting = Cutting(options.block_bytes or min(max(len(self.columns) << 13, 2 << 20), 8 << 20))
         self._chunks = self._sampled_chunks(feed)
         self._ahead: deque[Chunk] = deque()
         if not feed.is_live:
@@ -59,14 +59,15 @@ class DelimitedReader:
 
     def pieces(self, positions: list[int]) -> Iterator[Chunk]:
         if len(positions) <= FEW_QUOTED_COLUMNS * len(self.columns):
-            self._chunk_bytes = max(self._chunk_bytes, _FEW_COLUMNS_CHUNK_BYTES)
+            self._cutting.size = self._options.block_bytes or max(self._cutting.size, _FEW_COLUMNS_CHUNK_BYTES)
+            self._cutting.keeps_newlines = True
         while self._ahead:
             yield self._ahead.popleft()
         yield from self._chunks
 
     def _sampled_chunks(self, feed: Feed) -> Iterator[Chunk]:
         cutter = up_to_next_table if self._options.table else cut
-        for chunk in cutter(feed, self._layout, lambda: self._options.block_bytes or self._chunk_bytes):
+        for chunk in cutter(feed, self._layout, self._cutting):
             self._sample.add(chunk)
             yield chunk
 

@@ -3,7 +3,7 @@
 A chunk ends on a row that is plainly data, so a gap between rows lies whole in one chunk, with the row after it.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 
 import numpy as np
@@ -23,14 +23,23 @@ _SAMPLE_ROWS = 400
 _SAMPLE_BYTES = 2 << 20
 
 
-def cut(feed: Feed, layout: Layout, size: Callable[[], int]) -> Iterator[Chunk]:
-    """Chunks of about `size` bytes, which may change once it is known which columns are wanted."""
-    wanted = min(size(), _FIRST_CHUNK_BYTES)
+class Cutting:
+    """How to cut, which may change on the way, once it is known which columns are wanted."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size  # in bytes, roughly
+        self.keeps_newlines = False  # for a parser that finds the cells itself
+
+
+def cut(feed: Feed, layout: Layout, cutting: Cutting) -> Iterator[Chunk]:
+    wanted = min(cutting.size, _FIRST_CHUNK_BYTES)
     while not feed.has_ended:
         data = feed.take(wanted)
         has_ended = feed.has_ended
         quotes, punctuation = _quotes(data, layout.dialect)
-        newlines = punctuation.newlines if punctuation else bits.of_byte(data, NEWLINE)
+        newlines = punctuation.newlines if punctuation else None
+        if newlines is None and cutting.keeps_newlines:
+            newlines = bits.of_byte(data, NEWLINE)
         end = _record_start(data, len(data), quotes)
         unfinished = len(data) - end
         starts = [end]
@@ -41,7 +50,10 @@ def cut(feed: Feed, layout: Layout, size: Callable[[], int]) -> Iterator[Chunk]:
         feed.put_back(rest, wants_more=True)
         if end:
             del data[end:]
-            count = int(np.bitwise_count(newlines).sum()) - rest.count(b"\n")
+            if newlines is None:
+                count = int(np.count_nonzero(np.frombuffer(data, np.uint8) == NEWLINE))
+            else:
+                count = int(np.bitwise_count(newlines).sum()) - rest.count(b"\n")
             chunk = Chunk(
                 data,
                 feed.line,
@@ -61,7 +73,7 @@ def cut(feed: Feed, layout: Layout, size: Callable[[], int]) -> Iterator[Chunk]:
                 f"{feed.name}, line {line}: a quote opens here and does not close",
                 'close the quote, or write it twice ("") inside a quoted cell',
             )
-        wanted = max(size(), 2 * len(rest))
+        wanted = max(cutting.size, 2 * len(rest))
 
 
 def _quotes(data: bytearray, dialect: Dialect) -> tuple[Quotes, Punctuation | None]:

@@ -1,11 +1,11 @@
 """The tables of a text file, one after another, and the choice among them."""
 
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 
-from fitcli.data.layout.chunks import cut
+from fitcli.data.layout.chunks import Cutting, cut
 from fitcli.data.layout.feed import Feed
 from fitcli.data.layout.heads import first_layout, later_layout
 from fitcli.data.layout.layout import Layout
@@ -60,11 +60,11 @@ def tables_in(chunk: Chunk, line: int, layout: Layout) -> Iterator[Layout]:
     yield from islice(_tables(feed, later_layout(feed, layout.dialect)), 1, None)
 
 
-def up_to_next_table(feed: Feed, layout: Layout, size: Callable[[], int]) -> Iterator[Chunk]:
+def up_to_next_table(feed: Feed, layout: Layout, cutting: Cutting) -> Iterator[Chunk]:
     """A table's chunks. Each is searched here, in order, and the feed is left at the next table."""
     from fitcli.data.layout.sieve import Sieve
 
-    for chunk in cut(feed, layout, size):
+    for chunk in cut(feed, layout, cutting):
         if layout.ending is None:
             sieve = Sieve(for_arrow(chunk, layout.dialect.delimiter, layout.dialect.most_cells), layout)
             layout.ending = sieve.sort_out(None).ending
@@ -85,7 +85,7 @@ def _tables(feed: Feed, layout: Layout | None) -> Iterator[Layout]:
             yield layout
         if feed.is_live and layout.ending is None and not layout.dialect.options.table:
             return
-        for _ in up_to_next_table(feed, layout, lambda: _PASSING_BYTES):
+        for _ in up_to_next_table(feed, layout, Cutting(_PASSING_BYTES)):
             pass
         if layout.ending is None:
             return
