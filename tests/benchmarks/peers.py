@@ -125,7 +125,7 @@ def rows_of(entry):
     for name in (*entry.peers, *entry.beside):
         if command := f"{FITCLI} {name} {path}" if name.startswith("fit") else peer_command(name, path):
             commands[name] = command
-    timings = race(commands, 31 if entry.shape[0] == 100 else 5)
+    timings = race(commands, 31 if entry.shape[0] == 100 else 3)
     ours, peers = timings["fitcli"], [name for name in entry.peers if name in timings]
     for name in peers if entry.arguments.startswith(FIT) else ():
         check_agreement(name, ours.output, timings[name].output)

@@ -95,7 +95,7 @@ def rows(words):
             path: f"{FITCLI} {arguments.format(path)}" if "{}" in arguments else f"cat {path} | {FITCLI} {arguments}"
             for path in paths
         }
-        small, large = race(commands, 3).values()
+        small, large = race(commands, 1).values()
         megabytes = paths[1].stat().st_size / 1e6
         yield (
             title,
