@@ -69,7 +69,8 @@ def _beta_tail(a: Array, b: Array, odds: Array) -> Array:
     usable = (a > 0) & (b > 0) & (odds > 0) & (odds < np.inf)
     result[~((a > 0) & (b > 0))] = np.nan
     a, b, odds = a[usable], b[usable], odds[usable]
-    log_beta = np.array(list(map(_log_beta, a.tolist(), b.tolist())))
+    pairs, pair_of = np.unique(a + 1j * b, return_inverse=True)  # many groups share a few degrees of freedom
+    log_beta = np.array([_log_beta(pair.real, pair.imag) for pair in pairs.tolist()])[pair_of]
     front = np.exp(-a * np.log1p(odds) - b * np.log1p(1 / odds) - log_beta)
     direct = 1 / (1 + odds) < (a + 1) / (a + b + 2)  # the fraction converges quickly only on this side
     a, b, x = np.where(direct, a, b), np.where(direct, b, a), np.where(direct, 1, odds) / (1 + odds)

@@ -47,6 +47,15 @@ def _coded(array: Any) -> tuple[list[bytes], Array]:
     return cells, codes
 
 
+class _KnownLevels(dict[bytes, str | None]):
+    def __init__(self, work_out: Callable[[bytes], str | None]) -> None:
+        self._work_out = work_out
+
+    def __missing__(self, cell: bytes) -> str | None:
+        level = self[cell] = self._work_out(cell)
+        return level
+
+
 class LabelReader:
     """Each distinct cell of a column as a level, worked out once."""
 
@@ -57,7 +66,7 @@ class LabelReader:
         if "+" in column.cells or "++" in column.cells:
             self._kept.update(_MINUS_SIGNS)
         self._missing = (set(MISSING) - self._kept) | set(reading.missing or ())
-        self._levels: dict[bytes, str | None] = {}
+        self._levels = _KnownLevels(self._level)
         self._signs_seen: set[str] = set()
         self._may_hold_na = column.kind in ("text", "empty") and _MAY_BE_A_NAME not in (reading.missing or ())
         self._na_was_kept = self._na_was_dropped = False
@@ -76,13 +85,12 @@ class LabelReader:
                 # 1, 1.0 and +1 are one level, but 007 and version 3.10 stay themselves.
                 is_whole = value.is_integer() and abs(value) < 1e15
                 level = str(int(value)) if is_whole else text.replace(mark, ".")
-        self._levels[cell] = level
         return level
 
     def read(self, array: Any, quoted: Callable[[bytes], Array | None] | None) -> Labels:
         """`quoted` says which cells were in quotes, where NA is a name like any other."""
         cells, codes = _coded(array)
-        levels = [self._levels[cell] if cell in self._levels else self._level(cell) for cell in cells]
+        levels = list(map(self._levels.__getitem__, cells))
         if self._may_hold_na and None in levels:
             is_na = np.array([not level and cell.strip() == b"NA" for cell, level in zip(cells, levels, strict=True)])
             if is_na.any():

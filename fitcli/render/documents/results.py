@@ -85,7 +85,7 @@ class _FitLayout:
             keys["confusion"] = fit.confusion.tolist()
         if fit.tests is not None:
             keys["anova"] = [test._asdict() for test in fit.tests]
-        keys["notices"] = _notices(fit.notices, fit.failure)
+        keys["notices"] = _notices(fit.notices, fit.failure) if fit.notices or fit.failure else []
         return keys
 
 
