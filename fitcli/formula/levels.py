@@ -184,7 +184,7 @@ class Classes(Levels):
         if len(self.names) < 2:
             raise DataError(
                 f"{source}, column {quote(self.column)} has only one class, {quote(self.names[0])}",
-                "a model of classes needs rows of at least two",
+                "a model of classes needs rows of at least two; if this is not the target, name that with -y",
             )
         if positive is None or self._is_fixed:
             return tuple(self.in_order()), np.argsort(self.order()).astype(float)
