@@ -30,6 +30,7 @@ Result = TypeVar("Result")
 
 MOST_THREADS = 8  # each holds a few blocks, so this bounds the memory on a large machine
 _BYTES_A_THREAD = 128 << 20  # of a container's limit: its blocks, and its share of the libraries and the kept rows
+_NUMPY_BUFFER = 1024  # numpy copies rows shorter than its buffer, which is 5% of a wide fit
 _STALLED_SECONDS = 0.1  # a thread that takes longer to draw an item is waiting on a pipe, and can't be hurried
 
 
@@ -168,6 +169,7 @@ def working() -> Iterator[None]:
     """The state that all of fitcli's arithmetic runs in, for as long as the context lasts."""
     # NaN and infinity are part of the arithmetic here; each is checked for where it matters.
     with np.errstate(all="ignore"), serial_blas(), _current_crew() as crew:
+        np.setbufsize(_NUMPY_BUFFER)  # which errstate puts back
         token = _crew.set(crew)
         try:
             yield
