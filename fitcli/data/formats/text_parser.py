@@ -51,7 +51,7 @@ class TextParser:
         """`positions` are those of the columns in the data, if it does not hold them all."""
         if pa.int64() in types.values() and _has_hex(data):
             types = {at: pa.binary() if kind == pa.int64() else kind for at, kind in types.items()}
-        missing = self._missing if self._expects_missing else []  # looking for them costs a tenth of the time
+        missing = self._missing if self._expects_missing else []  # looking for them costs 4% of a plain fit
         # Arrow takes a millisecond to learn 500 columns, so one chunk's options serve the next.
         asked = (positions, [*types.items()], mark, missing)  # the order of the columns counts
         last_asked, options = self._last_options
