@@ -43,6 +43,4 @@ def tune_process() -> None:
     # numpy.linalg loads all of numpy's type aliases, a tenth of a small run, to write NDArray[...] in annotations.
     defer_import("numpy._typing", NDArray=list, __path__=[])
     # plotext would typeset its whole manual on import, which is a third of a small run with a plot.
-    no_manual = ModuleType("plotext._doc.doc")
-    vars(no_manual)["docs"] = None
-    sys.modules.setdefault(no_manual.__name__, no_manual)
+    defer_import("plotext._doc.doc", docs=None, __path__=[])

@@ -20,6 +20,7 @@ COMPRESSIONS = {b"\x28\xb5\x2f\xfd": "zstd", b"\x50\x2a\x4d\x18": "zstd"} | {
     b"BZh%d1AY&SY" % level: "bz2" for level in range(1, 10)
 }
 READ_BYTES = 1 << 20
+LIVE_PATIENCE = 0.05  # seconds that a live row may wait for others: too short to see, and a fast pipe fills a chunk
 
 
 class Stream(io.RawIOBase):

@@ -26,7 +26,7 @@ _MOST_LINE_TRIALS = 100
 # Lengths of a step, in standard errors. The last step is added to the answer, which squares what is left.
 _SHORT_STEP = 3e-6
 _SHORT_STEP_NEAR_A_KNOWN_MINIMUM = 3e-4
-_ROUNDING_STEP = 1e-3  # the most that rounding may explain, once the steps have stopped shrinking
+ROUNDING_STEP = 1e-3  # the most that rounding may explain, once the steps have stopped shrinking
 _VANISHED_STEP = 1e-15
 
 # The most that a step may change any row's score. A short step can still move a far row a long way.
@@ -155,7 +155,7 @@ class NewtonRule:
         self._previous_length, self._previous_point = length, point
         if self._has_minimum and curves_upward and length < _SHORT_STEP_NEAR_A_KNOWN_MINIMUM:
             return "converged"
-        if length > (_SHORT_STEP if is_shrinking else _ROUNDING_STEP):
+        if length > (_SHORT_STEP if is_shrinking else ROUNDING_STEP):
             return "stalled" if is_stuck else None
         change = self._largest_change(point, curvature.step)
         if curves_upward and change < (_SMALL_CHANGE if is_shrinking else _ROUNDING_CHANGE):
@@ -169,7 +169,7 @@ class NewtonRule:
 
     def verdict(self, steps: Steps, thetas: Array) -> Status:
         curvature = steps.newton_view
-        is_short = self._length(curvature) < (_ROUNDING_STEP if self._margins else _SHORT_STEP)
+        is_short = self._length(curvature) < (ROUNDING_STEP if self._margins else _SHORT_STEP)
         is_settled = is_short and self._largest_change(steps.points[0], curvature.step) < _SIX_DIGITS_CHANGE
         return "converged" if is_settled and curvature.is_positive_definite else "iteration_limit"
 

@@ -8,14 +8,13 @@ from fitcli.arrays import Array
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.solvers.coordinates import Coordinates
 from fitcli.core.solvers.lasso import LassoFit, solve_lasso
+from fitcli.core.solvers.newton import MOST_STEPS, ROUNDING_STEP
 from fitcli.core.solvers.objective import Derivatives, RowObjective
 from fitcli.core.solvers.separation import margin_changes
 
-_MOST_STEPS = 400
 _MOST_HALVINGS = 80
 _COST_ROUNDING = 1e-12  # the share by which J may seem to rise on a good step
 _SHORT_STEP = 1e-6  # in standard errors; the step is then taken, which squares what is left
-_ROUNDING_STEP = 1e-3  # the most that rounding may explain, once the steps have stopped shrinking
 _SMALL_MOVE = 1e-3  # a flat J gives a short step that still moves far, so this bounds it as a share of the point
 _SMALL_CHANGE = 1e-5  # of any row's margin
 _MOST_IDLE_STEPS = 10  # in a row that have to be cut and then gain nothing; rounding rules the model by then
@@ -71,14 +70,14 @@ def proximal_newton(
         return max(best, -worst) > _SMALL_CHANGE
 
     point, previous_length, idle_steps = start, np.inf, 0
-    for iteration in range(1, _MOST_STEPS + 1):
+    for iteration in range(1, MOST_STEPS + 1):
         found = objective.derivatives(frame @ point, frame)
         if not np.isfinite(found.hessian).all():
             break
         model = _model_minimum(found, strengths, point)
         step = model.theta - point
         length = np.sqrt(abs(step @ found.hessian @ step) * objective.rows.size / dispersion)
-        is_short = length < (_SHORT_STEP if length < previous_length / 2 else _ROUNDING_STEP)
+        is_short = length < (_SHORT_STEP if length < previous_length / 2 else ROUNDING_STEP)
         is_small = np.abs(step).max() <= _SMALL_MOVE * max(np.abs(point).max(), np.sqrt(dispersion))
         if is_short and is_small and not moves_some_row(point, step):
             return SparseMinimum(model.theta, iteration, model.is_converged, model.is_unique)

@@ -8,11 +8,10 @@ import numpy as np
 from fitcli import limits
 from fitcli.arrays import Array
 from fitcli.data.options import ReadOptions
-from fitcli.data.sources import Stream
+from fitcli.data.sources import LIVE_PATIENCE, Stream
 from fitcli.errors import DataError
 
 _NEWLINE, _SPACE, _QUOTE, _OPEN, _CLOSE = b'\n "{}'
-_PATIENCE = 0.05  # seconds that a live row may wait for others
 
 
 class Chunk(NamedTuple):
@@ -30,7 +29,7 @@ def _with_more(stream: Stream, rest: bytearray, size: int, line: int, is_live: b
     data = bytearray(len(rest) + max(size, len(rest)))
     data[: len(rest)] = rest
     with memoryview(data) as whole, whole[len(rest) :] as room:
-        count = stream.readinto_arrived(room, _PATIENCE) if is_live else stream.readinto(room)
+        count = stream.readinto_arrived(room, LIVE_PATIENCE) if is_live else stream.readinto(room)
     del data[len(rest) + count :]
     return data, count > 0
 

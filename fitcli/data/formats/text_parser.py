@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from fitcli.arrays import Array
-from fitcli.data.cells.shapes import binary_array, missing_values, values_of
+from fitcli.data.cells.shapes import arrow_array, binary_array, missing_values, values_of
 from fitcli.data.layout.records import NEWLINE, RETURN, Chunk, Records
 from fitcli.data.options import ReadOptions
 from fitcli.data.sources import encode
@@ -101,8 +101,8 @@ def _cast_columns(view: Array, starts: Array, ends: Array, kinds: list[Any]) -> 
         values = _cast(view, starts[slots], ends[slots], kind)
         if values is None:
             return None
-        for slot, column in zip(slots, values.reshape(-1, len(slots)).T.copy(), strict=True):
-            columns[slot] = pa.Array.from_buffers(kind, len(column), [None, pa.py_buffer(column)])
+        for slot, column in zip(slots, values.reshape(-1, len(slots)).T, strict=True):
+            columns[slot] = arrow_array(column, kind)
     return columns
 
 

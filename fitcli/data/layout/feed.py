@@ -4,10 +4,8 @@ import numpy as np
 
 from fitcli import limits
 from fitcli.data.layout.records import NEWLINE, RETURN
-from fitcli.data.sources import Stream
+from fitcli.data.sources import LIVE_PATIENCE, Stream
 from fitcli.errors import DataError
-
-_PATIENCE = 0.05  # seconds for which a live pipe may keep rows waiting: too short to see, and a fast one fills a chunk
 
 
 class Feed:
@@ -46,7 +44,7 @@ class Feed:
     def _read_into(self, buffer: memoryview) -> int:
         with buffer:
             if self.is_live:
-                count = self._stream.readinto_arrived(buffer, _PATIENCE)
+                count = self._stream.readinto_arrived(buffer, LIVE_PATIENCE)
                 self._stream_ended = not count
             else:
                 count = self._stream.readinto(buffer)

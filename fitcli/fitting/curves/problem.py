@@ -23,7 +23,7 @@ from fitcli.fitting.curves.origin import with_origin
 from fitcli.fitting.curves.sampling import sample_of
 from fitcli.fitting.curves.settings import Settings, settings_of, start_of
 from fitcli.fitting.parameters import Parameters
-from fitcli.fitting.problems.problem import Problem
+from fitcli.fitting.problems.problem import SAME_MINIMUM, Problem
 from fitcli.fitting.setup import Design, Setup
 from fitcli.fitting.solution import SCALING_NOTICE, Failure, Solution
 from fitcli.fitting.spec import Method
@@ -33,7 +33,6 @@ if TYPE_CHECKING:
     from fitcli.core.solvers.coordinates import Coordinates
     from fitcli.core.solvers.scale import Scale
 
-_SAME_MINIMUM = 1e-4  # the share by which two costs must differ to be those of different minima
 _HEAD_START = 0.2  # gradient descent starts this share of each parameter's size from the minimum, unless told where
 
 
@@ -153,7 +152,7 @@ class CurveProblem(Problem):
 
     def _beside_the_lowest(self, solution: Solution) -> Solution:
         lowest = self.true_minimum if solution.status == "converged" else None
-        if lowest is None or lowest.cost >= solution.cost * (1 - _SAME_MINIMUM) - (1e-7 * self.score_spread) ** 2:
+        if lowest is None or lowest.cost >= solution.cost * (1 - SAME_MINIMUM) - (1e-7 * self.score_spread) ** 2:
             return solution
         notice = f"this is only a local minimum: J is {lowest.cost:.6g} elsewhere; leave out --init to find it"
         return solution.with_notice(notice)

@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 
 MatrixTimes = Callable[[Array], Array]
 
+SAME_MINIMUM = 1e-4  # the share by which two costs must differ to be those of different minima
+
 
 class Problem(ABC):
     """A point is in the working coordinates of `basis`; θ is in the data's own units."""

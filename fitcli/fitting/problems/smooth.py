@@ -12,6 +12,7 @@ from fitcli.core.solvers.driver import Trace, drive
 from fitcli.core.solvers.newton import MOST_STEPS, NewtonRule, newton_steps
 from fitcli.core.solvers.objective import RowObjective
 from fitcli.errors import counted, listed, quote
+from fitcli.fitting.problems.problem import SAME_MINIMUM
 from fitcli.fitting.problems.terms import TermsProblem
 from fitcli.fitting.setup import Setup
 from fitcli.fitting.solution import NOT_UNIQUE, Failure, Solution
@@ -28,7 +29,6 @@ _SCORE_ROUNDING = (
     1e-9  # no residual is taken to be a smaller share of y, since a step could not then be told from noise
 )
 _FLAT_INFLATION = 1e8  # the inverse Hessian is this much larger than that of least squares only where J is flat
-_SAME_MINIMUM = 1e-4  # the share by which two costs must differ to be those of different minima
 
 
 class SmoothProblem(TermsProblem):
@@ -237,7 +237,7 @@ class SmoothProblem(TermsProblem):
         if self.is_convex:
             return solution
         notice = "this J is not convex, so another --init may end elsewhere"
-        if self.minimum.cost < solution.cost * (1 - _SAME_MINIMUM):
+        if self.minimum.cost < solution.cost * (1 - SAME_MINIMUM):
             notice = f"this is only a local minimum: J is {self.minimum.cost:.6g} elsewhere; try another --init"
         return solution.with_notice(notice)
 
