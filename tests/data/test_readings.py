@@ -17,6 +17,7 @@ from fitcli.data.table import Table
 from fitcli.errors import DataError, FitError, UsageError
 from tests.data.tables import days, levels, numbers, opened, written
 from tests.support import close
+from tests.support import table as csv_text
 
 pytestmark = pytest.mark.usefixtures("cli")
 
@@ -158,11 +159,47 @@ def test_a_log_of_several_days(read, hours):
     assert read(cells, date_format="%H:%M") == close([hour % 24 / 24 for hour in hours], 1e-15)
 
 
-def test_hours_that_repeat_for_each_date_or_subject_are_not_one_log(cli):
-    rows = [f"{day},{hour:02}:00,{2 * hour}\n" for day in (1, 2, 3) for hour in range(24)]
-    assert cli.estimates("-x time", "date,time,y\n" + "".join(f"2024-03-0{row}" for row in rows))[1] == close(48)
-    assert "midnight" in cli.error("fit -x time", "subject,time,y\n" + "".join(rows))
-    assert cli.estimates("-x time --date-format %H:%M", "subject,time,y\n" + "".join(rows))[1] == close(48)
+@pytest.mark.parametrize("block_bytes", [None, 1])
+@pytest.mark.parametrize("order", [1, -1], ids=["oldest first", "newest first"])
+@pytest.mark.parametrize(
+    ("beside", "is_log"),
+    [
+        (lambda hour: f"s{hour // 24}", False),
+        (lambda hour: hour // 24, False),
+        (lambda hour: f"2024-03-0{1 + hour // 24}", False),
+        (lambda hour: "2024-03-01", True),
+        (lambda hour: "probe", True),
+        (lambda hour: hour // 5, True),
+        (lambda hour: hour * hour % 7, True),
+    ],
+    ids=["subject", "day", "date", "one date", "one name", "slow", "fast"],
+)
+def test_a_column_that_changes_only_at_midnight_makes_times_of_day(beside, is_log, order, block_bytes):
+    hours = range(72)[::order]
+    columns = {"b": list(map(beside, hours)), "t": [f"{hour % 24:02}:00" for hour in hours], "y": hours}
+    Path("data.csv").write_text(csv_text(**columns))
+    for source in ("data.csv", columns):
+        found = numbers(opened(source, block_bytes=block_bytes), "t")
+        assert found == close([(hour if is_log else hour % 24) / 24 for hour in hours], 1e-15)
+
+
+def test_subjects_in_files_of_their_own():
+    times = [f"{hour:02}:00" for hour in range(24)]
+    for name in "abc":
+        Path(name).write_text(csv_text(subject=[name] * 24, t=times, y=range(24)))
+    assert numbers(opened(["a", "b", "c"]), "t") == close([hour / 24 for hour in range(24)] * 3, 1e-15)
+
+
+def test_subjects_whose_days_start_in_the_morning_are_asked_about(cli):
+    rows = "".join(f"{subject},{hour % 24:02}:00,{hour % 24}\n" for subject in "abc" for hour in range(8, 32))
+    assert "midnight" in cli.error("fit -x time", "subject,time,y\n" + rows)
+    assert cli.estimates("-x time --date-format %H:%M", "subject,time,y\n" + rows)[1] == close(24)
+
+
+@pytest.mark.parametrize("hours", [range(21, 25), range(20, 30), range(12, 80, 3), range(3, 9)], ids=str)
+def test_a_log_reads_the_same_newest_first(read, hours):
+    hours = [hours[0] - 1, *hours][::-1]
+    assert read([f"{hour % 24:02}:00" for hour in hours]) == close([hour / 24 for hour in hours], 1e-15)
 
 
 def test_dates_do_not_say_which_side_of_midnight_a_bedtime_is(cli):
@@ -176,7 +213,7 @@ def test_a_log_may_have_lines_a_little_out_of_order(read):
     assert read([f"{each // 60 % 24:02}:{each % 60:02}" for each in minutes]) == close(
         [each / 1440 for each in minutes], 1e-15
     )
-    assert "midnight" in refusal(read, ["00:02", "00:01", "00:00", "23:59", "23:58"])
+    assert read(["00:02", "00:01", "00:00", "23:59", "23:58"]) == close([each / 1440 for each in range(1442, 1437, -1)])
 
 
 def test_a_log_runs_on_through_gaps_and_files_and_is_read_again_by_its_model():
@@ -216,6 +253,7 @@ def test_an_hour_after_many_minutes_is_not_misread():
 
 def test_dates_with_no_year_may_not_pass_new_year(read):
     assert "New Year" in refusal(read, ["Dec 30", "Dec 31", "Jan 01"], date_format="%b %d")
+    assert "New Year" in refusal(read, ["Jan 02", "Jan 01", "Dec 31", "Dec 30", "Dec 29"], date_format="%b %d")
     assert read(["Jan 01", "Dec 30", "Dec 31"], date_format="%b %d") == [0, 363, 364]
 
 

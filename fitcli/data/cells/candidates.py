@@ -18,6 +18,7 @@ from fitcli.data.columns import Column, usual_unit
 from fitcli.data.options import ReadOptions
 
 _FEWEST_YEARS_IN_A_SERIES = 4
+_MOST_WATCHED_COLUMNS = 20  # for a subject beside times of day; each has to be read
 _YEARS_BEFORE_THE_FIRST = 10  # room in the century for rows that are a little older than any seen so far
 
 
@@ -168,10 +169,13 @@ def midnights_of(
     if is_fixed_by_model or not _are_times_of_day(column, reading):
         return None
     is_training = precedent is None or bool(precedent.source)
+    others = [other for other in beside if other is not column and other.kind != "empty"] if is_training else []
+    # A source's stored values have no cells to judge by.
+    in_runs = [other.name for other in others if 2 * len(list(groupby(other.cells))) <= len(other.cells)]
     return Midnights(
-        is_one_day_at_most=bool(reading.date_format),
-        is_beside_dates=is_training and any(other.kind == "date" for other in beside),
-        may_have_subjects=is_training and len(beside) > 2,  # more than a time and a value
+        are_times_of_day=bool(reading.date_format),
+        is_beside_dates=any(other.kind == "date" and len(set(other.cells)) != 1 for other in others),
+        watched=in_runs[:_MOST_WATCHED_COLUMNS],
     )
 
 

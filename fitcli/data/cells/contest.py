@@ -6,9 +6,11 @@ Pieces are read in parallel, so each gathers its own evidence, which is then tak
 from collections.abc import Mapping
 from functools import cached_property
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
+from fitcli.arrays import Array
 from fitcli.data.blocks import Places
 from fitcli.data.cells import numbers
 from fitcli.data.cells.candidates import Precedent, candidates, has_short_years, midnights_of, unit_conflict
@@ -35,7 +37,8 @@ class Evidence:
         self.survivors: dict[int, list[Reading]] = {}  # where any reading was ruled out
         self.doubts: list[Doubt] = []
         self.cells: dict[int, list[str]] = {}  # a spread of those of a column in doubt
-        self.clocks: dict[int, Clock] = {}
+        self.clocks: dict[int, tuple[Clock, Array]] = {}  # with the times themselves
+        self.watched: dict[str, Any] = {}  # the cells of the columns that may say whose each day is
         self.calendars: dict[int, Clock] = {}  # the same for dates with no year, in years
         self.ranges: dict[int, tuple[float, float]] = {}
         self.features: dict[int, set[str]] = {}
@@ -129,8 +132,8 @@ class Contest:
             self._doubts.setdefault((doubt.position, doubt.rivals), doubt)
         for at, cells in evidence.cells.items():
             self._later_cells[at] = [*self._later_cells.get(at, ()), *cells][:_MOST_LATER_CELLS]
-        for at, clock in evidence.clocks.items():
-            self.midnights[at].learn(clock)
+        for at, (clock, times) in evidence.clocks.items():
+            self.midnights[at].learn(clock, times, evidence.watched)
 
     def note(self, evidence: Evidence) -> None:
         """What a piece showed when it was read for good."""
@@ -138,7 +141,7 @@ class Contest:
             self.features[at] |= features
         for at, (low, high) in evidence.ranges.items():
             self.ranges[at] = min(self.ranges[at][0], low), max(self.ranges[at][1], high)
-        for at, clock in evidence.clocks.items():
+        for at, (clock, _) in evidence.clocks.items():
             self.midnights[at].last_time = clock.last
         for at, later in evidence.calendars.items():
             self._calendars[at] = self._calendars[at].then(later) if at in self._calendars else later
@@ -218,7 +221,7 @@ class Contest:
                     "write the years in full",
                 )
         for at, calendar in self._calendars.items():
-            if calendar.is_one_night and calendar.forward.number and at not in self.precedents:
+            if calendar.oldest_first.is_one_night and calendar.lead and at not in self.precedents:
                 raise DataError(
                     f"{source}, column {quote(columns[at].name)}: the dates pass New Year, and have no year",
                     "add the years, or sort the rows if only the day of the year matters",

@@ -16,7 +16,7 @@ from fitcli.data.cells.date_formats import lacks_year
 from fitcli.data.cells.labels import LabelReader, missing_numbers
 from fitcli.data.cells.midnight import Clock
 from fitcli.data.cells.notices import bad_cell
-from fitcli.data.cells.readings import SERIAL, Reading
+from fitcli.data.cells.readings import PACKED, SERIAL, Reading
 from fitcli.data.cells.shapes import MISSING_VALUES, shapes_of
 from fitcli.data.cells.typed import as_text, matrix_of, stored_kind
 from fitcli.data.cells.values import ColumnPiece
@@ -37,6 +37,8 @@ def _quickest_type(column: Column, readings: list[Reading], mark: str) -> Any:
         iso = [re.fullmatch(_ISO_SHAPE, shape) for shape in shapes]
         if all(iso):
             return pa.timestamp("us", "UTC" if any(match and match[1] for match in iso) else None)
+    if reading.date_format == PACKED and len(readings) == 1:
+        return pa.int64()
     is_serial = reading.date_format == SERIAL
     if not is_serial and (reading.kind != "number" or reading.unit):
         return pa.binary()
@@ -49,7 +51,9 @@ def _quickest_type(column: Column, readings: list[Reading], mark: str) -> Any:
 class BlockMaker:
     def __init__(self, reader: Reader, wanted: Wanted, contest: Contest, options: ReadOptions) -> None:
         self._reader, self._wanted, self._contest, self._options = reader, wanted, contest, options
-        self.positions = wanted.positions
+        watched = {name for midnights in contest.midnights.values() for name in midnights.watched}
+        self._watched = {column.name: at for at, column in enumerate(reader.columns) if column.name in watched}
+        self.positions = list(dict.fromkeys([*wanted.positions, *self._watched.values()]))
         self._slots = {at: slot for slot, at in enumerate(self.positions)}
         self._spellings = {at: self._text_reading(at) for at in (*wanted.numbers, *wanted.labels)}
         self._missing_numbers = [
@@ -112,6 +116,7 @@ class BlockMaker:
         types, mark = self._types(changes, readings)
         parsed = self._reader.parse(piece, types, mark, self._wanted.keeps_every_row)
         evidence.remarks.update(parsed.remarks)
+        evidence.watched = {name: parsed.batch.column(self._slots[at]) for name, at in self._watched.items()}
         places = Places(self._reader.stream.name, self._reader.row_word, parsed.lines)
         values, remainders, bad_cells = self._numbers(parsed.batch, readings, places, evidence)
         if evidence.doubts:
@@ -212,7 +217,7 @@ class BlockMaker:
         if reading.kind == "number":
             evidence.features[at] = numbers.features_of(piece.shapes, reading.decimal or ".", reading.unit)
         if at in self._contest.midnights and (clock := Clock.of(values)):
-            evidence.clocks[at] = clock
+            evidence.clocks[at] = clock, values.copy()
         if reading.kind == "date" and lacks_year(reading.date_format) and (calendar := Clock.of(values / 365)):
             evidence.calendars[at] = calendar
         if at in self._contest.ranges and not np.isnan(values).all():

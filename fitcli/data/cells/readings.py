@@ -8,6 +8,7 @@ from fitcli.data.cells.numbers import MARKS
 from fitcli.errors import UsageError
 
 SERIAL = "serial"  # in place of a date format: a spreadsheet's count of days
+PACKED = "%Y%m%d"
 HOURS = "%H:%M"
 MINUTES = "%M:%S"  # a format that also takes 1:01:00, for the cells that reach an hour
 _KINDS = ("number", "date", "duration", "text")

@@ -8,8 +8,8 @@ import pyarrow as pa
 from fitcli.arrays import Array
 from fitcli.data.cells import dates, numbers
 from fitcli.data.cells.date_formats import DAY_FIRST
-from fitcli.data.cells.readings import MINUTES, SERIAL, Reading
-from fitcli.data.cells.shapes import Cells, Values
+from fitcli.data.cells.readings import MINUTES, PACKED, SERIAL, Reading
+from fitcli.data.cells.shapes import Cells, Values, values_of
 from fitcli.data.cells.typed import as_text, parts_of, stored_kind, stored_values
 
 _LARGEST_SERIAL = 150_000  # the year 2310; anything larger is some other way of writing a date
@@ -74,6 +74,11 @@ class ColumnPiece:
         return [text[row].as_py().decode("utf-8", "surrogateescape").strip() for row in rows.tolist()]
 
     def read(self, reading: Reading) -> Values:
+        are_packed = reading.date_format == PACKED and self._array.type == pa.int64() and not self._array.null_count
+        are_packed = are_packed and not any(map(str.isdecimal, self._missing_spellings))
+        if are_packed and (days := dates.packed_days(values_of(self._array, np.int64))) is not None:
+            self.missing[:] = False
+            return Values(days)
         written = tuple(at for at, part in enumerate(self._parts) if not _is_stored_as(part.type, reading))
         found = [self._read_stored(part, reading) for at, part in enumerate(self._parts) if at not in written]
         if written:
