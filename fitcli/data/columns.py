@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from fitcli.data.cells import dates, numbers, units
@@ -24,6 +25,8 @@ _WITHOUT_UNDECODABLE = dict.fromkeys(range(0xDC80, 0xDD00))
 _SHARE_IN_ONE_UNIT = 0.9  # below this they are codes, such as seats 12A and 14C, and not numbers with a few slips
 _MOST_LEVELS_LIKE_QUANTITIES = 12  # with more, a word among them is a bad cell of a measurement
 _UNIT_LETTERS = "CFKLMNVWdghklmsxy"  # alone after a whole number, any other is likelier to be part of a name
+_RATIO_NAME = r"dilut|(?<![a-z])(?:ratio|tit(?:er|re)|score|odds|aspect)"
+_TIME_NAME = "time|clock|hour|min|duration"
 
 
 class Column(NamedTuple):
@@ -93,9 +96,13 @@ def with_cells(column: Column, cells: Sequence[str], options: ReadOptions) -> Co
         kind = "number" if is_in_one_unit and not _are_levels(present, has_words="text" in kinds) else "text"
     elif kind == "number" and (formats := digit_formats(column.name, present, options)):
         kind = "duration" if formats == [options.date_format] and not has_date(formats[0]) else "date"
-    elif kind == "date" and not options.date_format and (_are_codes(present) or _are_seasons(present)):
+    elif kind in ("date", "duration") and not options.date_format and _only_look_so(kind, column.name, present):
         kind = "text"
     return column._replace(kind=kind, cells=present)
+
+
+def _only_look_so(kind: Kind, name: str, cells: Sequence[str]) -> bool:
+    return _are_ratios(name, cells) if kind == "duration" else _are_codes(cells) or _are_seasons(cells)
 
 
 def usual_unit(cells: Sequence[str]) -> str:
@@ -105,7 +112,8 @@ def usual_unit(cells: Sequence[str]) -> str:
         if (unit := numbers.unit_of(shape)) is not None:
             counts[unit] += count
     if any(counts):
-        counts[""] -= len(cells) if any(map(units.is_currency, counts)) else cells.count("0")
+        zeros = sum(not cell.strip("0.,") for cell in cells)  # which need no unit
+        counts[""] -= len(cells) if any(map(units.is_currency, counts)) else zeros
     return counts.most_common(1)[0][0] if counts else ""
 
 
@@ -116,11 +124,30 @@ def _in_other_units(cells: Sequence[str]) -> list[str]:
 
 
 def _are_levels(quantities: Sequence[str], has_words: bool) -> bool:
-    """Whether they repeat as a category's do, and are like 10mg beside placebo, or like 5A, 4G and 720p."""
+    """Whether they repeat as a category's do, and are like 10mg beside placebo, or like 5A, 4WD and 1990s."""
     distinct = set(quantities)
     if 2 * len(distinct) > len(quantities) or len(distinct) > _MOST_LEVELS_LIKE_QUANTITIES:
         return False
-    return has_words or all(re.fullmatch(r"\d+[A-Za-z]", cell) and cell[-1] not in _UNIT_LETTERS for cell in distinct)
+    return has_words or all(map(_is_like_a_name, distinct))
+
+
+def _is_like_a_name(quantity: str) -> bool:
+    if re.fullmatch(r"\d+[A-Za-z]", quantity):
+        return quantity[-1] not in _UNIT_LETTERS or bool(re.fullmatch(r"(19|20)\d0s", quantity))
+    return bool(re.fullmatch(r"\d[A-Za-z]+", quantity)) and not units.is_known(quantity[1:])
+
+
+def _are_ratios(name: str, cells: Sequence[str]) -> bool:
+    """Whether cells that pass for times are dilutions such as 1:10, 1:20, 1:40, shares such as 70:30, or scores."""
+    matches = [re.fullmatch(r"(0|[1-9]\d*):(0|[1-9]\d*)", cell) for cell in set(cells)]
+    if not all(matches) or re.search(_TIME_NAME, name.lower()):
+        return False
+    if re.search(_RATIO_NAME, name.lower()):
+        return True
+    pairs = sorted((int(match[1]), int(match[2])) for match in matches if match)
+    are_quarter_hours = all(second in (15, 30, 45) for _, second in pairs)
+    are_doubling = all(a == b == 1 and later >= 2 * earlier for (a, earlier), (b, later) in pairwise(pairs))
+    return len(pairs) > 1 and ((are_doubling and not are_quarter_hours) or all(sum(pair) == 100 for pair in pairs))
 
 
 def _are_seasons(cells: Sequence[str]) -> bool:
@@ -165,6 +192,11 @@ def why_not_numeric(column: Column, source: str, hint: str = "") -> DataError:
     elif re.fullmatch(r"\W?[\d.,]+ ?(?:-|–|to|±|\+/?-) ?\W?[\d.,]+\D{0,8}", example):
         return DataError(
             f"{where} holds ranges such as {quote(example)}, not single numbers", f"split them, or {as_levels}"
+        )
+    elif re.fullmatch(r"\d+:\d+", example):
+        return DataError(
+            f"{where} holds ratios or scores such as {quote(example)}, not single numbers",
+            f"split them, {as_levels}, or pass --date-format %H:%M if they are times",
         )
     elif re.search(r"\d\W+\w+\W+\d|\d[-/ ]?[A-Z][a-zé]{2}|^[A-Z][a-zé]{2,8}\W{1,2}\d", example):
         hint = f"if these are dates, give their --date-format; {as_levels}"

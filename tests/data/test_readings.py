@@ -48,6 +48,7 @@ def refusal(action, *arguments, **options):
         (["1 room", "2 rooms", "3 rooms"], [1, 2, 3]),
         (["12.3*", "4", "5.5#", "---", ":"], [12.3, 4, 5.5, None, None]),
         (["5%", "0", "7.5%"], [5, 0, 7.5]),
+        (["0.0", "0.0", "7.5%"], [0, 0, 7.5]),
     ],
 )
 def test_units(read, cells, expected):
@@ -73,6 +74,12 @@ def test_a_cell_on_another_scale_is_refused(read, cells):
         ["5A", "6A"] * 2,
         ["720p", "1080p"] * 2,
         ["2010-11", "2011-12", "2012-13"],
+        ["2WD", "4WD"] * 2,
+        ["1990s", "2000s"] * 2,
+        ["1:10", "1:20", "1:40"],
+        ["1:10", "1:10", "1:100", "1:1000"],
+        ["1:2", "1:4", "1:16", "1:32"],
+        ["50:50", "70:30"],
     ],
 )
 def test_codes_stay_text(cells):
@@ -90,6 +97,7 @@ def test_thousands_beside_bare_hundreds_are_asked_about(read, cells):
         ["1", "1.414", "1.732", "2"],
         ["100", "99.875", "101.125"],
         ["1", "3.162", "10", "31.623", "100"],
+        ["1.230", "-999", "4.567"],
         ["1.2000", "2.2000", "3.2000"],
         ["1.2001", "1.2003", "1.1998"],
         ["2023.25", "2023.50", "2024.00"],
@@ -110,6 +118,11 @@ def test_ordinary_numbers_earn_no_question(read, cells):
         ("v", ["Fri Jan  5 10:00:00 UTC 2024"], [(2024, 1, 5, 10)]),
         ("v", ["15/01/24", "16/01/24", "17/01/24"], [(2024, 1, 15), (2024, 1, 16), (2024, 1, 17)]),
         ("v", ["31/12/19", "31/12/20", "31/12/21"], [(2019, 12, 31), (2020, 12, 31), (2021, 12, 31)]),
+        (
+            "v",
+            [f"16/{m % 12 + 1:02}/{19 + m // 12}" for m in range(14)],
+            [(2019 + m // 12, m % 12 + 1, 16) for m in range(14)],
+        ),
         ("v", ["98/12/30", "99/01/02"], [(1998, 12, 30), (1999, 1, 2)]),
         ("v", ["15-Mar-55", "15-Mar-67", "15-Mar-83"], [(1955, 3, 15), (1967, 3, 15), (1983, 3, 15)]),
         ("v", ["15-Mar-70", "15-Mar-24"], [(1970, 3, 15), (2024, 3, 15)]),
@@ -240,9 +253,25 @@ def test_durations_that_leave_out_a_part(read, cells, seconds):
     assert read(cells) == close([each / 86_400 for each in seconds], 1e-15)
 
 
-@pytest.mark.parametrize("cells", [["20C", "25C"] * 2, ["10mg", "20mg"] * 2, ["1.5A", "2A"] * 2])
+@pytest.mark.parametrize("cells", [["20C", "25C"] * 2, ["10mg", "20mg"] * 2, ["1.5A", "2A"] * 2, ["1mg", "5mg"] * 2])
 def test_repeated_quantities_are_numbers(cells):
     assert opened(written(cells)).columns["v"].kind == "number"
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"), [("set score", "text"), ("score time", "duration"), ("duration", "duration")]
+)
+def test_a_name_tells_scores_from_times(name, kind):
+    assert opened(written(["21:15", "19:21", "21:18"], name)).columns[name].kind == kind
+
+
+def test_quarter_hours_are_no_dilutions(read):
+    assert read(["1:15", "1:30"]) == close([75 / 1440, 90 / 1440])
+
+
+@pytest.mark.parametrize("cell", ["20230229", "20231301", "20230100", "2023011", "-20230101"])
+def test_digits_that_are_no_date(read, cell):
+    assert "not a date" in refusal(read, ["20240229"] * 3 + [cell], "date")
 
 
 def test_an_hour_after_many_minutes_is_not_misread():
@@ -302,7 +331,7 @@ def test_a_format_settles_times(read):
     assert read(["23:00", "00:00", "23:00", "00:00", "06:00"], date_format="%H:%M") == close(
         [23 / 24, 0, 23 / 24, 0, 0.25]
     )
-    assert "not a time" in refusal(read, ["1:10", "1:70", "1:20"])
+    assert "not a time" in refusal(read, ["1:10", "1:70", "1:15"])
     assert "not a date" in refusal(read, ["2024-01-01", "18:00", "2024-01-02"])
 
 
@@ -373,6 +402,7 @@ def test_spellings_of_missing_that_are_levels(cells, options, expected, notice):
         (["1.2G", "500M", "12K"], "mixes units"),
         (["<0.1", "<0.5", "3"], "limits"),
         (["10-20", "20-30"], "ranges"),
+        (["1:10", "1:20", "1:40"], "ratios"),
         (["5 janv. 2024", "6 janv. 2024"], "--date-format"),
         (["ND", "ND", "ND", "3"], "--na"),
         (["red", "green"], "the caller's hint"),

@@ -63,6 +63,16 @@ def test_odd_columns_fail_nothing():
     assert levels(opened(path), "id") == [str(key)]
 
 
+@pytest.mark.parametrize("source", [as_parquet, pa.Table.to_reader], ids=["parquet", "stream"])
+def test_the_fields_of_a_struct_are_named_by_their_path(source):
+    requests = [{"bytes": 5, "from": {"city": "Oslo"}}, None, {"bytes": 7, "from": None}]
+    table = pa.table({"req": requests, "wait": [timedelta(1)] * 3})
+    assert list(opened(source(table)).columns.positions) == ["req.bytes", "req.from.city", "wait"]
+    assert numbers(opened(source(table)), "req.bytes") == [5, None, 7]
+    assert levels(opened(source(table)), "req.from.city") == ["Oslo", None, None]
+    assert numbers(opened(source(table)), "wait") == [1, 1, 1]
+
+
 def test_the_index_that_pandas_wrote_is_a_row_label():
     table = pa.table({"y": [1], "key": [5]}, metadata={"pandas": '{"index_columns": ["key"]}'})
     for source in (table, as_parquet(table)):

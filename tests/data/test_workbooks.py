@@ -1,5 +1,6 @@
 """A workbook's cells keep their types."""
 
+import zipfile
 from datetime import date
 
 import openpyxl
@@ -71,6 +72,90 @@ def test_a_far_cell_is_not_paid_for(place):
     assert sheet.remarks == ["skipped a stray cell in row 1048576"]
     assert numbers(opened(path), "x") == [1, 2, 2]
     assert opened(path).columns["y"].stored_unit == "100%"
+
+
+@pytest.mark.parametrize(("cells", "shown"), [([0.3, 0.4, 35], "A2 A3"), ([30, 40, 0.35], "A4")])
+def test_a_bare_number_on_another_scale_than_the_percentages_is_refused(cells, shown):
+    book = openpyxl.load_workbook(workbook([["v", "n"], *([cell, 1] for cell in cells)]))
+    for place in shown.split():
+        book.active[place].number_format = "0%"
+    book.save("t.xlsx")
+    with pytest.raises(DataError, match=r'row 4.*"35%?" is not a number like'):
+        numbers(opened("t.xlsx"), "v")
+
+
+def ods_cell(kind, value, more=""):
+    if kind == "string":
+        return f'<table:table-cell office:value-type="string" {more}><text:p>{value}</text:p></table:table-cell>'
+    attribute = f"{kind}-value" if kind in ("date", "time", "boolean") else "value"
+    return f'<table:table-cell office:value-type="{kind}" office:{attribute}="{value}" {more}/>'
+
+
+def ods_row(*cells, times=1):
+    written = (
+        cell if str(cell).startswith("<") else ods_cell("string" if isinstance(cell, str) else "float", cell)
+        for cell in cells
+    )
+    return f'<table:table-row table:number-rows-repeated="{times}">{"".join(written)}</table:table-row>'
+
+
+def ods(*rows):
+    """As in the OpenDocument specification, after a hidden sheet."""
+    spaces = (
+        f'xmlns:{each}="urn:oasis:names:tc:opendocument:xmlns:{each}:1.0"'
+        for each in ("office", "style", "table", "text")
+    )
+    with zipfile.ZipFile("t.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr(
+            "content.xml",
+            f"""<office:document-content {" ".join(spaces)}><office:automatic-styles><style:style style:name="off">
+            <style:table-properties table:display="false"/></style:style></office:automatic-styles>
+            <office:body><office:spreadsheet>
+            <table:table table:name="Old" table:style-name="off">{ods_row(8, 9, times=3)}</table:table>
+            <table:table table:name="Data">{"".join(rows)}</table:table>
+            </office:spreadsheet></office:body></office:document-content>""",
+        )
+    return "t.ods"
+
+
+def ods_gap(width):
+    return f'<table:table-cell table:number-columns-repeated="{width}"/>'
+
+
+def test_open_document_cells():
+    merged, covered = ods_cell("string", "a<text:s/>b", 'table:number-rows-spanned="2"'), "<table:covered-table-cell/>"
+    shares = [ods_cell("percentage", value) for value in (0.1, 0.2)]
+    dates = [ods_cell("date", value) for value in ("2024-01-02", "2024-01-02T12:00:00")]
+    times = [ods_cell("time", value) for value in ("PT06H00M00S", "PT36H00M00S")]
+    path = ods(
+        ods_row(ods_gap(2), "g", "v", "day", "took", "n", "m"),
+        ods_row(ods_gap(2), merged, shares[0], dates[0], times[0], 1.125, 2),
+        ods_row(ods_gap(2), covered, shares[1], dates[1], times[1], 3, 4),
+        ods_row(ods_gap(6), ods_cell("float", 5, 'table:number-columns-repeated="2"'), times=2),
+    )
+    assert levels(opened(path), "g") == ["a b", "a b", None, None]
+    assert numbers(opened([path, written(["40%"])]), "v") == [0.1, 0.2, None, None, 0.4]
+    assert numbers(opened(path), "day") == [days(2024, 1, 2), days(2024, 1, 2, 12), None, None]
+    assert numbers(opened(path), "took") == [0.25, 1.5, None, None]
+    assert [numbers(opened(path), name) for name in "nm"] == [[1.125, 3, 5, 5], [2, 4, 5, 5]]
+
+
+def test_a_far_cell_of_an_open_document_is_not_paid_for():
+    table = [ods_row("x", "y"), ods_row(1, 2), ods_row(3, 4)]
+    path = ods(*table, ods_row(ods_gap(16_384), times=1_048_572), ods_row(ods_gap(16_383), "end"))
+    sheet = read_sheet(open_stream(path), None)
+    assert sheet.columns == [["x", 1, 3], ["y", 2, 4]]
+    assert sheet.remarks[0] == "skipped a stray cell in row 1048576"
+
+
+@pytest.mark.parametrize(
+    "row",
+    ["<table:table-row>", ods_row(ods_cell("float", "")), ods_row(ods_cell("time", "noon")), ods_row(1, times=10**12)],
+)
+def test_a_damaged_open_document(row):
+    with pytest.raises(DataError, match="damaged"):
+        opened(ods(ods_row("x", "y"), row))
 
 
 def test_the_table_is_found_as_in_text():

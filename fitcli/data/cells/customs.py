@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fitcli.arrays import Array
 from fitcli.data.cells import numbers
 from fitcli.data.cells.date_formats import DAY_FIRST, MONTH_FIRST, MONTHS, YEAR_FIRST
 from fitcli.data.cells.readings import Reading
@@ -16,11 +17,13 @@ from fitcli.errors import DataError, quote
 
 _NEARER_TO_THOUSANDS = 1000**0.5  # 812 is nearer to 1234 than to 1.234, by ratio, once it is this many times 1.234
 _CODE_FOR_MISSING = 999
+_FEWEST_STEPS_IN_ORDER = 7  # eight rows fall in order by chance once in 20,000 times
 
 
 def looks_grouped(cells: Sequence[str], by_size: bool = True) -> bool:
     """Whether cells such as 1.234 are likelier thousands than fractions, going by the whole numbers beside them."""
-    whole, pointed = _sizes(cell for cell in cells if "." not in cell), _sizes(cell for cell in cells if "." in cell)
+    whole = _sizes(cell for cell in cells if "." not in cell and cell != f"-{_CODE_FOR_MISSING}")
+    pointed = _sizes(cell for cell in cells if "." in cell)
     has_hundreds = any(100 <= size < 1000 for size in whole)
     if has_hundreds and any(re.search(r"\.\d\d0", cell) for cell in cells):
         return True  # whoever writes 1.500 for one and a half would not write 950 without its decimals
@@ -63,8 +66,11 @@ def likely_dates(readings: list[Reading], cells: Sequence[str]) -> list[Reading]
 
 def _may_have_year_first(readings: list[Reading], cells: Sequence[str]) -> bool:
     """Whether dates such as 24/01/15 lie closest together when read so."""
-    (span,) = [_span(reading, cells) for reading in readings if reading.order == YEAR_FIRST]
-    other_span = min(_span(reading, cells) for reading in readings if reading.order != YEAR_FIRST)
+    days = {reading.order: read_text(Cells.of_texts(cells), reading).numbers for reading in readings}
+    year_first = days.pop(YEAR_FIRST)
+    if any(map(_are_in_order, days.values())) and not _are_in_order(year_first):  # as the 16th of each month is
+        return False
+    span, other_span = _span(year_first), min(map(_span, days.values()))
     if span == other_span:
         return "-" in cells[0]  # dashes are as usual with the year first as with it last
     are_anniversaries = all(re.match(r"(0?1|3[01])\D", cell) for cell in cells)  # such as each 31/12
@@ -82,8 +88,12 @@ def _are_months(cells: Sequence[str]) -> bool:
     return new_months > new_numbers or (new_months == new_numbers and "-" in cells[0])
 
 
-def _span(reading: Reading, cells: Sequence[str]) -> float:
-    days = read_text(Cells.of_texts(cells), reading).numbers
+def _are_in_order(days: Array) -> bool:
+    steps = np.diff(days)
+    return bool(np.count_nonzero(steps) >= _FEWEST_STEPS_IN_ORDER and ((steps >= 0).all() or (steps <= 0).all()))
+
+
+def _span(days: Array) -> float:
     days = days[~np.isnan(days)]
     return float(np.ptp(days)) if len(days) else np.inf
 

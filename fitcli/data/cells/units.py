@@ -55,6 +55,10 @@ def _families() -> list[dict[str, int]]:
     ]
 
 
+def is_known(unit: str) -> bool:
+    return any(unit in family for family in _families())
+
+
 def ratio(found: str, wanted: str | None) -> tuple[int, int] | None:
     """What to multiply and divide a number in one unit by, to have it in another; None if nothing does.
 

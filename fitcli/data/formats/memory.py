@@ -13,7 +13,7 @@ from fitcli.data.cells.objects import from_numpy, from_objects
 from fitcli.data.cells.typed import parts_of
 from fitcli.data.columns import Column, named_columns
 from fitcli.data.formats.opening import LAYOUT_OPTIONS, refuse
-from fitcli.data.formats.typed import SAMPLE_ROWS, Batch, TypedReader, described, row_labels
+from fitcli.data.formats.typed import SAMPLE_ROWS, Batch, TypedReader, described, flat_batch, flat_schema, row_labels
 from fitcli.data.options import ReadOptions
 from fitcli.data.sources import Stream
 from fitcli.errors import DataError, UsageError, counted, quote
@@ -156,21 +156,22 @@ class ArrowStreamReader(TypedReader):
             stream = pa.RecordBatchReader.from_stream(source)
         except (pa.ArrowException, TypeError, ValueError) as error:
             raise UsageError(f"{_NAME} is not a table of named columns: {error}") from error
-        if not len(stream.schema):
+        schema = flat_schema(stream.schema)
+        if not len(schema):
             raise DataError(f"{_NAME} has no columns")
         batches = self._filled(stream)
         first = next(batches, None)
         self._batches = chain([] if first is None else [first], batches)
         self.has_rows = first is not None
-        labels = row_labels(stream.schema)
-        for at, column in enumerate(named_columns([name.strip() for name in stream.schema.names])):
+        labels = row_labels(schema)
+        for at, column in enumerate(named_columns([name.strip() for name in schema.names])):
             if first is not None:
                 column = _first_described(column, first.column(at), options)
-            self.columns.append(column._replace(is_row_label=stream.schema.names[at] in labels))
+            self.columns.append(column._replace(is_row_label=schema.names[at] in labels))
 
     def _filled(self, stream: Any) -> Iterator[Any]:
         try:
-            yield from (batch for batch in stream if batch.num_rows)
+            yield from (flat_batch(batch) for batch in stream if batch.num_rows)
         except (pa.ArrowException, OSError) as error:
             raise DataError(f"{_NAME} could not be read to its end: {error}") from error
 

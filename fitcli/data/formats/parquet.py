@@ -14,7 +14,16 @@ import pyarrow.parquet
 from fitcli.data.cells.shapes import binary_list, index_array
 from fitcli.data.columns import Column, named_columns, with_cells
 from fitcli.data.formats.parquet_times import decoders
-from fitcli.data.formats.typed import SAMPLE_ROWS, Batch, TypedReader, described, needs_cells, row_labels
+from fitcli.data.formats.typed import (
+    SAMPLE_ROWS,
+    Batch,
+    TypedReader,
+    described,
+    flat_batch,
+    flat_schema,
+    needs_cells,
+    row_labels,
+)
 from fitcli.data.options import ReadOptions
 from fitcli.data.sources import Stream, encode
 from fitcli.errors import DataError, counted, quote
@@ -39,9 +48,9 @@ class _File:
                 source, buffer_size=1 << 16, pre_buffer=False, coerce_int96_timestamp_unit="us"
             )
             self.rows: int = self._file.metadata.num_rows
-            self.schema = self._file.schema_arrow
+            self.schema = flat_schema(self._file.schema_arrow)
             self._headings: list[str] = self.schema.names
-            self._decoders = decoders(self._file)
+            self._decoders = decoders(self._file.schema, self.schema)
         self.columns = named_columns([heading.strip() for heading in self._headings])
 
     def batches(self, positions: list[int], rows: int) -> Iterator[tuple[int, dict[int, Any]]]:
@@ -50,7 +59,7 @@ class _File:
         # Arrow gives every column of a name, so a repeated one is told by how many came before it.
         repeats = {at: self.schema.get_all_field_indices(self._headings[at]) for at in positions}
         with _damage_named(self.name):
-            for batch in self._file.iter_batches(rows, columns=headings, use_threads=True):
+            for batch in map(flat_batch, self._file.iter_batches(rows, columns=headings, use_threads=True)):
                 found = batch.schema.get_all_field_indices
                 arrays = {
                     at: batch.column(found(self._headings[at])[sorted(repeats[at]).index(at)]) for at in positions

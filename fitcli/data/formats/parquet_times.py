@@ -14,11 +14,11 @@ from fitcli.data.cells.shapes import are_valid, arrow_array, values_of
 _PERIODS = {"Y-DEC": "Y", "A-DEC": "Y", "Q-DEC": "3M", "M": "M", "D": "D", "h": "h", "min": "m", "s": "s"}
 
 
-def decoders(file: Any) -> dict[int, Callable[[Any], Any]]:
+def decoders(stored_schema: Any, arrow_schema: Any) -> dict[int, Callable[[Any], Any]]:
     """By the position of the column."""
-    intervals = {column.path for column in file.schema if column.converted_type == "INTERVAL"}
+    intervals = {column.path for column in stored_schema if column.converted_type == "INTERVAL"}
     found: dict[int, Callable[[Any], Any]] = {}
-    for at, field in enumerate(file.schema_arrow):
+    for at, field in enumerate(arrow_schema):
         if field.name in intervals:
             found[at] = _intervals
         elif unit := _PERIODS.get(_frequency(field)):

@@ -8,9 +8,10 @@ from collections import defaultdict
 from typing import Any
 from xml.etree import ElementTree
 
+from fitcli.data.formats.sheet_cells import closed_up
+
 _PERCENT_FORMATS = ("9", "10")  # built in, as 0% and 0.00%
 _MOST_EMPTY_CELLS = 500_000  # calamine takes 32 bytes for each cell of the rectangle around those in use
-_WIDEST_GAP = 3  # of empty rows or columns, in a sheet whose gaps are closed up
 _CELL = rb'(<(?:\w+:)?c\s(?:[^>]*?\s)?r=")([A-Z]+)(\d+)"'
 
 
@@ -23,14 +24,6 @@ def _column_number(letters: bytes) -> int:
 
 def _column_letters(number: int) -> bytes:
     return _column_letters((number - 1) // 26) + bytes([ord("A") + (number - 1) % 26]) if number else b""
-
-
-def _closed_up(numbers: set[int]) -> dict[int, int]:
-    places, last, place = {}, 0, 0
-    for number in sorted(numbers):
-        place = places[number] = place + min(number - last, _WIDEST_GAP + 1)
-        last = number
-    return places
 
 
 class SheetXml:
@@ -68,8 +61,8 @@ class SheetXml:
         merges = rb'(mergeCell ref=")([A-Z]+)(\d+):([A-Z]+)(\d+)"'
         places = [found[1:] for found in re.findall(_CELL, xml)]
         places += [corner for found in re.findall(merges, xml) for corner in (found[1:3], found[3:])]
-        self.rows = _closed_up({int(row) for _, row in places})
-        self._columns = _closed_up(set(map(_column_number, {letters for letters, _ in places})))
+        self.rows = closed_up({int(row) for _, row in places})
+        self._columns = closed_up(set(map(_column_number, {letters for letters, _ in places})))
 
         def moved(letters: bytes, row: bytes) -> bytes:
             return b"%b%d" % (_column_letters(self._columns[_column_number(letters)]), self.rows[int(row)])

@@ -2,14 +2,16 @@
 
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 from xml.etree.ElementTree import ParseError
 
-from python_calamine import CalamineError, CalamineWorkbook, MergedCellsNotSupported, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
+from fitcli.data.formats.sheet_cells import Sheet
 from fitcli.data.formats.sheet_xml import SheetXml
 from fitcli.data.sources import Stream
 from fitcli.errors import DataError, UsageError, listed, quote
@@ -20,35 +22,39 @@ _MOST_STRAYS = 5
 _WORDS = (str, bool)
 
 
-class Sheet(NamedTuple):
-    columns: list[list[Any]]  # None is an empty cell
-    row_numbers: Sequence[int]  # as the sheet shows them
-    merges: list[tuple[int, int, int]]  # a column, and the first and last of its rows that are one cell
-    percentages: dict[int, set[int]]  # by column, the row numbers of the cells shown so
-    remarks: list[str]
-
-
 def read_sheet(stream: Stream, wanted: str | None) -> Sheet:
     """The first visible sheet that has numbers, unless one is named."""
-    file = stream.seekable_copy()
     try:
-        workbook = CalamineWorkbook.from_filelike(file)
-        names = workbook.sheet_names
+        is_visible, load = _opened(stream.seekable_copy())
+        names = list(is_visible)
         if wanted is not None:
-            return _load(workbook, file, _find_sheet(wanted, names, stream.name))
-        visible = [sheet.name for sheet in workbook.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-        for name in visible:
-            if _has_values(sheet := _load(workbook, file, name)):
+            return load(_find_sheet(wanted, names, stream.name))
+        for name in filter(is_visible.__getitem__, names):
+            if _has_values(sheet := load(name)):
                 break
         else:
-            sheet = _load(workbook, file, name := names[0])
-    except (CalamineError, zipfile.BadZipFile, zlib.error, IndexError) as error:
+            sheet = load(name := names[0])
+    except (CalamineError, zipfile.BadZipFile, zlib.error, IndexError, ParseError, ValueError, OverflowError) as error:
         raise DataError(
             f"{stream.name} is damaged, or is not a workbook: {error}", "unpack it if it is a zip archive"
         ) from error
     if len(names) > 1:
         sheet.remarks.append(f"read sheet {quote(name)} of {len(names)} (see --sheet)")
     return sheet
+
+
+def _opened(file: Any) -> tuple[dict[str, bool], Callable[[str], Sheet]]:
+    """Whether each sheet is visible, by its name, and a way to load one."""
+    if zipfile.is_zipfile(file) and "content.xml" in (archive := zipfile.ZipFile(file)).namelist():
+        from fitcli.data.formats.open_document import sheets_in
+
+        found = list(sheets_in(archive.open("content.xml")))
+        sheets = {name: sheet for name, _, sheet in found}
+        return {name: is_visible for name, is_visible, _ in found}, lambda name: _without_strays(sheets[name])
+    file.seek(0)
+    workbook = CalamineWorkbook.from_filelike(file)
+    is_visible = {sheet.name: sheet.visible == SheetVisibleEnum.Visible for sheet in workbook.sheets_metadata}
+    return is_visible, partial(_load, workbook, file)
 
 
 def _find_sheet(wanted: str, names: list[str], source: str) -> str:
@@ -70,11 +76,8 @@ def _load(workbook: CalamineWorkbook, file: Any, name: str) -> Sheet:
         xml = SheetXml(file, name)
     if xml and xml.is_sparse():
         workbook = CalamineWorkbook.from_filelike(xml.compact_copy())
-    try:
-        sheet = workbook.get_sheet_by_name(name, load_merged_cells=True)
-        ranges = sheet.merged_cell_ranges
-    except MergedCellsNotSupported:  # OpenDocument
-        sheet, ranges = workbook.get_sheet_by_name(name, load_merged_cells=False), []
+    sheet = workbook.get_sheet_by_name(name, load_merged_cells=True)
+    ranges = sheet.merged_cell_ranges
     rows = sheet.to_python(skip_empty_area=False)
     columns = [_cleaned(column) for column in zip(*rows, strict=True)]
     margin = next((at for at, column in enumerate(columns) if column.count(None) < len(column)), len(columns))

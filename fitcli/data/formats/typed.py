@@ -101,6 +101,22 @@ def _cells(*parts: Any) -> list[str]:
     return [decode(cell).strip() for cell in as_text(*parts).to_pylist()]
 
 
+def flattened(table: Any) -> Any:
+    """An Arrow table in which each field of a struct is a column, named by its path as in req.bytes."""
+    while any(map(pa.types.is_struct, table.schema.types)):
+        table = table.flatten()
+    return table
+
+
+def flat_schema(schema: Any) -> Any:
+    return flattened(pa.Table.from_batches([], schema)).schema
+
+
+def flat_batch(batch: Any) -> Any:
+    """The same for a batch that has rows."""
+    return flattened(pa.Table.from_batches([batch])).to_batches()[0]
+
+
 def row_labels(schema: Any) -> list[str]:
     """The columns that pandas made of an index."""
     import json

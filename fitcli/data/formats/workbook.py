@@ -17,13 +17,15 @@ from fitcli.data.cells.dates import duration_text
 from fitcli.data.cells.objects import from_objects
 from fitcli.data.columns import Column
 from fitcli.data.formats.reader import Parsed
-from fitcli.data.formats.sheets import Sheet, read_sheet
+from fitcli.data.formats.sheet_cells import Sheet
+from fitcli.data.formats.sheets import read_sheet
 from fitcli.data.formats.text import DelimitedReader
 from fitcli.data.formats.typed import SAMPLE_ROWS, Batch, TypedReader, described
 from fitcli.data.options import ReadOptions
 from fitcli.data.sources import Stream, encode
 
 _NUMBERS = {float, int}
+_ROOM_ABOVE_PERCENTAGES = 2  # 1.2 beside 95% has only lost its format
 
 
 def _sketch_cell(cell: Any) -> str:
@@ -60,10 +62,29 @@ class WorkbookReader(TypedReader):
         lines = np.concatenate([np.zeros(0, np.int64), *found])
         self._lines = lines[np.isin(lines, sheet.row_numbers)]
         self._rows = np.searchsorted(sheet.row_numbers, self._lines)
+        for at in sheet.percentages.keys() & range(len(sheet.columns)):
+            self._expose_other_scale(at)
         self._fill_merged_cells()
         self.has_rows = bool(len(self._rows))
         self.remarks = [*sheet.remarks, *sketch.remarks]
         self.columns = [self._described(at, column) for at, column in enumerate(sketch.columns)]
+
+    def _expose_other_scale(self, at: int) -> None:
+        """Where 35 stands beside 30%, the rarer kind becomes the text that it shows, and so is refused as in a CSV."""
+        cells, shown = self._sheet.columns[at], self._sheet.percentages[at]
+        percent: list[int] = []
+        bare: list[int] = []
+        for row, number in zip(self._rows.tolist(), self._lines.tolist(), strict=True):
+            if type(cells[row]) in _NUMBERS and cells[row]:
+                (percent if number in shown else bare).append(row)
+        largest_fraction = max([1, *(_ROOM_ABOVE_PERCENTAGES * abs(cells[row]) for row in percent)])
+        too_large = [row for row in bare if abs(cells[row]) > largest_fraction]
+        if len(percent) >= len(bare):
+            for row in too_large:
+                cells[row] = _sketch_cell(cells[row])
+        elif too_large:
+            for row in percent:
+                cells[row] = f"{100 * cells[row]:g}%"
 
     def _fill_merged_cells(self) -> None:
         for at, top, bottom in self._sheet.merges:
@@ -77,9 +98,9 @@ class WorkbookReader(TypedReader):
         column = described(column, from_objects([cells[row] for row in filled]), self.options)
         if column.stored_unit is None:
             return column
-        numbers = [self._sheet.row_numbers[row] for row in filled if not isinstance(cells[row], str)]
+        numbers = [self._sheet.row_numbers[row] for row in filled if cells[row] and type(cells[row]) is not str]
         shown_as_percent = len(self._sheet.percentages.get(at, set()).intersection(numbers))
-        return column._replace(stored_unit=units.FRACTION) if 2 * shown_as_percent >= len(numbers) else column
+        return column._replace(stored_unit=units.FRACTION) if 2 * shown_as_percent >= max(len(numbers), 1) else column
 
     def pieces(self, positions: list[int]) -> Iterator[slice]:
         size = self.batch_rows(positions)
