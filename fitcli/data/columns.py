@@ -26,6 +26,7 @@ _SHARE_IN_ONE_UNIT = 0.9  # below this they are codes, such as seats 12A and 14C
 _MOST_LEVELS_LIKE_QUANTITIES = 12  # with more, a word among them is a bad cell of a measurement
 _UNIT_LETTERS = "CFKLMNVWdghklmsxy"  # alone after a whole number, any other is likelier to be part of a name
 _RATIO_NAME = r"dilut|(?<![a-z])(?:ratio|tit(?:er|re)|score|odds|aspect)"
+_LIKE_A_DATE = r"\d\W+\w+\W+\d|\d[-/ ]?[A-Z][a-zé]{2}|^[A-Z][a-zé]{2,8}\W{1,2}\d|\d\d ?[/hHQT]\d"
 _TIME_NAME = "time|clock|hour|min|duration"
 
 
@@ -198,7 +199,7 @@ def why_not_numeric(column: Column, source: str, hint: str = "") -> DataError:
             f"{where} holds ratios or scores such as {quote(example)}, not single numbers",
             f"split them, {as_levels}, or pass --date-format %H:%M if they are times",
         )
-    elif re.search(r"\d\W+\w+\W+\d|\d[-/ ]?[A-Z][a-zé]{2}|^[A-Z][a-zé]{2,8}\W{1,2}\d", example):
+    elif re.search(_LIKE_A_DATE, example):
         hint = f"if these are dates, give their --date-format; {as_levels}"
     elif "number" in kinds or ("quantity" in kinds and "text" in kinds):
         hint = f"if that means no value, name it with --na; {as_levels}"

@@ -39,7 +39,7 @@ def refusal(action, *arguments, **options):
 @pytest.mark.parametrize(
     ("cells", "expected"),
     [
-        (["1.0D+00", "-2.5d-1", "1.5D2"], [1, -0.25, 150]),
+        (["1.0D+00", "-2.5d-1", "1.5D2", "2.D0"], [1, -0.25, 150, 2]),
         (["12ms", "1.5 ms", "0", "NA"], [12, 1.5, 0, None]),
         (["26,7C", "-3C", "1 °C"], [26.7, -3, 1]),
         (["101ms", "102ms", "0.5s", "250µs", "1m"], [101, 102, 500, 0.25, 60_000]),
@@ -97,6 +97,7 @@ def test_thousands_beside_bare_hundreds_are_asked_about(read, cells):
         ["1", "1.414", "1.732", "2"],
         ["100", "99.875", "101.125"],
         ["1", "3.162", "10", "31.623", "100"],
+        ["2023.1", "2023.2", "2023.5"],
         ["1.230", "-999", "4.567"],
         ["1.2000", "2.2000", "3.2000"],
         ["1.2001", "1.2003", "1.1998"],
@@ -133,6 +134,9 @@ def test_ordinary_numbers_earn_no_question(read, cells):
         ("month", ["10.2023", "11.2023"], [(2023, 10, 1), (2023, 11, 1)]),
         ("month", ["202312", "202401"], [(2023, 12, 1), (2024, 1, 1)]),
         ("date", ["20231231", "20240101"], [(2023, 12, 31), (2024, 1, 1)]),
+        ("date", ["20231231.0", "20240101.0"], [(2023, 12, 31), (2024, 1, 1)]),
+        ("created_at", ["20231231", "20240101"], [(2023, 12, 31), (2024, 1, 1)]),
+        ("week", ["202312", "202352", "202401"], [(2023, 3, 20), (2023, 12, 25), (2024, 1, 1)]),
         ("OrderDate", ["31122023", "01012024"], [(2023, 12, 31), (2024, 1, 1)]),
         ("timestamp", ["20231231235900"], [(2023, 12, 31, 23, 59)]),
         ("Datum", ["45291", "45292,75"], [(2023, 12, 31), (2024, 1, 1, 18)]),
@@ -147,6 +151,8 @@ def test_dates(read, name, cells, moments):
     ("cells", "words"),
     [
         (["10.2023", "11.2023", "12.2023"], "--date-format '%m.%Y'"),
+        (["2023.9", "2023.10", "2024.1"], "--date-format '%Y.%m'"),
+        (["13/03/45", "14/03/88", "15/03/05", "16/03/62"], "century"),
         (["24/01/13", "24/01/15", "24/01/17"], "--date-format '%y/%m/%d'"),
         (["Jan-05", "Feb-12", "Mar-03", "Apr-21"], "--date-format '%b-%d'"),
         (["Jan-24", "Jan-25", "Jan-26"], "--date-format '%b-%d'"),
@@ -265,13 +271,17 @@ def test_a_name_tells_scores_from_times(name, kind):
     assert opened(written(["21:15", "19:21", "21:18"], name)).columns[name].kind == kind
 
 
+def test_a_limit_among_numbers_is_named_as_one(read):
+    assert "a limit" in refusal(read, ["0.5", "<0.1", "0.7"])
+
+
 def test_quarter_hours_are_no_dilutions(read):
     assert read(["1:15", "1:30"]) == close([75 / 1440, 90 / 1440])
 
 
 @pytest.mark.parametrize("cell", ["20230229", "20231301", "20230100", "2023011", "-20230101"])
 def test_digits_that_are_no_date(read, cell):
-    assert "not a date" in refusal(read, ["20240229"] * 3 + [cell], "date")
+    assert "not a date" in refusal(read, ["20240229", cell, "20240301"], "date")
 
 
 def test_an_hour_after_many_minutes_is_not_misread():
@@ -402,6 +412,7 @@ def test_spellings_of_missing_that_are_levels(cells, options, expected, notice):
         (["1.2G", "500M", "12K"], "mixes units"),
         (["<0.1", "<0.5", "3"], "limits"),
         (["10-20", "20-30"], "ranges"),
+        (["11/23", "12/23"], "--date-format"),
         (["1:10", "1:20", "1:40"], "ratios"),
         (["5 janv. 2024", "6 janv. 2024"], "--date-format"),
         (["ND", "ND", "ND", "3"], "--na"),

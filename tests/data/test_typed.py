@@ -199,11 +199,19 @@ sys.exit("pandas" in sys.modules)
     assert subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[2], check=False).returncode == 0
 
 
-@pytest.mark.parametrize(("frequency", "start"), [("M", (2024, 5, 1)), ("Q", (2024, 4, 1)), ("Y", (2024, 1, 1))])
-def test_a_pandas_period_is_its_first_day(frequency, start):
+@pytest.mark.parametrize("frequency", ["M", "Q", "Y", "Q-MAR", "Y-JUN", "W", "W-MON", "W-SAT", "2D"])
+def test_a_pandas_period_is_its_first_day(frequency):
     pandas = pytest.importorskip("pandas")
-    pandas.DataFrame({"v": pandas.PeriodIndex([None, "2024-05-17"], freq=frequency)}).to_parquet("t.parquet")
-    assert numbers(opened("t.parquet"), "v") == [None, days(*start)]
+    frame = pandas.DataFrame({"v": pandas.PeriodIndex([None, "2024-05-17"], freq=frequency)})
+    frame.to_parquet("t.parquet")
+    start = frame["v"][1].start_time.timestamp() / 86_400
+    assert numbers(opened("t.parquet"), "v") == numbers(opened(frame), "v") == [None, start]
+
+
+def test_a_column_that_is_null_in_the_first_part():
+    as_parquet(pa.table({"v": [None]}), "t/0.parquet")
+    as_parquet(pa.table({"v": [timedelta(hours=36)]}), "t/1.parquet")
+    assert numbers(opened("t"), "v") == [None, 1.5]
 
 
 def test_a_databases_interval_in_parquet():

@@ -36,6 +36,11 @@ def test_stored_numbers_are_never_guessed_at():
     assert numbers(opened(path), "x") == numbers(opened(path, decimal=","), "x") == [1.125, 2.375, 3.5]
 
 
+def test_stored_hundreds_cast_doubt_on_text():
+    with pytest.raises(DataError, match="or 1234"):
+        numbers(opened(workbook([["x", "y"], [812, 1], ["1.234", 2], ["1.687", 3]])), "x")
+
+
 @pytest.mark.parametrize("number_format", ["h:mm", "[h]:mm:ss", "mm:ss"])
 @pytest.mark.parametrize("stored", [[0.5, 1, 1.25, 70.5], [1.25, 2.5]])
 def test_times_past_24_hours(number_format, stored):

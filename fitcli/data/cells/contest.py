@@ -26,8 +26,8 @@ from fitcli.errors import DataError, quote
 
 _CELLS_A_DOUBT = 100  # that a piece in doubt gives, for a custom to judge by
 _MOST_LATER_CELLS = 5000
-# In days. Dates that fill their century, or most of it and end after 2050, have likely wrapped around it.
-_ALL_OF_A_CENTURY, _MOST_OF_A_CENTURY, _YEAR_2050 = 95 * 365, 75 * 365, 29_220
+# In days. Dates that fill their century, or half of it and end after 2050, have likely wrapped around it.
+_ALL_OF_A_CENTURY, _HALF_A_CENTURY, _YEAR_2050 = 95 * 365, 50 * 365, 29_220
 
 
 class Evidence:
@@ -215,7 +215,7 @@ class Contest:
         """Refuse what only the whole column shows to have been misread."""
         source, columns = self._reader.stream.name, self._reader.columns
         for at, (low, high) in self.ranges.items():
-            if high - low > (_MOST_OF_A_CENTURY if high > _YEAR_2050 else _ALL_OF_A_CENTURY):
+            if high - low > (_HALF_A_CENTURY if high > _YEAR_2050 else _ALL_OF_A_CENTURY):
                 raise DataError(
                     f"{source}, column {quote(columns[at].name)}: can't tell the century of its two-digit years",
                     "write the years in full",

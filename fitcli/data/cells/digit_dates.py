@@ -1,6 +1,7 @@
 """Dates that pass for numbers: 20231229, 10.2023, and a spreadsheet's 45289."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,18 +9,19 @@ import numpy as np
 from fitcli.data.cells import dates, numbers
 from fitcli.data.cells.date_formats import has_date, spelled_out
 from fitcli.data.cells.readings import SERIAL
-from fitcli.data.cells.shapes import Cells, shape_of
+from fitcli.data.cells.shapes import Cells, shape_of, shapes_of
 from fitcli.data.options import ReadOptions
 
 _DATE_WORDS = frozenset({"date", "dates", "datetime", "dob", "datum", "fecha", "dato"})
 _PERIOD_WORDS = frozenset({"day", "week", "month"})  # alone they name dates, but steps_day counts something
-_OTHER_TIME_WORDS = frozenset({"dt", "time", "timestamp", "ts", "period", "ymd", "yyyymm", "yyyymmdd", "yearmonth"})
+_OTHER_TIME_WORDS = frozenset({"dt", "time", "timestamp", "ts", "period", "at", "on", "ym", "ymd", "yearmonth"})
 _COUNT_WORDS = frozenset(
     {"per", "count", "total", "sales", "to", "rate", "price", "amount", "revenue", "diff", "since"}
 )
 _FORMATS_BY_SHAPE = {
     "999999": ["%Y%m", "%y%m%d", "%d%m%y", "%m%d%y"],
     "99999999": ["%Y%m%d", "%d%m%Y", "%m%d%Y"],
+    "99999999.9": ["%Y%m%d.0"],  # as pandas writes a column with a gap in it
     "9999999999": ["%Y%m%d%H"],
     "999999999999": ["%Y%m%d%H%M"],
     "99999999999999": ["%Y%m%d%H%M%S"],
@@ -29,6 +31,10 @@ _FORMATS_BY_SHAPE = {
 }
 _LIKELY_DAYS = (-62_091, 65_744)  # from 1800 to 2150
 _LIKELY_SERIALS = (10_000, 55_000)  # from 1927 to 2050, which stops short of modified Julian dates
+
+
+def _usual_shape(cells: Sequence[str]) -> str:
+    return Counter(shapes_of(cells)).most_common(1)[0][0]
 
 
 def _words(name: str) -> list[str]:
@@ -44,7 +50,7 @@ def _names_days(name: str) -> bool:
 
 def names_a_date(name: str) -> bool:
     words = _words(name)
-    is_timed = bool(words) and words[-1] in _OTHER_TIME_WORDS | _PERIOD_WORDS
+    is_timed = bool(words) and (words[-1] in _OTHER_TIME_WORDS | _PERIOD_WORDS or "yyyy" in words[-1])
     return _names_days(name) or (is_timed and _COUNT_WORDS.isdisjoint(words))
 
 
@@ -54,7 +60,7 @@ def digit_formats(name: str, cells: Sequence[str], options: ReadOptions) -> list
         return []
     if options.date_format and _follows(options.date_format, name, cells):
         return [options.date_format]
-    shape = shape_of(cells[len(cells) // 2])
+    shape = _usual_shape(cells)
     if shape not in _FORMATS_BY_SHAPE and not shape.startswith("99999"):
         return []
     if not names_a_date(name):
@@ -66,19 +72,21 @@ def digit_formats(name: str, cells: Sequence[str], options: ReadOptions) -> list
         formats = [
             each for each in formats if each.startswith("%Y%m%d") or (each == "%Y%m" and "time" not in name.lower())
         ]
+    if "week" in _words(name):
+        formats = ["%G%V" if each == "%Y%m" else each for each in formats]
     shares = {each: _share_of_dates(cells, each) for each in formats}
     if shares and (best := max(shares.values())) > (0.5 if _names_days(name) else 0.99):
         fitting = [each for each in formats if shares[each] == best]
-        return fitting[:1] if fitting[0].startswith("%Y") else fitting
+        return fitting[:1] if fitting[0].startswith(("%Y", "%G")) else fitting
     return [SERIAL] if _names_days(name) and _are_serials(cells) else []
 
 
 def possible_formats(cells: Sequence[str]) -> list[str]:
     """The format of months such as 10.2023 or 2023.10, if all the cells fit it and more than chance would."""
-    formats = _FORMATS_BY_SHAPE.get(shape_of(cells[0]), []) if cells and "." in cells[0] else []
+    formats = _FORMATS_BY_SHAPE.get(shape_of(max(cells, key=len)), []) if cells and "." in cells[0] else []
     if not formats:
         return []
-    year, month = r"(?P<year>19\d\d|20\d\d)", r"(?P<month>0[1-9]|1[0-2]|(?<!\.)[1-9])"
+    year, month = r"(?P<year>19\d\d|20\d\d)", r"(?P<month>0[1-9]|1[0-2]|[1-9])"
     pattern = rf"{month}\.{year}" if formats == ["%m.%Y"] else rf"{year}\.{month}"
     years, months = set(), set()
     for cell in cells:
@@ -98,7 +106,7 @@ def look_like_dates(cells: Sequence[str]) -> bool:
 
 def _follows(date_format: str, name: str, cells: Sequence[str]) -> bool:
     """Whether --date-format is meant for this column, since other numbers may fit it by chance."""
-    if not dates.spelling(shape_of(cells[len(cells) // 2]), date_format):
+    if not dates.spelling(_usual_shape(cells), date_format):
         return False
     share = _share_of_dates(cells, date_format)
     if names_a_date(name) or not {"year", "hour"}.isdisjoint(_words(name)):

@@ -73,6 +73,8 @@ def bad_cell(cell: str, readings: list[Reading]) -> tuple[str, str]:
     unit = numbers.unit_of(shape_of(cell))
     if "inf" in cell.lower() or any(value and math.isinf(value) for value in values):
         return "is not a finite number", usual_hint
+    if cell.startswith(tuple("<>≤≥")):
+        return "is not a number, but a limit", usual_hint
     if unit is not None and units.ratio(unit, reading.unit) is None:
         has = f"the unit or flag {unit}" if unit else "no unit"
         others = f"are in {reading.unit.replace(units.FRACTION, '%')}" if reading.unit else "have none"

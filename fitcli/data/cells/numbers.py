@@ -26,7 +26,7 @@ from fitcli.data.sources import encode
 
 MARKS = (".", ",")
 _PLAIN = re.compile(r" *([-+]?)(9+\.?9*|\.9+)([eE][-+]?9+|[dD][-+]9+)? *")  # D is Fortran's E
-_FORTRAN = r" *([-+]?)(9*\.9+)[dD]9+ *"  # a sign or a point tells it from a code such as 1D3
+_FORTRAN = r" *([-+]?)(9*\.9+|9+\.)[dD]9+ *"  # a sign or a point tells it from a code such as 1D3
 _MINUS = "-−–"
 THOUSANDS_MARKS = "thousands marks"
 _PERCENT_SIGNS = "percent signs (5% is 5)"

@@ -74,6 +74,8 @@ def _sliceable(name: str, values: Any) -> Any:
     is_pandas = hasattr(values, "array") and hasattr(values, "dtype")
     if is_pandas:
         values = values.to_numpy() if isinstance(values.dtype, np.dtype) else values.array
+        if str(values.dtype).startswith("period"):
+            values = values.to_timestamp().to_numpy()
     elif hasattr(values, "__arrow_c_stream__") or hasattr(values, "__arrow_c_array__"):
         return pa.chunked_array(values if hasattr(values, "__arrow_c_stream__") else [values])
     elif hasattr(values, "__array__"):

@@ -28,6 +28,7 @@ from fitcli.data.options import ReadOptions
 from fitcli.data.sources import Stream, encode
 from fitcli.errors import DataError, counted, quote
 
+_MOST_PARTS_LOOKED_AT = 100
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -140,9 +141,16 @@ class FolderReader(TypedReader):
             self.remarks.append(f"left out {counted(len(others), 'other file')}, such as {others[0]}")
         self.stream.size = len(self._parts)
         files = (_File(part.path, part.path) for part in self._parts)
-        first = next((file for file in files if file.rows), None)
+        filled = (file for file in files if file.rows)
+        first = next(filled, None)
         self.has_rows = first is not None
         self.columns = first.described(options) if first else []
+        # A column may be all null in the first parts.
+        for _ in range(_MOST_PARTS_LOOKED_AT):
+            if all(column.kind != "empty" for column in self.columns) or (file := next(filled, None)) is None:
+                break
+            later = {column.name: column for column in file.described(options)}
+            self.columns = [later.get(each.name, each) if each.kind == "empty" else each for each in self.columns]
         stored = {column.name for column in self.columns}
         keys = dict.fromkeys(key for part in self._parts for key in part.partitions if key not in stored)
         # First, so that the last column is still the default target.

@@ -94,6 +94,8 @@ def described(column: Column, sample: Any, options: ReadOptions) -> Column:
             return column._replace(kind=kind, cells=shown)
         if digit_formats(column.name, shown, options):
             return with_cells(column, shown, options)
+    if main is not None and kind == "number" and column.cells:  # a stored 812 casts doubt on the text 1.234
+        column = column._replace(cells=[*column.cells, *filter(str.isdecimal, _cells(main))])
     return column._replace(kind=kind, stored_unit="" if kind == "number" else None)
 
 
