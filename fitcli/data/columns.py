@@ -39,6 +39,10 @@ class Column(NamedTuple):
     is_row_label: bool = False
     stored_unit: str | None = None  # of numbers that the source stores as such; empty if they have none
 
+    @property
+    def unit(self) -> str:
+        return usual_unit(self.cells) if self.stored_unit is None else self.stored_unit
+
 
 @lru_cache(maxsize=8192)
 def _kind_of_shape(shape: str, date_format: str | None) -> Kind:

@@ -3,6 +3,7 @@
 import json
 from datetime import date, datetime, timedelta
 from fractions import Fraction
+from itertools import accumulate
 from pathlib import Path
 
 import pytest
@@ -512,6 +513,59 @@ def test_short_dates_are_read_rightly_or_asked_about(start, step, order):
         assert "--date-format" in error.hint
     else:
         assert found == [(each - date(1970, 1, 1)).days for each in dates]
+
+
+SECONDS_IN = {"ns": Fraction(1, 10**9), "µs": Fraction(1, 10**6), "ms": Fraction(1, 1000), "s": 1, "min": 60, "h": 3600}
+
+
+@given(st.lists(st.tuples(st.integers(-999, 999), st.sampled_from(sorted(SECONDS_IN)), st.sampled_from(["", " "]))))
+def test_mixed_units_are_put_on_one_scale(quantities):
+    quantities = [(1, "ms", ""), *quantities]
+    table = opened(written([f"{size}{gap}{unit}" for size, unit, gap in quantities]))
+    found = numbers(table, "v")
+    scale = Fraction(SECONDS_IN[table.readings["v"].unit])
+    assert found == close([float(size * SECONDS_IN[unit] / scale) for size, unit, _ in quantities], 1e-15)
+
+
+@given(
+    st.lists(st.tuples(st.integers(1900, 2100), st.integers(1, 4)), min_size=1),
+    st.sampled_from(["{0}Q{1}", "{0}-Q{1}", "{0} q{1}", "Q{1} {0}", "Q{1}/{0}", "{1}Q{0}"]),
+)
+def test_a_quarter_is_its_first_day(quarters, form):
+    found = numbers(opened(written([form.format(*quarter) for quarter in quarters])), "v")
+    assert found == [days(year, 3 * quarter - 2, 1) for year, quarter in quarters]
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 400), st.integers(0, 23), st.integers(0, 59), st.integers(0, 59)), min_size=1),
+    st.sampled_from(["{} days {:02}:{:02}:{:02}", "{}-{:02}:{:02}:{:02}", "P{}DT{}H{}M{}S", "{}d {}h {}m {}s"]),
+)
+def test_a_duration_is_the_sum_of_its_parts(durations, form):
+    expected = [timedelta(day, hours=hour, minutes=minute, seconds=second) for day, hour, minute, second in durations]
+    found = numbers(opened(written([form.format(*parts) for parts in durations])), "v")
+    assert found == close([each / timedelta(1) for each in expected], 1e-15)
+
+
+@given(st.lists(st.dates(date(1940, 1, 1), date(2049, 1, 1)), min_size=1), st.sampled_from([int, float, str]))
+def test_dates_in_digits_are_dates_in_any_type(dates, as_type):
+    dates = [date(2024, 2, 29), *dates]
+    expected = [(each - date(1970, 1, 1)).days for each in dates]
+    packed = [as_type(each.strftime("%Y%m%d")) for each in dates]
+    serials = [as_type((each - date(1899, 12, 30)).days) for each in dates]
+    for cells in (packed, serials):
+        assert numbers(opened(written(cells, "date")), "date") == numbers(opened({"date": cells}), "date") == expected
+
+
+@given(
+    st.integers(0, 1439),
+    st.lists(st.integers(6, 300), min_size=6, max_size=40),
+    st.sampled_from([1, -1]),
+    st.sampled_from([None, 50]),
+)
+def test_a_log_keeps_its_steps_in_either_order(start, steps, order, block_bytes):
+    minutes = list(accumulate([start, *steps]))[::order]
+    table = opened(written([f"{each // 60 % 24}:{each % 60:02}" for each in minutes]), block_bytes=block_bytes)
+    assert numbers(table, "v") == close([each / 1440 for each in minutes], 1e-15)
 
 
 PIECES = [*"0123456789", *"0123456789", *".,:-/ +%$DTQWhms", "Jan", "pm", "days", "2024", "12", "µ", "\udce9", "NA"]

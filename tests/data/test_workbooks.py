@@ -1,10 +1,12 @@
 """A workbook's cells keep their types."""
 
 import zipfile
-from datetime import date
+from datetime import date, timedelta
 
 import openpyxl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from fitcli.data.formats.sheets import read_sheet
 from fitcli.data.sources import open_stream
@@ -34,6 +36,25 @@ def workbook(rows, formats=(), merged=(), cells=()):
 def test_stored_numbers_are_never_guessed_at():
     path = workbook([["x", "y"], [1.125, "1,5"], [2.375, "2,5"], ["3,5", "3"]])
     assert numbers(opened(path), "x") == numbers(opened(path, decimal=","), "x") == [1.125, 2.375, 3.5]
+
+
+@given(
+    st.lists(
+        st.tuples(
+            st.integers(-(10**6), 10**6).map(lambda thousandths: thousandths / 1000),
+            st.dates(date(1950, 1, 1), date(2100, 1, 1)),
+            st.integers(0, 10**7),
+        ),
+        min_size=3,
+        max_size=8,
+    )
+)
+def test_typed_cells_are_read_as_stored_beside_any_text(rows):
+    cells = [[number, day, timedelta(seconds=seconds), "1.234,5"] for number, day, seconds in rows]
+    path = workbook([["x", "on", "took", "text"], *cells])
+    assert numbers(opened(path), "x") == [number for number, _, _ in rows]
+    assert numbers(opened(path), "on") == [(day - date(1970, 1, 1)).days for _, day, _ in rows]
+    assert numbers(opened(path), "took") == close([seconds / 86_400 for _, _, seconds in rows], 1e-15)
 
 
 def test_stored_hundreds_cast_doubt_on_text():
@@ -112,6 +133,7 @@ def ods(*rows):
     )
     with zipfile.ZipFile("t.ods", "w") as archive:
         archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
         archive.writestr(
             "content.xml",
             f"""<office:document-content {" ".join(spaces)}><office:automatic-styles><style:style style:name="off">
@@ -146,6 +168,23 @@ def test_open_document_cells():
     assert [numbers(opened(path), name) for name in "nm"] == [[1.125, 3, 5, 5], [2, 4, 5, 5]]
 
 
+@pytest.mark.parametrize("kind", ["float", "percentage"])
+def test_an_open_document_reads_alike_with_or_without_percentages(kind):
+    times = [ods_cell("time", each) for each in ("PT18H00M00S", "PT36H00M00S")]
+    rows = [ods_row(time, ods_cell("boolean", "true"), ods_cell(kind, 0.5), ods_gap(1000)) for time in times]
+    path = ods(ods_row("took", "ok", "v"), *rows, ods_row(ods_gap(1024), times=1_048_000))
+    assert [numbers(opened(path), name) for name in ("took", "v")] == [[0.75, 1.5], [0.5, 0.5]]
+    assert levels(opened(path), "ok") == ["True", "True"]
+
+
+@pytest.mark.parametrize(
+    "far", [ods_row(5, 6, ods_gap(16_000), "x"), ods_row(ods_gap(2), times=500_000) + ods_row("x")]
+)
+def test_a_gap_in_either_direction_is_closed_up(far):
+    sheet = read_sheet(open_stream(ods(ods_row(1, 2), ods_row(3, 4), far)), None)
+    assert len(sheet.columns) * len(sheet.row_numbers) < 30
+
+
 def test_a_far_cell_of_an_open_document_is_not_paid_for():
     table = [ods_row("x", "y"), ods_row(1, 2), ods_row(3, 4)]
     path = ods(*table, ods_row(ods_gap(16_384), times=1_048_572), ods_row(ods_gap(16_383), "end"))
@@ -160,7 +199,7 @@ def test_a_far_cell_of_an_open_document_is_not_paid_for():
 )
 def test_a_damaged_open_document(row):
     with pytest.raises(DataError, match="damaged"):
-        opened(ods(ods_row("x", "y"), row))
+        opened(ods(ods_row("x", "y"), ods_row(1, ods_cell("percentage", 1)), row))
 
 
 def test_the_table_is_found_as_in_text():

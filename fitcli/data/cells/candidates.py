@@ -14,7 +14,7 @@ from fitcli.data.cells.midnight import Midnights
 from fitcli.data.cells.readings import HOURS, MINUTES, SERIAL, Reading
 from fitcli.data.cells.shapes import Cells, shapes_of
 from fitcli.data.cells.values import read_text
-from fitcli.data.columns import Column, usual_unit
+from fitcli.data.columns import Column
 from fitcli.data.options import ReadOptions
 
 _FEWEST_YEARS_IN_A_SERIES = 4
@@ -29,10 +29,6 @@ class Precedent(NamedTuple):
     source: str | None = None  # the earlier file
     midnights: Midnights | None = None  # of its times of day
 
-    @property
-    def where(self) -> str:
-        return f"in {self.source}" if self.source else "in the model's training data"
-
 
 def candidates(column: Column, options: ReadOptions, precedent: Precedent | None) -> list[Reading]:
     """The customary one comes first."""
@@ -42,7 +38,7 @@ def candidates(column: Column, options: ReadOptions, precedent: Precedent | None
         return _date_readings(column, options, before)
     if kind == "duration":
         return [_duration_reading(column, options, precedent)]
-    unit: str | None = _own_unit(column)
+    unit: str | None = column.unit
     # Bare numbers are taken to be in the unit that the column had, and a sheet's fractions can stand for bare ones.
     if before and (before.unit is None or (unit and (before.unit or unit != units.FRACTION))):
         unit = before.unit
@@ -51,10 +47,6 @@ def candidates(column: Column, options: ReadOptions, precedent: Precedent | None
     if not before and not options.decimal:
         readings += [_date_reading(column, date_format=each) for each in possible_formats(column.cells)]
     return readings
-
-
-def _own_unit(column: Column) -> str:
-    return usual_unit(column.cells) if column.stored_unit is None else column.stored_unit
 
 
 def fits(date_format: str | None, cells: Sequence[str]) -> bool:
@@ -193,12 +185,13 @@ def unit_conflict(column: Column, before: Precedent, is_typed_in: bool) -> str |
     wanted = before.reading.unit
     if before.reading.kind != "number" or wanted is None or (column.stored_unit is None and not column.cells):
         return None
-    found = _own_unit(column)
+    found = column.unit
     if units.ratio(found, wanted) or (not found and (wanted != units.PERCENT or is_typed_in)):
         return None
     if found == units.FRACTION and not wanted:  # how a sheet shows a number does not change it
         return None
-    return f"has {_unit_words(found)}, but had {_unit_words(wanted)} {before.where}"
+    where = before.source or "the model's training data"
+    return f"has {_unit_words(found)}, but had {_unit_words(wanted)} in {where}"
 
 
 def _unit_words(unit: str) -> str:

@@ -14,7 +14,7 @@ from fitcli.arrays import Array
 from fitcli.data.blocks import Places
 from fitcli.data.cells import numbers
 from fitcli.data.cells.candidates import Precedent, candidates, has_short_years, midnights_of, unit_conflict
-from fitcli.data.cells.customs import Doubt, inherited_mark, is_plainly_grouped, likely_dates, looks_grouped
+from fitcli.data.cells.customs import Doubt, inherited_mark, likely_dates, looks_grouped
 from fitcli.data.cells.date_formats import YEAR_FIRST, order_of
 from fitcli.data.cells.midnight import Clock, Midnights
 from fitcli.data.cells.readings import Reading
@@ -28,6 +28,7 @@ _CELLS_A_DOUBT = 100  # that a piece in doubt gives, for a custom to judge by
 _MOST_LATER_CELLS = 5000
 # In days. Dates that fill their century, or half of it and end after 2050, have likely wrapped around it.
 _ALL_OF_A_CENTURY, _HALF_A_CENTURY, _YEAR_2050 = 95 * 365, 50 * 365, 29_220
+_MIDNIGHT_HINT = "add the dates, write 25:30 for 01:30 of the next day, or pass --date-format %H:%M for the time of day"
 
 
 class Evidence:
@@ -79,17 +80,13 @@ class Contest:
         self.ranges: dict[int, tuple[float, float]] = {}
         self._doubts: dict[tuple[int, tuple[Reading, Reading]], Doubt] = {}
         self._later_cells: dict[int, list[str]] = {}
-        self._later_marks: set[str | None] = set()  # that cells beyond the first ones have shown
         for at in used:
             self._enter(at)
 
     def _enter(self, at: int) -> None:
         column, precedent = self._reader.columns[at], self.precedents.get(at)
         if precedent and (conflict := unit_conflict(column, precedent, is_typed_in=not self._reader.row_word)):
-            raise DataError(
-                f"{self._reader.stream.name}, column {quote(column.name)} {conflict}",
-                "write it the same way in both, so that the numbers are on one scale",
-            )
+            raise self._error(at, f" {conflict}", "write it the same way in both, so that the numbers are on one scale")
         self.readings[at] = readings = candidates(column, self._options, precedent)
         if midnights := midnights_of(column, readings[0], precedent, self._reader.columns):
             self.midnights[at] = midnights
@@ -127,7 +124,7 @@ class Contest:
         for at, survivors in evidence.survivors.items():
             self._keep(at, [reading for reading in self.readings[at] if reading in survivors])
             if len(survivors) == 1:
-                self._later_marks.add(survivors[0].decimal)
+                self._marks_shown.add(survivors[0].decimal)
         for doubt in evidence.doubts:
             self._doubts.setdefault((doubt.position, doubt.rivals), doubt)
         for at, cells in evidence.cells.items():
@@ -191,13 +188,14 @@ class Contest:
         return [*first_cells, *(cell for cell in self._later_cells.get(at, ()) if cell not in known)]
 
     @cached_property
-    def _first_marks(self) -> set[str | None]:
+    def _marks_shown(self) -> set[str | None]:
+        """By any column's first cells. `learn` adds those of later ones."""
         return {numbers.first_mark(column.cells) for column in self._reader.columns if column.kind == "number"}
 
     def _customary_mark(self, at: int, doubting_delimiters: tuple[str, ...]) -> str | None:
-        marks = (self._first_marks | self._later_marks) - {None}
+        marks = self._marks_shown - {None}
         cells, precedent = self._cells_seen(at), self.precedents.get(at)
-        if len(marks) == 1 and (marks == {","} or precedent or not is_plainly_grouped(cells)):
+        if len(marks) == 1 and (marks == {","} or precedent or not looks_grouped(cells, is_contested=True)):
             return marks.pop()
         if precedent and precedent.reading.decimal:
             if precedent.source:
@@ -213,26 +211,19 @@ class Contest:
 
     def check(self) -> None:
         """Refuse what only the whole column shows to have been misread."""
-        source, columns = self._reader.stream.name, self._reader.columns
         for at, (low, high) in self.ranges.items():
             if high - low > (_HALF_A_CENTURY if high > _YEAR_2050 else _ALL_OF_A_CENTURY):
-                raise DataError(
-                    f"{source}, column {quote(columns[at].name)}: can't tell the century of its two-digit years",
-                    "write the years in full",
-                )
+                raise self._error(at, ": can't tell the century of its two-digit years", "write the years in full")
         for at, calendar in self._calendars.items():
             if calendar.oldest_first.is_one_night and calendar.lead and at not in self.precedents:
-                raise DataError(
-                    f"{source}, column {quote(columns[at].name)}: the dates pass New Year, and have no year",
-                    "add the years, or sort the rows if only the day of the year matters",
-                )
+                hint = "add the years, or sort the rows if only the day of the year matters"
+                raise self._error(at, ": the dates pass New Year, and have no year", hint)
         for at, midnights in self.midnights.items():
             if midnights.are_unknown:
-                raise DataError(
-                    f"{source}, column {quote(columns[at].name)}: the times pass midnight, and their days are unknown",
-                    "add the dates, or write 25:30 for 01:30 of the next day; if only the time of day matters, "
-                    "give its --date-format, such as %H:%M",
-                )
+                raise self._error(at, ": the times pass midnight, and their days are unknown", _MIDNIGHT_HINT)
+
+    def _error(self, at: int, problem: str, hint: str) -> DataError:
+        return DataError(f"{self._reader.stream.name}, column {quote(self._reader.columns[at].name)}{problem}", hint)
 
     def winner(self, at: int) -> Reading:
         """What the survivors agree on, and for the rest what was known before."""

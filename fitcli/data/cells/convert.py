@@ -17,7 +17,7 @@ from fitcli.data.cells.labels import LabelReader, missing_numbers
 from fitcli.data.cells.midnight import Clock
 from fitcli.data.cells.notices import bad_cell
 from fitcli.data.cells.readings import PACKED, SERIAL, Reading
-from fitcli.data.cells.shapes import MISSING_VALUES, shapes_of
+from fitcli.data.cells.shapes import missing_values, shapes_of
 from fitcli.data.cells.typed import as_text, matrix_of, stored_kind
 from fitcli.data.cells.values import ColumnPiece
 from fitcli.data.columns import Column
@@ -199,18 +199,14 @@ class BlockMaker:
             values[plain] = matrix_of(batch.select(plain))
         for slot in sorted(set(range(count)) - set(plain)):
             at = self._wanted.numbers[slot]
-            piece = ColumnPiece(batch.column(slot), self._missing_spellings(at), self._reader.columns[at].stored_unit)
+            own = ReadOptions(na=self._spellings[at].missing or (), not_na=self._spellings[at].not_missing or ())
+            piece = ColumnPiece(batch.column(slot), missing_values(own), self._reader.columns[at].stored_unit)
             values[slot], rest = evidence.compete(at, piece, readings[at], places)
             bad_cells[slot] = np.isnan(values[slot]) & ~piece.missing
             if rest is not None:
                 remainders[slot] = rest
             self._observe(at, piece, values[slot], evidence.survivors.get(at, readings[at])[0], evidence)
         return values, remainders, bad_cells
-
-    def _missing_spellings(self, at: int) -> tuple[str, ...]:
-        spellings = self._spellings[at]
-        usual = (spelling for spelling in MISSING_VALUES if spelling not in (spellings.not_missing or ()))
-        return (*usual, *(spellings.missing or ()))
 
     def _observe(self, at: int, piece: ColumnPiece, values: Array, reading: Reading, evidence: Evidence) -> None:
         """What the notices, and the checks of a whole column, need to know."""

@@ -16,32 +16,26 @@ from fitcli.data.cells.values import read_text
 from fitcli.errors import DataError, quote
 
 _NEARER_TO_THOUSANDS = 1000**0.5  # 812 is nearer to 1234 than to 1.234, by ratio, once it is this many times 1.234
-_CODE_FOR_MISSING = 999
 _FEWEST_STEPS_IN_ORDER = 7  # eight rows fall in order by chance once in 20,000 times
 
 
-def looks_grouped(cells: Sequence[str], by_size: bool = True) -> bool:
-    """Whether cells such as 1.234 are likelier thousands than fractions, going by the whole numbers beside them."""
-    whole = _sizes(cell for cell in cells if "." not in cell and cell != f"-{_CODE_FOR_MISSING}")
+def looks_grouped(cells: Sequence[str], by_size: bool = True, is_contested: bool = False) -> bool:
+    """Whether cells such as 1.234 are likelier thousands than fractions, going by the whole numbers beside them.
+
+    Where other columns contest it with their decimal points, it takes as much as 812 and 950 beside 1.234.
+    """
+    codes = ("-999", "999") if is_contested else ("-999",)  # for missing
+    whole = _sizes(cell for cell in cells if "." not in cell and cell not in codes)
     pointed = _sizes(cell for cell in cells if "." in cell)
-    has_hundreds = any(100 <= size < 1000 for size in whole)
+    has_hundreds = any(100 <= size < 1000 for size in whole) and not is_contested
     if has_hundreds and any(re.search(r"\.\d\d0", cell) for cell in cells):
         return True  # whoever writes 1.500 for one and a half would not write 950 without its decimals
     if not (by_size and pointed and whole) or min(whole) >= 1000 or _is_series(cells, len(whole)):
         return False
-    typical = float(np.median(pointed))
-    if float(np.median(whole)) > _NEARER_TO_THOUSANDS * typical:
+    typical, usual_whole = float(np.median(pointed)), float(np.median(whole))
+    if usual_whole > _NEARER_TO_THOUSANDS * typical and (usual_whole >= 100 or not is_contested):
         return True
     return has_hundreds and max(whole) > max(10 * typical, *pointed)
-
-
-def is_plainly_grouped(cells: Sequence[str]) -> bool:
-    """The same, on evidence that outweighs the decimal points of other columns: 812 and 950 beside 1.234."""
-    whole = [size for size in _sizes(cell for cell in cells if "." not in cell) if size != _CODE_FOR_MISSING]
-    if not whole or np.median(whole) < 100 or _is_series(cells, len(whole)):
-        return False
-    pointed = _sizes(cell for cell in cells if "." in cell)
-    return bool(pointed and np.median(whole) > _NEARER_TO_THOUSANDS * np.median(pointed))
 
 
 def _sizes(cells: Iterable[str]) -> list[float]:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import takewhile
 
 import numpy as np
 
@@ -33,10 +34,6 @@ _LIKELY_DAYS = (-62_091, 65_744)  # from 1800 to 2150
 _LIKELY_SERIALS = (10_000, 55_000)  # from 1927 to 2050, which stops short of modified Julian dates
 
 
-def _usual_shape(cells: Sequence[str]) -> str:
-    return Counter(shapes_of(cells)).most_common(1)[0][0]
-
-
 def _words(name: str) -> list[str]:
     return [word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
 
@@ -58,9 +55,9 @@ def digit_formats(name: str, cells: Sequence[str], options: ReadOptions) -> list
     """The formats in which a column of numbers may be written, if it is sure to hold dates."""
     if not cells:
         return []
-    if options.date_format and _follows(options.date_format, name, cells):
-        return [options.date_format]
-    shape = _usual_shape(cells)
+    ((shape, _),) = Counter(shapes_of(cells)).most_common(1)
+    if (given := options.date_format) and dates.spelling(shape, given) and _follows(given, name, cells):
+        return [given]
     if shape not in _FORMATS_BY_SHAPE and not shape.startswith("99999"):
         return []
     if not names_a_date(name):
@@ -86,16 +83,12 @@ def possible_formats(cells: Sequence[str]) -> list[str]:
     formats = _FORMATS_BY_SHAPE.get(shape_of(max(cells, key=len)), []) if cells and "." in cells[0] else []
     if not formats:
         return []
-    year, month = r"(?P<year>19\d\d|20\d\d)", r"(?P<month>0[1-9]|1[0-2]|[1-9])"
-    pattern = rf"{month}\.{year}" if formats == ["%m.%Y"] else rf"{year}\.{month}"
-    years, months = set(), set()
-    for cell in cells:
-        if not (match := re.fullmatch(pattern, cell)):
-            return []
-        years.add(match["year"])
-        months.add(match["month"])
+    year, month = r"(?P<year>19\d\d|20\d\d)", r"(?P<month>0?[1-9]|1[0-2])"
+    pattern = re.compile(rf"{month}\.{year}" if formats == ["%m.%Y"] else rf"{year}\.{month}")
+    found = list(takewhile(bool, map(pattern.fullmatch, cells)))
+    years, months = ({match[part] for match in found if match} for part in ("year", "month"))
     # 1.2000 and 2.2000 are padded decimals, and 1.2001 and 1.2003 an exchange rate.
-    return formats if len(months) > 1 and not years <= {"1900", "2000"} else []
+    return formats if len(found) == len(cells) and len(months) > 1 and not years <= {"1900", "2000"} else []
 
 
 def look_like_dates(cells: Sequence[str]) -> bool:
@@ -106,8 +99,6 @@ def look_like_dates(cells: Sequence[str]) -> bool:
 
 def _follows(date_format: str, name: str, cells: Sequence[str]) -> bool:
     """Whether --date-format is meant for this column, since other numbers may fit it by chance."""
-    if not dates.spelling(_usual_shape(cells), date_format):
-        return False
     share = _share_of_dates(cells, date_format)
     if names_a_date(name) or not {"year", "hour"}.isdisjoint(_words(name)):
         return share > 0.5

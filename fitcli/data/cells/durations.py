@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.data.cells import dates
+from fitcli.data.cells import dates, numbers
 from fitcli.data.cells.date_formats import TIME_ALONE
 from fitcli.data.cells.shapes import LONGEST_VALUE, Cells, byte_offset
 
@@ -19,12 +19,10 @@ _PATTERNS = (
     "(?P<sign>[-−]?)(?P<minute>9+):(?P<second>99[.,]9+)",  # a stopwatch
     f"(?P<sign>[-−]?)(?:(?P<day>9{{1,3}})-(?=99:99:))?{_CLOCK}",  # with the days that ps and Slurm write
     rf"(?P<day_sign>-?)(?P<day>9+) days?,? \+?{_CLOCK}",  # Python and pandas, where only the days are negative
-    f"(?P<sign>-?)P(?=.*T)(?:(?P<day>9+)D)?T(?=9)(?:(?P<hour>9+)H)?(?:(?P<minute>9+)M)?(?:{_SECONDS}S)?",
+    f"(?P<sign>-?)P(?=T?9)(?:(?P<day>9+)D)?(?:T(?:(?P<hour>9+)H)?(?:(?P<minute>9+)M)?(?:{_SECONDS}S)?)?",
     # Two parts at least, since 90s alone is a number with a unit.
     f"(?P<sign>-?)(?=9+[a-z]+ ?9)(?:(?P<day>9+)d ?)?(?:(?P<hour>9+)h ?)?(?:(?P<minute>9+)m(?:in)? ?)?(?:{_SECONDS}s)?",
 )
-_ONE_PART = re.compile(r"\s*(?:P(?=9+D))?(9+(?:[.,]9+)?) ?(d|D|h|m|min|s|ms|µs|us|ns)\s*")
-_ONE_PART_NANOSECONDS = {"d": 86_400e9, "h": 3600e9, "m": 60e9, "min": 60e9, "s": 1e9, "ms": 1e6, "µs": 1e3, "us": 1e3}
 
 
 class Spelling(NamedTuple):
@@ -65,14 +63,6 @@ def _digit_weights(number: str, start: int, size: float) -> dict[int, float]:
     return whole | {start + at: size / 10 ** (at - point) for at in range(point + 1, len(number))}
 
 
-def _one_part(shape: str) -> Spelling | None:
-    """45s is a duration too, in a column that has 1m30s, as is P1D beside PT90S."""
-    if len(shape) > LONGEST_VALUE or not (match := _ONE_PART.fullmatch(shape)):
-        return None
-    size = _ONE_PART_NANOSECONDS.get(match[2].lower(), 1.0)
-    return Spelling(_digit_weights(match[1], byte_offset(shape, match.start(1)), size), ())
-
-
 def is_duration(shape: str) -> bool:
     return bool(spelling(shape) or dates.spelling(shape, TIME_ALONE))
 
@@ -80,14 +70,19 @@ def is_duration(shape: str) -> bool:
 def read_durations(cells: Cells, minutes_first: bool) -> Array:
     """NaN where a cell is not a duration. `minutes_first` is for those in two parts, such as 58:30."""
     days = np.full(len(cells.codes), np.nan)
-    has_others = False
+    others = []
     for shape, rows, digits_at in cells.by_shape():
-        how = spelling(shape, minutes_first) or _one_part(shape)
+        how = spelling(shape, minutes_first)
         if how is None:
-            has_others = has_others or bool(dates.spelling(shape, TIME_ALONE))
+            others.append(shape)
             continue
         total = sum(weight * digits_at(offset) for offset, weight in how.nanoseconds.items())
         for offset in how.tens_of_sixty:
             total = np.where(digits_at(offset) < 6, total, np.nan)
         days[rows] = total / dates.NANOSECONDS_A_DAY
-    return np.where(np.isnan(days), dates.read_dates(cells, TIME_ALONE).numbers, days) if has_others else days
+    if any(dates.spelling(shape, TIME_ALONE) for shape in others):  # such as 6:15 pm
+        days = np.where(np.isnan(days), dates.read_dates(cells, TIME_ALONE).numbers, days)
+    if any(map(numbers.unit_of, others)):  # such as 45s beside 1m30s
+        mark = "," if any("," in shape for shape in others) else "."
+        days = np.where(np.isnan(days), numbers.read_numbers(cells, mark, "s") / dates.SECONDS_A_DAY, days)
+    return days

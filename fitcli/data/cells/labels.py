@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,15 +48,6 @@ def _coded(array: Any) -> tuple[list[bytes], Array]:
     return cells, codes
 
 
-class _KnownLevels(dict[bytes, str | None]):
-    def __init__(self, work_out: Callable[[bytes], str | None]) -> None:
-        self._work_out = work_out
-
-    def __missing__(self, cell: bytes) -> str | None:
-        level = self[cell] = self._work_out(cell)
-        return level
-
-
 class LabelReader:
     """Each distinct cell of a column as a level, worked out once."""
 
@@ -66,10 +58,10 @@ class LabelReader:
         if "+" in column.cells or "++" in column.cells:
             self._kept.update(_MINUS_SIGNS)
         self._missing = (set(MISSING) - self._kept) | set(reading.missing or ())
-        self._levels = _KnownLevels(self._level)
+        self._known_level = cache(self._level)
         self._signs_seen: set[str] = set()
         self._may_hold_na = column.kind in ("text", "empty") and _MAY_BE_A_NAME not in (reading.missing or ())
-        self._na_was_kept = self._na_was_dropped = False
+        self._na_was_kept = self._na_was_dropped = self._has_codes = False
 
     def _level(self, cell: bytes) -> str | None:
         text = unicodedata.normalize("NFC", decode(cell).strip())
@@ -85,12 +77,14 @@ class LabelReader:
                 # 1, 1.0 and +1 are one level, but 007 and version 3.10 stay themselves.
                 is_whole = value.is_integer() and abs(value) < 1e15
                 level = str(int(value)) if is_whole else text.replace(mark, ".")
+        if level and len(level) <= 5 and level.isupper():
+            self._has_codes = True
         return level
 
     def read(self, array: Any, quoted: Callable[[bytes], Array | None] | None) -> Labels:
         """`quoted` says which cells were in quotes, where NA is a name like any other."""
         cells, codes = _coded(array)
-        levels = list(map(self._levels.__getitem__, cells))
+        levels = list(map(self._known_level, cells))
         if self._may_hold_na and None in levels:
             is_na = np.array([not level and cell.strip() == b"NA" for cell, level in zip(cells, levels, strict=True)])
             if is_na.any():
@@ -118,8 +112,7 @@ class LabelReader:
         if self._na_was_kept:
             remarks.append(f'kept "NA" as a level of {name} (--na NA makes it missing)')
         # Beside words such as Male and Female, NA is plainly missing; beside EU and AS it may be a code.
-        is_among_codes = any(len(level) <= 5 and level.isupper() for level in self._levels.values() if level)
-        if self._na_was_dropped and is_among_codes:
+        if self._na_was_dropped and self._has_codes:
             remarks.append(f"took NA as missing in {name} (--not-na NA makes it a level)")
         if {"+", "-"} <= self._signs_seen and "-" in self._missing:
             remarks.append(f"took - as missing in {name} (--not-na=- makes it a level)")

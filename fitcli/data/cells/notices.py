@@ -46,9 +46,8 @@ def _features(reading: Reading, own_unit: str | None, column: Column) -> list[st
             return ["times as days, adding one at each midnight after the first row,"]
         if reading.date_format == MINUTES:
             return ["minutes:seconds as days"]
-        is_short = (
-            reading.date_format in (None, HOURS) and column.cells and shape_of(column.cells[0]).lstrip("9") == ":99"
-        )
+        first_shape = shape_of(column.cells[0]) if column.cells else ""
+        is_short = reading.date_format in (None, HOURS) and first_shape.lstrip("9") == ":99"
         return ["hours:minutes as days" if is_short else "times and durations as days"]
     if reading.unit == units.FRACTION:
         return ["percentages as stored (5% is 0.05)"] if column.stored_unit == units.FRACTION else []

@@ -1,6 +1,7 @@
 """How one column is read. A saved model keeps this, so that new data is read as its training data was."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
 from fitcli.data.cells import date_formats
@@ -11,7 +12,7 @@ SERIAL = "serial"  # in place of a date format: a spreadsheet's count of days
 PACKED = "%Y%m%d"
 HOURS = "%H:%M"
 MINUTES = "%M:%S"  # a format that also takes 1:01:00, for the cells that reach an hour
-_KINDS = ("number", "date", "duration", "text")
+_CHOICES = {"kind": ("number", "date", "duration", "text"), "decimal": MARKS, "order": date_formats.ORDERS}
 
 
 class Reading(NamedTuple):
@@ -52,31 +53,16 @@ class Reading(NamedTuple):
 
 
 def _is_valid(field: object, entry: object) -> bool:
-    match field:
-        case "kind":
-            return entry in _KINDS
-        case "decimal":
-            return entry in MARKS
-        case "has_thousands" | "counts_midnights":
-            return isinstance(entry, bool)
-        case "unit":
-            return isinstance(entry, str)
-        case "date_format":
-            return entry == SERIAL or (isinstance(entry, str) and _is_format(entry))
-        case "order":
-            return entry in date_formats.ORDERS
-        case "first_year":
-            return isinstance(entry, int) and 1800 <= entry <= 2100
-        case "day_starts":
-            return isinstance(entry, float) and 0 <= entry <= 1
-        case "missing" | "not_missing":
-            return isinstance(entry, list) and all(isinstance(spelling, str) for spelling in entry)
-    return False
-
-
-def _is_format(text: str) -> bool:
-    try:
-        date_formats.format_grammar(text)
-    except UsageError:
-        return False
-    return True
+    match field, entry:
+        case ("has_thousands" | "counts_midnights", bool()) | ("unit", str()):
+            return True
+        case "date_format", str(text):
+            with suppress(UsageError):
+                return text == SERIAL or bool(date_formats.format_grammar(text))
+        case "first_year", int(year):
+            return 1800 <= year <= 2100
+        case "day_starts", float(time):
+            return 0 <= time <= 1
+        case "missing" | "not_missing", list(spellings):
+            return all(isinstance(spelling, str) for spelling in spellings)
+    return entry in _CHOICES.get(str(field), ())

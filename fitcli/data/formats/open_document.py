@@ -1,11 +1,12 @@
 """OpenDocument sheets, of which calamine would fill in every empty cell, and tell of no merge or percentage."""
 
+import io
 import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime, timedelta
-from typing import IO, Any
+from typing import Any
 from xml.etree.ElementTree import Element, iterparse
 
 from fitcli.data.formats.sheet_cells import Sheet, closed_up
@@ -13,22 +14,32 @@ from fitcli.data.formats.sheet_cells import Sheet, closed_up
 _OFFICE, _STYLE, _TABLE, _TEXT = (
     f"{{urn:oasis:names:tc:opendocument:xmlns:{name}:1.0}}" for name in ("office", "style", "table", "text")
 )
-_ROW, _TYPE, _NUMBER = _TABLE + "table-row", _OFFICE + "value-type", _OFFICE + "value"
+_SHEET, _ROW, _STYLE_TAG = _TABLE + "table", _TABLE + "table-row", _STYLE + "style"
+_TYPE, _NUMBER = _OFFICE + "value-type", _OFFICE + "value"
 _REPEATS, _SPAN = _TABLE + "number-columns-repeated", _TABLE + "number-rows-spanned"
+_ROW_REPEATS = _TABLE + "number-rows-repeated"
 _DURATION = r"(-?)P(?:(\d+)D)?T?(?:(\d+)H)?(?:(\d+)M)?(?:([\d.]+)S)?"
 _MOST_ROWS, _MOST_COLUMNS = 1 << 24, 1 << 14  # of LibreOffice's largest sheets
 
 
-def sheets_in(content: IO[bytes]) -> Iterator[tuple[str, bool, Sheet]]:
+def is_plain(content: bytes) -> bool:
+    """Whether it has no percentage, merged rows or far cell, and so can be left to calamine, which is much faster."""
+    after_a_wide_gap = rb'columns-repeated="\d{3}(?:(?!table-row).)*?value-type'
+    after_a_long_gap = rb'rows-repeated="\d{3}(?:(?!</table:table>).)*?value-type'
+    patterns = (rb'"percentage"', rb'rows-spanned="(?!1")', after_a_wide_gap, after_a_long_gap)
+    return not any(re.search(pattern, content, re.DOTALL) for pattern in patterns)
+
+
+def sheets_in(content: bytes) -> Iterator[tuple[str, bool, Sheet]]:
     """The name of each, whether it is visible, and its cells. Raises ValueError or ParseError if they are damaged."""
     hidden_styles, rows = set(), _Rows()
-    for _, element in iterparse(content):
+    for _, element in iterparse(io.BytesIO(content)):
         if element.tag == _ROW:
             rows.add(element)
             element.clear()
-        elif element.tag == _STYLE + "style" and element.find(f"*[@{_TABLE}display='false']") is not None:
+        elif element.tag == _STYLE_TAG and element.find(f"*[@{_TABLE}display='false']") is not None:
             hidden_styles.add(element.get(_STYLE + "name"))
-        elif element.tag == _TABLE + "table":
+        elif element.tag == _SHEET:
             yield (
                 element.get(_TABLE + "name", ""),
                 element.get(_TABLE + "style-name") not in hidden_styles,
@@ -48,7 +59,7 @@ class _Rows:
         self._merges: list[tuple[int, int, int]] = []  # a column, its first row's place, and its last row's number
 
     def add(self, row: Element) -> None:
-        numbers = range(self._next_number, self._next_number + int(row.get(_TABLE + "number-rows-repeated", 1)))
+        numbers = range(self._next_number, self._next_number + int(row.get(_ROW_REPEATS, 1)))
         self._next_number, place, end, is_empty = numbers.stop, len(self._numbers), 1, True
         for cell in row:
             start, end = end, end + int(cell.get(_REPEATS, 1))
@@ -59,7 +70,9 @@ class _Rows:
             is_empty = False
             for column in range(start, end):
                 cells = self._columns[column]
-                cells += [None] * (place - len(cells)) + [value] * len(numbers)
+                if len(cells) < place:
+                    cells += [None] * (place - len(cells))
+                cells += [value] * len(numbers)
                 if cell.get(_TYPE) == "percentage":
                     self._percentages[column].update(numbers)
                 if span := cell.get(_SPAN):

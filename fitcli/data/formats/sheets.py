@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 from xml.etree.ElementTree import ParseError
 
-from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineWorkbook, MergedCellsNotSupported, SheetVisibleEnum
 
 from fitcli.data.formats.sheet_cells import Sheet
 from fitcli.data.formats.sheet_xml import SheetXml
@@ -46,11 +46,12 @@ def read_sheet(stream: Stream, wanted: str | None) -> Sheet:
 def _opened(file: Any) -> tuple[dict[str, bool], Callable[[str], Sheet]]:
     """Whether each sheet is visible, by its name, and a way to load one."""
     if zipfile.is_zipfile(file) and "content.xml" in (archive := zipfile.ZipFile(file)).namelist():
-        from fitcli.data.formats.open_document import sheets_in
+        from fitcli.data.formats.open_document import is_plain, sheets_in
 
-        found = list(sheets_in(archive.open("content.xml")))
-        sheets = {name: sheet for name, _, sheet in found}
-        return {name: is_visible for name, is_visible, _ in found}, lambda name: _without_strays(sheets[name])
+        if not is_plain(archive.read("content.xml")):
+            found = list(sheets_in(archive.read("content.xml")))
+            sheets = {name: sheet for name, _, sheet in found}
+            return {name: is_visible for name, is_visible, _ in found}, lambda name: _without_strays(sheets[name])
     file.seek(0)
     workbook = CalamineWorkbook.from_filelike(file)
     is_visible = {sheet.name: sheet.visible == SheetVisibleEnum.Visible for sheet in workbook.sheets_metadata}
@@ -76,8 +77,11 @@ def _load(workbook: CalamineWorkbook, file: Any, name: str) -> Sheet:
         xml = SheetXml(file, name)
     if xml and xml.is_sparse():
         workbook = CalamineWorkbook.from_filelike(xml.compact_copy())
-    sheet = workbook.get_sheet_by_name(name, load_merged_cells=True)
-    ranges = sheet.merged_cell_ranges
+    try:
+        sheet = workbook.get_sheet_by_name(name, load_merged_cells=True)
+        ranges = sheet.merged_cell_ranges
+    except MergedCellsNotSupported:  # a plain OpenDocument, which has none
+        sheet, ranges = workbook.get_sheet_by_name(name, load_merged_cells=False), []
     rows = sheet.to_python(skip_empty_area=False)
     columns = [_cleaned(column) for column in zip(*rows, strict=True)]
     margin = next((at for at, column in enumerate(columns) if column.count(None) < len(column)), len(columns))
