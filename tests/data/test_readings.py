@@ -210,6 +210,12 @@ def test_subjects_in_files_of_their_own():
     assert numbers(opened(["a", "b", "c"]), "t") == close([hour / 24 for hour in range(24)] * 3, 1e-15)
 
 
+def test_subjects_who_share_a_day_are_not_one_log(cli):
+    subjects, hours = "aaaabbbbccd", range(0, 66, 6)
+    times = [f"{hour % 24:02}:00" for hour in hours]
+    assert "midnight" in cli.error("fit -x time", csv_text(subject=subjects, time=times, y=hours))
+
+
 def test_subjects_whose_days_start_in_the_morning_are_asked_about(cli):
     rows = "".join(f"{subject},{hour % 24:02}:00,{hour % 24}\n" for subject in "abc" for hour in range(8, 32))
     assert "midnight" in cli.error("fit -x time", "subject,time,y\n" + rows)

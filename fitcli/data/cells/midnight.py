@@ -153,7 +153,9 @@ class Midnights:
             changes = self._changes.values()
             self._are_times_of_day |= any(each.total() == each[-self._direction] == midnights for each in changes)
             self._are_times_of_day |= self._is_beside_dates and clock.is_round_the_clock and midnights > 1
-            may_be_subjects = any(0 < each.total() <= midnights for each in changes)
+            may_be_subjects = any(
+                each[-self._direction] == midnights or 0 < each.total() <= midnights for each in changes
+            )
             is_log = clock.is_round_the_clock and not self._are_times_of_day and not may_be_subjects
             self.are_counted = clock.is_one_night or is_log
         self._may_be_newest_first = False
