@@ -1,6 +1,6 @@
 """Delimited text: the layout is found once, and then Arrow parses each chunk."""
 
-import re
+import threading
 from collections import deque
 from collections.abc import Iterator
 from functools import partial
@@ -10,14 +10,15 @@ import numpy as np
 import pyarrow as pa
 
 from fitcli.arrays import Array
-from fitcli.data.cells.shapes import Cells, binary_array, bytes_of, index_array
-from fitcli.data.columns import kinds_of, with_cells
+from fitcli.data.cells.shapes import binary_array
+from fitcli.data.columns import with_cells
 from fitcli.data.formats.reader import LOOK_AHEAD_BYTES, EmptySource, Parsed
-from fitcli.data.formats.text_parser import FEW_QUOTED_COLUMNS, TextParser
-from fitcli.data.layout.chunks import Cutting, Sample, cut
+from fitcli.data.formats.text_parser import FEW_QUOTED_COLUMNS, Probe, TextParser
+from fitcli.data.layout.chunks import Cutting, cut
 from fitcli.data.layout.feed import Feed
-from fitcli.data.layout.layout import Layout
 from fitcli.data.layout.records import QUOTE, Chunk, Records, for_arrow, has_comments, separator
+from fitcli.data.layout.samples import Sampler
+from fitcli.data.layout.screen import Screen
 from fitcli.data.layout.skipped import WRONG_WIDTH, Lines, skipped_remarks
 from fitcli.data.layout.tables import choose_table, several_tables, tables_in, up_to_next_table
 from fitcli.data.options import ReadOptions
@@ -25,9 +26,6 @@ from fitcli.data.sources import Stream, decode, encode
 from fitcli.errors import DataError
 
 _FEW_COLUMNS_CHUNK_BYTES = 4 << 20  # a smaller one is so little work that the threads mostly wait for each other
-_PROBED_COLUMNS = 3
-_PROBED_ROWS = 64
-_FAR_OUT = 8  # times the upper quartile of a column's sizes; a normal column's largest is about 4
 
 
 class DelimitedReader:
@@ -43,7 +41,9 @@ class DelimitedReader:
         self.has_rows = bool(layout.rows) or not layout.is_whole
         self._between = separator(self.delimiter)
         self._parser = TextParser(self._between, layout.shape.width, options)
-        self._sample = Sample(layout)
+        self._screen = Screen(layout)
+        self._unsorted: dict[int, Chunk] = {}  # those that are cut, but whose labels may not have been judged yet
+        self._judging = threading.Lock()
         self._skipped: dict[int, dict[str, Lines]] = {}  # by the chunk's first line, as one may be parsed twice
         # Arrow pays for each column of each chunk, so a wide table gets larger ones.
         self._cutting = Cutting(options.block_bytes or min(max(len(self.columns) << 13, 2 << 20), 8 << 20))
@@ -67,9 +67,12 @@ class DelimitedReader:
 
     def _sampled_chunks(self, feed: Feed) -> Iterator[Chunk]:
         cutter = up_to_next_table if self._options.table else cut
+        sampler = Sampler()
         for chunk in cutter(feed, self._layout, self._cutting):
-            self._sample.add(chunk)
-            yield chunk
+            self._unsorted[chunk.line] = chunk._replace(earlier=sampler.lines)
+            if not self._layout.is_whole:
+                sampler.add(chunk.data)
+            yield self._unsorted[chunk.line]
 
     def _look_for_late_values(self) -> None:
         """Judge the columns that start empty by their first values, if those come soon enough."""
@@ -89,18 +92,23 @@ class DelimitedReader:
         return len(piece.data)
 
     def parse(self, piece: Chunk, types: dict[int, Any], mark: str = ".", every_row: bool = False) -> Parsed:
-        layout = self._layout
-        chunk = for_arrow(piece, self.delimiter, layout.dialect.most_cells)
+        layout, chunk = self._layout, self._for_arrow(piece)
         if (batch := self._read_if_clean(chunk, types, mark)) is not None:
+            self._unsorted.pop(chunk.line, None)
             return self._parsed(chunk, batch, range(chunk.line, chunk.line + chunk.line_count))
         from fitcli.data.layout.sieve import Sieve
 
-        sieve = Sieve(chunk, layout)
-        found = sieve.sort_out(self._sample if chunk.is_closing else None)
-        if found.ending:
-            starts = [*layout.earlier_tables, layout.line, found.ending.next_table]
-            raise several_tables(layout, starts, tables_in(piece, found.ending.next_table, layout))
-        data, lines, self._skipped[chunk.line], remarks = sieve.sift(found, every_row)
+        sieve = Sieve(chunk, self._screen)
+        if ending := sieve.gaps.ending:
+            starts = [*layout.earlier_tables, layout.line, ending.next_table]
+            raise several_tables(layout, starts, tables_in(piece, ending.next_table, layout))
+        if sieve.has_new_labels:
+            with self._judging:  # the first rows with a label settle it, though another thread may have those
+                for earlier in [each for each in list(self._unsorted.values()) if each.line <= chunk.line]:
+                    (sieve if earlier is piece else Sieve(self._for_arrow(earlier), self._screen)).reasons_to_skip()
+                    self._unsorted.pop(earlier.line, None)
+        data, lines, self._skipped[chunk.line], remarks = sieve.sift(sieve.reasons_to_skip(), every_row)
+        self._unsorted.pop(chunk.line, None)
         chunk = chunk.holding(data)
         batch = self._parser.read(chunk, types, mark)
         if batch is None:
@@ -113,37 +121,17 @@ class DelimitedReader:
         ragged = self._skipped[chunk.line].get(WRONG_WIDTH, Lines()).total
         return self._parsed(chunk, batch, lines)._replace(ragged=ragged, remarks=remarks)
 
+    def _for_arrow(self, piece: Chunk) -> Chunk:
+        return for_arrow(piece, self.delimiter, self._layout.dialect.most_cells)
+
     def _read_if_clean(self, chunk: Chunk, types: dict[int, Any], mark: str) -> Any:
         """None where some line may be no row. Most such lines stop Arrow, and only the rest are looked for."""
-        layout, data = self._layout, chunk.data
-        if chunk.is_closing or (layout.subtotal_words and re.search(layout.subtotal_pattern(), data)):
+        data, strict = chunk.data, [at for at, kind in types.items() if pa.types.is_primitive(kind)]
+        if chunk.is_closing or self._screen.places(data) or (0 not in strict and has_comments(data, chunk.punctuation)):
             return None
-        # A header stops Arrow in a column that it reads as numbers. With none, one column is searched for words.
-        has_numbers = any(map(pa.types.is_primitive, types.values()))
-        probes = [] if has_numbers else sorted(layout.shape.valued, key=lambda at: at not in types)[:1]
-        asked = types | {at: pa.binary() for at in probes if at not in types}
-        batch = self._parser.read(chunk, asked, mark)
-        if batch is None or batch.num_rows != chunk.line_count:
-            return None
-        strict = [at for at, kind in zip(asked, batch.schema.types, strict=True) if pa.types.is_primitive(kind)]
-        probes = [] if strict else [at for at in layout.shape.valued if at in asked][:1]
-        if any(self._has_words(batch.column(str(at))) for at in probes):
-            return None
-        if (0 not in strict and has_comments(data, chunk.punctuation)) or layout.may_hide_header(data, strict):
-            return None
-        if len(strict) < layout.shape.width and _may_hold_total(batch, data, layout):
-            return None
-        return batch.select(range(len(types))) if len(asked) > len(types) else batch
-
-    def _has_words(self, array: Any) -> bool:
-        cells = array.dictionary if pa.types.is_dictionary(array.type) else array
-        data, bounds = bytes_of(cells)
-        firsts = data.take(bounds[:-1], mode="clip") if len(data) else data
-        rows = np.flatnonzero((firsts >= ord("A")) | (firsts == ord(" ")))
-        if not len(rows):
-            return False
-        shapes = Cells.of(cells.take(index_array(rows))).shapes
-        return "text" in kinds_of([shape.strip() for shape in shapes], self._options)
+        probe = Probe(self._screen.columns(data, strict), lambda *cells: len(self._screen.odd_cells(*cells)) > 0)
+        batch = self._parser.read(chunk, types, mark, probe)
+        return batch if batch is not None and batch.num_rows == chunk.line_count else None
 
     def _parsed(self, chunk: Chunk, batch: Any, lines: range | Array) -> Parsed:
         return Parsed(
@@ -179,20 +167,3 @@ class DelimitedReader:
         starts = records.cell_starts(position)
         letters = records.view.take(starts[:, None] + np.arange(len(wanted)), mode="clip")
         return np.asarray((letters == np.frombuffer(wanted, np.uint8)).all(axis=1))
-
-
-def _may_hold_total(batch: Any, data: bytes | bytearray, layout: Layout) -> bool:
-    """The text is searched only if some number is far out, as the sum of many rows is. That costs far less to see."""
-    columns = [column for column in batch.columns if column.type == pa.float64()][-_PROBED_COLUMNS:]
-    if layout.is_whole or (columns and not any(map(_has_far_value, columns))):
-        return False
-    from fitcli.data.layout.late_totals import places_of_totals
-
-    return bool(places_of_totals(data, layout))
-
-
-def _has_far_value(column: Any) -> bool:
-    values = np.frombuffer(column.buffers()[1], np.float64, len(column), 8 * column.offset)
-    peak = max(np.fmax.reduce(values), -np.fmin.reduce(values))
-    some = np.sort(np.abs(values[:: len(values) // _PROBED_ROWS + 1]))
-    return bool(peak / _FAR_OUT > some[len(some) * 3 // 4])

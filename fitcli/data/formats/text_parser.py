@@ -4,14 +4,15 @@ Arrow spends most of its time on splitting. Where few columns are wanted it is g
 """
 
 import re
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
 from fitcli.arrays import Array
-from fitcli.data.cells.shapes import arrow_array, binary_array, missing_values, values_of
+from fitcli.data.cells.shapes import arrow_array, binary_array, bytes_of, missing_values, values_of
 from fitcli.data.layout.records import NEWLINE, RETURN, Chunk, Records
 from fitcli.data.options import ReadOptions
 from fitcli.data.sources import encode
@@ -23,6 +24,16 @@ _WHOLE_CHUNK = 1 << 30  # a block size that no chunk reaches
 _DTYPES = {pa.int64(): np.int64, pa.float64(): np.float64}
 
 
+class Probe(NamedTuple):
+    """Columns whose text is to be looked at, whether or not they are wanted."""
+
+    positions: list[int]
+    objects: Callable[[int, Array, Array, Array], bool]  # given a position, bytes, and where each cell starts and ends
+
+
+_NO_PROBE = Probe([], lambda *_: False)
+
+
 class TextParser:
     def __init__(self, between: str, width: int, options: ReadOptions) -> None:
         self._between, self._width = between, width
@@ -30,17 +41,34 @@ class TextParser:
         self._expects_missing = bool(options.na)
         self._last_options: tuple[Any, Any] = None, None
 
-    def read(self, chunk: Chunk, types: dict[int, Any], mark: str) -> Any:
-        """A record batch, or None where a row has the wrong width or a cell is not of its type."""
+    def read(self, chunk: Chunk, types: dict[int, Any], mark: str, probe: Probe = _NO_PROBE) -> Any:
+        """A record batch, or None where a row has the wrong width, a cell is not of its type, or the probe objects."""
         if not chunk.data:
             return pa.record_batch([pa.nulls(0, kind) for kind in types.values()], list(map(str, types)))
         share = FEW_QUOTED_COLUMNS if chunk.punctuation else FEW_COLUMNS
-        if not 0 < len(types) <= share * self._width or len(chunk.data) < FEWEST_BYTES or chunk.loose_quotes:
-            return self._split_and_convert(chunk.data, None, types, mark)
+        if 0 < len(types) <= share * self._width and len(chunk.data) >= FEWEST_BYTES and not chunk.loose_quotes:
+            return self._read_few(chunk, types, mark, probe)
+        asked = types | {at: pa.binary() for at in probe.positions if at not in types}
+        batch = self._split_and_convert(chunk.data, None, asked, mark)
+        for at in probe.positions if batch is not None else ():
+            column = batch.column(str(at))
+            view, bounds = bytes_of(column.dictionary if pa.types.is_dictionary(column.type) else column)
+            if probe.objects(at, view, bounds[:-1], bounds[1:]):
+                return None
+        return batch.select(range(len(types))) if batch is not None and len(asked) > len(types) else batch
+
+    def _read_few(self, chunk: Chunk, types: dict[int, Any], mark: str, probe: Probe) -> Any:
         records, positions = Records(chunk, self._between), sorted(types)
         if (records.widths != self._width).any():
             return None
-        starts, ends = records.spans(positions)
+        found = sorted({*positions, *probe.positions})
+        starts, ends = records.spans(found)
+        if any(
+            probe.objects(at, records.view, starts[found.index(at)], ends[found.index(at)]) for at in probe.positions
+        ):
+            return None
+        if found != positions:
+            starts, ends = (bounds[[found.index(at) for at in positions]] for bounds in (starts, ends))
         if mark == "." and not self._expects_missing:
             columns = _cast_columns(records.view, starts, ends, [types[at] for at in positions])
             if columns is not None:

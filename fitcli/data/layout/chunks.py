@@ -15,12 +15,11 @@ from fitcli.data.layout.feed import Feed
 from fitcli.data.layout.layout import Layout
 from fitcli.data.layout.records import NEWLINE, NO_QUOTES, QUOTE, Chunk, Punctuation, Quotes, find_quotes
 from fitcli.data.layout.rows import Row
+from fitcli.data.layout.summaries import MOST_BARE_SUMMARIES, ends_plainly
 from fitcli.data.sources import decode
 from fitcli.errors import DataError
 
 _FIRST_CHUNK_BYTES = 1 << 17  # a file that just outgrows its head should not pay for a large buffer
-_SAMPLE_ROWS = 400
-_SAMPLE_BYTES = 2 << 20
 
 
 class Cutting:
@@ -42,10 +41,12 @@ def cut(feed: Feed, layout: Layout, cutting: Cutting) -> Iterator[Chunk]:
             newlines = bits.of_byte(data, NEWLINE)
         end = _record_start(data, len(data), quotes)
         unfinished = len(data) - end
-        starts = [end]
-        doubtful = layout.closing_length(islice(_backwards(data, starts, quotes, layout), limits.HEAD_LINES))
-        if not has_ended and doubtful < limits.HEAD_LINES:
-            end, doubtful = starts[doubtful], 0
+        starts, last = [end], list[Row]()
+        lines = islice(_backwards(data, starts, last, quotes, layout), limits.HEAD_LINES)
+        doubtful = layout.gap_length(lines, rows_passed=0 if layout.dialect.options.live else MOST_BARE_SUMMARIES)
+        is_closing = doubtful == limits.HEAD_LINES or (has_ended and not ends_plainly(last[::-1], layout))
+        if not has_ended and not is_closing:
+            end = starts[doubtful]
         rest = data[end:]
         feed.put_back(rest, wants_more=True)
         if end:
@@ -59,7 +60,7 @@ def cut(feed: Feed, layout: Layout, cutting: Cutting) -> Iterator[Chunk]:
                 feed.line,
                 count,
                 loose_quotes=quotes.loose,
-                is_closing=doubtful > 0,
+                is_closing=is_closing,
                 punctuation=punctuation,
                 newlines=newlines,
             )
@@ -93,51 +94,9 @@ def _record_start(data: bytearray, before: int, quotes: Quotes) -> int:
     return last + 1
 
 
-def _backwards(data: bytearray, starts: list[int], quotes: Quotes, layout: Layout) -> Iterator[Row]:
-    """The rows before `starts[0]`, last first. The start of each is added to `starts`."""
+def _backwards(data: bytearray, starts: list[int], rows: list[Row], quotes: Quotes, layout: Layout) -> Iterator[Row]:
+    """The rows before `starts[0]`, last first. Each is added to `rows`, and its start to `starts`."""
     while end := starts[-1]:
         starts.append(_record_start(data, end - 1, quotes))
-        yield layout.dialect.row(layout.header.first_line, decode(data[starts[-1] : end]).rstrip("\r\n"))
-
-
-class Sample:
-    """Lines at even steps through a table of any length, against which to check the summaries under it."""
-
-    def __init__(self, layout: Layout) -> None:
-        self._layout = layout
-        self._lines: list[bytes | bytearray] = []
-        self._last_lines: list[bytes] = []
-        self._step = (
-            4 * max((len(row.text) for row in layout.rows[:10]), default=1) + 4
-        )  # in bytes, as are the next two
-        self._next = self._size = 0
-
-    def add(self, chunk: Chunk) -> None:
-        data = chunk.data
-        if self._layout.is_whole:
-            return
-        while self._next < len(data):
-            start, end = data.rfind(b"\n", 0, self._next) + 1, data.find(b"\n", self._next)
-            self._lines.append(data[start:end])
-            self._size += end - start
-            if len(self._lines) % 2 == 0 and (len(self._lines) >= _SAMPLE_ROWS or self._size > _SAMPLE_BYTES):
-                self._lines, self._step = self._lines[1::2], 2 * self._step
-                self._size = sum(map(len, self._lines))
-            self._next = max(self._next + self._step, end + 1)
-        self._next -= len(data)
-        if not chunk.is_closing:
-            self._last_lines = [bytes(data[data.rfind(b"\n", 0, -1) + 1 : -1])]
-
-    def rows_above(self, line: int, last: list[Row], nearest: Row | None) -> tuple[list[Row], int]:
-        """The rows above a line and their number; past the head, a sample and an estimate."""
-        layout = self._layout
-        known = [row for row in layout.rows if row.line < line and layout.is_row(row)]
-        if line <= layout.head_end:
-            return known, len(known)
-        texts = {tuple(row.cells) for row in last}
-        lines = self._lines + ([] if nearest else self._last_lines)
-        rows = [layout.dialect.row(line, decode(text).rstrip("\r")) for text in lines] or known
-        rows = [*rows, nearest] if nearest else rows
-        rows = [row for row in rows if layout.is_row(row) and tuple(row.cells) not in texts]
-        first = layout.header.first_line
-        return rows, max(round((line - first) * len(known) / max(layout.head_end - first, 1)), len(rows) + 1)
+        rows.append(layout.dialect.row(layout.first_line, decode(data[starts[-1] : end]).rstrip("\r\n")))
+        yield rows[-1]

@@ -2,90 +2,95 @@
 
 import math
 import re
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.data.cells.numbers import read_quantity
+from fitcli.data.cells.numbers import first_mark, read_quantity
+from fitcli.data.layout.rows import Row, Shape
 
 _ROUNDED_ROWS = 5e-3  # a summary may come from rows that had more digits than are shown
 _SAMPLING_ERRORS = 5  # standard errors by which a sample's mean may miss the table's
-_SAMPLED_SPREAD = 2.0  # the factor by which a sample's spread may miss the table's
-_UNEVEN_STEPS = 3  # the factor by which a series may outrun its pace so far
+_SAMPLING_FACTOR = 2.0  # by which its other statistics may
+_FAR_OUT = 1.5  # in widths of the range; above 1, as each term of a doubling series is the sum of those before it
+_MOST_COLUMNS = 20  # enough to decide by
 _LARGEST = 1e150  # whose square is finite
 
 
-class Claim:
-    def __init__(self, above: list[str], cell: str, count: int) -> None:
-        """`above` are the `count` cells above this one, or a sample of them."""
-        readings = {mark: [read_quantity(text, mark) for text in (cell, *above)] for mark in ".,"}
-        mark = min(readings, key=lambda mark: readings[mark].count(None))
-        self.value, *values = readings[mark]
-        self.values: Array = np.array([value for value in values if value is not None and abs(value) < _LARGEST])
-        self._is_sample = count > len(above)
-        self._count = len(self.values) * count / max(len(above), 1)  # of those that are not missing
-        decimals = re.search(re.escape(mark) + r"(\d*)", cell)
-        exponent = re.search(r"\d[eE]([-+]?\d{1,2})\b", cell)
-        last_place = 10.0 ** ((int(exponent[1]) if exponent else 0) - (len(decimals[1]) if decimals else 0))
-        self._rounding = 0.51 * last_place
+class Group(NamedTuple):
+    rows: list[Row]  # all of them, or an even sample that ends with the last
+    size: float
 
-    def ends_on(self, extreme: str) -> bool:
-        """Whether the last of a sample is its "min" or "max"."""
-        return bool(self._is_sample and self.values[-1] == self._statistic(extreme)[0])
 
+class Claim(NamedTuple):
+    value: float
+    rounding: float  # half of its last place
+    above: Array
+    is_finer: bool  # it has more decimals than any of those above
+    scale: float  # the rows for each one of these, which is above 1 for a sample
+
+    @property
     def is_ordered(self) -> bool:
-        steps = np.diff(self.values)
+        steps = np.diff(self.above)
         return bool(steps.any() and ((steps >= 0).all() or (steps <= 0).all()))
 
-    def carries_on(self, further: float) -> bool:
-        """Whether the cell continues an ordered column, from `further` times that column's length below its end."""
-        first, last = float(self.values[0]), float(self.values[-1])
-        return 0 <= ((self.value or 0.0) - last) / (last - first) <= _UNEVEN_STEPS * further
+    @property
+    def is_far_out(self) -> bool:
+        low, high = self.above.min(), self.above.max()
+        return not low - _FAR_OUT * (high - low) <= self.value <= high + _FAR_OUT * (high - low)
 
-    def is_exact_sum(self) -> bool:
-        return math.isclose(self.value or 0.0, math.fsum(self.values), abs_tol=self._rounding)
-
-    def is_its(self, statistic: str) -> bool:
-        value, low, high = self.value or 0.0, self.values.min(), self.values.max()
-        if statistic == "more than the sum":
-            return bool(low >= 0 and value > self._statistic("sum")[0])
-        if statistic == "usual":  # within the range's own width of the range
-            return bool(2 * low - high <= value <= 2 * high - low)
-        allowed = (self._allowed(statistic, target) for target in self._statistic(statistic))
-        return any(least - self._rounding <= value <= most + self._rounding for least, most in allowed)
-
-    def _statistic(self, name: str) -> list[float]:
-        """Its value under each usual definition."""
-        values, count = self.values, self._count
-        mean, spreads = values.mean(), [values.std(ddof=1), values.std()]
-        middle = np.sort(values)[(len(values) - 1) // 2 : len(values) // 2 + 1]
-        statistics = {
-            "sum": [mean * count],
-            "mean": [mean],
-            "median": [middle.mean()],
+    def is_its(self, statistic: str, slack: float = _ROUNDED_ROWS) -> bool:
+        """Under any usual definition, and as nearly as rounding and sampling allow."""
+        values, count = self.above, len(self.above) * self.scale
+        sd = float(values.std(ddof=1))
+        spreads = [sd, float(values.std())]
+        targets = {
+            "sum": [values.mean() * count],
+            "mean": [values.mean()],
+            "median": [np.sort(values)[(len(values) - 1) // 2 : len(values) // 2 + 1].mean()],
             "min": [values.min()],
             "max": [values.max()],
             "count": [count],
             "sd": spreads,
             "sem": [spread / math.sqrt(count) for spread in spreads],
             "variance": [spread**2 for spread in spreads],
-            "range": [np.ptp(values)],
-            "cv": [scale * spreads[0] / mean for scale in (1, 100) if mean],
         }
-        return statistics.get(name, [])
+        limits = (self._limits(statistic, target, sd, slack) for target in targets.get(statistic, []))
+        return any(least - self.rounding <= self.value <= most + self.rounding for least, most in limits)
 
-    def _allowed(self, statistic: str, target: float) -> tuple[float, float]:
-        """The range in which the table's own statistic may lie."""
-        sd = float(self.values.std(ddof=1))
-        if statistic == "min":
-            return -math.inf if self._is_sample else target, target
-        if statistic == "max":
-            return target, math.inf if self._is_sample else target
-        if not self._is_sample:
-            error = _ROUNDED_ROWS * (sd if statistic in ("mean", "median") else abs(target))
-        elif statistic in ("mean", "median", "sum"):
-            error = _SAMPLING_ERRORS * sd / math.sqrt(len(self.values)) * (self._count if statistic == "sum" else 1)
-        else:
-            factor = _SAMPLED_SPREAD ** (2 if statistic == "variance" else 1)
-            return target / factor, target * factor
-        return target - error, target + error
+    def _limits(self, statistic: str, target: float, sd: float, slack: float) -> tuple[float, float]:
+        if statistic in ("min", "max"):
+            if self.scale == 1 or (self.is_ordered and target == self.above[-1]):
+                return target, target
+            return (-math.inf, target) if statistic == "min" else (target, math.inf)
+        mean_error = sd * (slack if self.scale == 1 else _SAMPLING_ERRORS / math.sqrt(len(self.above)))
+        if statistic in ("mean", "median"):
+            return target - mean_error, target + mean_error
+        if self.scale == 1:
+            return target - slack * abs(target), target + slack * abs(target)
+        factor = _SAMPLING_FACTOR ** (2 if statistic == "variance" else 1)
+        error = mean_error * len(self.above) * self.scale if statistic == "sum" else 0
+        return min(target / factor, target - error), max(target * factor, target + error)
+
+
+def claims_of(row: Row, group: Group, shape: Shape) -> Iterator[Claim]:
+    """One for each column in which the row, and at least two of the group, have numbers."""
+    for at in shape.valued[:_MOST_COLUMNS] if shape.has_width(row) else ():
+        cell, cells = row.cells[at], [other.cells[at] for other in group.rows]
+        mark = first_mark([cell, *cells[:20]]) or "."
+        if (value := read_quantity(cell, mark)) is None:
+            continue
+        numbers = [read_quantity(text, mark) for text in cells]
+        above = np.array([number for number in numbers if number is not None and abs(number) < _LARGEST])
+        if len(above) > 1:
+            exponent, decimals = re.search(r"\d[eE]([-+]?\d{1,2})\b", cell), _decimals(cell, mark)
+            last_place = 10.0 ** ((int(exponent[1]) if exponent else 0) - decimals)
+            is_finer = all(decimals > _decimals(text, mark) for text in cells)
+            yield Claim(value, 0.51 * last_place, above, is_finer, group.size / len(cells))
+
+
+def _decimals(cell: str, mark: str) -> int:
+    fraction = cell.partition(mark)[2]
+    return len(fraction) - len(fraction.lstrip("0123456789"))

@@ -1,61 +1,86 @@
-"""The lines between and after a table's rows: comments, repeats of its header, another table, summaries and notes."""
+"""The lines between and after a table's rows: comments, repeats of its header, summaries, notes and other tables."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from fitcli import limits
-from fitcli.data.layout.boundaries import Gap, is_title
-from fitcli.data.layout.chunks import Sample
-from fitcli.data.layout.closing import closing_lines
+from fitcli.data.layout.boundaries import is_title, next_table
 from fitcli.data.layout.layout import Ending, Layout
-from fitcli.data.layout.rows import Row
-from fitcli.data.layout.skipped import REPEAT, is_summary
+from fitcli.data.layout.rows import Row, Shape
+from fitcli.data.layout.samples import Sight
+from fitcli.data.layout.skipped import BLANK, COMMENT, NOTE, REPEAT
+from fitcli.data.layout.summaries import find_summaries
+
+_SKIPPED_ANYWHERE = {"comment": COMMENT, "repeat": REPEAT}
+_NOTE = r"(?i)(sources?|notes?):|copyright\b|[*©\x1a]|```|\(\d+ rows?\)|[-+=_~]{3,}$|\W*(end|eof|eod)\b"
 
 
-class Sorted(NamedTuple):
-    skipped: dict[int, str]  # the reason, by index
-    odd: list[int]  # lines that are blank, or that stay in the table though they may be damaged
+class Gaps(NamedTuple):
+    spans: list[range]  # of the indices of lines that are not plainly rows
     end: int  # the index after the table's last line
     ending: Ending | None  # where another table follows
 
 
-def sort_out(rows: Sequence[Row], suspects: Iterable[int], layout: Layout, closing: Sample | None = None) -> Sorted:
-    """Only `suspects` and their neighbours are looked at. With `closing`, no rows of the table follow these."""
-    looked_at, end = _look_into(rows, suspects, layout)
-    next_table = rows[end].line if end < len(rows) else None
-    while next_table and end and (rows[end - 1].is_blank or is_title(rows[end - 1], layout)):
-        end -= 1
-    looked_at = [index for index in looked_at if index < end]
-    skipped = {index: reason for index in looked_at if (reason := layout.reason_to_skip(rows[index]))}
-    # Each of some files that were joined may close with summaries.
-    for joint in [index for index in skipped if skipped[index] == REPEAT and index - 1 not in skipped]:
-        above = closing_lines(rows, joint, layout, Sample(layout))
-        skipped |= {index: reason for index, reason in above.items() if is_summary(reason)}
-    if closing:
-        skipped |= closing_lines(rows, end, layout, closing)
-    odd = [index for index in looked_at if index not in skipped]
-    return Sorted(skipped, odd, end, Ending(rows[end].line - 1, next_table) if next_table else None)
-
-
-def _look_into(rows: Sequence[Row], suspects: Iterable[int], layout: Layout) -> tuple[list[int], int]:
-    """The indices of all that lies in a gap around some suspect, and where the table ends."""
-    looked_at: list[int] = []
+def find_gaps(rows: Sequence[Row], suspects: Iterable[int], layout: Layout) -> Gaps:
+    """Only `suspects` and their neighbours are looked at."""
+    spans: list[range] = []
     stop = 0
     for index in suspects:
-        if index < stop or layout.is_row(rows[index]):
+        if index < stop or layout.role(rows[index]) == "row":
             continue
-        start = index
-        while start > stop and not layout.is_row(rows[start - 1]):
-            start -= 1
-        line, stop = None, index
-        while line is None and stop < len(rows) and not layout.is_row(rows[stop]):
-            # A table of another width is all one gap, and need not be read to its end.
+        start = index - layout.gap_length(rows[at] for at in reversed(range(stop, index)))
+        stop = limit = index
+        while stop == limit < len(rows):  # a table of another width is all one gap, and need not be read to its end
             limit = min(stop + max(limits.HEAD_LINES, stop - start), len(rows))
-            stop = next((at for at in range(stop + 1, limit) if layout.is_row(rows[at])), limit)
-            after = rows[stop] if stop < len(rows) and layout.is_row(rows[stop]) else None
-            line = Gap([rows[at] for at in range(start, stop)], after, layout).next_table()
-        if line is not None:
-            end = next(at for at in range(start, stop + 1) if rows[at].line >= line)
-            return [*looked_at, *range(start, end)], end
-        looked_at += range(start, stop)
-    return looked_at, len(rows)
+            stop += layout.gap_length(rows[at] for at in range(stop, limit))
+            line = next_table([rows[at] for at in range(start, stop)], rows[stop] if stop < limit else None, layout)
+            if line is not None:
+                end = next(at for at in range(start, stop + 1) if rows[at].line >= line)
+                while end > start and (not any(rows[end - 1].cells) or is_title(rows[end - 1], layout)):
+                    end -= 1
+                return Gaps([*spans, range(start, end)], end, Ending(rows[end].line - 1, line))
+        spans.append(range(start, stop))
+    return Gaps(spans, len(rows), None)
+
+
+def reasons_to_skip(sight: Sight, gaps: Gaps, is_closing: bool) -> dict[int, str]:
+    """By index. `is_closing` says that no rows of the table follow these. What stays may be damaged."""
+    rows, layout = sight.rows, sight.layout
+    roles = {index: layout.role(rows[index]) for span in gaps.spans for index in span}
+    reasons = {index: _SKIPPED_ANYWHERE[role] for index, role in roles.items() if role in _SKIPPED_ANYWHERE}
+    spans = gaps.spans
+    if is_closing and not (spans and spans[-1].stop == gaps.end):
+        spans = [*spans, range(gaps.end, gaps.end)]
+    reasons |= find_summaries(sight, spans, roles, is_closing)
+    notes: dict[int, str] = {}
+    is_apart = False
+    for index in spans[-1] if is_closing else ():
+        row = rows[index]
+        if index in reasons or roles[index] == "blank":
+            is_apart = is_apart or roles[index] != "comment"
+            notes |= {} if index in reasons else {index: BLANK}
+        elif layout.shape.role(row) != "row" and (NOTE in notes.values() or _is_note(row, is_apart, layout.shape)):
+            notes[index] = NOTE
+        else:  # a row after all, so the lines above it are not at the end
+            notes, is_apart = {}, False
+    return reasons | notes
+
+
+def _is_note(row: Row, is_apart: bool, shape: Shape) -> bool:
+    """Mere labels could be a row that is cut off or lacks its values, so a note needs a gap or a sentence."""
+    is_full, is_damaged = shape.has_width(row), shape.role(row) == "damaged"
+    is_setting = row.cells[0].endswith((":", "=")) and row.value_count < 2
+    if is_setting or re.match(_NOTE, row.cells[0] if is_full else row.text.strip(' "')):
+        return not (is_full and is_damaged)
+    if is_damaged:
+        return False
+    word_count, is_alone = len(row.text.split()), len(row.filled) == 1
+    if shape.words_and_values(row)[0]:
+        if shape.width == 1:
+            return is_apart or word_count > 2
+        is_sentence = shape.is_spaced and shape.kinds[0] != "text"
+        return not is_full or is_alone or is_apart or is_sentence or "±" in row.cells[0]
+    if is_apart:
+        return not is_full or (is_alone and (word_count > 2 or not row.cells[0]))
+    return is_alone and not is_full and word_count > 3

@@ -1,11 +1,9 @@
-"""The names of a table's columns, from the rows at its top."""
+"""The lines that head a run of rows, and which of them names the columns."""
 
 import re
-from itertools import pairwise
 from typing import NamedTuple
 
-from fitcli.data.columns import VALUES, kinds_of
-from fitcli.data.layout.regions import Body
+from fitcli.data.columns import kinds_of
 from fitcli.data.layout.rows import Row, Shape, is_failed_reading
 from fitcli.data.options import ReadOptions
 from fitcli.errors import DataError, counted
@@ -16,108 +14,75 @@ _UNIT = r"""(?x) [(\[].*[)\]] | [-=:_+\ ]+ | .*[°µμΩ%$€£].* | \w{1,4}/\w{
     | (?: (?:[kMGcdmnpu]?(?:m|s|g|l|L|A|V|W|Wh|J|N|Pa|Hz|K|B|mol|bar|[oO]hm) | deg\ ?[CF]? | [CF] | sec | min | hPa
           | h | hr | d | days? | y(?:ea)?rs? | ft | in | lbs? | sq\ ?ft | psi | rpm | ppm | mph | dB | counts?)
           \^?-?[0-9²³]?(?:[/*·\ ]|$) )+"""
+_UNITS_THAT_NAME = {"day", "year", "hour", "count", "unit", "min"}  # as often the name of a column
 
 
 class Header(NamedTuple):
+    rows: list[Row]  # top first: groups, names and units, all of whose cells name the columns
     names: Row | None
-    others: list[Row]  # rows of groups or units, whose cells name the columns too
-    first_line: int  # of the data
-    remark: str | None = None
+    first: Row  # of the data
 
 
-def find_header(body: Body, options: ReadOptions, source: str) -> Header:
-    shape, first = body.shape, body.rows[0]
-    if options.header is False:
-        for row in reversed(body.above):
-            if len(row.cells) != shape.width or shape.width == 1 or row.is_comment():
-                break
-            first = row
-        return Header(None, [], first.line)
-    stack = _header_rows(body) or _commented_header(body)
-    is_titled = bool(stack) and stack[-1].filled_width == 1 < shape.width and bool(shape.words_in(first))
-    if (not stack or is_titled or _has_years(body)) and _first_row_heads(body, options, source):
-        remark = f"took line {first.line} as the header (else pass --no-header)"
-        is_guess = not first.is_words and options.header is None
-        return Header(first, [], first.line + 1, remark if is_guess else None)
-    # A row of failed readings is data, and so is a row of words that has its own label.
-    while stack and shape.has_failed_readings(stack[-1]) and _has_no_names(stack, shape):
-        first = stack.pop()
-    if not stack:
-        _refuse_misfit(body, first, source)
-        return Header(None, [], first.line)
-    names = _naming_row(stack, body)
-    if names is not stack[-1] and _has_label(stack[-1], shape):
-        first = stack.pop()
-    return Header(names, [row for row in stack if row is not names], first.line)
-
-
-def _has_no_names(stack: list[Row], shape: Shape) -> bool:
-    """ND may be a column's name too, but not where all are such words, or the row above will serve."""
-    if len(stack) > 1:
-        return stack[-2].filled_width >= shape.least_width
-    return "text" not in shape.kinds and all(is_failed_reading(cell) for cell in stack[-1].cells if cell)
-
-
-def is_units(row: Row) -> bool:
-    return _share_of_units(row) == 1
-
-
-def _share_of_units(row: Row) -> float:
-    units = [bool(re.fullmatch(_UNIT, cell)) for cell in row.cells if cell]
-    return sum(units) / max(len(units), 1)
-
-
-def names_in_comment(row: Row, shape: Shape) -> list[str] | None:
-    """numpy and gnuplot write the header as a comment."""
-    first = row.cells[0].lstrip("# \t")
-    cells = [first, *row.cells[1:]] if first or not shape.is_spaced else row.cells[1:]
-    if len(cells) < 2 or not any(cells) or cells[0].endswith(":"):
-        return None
-    return None if "number" in kinds_of(cells, ReadOptions()) else cells
-
-
-def _commented_header(body: Body) -> list[Row]:
-    """The last comment above the data that says anything, or the one above that if it gives units."""
+def find_header(above: list[Row], first: Row, shape: Shape) -> Header:
+    """From the lines above a sound row, none of them blank."""
+    lines = [row for row in above if shape.role(row) != "comment" or _has_hash_for_a_name(row, shape)]
+    while lines and _is_data(lines[-1], first, shape, is_headed=any(_as_names(row, shape) for row in lines[-3:-1])):
+        first = lines.pop()
     stack: list[Row] = []
-    for row in reversed([row for row in body.above if "".join(row.cells).strip("#-= \t")]):
-        cells = names_in_comment(row, body.shape) if row.is_comment() else None
-        if cells is None or len(cells) != body.shape.width or (stack and _share_of_units(stack[0]) < 0.5):
-            break
-        stack.insert(0, row._replace(cells=cells))
-    return stack
-
-
-def _header_rows(body: Body) -> list[Row]:
-    """The rows just above the data that could name its columns, top first."""
-    shape = body.shape
-
-    def heads_with_hash(row: Row) -> bool:
-        return row.cells[0] == "#" and len(row.cells) == shape.width and not shape.is_spaced
-
-    plain = [row for row in body.above if not row.is_comment() or heads_with_hash(row)]
-    stack: list[Row] = []
-    for row in reversed(plain[-_MOST_HEADER_ROWS:]):
+    for row in reversed(lines[-_MOST_HEADER_ROWS:]):
         is_next = not stack or stack[0].line - row.line <= (2 if is_units(stack[0]) else 1)
-        is_setting = row.value_count and not stack and row is not plain[-1]  # above a mark such as [Data]
-        if is_next and not is_setting and (fitted := _fitted(row, body)):
-            stack.insert(0, fitted)
-        elif stack or row.value_count or (row.filled_width > 1 and not _has_some_units(row, shape)):
+        if is_next and (names := _as_names(row, shape)):
+            if stack and stack[0].filled_width > shape.width == names.filled_width:
+                return Header([], None, first)  # a wider line under a header is neither names nor a row
+            stack.insert(0, names)
+        elif stack or not _is_filler(row, shape):
             break
-    return stack
+    stack = stack or _commented_header([row for row in above if row.line < first.line], shape)
+    names = stack[-1] if stack else None
+    for upper in reversed(stack[:-1]):
+        if names is None or not _outranks(upper, names, shape, above):
+            break
+        names = upper
+    if names and names is not stack[-1] and _has_label(stack[-1], shape):
+        first = stack.pop()
+    return Header(stack, names, first)
 
 
-def _has_some_units(row: Row, shape: Shape) -> bool:
-    """Aligned text has no empty cells, so units under only some names make a short row that is indented."""
-    return len(row.cells) < shape.width and (is_units(row) or (shape.is_spaced and row.text[:1].isspace()))
+def _is_data(row: Row, below: Row, shape: Shape, is_headed: bool) -> bool:
+    """Whether a line above the first sound row is a row too. Under a header, whatever resembles one is."""
+    role, (words, values) = shape.role(row), shape.words_and_values(row)
+    if role == "words":
+        return is_headed and shape.has_width(row) and (not words or shares_labels(row, below)) and len(row.filled) > 1
+    if is_headed or "text" not in row.kinds:
+        return role != "comment" and (is_headed or len(row.cells) >= shape.width or not row.value_count)
+    return shape.has_width(row) and (values > 0 or role == "row" or all(map(is_failed_reading, row.filled)))
 
 
-def _fitted(row: Row, body: Body) -> Row | None:
-    """The row, if it has a cell for each column."""
-    shape = body.shape
+def shares_labels(row: Row, other: Row) -> bool:
+    """Among several labels, a header may share one with a row by chance."""
+    shared = sum(bool(cell) and cell == theirs for cell, theirs in zip(row.cells, other.cells, strict=False))
+    return shared > (1 if other.kinds.count("text") > 1 else 0)
+
+
+def _has_hash_for_a_name(row: Row, shape: Shape) -> bool:
+    return row.cells[0] == "#" and len(row.cells) == shape.width and not shape.is_spaced
+
+
+def _is_filler(row: Row, shape: Shape) -> bool:
+    """Between a header and its rows may stand a mark such as [Data], or units under only some names."""
+    is_indented = shape.is_spaced and row.text[:1].isspace()
+    is_short = len(row.cells) < shape.width and not row.value_count
+    return (row.filled_width == 1 and not row.value_count) or (is_short and (is_indented or is_units(row)))
+
+
+def _as_names(row: Row, shape: Shape) -> Row | None:
+    """A line of words, if it can be read as a name for each column."""
+    if shape.words_and_values(row)[1] or set(row.kinds) == {"empty"}:
+        return None
     if len(row.cells) == shape.width or shape.least_width <= row.filled_width <= shape.width:
-        is_title = row.filled_width == 1 < shape.least_width and shape.kinds[0] not in VALUES
+        is_title = row.filled_width == 1 < shape.least_width and 0 not in shape.valued
         return None if is_title else row
-    if not row.is_words:
+    if row.value_count:
         return None
     if shape.is_spaced:  # names may hold spaces: where the gaps are wider, or before a bracket
         for between in (r"\s{2,}|\t", r"\s+(?![(\[])"):
@@ -125,38 +90,53 @@ def _fitted(row: Row, body: Body) -> Row | None:
                 return row._replace(cells=cells, kinds=["text"] * shape.width)
     elif 1 < shape.width < row.filled_width < 2 * shape.width:
         # No row fills the last columns. A comma inside a name widens a header too, but has a space after it.
-        is_under_header = any(other.is_words and other.filled_width == shape.width for other in body.above[-2:])
-        return row if row.text.count(", ") in (0, len(row.cells) - 1) and not is_under_header else None
+        return row if row.text.count(", ") in (0, len(row.cells) - 1) else None
     return row if len(row.cells) == shape.width - 1 and _has_row_names(row, shape) else None
 
 
-def _has_row_names(head: Row, shape: Shape) -> bool:
+def _has_row_names(names: Row, shape: Shape) -> bool:
     """R and pandas leave the column of row names out of the header. A comma in a number widens a row too."""
-    names = [row.cells[0] for row in shape.rows]
-    if len(set(names)) < len(names):
+    labels = [row.cells[0] for row in shape.rows]
+    if len(set(labels)) < len(labels):
         return False
     if all(row.text.startswith('"') for row in shape.rows):
         return True
-    is_counting = all(name.isdecimal() for name in names) and names == sorted(names, key=lambda name: (len(name), name))
-    if shape.rows[0].text.startswith(names[0] + ","):
-        columns = zip(*(row.cells[1:] for row in shape.rows), strict=True)
-        has_thousands = any(all(re.fullmatch(r"\d{3}(\.\d+)?", cell) for cell in cells) for cells in columns)
-        if has_thousands or (is_counting and not any("." in row.text for row in shape.rows)):
-            return False
-    return len(head.cells) > 1 and (is_counting or shape.kinds[0] == "text")
+    is_counting = all(map(str.isdecimal, labels)) and labels == sorted(labels, key=lambda label: (len(label), label))
+    has_thousands = all(re.search(r"\d,\d{3}(,|\.\d+|$)", row.text) for row in shape.rows)
+    has_decimal_commas = is_counting and all("," in row.text and "." not in row.text for row in shape.rows)
+    is_labelled = is_counting or shape.kinds[0] == "text"
+    return len(names.cells) > 1 and is_labelled and not (has_thousands or has_decimal_commas)
 
 
-def _naming_row(stack: list[Row], body: Body) -> Row:
-    """Of several header rows the lowest names the columns, unless it holds their units or is a damaged row."""
-    for upper, lower in reversed(list(pairwise(stack))):
-        cells, upper_cells = ([cell for cell in row.cells if cell] for row in (lower, upper))
-        upper_is_alone = not any(row.line == upper.line - 1 for row in body.above) and len(set(upper_cells)) > 1
-        may_be_under = _share_of_units(lower) >= 0.5 or _has_label(lower, body.shape)
-        is_under = is_units(lower) or (upper_is_alone and may_be_under)
-        upper_is_fuller = len(upper_cells) >= len(cells) if is_under else len(upper_cells) > len(cells)
-        if body.shape.values_in(upper) or not upper_is_fuller:
-            return lower
-    return stack[0]
+def _commented_header(above: list[Row], shape: Shape) -> list[Row]:
+    """numpy and gnuplot write the header as the last comment that says anything, or as the one above its units."""
+    stack: list[Row] = []
+    for row in reversed([row for row in above if "".join(row.cells).strip("#-= \t")]):
+        first = row.cells[0].lstrip("# \t")
+        cells = [first, *row.cells[1:]] if first or not shape.is_spaced else row.cells[1:]
+        if not row.is_comment() or len(cells) != shape.width or len(cells) == 1 or cells[0].endswith(":"):
+            break
+        if "number" in kinds_of(cells, ReadOptions()) or (stack and _share_of_units(stack[0]) < 0.5):
+            break
+        stack.insert(0, row._replace(cells=cells))
+    return stack
+
+
+def _outranks(upper: Row, lower: Row, shape: Shape, above: list[Row]) -> bool:
+    """The lower of two lines names the columns, unless it has fewer names, holds units, or is a damaged row."""
+    is_alone = not any(row.line == upper.line - 1 for row in above) and len(set(upper.filled)) > 1
+    has_some_units = _share_of_units(lower) >= 0.5 and _UNITS_THAT_NAME.isdisjoint(lower.cells)
+    if is_units(lower) or (is_alone and (has_some_units or _has_label(lower, shape))):
+        return len(upper.filled) >= len(lower.filled)
+    return len(upper.filled) > len(lower.filled)
+
+
+def is_units(row: Row) -> bool:
+    return _share_of_units(row) == 1
+
+
+def _share_of_units(row: Row) -> float:
+    return sum(bool(re.fullmatch(_UNIT, cell)) for cell in row.filled) / max(len(row.filled), 1)
 
 
 def _has_label(row: Row, shape: Shape) -> bool:
@@ -169,35 +149,27 @@ def is_year(cell: str) -> bool:
     return len(cell) == 4 and cell.isdecimal() and 1800 <= int(cell) <= 2200
 
 
-def _has_years(body: Body) -> bool:
-    """Whether the first row has years in order, over columns that hold something else."""
-    first, *rest = body.rows
-    positions = [at for at, kind in enumerate(first.kinds) if kind == "number"]
-    years = [first.cells[at] for at in positions]
-    if len(years) < 2 or not all(map(is_year, years)) or sorted(set(years)) not in (years, years[::-1]):
+def first_row_heads(header: Header, shape: Shape, source: str) -> bool:
+    """Whether the first row is the header though it holds numbers. Where that can't be told, the user is asked."""
+    first, rest = header.first, [row for row in shape.rows if row.line > header.first.line]
+    if len(first.cells) != shape.width or not rest or (header.names and all(header.names.cells)):
         return False
-    below = (row.cells[at] for row in rest[:20] for at in positions if at < len(row.cells))
-    return not (body.names and all(body.names)) and not any(map(is_year, below))
-
-
-def _first_row_heads(body: Body, options: ReadOptions, source: str) -> bool:
-    """Whether a first row that holds numbers is the header all the same."""
-    first, shape = body.rows[0], body.shape
-    if options.header:
-        return True
-    if len(first.cells) != shape.width or len(body.rows) == 1 or shape.has_failed_readings(first):
+    words, _ = shape.words_and_values(first)
+    numbers = {at: cell for at, cell in enumerate(first.cells) if first.kinds[at] == "number"}
+    values = list(numbers.values())
+    is_ordered = len(values) > 1 and sorted(set(values)) in (values, values[::-1])
+    are_years = all(map(is_year, values)) and not any(is_year(row.cells[at]) for row in rest[:20] for at in numbers)
+    if header.names and not (are_years and is_ordered) and not (len(header.names.filled) == 1 and words):
         return False
-    words = len(shape.words_in(first))
-    if first.kinds in (row.kinds for row in body.rows[1:]) and "duration" in first.kinds:
+    if any(map(is_failed_reading, words)) or ("duration" in first.kinds and first.kinds in (r.kinds for r in rest)):
         return False  # ls -l has times of day among its years
-    values = [first.cells[at] for at in shape.valued if first.kinds[at] in VALUES]
-    if words > len(values) or (words and all(map(is_year, values))) or ("text" in first.kinds and _has_years(body)):
+    is_counting = len(values) > 1 and values == list(map(str, range(len(values))))
+    if len(words) > len(values) or (are_years and (words or (is_ordered and "text" in first.kinds))):
         return True
-    is_counting = values == [str(number) for number in range(len(values))]
-    if is_counting and len(values) > 1 and not first.cells[0]:
+    if is_counting and not first.cells[0]:
         return True  # pandas: an index, and columns 0, 1, ...
-    fractions = (not cell.lstrip("-").isdecimal() for row in body.rows[1:] for cell in row.cells)
-    if words or _has_years(body) or (is_counting and len(values) > 2 and all(fractions)):
+    is_over_fractions = len(values) > 2 and not any(cell.lstrip("-").isdecimal() for row in rest for cell in row.cells)
+    if words or (are_years and is_ordered) or (is_counting and is_over_fractions):
         written = " ".join(first.text.split())[:80]
         raise DataError(
             f"{source}, line {first.line}: can't tell whether this is the header or a row of data: {written}",
@@ -206,12 +178,12 @@ def _first_row_heads(body: Body, options: ReadOptions, source: str) -> bool:
     return False
 
 
-def _refuse_misfit(body: Body, first: Row, source: str) -> None:
-    for last in body.above[-1:]:
-        is_prose = body.shape.is_spaced or last.is_comment()
-        if last.is_words and last.filled_width > 1 and first.line == last.line + 1 and not is_prose:
-            raise DataError(
-                f"{source}, line {first.line} has {counted(body.shape.width, 'cell')}, "
-                f"but the header above it has {len(last.cells)}",
-                f"quote cells that hold the delimiter; if that is a title, pass --skip {last.line}",
-            )
+def refuse_misfit(last: Row, first: Row, shape: Shape, source: str) -> None:
+    """Several words right above rows that have no header are likelier a header of the wrong width than a title."""
+    is_prose = shape.is_spaced or last.is_comment() or last.value_count or last.filled_width == 1
+    if first.line == last.line + 1 and not is_prose:
+        raise DataError(
+            f"{source}, line {first.line} has {counted(shape.width, 'cell')}, "
+            f"but the header above it has {len(last.cells)}",
+            f"quote cells that hold the delimiter; if that is a title, pass --skip {last.line}",
+        )

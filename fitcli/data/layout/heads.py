@@ -1,23 +1,21 @@
 """The layout of a table, from the first lines of a file or those after another table."""
 
 import re
-from typing import TYPE_CHECKING
+from collections import Counter
 
 from fitcli import limits
-from fitcli.data.layout.chunks import Sample
 from fitcli.data.layout.dialects import Dialect, Head, read_head
 from fitcli.data.layout.feed import Feed
+from fitcli.data.layout.gaps import find_gaps, reasons_to_skip
 from fitcli.data.layout.header import is_units
+from fitcli.data.layout.labels import label_of
 from fitcli.data.layout.layout import Layout
-from fitcli.data.layout.regions import Body, first_body
+from fitcli.data.layout.regions import Run, first_table
 from fitcli.data.layout.rows import Shape
-from fitcli.data.layout.summaries import subtotal_words
+from fitcli.data.layout.samples import Sight
 from fitcli.data.options import ReadOptions
 from fitcli.data.sources import decode
 from fitcli.errors import DataError
-
-if TYPE_CHECKING:
-    from fitcli.data.layout.gaps import Sorted
 
 _HEAD_BYTES = 64 << 10
 _FEWEST_HEAD_LINES = 8
@@ -38,14 +36,14 @@ def first_layout(feed: Feed, options: ReadOptions) -> Layout | None:
             feed.skip_lines(len(lines) // 2 + 1)
             lines, is_whole = _head_lines(feed)
         head = read_head(lines, feed.line, options, feed.name)._replace(is_whole=is_whole)
-        body = first_body(head.bodies) if head.bodies else _words_body(head)
-        if is_whole or not feed.is_live or len(lines) >= limits.HEAD_LINES or _has_a_row(body):
+        run = first_table(head.runs) if head.runs else _run_of_words(head)
+        if is_whole or not feed.is_live or len(lines) >= limits.HEAD_LINES or _has_a_row(run):
             break
         lines, is_whole = _head_lines(feed, more_than=len(lines))
-    _refuse_binary(lines, feed, body)
-    if body is None:
+    _refuse_binary(lines, feed, run)
+    if run is None:
         return None
-    layout = _layout(feed, head, body)
+    layout = _layout(feed, head, run)
     layout.top_line = first_line
     return layout
 
@@ -53,51 +51,37 @@ def first_layout(feed: Feed, options: ReadOptions) -> Layout | None:
 def later_layout(feed: Feed, dialect: Dialect) -> Layout | None:
     lines, is_whole = _head_lines(feed, more_than=2)
     head = Head.of(lines, feed.line, dialect, feed.name)._replace(is_whole=is_whole)
-    body = head.bodies[0] if head.bodies else _words_body(head)
-    return _layout(feed, head, body) if body else None
+    run = head.runs[0] if head.runs else _run_of_words(head)
+    return _layout(feed, head, run) if run else None
 
 
-def _layout(feed: Feed, head: Head, body: Body) -> Layout:
+def _layout(feed: Feed, head: Head, run: Run) -> Layout:
     """The layout of a run of rows, which keeps as its first rows only those that are its own."""
-    layout = Layout(head, body, feed)
-    feed.skip_lines(layout.header.first_line - feed.line)
-    is_plain = all(map(layout.is_row, layout.rows)) and not layout.closing_length(reversed(layout.rows))
-    if not is_plain:
-        found = _sort_out(layout, None)
-        layout.ending, layout.rows = found.ending, layout.rows[: found.end]
-    is_complete = layout.is_whole or layout.ending is not None
-    layout.subtotal_words = subtotal_words(layout.rows, layout.shape)
-    if not is_plain or layout.subtotal_words:
-        skipped = _sort_out(layout, Sample(layout) if is_complete else None).skipped
-        layout.rows = [row for index, row in enumerate(layout.rows) if index not in skipped and not row.is_blank]
+    layout = Layout(head, run, feed)
+    feed.skip_lines(layout.first_line - feed.line)
+    rows = layout.rows
+    gaps = find_gaps(rows, range(len(rows)), layout)
+    layout.ending, layout.rows = gaps.ending, rows[: gaps.end]
+    skipped = reasons_to_skip(Sight(layout.rows, layout), gaps, is_closing=layout.is_whole or bool(gaps.ending))
+    layout.rows = [row for index, row in enumerate(layout.rows) if index not in skipped and any(row.cells)]
+    kept = [label_of(rows[index], layout.shape) for span in gaps.spans for index in span if index not in skipped]
+    layout.levels |= {label.text for label, count in Counter(kept).items() if label and label.text and count > 1}
     return layout
 
 
-def _sort_out(layout: Layout, closing: Sample | None) -> "Sorted":
-    from fitcli.data.layout.gaps import sort_out
-
-    return sort_out(layout.rows, range(len(layout.rows)), layout, closing)
-
-
-def _words_body(head: Head) -> Body | None:
-    """With no values to go by, the first row heads the rest."""
-    filled = [row for row in head.rows if not row.is_blank]
-    start = next((index for index, row in enumerate(filled) if not row.is_comment(among_names=True)), None)
-    if start is None:
-        return None
-    shape = Shape([filled[start]], head.dialect.is_spaced)
-    if head.dialect.options.header is not False:
-        start += 1
-    return Body(shape, filled[:start], filled[start:])
+def _run_of_words(head: Head) -> Run | None:
+    """With no values to go by, the first line shows the table's width."""
+    lines = [row for row in head.rows if any(row.cells) and not row.is_comment(among_names=True)]
+    return Run([], lines, Shape(lines[:1], head.dialect.is_spaced)) if lines else None
 
 
-def _has_a_row(body: Body | None) -> bool:
+def _has_a_row(run: Run | None) -> bool:
     """Whether the lines that a live pipe has sent go past its titles, header and units."""
-    if body is None or not body.rows:
+    if run is None:
         return False
-    if body.shape.valued:
-        return bool(body.names) or not body.is_list or body.length >= _FEWEST_HEAD_LINES
-    return len(body.rows[-1].cells) == body.shape.width and not is_units(body.rows[-1])
+    if run.shape.valued:
+        return bool(run.names) or not run.is_list or len(run.rows) >= _FEWEST_HEAD_LINES
+    return len(run.rows) > 1 and len(run.rows[-1].cells) == run.shape.width and not is_units(run.rows[-1])
 
 
 def _are_comments(lines: list[str]) -> bool:
@@ -122,12 +106,12 @@ def _head_lines(feed: Feed, more_than: int = 0) -> tuple[list[str], bool]:
         size = max(size, 2 * len(data))
 
 
-def _refuse_binary(lines: list[str], feed: Feed, body: Body | None) -> None:
+def _refuse_binary(lines: list[str], feed: Feed, run: Run | None) -> None:
     """Instruments pad their settings with NUL bytes, but a table does not start with one, as a tar archive does."""
     padded = {number for number, line in enumerate(lines, feed.line) if "\0" in line}
     if not padded:
         return
-    if body is None or not body.is_table or (body.above[-1:] or body.rows)[0].line in padded:
+    if run is None or not run.is_table or run.line in padded:
         raise DataError(
             f"{feed.name} is not a table in text, Parquet or xlsx",
             "unpack it if it is an archive, or name its --encoding",

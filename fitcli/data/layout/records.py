@@ -65,6 +65,7 @@ class Chunk(NamedTuple):
     is_closing: bool = False  # its last lines are not plainly rows, and may be summaries or notes
     punctuation: Punctuation | None = None  # where the cutting needed it already; it may run past the data
     newlines: Array | None = None  # in bits, as the cutting counted them; so may these
+    earlier: tuple[bytes, ...] = ()  # a sample of the table's lines above it
 
     def holding(self, data: bytes | bytearray) -> "Chunk":
         return self._replace(data=data, punctuation=None, newlines=None)

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.data.layout.chunks import Sample
-from fitcli.data.layout.gaps import Sorted, sort_out
-from fitcli.data.layout.late_totals import late_totals, places_of_totals
-from fitcli.data.layout.layout import Layout
+from fitcli.data.layout.gaps import find_gaps, reasons_to_skip
+from fitcli.data.layout.labels import label_of
 from fitcli.data.layout.records import QUOTE, Chunk, Records, separator
 from fitcli.data.layout.rows import Row
+from fitcli.data.layout.samples import Sight
+from fitcli.data.layout.screen import Screen
 from fitcli.data.layout.skipped import BLANK, REMARKED, WRONG_WIDTH, Lines, by_reason
 from fitcli.data.layout.strays import find_strays
 from fitcli.data.layout.suspects import find_followers, find_suspects
@@ -32,8 +32,9 @@ class Sifted(NamedTuple):
 class Sieve(Sequence[Row]):
     """The records of a chunk, each classified when it is first asked for."""
 
-    def __init__(self, chunk: Chunk, layout: Layout) -> None:
+    def __init__(self, chunk: Chunk, screen: Screen) -> None:
         """The chunk's data is as `for_arrow` gives it."""
+        layout = screen.layout
         self._chunk, self._layout, self._between = chunk, layout, separator(layout.dialect.delimiter)
         self._records = Records(chunk, self._between)
         self._widths = self._records.widths
@@ -41,6 +42,9 @@ class Sieve(Sequence[Row]):
         # A follower shares the fate of the record above it.
         self._shown = np.flatnonzero(~find_followers(self._records, self._are_blank, layout))
         self._rows: dict[int, Row] = {}
+        suspects = find_suspects(chunk.data, self._records, self._are_blank, screen)[self._shown]
+        suspects[-1:] |= chunk.is_closing
+        self.gaps = find_gaps(self, np.flatnonzero(suspects).tolist(), layout)
 
     def __len__(self) -> int:
         return len(self._shown)
@@ -52,20 +56,25 @@ class Sieve(Sequence[Row]):
             self._rows[index] = self._layout.dialect.row(int(records.lines[at]), text)
         return self._rows[index]
 
-    def sort_out(self, closing: Sample | None) -> Sorted:
-        suspects = find_suspects(self._records, self._are_blank, self._layout)[self._shown]
-        return sort_out(self, np.flatnonzero(suspects).tolist(), self._layout, closing)
+    @property
+    def has_new_labels(self) -> bool:
+        """Whether a summary may be of a form that has no verdict yet."""
+        labels = (label_of(self[index], self._layout.shape) for span in self.gaps.spans for index in span)
+        return any(label and label.form not in self._layout.verdicts for label in labels)
 
-    def sift(self, found: Sorted, every_row: bool) -> Sifted:
+    def reasons_to_skip(self) -> dict[int, str]:
+        return reasons_to_skip(Sight(self, self._layout, self._chunk.earlier), self.gaps, self._chunk.is_closing)
+
+    def sift(self, reasons: dict[int, str], every_row: bool) -> Sifted:
         """With `every_row`, one that has no values stays: bare separators, or an empty line in a single column."""
-        shape, reasons = self._layout.shape, self._late_totals() | found.skipped
+        shape = self._layout.shape
         remarks = self._rows_in_quotes()
-        for index in found.odd:
+        for index in [index for span in self.gaps.spans for index in span if index not in reasons]:
             row = self[index]
-            if row.is_blank:
+            if not any(row.cells):
                 if not (every_row and len(row.cells) == shape.width):
                     reasons[index] = BLANK
-            elif index not in reasons and not shape.has_width(row):
+            elif not shape.has_width(row):
                 if not self._layout.dialect.options.skip_bad_rows:
                     raise self._wrong_width(row)
                 reasons[index] = WRONG_WIDTH
@@ -82,10 +91,6 @@ class Sieve(Sequence[Row]):
         firsts, counts = lines[self._shown[list(reasons)]].tolist(), counts[list(reasons)].tolist()
         skipped = by_reason(zip(firsts, counts, reasons.values(), strict=True))
         return Sifted(self._at_full_width(keep), lines[keep], skipped, remarks)
-
-    def _late_totals(self) -> dict[int, str]:
-        records = np.searchsorted(self._records.ends, places_of_totals(self._chunk.data, self._layout), side="right")
-        return late_totals(self, np.flatnonzero(np.isin(self._shown, records)).tolist(), self._layout)
 
     def _at_full_width(self, keep: Array) -> bytes:
         """The records to keep, with trailing cells added or taken away."""

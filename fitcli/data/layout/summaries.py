@@ -1,190 +1,160 @@
-"""Rows that sum up other rows. A label only raises the question, since Max may be a person: the numbers decide."""
+"""The rows that sum up other rows, among a table's rows and under them.
 
-import re
+The first few rows with some form of label settle it for all that follow, so a summary's group is seldom needed.
+"""
 
-from fitcli.data.cells.numbers import read_quantity
-from fitcli.data.columns import VALUES
-from fitcli.data.layout.claims import Claim
-from fitcli.data.layout.rows import Row, Shape
+from collections.abc import Mapping
+from typing import NamedTuple
 
-_LABELS = {
-    "sum": "total totals subtotal sum summe gesamt insgesamt totale totaal totalt suma somme soma σ"
-    " tot итого всего 合计 总计 合計",
-    "sum or mean": "all overall",
-    "mean": "mean means average avg ave mittelwert durchschnitt moyenne media média promedio gemiddelde среднее 平均",
-    "median": "median médiane mediana",
-    "min": "min minimum lowest",
-    "max": "max maximum highest",
-    "count": "n count anzahl",
-    "sd": "sd std stdev stddev deviation dev standardabweichung stabw écart",
-    "sem": "sem se stderr error",
-    "variance": "var variance varianz",
-    "range": "range",
-    "cv": "cv rsd",
-    "other": "ci iqr quartile percentile mode skew skewness kurtosis",  # known only by the company that they keep
-}
-_STATISTIC_OF = {word: statistic for statistic, words in _LABELS.items() for word in words.split()}
-_SUMS_AND_MEANS = {word for word, statistic in _STATISTIC_OF.items() if statistic in ("sum", "sum or mean", "mean")}
-_WITHOUT_PUNCTUATION = dict.fromkeys(map(ord, ".,:;-/*%=±[]()"), " ")
-_QUARTILES = ("25%", "50%", "75%")  # as pandas describes a table
-_PLAIN_TOTAL = r"(?i)((grand |sub-?)?totals?( \(.*\))?|sum|summe|gesamt|totale|totaal)\s*:?"
-MOST_SUMMARIES = 20
-_MOST_COLUMNS = 20  # enough to decide by
-_TOWERING = 2.5  # above 2, since each term of a doubling series is nearly the sum of those before it
+from fitcli.data.layout import proofs
+from fitcli.data.layout.claims import Group, claims_of
+from fitcli.data.layout.labels import LEADING, Label, label_of
+from fitcli.data.layout.layout import Layout
+from fitcli.data.layout.rows import Row
+from fitcli.data.layout.samples import Sight
+from fitcli.data.layout.skipped import summary_reason
+
+MOST_BARE_SUMMARIES = 3  # closing rows with no label at all
+_FEWEST_BARE_ROWS = 4  # under fewer, such a row may hold their sums by chance
+_MOST_VOTES = 5
+_COMPARED_ROWS = 10
 
 
-def label_of(row: Row, shape: Shape) -> str | None:
-    """The label of a row that may be a summary. A total may have an empty one."""
-    if not row.value_count or shape.is_comment(row):
-        return None
-    if shape.kinds[0] == "text" and row.cells[0] in _QUARTILES:
-        return row.cells[0]
-    labels = [cell for cell, kind in zip(row.cells, row.kinds, strict=True) if kind == "text"]
-    if labels:
-        labels = labels[:2] if shape.has_width(row) else [" ".join(labels)]
-        return next((label for label in labels if len(label.split()) < 5 and statistic_word(label)), None)
-    at = next((at for at, kind in enumerate(shape.kinds) if kind in ("text", "date")), 0)
-    if not shape.has_width(row) or row.cells[at]:
-        return None
-    return "" if 2 * sum(bool(other.cells[at]) for other in shape.rows) > len(shape.rows) else None
+class Block(NamedTuple):
+    """Labelled rows that stand together."""
+
+    labels: dict[int, Label]  # by index
+    start: int | None  # of the group above it, if that is not the top of the table
+    stop: int  # of the group below it
+    closes: bool  # the table, or one of some files that were joined
 
 
-def statistic_word(label: str) -> str | None:
-    """The last word that names a statistic, as in "Std. error", but the first in "error of the mean"."""
-    if label in _QUARTILES:
-        return "quartile"
-    if re.fullmatch(r"(\w\.)+\w?", label):  # S.D. and S.E.M.
-        label = label.replace(".", "")
-    words = _words(label.partition("(")[0].partition(" of ")[0])
-    if words in (["error"], ["dev"]):  # alone, these are likelier a log's level and a stage
-        return None
-    return next((word for word in reversed(words) if word in _STATISTIC_OF), None)
+def find_summaries(sight: Sight, spans: list[range], roles: Mapping[int, str], is_closing: bool) -> dict[int, str]:
+    """The reason to skip each, by index. With `is_closing`, the last span is the end of the table."""
+    rows, layout = sight.rows, sight.layout
+    blocks: list[Block] = []
+    start = None
+    for span in spans:
+        labels = {at: label for at in span if roles[at] == "labelled" and (label := label_of(rows[at], layout.shape))}
+        closes = (is_closing and span is spans[-1]) or any(roles[at] == "repeat" for at in span)
+        has_lead = any(label.text and label.statistic in LEADING for label in labels.values())
+        if labels and (closes or any(label.statistic in LEADING for label in labels.values())):
+            blocks[-1:] = [block._replace(stop=span.start) for block in blocks[-1:]]
+            blocks.append(Block(labels, start, len(rows), closes))
+        start = max(labels, default=span.start) + 1 if has_lead or (labels and closes) or closes else start
+    closing = blocks[-1] if blocks and is_closing and max(blocks[-1].labels) in spans[-1] else None
+    for block in blocks:
+        for label in block.labels.values() if block is not closing else ():
+            if label.form not in layout.verdicts:
+                layout.verdicts[label.form] = _marks_summaries(label, blocks, sight)
+    found = {
+        at: label.text for block in blocks for at, label in block.labels.items() if layout.verdicts.get(label.form)
+    }
+    if closing:
+        found |= {at: closing.labels[at].text for at in _closing_summaries(closing, sight)}
+    if is_closing and not layout.dialect.options.live:
+        found |= dict.fromkeys(_bare_summaries(spans[-1].start, sight), "")
+    return {at: summary_reason(text) for at, text in found.items()}
 
 
-def _words(text: str) -> list[str]:
-    return text.casefold().translate(_WITHOUT_PUNCTUATION).split()
+def _marks_summaries(label: Label, blocks: list[Block], sight: Sight) -> bool:
+    """By a vote of the first rows whose labels have this form. One that is under a single row has no say."""
+    voters = [(at, block) for block in blocks for at, other in block.labels.items() if other.form == label.form]
+    votes = [
+        label.statistic == "other" or _is_borne_out(at, block, sight) or _is_borne_out(at, block, sight, alone=True)
+        for at, block in voters[:_MOST_VOTES]
+        if at - (block.start or 0) != 1 or proofs.needs_no_proof(sight.rows[at], label, sight.layout.shape)
+    ]
+    if 2 * sum(votes) > len(votes) and not _is_crossed(label, voters[:2], sight):
+        return True
+    sight.layout.levels |= {label.text} - {""}
+    return False
 
 
-def first_summary(labelled: list[Row], rows: list[Row], count: int, shape: Shape) -> int:
-    """Where the summaries start among a table's last rows. `rows` are the `count` above them, or a sample of those."""
-    for start, row in enumerate(labelled):
-        label = label_of(row, shape) or ""
-        is_total = bool(re.fullmatch(_PLAIN_TOTAL, label))
-        above = rows + labelled[:start]
-        is_among_numbers = label == row.cells[0] and label in shape.words_in(row)
-        if is_among_numbers and all(other.kinds[0] != "text" for other in above):
-            return start  # it could not be a row anyway
-        if is_total and not shape.has_width(row):
-            return start
-        if any(label in other.cells for other in (*rows, *labelled) if label and other is not row):
-            continue  # a label that other rows have too is a level
-        proofs = [sums_up(other, above, count + start, shape) for other in labelled[start:]]
-        if proofs[0] or sum(proofs) > max(len(proofs) / 2, 1):
-            return start
-        if is_total:  # its rates and prices are means, and the rows may be only some of those that it counts
-            claims = _claims(row, above, count + start, shape)
-            if claims and (_share(claims, "sum") > 0 or _share(claims, "mean") == 1 or _share(claims, "usual") < 1):
-                return start
-    return len(labelled)
-
-
-def subtotal_words(rows: list[Row], shape: Shape) -> set[str]:
-    """The words that label summaries among the rows: those that are borne out wherever they occur."""
-    positions = [at for at, kind in enumerate(shape.kinds) if at == 0 or kind == "text"][:3]
-    rows = [row for row in rows if shape.has_width(row) and row.value_count]
-    labels = {row.cells[at] for row in rows for at in positions if row.kinds[at] == "text"}
-    if _SUMS_AND_MEANS.isdisjoint(_words(" ".join(labels))):
-        return set()
-    words = [statistic_word(label_of(row, shape) or "") for row in rows]
-    data = [row for row, word in zip(rows, words, strict=True) if word not in _SUMS_AND_MEANS]
-    proven: set[str] = set()
-    examples = dict(zip(words, rows, strict=True))
-    refuted = {word for word, row in examples.items() if word and words.count(word) > 1 and _is_level(row, data, shape)}
-    refuted.discard("subtotal")
-    group: list[Row] = []
-    is_closed = has_inner = False
-    for row, word in zip(rows, words, strict=True):
-        if word and word not in refuted:
-            is_in_company = is_closed and _STATISTIC_OF[word] not in ("min", "max")
-            # A total above a long table counts rows that are not in sight.
-            is_on_top = (
-                is_plain_total(row)
-                and len(data) > 100
-                and _share(_claims(row, data, len(data), shape), "more than the sum") > 0.5
-            )
-            if is_in_company or is_on_top or any(sums_up(row, some, len(some), shape) for some in (group, data)):
-                proven.add(word)
-                is_closed = True
-                continue
-            refuted.add(word)
-        if is_closed:
-            group, is_closed, has_inner = [], False, has_inner or not word
-        group.append(row)
-    return proven - refuted if has_inner and (proven - refuted) & _SUMS_AND_MEANS else set()
-
-
-def _is_level(row: Row, data: list[Row], shape: Shape) -> bool:
+def _is_crossed(label: Label, voters: list[tuple[int, Block]], sight: Sight) -> bool:
     """Men, Women and Total, over and over, are three levels, and the totals may be what is wanted."""
-    at = row.cells.index(label_of(row, shape) or "")
-    return 2 * len({other.cells[at] for other in data}) <= len(data)
-
-
-def towers_over(row: Row, rows: list[Row], shape: Shape) -> bool:
-    """Whether a row of numbers alone is so far above some others that it may be their total."""
-    if len(shape.valued) < 2 or "text" in row.kinds:
+    if len(voters) < 2 or label.statistic not in ("sum", "sum or mean") or not label.text or "sub" in label.form:
         return False
-    return any(towers_in(at, row, rows) for at in shape.valued[:3])
-
-
-def towers_in(at: int, row: Row, rows: list[Row]) -> bool:
-    def size(row: Row) -> float:
-        cell = row.cells[at] if at < len(row.cells) else ""
-        return abs(read_quantity(cell, ".") or read_quantity(cell, ",") or 0.0)
-
-    return all(size(row) > _TOWERING * size(other) for other in rows)
-
-
-def is_bare_total(row: Row, rows: list[Row], count: int, shape: Shape) -> bool:
-    """With no label to go by, every column must hold its sum."""
-    if len(rows) < 4 or not towers_over(row, rows, shape):
+    if any(block.labels[at] != label or block.closes and block is voters[0][1] for at, block in voters):
         return False
-    claims = _claims(row, rows, count, shape)
-    is_sum = all(claim.is_its("sum") if count > len(rows) else claim.is_exact_sum() for claim in claims)
-    return len(claims) > 1 and is_sum
+    position = sight.rows[voters[0][0]].cells.index(label.text)
+    first, second = ({row.cells[position] for row in sight.group(block.start, at).rows} for at, block in voters)
+    return len(first) > 1 and first == second
 
 
-def is_plain_total(row: Row) -> bool:
-    return row.kinds[0] == "text" and row.cells[0].casefold().rstrip(":") in ("total", "subtotal", "grand total")
+def _is_borne_out(index: int, block: Block, sight: Sight, alone: bool = False) -> bool:
+    """By its own group, or by all the rows above. With `alone`, the labelled rows above it in its block are left out."""
+    row, label, layout = sight.rows[index], block.labels[index], sight.layout
+    if proofs.needs_no_proof(row, label, layout.shape):
+        return True
+    stop = min(block.labels) if alone else index
+    groups = [sight.group(start, stop) for start in {block.start, None}]
+    if not groups[0].rows and row.line < layout.head_end and block.start is None:  # on top of the rows
+        groups = [sight.group(index + 1, end) for end in {block.stop, len(sight.rows)}]
+        if not layout.is_whole and any(proofs.is_opening_total(row, label, group, layout.shape) for group in groups):
+            return True
+    elif block.closes and any(proofs.is_closing_total(row, label, group, layout.shape) for group in groups):
+        return True
+    return any(proofs.holds(row, label, group, layout.shape) for group in groups)
 
 
-def sums_up(row: Row, rows: list[Row], count: int, shape: Shape) -> bool:
-    """Whether a row holds what its label says."""
-    label = label_of(row, shape) or ""
-    statistic = _STATISTIC_OF.get(statistic_word(label) or "", "sum")
-    claims = _claims(row, rows, count, shape)
-    if len(rows) < 3 and not (label and statistic == "sum"):
-        return False  # among so few, anything may happen by chance
-    if statistic in ("sum", "sum or mean"):
-        # A few small numbers often add up by chance, and "all" is an everyday word.
-        least = 0.99 if statistic == "sum or mean" and len(rows) < 4 else 0.5
-        may_be_mean = bool(label) or (len(claims) > 1 and count == len(rows) > 4)
-        return _share(claims, "sum") > least or (may_be_mean and _share(claims, "mean") == 1)
-    if statistic in ("min", "max"):
-        # The next row of a rising column passes the highest so far too, but does not repeat it.
-        steps = [claim.value != claim.values[-1] for claim in claims if claim.ends_on(statistic)]
-        return _share(claims, statistic) == 1 and not (steps and all(steps))
-    share = _share(claims, statistic)
-    return share > 0.5 or (share == 0.5 and count == len(rows) > 4)
+def _closing_summaries(block: Block, sight: Sight) -> list[int]:
+    """All from the first that is borne out. If it leaves out those above it, they are no data either."""
+    layout, indices = sight.layout, list(block.labels)
+    whole = sight.group(None, indices[0])
+    texts = [cell for row in (*whole.rows, *map(sight.rows.__getitem__, indices)) for cell in row.cells]
+    for count, (index, label) in enumerate(block.labels.items()):
+        if layout.verdicts.get(label.form):
+            return indices[count:]
+        if label.text in layout.levels or (label.text and texts.count(label.text) > 1):
+            # A label that other rows have too is a level, unless this row is the sum of them all.
+            if label.statistic == "sum" and proofs.holds(
+                sight.rows[index], label._replace(text=""), whole, layout.shape
+            ):
+                return indices[count:]
+        elif _is_borne_out(index, block, sight):
+            return [at for at in indices if at >= index or block.labels[at].statistic == "other"]
+        elif count and _is_borne_out(index, block, sight, alone=True):
+            return indices
+    return []
 
 
-def _claims(row: Row, rows: list[Row], count: int, shape: Shape) -> list[Claim]:
-    if not shape.has_width(row):
+def ends_plainly(last: list[Row], layout: Layout) -> bool:
+    """Whether the last lines are all rows, of which none has numbers far out or more decimals, as a computed one may."""
+    if any(layout.role(row) != "row" for row in last):
+        return False
+    suspects = last[1:][-MOST_BARE_SUMMARIES:]
+    others = [row for row in (*layout.rows[:_COMPARED_ROWS], *last[:1]) if layout.shape.role(row) == "row"]
+    for count in range(len(suspects)):
+        row = suspects[count]
+        rest = [other for other in others if other.text not in (each.text for each in suspects[count:])]
+        claims = claims_of(row, Group(rest, len(rest)), layout.shape)
+        if "text" not in row.kinds and any(claim.is_far_out or claim.is_finer for claim in claims):
+            return False
+    return True
+
+
+def _bare_summaries(stop: int, sight: Sight) -> list[int]:
+    """With no label to go by, every column must hold its sum or mean, and the rows after that other statistics."""
+    rows, layout = sight.rows, sight.layout
+    span = range(max(stop - MOST_BARE_SUMMARIES - 1, 0), stop)
+    if ends_plainly([rows[at] for at in span], layout):
         return []
-    positions = [at for at in shape.valued if row.kinds[at] in VALUES][:_MOST_COLUMNS]
-    rows = [other for other in rows if shape.has_width(other)]
-    claims = [Claim([other.cells[at] for other in rows], row.cells[at], count) for at in positions]
-    return [claim for claim in claims if claim.value is not None and len(claim.values) > 1]
+    last = [at for at in span if layout.role(rows[at]) == "row" and "text" not in rows[at].kinds]
+    for count, index in enumerate(last):
+        group = sight.group(None, index)
 
+        def is_its(at: int, *statistics: str, group: Group = group) -> bool:
+            claims = list(claims_of(rows[at], group, layout.shape))
+            return len(claims) > 1 and any(all(claim.is_its(each, slack=0) for claim in claims) for each in statistics)
 
-def _share(claims: list[Claim], statistic: str) -> float:
-    return sum(claim.is_its(statistic) for claim in claims) / max(len(claims), 1)
+        if len(group.rows) < _FEWEST_BARE_ROWS or not is_its(index, "sum", "mean"):
+            continue
+        if last[count + 1 :]:
+            if all(is_its(at, "mean", "median", "sd", "sem", "variance") for at in last[count + 1 :]):
+                return last[count:]
+        elif not any(rows[index - 1].cells) or any(
+            c.is_far_out or c.is_finer for c in claims_of(rows[index], group, layout.shape)
+        ):
+            return [index]  # unlike a centre point
+    return []

@@ -1,31 +1,29 @@
 """The records of a chunk that may not be rows, found by numpy from a few of their bytes."""
 
 import codecs
-import re
 
 import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.data.layout.layout import Layout
 from fitcli.data.layout.records import QUOTE, Records
-from fitcli.data.sources import encode
+from fitcli.data.layout.screen import Screen, columns_of_digits
 
 _PROBED_COLUMNS = 3
-_COMPARED_BYTES = 16
 _START_NUMBERS = np.isin(np.arange(256), list(b"0123456789-+."))
 _SHOWN_FIRST, _SHOWN_LAST = 30, 5  # of a long run: enough to tell a table, and to hold a header above the next rows
 
 
-def find_suspects(records: Records, are_blank: Array, layout: Layout) -> Array:
-    shape = layout.shape
-    misfits = (records.widths < shape.least_width) | (records.widths > shape.width)
-    starts = _first_letters(records, records.starts)
-    suspects = misfits | np.isin(records.view[starts], [ord("#"), codecs.BOM_UTF8[0]])
-    suspects[_with_first_name(records, starts, layout)] = True
+def find_suspects(data: bytes | bytearray, records: Records, are_blank: Array, screen: Screen) -> Array:
+    layout, shape = screen.layout, screen.layout.shape
+    suspects = (records.widths < shape.least_width) | (records.widths > shape.width)
+    suspects |= np.isin(records.view[_first_letters(records, records.starts)], [ord("#"), codecs.BOM_UTF8[0]])
     suspects[_with_words(records, are_blank, layout)] = True
-    if layout.subtotal_words:
-        places = [match.start() for match in re.finditer(layout.subtotal_pattern(), records.view.data)]
-        suspects[np.searchsorted(records.ends, places, side="right")] = True
+    for at in screen.columns(data, strict=columns_of_digits(shape)[1:]):
+        rows = np.flatnonzero(records.widths > at)
+        starts = records.cell_starts(at, rows)
+        suspects[rows[screen.odd_cells(at, records.view, starts, records.cell_ends.next_from(starts))]] = True
+    suspects[np.searchsorted(records.ends, screen.places(data), side="right")] = True
     return np.asarray(suspects & ~are_blank)
 
 
@@ -54,21 +52,10 @@ def _first_letters(records: Records, starts: Array) -> Array:
     return np.asarray(starts + (records.view[starts] == QUOTE))
 
 
-def _with_first_name(records: Records, starts: Array, layout: Layout) -> Array:
-    """A repeat of the header may have numbers for its other names."""
-    if layout.header.names is None:
-        return np.empty(0, np.intp)
-    rows, name = np.arange(len(starts)), encode(layout.header.names.cells[0].partition('"')[0])
-    for offset, byte in enumerate(name[:_COMPARED_BYTES]):
-        rows = rows[records.view.take(starts[rows] + offset, mode="clip") == byte]
-    after = records.view.take(starts[rows] + len(name), mode="clip")
-    return rows[np.isin(after, list(encode(records.between + ' "\r\n')))]
-
-
 def _with_words(records: Records, are_blank: Array, layout: Layout) -> Array:
     """Where more cells start with a letter than with a digit, in a few columns of values; after a gap, as many."""
     balance = np.zeros(len(are_blank), np.int8)
-    for at in layout.shape.columns_of_digits()[:_PROBED_COLUMNS]:
+    for at in columns_of_digits(layout.shape)[:_PROBED_COLUMNS]:
         rows = np.flatnonzero(records.widths > at)
         starts = _first_letters(records, records.cell_starts(at, rows))
         first, second = records.view[starts], records.view.take(starts + 1, mode="clip")

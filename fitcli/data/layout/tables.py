@@ -10,12 +10,12 @@ from fitcli.data.layout.feed import Feed
 from fitcli.data.layout.heads import first_layout, later_layout
 from fitcli.data.layout.layout import Layout
 from fitcli.data.layout.records import Chunk, for_arrow
-from fitcli.data.layout.regions import MINOR_SHARE
-from fitcli.data.layout.rows import Shape
+from fitcli.data.layout.screen import Screen
 from fitcli.data.options import ReadOptions
 from fitcli.data.sources import Stream
 from fitcli.errors import DataError, FitError, counted
 
+_MINOR_SHARE = 10  # a table above one this many times its length is part of the preamble, like a list of channels
 _MOST_LISTED = 8
 _PASSING_BYTES = 2 << 20
 
@@ -64,10 +64,11 @@ def up_to_next_table(feed: Feed, layout: Layout, cutting: Cutting) -> Iterator[C
     """A table's chunks. Each is searched here, in order, and the feed is left at the next table."""
     from fitcli.data.layout.sieve import Sieve
 
+    screen = Screen(layout)
     for chunk in cut(feed, layout, cutting):
         if layout.ending is None:
-            sieve = Sieve(for_arrow(chunk, layout.dialect.delimiter, layout.dialect.most_cells), layout)
-            layout.ending = sieve.sort_out(None).ending
+            sieve = Sieve(for_arrow(chunk, layout.dialect.delimiter, layout.dialect.most_cells), screen)
+            layout.ending = sieve.gaps.ending
         if layout.ending is None or chunk.line + chunk.line_count <= layout.ending.last_line:
             yield chunk
             continue
@@ -81,8 +82,7 @@ def up_to_next_table(feed: Feed, layout: Layout, cutting: Cutting) -> Iterator[C
 
 def _tables(feed: Feed, layout: Layout | None) -> Iterator[Layout]:
     while layout:
-        if layout.ending is None or not _is_settings(layout):
-            yield layout
+        yield layout
         if feed.is_live and layout.ending is None and not layout.dialect.options.table:
             return
         for _ in up_to_next_table(feed, layout, Cutting(_PASSING_BYTES)):
@@ -93,20 +93,15 @@ def _tables(feed: Feed, layout: Layout | None) -> Iterator[Layout]:
         layout = later_layout(feed, layout.dialect)
 
 
-def _is_settings(layout: Layout) -> bool:
-    """Judged again by its own rows, since its run may have gone on into the next table."""
-    if not layout.rows:
-        return True
-    return not layout.names and layout.body._replace(shape=Shape(layout.rows, layout.shape.is_spaced)).is_settings
-
-
 def _is_minor(upper: Layout, lower: Layout) -> bool:
     """Whether a table is only part of the preamble of the next: small beside it, and about something else."""
     shares_name = not {name.casefold() for name in upper.names if name}.isdisjoint(map(str.casefold, lower.names))
-    is_small = MINOR_SHARE * len(upper.rows) <= len(lower.rows) or len(upper.rows) < min(3, len(lower.rows))
+    is_small = _MINOR_SHARE * len(upper.rows) <= len(lower.rows) or len(upper.rows) < min(3, len(lower.rows))
     is_apart = upper.ending is not None and upper.ending.last_line + 1 < lower.line
     is_unlike = upper.shape.width != lower.shape.width or (is_apart and upper.shape.kinds != lower.shape.kinds)
-    return is_small and not shares_name and (is_unlike or (len(upper.rows) == 1 and (is_apart or not upper.names)))
+    if not upper.names and (len(upper.rows) == 1 or (upper.shape.kinds[0] == "text" and len(upper.rows) < 8)):
+        return True  # settings that happen to have the table's width
+    return is_small and not shares_name and (is_unlike or (len(upper.rows) == 1 and is_apart))
 
 
 def _lines(lines: list[int], row_word: str) -> str:

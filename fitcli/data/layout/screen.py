@@ -1,0 +1,112 @@
+"""A quick look at the cells that Arrow would take though their line is no row: a summary's label, or a header's name."""
+
+import re
+from collections.abc import Collection
+from functools import cache
+
+import numpy as np
+
+from fitcli.arrays import Array
+from fitcli.data.columns import kinds_of
+from fitcli.data.layout.labels import LEADING, LEADING_WORDS, read_label
+from fitcli.data.layout.layout import Layout
+from fitcli.data.layout.records import GAP
+from fitcli.data.layout.rows import Shape
+from fitcli.data.sources import decode, encode
+
+_PADDING = b' \t\r":'
+_IS_PADDING = np.isin(np.arange(256), list(_PADDING))
+_LABEL_COLUMNS = 2  # the group's name, and then the statistic's
+_KEY_BYTES = 3  # as many as the shortest word has
+
+
+def columns_of_digits(shape: Shape) -> list[int]:
+    """The columns of values that don't start with a letter, as Jan 5 and USD 5 do."""
+    return [at for at in shape.valued if shape.rows[-1].kinds[at] == "empty" or shape.rows[-1].cells[at][:1] < "A"]
+
+
+class Screen:
+    def __init__(self, layout: Layout) -> None:
+        self.layout, kinds, names = layout, layout.shape.kinds, layout.header.names
+        texts = [at for at, kind in enumerate(kinds) if kind == "text"]
+        self._label_columns = sorted({0, *texts[:_LABEL_COLUMNS]}) if layout.shape.valued else []
+        self._digits = columns_of_digits(layout.shape)
+        # Most headers have words where the rows have digits. Any other is looked for by its first name, or whole.
+        self._first_name = self._header = b""
+        if names and (names.value_count or not self._digits):
+            if names.kinds[0] == "text":
+                self._first_name = encode(names.cells[0])
+            else:
+                self._header = encode(GAP.join(names.cells) if layout.dialect.is_spaced else names.text)
+
+    def columns(self, data: bytes | bytearray, strict: Collection[int]) -> list[int]:
+        """Those to look at, where Arrow refuses any word in the `strict` ones."""
+        # In capitals, each leading label has an A or an M. Most tables of numbers and dates have neither.
+        has_words = np.frombuffer(data, np.uint8).max(initial=0) > ord("Z") or b"A" in data or b"M" in data
+        columns = self._label_columns if has_words or self._first_name or self.layout.verdicts.get("") else []
+        return sorted({*columns, *([] if strict else self._digits[:1])} - {*strict})
+
+    def places(self, data: bytes | bytearray) -> list[int]:
+        """Of each word that is known to mark summaries, and of a header that starts with a number."""
+        forms = [form for form, marks_summaries in list(self.layout.verdicts.items()) if marks_summaries]
+        texts = [word.encode() for form in forms if len(word := form.strip("* ")) > 1]
+        searches = [(text, data.lower()) for text in texts] + ([(self._header, data)] if self._header else [])
+        return [found.start() for text, where in searches for found in re.finditer(re.escape(text), where)]
+
+    def odd_cells(self, position: int, view: Array, starts: Array, ends: Array) -> Array:
+        """The indices of the cells of one column that call for a look at their lines."""
+        if len(view) < _KEY_BYTES:
+            view = np.append(view, np.zeros(_KEY_BYTES, np.uint8))
+        firsts = _unpadded(view, starts, step=1)
+        if position in self._digits:
+            likely = view.take(firsts, mode="clip") >= ord("A")
+        else:
+            lasts = _unpadded(view, ends - 1, step=-1) + 1 - _KEY_BYTES
+            likely = _label_keys()[0].take(_keys_at(view, firsts)) | _label_keys()[1].take(_keys_at(view, lasts))
+            if self._first_name and position == 0:
+                likely |= view.take(firsts, mode="clip") == self._first_name[0]
+        if self.layout.verdicts.get(""):
+            likely |= firsts >= ends
+        rows = np.flatnonzero(likely)
+        cells = [
+            view[start:end].tobytes() for start, end in zip(starts[rows].tolist(), ends[rows].tolist(), strict=True)
+        ]
+        odd = {cell for cell in set(cells) if self._is_odd(decode(cell.strip(b' \t\r"')), position)}
+        return rows[[cell in odd for cell in cells]] if odd else rows[:0]
+
+    def _is_odd(self, cell: str, position: int) -> bool:
+        if position in self._digits and cell:
+            return kinds_of([cell], self.layout.dialect.options) == ["text"]
+        if label := read_label(cell):
+            return label.statistic in LEADING and self.layout.verdicts.get(label.form, True)
+        return not cell or encode(cell) == self._first_name
+
+
+@cache
+def _label_keys() -> Array:
+    """Which keys start a leading label's word, and which end one."""
+    tables = np.zeros((2, 1 << 5 * _KEY_BYTES), bool)
+    spellings = [form.encode() for word in LEADING_WORDS for form in (word, word.capitalize(), word.upper())]
+    for table, part in zip(tables, (slice(_KEY_BYTES), slice(-_KEY_BYTES, None)), strict=True):
+        view = np.frombuffer(b"".join(spelling[part].ljust(_KEY_BYTES) for spelling in spellings), np.uint8)
+        table[_keys_at(view, np.arange(0, len(view), _KEY_BYTES))] = True
+    return tables
+
+
+def _keys_at(view: Array, places: Array) -> Array:
+    """Five bits of each of three bytes, which tell letters apart whatever their case."""
+    keys = np.zeros(len(places), np.uint16)
+    for offset in range(_KEY_BYTES):
+        keys <<= 5
+        keys |= view[offset:].take(places, mode="clip") & 31
+    return keys
+
+
+def _unpadded(view: Array, places: Array, step: int) -> Array:
+    rows = np.flatnonzero(_IS_PADDING.take(view.take(places, mode="clip")))
+    places = places.copy() if len(rows) else places
+    while len(rows):
+        places[rows] += step
+        rows = rows[(places[rows] >= 0) & (places[rows] < len(view))]
+        rows = rows[_IS_PADDING[view[places[rows]]]]
+    return places
