@@ -129,6 +129,8 @@ class DelimitedReader:
         data, strict = chunk.data, [at for at, kind in types.items() if pa.types.is_primitive(kind)]
         if chunk.is_closing or self._screen.places(data) or (0 not in strict and has_comments(data, chunk.punctuation)):
             return None
+        if chunk.line <= max(self._layout.summaries, default=0):
+            return None
         probe = Probe(self._screen.columns(data, strict), lambda *cells: len(self._screen.odd_cells(*cells)) > 0)
         batch = self._parser.read(chunk, types, mark, probe)
         return batch if batch is not None and batch.num_rows == chunk.line_count else None

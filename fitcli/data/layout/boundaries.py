@@ -4,7 +4,7 @@ import re
 
 from fitcli.data.cells.shapes import shape_of
 from fitcli.data.layout.claims import Group, claims_of
-from fitcli.data.layout.header import find_header
+from fitcli.data.layout.header import Header, find_header
 from fitcli.data.layout.layout import Layout
 from fitcli.data.layout.regions import find_runs
 from fitcli.data.layout.rows import Row
@@ -32,7 +32,8 @@ def next_table(gap: list[Row], after: Row | None, layout: Layout) -> int | None:
     if after is None or not lines:
         return None
     renamed = [row for row in lines if layout.role(row) == "words" and shape.role(row) == "row"]
-    names = renamed[0] if renamed else find_header(lines, after, shape).names
+    header = Header(renamed, renamed[0], after) if renamed else find_header(lines, after, shape)
+    names = header.names
     if names is None or not (renamed or _could_be_names(names, layout)):
         apart = [title for title in titles if blank and blank < title.line and not shape.has_width(title)]
         return after.line if apart and not _is_interruption(apart[-1], after, layout, is_apart=True) else None
@@ -48,7 +49,8 @@ def next_table(gap: list[Row], after: Row | None, layout: Layout) -> int | None:
         has_several_words = len(shape.words_and_values(names)[0]) > 1 and names.line > layout.first_line + 1
         starts = is_apart(names.line) or has_several_words
         starts = starts and not _is_interruption(names, after, layout, is_apart(names.line))
-    return names.line if starts and names.line > layout.first_line else None
+    top = next(row for row in header.rows if not is_title(row, layout) or row is names)
+    return top.line if starts and names.line > layout.first_line else None
 
 
 def is_title(row: Row, layout: Layout) -> bool:

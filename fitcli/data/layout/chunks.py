@@ -15,7 +15,7 @@ from fitcli.data.layout.feed import Feed
 from fitcli.data.layout.layout import Layout
 from fitcli.data.layout.records import NEWLINE, NO_QUOTES, QUOTE, Chunk, Punctuation, Quotes, find_quotes
 from fitcli.data.layout.rows import Row
-from fitcli.data.layout.summaries import MOST_BARE_SUMMARIES, ends_plainly
+from fitcli.data.layout.summaries import LAST_ROWS, ends_plainly
 from fitcli.data.sources import decode
 from fitcli.errors import DataError
 
@@ -43,7 +43,7 @@ def cut(feed: Feed, layout: Layout, cutting: Cutting) -> Iterator[Chunk]:
         unfinished = len(data) - end
         starts, last = [end], list[Row]()
         lines = islice(_backwards(data, starts, last, quotes, layout), limits.HEAD_LINES)
-        doubtful = layout.gap_length(lines, rows_passed=0 if layout.dialect.options.live else MOST_BARE_SUMMARIES)
+        doubtful = layout.gap_length(lines, rows_passed=0 if layout.dialect.options.live else LAST_ROWS)
         is_closing = doubtful == limits.HEAD_LINES or (has_ended and not ends_plainly(last[::-1], layout))
         if not has_ended and not is_closing:
             end = starts[doubtful]
@@ -98,5 +98,5 @@ def _backwards(data: bytearray, starts: list[int], rows: list[Row], quotes: Quot
     """The rows before `starts[0]`, last first. Each is added to `rows`, and its start to `starts`."""
     while end := starts[-1]:
         starts.append(_record_start(data, end - 1, quotes))
-        rows.append(layout.dialect.row(layout.first_line, decode(data[starts[-1] : end]).rstrip("\r\n")))
+        rows.append(layout.dialect.row(layout.head_end, decode(data[starts[-1] : end]).rstrip("\r\n")))
         yield rows[-1]

@@ -1,96 +1,125 @@
-"""Whether a cell holds some statistic of the numbers above it."""
+"""How strongly a row's numbers say that it holds some statistic of other rows."""
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
-import numpy as np
-
-from fitcli.arrays import Array
 from fitcli.data.cells.numbers import first_mark, read_quantity
 from fitcli.data.layout.rows import Row, Shape
 
-_ROUNDED_ROWS = 5e-3  # a summary may come from rows that had more digits than are shown
 _SAMPLING_ERRORS = 5  # standard errors by which a sample's mean may miss the table's
 _SAMPLING_FACTOR = 2.0  # by which its other statistics may
-_FAR_OUT = 1.5  # in widths of the range; above 1, as each term of a doubling series is the sum of those before it
-_MOST_COLUMNS = 20  # enough to decide by
+_FAR_OUT = 1.5  # in widths of the range
+_MOST_COLUMNS = 12
+_TELLING_COLUMNS = 3  # more would count twice what related columns say
+_MISS_BITS = 6  # against a row of which some columns plainly hold something else
 _LARGEST = 1e150  # whose square is finite
 
 
 class Group(NamedTuple):
-    rows: list[Row]  # all of them, or an even sample that ends with the last
-    size: float
+    rows: list[Row]  # all of them, or a sample that ends with the last
+    size: float  # infinite where it is not known
 
 
 class Claim(NamedTuple):
+    """One cell, and the numbers of a group in its column."""
+
     value: float
-    rounding: float  # half of its last place
-    above: Array
-    is_finer: bool  # it has more decimals than any of those above
-    scale: float  # the rows for each one of these, which is above 1 for a sample
+    last_place: float
+    above: list[float]
+    size: float  # of the group, without the rows that have no number
 
     @property
     def is_ordered(self) -> bool:
-        steps = np.diff(self.above)
-        return bool(steps.any() and ((steps >= 0).all() or (steps <= 0).all()))
+        return self.above[0] != self.above[-1] and sorted(self.above) in (self.above, self.above[::-1])
 
     @property
     def is_far_out(self) -> bool:
-        low, high = self.above.min(), self.above.max()
+        low, high = min(self.above), max(self.above)
         return not low - _FAR_OUT * (high - low) <= self.value <= high + _FAR_OUT * (high - low)
 
-    def is_its(self, statistic: str, slack: float = _ROUNDED_ROWS) -> bool:
-        """Under any usual definition, and as nearly as rounding and sampling allow."""
-        values, count = self.above, len(self.above) * self.scale
-        sd = float(values.std(ddof=1))
-        spreads = [sd, float(values.std())]
-        targets = {
-            "sum": [values.mean() * count],
-            "mean": [values.mean()],
-            "median": [np.sort(values)[(len(values) - 1) // 2 : len(values) // 2 + 1].mean()],
-            "min": [values.min()],
-            "max": [values.max()],
-            "count": [count],
-            "sd": spreads,
-            "sem": [spread / math.sqrt(count) for spread in spreads],
-            "variance": [spread**2 for spread in spreads],
-        }
-        limits = (self._limits(statistic, target, sd, slack) for target in targets.get(statistic, []))
-        return any(least - self.rounding <= self.value <= most + self.rounding for least, most in limits)
+    @property
+    def _is_expected(self) -> bool:
+        """Whether it repeats a value or carries on a series, as 3 does after 0, 1 and 2, which is no evidence."""
+        steps = [abs(later - earlier) for earlier, later in pairwise([*self.above, self.value])]
+        is_next = self._replace(above=[*self.above, self.value]).is_ordered and steps[-1] <= 2 * max(steps[:-1])
+        return is_next or self.value in self.above
 
-    def _limits(self, statistic: str, target: float, sd: float, slack: float) -> tuple[float, float]:
+    def surprise(self, statistic: str, slack: float) -> float | None:
+        """If the cell holds the statistic, -log2 of the chance that a row of data would, under heavy (Cauchy) tails."""
+        count, mean = len(self.above), math.fsum(self.above) / len(self.above)
+        sd = math.sqrt(math.fsum((value - mean) ** 2 for value in self.above) / (count - 1))
+        low, high = self._limits(statistic, mean, sd, slack)
+        if not low - 0.51 * self.last_place <= self.value <= high + 0.51 * self.last_place:
+            return None
+        if not sd or (not slack and self._is_expected):
+            return 0
+        # Among 10, 20 and 40, a match is no closer than the 10 that they are all multiples of.
+        step = self.last_place * max(math.gcd(*(round(v / self.last_place) for v in (self.value, *self.above))), 1)
+        chance = (math.atan((high + step / 2 - mean) / sd) - math.atan((low - step / 2 - mean) / sd)) / math.pi
+        return -math.log2(max(chance, 2**-52))
+
+    def _limits(self, statistic: str, mean: float, sd: float, slack: float) -> tuple[float, float]:
+        """Where the statistic may lie, by any usual definition."""
+        values, count = self.above, len(self.above)
+        is_whole, middle = self.size == count, slice((count - 1) // 2, count // 2 + 1)
         if statistic in ("min", "max"):
-            if self.scale == 1 or (self.is_ordered and target == self.above[-1]):
-                return target, target
-            return (-math.inf, target) if statistic == "min" else (target, math.inf)
-        mean_error = sd * (slack if self.scale == 1 else _SAMPLING_ERRORS / math.sqrt(len(self.above)))
+            extreme = min(values) if statistic == "min" else max(values)
+            if is_whole or (self.is_ordered and extreme == values[-1]):
+                return extreme, extreme
+            return (-math.inf, extreme) if statistic == "min" else (extreme, math.inf)
+        mean_error = sd * (slack if is_whole else _SAMPLING_ERRORS / math.sqrt(count))
         if statistic in ("mean", "median"):
-            return target - mean_error, target + mean_error
-        if self.scale == 1:
-            return target - slack * abs(target), target + slack * abs(target)
-        factor = _SAMPLING_FACTOR ** (2 if statistic == "variance" else 1)
-        error = mean_error * len(self.above) * self.scale if statistic == "sum" else 0
-        return min(target / factor, target - error), max(target * factor, target + error)
+            centre = mean if statistic == "mean" else (sorted(values)[middle][0] + sorted(values)[middle][-1]) / 2
+            return centre - mean_error, centre + mean_error
+        if self.size == math.inf:
+            return (
+                (mean * count, math.inf) if statistic == "sum" and mean * count > max(values) else (math.inf, math.inf)
+            )
+        targets = {"sum": mean * self.size, "count": self.size, "sd": sd, "sem": sd / math.sqrt(self.size)}
+        target = targets.get(statistic, sd**2)
+        if is_whole and statistic not in ("sum", "count") and self.value < target * (1 - 0.25 / count):
+            target *= (1 - 1 / count) ** (1 if statistic == "variance" else 0.5)  # the divisor may be n, not n - 1
+        factor = 1 + slack if is_whole else _SAMPLING_FACTOR ** (2 if statistic == "variance" else 1)
+        error = mean_error * self.size if statistic == "sum" and not is_whole else 0
+        limits = (target / factor, target * factor, target - error, target + error)
+        return min(limits), max(limits)
+
+
+def evidence(row: Row, group: Group, shape: Shape, statistics: list[str], slack: float = 0) -> float:
+    """In bits. Most columns must hold one of the statistics, and all of them an extreme."""
+    claims = list(claims_of(row, group, shape))
+    surprises = ([bits for each in statistics if (bits := claim.surprise(each, slack)) is not None] for claim in claims)
+    held = sorted(max(bits) for bits in surprises if bits)
+    if len(held) < (len(claims) if statistics in (["min"], ["max"]) else len(claims) / 2):
+        return 0
+    is_doubtful = 2 * len(held) == len(claims) or (len(held) < len(claims) and group.size == len(group.rows))
+    return sum(held[-_TELLING_COLUMNS:]) - (_MISS_BITS if is_doubtful else 0)
 
 
 def claims_of(row: Row, group: Group, shape: Shape) -> Iterator[Claim]:
     """One for each column in which the row, and at least two of the group, have numbers."""
     for at in shape.valued[:_MOST_COLUMNS] if shape.has_width(row) else ():
-        cell, cells = row.cells[at], [other.cells[at] for other in group.rows]
-        mark = first_mark([cell, *cells[:20]]) or "."
-        if (value := read_quantity(cell, mark)) is None:
-            continue
-        numbers = [read_quantity(text, mark) for text in cells]
-        above = np.array([number for number in numbers if number is not None and abs(number) < _LARGEST])
-        if len(above) > 1:
-            exponent, decimals = re.search(r"\d[eE]([-+]?\d{1,2})\b", cell), _decimals(cell, mark)
-            last_place = 10.0 ** ((int(exponent[1]) if exponent else 0) - decimals)
-            is_finer = all(decimals > _decimals(text, mark) for text in cells)
-            yield Claim(value, 0.51 * last_place, above, is_finer, group.size / len(cells))
+        (value, *numbers), mark = column_numbers([row, *group.rows], at)
+        above = [number for number in numbers if number is not None]
+        if value is not None and len(above) > 1:
+            digits = re.search(rf"(?:[{mark}](\d*))?(?:[eE]([-+]?\d{{1,2}}))?\D*$", row.cells[at])
+            places = len(digits[1] or "") - int(digits[2] or 0) if digits else 0
+            yield Claim(value, 10.0 ** -min(places, 99), above, group.size * len(above) / len(numbers))
 
 
-def _decimals(cell: str, mark: str) -> int:
-    fraction = cell.partition(mark)[2]
-    return len(fraction) - len(fraction.lstrip("0123456789"))
+def column_numbers(rows: Sequence[Row], at: int) -> tuple[list[float | None], str]:
+    """The number in each row at some position, whatever its unit, and their decimal mark."""
+    cells = [row.cells[at] if row.kinds[at : at + 1] in (["number"], ["quantity"]) else "" for row in rows]
+    mark = (first_mark(cells[:20]) or ".") if "," in "".join(cells) else "."
+
+    def read(cell: str) -> float | None:
+        try:
+            number = float(cell) if mark == "." else read_quantity(cell, mark)
+        except ValueError:
+            number = read_quantity(cell, mark) if cell else None
+        return number if number is not None and abs(number) < _LARGEST else None
+
+    return list(map(read, cells)), mark

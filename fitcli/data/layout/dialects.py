@@ -26,7 +26,7 @@ class Dialect(NamedTuple):
         return self.delimiter in (SPACES, WIDE_GAPS)
 
     def row(self, line: int, text: str) -> Row:
-        text = text.replace("\0", "").removeprefix("\ufeff")
+        text = text.replace("\0", "").replace("\f", "").removeprefix("\ufeff")
         if self.is_spaced and GAP in text:  # from a chunk that has been squeezed
             cells, text = split_record(text, GAP), text.replace(GAP, " ")
         else:
@@ -84,7 +84,9 @@ def read_head(lines: list[str], first_line: int, options: ReadOptions, source: s
     tried = []
     for mark in [options.delimiter] if options.delimiter else marks:
         tried.append(head := Head.of(lines, first_line, Dialect(mark, options, _most_cells(lines, mark)), source))
-        if any(run.names and run.shape.width > 1 and len(run.rows) == len(head.rows) - 1 > _SURE_ROWS for run in head.runs):
+        if any(
+            run.names and run.shape.width > 1 and len(run.rows) == len(head.rows) - 1 > _SURE_ROWS for run in head.runs
+        ):
             break
     return max(tried, key=lambda head: head.weight) if len(tried) > 1 else tried[0]
 

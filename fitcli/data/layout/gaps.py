@@ -7,10 +7,10 @@ from typing import NamedTuple
 from fitcli import limits
 from fitcli.data.layout.boundaries import is_title, next_table
 from fitcli.data.layout.layout import Ending, Layout
-from fitcli.data.layout.rows import Row, Shape
+from fitcli.data.layout.rows import Row, Shape, is_failed_reading
 from fitcli.data.layout.samples import Sight
 from fitcli.data.layout.skipped import BLANK, COMMENT, NOTE, REPEAT
-from fitcli.data.layout.summaries import find_summaries
+from fitcli.data.layout.verdicts import find_summaries
 
 _SKIPPED_ANYWHERE = {"comment": COMMENT, "repeat": REPEAT}
 _NOTE = r"(?i)(sources?|notes?):|copyright\b|[*©\x1a]|```|\(\d+ rows?\)|[-+=_~]{3,}$|\W*(end|eof|eod)\b"
@@ -49,13 +49,13 @@ def reasons_to_skip(sight: Sight, gaps: Gaps, is_closing: bool) -> dict[int, str
     rows, layout = sight.rows, sight.layout
     roles = {index: layout.role(rows[index]) for span in gaps.spans for index in span}
     reasons = {index: _SKIPPED_ANYWHERE[role] for index, role in roles.items() if role in _SKIPPED_ANYWHERE}
-    spans = gaps.spans
-    if is_closing and not (spans and spans[-1].stop == gaps.end):
-        spans = [*spans, range(gaps.end, gaps.end)]
-    reasons |= find_summaries(sight, spans, roles, is_closing)
+    closing = next((span for span in gaps.spans[-1:] if is_closing and span.stop == gaps.end), range(0))
+    if layout.shape.valued and (sight.is_head or not layout.is_whole):
+        reasons |= find_summaries(sight, roles, is_closing)
+    reasons |= {index: layout.summaries[rows[index].line] for index in roles if rows[index].line in layout.summaries}
     notes: dict[int, str] = {}
     is_apart = False
-    for index in spans[-1] if is_closing else ():
+    for index in closing:
         row = rows[index]
         if index in reasons or roles[index] == "blank":
             is_apart = is_apart or roles[index] != "comment"
@@ -73,8 +73,8 @@ def _is_note(row: Row, is_apart: bool, shape: Shape) -> bool:
     is_setting = row.cells[0].endswith((":", "=")) and row.value_count < 2
     if is_setting or re.match(_NOTE, row.cells[0] if is_full else row.text.strip(' "')):
         return not (is_full and is_damaged)
-    if is_damaged:
-        return False
+    if is_damaged:  # but after a gap, a word where a row starts with a number names a result, such as a slope
+        return is_apart and 0 in shape.valued and row.cells[0][:1].isalpha() and not is_failed_reading(row.cells[0])
     word_count, is_alone = len(row.text.split()), len(row.filled) == 1
     if shape.words_and_values(row)[0]:
         if shape.width == 1:

@@ -1,6 +1,7 @@
 """The lines that head a run of rows, and which of them names the columns."""
 
 import re
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from fitcli.data.columns import kinds_of
@@ -9,7 +10,7 @@ from fitcli.data.options import ReadOptions
 from fitcli.errors import DataError, counted
 
 _MOST_HEADER_ROWS = 3  # groups, names and units
-_UNIT = r"""(?x) [(\[].*[)\]] | [-=:_+\ ]+ | .*[°µμΩ%$€£].* | \w{1,4}/\w{1,4} | EUR|USD|GBP|AU|a\.u\. | \d+[dns]
+_UNIT = r"""(?x) [(\[<].*[)\]>] | [-=:_+\ ]+ | .*[°µμΩ%$€£].* | \w{1,4}/\w{1,4} | EUR|USD|GBP|AU|a\.u\. | \d+[dns]
     | (?i:(?:milli|kilo|centi)?(?:second|minute|hour|met(?:re|er)|gram|volt|amp|watt|lit(?:re|er)|degree|unit)s?)
     | (?: (?:[kMGcdmnpu]?(?:m|s|g|l|L|A|V|W|Wh|J|N|Pa|Hz|K|B|mol|bar|[oO]hm) | deg\ ?[CF]? | [CF] | sec | min | hPa
           | h | hr | d | days? | y(?:ea)?rs? | ft | in | lbs? | sq\ ?ft | psi | rpm | ppm | mph | dB | counts?)
@@ -26,8 +27,12 @@ class Header(NamedTuple):
 def find_header(above: list[Row], first: Row, shape: Shape) -> Header:
     """From the lines above a sound row, none of them blank."""
     lines = [row for row in above if shape.role(row) != "comment" or _has_hash_for_a_name(row, shape)]
-    while lines and _is_data(lines[-1], first, shape, is_headed=any(_as_names(row, shape) for row in lines[-3:-1])):
-        first = lines.pop()
+    # Under a header, whatever resembles a row is one, to be refused by name. Elsewhere it may be a setting.
+    count = len(list(takewhile(lambda row: _resembles(row, first, shape), reversed(lines))))
+    if not any(_as_names(row, shape) for row in lines[: len(lines) - count][-2:]):
+        count = len(list(takewhile(lambda row: _is_unheaded_row(row, shape), reversed(lines))))
+    if count:
+        lines, first = lines[:-count], lines[-count]
     stack: list[Row] = []
     for row in reversed(lines[-_MOST_HEADER_ROWS:]):
         is_next = not stack or stack[0].line - row.line <= (2 if is_units(stack[0]) else 1)
@@ -48,14 +53,17 @@ def find_header(above: list[Row], first: Row, shape: Shape) -> Header:
     return Header(stack, names, first)
 
 
-def _is_data(row: Row, below: Row, shape: Shape, is_headed: bool) -> bool:
-    """Whether a line above the first sound row is a row too. Under a header, whatever resembles one is."""
-    role, (words, values) = shape.role(row), shape.words_and_values(row)
-    if role == "words":
-        return is_headed and shape.has_width(row) and (not words or shares_labels(row, below)) and len(row.filled) > 1
-    if is_headed or "text" not in row.kinds:
-        return role != "comment" and (is_headed or len(row.cells) >= shape.width or not row.value_count)
-    return shape.has_width(row) and (values > 0 or role == "row" or all(map(is_failed_reading, row.filled)))
+def _resembles(row: Row, below: Row, shape: Shape) -> bool:
+    if shape.role(row) != "words":
+        return shape.role(row) != "comment"
+    has_words = bool(shape.words_and_values(row)[0])
+    return shape.has_width(row) and len(row.filled) > 1 and (not has_words or shares_labels(row, below))
+
+
+def _is_unheaded_row(row: Row, shape: Shape) -> bool:
+    if "text" not in row.kinds:
+        return len(row.cells) >= shape.width or not row.value_count
+    return shape.has_width(row) and (shape.words_and_values(row)[1] > 0 or all(map(is_failed_reading, row.filled)))
 
 
 def shares_labels(row: Row, other: Row) -> bool:
@@ -124,6 +132,8 @@ def _commented_header(above: list[Row], shape: Shape) -> list[Row]:
 
 def _outranks(upper: Row, lower: Row, shape: Shape, above: list[Row]) -> bool:
     """The lower of two lines names the columns, unless it has fewer names, holds units, or is a damaged row."""
+    if upper.value_count > lower.value_count:
+        return False
     is_alone = not any(row.line == upper.line - 1 for row in above) and len(set(upper.filled)) > 1
     has_some_units = _share_of_units(lower) >= 0.5 and _UNITS_THAT_NAME.isdisjoint(lower.cells)
     if is_units(lower) or (is_alone and (has_some_units or _has_label(lower, shape))):
@@ -149,33 +159,47 @@ def is_year(cell: str) -> bool:
     return len(cell) == 4 and cell.isdecimal() and 1800 <= int(cell) <= 2200
 
 
-def first_row_heads(header: Header, shape: Shape, source: str) -> bool:
-    """Whether the first row is the header though it holds numbers. Where that can't be told, the user is asked."""
-    first, rest = header.first, [row for row in shape.rows if row.line > header.first.line]
+def has_years(row: Row, shape: Shape) -> bool:
+    """Whether a row's numbers are years in order, over columns that hold something else."""
+    years = {at: cell for at, cell in enumerate(row.cells) if row.kinds[at] == "number"}
+    if not years or not all(map(is_year, years.values())):
+        return False
+    steps = [int(later) - int(earlier) for earlier, later in pairwise(years.values())]
+    below = [other for other in shape.rows[:20] if other.line > row.line]
+    are_years = [is_year(other.cells[at]) for other in below for at in years if other.kinds[at] == "number"]
+    if not (min(steps, default=1) > 0 or max(steps) < 0):
+        return False
+    return not any(are_years) or (set(steps) == {1} and not all(are_years))
+
+
+def header_among_rows(header: Header, shape: Shape, source: str) -> Row | None:
+    """A first row that is the header though it holds numbers. Where that can't be told, the user is asked."""
+    first = shape.rows[0] if shape.rows[0].value_count > 1 and has_years(shape.rows[0], shape) else header.first
+    rest = [row for row in shape.rows if row.line > first.line]
     if len(first.cells) != shape.width or not rest or (header.names and all(header.names.cells)):
-        return False
-    words, _ = shape.words_and_values(first)
-    numbers = {at: cell for at, cell in enumerate(first.cells) if first.kinds[at] == "number"}
-    values = list(numbers.values())
-    is_ordered = len(values) > 1 and sorted(set(values)) in (values, values[::-1])
-    are_years = all(map(is_year, values)) and not any(is_year(row.cells[at]) for row in rest[:20] for at in numbers)
-    if header.names and not (are_years and is_ordered) and not (len(header.names.filled) == 1 and words):
-        return False
-    if any(map(is_failed_reading, words)) or ("duration" in first.kinds and first.kinds in (r.kinds for r in rest)):
-        return False  # ls -l has times of day among its years
-    is_counting = len(values) > 1 and values == list(map(str, range(len(values))))
-    if len(words) > len(values) or (are_years and (words or (is_ordered and "text" in first.kinds))):
-        return True
-    if is_counting and not first.cells[0]:
-        return True  # pandas: an index, and columns 0, 1, ...
-    is_over_fractions = len(values) > 2 and not any(cell.lstrip("-").isdecimal() for row in rest for cell in row.cells)
-    if words or (are_years and is_ordered) or (is_counting and is_over_fractions):
+        return None
+    words, count = shape.words_and_values(first)
+    are_years = has_years(first, shape) and (count > 1 or bool(words))
+    is_under_title = header.names is None or (len(header.names.filled) == 1 and bool(words))
+    is_listing = "duration" in first.kinds and first.kinds in (row.kinds for row in rest)  # ls -l: times among years
+    if not (are_years or is_under_title) or any(map(is_failed_reading, words)) or is_listing:
+        return None
+    numbers = [cell for cell, kind in zip(first.cells, first.kinds, strict=True) if kind == "number"]
+    is_counting = count > 1 and numbers == list(map(str, range(count)))  # as pandas names columns
+    if (
+        len(words) > count
+        or ((are_years or is_counting) and not first.cells[0])
+        or (are_years and "text" in first.kinds)
+    ):
+        return first
+    is_over_fractions = count > 2 and not any(cell.lstrip("-").isdecimal() for row in rest for cell in row.cells)
+    if words or are_years or (is_counting and is_over_fractions):
         written = " ".join(first.text.split())[:80]
         raise DataError(
             f"{source}, line {first.line}: can't tell whether this is the header or a row of data: {written}",
             "pass --header or --no-header",
         )
-    return False
+    return None
 
 
 def refuse_misfit(last: Row, first: Row, shape: Shape, source: str) -> None:

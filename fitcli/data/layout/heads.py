@@ -1,18 +1,17 @@
 """The layout of a table, from the first lines of a file or those after another table."""
 
 import re
-from collections import Counter
 
 from fitcli import limits
 from fitcli.data.layout.dialects import Dialect, Head, read_head
 from fitcli.data.layout.feed import Feed
 from fitcli.data.layout.gaps import find_gaps, reasons_to_skip
 from fitcli.data.layout.header import is_units
-from fitcli.data.layout.labels import label_of
 from fitcli.data.layout.layout import Layout
 from fitcli.data.layout.regions import Run, first_table
 from fitcli.data.layout.rows import Shape
 from fitcli.data.layout.samples import Sight
+from fitcli.data.layout.skipped import is_summary
 from fitcli.data.options import ReadOptions
 from fitcli.data.sources import decode
 from fitcli.errors import DataError
@@ -62,10 +61,10 @@ def _layout(feed: Feed, head: Head, run: Run) -> Layout:
     rows = layout.rows
     gaps = find_gaps(rows, range(len(rows)), layout)
     layout.ending, layout.rows = gaps.ending, rows[: gaps.end]
-    skipped = reasons_to_skip(Sight(layout.rows, layout), gaps, is_closing=layout.is_whole or bool(gaps.ending))
+    is_closing = layout.is_whole or layout.ending is not None
+    skipped = reasons_to_skip(Sight(layout.rows, layout, is_head=True), gaps, is_closing)
+    layout.summaries = {rows[index].line: reason for index, reason in skipped.items() if is_summary(reason)}
     layout.rows = [row for index, row in enumerate(layout.rows) if index not in skipped and any(row.cells)]
-    kept = [label_of(rows[index], layout.shape) for span in gaps.spans for index in span if index not in skipped]
-    layout.levels |= {label.text for label, count in Counter(kept).items() if label and label.text and count > 1}
     return layout
 
 

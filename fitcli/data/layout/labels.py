@@ -7,8 +7,8 @@ from typing import NamedTuple
 from fitcli.data.layout.rows import Row, Shape
 
 _WORDS = {
-    "sum": "total totals subtotal sum summe zwischensumme gesamt insgesamt totale totaal totalt suma somme soma σ"
-    " tot итого всего 合计 总计 合計",
+    "sum": "total totals subtotal sum summe zwischensumme gesamt insgesamt ergebnis gesamtergebnis totale totaal totalt"
+    " suma somme soma σ tot итого всего 合计 总计 合計",
     "sum or mean": "all overall",
     "mean": "mean means average avg ave mittelwert durchschnitt moyenne media média promedio gemiddelde среднее 平均",
     "median": "median médiane mediana",
@@ -22,7 +22,7 @@ _WORDS = {
     "other": "range cv rsd ci iqr quartile percentile 25% 50% 75% mode skew skewness kurtosis",
 }
 _STATISTIC_OF = {word: statistic for statistic, words in _WORDS.items() for word in words.split()}
-LEADING = ("sum", "sum or mean", "mean", "median")  # among the rows, other statistics count only beside one of these
+LEADING = ("sum", "mean", "median")  # among the rows, the others seldom come without one of these
 LEADING_WORDS = [word for word, statistic in _STATISTIC_OF.items() if statistic in LEADING]
 _WITHOUT_PUNCTUATION = dict.fromkeys(map(ord, ".,:;-/*%=±[]()"), " ")
 _MOST_WORDS = 4
@@ -31,7 +31,13 @@ _MOST_WORDS = 4
 class Label(NamedTuple):
     text: str
     statistic: str
-    form: str  # "* total" for East Total and West Total, which stand or fall together
+
+
+class Mark(NamedTuple):
+    """What a summary may share with those of other groups: a label's first or last word, or its being empty."""
+
+    position: int
+    words: str  # such as "total", "* total" or ""
 
 
 @lru_cache(maxsize=4096)
@@ -44,19 +50,21 @@ def read_label(text: str) -> Label | None:
     word = next((word for word in reversed(words) if word in _STATISTIC_OF), None)
     if word is None or len(text.split()) > _MOST_WORDS or words in (["error"], ["dev"]):  # a log's level, a stage
         return None
-    form = word if len(words) == 1 else f"* {word}" if word == words[-1] else f"{word} *"
-    return Label(text, _STATISTIC_OF[word], form)
+    return Label(text, _STATISTIC_OF[word])
 
 
 def label_of(row: Row, shape: Shape) -> Label | None:
-    """From a row's first two cells of text. A total may also leave empty a column that labels the other rows."""
-    if not row.value_count or row.is_comment():
+    """From a row's first two cells of text."""
+    if not row.value_count or not ("text" in row.kinds or shape.kinds[0] == "text"):
         return None
-    pairs = zip(row.cells, row.kinds, strict=True)
-    texts = [cell for at, (cell, kind) in enumerate(pairs) if kind == "text" or (at == 0 and shape.kinds[0] == "text")]
-    if any(texts):
-        return next(filter(None, map(read_label, texts[:2] if shape.has_width(row) else [" ".join(texts)])), None)
-    at = next((at for at, kind in enumerate(shape.kinds) if kind in ("text", "date")), 0)
-    if shape.has_width(row) and not row.cells[at] and all(other.cells[at] for other in shape.rows[:3]):
-        return Label("", "sum or mean", "")
-    return None
+    texts = [cell for cell, kind in zip(row.cells, row.kinds, strict=True) if kind == "text" or cell in _STATISTIC_OF]
+    return next(filter(None, map(read_label, texts[:2] if shape.has_width(row) else [" ".join(texts)])), None)
+
+
+def marks_of(row: Row, shape: Shape) -> set[Mark]:
+    marks = set()
+    for at in shape.label_columns if shape.has_width(row) else ():
+        if row.kinds[at] in ("text", "empty"):
+            words = row.cells[at].casefold().split() or [""]
+            marks |= {Mark(at, f"{words[0]} *"), Mark(at, f"* {words[-1]}")} if words[1:] else {Mark(at, words[0])}
+    return marks

@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 from fitcli.data.columns import Column, named_columns, with_cells
 from fitcli.data.layout.dialects import Head
 from fitcli.data.layout.feed import Feed
-from fitcli.data.layout.header import Header, first_row_heads, is_year, refuse_misfit
-from fitcli.data.layout.labels import label_of
+from fitcli.data.layout.header import Header, header_among_rows, is_year, refuse_misfit
+from fitcli.data.layout.labels import Mark, label_of, marks_of
 from fitcli.data.layout.regions import Run
 from fitcli.data.layout.rows import Role, Row
 from fitcli.data.layout.skipped import ABOVE, COMMENT, UNITS, Lines, by_reason
@@ -38,7 +38,8 @@ class Layout:
         self.top_line = self.line  # of the first line that was read, which is above any title
         self.earlier_tables: list[int] = []
         self.ending: Ending | None = None  # once another table is known to follow
-        self.verdicts: dict[str, bool] = {}  # for each form of label met among the rows, whether it marks summaries
+        self.summaries: dict[int, str] = {}  # the reason to skip each that is in the head, by line
+        self.marks: set[Mark] = set()  # of the summaries that recur
         self.levels: set[str] = set()  # labels that name a statistic, but are data
         # Names such as 0, 1 and 2 could be a row's values too, so a line like them is data.
         self._heading_lines = {
@@ -55,8 +56,8 @@ class Layout:
             first = rows[0] if rows else header.first
             return Header([], None, first), first.line
         is_given = header.names is None and (has_header or not shape.valued)  # with no values, the first row heads
-        if is_given or (shape.valued and first_row_heads(header, shape, self.source)):
-            return Header([header.first], header.first, header.first), header.first.line + 1
+        if names := header.first if is_given else header_among_rows(header, shape, self.source):
+            return Header([names], names, names), names.line + 1
         if header.names is None and (above := [row for row in run.above if row.line < header.first.line]):
             refuse_misfit(above[-1], header.first, shape, self.source)
         return header, header.first.line
@@ -109,7 +110,11 @@ class Layout:
         if names and names.kinds[0] == "text" and row.cells[0] == names.cells[0] and names.value_count:
             return "words"  # a header of other years is told from a row by its first name alone
         label = label_of(row, self.shape)
-        return "labelled" if label and (label.text not in self.levels or label.statistic == "sum") else role
+        is_known = row.line in self.summaries or self.is_marked(row)
+        return "labelled" if is_known or (label and label.text not in self.levels) else role
+
+    def is_marked(self, row: Row) -> bool:
+        return bool(self.marks and row.value_count and self.marks & marks_of(row, self.shape))
 
     def gap_length(self, lines: Iterable[Row], rows_passed: int = 0) -> int:
         """How many of some lines come before a plain row, after that many of those have been passed."""

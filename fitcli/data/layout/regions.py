@@ -17,11 +17,16 @@ _WEIGHED_ROWS = 50
 class Run:
     """Like rows, with the lines that head them."""
 
-    def __init__(self, above: list[Row], rows: list[Row], shape: Shape) -> None:
-        self.above, self.rows, self.shape = above, rows, shape
+    def __init__(self, above: list[Row], rows: list[Row], shape: Shape, is_all: bool = True) -> None:
+        """With `is_all` there is nothing else in the file, so this is no preamble and no log."""
+        self.above, self.rows, self.shape, self._is_all = above, rows, shape, is_all
         self.header = find_header(above, rows[0], shape)
-        self.names = [name.casefold() for name in self.header.names.filled] if self.header.names else []
-        self.line = self.header.names.line if self.header.names else self.header.first.line
+        names = self.header.names
+        self.line = names.line if names else self.header.first.line
+        is_named = names is not None and not shares_labels(names, rows[0])
+        self.names = [name.casefold() for name in names.filled] if names and is_named else []
+        # A header that had to be split again, or has a name too few or too many, is less of a sign.
+        self.is_headed = is_named and names in above and len(names.cells) == shape.width
 
     @property
     def is_list(self) -> bool:
@@ -50,9 +55,12 @@ class Run:
         cells = ((row.cells[at], row.kinds[at]) for row in sample for at in shape.valued)
         weight: float = sum(2 if kind == "quantity" else len(cell) + 1 for cell, kind in cells if kind in VALUES)
         for factor, applies in (
-            (len(self.rows) / len(sample), self.is_table),  # so that a long log does not outweigh a short table
-            (2, self.header.names in self.above[-3:] and len(self.header.names.cells) == shape.width),
-            (0.05, not self.is_table and not self.names),
+            (
+                len(self.rows) / len(sample),
+                self._is_all or self.is_table,
+            ),  # so that a long log does not outweigh a short table
+            (2, self.is_headed),
+            (0.05, not (self._is_all or self.is_table or self.names)),
             (0.2, self.is_list and len(self.rows) < _FEWEST_LISTED_ROWS),
             (0.9, shape.is_spaced),  # any text splits at spaces, and any is a single column
             (0.8, shape.width == 1),
@@ -62,14 +70,23 @@ class Run:
 
     def is_table_above(self, main: "Run") -> bool:
         """Whether this is a table of its own, or the start of the main one, and not its preamble."""
-        if set(self.names) & set(main.names) - _SETTINGS_NAMES or (self.names and self.names == main.names):
+        shared, count = (set(self.names) & set(main.names)) - _SETTINGS_NAMES, len(self.rows)
+        if main.header.names and main.header.names.cells in (row.cells for row in self.above):
             return True
-        if not (self.names and self.is_list):
-            return self.is_table
-        sizes = [len(row.cells[self.shape.valued[0]]) for row in self.rows]
-        if main.is_list and len(sizes) >= _FEWEST_UNHEADED_ROWS and max(sizes) - min(sizes) <= 1:
-            return True  # settings are seldom so even
-        return self.is_table and len(self.rows) >= max(_FEWEST_LISTED_ROWS, len(main.rows))
+        if 2 * len(shared) > len(self.names) or (shared and self.shape.width == main.shape.width):
+            return True
+        is_alike = self.shape.kinds[0] == main.shape.kinds[0] and all(
+            main.shape.role(row) == "row" for row in self.rows
+        )
+        if self.shape.kinds[0] != "text":
+            return self.is_table or (is_alike and (count > 1 or bool(self.names)))
+        if self.is_list and self.names and main.is_list and count >= _FEWEST_UNHEADED_ROWS:
+            sizes = [len(row.cells[self.shape.valued[0]]) for row in self.rows]
+            if max(sizes) - min(sizes) <= 1:  # settings are seldom so even
+                return True
+        if self.is_list:
+            return self.is_table and count >= max(_FEWEST_LISTED_ROWS, len(main.rows))
+        return self.is_table and ((is_alike and self.is_headed) or count >= min(_FEWEST_LISTED_ROWS, len(main.rows)))
 
 
 def find_runs(lines: list[Row], is_spaced: bool) -> Iterator[Run]:
@@ -77,12 +94,13 @@ def find_runs(lines: list[Row], is_spaced: bool) -> Iterator[Run]:
     index_of = {row.line: index for index, row in enumerate(lines)}
     # If every row starts with #, those are names.
     stretches = _stretches([row for row in lines if not row.is_comment()])
-    for stretch in stretches or _stretches([row for row in lines if not row.is_comment(among_names=True)]):
+    stretches = stretches or _stretches([row for row in lines if not row.is_comment(among_names=True)])
+    for stretch in stretches:
         top = index_of[stretch[0].line]
         shape = Shape(_as_headed(stretch, lines[top - 1]) if top else stretch, is_spaced)
         rows = [row for row in shape.rows if shape.role(row) == "row"] or shape.rows
         start = index_of[rows[0].line]
-        yield Run(lines[max(top - _HEADING_LINES, 0) : start], rows, shape)
+        yield Run(lines[max(top - _HEADING_LINES, 0) : start], rows, shape, is_all=len(stretches) == 1 and top < 2)
 
 
 def _as_headed(stretch: list[Row], above: Row) -> list[Row]:
@@ -98,29 +116,29 @@ def _stretches(lines: list[Row]) -> list[list[Row]]:
     valued = [index for index, row in enumerate(lines) if row.value_count]
     for count, (before, index) in enumerate(pairwise([-1, *valued])):
         upper, row, between = lines[before], lines[index], lines[before + 1 : index]
-        is_alike = len(row.cells) == len(upper.cells) and not _clashes(row, upper) and not _clashes(upper, row)
+        is_alike = row.kinds == upper.kinds or (
+            len(row.cells) == len(upper.cells) and not _clashes(row, upper) and not _clashes(upper, row)
+        )
         has_gap = row.line - upper.line > len(between) + 1 + upper.text.count("\n")
-        has_words = any(_could_head(other, row) for other in between)
+        word_count = max((_words_over(other, row) for other in between), default=0)
         # A program's log may follow with no gap, but one odd line is only a damaged row.
         is_log = not is_alike and all(
             len(lines[at].cells) != len(upper.cells) and _clashes(lines[at], upper) for at in valued[count : count + 3]
         )
-        is_under_setting = has_words and upper.kinds[0] == "text" and upper.kinds != row.kinds
-        if before < 0 or is_log or is_under_setting or sum([has_gap, has_words, not is_alike]) >= 2:
+        if before < 0 or is_log or word_count + has_gap + (not is_alike) >= 2:
             stretches.append([])
         stretches[-1].append(row)
     return stretches
 
 
-def _could_head(row: Row, below: Row) -> bool:
-    return _clashes(row, below) and not shares_labels(row, below) and not any(map(is_failed_reading, row.cells))
+def _words_over(row: Row, below: Row) -> int:
+    """How many of a row's cells could name the values below them."""
+    return 0 if shares_labels(row, below) or any(map(is_failed_reading, row.cells)) else _clashes(row, below)
 
 
-def _clashes(row: Row, other: Row) -> bool:
-    """Whether a row has text where another has a value."""
-    if row.kinds == other.kinds:
-        return False
-    return any(kind == "text" and theirs in VALUES for kind, theirs in zip(row.kinds, other.kinds, strict=False))
+def _clashes(row: Row, other: Row) -> int:
+    """In how many cells a row has text where another has a value."""
+    return sum(kind == "text" and theirs in VALUES for kind, theirs in zip(row.kinds, other.kinds, strict=False))
 
 
 def first_table(runs: list[Run]) -> Run:

@@ -52,6 +52,8 @@ class Shape:
         kind_of = {column: majority(column) for column in set(columns)}  # in a wide table most are alike
         self.kinds = [kind_of[column] for column in columns]
         self.valued = [at for at, kind in enumerate(self.kinds) if kind in VALUES]
+        # A summary's label is in the first column, or in one of text: the first, or that after its group's name.
+        self.label_columns = sorted({0, *[at for at, kind in enumerate(self.kinds) if kind == "text"][:2]})
         # Rows may stop short of the columns at the end that are empty.
         self.least_width = max((at for at, kind in enumerate(self.kinds, 1) if kind != "empty"), default=1)
 

@@ -1,17 +1,17 @@
 """The rows against which a summary is checked: all of a short group, and an even sample of a long one."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from fitcli import limits
 from fitcli.data.layout.claims import Group
-from fitcli.data.layout.labels import label_of
 from fitcli.data.layout.layout import Layout
 from fitcli.data.layout.rows import Row
 from fitcli.data.sources import decode
 
 _SAMPLE_ROWS = 400  # at most, and at least half as many
 _SAMPLE_BYTES = 2 << 20
+_GOLDEN = 0.618034
 
 
 class Sampler:
@@ -19,7 +19,7 @@ class Sampler:
 
     def __init__(self) -> None:
         self.lines: tuple[bytes, ...] = ()
-        self._step, self._next = 16, 0  # in bytes
+        self._step, self._next = 1, 0  # in bytes
 
     def add(self, data: bytes | bytearray) -> None:
         if self._next >= len(data):
@@ -41,24 +41,21 @@ class Sight(NamedTuple):
     rows: Sequence[Row]
     layout: Layout
     earlier: Sequence[bytes] = ()
+    is_head: bool = False  # every line has been split, so every row can be looked at
 
-    def group(self, start: int | None, stop: int) -> Group:
-        """The rows between two indices. With no `start`, from the top of the table."""
-        layout, own = self.layout, range(start or 0, stop)
-        if start is None and self.rows[stop].line < layout.head_end:
-            rows = [row for row in layout.rows if row.line < self.rows[stop].line and self._is_data(row)]
-            return Group(rows, len(rows))
-        before = 0 if start is not None else self.rows[0].line - layout.first_line
+    def group(self, own: range, left_out: Container[int]) -> Group:
+        """The rows at some indices. If those start at 0, the rows above are included."""
+        layout = self.layout
+        before = self.rows[0].line - layout.first_line if own.start == 0 and self.earlier else 0
         length = before + len(own)
         step = 1 if length <= limits.HEAD_LINES else 2 * length // _SAMPLE_ROWS
         texts = self.earlier[:: max(round(len(self.earlier) * step / before), 1)] if before else ()
-        lines = [layout.dialect.row(layout.first_line, decode(text).rstrip("\r")) for text in texts]
-        lines += [self.rows[at] for at in reversed(own[::-step])]
-        rows = list(filter(self._is_data, lines))
-        return Group(rows, length * len(rows) / max(len(lines), 1))
-
-    def _is_data(self, row: Row) -> bool:
-        role = self.layout.role(row)
-        if role == "labelled" and (label := label_of(row, self.layout.shape)):
-            return self.layout.shape.role(row) == "row" and not self.layout.verdicts.get(label.form)
-        return role == "row"
+        lines = [layout.dialect.row(layout.head_end, decode(text).rstrip("\r")) for text in texts]
+        rows = [row for row in lines if layout.role(row) == "row"]
+        # Even steps could all land on one level of a design that repeats.
+        picked = [
+            own[~min(int((count + count * _GOLDEN % 1) * step), len(own) - 1)] for count in range(len(own[::step]))
+        ]
+        rows += [self.rows[at] for at in reversed(picked) if at not in left_out]
+        rows = [row for row in rows if len(row.cells) >= layout.shape.least_width]
+        return Group(rows, length * len(rows) / max(len(lines) + len(picked), 1))

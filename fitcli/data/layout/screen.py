@@ -16,7 +16,6 @@ from fitcli.data.sources import decode, encode
 
 _PADDING = b' \t\r":'
 _IS_PADDING = np.isin(np.arange(256), list(_PADDING))
-_LABEL_COLUMNS = 2  # the group's name, and then the statistic's
 _KEY_BYTES = 3  # as many as the shortest word has
 
 
@@ -27,9 +26,8 @@ def columns_of_digits(shape: Shape) -> list[int]:
 
 class Screen:
     def __init__(self, layout: Layout) -> None:
-        self.layout, kinds, names = layout, layout.shape.kinds, layout.header.names
-        texts = [at for at, kind in enumerate(kinds) if kind == "text"]
-        self._label_columns = sorted({0, *texts[:_LABEL_COLUMNS]}) if layout.shape.valued else []
+        self.layout, names = layout, layout.header.names
+        self._label_columns = layout.shape.label_columns if layout.shape.valued else []
         self._digits = columns_of_digits(layout.shape)
         # Most headers have words where the rows have digits. Any other is looked for by its first name, or whole.
         self._first_name = self._header = b""
@@ -43,13 +41,12 @@ class Screen:
         """Those to look at, where Arrow refuses any word in the `strict` ones."""
         # In capitals, each leading label has an A or an M. Most tables of numbers and dates have neither.
         has_words = np.frombuffer(data, np.uint8).max(initial=0) > ord("Z") or b"A" in data or b"M" in data
-        columns = self._label_columns if has_words or self._first_name or self.layout.verdicts.get("") else []
+        columns = self._label_columns if has_words or self._first_name or self.layout.marks else []
         return sorted({*columns, *([] if strict else self._digits[:1])} - {*strict})
 
     def places(self, data: bytes | bytearray) -> list[int]:
         """Of each word that is known to mark summaries, and of a header that starts with a number."""
-        forms = [form for form, marks_summaries in list(self.layout.verdicts.items()) if marks_summaries]
-        texts = [word.encode() for form in forms if len(word := form.strip("* ")) > 1]
+        texts = [word.encode() for _, mark in tuple(self.layout.marks) if (word := mark.strip("* "))]
         searches = [(text, data.lower()) for text in texts] + ([(self._header, data)] if self._header else [])
         return [found.start() for text, where in searches for found in re.finditer(re.escape(text), where)]
 
@@ -65,7 +62,7 @@ class Screen:
             likely = _label_keys()[0].take(_keys_at(view, firsts)) | _label_keys()[1].take(_keys_at(view, lasts))
             if self._first_name and position == 0:
                 likely |= view.take(firsts, mode="clip") == self._first_name[0]
-        if self.layout.verdicts.get(""):
+        if (position, "") in self.layout.marks:
             likely |= firsts >= ends
         rows = np.flatnonzero(likely)
         cells = [
@@ -78,7 +75,7 @@ class Screen:
         if position in self._digits and cell:
             return kinds_of([cell], self.layout.dialect.options) == ["text"]
         if label := read_label(cell):
-            return label.statistic in LEADING and self.layout.verdicts.get(label.form, True)
+            return label.statistic in LEADING and label.text not in self.layout.levels
         return not cell or encode(cell) == self._first_name
 
 

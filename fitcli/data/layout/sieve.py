@@ -43,6 +43,7 @@ class Sieve(Sequence[Row]):
         self._shown = np.flatnonzero(~find_followers(self._records, self._are_blank, layout))
         self._rows: dict[int, Row] = {}
         suspects = find_suspects(chunk.data, self._records, self._are_blank, screen)[self._shown]
+        suspects |= np.isin(self._records.lines[self._shown], list(layout.summaries))
         suspects[-1:] |= chunk.is_closing
         self.gaps = find_gaps(self, np.flatnonzero(suspects).tolist(), layout)
 
@@ -59,8 +60,9 @@ class Sieve(Sequence[Row]):
     @property
     def has_new_labels(self) -> bool:
         """Whether a summary may be of a form that has no verdict yet."""
-        labels = (label_of(self[index], self._layout.shape) for span in self.gaps.spans for index in span)
-        return any(label and label.form not in self._layout.verdicts for label in labels)
+        rows = (self[index] for span in self.gaps.spans for index in span)
+        labels = (label_of(row, self._layout.shape) for row in rows if not self._layout.is_marked(row))
+        return any(label and label.text not in self._layout.levels for label in labels)
 
     def reasons_to_skip(self) -> dict[int, str]:
         return reasons_to_skip(Sight(self, self._layout, self._chunk.earlier), self.gaps, self._chunk.is_closing)

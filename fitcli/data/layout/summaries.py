@@ -1,160 +1,137 @@
-"""The rows that sum up other rows, among a table's rows and under them.
+"""Rows that sum up other rows. The numbers decide, as Max may be a person: a label only says how sure they must be."""
 
-The first few rows with some form of label settle it for all that follow, so a summary's group is seldom needed.
-"""
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from itertools import islice, pairwise
 
-from collections.abc import Mapping
-from typing import NamedTuple
-
-from fitcli.data.layout import proofs
-from fitcli.data.layout.claims import Group, claims_of
+from fitcli.data.layout.claims import Group, claims_of, column_numbers, evidence
 from fitcli.data.layout.labels import LEADING, Label, label_of
 from fitcli.data.layout.layout import Layout
 from fitcli.data.layout.rows import Row
 from fitcli.data.layout.samples import Sight
-from fitcli.data.layout.skipped import summary_reason
 
-MOST_BARE_SUMMARIES = 3  # closing rows with no label at all
-_FEWEST_BARE_ROWS = 4  # under fewer, such a row may hold their sums by chance
-_MOST_VOTES = 5
-_COMPARED_ROWS = 10
-
-
-class Block(NamedTuple):
-    """Labelled rows that stand together."""
-
-    labels: dict[int, Label]  # by index
-    start: int | None  # of the group above it, if that is not the top of the table
-    stop: int  # of the group below it
-    closes: bool  # the table, or one of some files that were joined
+# The evidence needed, in bits: of a row that names its statistic, of one that stands apart, and of any other.
+_NAMED, _APART, _ANY = 1, 10, 16
+_ROUNDED_ROWS = 5e-3  # a named summary may come from rows that had more digits than are shown
+_PLAIN_TOTAL = r"(?i)(totals?( \(.*\))?|sum|summe|gesamt|totale|totaal)\s*:?"
+_SURE_TOTAL = r"(?i).*(grand |sub-?)totals?\b.*"
+LAST_ROWS = 4  # that are tried whatever their labels
+_MOST_TRIES = 3  # of a label that is not borne out
+_SUMMED_COLUMNS = 4
 
 
-def find_summaries(sight: Sight, spans: list[range], roles: Mapping[int, str], is_closing: bool) -> dict[int, str]:
-    """The reason to skip each, by index. With `is_closing`, the last span is the end of the table."""
-    rows, layout = sight.rows, sight.layout
-    blocks: list[Block] = []
-    start = None
-    for span in spans:
-        labels = {at: label for at in span if roles[at] == "labelled" and (label := label_of(rows[at], layout.shape))}
-        closes = (is_closing and span is spans[-1]) or any(roles[at] == "repeat" for at in span)
-        has_lead = any(label.text and label.statistic in LEADING for label in labels.values())
-        if labels and (closes or any(label.statistic in LEADING for label in labels.values())):
-            blocks[-1:] = [block._replace(stop=span.start) for block in blocks[-1:]]
-            blocks.append(Block(labels, start, len(rows), closes))
-        start = max(labels, default=span.start) + 1 if has_lead or (labels and closes) or closes else start
-    closing = blocks[-1] if blocks and is_closing and max(blocks[-1].labels) in spans[-1] else None
-    for block in blocks:
-        for label in block.labels.values() if block is not closing else ():
-            if label.form not in layout.verdicts:
-                layout.verdicts[label.form] = _marks_summaries(label, blocks, sight)
-    found = {
-        at: label.text for block in blocks for at, label in block.labels.items() if layout.verdicts.get(label.form)
-    }
-    if closing:
-        found |= {at: closing.labels[at].text for at in _closing_summaries(closing, sight)}
-    if is_closing and not layout.dialect.options.live:
-        found |= dict.fromkeys(_bare_summaries(spans[-1].start, sight), "")
-    return {at: summary_reason(text) for at, text in found.items()}
+class Search:
+    """One pass down some lines. `roles` has those that are not plainly rows, by index."""
 
+    def __init__(self, sight: Sight, roles: Mapping[int, str], is_closing: bool) -> None:
+        self._sight, self._rows, self._layout, self._shape = sight, sight.rows, sight.layout, sight.layout.shape
+        self._roles, self._is_complete = roles, is_closing and sight.is_head
+        end = len(sight.rows)
+        last_rows = islice((at for at in reversed(range(end)) if at not in roles), LAST_ROWS)
+        self.closing_from = min(last_rows, default=0) if is_closing else end
+        lines = range(end) if sight.is_head else sorted({*roles, *range(self.closing_from, end)})
+        self.indices = [at for at in lines if roles.get(at) not in ("comment", "repeat") and self._rows[at].value_count]
+        self._left_out = {at for at in roles if roles[at] == "repeat" or self._shape.role(self._rows[at]) != "row"}
+        self._failures: Counter[str] = Counter()
+        self.found: dict[int, range] = {}  # each summary, with the indices of the group above it
 
-def _marks_summaries(label: Label, blocks: list[Block], sight: Sight) -> bool:
-    """By a vote of the first rows whose labels have this form. One that is under a single row has no say."""
-    voters = [(at, block) for block in blocks for at, other in block.labels.items() if other.form == label.form]
-    votes = [
-        label.statistic == "other" or _is_borne_out(at, block, sight) or _is_borne_out(at, block, sight, alone=True)
-        for at, block in voters[:_MOST_VOTES]
-        if at - (block.start or 0) != 1 or proofs.needs_no_proof(sight.rows[at], label, sight.layout.shape)
-    ]
-    if 2 * sum(votes) > len(votes) and not _is_crossed(label, voters[:2], sight):
-        return True
-    sight.layout.levels |= {label.text} - {""}
-    return False
+    def run(self) -> "Search":
+        # In the head, running sums point to the totals that no known word marks.
+        columns = self._shape.valued[-_SUMMED_COLUMNS:] if self._sight.is_head else []
+        numbers = [column_numbers(self._rows, at)[0] for at in columns]
+        sums, start, after_label = [0.0] * len(columns), 0, 0
+        for before, index in pairwise([-1, *self.indices]):
+            between = {self._roles.get(at, "row") for at in range(max(before + 1, index - LAST_ROWS), index)}
+            in_company = before in self.found and "row" not in between
+            if before in self.found or "repeat" in between:
+                sums, start = [0.0] * len(columns), before + 1
+            values = [column[index] or 0.0 for column in numbers]
+            is_sum = any(a and math.isclose(a, b, rel_tol=_ROUNDED_ROWS) for a, b in zip(sums, values, strict=True))
+            if is_sum or in_company or index in self._roles or index == 0 or index >= self.closing_from:
+                own = self.found[before] if in_company else range(start, index)
+                if self._is_summary(index, [own, range(after_label, index), range(index)], in_company, between):
+                    self.found[index] = own
+                    self._left_out.add(index)
+            sums = [a + b for a, b in zip(sums, values, strict=True)]
+            after_label = index + 1 if self._roles.get(index) == "labelled" else after_label
+        return self
 
-
-def _is_crossed(label: Label, voters: list[tuple[int, Block]], sight: Sight) -> bool:
-    """Men, Women and Total, over and over, are three levels, and the totals may be what is wanted."""
-    if len(voters) < 2 or label.statistic not in ("sum", "sum or mean") or not label.text or "sub" in label.form:
-        return False
-    if any(block.labels[at] != label or block.closes and block is voters[0][1] for at, block in voters):
-        return False
-    position = sight.rows[voters[0][0]].cells.index(label.text)
-    first, second = ({row.cells[position] for row in sight.group(block.start, at).rows} for at, block in voters)
-    return len(first) > 1 and first == second
-
-
-def _is_borne_out(index: int, block: Block, sight: Sight, alone: bool = False) -> bool:
-    """By its own group, or by all the rows above. With `alone`, the labelled rows above it in its block are left out."""
-    row, label, layout = sight.rows[index], block.labels[index], sight.layout
-    if proofs.needs_no_proof(row, label, layout.shape):
-        return True
-    stop = min(block.labels) if alone else index
-    groups = [sight.group(start, stop) for start in {block.start, None}]
-    if not groups[0].rows and row.line < layout.head_end and block.start is None:  # on top of the rows
-        groups = [sight.group(index + 1, end) for end in {block.stop, len(sight.rows)}]
-        if not layout.is_whole and any(proofs.is_opening_total(row, label, group, layout.shape) for group in groups):
+    def _is_summary(self, index: int, spans: list[range], in_company: bool, between: set[str]) -> bool:
+        row, shape = self._rows[index], self._shape
+        label, ends_file = self._label(index), self._roles.get(index + 1) == "repeat"
+        is_near_end = ends_file or index >= self.closing_from
+        closes = ends_file or (is_near_end and all(at in self._roles for at in range(index + 1, len(self._rows))))
+        has_word = bool(shape.words_and_values(row)[0])
+        if self._layout.is_marked(row) or (in_company and ((closes and label) or (is_near_end and has_word))):
             return True
-    elif block.closes and any(proofs.is_closing_total(row, label, group, layout.shape) for group in groups):
-        return True
-    return any(proofs.holds(row, label, group, layout.shape) for group in groups)
+        if label is None:
+            lacks_label = any(row.kinds[at : at + 1] == ["empty"] != [shape.kinds[at]] for at in shape.label_columns)
+            is_apart = in_company or has_word or lacks_label or "blank" in between
+            statistics = ["sum", "mean", "sd", "sem"] if is_near_end or in_company else ["sum"]
+            return not self._layout.dialect.options.live and any(
+                evidence(row, group, shape, statistics) >= (_APART if is_apart else _ANY)
+                for group in self._groups(index, spans if is_apart or spans[0].start else spans[2:], label)
+                if len(group.rows) > (1 if is_apart else 2)
+            )
+        if self._needs_no_proof(index, label, in_company, closes):
+            return True
+        is_new = not self._failures[label.text]  # a firm may be called Total too
+        needed = _NAMED if in_company or (is_new if closes else label.statistic in LEADING) else _APART
+        statistics = (
+            ["sum", "mean"] if "total" in label.text.casefold() or "sum" in label.statistic else [label.statistic]
+        )
+        for group in self._groups(index, spans, label):
+            if evidence(row, group, shape, statistics, slack=_ROUNDED_ROWS) >= needed:
+                return True
+            # A closing Total holds rates too, and may count rows that are not there.
+            claims = (
+                claims_of(row, group, shape) if closes and is_new and re.fullmatch(_PLAIN_TOTAL, label.text) else ()
+            )
+            if any(claim.is_far_out or claim.surprise("sum", _ROUNDED_ROWS) for claim in claims):
+                return True
+        self._failures[label.text] += 1
+        return False
 
+    def _label(self, index: int) -> Label | None:
+        """None for a level: a label that has failed before, or that the next row has too."""
+        label = label_of(self._rows[index], self._shape)
+        if label is None or label.text in self._layout.levels or self._failures[label.text] >= _MOST_TRIES:
+            return None
+        neighbours = (self._rows[at] for at in (index - 1, index + 1) if 0 <= at < len(self._rows))
+        return None if any(label.text in other.cells for other in neighbours) else label
 
-def _closing_summaries(block: Block, sight: Sight) -> list[int]:
-    """All from the first that is borne out. If it leaves out those above it, they are no data either."""
-    layout, indices = sight.layout, list(block.labels)
-    whole = sight.group(None, indices[0])
-    texts = [cell for row in (*whole.rows, *map(sight.rows.__getitem__, indices)) for cell in row.cells]
-    for count, (index, label) in enumerate(block.labels.items()):
-        if layout.verdicts.get(label.form):
-            return indices[count:]
-        if label.text in layout.levels or (label.text and texts.count(label.text) > 1):
-            # A label that other rows have too is a level, unless this row is the sum of them all.
-            if label.statistic == "sum" and proofs.holds(
-                sight.rows[index], label._replace(text=""), whole, layout.shape
-            ):
-                return indices[count:]
-        elif _is_borne_out(index, block, sight):
-            return [at for at in indices if at >= index or block.labels[at].statistic == "other"]
-        elif count and _is_borne_out(index, block, sight, alone=True):
-            return indices
-    return []
+    def _needs_no_proof(self, index: int, label: Label, in_company: bool, closes: bool) -> bool:
+        """Whether the label is among other summaries, can mean nothing else, or stands where the rows have numbers."""
+        row, shape = self._rows[index], self._shape
+        if label.statistic == "other":
+            return in_company or (closes and self._roles.get(index + 1) == "labelled" and len(label.text) > 3)
+        if re.fullmatch(_SURE_TOTAL if shape.has_width(row) else f"{_PLAIN_TOTAL}|{_SURE_TOTAL[4:]}", label.text):
+            return True
+        is_in_numbers = label.text == row.cells[0] and label.text in shape.words_and_values(row)[0]
+        return is_in_numbers and all(other.kinds[0] != "text" for other in shape.rows[:20] if other.line < row.line)
+
+    def _groups(self, index: int, spans: list[range], label: Label | None) -> Iterator[Group]:
+        """The rows that a summary may be of: some above it, and in the head those below."""
+        for span in dict.fromkeys(spans):
+            yield self._sight.group(span, self._left_out)
+        if not self._sight.is_head or not (label or index == 0):
+            return
+        end, labelled = len(self._rows), {at for at, role in self._roles.items() if role == "labelled" and at > index}
+        below = next(at for at in range(index + 1, end + 1) if at not in labelled)
+        if stop := min((at for at in labelled if at > below), default=None):
+            yield self._sight.group(range(below, stop), self._left_out)
+        for left_out in (self._left_out, self._left_out | labelled) if len(self.found) == index else ():
+            group = self._sight.group(range(index + 1, end), left_out)
+            if self._is_complete or label:
+                yield group if self._is_complete else group._replace(size=math.inf)
 
 
 def ends_plainly(last: list[Row], layout: Layout) -> bool:
-    """Whether the last lines are all rows, of which none has numbers far out or more decimals, as a computed one may."""
+    """Whether a table's last lines are all rows, none of them with a number that is far out."""
     if any(layout.role(row) != "row" for row in last):
         return False
-    suspects = last[1:][-MOST_BARE_SUMMARIES:]
-    others = [row for row in (*layout.rows[:_COMPARED_ROWS], *last[:1]) if layout.shape.role(row) == "row"]
-    for count in range(len(suspects)):
-        row = suspects[count]
-        rest = [other for other in others if other.text not in (each.text for each in suspects[count:])]
-        claims = claims_of(row, Group(rest, len(rest)), layout.shape)
-        if "text" not in row.kinds and any(claim.is_far_out or claim.is_finer for claim in claims):
-            return False
-    return True
-
-
-def _bare_summaries(stop: int, sight: Sight) -> list[int]:
-    """With no label to go by, every column must hold its sum or mean, and the rows after that other statistics."""
-    rows, layout = sight.rows, sight.layout
-    span = range(max(stop - MOST_BARE_SUMMARIES - 1, 0), stop)
-    if ends_plainly([rows[at] for at in span], layout):
-        return []
-    last = [at for at in span if layout.role(rows[at]) == "row" and "text" not in rows[at].kinds]
-    for count, index in enumerate(last):
-        group = sight.group(None, index)
-
-        def is_its(at: int, *statistics: str, group: Group = group) -> bool:
-            claims = list(claims_of(rows[at], group, layout.shape))
-            return len(claims) > 1 and any(all(claim.is_its(each, slack=0) for claim in claims) for each in statistics)
-
-        if len(group.rows) < _FEWEST_BARE_ROWS or not is_its(index, "sum", "mean"):
-            continue
-        if last[count + 1 :]:
-            if all(is_its(at, "mean", "median", "sd", "sem", "variance") for at in last[count + 1 :]):
-                return last[count:]
-        elif not any(rows[index - 1].cells) or any(
-            c.is_far_out or c.is_finer for c in claims_of(rows[index], group, layout.shape)
-        ):
-            return [index]  # unlike a centre point
-    return []
+    others = [row for row in (*layout.rows[:10], *last[:1]) if layout.shape.role(row) == "row"]
+    claims = (claim for row in last[1:] for claim in claims_of(row, Group(others, len(others)), layout.shape))
+    return layout.is_whole or not any(claim.is_far_out for claim in claims)

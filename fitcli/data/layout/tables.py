@@ -99,8 +99,6 @@ def _is_minor(upper: Layout, lower: Layout) -> bool:
     is_small = _MINOR_SHARE * len(upper.rows) <= len(lower.rows) or len(upper.rows) < min(3, len(lower.rows))
     is_apart = upper.ending is not None and upper.ending.last_line + 1 < lower.line
     is_unlike = upper.shape.width != lower.shape.width or (is_apart and upper.shape.kinds != lower.shape.kinds)
-    if not upper.names and (len(upper.rows) == 1 or (upper.shape.kinds[0] == "text" and len(upper.rows) < 8)):
-        return True  # settings that happen to have the table's width
     return is_small and not shares_name and (is_unlike or (len(upper.rows) == 1 and is_apart))
 
 
