@@ -44,7 +44,7 @@ class Claim(NamedTuple):
     def _is_expected(self) -> bool:
         """Whether it repeats a value or carries on a series, as 3 does after 0, 1 and 2, which is no evidence."""
         steps = [abs(later - earlier) for earlier, later in pairwise([*self.above, self.value])]
-        is_next = self._replace(above=[*self.above, self.value]).is_ordered and steps[-1] <= 2 * max(steps[:-1])
+        is_next = self._replace(above=[*self.above, self.value]).is_ordered and steps[-1] <= 1.5 * max(steps[:-1])
         return is_next or self.value in self.above
 
     def surprise(self, statistic: str, slack: float) -> float | None:

@@ -86,7 +86,9 @@ class Run:
                 return True
         if self.is_list:
             return self.is_table and count >= max(_FEWEST_LISTED_ROWS, len(main.rows))
-        return self.is_table and ((is_alike and self.is_headed) or count >= min(_FEWEST_LISTED_ROWS, len(main.rows)))
+        return self.is_table and (
+            (is_alike and len(self.names) == self.shape.width) or count >= min(_FEWEST_LISTED_ROWS, len(main.rows))
+        )
 
 
 def find_runs(lines: list[Row], is_spaced: bool) -> Iterator[Run]:
@@ -104,10 +106,10 @@ def find_runs(lines: list[Row], is_spaced: bool) -> Iterator[Run]:
 
 
 def _as_headed(stretch: list[Row], above: Row) -> list[Row]:
-    """Where a header and its first rows agree on the width, rows of another are damaged, however many they are."""
-    width = len(above.cells)
-    agree = not above.value_count and all(len(row.cells) == width and row.kinds[-1] in VALUES for row in stretch[:2])
-    return [row for row in stretch if len(row.cells) == width] if agree else stretch
+    """Where the first rows, or half of all, have their header's width, those of another are damaged."""
+    rows = [row for row in stretch if len(row.cells) == len(above.cells)]
+    are_first = rows[:2] == stretch[:2] and all(row.kinds[-1] in VALUES for row in rows[:2])
+    return rows if not above.value_count and (are_first or 2 * len(rows) >= len(stretch)) else stretch
 
 
 def _stretches(lines: list[Row]) -> list[list[Row]]:
@@ -144,4 +146,4 @@ def _clashes(row: Row, other: Row) -> int:
 def first_table(runs: list[Run]) -> Run:
     """The heaviest run is a table. What lies above it is its preamble, unless that is a table too."""
     main = max(reversed(runs), key=lambda run: run.weight) if len(runs) > 1 else runs[0]
-    return next(run for run in runs if run is main or run.is_table_above(main))
+    return next(run for run in runs if run is main or (run.line < main.line and run.is_table_above(main)))
