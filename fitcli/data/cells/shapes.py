@@ -17,7 +17,7 @@ from fitcli.data.sources import decode, encode
 
 MISSING = (
     *("", "NA", "na", "N/A", "n/a", "N/a", "NaN", "nan", "NAN", "-nan", "null", "NULL", "Null", "<NA>"),
-    *("?", "-", "--", "---", ":", "–", "—", ".", "***", "****", "*****", "\\N"),
+    *("?", "-", "--", "---", ":", "–", "—", ".", "..", "***", "****", "*****", "\\N"),
     *("#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!", "#ERROR!"),
     *("#" * width for width in range(4, 13)),  # a number too wide for its spreadsheet column
 )

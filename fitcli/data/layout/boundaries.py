@@ -18,16 +18,19 @@ def next_table(gap: list[Row], after: Row | None, layout: Layout) -> int | None:
     shape, lines = layout.shape, [row for row in gap if any(row.cells)]
     blank = next((row.line for row in gap if not any(row.cells)), None)
     titles = [row for row in lines if is_title(row, layout)]
+    own_names = [name.casefold() for name in layout.names if name]
 
     def is_apart(line: int) -> bool:
         return (blank is not None and blank < line) or any(title.line < line for title in titles[:1])
 
     # The rows of a table that is unlike this one lie in the gap.
     for run in find_runs(lines, shape.is_spaced) if len(lines) > 1 else ():
-        if run.is_table and run.names and shape.has_width(run.rows[0]):
+        if not run.is_table:
+            continue
+        if run.names and (shape.has_width(run.rows[0]) or run.names == own_names):
             after, lines = run.rows[0], run.above
             break
-        if run.is_table and not shape.has_width(run.rows[0]) and (run.names or is_apart(run.line)):
+        if not shape.has_width(run.rows[0]) and (run.names or is_apart(run.line)):
             return run.line
     if after is None or not lines:
         return None
@@ -38,8 +41,8 @@ def next_table(gap: list[Row], after: Row | None, layout: Layout) -> int | None:
         apart = [title for title in titles if blank and blank < title.line and not shape.has_width(title)]
         return after.line if apart and not _is_interruption(apart[-1], after, layout, is_apart=True) else None
     is_titled = any(title.line < names.line for title in titles)
-    shared = {name.casefold() for name in names.filled} & {name.casefold() for name in layout.names}
-    if [name.casefold() for name in names.filled] == [name.casefold() for name in layout.names if name]:
+    shared = {name.casefold() for name in names.filled} & set(own_names)
+    if [name.casefold() for name in names.filled] == own_names:
         starts = is_titled  # the same header continues the table, unless it has a title of its own
     elif names.is_comment():  # it may be only a comment, so it takes two signs
         starts = sum([blank is not None, any(row.is_comment() for row in layout.header.rows), bool(shared)]) > 1

@@ -4,7 +4,7 @@ A chunk ends on a row that is plainly data, so a gap between rows lies whole in 
 """
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, tee
 
 import numpy as np
 
@@ -41,12 +41,14 @@ def cut(feed: Feed, layout: Layout, cutting: Cutting) -> Iterator[Chunk]:
             newlines = bits.of_byte(data, NEWLINE)
         end = _record_start(data, len(data), quotes)
         unfinished = len(data) - end
-        starts, last = [end], list[Row]()
-        lines = islice(_backwards(data, starts, last, quotes, layout), limits.HEAD_LINES)
-        doubtful = layout.gap_length(lines, rows_passed=0 if layout.dialect.options.live else LAST_ROWS)
-        is_closing = doubtful == limits.HEAD_LINES or (has_ended and not ends_plainly(last[::-1], layout))
-        if not has_ended and not is_closing:
-            end = starts[doubtful]
+        last_lines = _start_of_last_lines(data, end, quotes, layout)
+        is_closing = last_lines is None
+        if last_lines is not None and has_ended:
+            above = _record_start(data, last_lines - 1, quotes) if last_lines else 0
+            rows = [_row(data, span, layout) for span in _records_above(data, end, quotes, down_to=above)]
+            is_closing = not ends_plainly(rows[::-1], layout)
+        elif last_lines is not None:
+            end = last_lines
         rest = data[end:]
         feed.put_back(rest, wants_more=True)
         if end:
@@ -94,9 +96,26 @@ def _record_start(data: bytearray, before: int, quotes: Quotes) -> int:
     return last + 1
 
 
-def _backwards(data: bytearray, starts: list[int], rows: list[Row], quotes: Quotes, layout: Layout) -> Iterator[Row]:
-    """The rows before `starts[0]`, last first. Each is added to `rows`, and its start to `starts`."""
-    while end := starts[-1]:
-        starts.append(_record_start(data, end - 1, quotes))
-        rows.append(layout.dialect.row(layout.head_end, decode(data[starts[-1] : end]).rstrip("\r\n")))
-        yield rows[-1]
+def _start_of_last_lines(data: bytearray, end: int, quotes: Quotes, layout: Layout) -> int | None:
+    """Of those that may close the table, and so wait for what follows. None if they are so many that they do."""
+    for rows_passed in (0,) if layout.dialect.options.live else (0, LAST_ROWS):
+        spans = _records_above(data, end, quotes)
+        end = min((span.start for span in islice(spans, rows_passed)), default=end)
+        spans, ahead = tee(islice(spans, limits.HEAD_LINES))
+        length = layout.gap_length(_row(data, span, layout) for span in ahead)
+        if length == limits.HEAD_LINES:
+            return None
+        end = min((span.start for span in islice(spans, length)), default=end)
+    return end
+
+
+def _records_above(data: bytearray, end: int, quotes: Quotes, down_to: int = 0) -> Iterator[slice]:
+    """Last first."""
+    while end > down_to:
+        start = _record_start(data, end - 1, quotes)
+        yield slice(start, end)
+        end = start
+
+
+def _row(data: bytearray, span: slice, layout: Layout) -> Row:
+    return layout.dialect.row(layout.head_end, decode(data[span]).rstrip("\r\n"))

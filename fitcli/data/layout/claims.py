@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -12,10 +13,12 @@ from fitcli.data.layout.rows import Row, Shape
 _SAMPLING_ERRORS = 5  # standard errors by which a sample's mean may miss the table's
 _SAMPLING_FACTOR = 2.0  # by which its other statistics may
 _FAR_OUT = 1.5  # in widths of the range
+FEW_ROWS = 3  # under fewer, much happens by chance
 _MOST_COLUMNS = 12
 _TELLING_COLUMNS = 3  # more would count twice what related columns say
 _MISS_BITS = 6  # against a row of which some columns plainly hold something else
 _LARGEST = 1e150  # whose square is finite
+_read = lru_cache(maxsize=4096)(read_quantity)  # the same rows are read for several claims
 
 
 class Group(NamedTuple):
@@ -42,15 +45,18 @@ class Claim(NamedTuple):
 
     @property
     def _is_expected(self) -> bool:
-        """Whether it repeats a value or carries on a series, as 3 does after 0, 1 and 2, which is no evidence."""
+        """Whether it repeats a value, carries on a series as 3 does after 0, 1 and 2, or a sample can't tell."""
+        if self.size != len(self.above):
+            return not self.is_far_out
         steps = [abs(later - earlier) for earlier, later in pairwise([*self.above, self.value])]
         is_next = self._replace(above=[*self.above, self.value]).is_ordered and steps[-1] <= 1.5 * max(steps[:-1])
         return is_next or self.value in self.above
 
     def surprise(self, statistic: str, slack: float) -> float | None:
         """If the cell holds the statistic, -log2 of the chance that a row of data would, under heavy (Cauchy) tails."""
-        count, mean = len(self.above), math.fsum(self.above) / len(self.above)
-        sd = math.sqrt(math.fsum((value - mean) ** 2 for value in self.above) / (count - 1))
+        count = len(self.above)
+        mean = math.fsum(self.above) / count
+        sd = math.dist(self.above, [mean] * count) / math.sqrt(count - 1)
         low, high = self._limits(statistic, mean, sd, slack)
         if not low - 0.51 * self.last_place <= self.value <= high + 0.51 * self.last_place:
             return None
@@ -89,19 +95,21 @@ class Claim(NamedTuple):
 
 
 def evidence(row: Row, group: Group, shape: Shape, statistics: list[str], slack: float = 0) -> float:
-    """In bits. Most columns must hold one of the statistics, and all of them an extreme."""
+    """In bits. Half of the columns must hold one of the statistics: all, for an extreme or under few rows."""
     claims = list(claims_of(row, group, shape))
     surprises = ([bits for each in statistics if (bits := claim.surprise(each, slack)) is not None] for claim in claims)
-    held = sorted(max(bits) for bits in surprises if bits)
-    if len(held) < (len(claims) if statistics in (["min"], ["max"]) else len(claims) / 2):
+    held = [max(bits) for bits in surprises if bits]
+    needs_all = statistics in (["min"], ["max"]) or len(group.rows) < FEW_ROWS
+    if len(held) < (len(claims) if needs_all else len(claims) / 2):
         return 0
     is_doubtful = 2 * len(held) == len(claims) or (len(held) < len(claims) and group.size == len(group.rows))
-    return sum(held[-_TELLING_COLUMNS:]) - (_MISS_BITS if is_doubtful else 0)
+    telling = sorted({round(bits, 6) for bits in held})[-_TELLING_COLUMNS:]  # a column and its multiple are one
+    return sum(telling) - (_MISS_BITS if is_doubtful else 0)
 
 
 def claims_of(row: Row, group: Group, shape: Shape) -> Iterator[Claim]:
     """One for each column in which the row, and at least two of the group, have numbers."""
-    for at in shape.valued[:_MOST_COLUMNS] if shape.has_width(row) else ():
+    for at in shape.numeric[:_MOST_COLUMNS] if shape.has_width(row) else ():
         (value, *numbers), mark = column_numbers([row, *group.rows], at)
         above = [number for number in numbers if number is not None]
         if value is not None and len(above) > 1:
@@ -112,14 +120,11 @@ def claims_of(row: Row, group: Group, shape: Shape) -> Iterator[Claim]:
 
 def column_numbers(rows: Sequence[Row], at: int) -> tuple[list[float | None], str]:
     """The number in each row at some position, whatever its unit, and their decimal mark."""
-    cells = [row.cells[at] if row.kinds[at : at + 1] in (["number"], ["quantity"]) else "" for row in rows]
+    cells = [row.cells[at] if at < len(row.cells) and row.kinds[at] != "empty" else "" for row in rows]
     mark = (first_mark(cells[:20]) or ".") if "," in "".join(cells) else "."
-
-    def read(cell: str) -> float | None:
-        try:
-            number = float(cell) if mark == "." else read_quantity(cell, mark)
-        except ValueError:
-            number = read_quantity(cell, mark) if cell else None
-        return number if number is not None and abs(number) < _LARGEST else None
-
-    return list(map(read, cells)), mark
+    numbers: list[float | None]
+    try:
+        numbers = list(map(float, cells))
+    except ValueError:
+        numbers = [_read(cell, mark) for cell in cells]
+    return [number if number is not None and abs(number) < _LARGEST else None for number in numbers], mark

@@ -116,13 +116,12 @@ class Layout:
     def is_marked(self, row: Row) -> bool:
         return bool(self.marks and row.value_count and self.marks & marks_of(row, self.shape))
 
-    def gap_length(self, lines: Iterable[Row], rows_passed: int = 0) -> int:
-        """How many of some lines come before a plain row, after that many of those have been passed."""
+    def gap_length(self, lines: Iterable[Row]) -> int:
+        """How many of some lines come before a plain row."""
         length = labelled = 0
         for role in map(self.role, lines):
             labelled += role == "labelled"
-            rows_passed -= role == "row"
-            if rows_passed < 0 or labelled > MOST_SUMMARIES:
+            if role == "row" or labelled > MOST_SUMMARIES:
                 break
             length += 1
         return length

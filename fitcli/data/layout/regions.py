@@ -23,7 +23,9 @@ class Run:
         self.header = find_header(above, rows[0], shape)
         names = self.header.names
         self.line = names.line if names else self.header.first.line
-        is_named = names is not None and not shares_labels(names, rows[0])
+        # Neither a row that is not all values says much as a header, nor a setting such as "Date,2024-01-05".
+        is_setting = names is not None and len(names.filled) == 2 and names.kinds[0] == "text" and names.value_count > 0
+        is_named = names is not None and not shares_labels(names, rows[0]) and not is_setting
         self.names = [name.casefold() for name in names.filled] if names and is_named else []
         # A header that had to be split again, or has a name too few or too many, is less of a sign.
         self.is_headed = is_named and names in above and len(names.cells) == shape.width
@@ -54,19 +56,16 @@ class Run:
         sample = self.rows[:_WEIGHED_ROWS]
         cells = ((row.cells[at], row.kinds[at]) for row in sample for at in shape.valued)
         weight: float = sum(2 if kind == "quantity" else len(cell) + 1 for cell, kind in cells if kind in VALUES)
-        for factor, applies in (
-            (
-                len(self.rows) / len(sample),
-                self._is_all or self.is_table,
-            ),  # so that a long log does not outweigh a short table
-            (2, self.is_headed),
-            (0.05, not (self._is_all or self.is_table or self.names)),
-            (0.2, self.is_list and len(self.rows) < _FEWEST_LISTED_ROWS),
-            (0.9, shape.is_spaced),  # any text splits at spaces, and any is a single column
-            (0.8, shape.width == 1),
-        ):
-            weight *= factor if applies else 1
-        return weight
+        if self._is_all or self.is_table:
+            weight *= len(self.rows) / len(sample)
+        elif not self.names:
+            weight /= 20  # a long log must not outweigh a short table
+        if self.is_list and len(self.rows) < _FEWEST_LISTED_ROWS:
+            weight /= 5
+        if self.is_headed:
+            weight *= 2
+        # Any text splits at spaces, and any is a single column.
+        return weight * (0.9 if shape.is_spaced else 1) * (0.8 if shape.width == 1 else 1)
 
     def is_table_above(self, main: "Run") -> bool:
         """Whether this is a table of its own, or the start of the main one, and not its preamble."""

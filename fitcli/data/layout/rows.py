@@ -52,6 +52,7 @@ class Shape:
         kind_of = {column: majority(column) for column in set(columns)}  # in a wide table most are alike
         self.kinds = [kind_of[column] for column in columns]
         self.valued = [at for at, kind in enumerate(self.kinds) if kind in VALUES]
+        self.numeric = [at for at in self.valued if self.kinds[at] in ("number", "quantity")]
         # A summary's label is in the first column, or in one of text: the first, or that after its group's name.
         self.label_columns = sorted({0, *[at for at, kind in enumerate(self.kinds) if kind == "text"][:2]})
         # Rows may stop short of the columns at the end that are empty.

@@ -1,21 +1,28 @@
-"""A quick look at the cells that Arrow would take though their line is no row: a summary's label, or a header's name."""
+"""A quick look for what Arrow would take though its line is no row: a summary's label, or a header's name."""
 
 import re
 from collections.abc import Collection
 from functools import cache
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from fitcli.arrays import Array
+from fitcli.data.cells.shapes import values_of
 from fitcli.data.columns import kinds_of
 from fitcli.data.layout.labels import LEADING, LEADING_WORDS, read_label
 from fitcli.data.layout.layout import Layout
-from fitcli.data.layout.records import GAP
+from fitcli.data.layout.records import GAP, NEWLINE, Chunk
 from fitcli.data.layout.rows import Shape
 from fitcli.data.sources import decode, encode
 
 _PADDING = b' \t\r":'
 _IS_PADDING = np.isin(np.arange(256), list(_PADDING))
+_SCREENED_LINES = 250_000  # all of a table's would add a fifth to the time of reading it
+_SEARCHED_LINE_BYTES = 200  # in longer lines a look at the labels costs less than a search for letters
+_FAR_COLUMNS, _SORTED_ROWS = 3, 64
+_FAR_OUT = 20  # in interquartile ranges
 _KEY_BYTES = 3  # as many as the shortest word has
 
 
@@ -37,12 +44,27 @@ class Screen:
             else:
                 self._header = encode(GAP.join(names.cells) if layout.dialect.is_spaced else names.text)
 
-    def columns(self, data: bytes | bytearray, strict: Collection[int]) -> list[int]:
+    def columns(self, chunk: Chunk, strict: Collection[int], is_thorough: bool = False) -> list[int]:
         """Those to look at, where Arrow refuses any word in the `strict` ones."""
-        # In capitals, each leading label has an A or an M. Most tables of numbers and dates have neither.
-        has_words = np.frombuffer(data, np.uint8).max(initial=0) > ord("Z") or b"A" in data or b"M" in data
-        columns = self._label_columns if has_words or self._first_name or self.layout.marks else []
+        if set(strict).issuperset(self._label_columns):
+            return []
+        is_thorough = is_thorough or chunk.line < _SCREENED_LINES or bool(self.layout.marks)
+        columns = self._label_columns if is_thorough and _may_have_labels(chunk) else []
+        if self._first_name or any(not mark.words for mark in self.layout.marks):
+            columns = self._label_columns
         return sorted({*columns, *([] if strict else self._digits[:1])} - {*strict})
+
+    def has_far_label(self, chunk: Chunk, batch: Any) -> bool:
+        """Past the lines that are screened, only the rows with the largest and smallest numbers are looked at."""
+        if chunk.line < _SCREENED_LINES or batch.num_columns == self.layout.shape.width == len(self._digits):
+            return False
+        columns = [column for column in batch.columns if column.type == pa.float64()][-_FAR_COLUMNS:]
+        rows = {row for column in columns for row in _far_rows(values_of(column, np.float64))}
+        if not columns:
+            return b"otal" in chunk.data or b"OTAL" in chunk.data
+        bounds = np.flatnonzero(np.frombuffer(chunk.data, np.uint8) == NEWLINE) if rows else np.empty(0, int)
+        lines = (chunk.data[bounds[row - 1] + 1 if row else 0 : bounds[row]] for row in rows)
+        return any(self.layout.role(self.layout.dialect.row(chunk.line, decode(line))) == "labelled" for line in lines)
 
     def places(self, data: bytes | bytearray) -> list[int]:
         """Of each word that is known to mark summaries, and of a header that starts with a number."""
@@ -54,22 +76,23 @@ class Screen:
         """The indices of the cells of one column that call for a look at their lines."""
         if len(view) < _KEY_BYTES:
             view = np.append(view, np.zeros(_KEY_BYTES, np.uint8))
-        firsts = _unpadded(view, starts, step=1)
+        firsts, lasts = _unpadded(view, starts, step=1), _unpadded(view, ends - 1, step=-1)
+        keys = _keys_at(view, firsts), _keys_at(view, lasts + 1 - _KEY_BYTES)
         if position in self._digits:
             likely = view.take(firsts, mode="clip") >= ord("A")
         else:
-            lasts = _unpadded(view, ends - 1, step=-1) + 1 - _KEY_BYTES
-            likely = _label_keys()[0].take(_keys_at(view, firsts)) | _label_keys()[1].take(_keys_at(view, lasts))
+            likely = _label_keys()[0].take(keys[0]) | _label_keys()[1].take(keys[1])
             if self._first_name and position == 0:
                 likely |= view.take(firsts, mode="clip") == self._first_name[0]
         if (position, "") in self.layout.marks:
             likely |= firsts >= ends
+        # Of the cells that start and end alike, and are as long, one is read for all.
         rows = np.flatnonzero(likely)
-        cells = [
-            view[start:end].tobytes() for start, end in zip(starts[rows].tolist(), ends[rows].tolist(), strict=True)
-        ]
-        odd = {cell for cell in set(cells) if self._is_odd(decode(cell.strip(b' \t\r"')), position)}
-        return rows[[cell in odd for cell in cells]] if odd else rows[:0]
+        sorts = (ends - starts)[rows].astype(np.int64) << 32 | keys[0][rows].astype(np.int64) << 16 | keys[1][rows]
+        examples = dict(zip(sorts.tolist(), rows.tolist(), strict=True))
+        cells = {sort: view[starts[row] : ends[row]].tobytes().strip(b' \t\r"') for sort, row in examples.items()}
+        odd = [sort for sort, cell in cells.items() if self._is_odd(decode(cell), position)]
+        return rows[np.isin(sorts, odd)] if odd else rows[:0]
 
     def _is_odd(self, cell: str, position: int) -> bool:
         if position in self._digits and cell:
@@ -77,6 +100,21 @@ class Screen:
         if label := read_label(cell):
             return label.statistic in LEADING and label.text not in self.layout.levels
         return not cell or encode(cell) == self._first_name
+
+
+def _may_have_labels(chunk: Chunk) -> bool:
+    """In capitals, each leading label has an A or an M. Most tables of numbers and dates have neither."""
+    data = chunk.data
+    if len(data) > _SEARCHED_LINE_BYTES * chunk.line_count:
+        return True
+    return bool(np.frombuffer(data, np.uint8).max(initial=0) > ord("Z") or b"A" in data or b"M" in data)
+
+
+def _far_rows(values: Array) -> list[int]:
+    some = np.sort(values[:: len(values) // _SORTED_ROWS + 1])
+    low, high = float(some[len(some) // 4]), float(some[len(some) * 3 // 4])
+    extremes = (int(values.argmin()), int(values.argmax()))
+    return [row for row in extremes if not abs(float(values[row]) - low) <= _FAR_OUT * (high - low)]
 
 
 @cache

@@ -17,7 +17,7 @@ from fitcli.data.layout.samples import Sight
 from fitcli.data.layout.screen import Screen
 from fitcli.data.layout.skipped import BLANK, REMARKED, WRONG_WIDTH, Lines, by_reason
 from fitcli.data.layout.strays import find_strays
-from fitcli.data.layout.suspects import find_followers, find_suspects
+from fitcli.data.layout.suspects import Misfits, find_followers, find_loners, find_suspects
 from fitcli.data.sources import decode
 from fitcli.errors import DataError, counted
 
@@ -39,11 +39,18 @@ class Sieve(Sequence[Row]):
         self._records = Records(chunk, self._between)
         self._widths = self._records.widths
         self._are_blank = self._records.stops - self._records.starts < self._widths  # nothing but separators
+        misfits = Misfits.of(self._records, self._are_blank, layout.shape)
         # A follower shares the fate of the record above it.
-        self._shown = np.flatnonzero(~find_followers(self._records, self._are_blank, layout))
+        self._shown = np.flatnonzero(~find_followers(self._records, self._are_blank, misfits))
         self._rows: dict[int, Row] = {}
-        suspects = find_suspects(chunk.data, self._records, self._are_blank, screen)[self._shown]
-        suspects |= np.isin(self._records.lines[self._shown], list(layout.summaries))
+        suspects = find_suspects(chunk, self._records, self._are_blank, screen)
+        if layout.summaries:
+            suspects |= np.isin(self._records.lines, list(layout.summaries))
+        self._loners: dict[int, str] = {}
+        for reason, are_loners in find_loners(self._records, suspects | self._are_blank, misfits, layout).items():
+            self._loners |= dict.fromkeys(np.flatnonzero(are_loners[self._shown]).tolist(), reason)
+            suspects &= ~are_loners
+        suspects = suspects[self._shown]
         suspects[-1:] |= chunk.is_closing
         self.gaps = find_gaps(self, np.flatnonzero(suspects).tolist(), layout)
 
@@ -65,7 +72,8 @@ class Sieve(Sequence[Row]):
         return any(label and label.text not in self._layout.levels for label in labels)
 
     def reasons_to_skip(self) -> dict[int, str]:
-        return reasons_to_skip(Sight(self, self._layout, self._chunk.earlier), self.gaps, self._chunk.is_closing)
+        sight = Sight(self, self._layout, self._chunk.earlier)
+        return self._loners | reasons_to_skip(sight, self.gaps, self._chunk.is_closing)
 
     def sift(self, reasons: dict[int, str], every_row: bool) -> Sifted:
         """With `every_row`, one that has no values stays: bare separators, or an empty line in a single column."""

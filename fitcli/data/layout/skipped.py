@@ -42,13 +42,7 @@ class Lines(NamedTuple):
         return f"{self.total:,} {row_word}s ({', '.join(spans)})"
 
     def then(self, later: "Lines") -> "Lines":
-        spans: list[tuple[int, int]] = []
-        for first, last in sorted(self.spans + later.spans):
-            if spans and spans[-1][1] + 1 == first:
-                spans[-1] = (spans[-1][0], last)
-            else:
-                spans.append((first, last))
-        return Lines(self.total + later.total, tuple(spans[: _MOST_SPANS + 1]))
+        return Lines(self.total + later.total, _joined(sorted(self.spans + later.spans)))
 
 
 def by_reason(skipped: Iterable[tuple[int, int, str]]) -> dict[str, Lines]:
@@ -57,8 +51,23 @@ def by_reason(skipped: Iterable[tuple[int, int, str]]) -> dict[str, Lines]:
     for line, count, reason in skipped:
         if reason != BLANK:
             runs.setdefault(reason, []).append((line, line + count - 1))
-    totals = {reason: sum(last + 1 - first for first, last in spans) for reason, spans in runs.items()}
-    return {reason: Lines().then(Lines(totals[reason], tuple(spans))) for reason, spans in runs.items()}
+    return {
+        reason: Lines(sum(last + 1 - first for first, last in spans), _joined(sorted(spans)))
+        for reason, spans in runs.items()
+    }
+
+
+def _joined(ordered: list[tuple[int, int]]) -> tuple[tuple[int, int], ...]:
+    """As many spans as are told, and one more, once those that touch are made one."""
+    spans: list[tuple[int, int]] = []
+    for first, last in ordered:
+        if spans and spans[-1][1] + 1 == first:
+            spans[-1] = (spans[-1][0], last)
+        elif len(spans) > _MOST_SPANS:
+            break
+        else:
+            spans.append((first, last))
+    return tuple(spans)
 
 
 def skipped_remarks(parts: Iterable[dict[str, Lines]], row_word: str) -> list[str]:

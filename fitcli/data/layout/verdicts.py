@@ -13,7 +13,8 @@ from fitcli.errors import DataError
 def find_summaries(sight: Sight, roles: Mapping[int, str], is_closing: bool) -> dict[int, str]:
     """The reason to skip each, by index. The layout learns their marks, and the labels that are levels."""
     rows, layout, shape = sight.rows, sight.layout, sight.layout.shape
-    search = Search(sight, roles, is_closing).run()
+    search = Search(sight, roles, is_closing)
+    search.run()
     found = set(search.found)
     texts = {at: label.text for at in search.indices if at in roles and (label := label_of(rows[at], shape))}
     votes: Counter[str] = Counter()
