@@ -63,8 +63,6 @@ def _is_unnamed_summary(candidate: Candidate, groups: Iterable[Group], shape: Sh
     lacks_label = any(at in shape.label_columns and own == "empty" != usual for at, (own, usual) in enumerate(kinds))
     is_apart = has_word or lacks_label or candidate.in_company or candidate.is_after_gap
     statistics = ["sum", "mean", "sd", "sem"] if candidate.is_near_end or candidate.in_company else ["sum"]
-    return any(
-        evidence(row, group, shape, statistics) >= (_APART if is_apart else _ANY)
-        for group in groups
-        if is_apart or len(group.rows) >= FEW_ROWS
-    )
+    needed = _APART if is_apart else _ANY
+    large_enough = (group for group in groups if is_apart or len(group.rows) >= FEW_ROWS)
+    return any(evidence(row, group, shape, statistics) >= needed for group in large_enough)
