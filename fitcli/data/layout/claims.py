@@ -25,6 +25,10 @@ class Group(NamedTuple):
     rows: list[Row]  # all of them, or a sample that ends with the last
     size: float  # infinite where it is not known
 
+    @property
+    def is_sample(self) -> bool:
+        return self.size != len(self.rows)
+
 
 class Claim(NamedTuple):
     """One cell, and the numbers of a group in its column."""
@@ -44,7 +48,14 @@ class Claim(NamedTuple):
         return not low - _FAR_OUT * (high - low) <= self.value <= high + _FAR_OUT * (high - low)
 
     @property
-    def _is_expected(self) -> bool:
+    def is_finer(self) -> bool:
+        """Whether it has two more decimals than any number above, as a computed one may."""
+        decimals = max(round(-math.log10(self.last_place)) - 2, 0)
+        is_fraction = self.last_place <= 0.01 and round(self.value, decimals + 1) != self.value
+        return is_fraction and all(round(value, decimals) == value for value in self.above)
+
+    @property
+    def is_usual(self) -> bool:
         """Whether it repeats a value, carries on a series as 3 does after 0, 1 and 2, or a sample can't tell."""
         if self.size != len(self.above):
             return not self.is_far_out
@@ -52,20 +63,24 @@ class Claim(NamedTuple):
         is_next = self._replace(above=[*self.above, self.value]).is_ordered and steps[-1] <= 1.5 * max(steps[:-1])
         return is_next or self.value in self.above
 
+    def _step(self, values: list[float]) -> float:
+        """Among 10, 20 and 40, a match is no closer than the 10 that they are all multiples of."""
+        return self.last_place * max(math.gcd(*(round(value / self.last_place) for value in values)), 1)
+
     def surprise(self, statistic: str, slack: float) -> float | None:
-        """If the cell holds the statistic, -log2 of the chance that a row of data would, under heavy (Cauchy) tails."""
+        """If the cell holds the statistic, -log2 of the chance that a row of data would."""
         count = len(self.above)
         mean = math.fsum(self.above) / count
         sd = math.dist(self.above, [mean] * count) / math.sqrt(count - 1)
         low, high = self._limits(statistic, mean, sd, slack)
         if not low - 0.51 * self.last_place <= self.value <= high + 0.51 * self.last_place:
             return None
-        if not sd or (not slack and self._is_expected):
-            return 0
-        # Among 10, 20 and 40, a match is no closer than the 10 that they are all multiples of.
-        step = self.last_place * max(math.gcd(*(round(v / self.last_place) for v in (self.value, *self.above))), 1)
-        chance = (math.atan((high + step / 2 - mean) / sd) - math.atan((low - step / 2 - mean) / sd)) / math.pi
-        return -math.log2(max(chance, 2**-52))
+        step = self._step([self.value, *self.above])
+        low, high = low - step / 2, high + step / 2
+        # Under heavy (Cauchy) tails, or by the share of the rows themselves if that is more.
+        chance = (math.atan2(high - mean, sd) - math.atan2(low - mean, sd)) / math.pi
+        share = (sum(low <= value <= high for value in self.above) - 1) / count
+        return -math.log2(max(chance, share, 2**-52)) if sd else 0
 
     def _limits(self, statistic: str, mean: float, sd: float, slack: float) -> tuple[float, float]:
         """Where the statistic may lie, by any usual definition."""
@@ -94,15 +109,20 @@ class Claim(NamedTuple):
         return min(limits), max(limits)
 
 
-def evidence(row: Row, group: Group, shape: Shape, statistics: list[str], slack: float = 0) -> float:
-    """In bits. Half of the columns must hold one of the statistics: all, for an extreme or under few rows."""
-    claims = list(claims_of(row, group, shape))
-    surprises = ([bits for each in statistics if (bits := claim.surprise(each, slack)) is not None] for claim in claims)
-    held = [max(bits) for bits in surprises if bits]
-    needs_all = statistics in (["min"], ["max"]) or len(group.rows) < FEW_ROWS
+def evidence(claims: list[Claim], statistics: list[str], slack: float = 0) -> float:
+    """In bits. Half of the columns must hold one of the statistics: all, for an extreme or under few rows.
+
+    Without `slack` the row has no label, so its usual values say nothing.
+    """
+    held = []
+    for claim in claims:
+        if surprises := [bits for each in statistics if (bits := claim.surprise(each, slack)) is not None]:
+            held.append(max(surprises) if slack or not claim.is_usual else 0)
+    needs_all = statistics in (["min"], ["max"]) or all(len(claim.above) < FEW_ROWS for claim in claims)
     if len(held) < (len(claims) if needs_all else len(claims) / 2):
         return 0
-    is_doubtful = 2 * len(held) == len(claims) or (len(held) < len(claims) and group.size == len(group.rows))
+    is_whole = all(claim.size == len(claim.above) for claim in claims)
+    is_doubtful = 2 * len(held) == len(claims) or (len(held) < len(claims) and is_whole)
     telling = sorted({round(bits, 6) for bits in held})[-_TELLING_COLUMNS:]  # a column and its multiple are one
     return sum(telling) - (_MISS_BITS if is_doubtful else 0)
 

@@ -8,9 +8,13 @@ from fitcli.data.layout.claims import FEW_ROWS, Group, claims_of, evidence
 from fitcli.data.layout.labels import LEADING, Label
 from fitcli.data.layout.rows import Row, Shape
 
-# The evidence needed, in bits: of a row that names its statistic, of one that stands apart, and of any other.
-_NAMED, _APART, _ANY = 1, 10, 16
+# The evidence needed, in bits.
+_EXPECTED = 1  # of a row that names its statistic, where summaries stand or against a sample, which can give few
+_NAMED = 5  # of one that names it among the rows
+_APART = 10  # of one that stands apart
+_ANY = 16
 ROUNDED_ROWS = 5e-3  # a summary may come from rows that had more digits than are shown
+_OTHERS = ("mean", "sd", "sem")  # beside the sum, what a row may hold with no word to say so
 _PLAIN_TOTAL = r"(?i)(totals?( \(.*\))?|sum|summe|gesamt|totale|totaal)\s*:?"
 _SURE_TOTAL = r"(?i)(grand |sub-?)totals?\b"
 
@@ -31,14 +35,17 @@ def is_summary(candidate: Candidate, groups: Iterable[Group], shape: Shape) -> b
     if _needs_no_proof(candidate, candidate.label, shape):
         return True
     row, (text, statistic) = candidate.row, candidate.label
-    is_expected = candidate.in_company or candidate.closes or statistic in LEADING
     statistics = ["sum", "mean"] if "sum" in statistic or "total" in text.casefold() else [statistic]
     for group in groups:
-        if evidence(row, group, shape, statistics, slack=ROUNDED_ROWS) >= (_NAMED if is_expected else _APART):
+        claims = list(claims_of(row, group, shape))
+        needed = _APART
+        if candidate.in_company or candidate.closes or statistic in LEADING:
+            needed = _EXPECTED if candidate.in_company or candidate.closes or group.is_sample else _NAMED
+        if evidence(claims, statistics, slack=ROUNDED_ROWS) >= needed:
             return True
         # A closing Total holds rates too, and may count rows that are not there.
         is_total = candidate.closes and re.fullmatch(_PLAIN_TOTAL, text)
-        if is_total and any(c.is_far_out or c.surprise("sum", ROUNDED_ROWS) for c in claims_of(row, group, shape)):
+        if is_total and any(claim.is_far_out or claim.surprise("sum", ROUNDED_ROWS) for claim in claims):
             return True
     return False
 
@@ -62,7 +69,18 @@ def _is_unnamed_summary(candidate: Candidate, groups: Iterable[Group], shape: Sh
     kinds = zip(row.kinds, shape.kinds, strict=False)
     lacks_label = any(at in shape.label_columns and own == "empty" != usual for at, (own, usual) in enumerate(kinds))
     is_apart = has_word or lacks_label or candidate.in_company or candidate.is_after_gap
-    statistics = ["sum", "mean", "sd", "sem"] if candidate.is_near_end or candidate.in_company else ["sum"]
-    needed = _APART if is_apart else _ANY
-    large_enough = (group for group in groups if is_apart or len(group.rows) >= FEW_ROWS)
-    return any(evidence(row, group, shape, statistics) >= needed for group in large_enough)
+    for group in groups:
+        if len(group.rows) < FEW_ROWS and not is_apart:
+            continue
+        claims = list(claims_of(row, group, shape))
+        is_computed = candidate.is_near_end and any(claim.is_finer for claim in claims)
+        if is_computed and any(evidence(claims, [each], ROUNDED_ROWS) >= _EXPECTED for each in _OTHERS):
+            return True
+        statistics = [
+            "sum",
+            *(_OTHERS if candidate.in_company else ["mean"] if candidate.is_near_end and is_apart else []),
+        ]
+        is_told = not group.is_sample or 2 * sum(claim.is_far_out for claim in claims) > len(claims)
+        if is_told and any(evidence(claims, [each]) >= (_APART if is_apart else _ANY) for each in statistics):
+            return True
+    return False

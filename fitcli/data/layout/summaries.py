@@ -101,9 +101,9 @@ class Search:
 
 
 def ends_plainly(last: list[Row], layout: Layout) -> bool:
-    """Whether a table's last lines are all rows, none of them with a number that is far out."""
+    """Whether a table's last lines are all rows, none of them with a number that is far out or finer."""
     if any(layout.role(row) != "row" for row in last):
         return False
     others = [row for row in (*layout.rows[:10], *last[:1]) if layout.shape.role(row) == "row"]
     claims = (claim for row in last[1:] for claim in claims_of(row, Group(others, len(others)), layout.shape))
-    return layout.is_whole or not any(claim.is_far_out for claim in claims)
+    return layout.is_whole or not any(claim.is_far_out or claim.is_finer for claim in claims)
