@@ -201,3 +201,12 @@ def test_overrides(cli):
 def test_columns_that_start_empty_keep_their_roles(cli):
     data = "id,y,x\n" + "".join(f"{n},,\n" for n in range(2000)) + "1,$8,$1\n2,$11,$2\n3,$14,$3\n"
     assert cli.estimates("-y y -x x", data) == close([5, 3])
+
+
+def test_years_as_names_over_numbers_like_years(cli):
+    found = cli.json("fit", "land,2019,2020\na,2220,2127\nb,1851,1736\nc,2497,2402\n")
+    assert (found["target"], found["rows"]) == ("2020", 3)
+
+
+def test_a_name_that_is_also_a_unit_is_a_name(cli):
+    assert cli.json("fit", "Details,Values\nday,used\n" + ROWS)["target"] == "used"

@@ -1,7 +1,6 @@
 """What lies around a table: summaries, notes, logs and other tables."""
 
 import re
-import statistics
 
 import pytest
 
@@ -109,6 +108,19 @@ ONE_TABLE = {
     "a list of channels above": "Channel,Gain,Offset\n1,2,0\n2,4,0\n\n" + PLAIN,
     "a setting of the table's width": "Range,0,10\nz,x,y\n" + rows("{n},{x},{y}").replace("1,101", "NA,101"),
     "settings under words": "Operator,Ann\nGain,5\nRate,100\nDepth,3\n\n" + NAMED,
+    "a scope's settings, some as wide as its table": "Model,S2\n\nGate,off,off\nProbe,10,10\nUnits,V,V\nOffset,0,0\n"
+    "Scale,2,0.5\nLabel,,\nk,x,y\n" + rows("{n},{x},{y}"),
+    "a record about the site": "Source,Height,Zone\nMast,1820,-7\nk,x,y\n" + rows("{n},{x},{y}"),
+    "facts about each series": "Title,Rate,Bills\nUnit,000,000\nType,Trend,Trend\nCount,8,8\nID,x,y\n"
+    + rows("2024-01-0{n},{x},{y}"),
+    "balances above": "Description,,Amount\nOpening,,5\nCredits,,240\nClosing,,245\n\nk,Description,x,y\n"
+    + rows("{n},shop,{x},{y}"),
+    "settings above a list": "Date,2024-01-05,\nGain,5,\nOperator,Ann,\nTemp,21.5,C\n" + NAMED,
+    "a tibble": "# A tibble: 8 × 2\n      x     y\n  <int> <dbl>\n" + rows("{n}   {x}  {y}"),
+    "remarks beside the first rows": "k;x;y;;Remarks\n"
+    + rows("{n};{x};{y}").replace("50.0", "50.0;;one").replace("51.9", "51.9;;two").replace("53.8", "53.8;;three"),
+    "a page break": SPACED.replace("  105", "\f\nx y\n  105"),
+    "results below": PLAIN + "\nslope,2.07\nintercept,-159.3\n",
     "thousands of comments above": "# a remark\n" * 9000 + PLAIN,
 }
 
@@ -184,37 +196,6 @@ def test_a_late_table_is_chosen_from_a_pipe():
     assert (column(found), found["target"]) == (close([55, -1.5]), "z")
 
 
-STATISTICS = {
-    "Total": sum,
-    "Mean": statistics.mean,
-    "Median": statistics.median,
-    "SD": statistics.stdev,
-    "Variance": statistics.variance,
-    "SEM": lambda values: statistics.stdev(values) / len(values) ** 0.5,
-    "Min": min,
-    "Max": max,
-    "N": len,
-}
-
-
-@pytest.mark.parametrize("label", STATISTICS)
-def test_under_a_long_table_the_numbers_still_decide(cli, label):
-    data, xs, ys = long_table()
-    summary = f"{label},{STATISTICS[label](xs):.2f},{STATISTICS[label](ys):.2f}\n"
-    assert cli.json("fit -x x", data + summary)["rows"] == 30_000
-    assert cli.json("fit -x x", data + f"{label},30000,1290\n")["rows"] == 30_001
-
-
-def test_totals_of_long_tables_unlabelled_on_top_and_between_files(cli):
-    data, xs, ys = long_table(3000)
-    total = f"Total,{sum(xs)},{sum(ys)}\n"
-    assert cli.json("fit -x x", data.replace("s0,", total + "s0,"))["rows"] == 3000
-    assert cli.json("fit -x x", data + total + data + total)["rows"] == 6000
-    bare = "x,y\n" + rows("{x},{y}", xs, ys)
-    assert cli.json("fit", bare + total.removeprefix("Total,"))["rows"] == 3000
-    assert cli.json("fit", bare + "9000,9000\n")["rows"] == 3001
-
-
 @pytest.mark.parametrize("row", ["ND,ND", "<0.1,<0.5", "BDL,n.d."])
 def test_failed_readings_are_no_header(cli, row):
     for data, line in ((PLAIN.replace("y\n", f"y\n{row}\n"), 2), (PLAIN.replace("105,", f"{row}\n105,"), 6)):
@@ -239,28 +220,6 @@ def test_words_among_unordered_numbers_are_a_header_only_after_a_gap(cli):
     assert "another at line 6" in cli.error("fit --skip-bad-rows", data.format("\n"))
 
 
-@pytest.mark.parametrize("label", ["Subtotal", "Total", "Group {} Total", "TOTAL {}"])
-def test_subtotals_that_first_appear_far_in(cli, label):
-    _, xs, ys = long_table()
-    data = "s,x,y\n"
-    for start, end in ((0, 2000), (2000, 2003), (2003, 20_000), (20_000, 30_000)):
-        data += rows("s,{x},{y}", xs[start:end], ys[start:end])
-        data += f"{label.format(start)},{sum(xs[start:end])},{sum(ys[start:end])}\n"
-    found = cli.json("fit -x x", data)
-    assert (column(found), found["rows"]) == (close(floats(exact_fit([xs], ys)[0])), 30_000)
-
-
-def test_a_subtotal_far_in_may_have_a_sum_near_zero(cli):
-    group = rows("s,{x},{y}", [-1, 1, 0], [5, 8, 6]) * 3000
-    assert cli.json("fit -x x", "s,x,y\n" + group + "East Total,0,57000\n" + group)["rows"] == 18_000
-
-
-@pytest.mark.parametrize("late", ["Total Recall,20000,900000\n", "Total,20000,700\n", "Total,900000,900000\n" * 3])
-def test_the_word_total_far_in_may_be_data(cli, late):
-    data = long_table()[0].replace("s20000,", late + "\ns20000,")
-    assert cli.json("fit -x x", data)["rows"] == 30_000 + late.count("\n")
-
-
 LISTING = """total 96
 drwxr-xr-x 2 root     root     20480 Jan  2 12:16 f0
 drwxr-xr-x 3 root     root      4096 Jun 24  2025 f1
@@ -273,10 +232,6 @@ def test_a_listing_of_files_is_one_table(cli):
     assert cli.json("fit -y c5 -x c2", LISTING)["rows"] == 4
 
 
-def test_the_last_of_a_doubling_series_is_no_total(cli):
-    assert cli.json("fit", "x,y\n0,0\n1,3\n1,3\n2,6\n4,12\n8,24\n")["rows"] == 6
-
-
 def test_a_long_run_of_short_rows_is_dropped_and_counted(cli):
     found = cli.json("fit -x x --skip-bad-rows", NAMED.replace("s5,", "e,5\n" * 70 + "s5,"))
     assert (column(found), found["rows_dropped"]) == (close(BEST), 70)
@@ -285,13 +240,6 @@ def test_a_long_run_of_short_rows_is_dropped_and_counted(cli):
 
 def test_words_above_a_last_row_that_may_be_a_summary_are_no_note(cli):
     assert "line 9 has 1 cell" in cli.error("fit", NAMED.replace("s8", "the lamp was changed here\nMax"))
-
-
-def test_a_level_that_only_the_last_rows_have_is_data(cli):
-    data, xs, ys = long_table(3000)
-    assert (
-        cli.json("fit -x x", data + f"SD,{statistics.stdev(xs):.0f},{statistics.stdev(ys):.0f}\n" * 2)["rows"] == 3002
-    )
 
 
 def test_a_row_like_a_header_of_small_numbers_is_data(cli):

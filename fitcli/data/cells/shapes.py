@@ -23,6 +23,7 @@ MISSING = (
 )
 MISSING_VALUES = (*MISSING, "None", "NaT", "Nan")  # as levels of a category, these are words like any other
 LONGEST_VALUE = 400
+DTYPES = {pa.int64(): np.int64, pa.float64(): np.float64}
 _NINES = str.maketrans("012345678", "9" * 9)
 
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from fitcli.arrays import Array
-from fitcli.data.cells.shapes import arrow_array, binary_array, bytes_of, missing_values, values_of
+from fitcli.data.cells.shapes import DTYPES, arrow_array, binary_array, bytes_of, missing_values, values_of
 from fitcli.data.layout.records import NEWLINE, RETURN, Chunk, Records
 from fitcli.data.options import ReadOptions
 from fitcli.data.sources import encode
@@ -21,7 +21,6 @@ FEW_COLUMNS = 1 / 8  # the share up to which finding the wanted cells costs less
 FEW_QUOTED_COLUMNS = 1 / 4  # the same where the quotes have been found already, which Arrow would do again
 FEWEST_BYTES = 1 << 16  # in a smaller chunk nothing is gained
 _WHOLE_CHUNK = 1 << 30  # a block size that no chunk reaches
-_DTYPES = {pa.int64(): np.int64, pa.float64(): np.float64}
 
 
 class Probe(NamedTuple):
@@ -119,7 +118,7 @@ def _gathered(view: Array, starts: Array, ends: Array) -> bytes:
 
 def _cast_columns(view: Array, starts: Array, ends: Array, kinds: list[Any]) -> list[Any] | None:
     """Columns of plain numbers, read where they lie. None if there is any other."""
-    if not _DTYPES.keys() >= set(kinds):
+    if not DTYPES.keys() >= set(kinds):
         return None
     ends = ends.copy()
     ends[-1] -= view.take(ends[-1] - 1) == RETURN
@@ -147,6 +146,6 @@ def _cast(view: Array, starts: Array, ends: Array, kind: Any) -> Array | None:
     try:
         # Array.cast would import all of pyarrow.compute, which takes as long as reading 100 MB.
         cast = pa.RecordBatchReader.from_batches(cells.schema, [cells]).cast(pa.schema({"cells": kind}))
-        return values_of(cast.read_next_batch()[0], _DTYPES[kind])[0::2]
+        return values_of(cast.read_next_batch()[0], DTYPES[kind])[0::2]
     except pa.ArrowInvalid:
         return None

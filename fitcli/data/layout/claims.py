@@ -37,6 +37,7 @@ class Claim(NamedTuple):
     last_place: float
     above: list[float]
     size: float  # of the group, without the rows that have no number
+    is_finer: bool  # it has two more decimals than any of them, as a computed number may
 
     @property
     def is_ordered(self) -> bool:
@@ -48,13 +49,6 @@ class Claim(NamedTuple):
         return not low - _FAR_OUT * (high - low) <= self.value <= high + _FAR_OUT * (high - low)
 
     @property
-    def is_finer(self) -> bool:
-        """Whether it has two more decimals than any number above, as a computed one may."""
-        decimals = max(round(-math.log10(self.last_place)) - 2, 0)
-        is_fraction = self.last_place <= 0.01 and round(self.value, decimals + 1) != self.value
-        return is_fraction and all(round(value, decimals) == value for value in self.above)
-
-    @property
     def is_usual(self) -> bool:
         """Whether it repeats a value, carries on a series as 3 does after 0, 1 and 2, or a sample can't tell."""
         if self.size != len(self.above):
@@ -62,10 +56,6 @@ class Claim(NamedTuple):
         steps = [abs(later - earlier) for earlier, later in pairwise([*self.above, self.value])]
         is_next = self._replace(above=[*self.above, self.value]).is_ordered and steps[-1] <= 1.5 * max(steps[:-1])
         return is_next or self.value in self.above
-
-    def _step(self, values: list[float]) -> float:
-        """Among 10, 20 and 40, a match is no closer than the 10 that they are all multiples of."""
-        return self.last_place * max(math.gcd(*(round(value / self.last_place) for value in values)), 1)
 
     def surprise(self, statistic: str, slack: float) -> float | None:
         """If the cell holds the statistic, -log2 of the chance that a row of data would."""
@@ -75,7 +65,8 @@ class Claim(NamedTuple):
         low, high = self._limits(statistic, mean, sd, slack)
         if not low - 0.51 * self.last_place <= self.value <= high + 0.51 * self.last_place:
             return None
-        step = self._step([self.value, *self.above])
+        # Among 10, 20 and 40, a match is no closer than the 10 that they are all multiples of.
+        step = self.last_place * math.gcd(*(round(value / self.last_place) for value in (self.value, *self.above)))
         low, high = low - step / 2, high + step / 2
         # Under heavy (Cauchy) tails, or by the share of the rows themselves if that is more.
         chance = (math.atan2(high - mean, sd) - math.atan2(low - mean, sd)) / math.pi
@@ -103,7 +94,11 @@ class Claim(NamedTuple):
         target = targets.get(statistic, sd**2)
         if is_whole and statistic not in ("sum", "count") and self.value < target * (1 - 0.25 / count):
             target *= (1 - 1 / count) ** (1 if statistic == "variance" else 0.5)  # the divisor may be n, not n - 1
-        factor = 1 + slack if is_whole else _SAMPLING_FACTOR ** (2 if statistic == "variance" else 1)
+        factor = (
+            1 + slack
+            if is_whole or (statistic == "sum" and not slack)
+            else _SAMPLING_FACTOR ** (2 if statistic == "variance" else 1)
+        )
         error = mean_error * self.size if statistic == "sum" and not is_whole else 0
         limits = (target / factor, target * factor, target - error, target + error)
         return min(limits), max(limits)
@@ -135,7 +130,13 @@ def claims_of(row: Row, group: Group, shape: Shape) -> Iterator[Claim]:
         if value is not None and len(above) > 1:
             digits = re.search(rf"(?:[{mark}](\d*))?(?:[eE]([-+]?\d{{1,2}}))?\D*$", row.cells[at])
             places = len(digits[1] or "") - int(digits[2] or 0) if digits else 0
-            yield Claim(value, 10.0 ** -min(places, 99), above, group.size * len(above) / len(numbers))
+            yield Claim(
+                value=value,
+                last_place=10.0 ** -min(places, 99),
+                above=above,
+                size=group.size * len(above) / len(numbers),
+                is_finer=all(len(other.cells[at].partition(mark)[2]) + 2 <= places for other in group.rows),
+            )
 
 
 def column_numbers(rows: Sequence[Row], at: int) -> tuple[list[float | None], str]:

@@ -6,10 +6,9 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from fitcli.arrays import Array
-from fitcli.data.cells.shapes import values_of
+from fitcli.data.cells.shapes import DTYPES, values_of
 from fitcli.data.columns import kinds_of
 from fitcli.data.layout.labels import LEADING, LEADING_WORDS, read_label
 from fitcli.data.layout.layout import Layout
@@ -58,10 +57,10 @@ class Screen:
         """Past the lines that are screened, only the rows with the largest and smallest numbers are looked at."""
         if chunk.line < _SCREENED_LINES or batch.num_columns == self.layout.shape.width == len(self._digits):
             return False
-        columns = [column for column in batch.columns if column.type == pa.float64()][-_FAR_COLUMNS:]
-        rows = {row for column in columns for row in _far_rows(values_of(column, np.float64))}
+        columns = [column for column in batch.columns if column.type in DTYPES][-_FAR_COLUMNS:]
         if not columns:
             return b"otal" in chunk.data or b"OTAL" in chunk.data
+        rows = {row for column in columns for row in _far_rows(values_of(column, DTYPES[column.type]))}
         bounds = np.flatnonzero(np.frombuffer(chunk.data, np.uint8) == NEWLINE) if rows else np.empty(0, int)
         lines = (chunk.data[bounds[row - 1] + 1 if row else 0 : bounds[row]] for row in rows)
         return any(self.layout.role(self.layout.dialect.row(chunk.line, decode(line))) == "labelled" for line in lines)

@@ -25,8 +25,8 @@ class Search:
         self._roles, self._is_complete = roles, is_closing and sight.is_head
         end = len(self._rows)
         last_rows = islice((at for at in reversed(range(end)) if at not in roles), LAST_ROWS)
-        self.closing_from = min(last_rows, default=0) if is_closing else end
-        lines = range(end) if sight.is_head else sorted({*roles, *range(self.closing_from, end)})
+        self._closing_from = min(last_rows, default=0) if is_closing else end
+        lines = range(end) if sight.is_head else sorted({*roles, *range(self._closing_from, end)})
         self.indices = [at for at in lines if roles.get(at) not in ("comment", "repeat") and self._rows[at].value_count]
         self._labelled = {at for at in roles if roles[at] == "labelled"}
         self._left_out = {at for at in roles if roles[at] == "repeat" or self._shape.role(self._rows[at]) != "row"}
@@ -44,7 +44,7 @@ class Search:
             if before in self.found or "repeat" in between:
                 start, sums = before + 1, self._running_sums(before + 1)
             in_company = before in self.found and "row" not in between
-            if in_company or index in sums or index in self._labelled or index >= self.closing_from:
+            if in_company or index in sums or index in self._labelled or index >= self._closing_from:
                 own = self.found[before] if in_company else range(start, index)
                 candidate = self._candidate(index, in_company, is_after_gap="blank" in between)
                 groups = self._groups(index, [own, range(after_label, index), range(index)], candidate.label)
@@ -66,13 +66,13 @@ class Search:
 
     def _candidate(self, index: int, in_company: bool, is_after_gap: bool) -> Candidate:
         ends_file = self._roles.get(index + 1) == "repeat"
-        is_last = index >= self.closing_from and all(at in self._roles for at in range(index + 1, len(self._rows)))
+        is_last = index >= self._closing_from and all(at in self._roles for at in range(index + 1, len(self._rows)))
         return Candidate(
             row=self._rows[index],
             label=self._label(index, tries=1 if is_last and not in_company else _MOST_TRIES),
             in_company=in_company,
             is_after_gap=is_after_gap,
-            is_near_end=ends_file or index >= self.closing_from,
+            is_near_end=ends_file or index >= self._closing_from,
             closes=ends_file or is_last,
         )
 
@@ -86,14 +86,15 @@ class Search:
 
     def _groups(self, index: int, above: list[range], label: Label | None) -> Iterator[Group]:
         """The rows that a summary may be of: some above it, its group below, or on top of a table all the rest."""
-        if label is None and index in self._labelled and index < self.closing_from:
+        if label is None and index in self._labelled and index < self._closing_from:
             return
         for span in dict.fromkeys(above):
             yield self._sight.group(span, self._left_out)
         end, later = len(self._rows), {at for at in self._labelled if at > index}
         below = next(at for at in range(index + 1, end + 1) if at not in later)
-        if label and self._sight.is_head and (stops := [at for at in later if at > below]):
-            yield self._sight.group(range(below, min(stops)), self._left_out)
+        stop = min((at for at in later if at > below), default=end)
+        if label and self._sight.is_head and (stop < end or self._is_complete):
+            yield self._sight.group(range(below, stop), self._left_out)
         if self._sight.is_head and len(self.found) == index:
             for left_out in (self._left_out, self._left_out | later) if later else (self._left_out,):
                 group = self._sight.group(range(index + 1, end), left_out)

@@ -20,7 +20,8 @@ def find_summaries(sight: Sight, roles: Mapping[int, str], is_closing: bool) -> 
     votes: Counter[str] = Counter()
     for at, text in texts.items():
         votes[text] += 1 if at in found else -1
-    inner = {at for at in found if at < search.closing_from}
+    last_row = max(set(search.indices) - found, default=0)
+    inner = {at for at in found if at < last_row}
     marks = {at: marks_of(rows[at], shape) for at in search.indices} if inner else {}
     for mark in {mark for at in inner for mark in marks[at]} - layout.marks:
         marked = [at for at in marks if mark in marks[at]]

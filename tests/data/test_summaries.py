@@ -1,0 +1,228 @@
+"""Rows that sum up other rows are skipped, and rows that only look like them are not."""
+
+import io
+import statistics
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fitcli import threads
+from fitcli.data.formats.text import DelimitedReader
+from fitcli.data.layout import screen
+from fitcli.data.options import ReadOptions
+from fitcli.data.sources import Stream
+from tests.data.test_properties import fitted
+from tests.data.test_regions import BEST, NAMED, PLAIN, X, Y, long_table, rows
+from tests.support import close, column, exact_fit, floats
+
+STATISTICS = {
+    "Total": sum,
+    "Mean": statistics.mean,
+    "Median": statistics.median,
+    "SD": statistics.stdev,
+    "Variance": statistics.variance,
+    "SEM": lambda values: statistics.stdev(values) / len(values) ** 0.5,
+    "Min": min,
+    "Max": max,
+    "N": len,
+}
+
+
+@pytest.mark.parametrize("label", STATISTICS)
+def test_under_a_long_table_the_numbers_still_decide(cli, label):
+    data, xs, ys = long_table()
+    summary = f"{label},{STATISTICS[label](xs):.2f},{STATISTICS[label](ys):.2f}\n"
+    assert cli.json("fit -x x", data + summary)["rows"] == 30_000
+    assert cli.json("fit -x x", data + f"{label},30000,1290\n")["rows"] == 30_001
+
+
+def test_totals_of_long_tables_unlabelled_on_top_and_between_files(cli):
+    data, xs, ys = long_table(3000)
+    total = f"Total,{sum(xs)},{sum(ys)}\n"
+    assert cli.json("fit -x x", data.replace("s0,", total + "s0,"))["rows"] == 3000
+    assert cli.json("fit -x x", data + total + data + total)["rows"] == 6000
+    bare = "x,y\n" + rows("{x},{y}", xs, ys)
+    assert cli.json("fit", bare + total.removeprefix("Total,"))["rows"] == 3000
+    assert cli.json("fit", bare + "9000,9000\n")["rows"] == 3001
+
+
+@pytest.mark.parametrize("label", ["Subtotal", "Total", "Group {} Total", "TOTAL {}"])
+def test_subtotals_that_first_appear_far_in(cli, label):
+    _, xs, ys = long_table()
+    data = "s,x,y\n"
+    for start, end in ((0, 2000), (2000, 2003), (2003, 20_000), (20_000, 30_000)):
+        data += rows("s,{x},{y}", xs[start:end], ys[start:end])
+        data += f"{label.format(start)},{sum(xs[start:end])},{sum(ys[start:end])}\n"
+    found = cli.json("fit -x x", data)
+    assert (column(found), found["rows"]) == (close(floats(exact_fit([xs], ys)[0])), 30_000)
+
+
+def test_a_subtotal_far_in_may_have_a_sum_near_zero(cli):
+    group = rows("s,{x},{y}", [-1, 1, 0], [5, 8, 6]) * 3000
+    assert cli.json("fit -x x", "s,x,y\n" + group + "East Total,0,57000\n" + group)["rows"] == 18_000
+
+
+@pytest.mark.parametrize("late", ["Total Recall,20000,900000\n", "Total,20000,700\n", "Total,900000,900000\n" * 3])
+def test_the_word_total_far_in_may_be_data(cli, late):
+    data = long_table()[0].replace("s20000,", late + "\ns20000,")
+    assert cli.json("fit -x x", data)["rows"] == 30_000 + late.count("\n")
+
+
+def test_the_last_of_a_doubling_series_is_no_total(cli):
+    assert cli.json("fit", "x,y\n0,0\n1,3\n1,3\n2,6\n4,12\n8,24\n")["rows"] == 6
+
+
+def test_a_level_that_only_the_last_rows_have_is_data(cli):
+    data, xs, ys = long_table(3000)
+    assert (
+        cli.json("fit -x x", data + f"SD,{statistics.stdev(xs):.0f},{statistics.stdev(ys):.0f}\n" * 2)["rows"] == 3002
+    )
+
+
+def in_groups(row, summary, sizes=(3, 1, 4), is_above=False):
+    """The eight rows in groups, each with a summary made from its name and its sums or means."""
+    data, start = "", 0
+    for name, size in zip("ABC", sizes, strict=False):
+        xs, ys = X[start : start + size], Y[start : start + size]
+        line = summary.format(g=name, x=sum(xs), y=f"{sum(ys):.1f}", mx=np.mean(xs), my=f"{np.mean(ys):.2f}") + "\n"
+        group = rows(row.replace("{g}", name), xs, ys)
+        data, start = data + (line + group if is_above else group + line), start + size
+    return data
+
+
+SUMMED_UP = {
+    "a total in another language": NAMED + "Yhteensä,836,456.7\n",
+    "a total beside a mean": "s,x,y,rate\n" + rows("s{n},{x},{y},0.{n}") + "Career,836,456.7,0.45\n",
+    "sums and means in one row": NAMED + "Total / average,836,57.09\n",
+    "a word among numbers": "k,x,y\n" + rows("{n},{x},{y}") + "Summary,836,456.7\n",
+    "an unknown word under the mean": NAMED + "Média,104.5,57.09\nDesvio padrão,2.449,5.076\n",
+    "extremes under numbers": "k,x,y\n" + rows("{n},{x},{y}") + "Avg,104.5,57.09\nXtrm,108,50.0\n",
+    "an invoice": NAMED + ",Subtotal,456.7\n,Shipping,9.5\n",
+    "a mean and an sd with no labels": PLAIN + "104.5,57.0875\n2.4494897,5.0761171\n",
+    "a mean after a gap": PLAIN + "\n104.5,57.09\n",
+    "the whole on top": NAMED.replace("s1,", "World,836,456.7\ns1,"),
+    "a mean and an sd on top": NAMED.replace("s1,", "Mean,104.5,57.09\nSD,2.449,5.076\ns1,"),
+    "a total on top of titles like it": NAMED.replace("s3", "Mean Girls").replace("s1,", "Total,836,456.7\ns1,"),
+    "a group of one row": "s,x,y\n" + in_groups("{g},{x},{y}", "{g} Total,{x},{y}"),
+    "subtotals in another language": "s,x,y\n" + in_groups("{g},{x},{y}", "{g} razem,{x},{y}", (4, 4)),
+    "subtotals with no label": "s,x,y\n" + in_groups("s{n},{x},{y}", ",{x},{y}\n", (4, 4)),
+    "subtotals above their groups": "s,x,y\n" + in_groups("{g},{x},{y}", "{g} Total,{x},{y}", (4, 4), is_above=True),
+    "a rollup": "g,s,x,y\n" + in_groups("{g},s{n},{x},{y}", "{g},NULL,{x},{y}", (3, 3, 2)) + "NULL,NULL,836,456.7\n",
+    "means of replicates": "g,s,x,y\n" + in_groups("{g},r{n},{x},{y}", "{g},Mean,{mx},{my}", (4, 4)),
+    "a firm called Total, and the total": NAMED.replace("s3", "Total") + "Total,836,456.7\n",
+    "the codes of two countries": NAMED.replace("s7", "CI").replace("s8", "CV"),
+}
+
+
+@pytest.mark.parametrize("name", SUMMED_UP)
+def test_only_the_rows_are_fitted_whatever_the_labels(cli, name):
+    found = cli.json("fit -x x -y y", SUMMED_UP[name])
+    assert (column(found), found["rows"], found["rows_dropped"]) == (close(BEST), 8, 0)
+    assert fitted(1, target="y", features=("x",)).table[:, 0].tolist() == close(BEST)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        "k,x,y\n0,1,21.9\n1,4,43.7\n2,6,43.4\n\n3,11,31.1\n4,14,28.7\n",  # 3 = 0 + 1 + 2, and 11 = 1 + 4 + 6
+        "x,y\n10,20\n20,40\n30,60\n60,120\n",
+        "x,y\n10,3.1\n30,4.9\n10,3.3\n30,4.7\n\n20,4.0\n",  # a centre point
+        "x,y\n10.5,9.2\n9.3,11.1\n10.1,9.9\n9.9,10.4\n10.2,9.7\n0,0\n",
+        "x,y\n0,0\n0,0\n0,0\n517.35,1034.71\n517.35,1034.71\n3,5\n",
+        "s,x,y\na,1,3\nb,2,3\nc,3,3\nAverage,2,3\nd,5,1\nAverage,4,4\ne,1,2\nAverage,1,5\nf,2,2\n",
+        "s,x,y\n"
+        + "".join(f"Men,{a},{b}\nWomen,{b},{a + 3}\nTotal,{a + b},{a + b + 3}\n" for a, b in [(71, 93), (85, 62)]),
+        "s,x,y\nall,2,48.93\nMax,4,24.51\nall,8,24.39\n",
+    ],
+)
+def test_rows_that_only_look_like_summaries_stay(cli, data):
+    assert cli.json("fit -x x -y y", data)["rows"] == len(data.split()) - 1
+
+
+def lines_read(data, block_bytes=None):
+    reader = DelimitedReader(Stream(io.BytesIO(data.encode()), "data"), ReadOptions(block_bytes=block_bytes))
+    last = len(reader.columns) - 1
+    return [line for piece in reader.pieces([last]) for line in reader.parse(piece, {last: pa.float64()}).lines]
+
+
+COLUMNS = [
+    lambda random, count: np.arange(count),
+    lambda random, count: random.integers(0, 10, count),
+    lambda random, count: random.normal(50, 9, count).round(1),
+    lambda random, count: random.lognormal(3, 2, count).round(2),
+    lambda random, count: random.poisson(20, count).cumsum(),
+    lambda random, count: random.integers(1, 500, count) * (random.random(count) < 0.2),
+    lambda random, count: 2.0 ** (np.arange(count) % 12),
+    lambda random, count: random.choice([-20, -9.99, 9.99, 20, 45.5], count),
+]
+
+
+@settings(max_examples=400)
+@given(
+    st.integers(0, 10**6),
+    st.sampled_from([3, 4, 6, 12, 60]),
+    st.lists(st.sampled_from(COLUMNS), min_size=1, max_size=4),
+)
+def test_no_ordinary_row_is_taken_for_a_summary(seed, count, columns):
+    random = np.random.default_rng(seed)
+    values = np.column_stack([make(random, count) for make in columns])
+    values = np.column_stack([values, 2 * values[:, 0]])
+    lines = [",".join([random.choice(["a", "b", ""]), *(f"{value:.10g}" for value in row)]) for row in values]
+    header = ",".join("sabcde"[: values.shape[1] + 1])
+    assert lines_read("\n".join([header, *lines])) == list(range(2, count + 2))
+
+
+@settings(max_examples=60)
+@given(st.data())
+def test_the_summaries_of_random_groups_are_skipped(data):
+    random = np.random.default_rng(data.draw(st.integers(0, 9999)))
+    labels = data.draw(st.sampled_from([["Total"], ["{} Total"], ["Summe {}"], ["Mean", "SD"], ["Average {}", "Max"]]))
+    functions = {"Summe": sum, "Average": statistics.mean} | STATISTICS
+    lines, used = ["s,x,y"], []
+    for group, size in enumerate(data.draw(st.lists(st.sampled_from([4, 30, 1100]), min_size=1, max_size=3))):
+        values = random.normal(100 + 30 * group, 20, (size, 2)).round(2)
+        used += range(len(lines) + 1, len(lines) + 1 + size)
+        lines += [f"s{group},{x},{y}" for x, y in values]
+        for label in labels:
+            function = functions[label.strip(" {}")]
+            lines.append(
+                ",".join([label.format(f"G{group}"), *(f"{function(each):.2f}" for each in values.T.tolist())])
+            )
+    assert lines_read("\n".join(lines), data.draw(st.sampled_from([3000, None]))) == used
+
+
+@pytest.mark.parametrize("cores", [1, 4])
+@pytest.mark.parametrize("label", ["Mean,", "North average,", "North,Mittelwert", " MEAN ,"])
+def test_group_means_that_first_appear_far_in(cli, monkeypatch, label, cores):
+    monkeypatch.setattr(threads, "thread_count", lambda: cores)
+    _, xs, ys = long_table()
+    data = "g,s,x,y\n"
+    for start, end in ((0, 12_000), (12_000, 12_003), (12_003, 20_000), (20_000, 30_000)):
+        data += rows("g,s{n},{x},{y}", xs[start:end], ys[start:end])
+        data += f"{label},{np.mean(xs[start:end]):.2f},{np.mean(ys[start:end]):.2f}\n"
+    cli.write(data)
+    found = fitted(20_000, target="y", features=("x",))
+    assert (found.table[:, 0].tolist(), found.rows) == (close(floats(exact_fit([xs], ys)[0])), 30_000)
+
+
+def test_past_the_lines_that_are_screened_a_subtotal_is_found_by_its_size(cli, monkeypatch):
+    monkeypatch.setattr(screen, "_SCREENED_LINES", 100)
+    data, xs, ys = long_table()
+    data = data.replace("s20001,", f"Zwischensumme,{sum(xs[:20_000])},{sum(ys[:20_000])}\ns20001,")
+    cli.write(data)
+    assert fitted(20_000, target="y", features=("x",)).rows == 30_000
+
+
+def test_an_unlabelled_mean_and_sd_under_a_long_table(cli):
+    _, xs, ys = long_table(3000)
+    closing = "".join(f"{each(xs):.6f},{each(ys):.6f}\n" for each in (statistics.mean, statistics.stdev))
+    assert cli.json("fit", "x,y\n" + rows("{x},{y}", xs, ys) + closing)["rows"] == 3000
+
+
+def test_subtotals_that_nothing_marks_are_refused_where_not_all_are_in_sight(cli):
+    group = rows("{x},{y}") + "836,456.7\n"
+    assert cli.json("fit", "x,y\n" + group * 3)["rows"] == 24
+    assert "line 10 sums up the rows above it" in cli.error("fit", "x,y\n" + group * 200)
