@@ -66,7 +66,8 @@ class Claim(NamedTuple):
         if not low - 0.51 * self.last_place <= self.value <= high + 0.51 * self.last_place:
             return None
         # Among 10, 20 and 40, a match is no closer than the 10 that they are all multiples of.
-        step = self.last_place * math.gcd(*(round(value / self.last_place) for value in (self.value, *self.above)))
+        multiples = (round(value / self.last_place) for value in (self.value, *self.above))
+        step = self.last_place * max(math.gcd(*multiples), 1)
         low, high = low - step / 2, high + step / 2
         # Under heavy (Cauchy) tails, or by the share of the rows themselves if that is more.
         chance = (math.atan2(high - mean, sd) - math.atan2(low - mean, sd)) / math.pi
@@ -128,15 +129,19 @@ def claims_of(row: Row, group: Group, shape: Shape) -> Iterator[Claim]:
         (value, *numbers), mark = column_numbers([row, *group.rows], at)
         above = [number for number in numbers if number is not None]
         if value is not None and len(above) > 1:
-            digits = re.search(rf"(?:[{mark}](\d*))?(?:[eE]([-+]?\d{{1,2}}))?\D*$", row.cells[at])
-            places = len(digits[1] or "") - int(digits[2] or 0) if digits else 0
+            exponent, decimals = re.search(r"\d[eE]([-+]?\d{1,2})\b", row.cells[at]), _decimals(row.cells[at], mark)
             yield Claim(
                 value=value,
-                last_place=10.0 ** -min(places, 99),
+                last_place=10.0 ** ((int(exponent[1]) if exponent else 0) - min(decimals, 20)),
                 above=above,
                 size=group.size * len(above) / len(numbers),
-                is_finer=all(len(other.cells[at].partition(mark)[2]) + 2 <= places for other in group.rows),
+                is_finer=all(_decimals(other.cells[at], mark) + 2 <= decimals for other in group.rows),
             )
+
+
+def _decimals(cell: str, mark: str) -> int:
+    fraction = cell.partition(mark)[2]
+    return len(fraction) - len(fraction.lstrip("0123456789"))
 
 
 def column_numbers(rows: Sequence[Row], at: int) -> tuple[list[float | None], str]:

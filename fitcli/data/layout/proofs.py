@@ -74,7 +74,8 @@ def _is_unnamed_summary(candidate: Candidate, groups: Iterable[Group], shape: Sh
             continue
         claims = list(claims_of(row, group, shape))
         is_computed = candidate.is_near_end and any(claim.is_finer for claim in claims)
-        if is_computed and any(evidence(claims, [each], ROUNDED_ROWS) >= _EXPECTED for each in _OTHERS):
+        needed = _EXPECTED if group.is_sample else _APART
+        if is_computed and any(evidence(claims, [each], ROUNDED_ROWS) >= needed for each in _OTHERS):
             return True
         statistics = [
             "sum",

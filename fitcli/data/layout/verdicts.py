@@ -20,7 +20,9 @@ def find_summaries(sight: Sight, roles: Mapping[int, str], is_closing: bool) -> 
     votes: Counter[str] = Counter()
     for at, text in texts.items():
         votes[text] += 1 if at in found else -1
-    last_row = max(set(search.indices) - found, default=0)
+    valued = set(search.indices)
+    data = (at for at in reversed(range(len(rows))) if at not in found and (at in valued or at not in roles))
+    last_row = next(data, 0) if is_closing else len(rows)
     inner = {at for at in found if at < last_row}
     marks = {at: marks_of(rows[at], shape) for at in search.indices} if inner else {}
     for mark in {mark for at in inner for mark in marks[at]} - layout.marks:
