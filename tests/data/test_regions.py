@@ -119,6 +119,15 @@ ONE_TABLE = {
     "a tibble": "# A tibble: 8 × 2\n      x     y\n  <int> <dbl>\n" + rows("{n}   {x}  {y}"),
     "remarks beside the first rows": "k;x;y;;Remarks\n"
     + rows("{n};{x};{y}").replace("50.0", "50.0;;one").replace("51.9", "51.9;;two").replace("53.8", "53.8;;three"),
+    "many settings above a few rows": "Model,TDS\nLength,2500\nInterval,0.001\nTrigger,1250\nScale,0.5\nOffset,0\n"
+    "Time base,0.01\nZero,0\nProbe,10\nDelay,0\n" + PLAIN,
+    "joined with settings that differ": "Date,2024-01-05\n" + PLAIN.replace("105,", "Date,2024-01-06\nx,y\n105,"),
+    "a comment between blocks": "# x y\n" + rows("{x} {y}").replace("105 ", "\n# after lunch\n105 "),
+    "two last columns that no row fills": PLAIN.replace("y", "y,a,b"),
+    "places in a tsv": "lat,lon\tx\ty\n" + rows("51.{n}234,0.{n}1234\t{x}\t{y}"),
+    "a source with a comma": PLAIN + "\nSource: ONS, 2024\n",
+    "a program's last words": NAMED + "Record count: 8\nDone.\n",
+    "a word under every name": PLAIN.replace("y\n", "y\nIntensity,Intensity\n"),
     "a page break": SPACED.replace("  105", "\f\nx y\n  105"),
     "results below": PLAIN + "\nslope,2.07\nintercept,-159.3\n",
     "thousands of comments above": "# a remark\n" * 9000 + PLAIN,
@@ -144,6 +153,11 @@ TWO_TABLES = {
     "under a total and a note": (NAMED + "Total,836,456.7\nSource: us\n\nTable 2\nk,a,b\n" + SECOND, 14),
     "titled with no header": (PLAIN + "\nSecond run\n30,10\n20,25\n10,40\n", 12),
     "gnuplot": ("# x y\n" + rows("{x} {y}") + "\n\n# x z\n30 10\n20 25\n10 40\n", 12),
+    "gnuplot with no gap": ("# x y\n" + rows("{x} {y}") + "# t v\n30 10\n20 25\n10 40\n", 10),
+    "gnuplot with units": ("# x y\n" + rows("{x} {y}") + "\n\n# t (s) v (V)\n30 10\n20 25\n10 40\n", 13),
+    "a data set under a plain header": (PLAIN + "\n\n# t,v\n30,10\n20,25\n10,40\n", 12),
+    "titled with a year": (NAMED + ",,\n2024,,\ns,x,y\n" + SECOND, 12),
+    "named by years": (NAMED + "\nland,2022,2023\na,30,10\nb,20,25\nc,10,40\n", 11),
     "gnuplot, wider": ("# x y\n" + rows("{x} {y}") + "\n\n# k a b\n" + SECOND.replace(",", " "), 12),
 }
 
@@ -157,7 +171,7 @@ def test_two_tables_are_never_one(cli, name):
         assert "--table" in message
     first = cli.json("fit --table 1 -x x -y y", data)
     assert (column(first), first["rows"], first["rows_dropped"]) == (close(BEST), 8, 0)
-    second = cli.json("fit --table 2 -x " + ("2" if data.endswith((SECOND, "3 10 40\n")) else "1"), data)
+    second = cli.json("fit --table 2 -x " + ("2" if data.endswith((SECOND, "3 10 40\n", "c,10,40\n")) else "1"), data)
     assert (column(second), second["rows"]) == (close([55, -1.5]), 3)
     assert "has 2 tables" in cli.error("fit --table 3", data)
 
@@ -292,3 +306,16 @@ def test_skipped_lines_are_told_by_number_and_briefly(cli):
 def test_an_empty_file_among_several(cli):
     cli.write("", "empty.csv")
     assert cli.estimates("empty.csv", PLAIN) == close(BEST)
+
+
+@pytest.mark.parametrize("end", ["Smith, John,7,19.2\n", "The Lord of the Ri"])
+def test_a_damaged_last_row_with_a_label_is_no_note(cli, end):
+    assert "line 10 has" in cli.error("fit", NAMED + end)
+
+
+def test_a_second_table_under_the_next_year(cli):
+    assert "another at line 13" in cli.error("fit", "2023,\n" + PLAIN + ",\n2024,\n" + PLAIN)
+
+
+def test_a_first_row_with_a_remark_is_a_row(cli):
+    assert cli.json("fit", rows("{x} {y}").replace("50.0", "50.0 # redone at 5"))["rows"] == 8

@@ -113,6 +113,12 @@ SUMMED_UP = {
     "a rollup": "g,s,x,y\n" + in_groups("{g},s{n},{x},{y}", "{g},NULL,{x},{y}", (3, 3, 2)) + "NULL,NULL,836,456.7\n",
     "means of replicates": "g,s,x,y\n" + in_groups("{g},r{n},{x},{y}", "{g},Mean,{mx},{my}", (4, 4)),
     "a firm called Total, and the total": NAMED.replace("s3", "Total") + "Total,836,456.7\n",
+    "rows derived from the total": NAMED + "Total,836,456.7\nLast year,801,440.2\nChange,35,16.5\n",
+    "a weighted average": NAMED + "Weighted average,105.1,58.2\n",
+    "a line's coefficients": NAMED + "\nSlope,2.07,0.03\nIntercept,-159.3,3.2\n",
+    "a row added under the total": NAMED.replace("s8,", "Total,728,392.3\ns8,"),
+    "an operation": NAMED.replace("s3", "Subtotal gastrectomy"),
+    "an id that is a letter": "k,x,y\n" + rows("{n},{x},{y}").replace("3,103", "N,103"),
     "the codes of two countries": NAMED.replace("s7", "CI").replace("s8", "CV"),
 }
 
@@ -128,6 +134,7 @@ def test_only_the_rows_are_fitted_whatever_the_labels(cli, name):
     "data",
     [
         "k,x,y\n0,1,21.9\n1,4,43.7\n2,6,43.4\n\n3,11,31.1\n4,14,28.7\n",  # 3 = 0 + 1 + 2, and 11 = 1 + 4 + 6
+        "x,y\n0,0.0\n5,2.47\n10,4.938\n15,7.395\n30,14.803\n",  # a calibration
         "x,y\n10,20\n20,40\n30,60\n60,120\n",
         "x,y\n10,3.1\n30,4.9\n10,3.3\n30,4.7\n\n20,4.0\n",  # a centre point
         "x,y\n10.5,9.2\n9.3,11.1\n10.1,9.9\n9.9,10.4\n10.2,9.7\n0,0\n",
@@ -226,3 +233,18 @@ def test_subtotals_that_nothing_marks_are_refused_where_not_all_are_in_sight(cli
     group = rows("{x},{y}") + "836,456.7\n"
     assert cli.json("fit", "x,y\n" + group * 3)["rows"] == 24
     assert "line 10 sums up the rows above it" in cli.error("fit", "x,y\n" + group * 200)
+
+
+@pytest.mark.parametrize("ending", ["Ave", "Media", "Total", "Average"])
+def test_names_that_end_like_labels_are_data(cli, ending):
+    random = np.random.default_rng(1)
+    lines = [f"{n} Oak {random.choice(['St', ending])},{random.normal():.2f},{n % 7}\n" for n in range(20_000)]
+    lines[:1500] = [line.replace(ending, "Rd") for line in lines[:1500]]
+    assert cli.json("fit -x x", "s,x,y\n" + "".join(lines))["rows"] == 20_000
+
+
+@pytest.mark.parametrize("is_on_top", [False, True])
+def test_the_whole_of_a_long_skewed_table(cli, is_on_top):
+    xs, ys = np.random.default_rng(2).lognormal(3, 1.5, (2, 1500)).round(1)
+    parts = [rows("s{n},{x},{y}", xs, ys), f"World,{xs.sum():.1f},{ys.sum():.1f}\n"]
+    assert cli.json("fit -x x", "s,x,y\n" + "".join(parts[::-1] if is_on_top else parts))["rows"] == 1500

@@ -1,10 +1,11 @@
 """Whether another table starts in a gap between rows."""
 
+import math
 import re
 
 from fitcli.data.cells.shapes import shape_of
 from fitcli.data.layout.claims import Group, claims_of
-from fitcli.data.layout.header import Header, find_header
+from fitcli.data.layout.header import find_header, has_years
 from fitcli.data.layout.layout import Layout
 from fitcli.data.layout.regions import find_runs
 from fitcli.data.layout.rows import Row
@@ -13,47 +14,68 @@ _FAULT = r"\b(ERROR|WARNING|(?i:bad|invalid|corrupt(ed)?|timeout|garbage))\b"
 _UNEVEN_STEPS = 3  # the factor by which a series may outrun its pace so far
 
 
-def next_table(gap: list[Row], after: Row | None, layout: Layout) -> int | None:
-    """The line of its header, or of its first row. `after` is the row that ends the gap."""
-    shape, lines = layout.shape, [row for row in gap if any(row.cells)]
-    blank = next((row.line for row in gap if not any(row.cells)), None)
-    titles = [row for row in lines if is_title(row, layout)]
-    own_names = [name.casefold() for name in layout.names if name]
+class Gap:
+    """Lines that are not plainly rows."""
 
-    def is_apart(line: int) -> bool:
-        return (blank is not None and blank < line) or any(title.line < line for title in titles[:1])
+    def __init__(self, lines: list[Row], layout: Layout) -> None:
+        self._layout, self._shape = layout, layout.shape
+        self._lines = [row for row in lines if any(row.cells)]
+        self._first_blank = min((row.line for row in lines if not any(row.cells)), default=math.inf)
+        self._titles = [row for row in self._lines if is_title(row, layout)]
+        # gnuplot parts its data sets by two blank lines, and heads them with comments.
+        is_data_set = bool(self._lines) and self._first_blank + 2 <= self._lines[0].line
+        self._has_commented_heads = layout.has_commented_header or is_data_set
+        self._own_names = [name.casefold() for name in layout.names if name]
 
-    # The rows of a table that is unlike this one lie in the gap.
-    for run in find_runs(lines, shape.is_spaced) if len(lines) > 1 else ():
-        if not run.is_table:
-            continue
-        if run.names and (shape.has_width(run.rows[0]) or run.names == own_names):
-            after, lines = run.rows[0], run.above
-            break
-        if not shape.has_width(run.rows[0]) and (run.names or is_apart(run.line)):
-            return run.line
-    if after is None or not lines:
-        return None
-    renamed = [row for row in lines if layout.role(row) == "words" and shape.role(row) == "row"]
-    header = Header(renamed, renamed[0], after) if renamed else find_header(lines, after, shape)
-    names = header.names
-    if names is None or not (renamed or _could_be_names(names, layout)):
-        apart = [title for title in titles if blank and blank < title.line and not shape.has_width(title)]
-        return after.line if apart and not _is_interruption(apart[-1], after, layout, is_apart=True) else None
-    is_titled = any(title.line < names.line for title in titles)
-    shared = {name.casefold() for name in names.filled} & set(own_names)
-    if [name.casefold() for name in names.filled] == own_names:
-        starts = is_titled  # the same header continues the table, unless it has a title of its own
-    elif names.is_comment():  # it may be only a comment, so it takes two signs
-        starts = sum([blank is not None, any(row.is_comment() for row in layout.header.rows), bool(shared)]) > 1
-    elif shared or renamed or (is_titled and not shape.has_width(titles[0])):
-        starts = True
-    else:
-        has_several_words = len(shape.words_and_values(names)[0]) > 1 and names.line > layout.first_line + 1
-        starts = is_apart(names.line) or has_several_words
-        starts = starts and not _is_interruption(names, after, layout, is_apart(names.line))
-    top = next(row for row in header.rows if not is_title(row, layout) or row is names)
-    return top.line if starts and names.line > layout.first_line else None
+    def next_table(self, after: Row | None) -> int | None:
+        """The line of its header, or of its first row. `after` is the row that ends the gap."""
+        shape = self._shape
+        # The rows of a table that is unlike this one lie in the gap.
+        for run in find_runs(self._lines, shape.is_spaced) if len(self._lines) > 1 else ():
+            if run.is_table and run.names and (shape.has_width(run.rows[0]) or run.names == self._own_names):
+                return self._table_of(run.rows[0], above=run.above)
+            if run.is_table and not shape.has_width(run.rows[0]) and (run.names or self._is_apart(run.line)):
+                return run.line
+        return self._table_of(after, above=self._lines) if after else None
+
+    def _is_titled(self, line: int) -> bool:
+        return bool(self._titles) and self._titles[0].line < line
+
+    def _is_apart(self, line: int) -> bool:
+        return self._first_blank < line or self._is_titled(line)
+
+    def _table_of(self, row: Row, above: list[Row]) -> int | None:
+        """Where the table of a row that could be this one's starts, if it is another."""
+        layout, shape = self._layout, self._shape
+        for line in [*above, row]:
+            has_own_name = layout.role(line) == "words" and shape.role(line) == "row"
+            is_named_apart = self._is_apart(line.line) and line.cells[0].isalpha() and has_years(line, shape)
+            if line.value_count > 1 and (has_own_name or is_named_apart):
+                return line.line  # its names are years
+        header = find_header(above, row, shape)
+        if header.names and _could_be_names(header.names, layout):
+            top = next(line for line in header.rows if line not in self._titles or line is header.names)
+            return top.line if header.names.line > layout.first_line and self._heads(header.names, row) else None
+        # With no names of its own it takes a gap and a title, which may be a comment of words.
+        titles = [title for title in self._titles if not shape.has_width(title)]
+        if self._has_commented_heads and not any(map(layout.repeats_heading, above)):
+            titles += [line for line in above if re.fullmatch(r"\s*#\s*\S+ \D+", line.text) and not line.value_count]
+        is_titled = titles and self._first_blank < titles[-1].line
+        return row.line if is_titled and not _is_interruption(titles[-1], row, layout, is_apart=True) else None
+
+    def _heads(self, names: Row, below: Row) -> bool:
+        """Whether words that could be names start another table."""
+        layout, folded = self._layout, [name.casefold() for name in names.filled]
+        if folded == self._own_names:
+            return self._is_titled(names.line)  # without a title of its own, the same header continues the table
+        shares_name, is_apart = not set(folded).isdisjoint(self._own_names), self._is_apart(names.line)
+        is_break = not _is_interruption(names, below, layout, is_apart)
+        if names.is_comment():  # it may be only a comment, so it takes two signs
+            return (is_break or shares_name) if self._has_commented_heads else is_apart and is_break and shares_name
+        if shares_name or (self._is_titled(names.line) and not self._shape.has_width(self._titles[0])):
+            return True
+        fewest_words = 2 if names.line > layout.first_line + 1 else 3  # under a single row, nothing shows a break
+        return is_break and (is_apart or len(self._shape.words_and_values(names)[0]) >= fewest_words)
 
 
 def is_title(row: Row, layout: Layout) -> bool:

@@ -52,7 +52,7 @@ class Claim(NamedTuple):
     def is_usual(self) -> bool:
         """Whether it repeats a value, carries on a series as 3 does after 0, 1 and 2, or a sample can't tell."""
         if self.size != len(self.above):
-            return not self.is_far_out
+            return not self.is_far_out or (self.size == math.inf and self.is_ordered)
         steps = [abs(later - earlier) for earlier, later in pairwise([*self.above, self.value])]
         is_next = self._replace(above=[*self.above, self.value]).is_ordered and steps[-1] <= 1.5 * max(steps[:-1])
         return is_next or self.value in self.above
@@ -65,6 +65,8 @@ class Claim(NamedTuple):
         low, high = self._limits(statistic, mean, sd, slack)
         if not low - 0.51 * self.last_place <= self.value <= high + 0.51 * self.last_place:
             return None
+        if statistic == "sum" and self.size != count:  # a skewed sample allows almost any sum
+            low, high = sorted((self.value / _SAMPLING_FACTOR, self.value * _SAMPLING_FACTOR))
         # Among 10, 20 and 40, a match is no closer than the 10 that they are all multiples of.
         multiples = (round(value / self.last_place) for value in (self.value, *self.above))
         step = self.last_place * max(math.gcd(*multiples), 1)
@@ -87,19 +89,14 @@ class Claim(NamedTuple):
         if statistic in ("mean", "median"):
             centre = mean if statistic == "mean" else (sorted(values)[middle][0] + sorted(values)[middle][-1]) / 2
             return centre - mean_error, centre + mean_error
-        if self.size == math.inf:
-            return (
-                (mean * count, math.inf) if statistic == "sum" and mean * count > max(values) else (math.inf, math.inf)
-            )
+        if self.size == math.inf and statistic in ("sum", "count", "sem"):
+            is_told = statistic == "sum" and mean * count > max(values)
+            return (mean * count if is_told else math.inf), math.inf
         targets = {"sum": mean * self.size, "count": self.size, "sd": sd, "sem": sd / math.sqrt(self.size)}
         target = targets.get(statistic, sd**2)
         if is_whole and statistic not in ("sum", "count") and self.value < target * (1 - 0.25 / count):
             target *= (1 - 1 / count) ** (1 if statistic == "variance" else 0.5)  # the divisor may be n, not n - 1
-        factor = (
-            1 + slack
-            if is_whole or (statistic == "sum" and not slack)
-            else _SAMPLING_FACTOR ** (2 if statistic == "variance" else 1)
-        )
+        factor = 1 + slack if is_whole else _SAMPLING_FACTOR ** (2 if statistic == "variance" else 1)
         error = mean_error * self.size if statistic == "sum" and not is_whole else 0
         limits = (target / factor, target * factor, target - error, target + error)
         return min(limits), max(limits)

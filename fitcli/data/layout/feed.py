@@ -13,6 +13,7 @@ class Feed:
         """A live feed hands over what has arrived. Otherwise the pieces don't depend on a pipe's timing."""
         self.name, self.is_live, self.row_word = stream.name, is_live, row_word
         self.line = line  # of the next byte
+        self.lacks_last_line_end = False  # as a file that was cut off does; known once it has ended
         self._stream = stream
         self._held = b""
         self._wants_more = True
@@ -33,6 +34,7 @@ class Feed:
             del data[len(held) + self._read_into(memoryview(data)[len(held) :]) :]
         if self.has_ended and data and data[-1] != NEWLINE:
             data.append(NEWLINE)
+            self.lacks_last_line_end = True
         if RETURN in data:
             view = np.frombuffer(data, np.uint8)
             are_lone = view[:-1] == RETURN

@@ -5,15 +5,15 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from fitcli import limits
-from fitcli.data.layout.boundaries import is_title, next_table
+from fitcli.data.layout.boundaries import Gap, is_title
 from fitcli.data.layout.layout import Ending, Layout
-from fitcli.data.layout.rows import Row, Shape, is_failed_reading
+from fitcli.data.layout.rows import Row, is_failed_reading
 from fitcli.data.layout.samples import Sight
 from fitcli.data.layout.skipped import BLANK, COMMENT, NOTE, REPEAT
 from fitcli.data.layout.verdicts import find_summaries
 
 _SKIPPED_ANYWHERE = {"comment": COMMENT, "repeat": REPEAT}
-_NOTE = r"(?i)(sources?|notes?):|copyright\b|[*©\x1a]|```|\(\d+ rows?\)|[-+=_~]{3,}$|\W*(end|eof|eod)\b"
+_NOTE = r"(?i)(sources?|notes?):|copyright\b|[*©\x1a]|```|\(\d+ rows?\)|[-+=_~]{3,}$|\W*(end|eof|eod|done|finished)\b"
 
 
 class Gaps(NamedTuple):
@@ -34,7 +34,7 @@ def find_gaps(rows: Sequence[Row], suspects: Iterable[int], layout: Layout) -> G
         while stop == limit < len(rows):  # a table of another width is all one gap, and need not be read to its end
             limit = min(stop + max(limits.HEAD_LINES, stop - start), len(rows))
             stop += layout.gap_length(rows[at] for at in range(stop, limit))
-            line = next_table([rows[at] for at in range(start, stop)], rows[stop] if stop < limit else None, layout)
+            line = Gap([rows[at] for at in range(start, stop)], layout).next_table(rows[stop] if stop < limit else None)
             if line is not None:
                 end = next(at for at in range(start, stop + 1) if rows[at].line >= line)
                 while end > start and (not any(rows[end - 1].cells) or is_title(rows[end - 1], layout)):
@@ -60,21 +60,25 @@ def reasons_to_skip(sight: Sight, gaps: Gaps, is_closing: bool) -> dict[int, str
         if index in reasons or roles[index] == "blank":
             is_apart = is_apart or roles[index] != "comment"
             notes |= {} if index in reasons else {index: BLANK}
-        elif layout.shape.role(row) != "row" and (NOTE in notes.values() or _is_note(row, is_apart, layout.shape)):
+        elif layout.shape.role(row) != "row" and (NOTE in notes.values() or _is_note(row, is_apart, layout)):
             notes[index] = NOTE
         else:  # a row after all, so the lines above it are not at the end
             notes, is_apart = {}, False
     return reasons | notes
 
 
-def _is_note(row: Row, is_apart: bool, shape: Shape) -> bool:
+def _is_note(row: Row, is_apart: bool, layout: Layout) -> bool:
     """Mere labels could be a row that is cut off or lacks its values, so a note needs a gap or a sentence."""
+    shape, first = layout.shape, row.cells[0]
     is_full, is_damaged = shape.has_width(row), shape.role(row) == "damaged"
-    is_setting = row.cells[0].endswith((":", "=")) and row.value_count < 2
-    if is_setting or re.match(_NOTE, row.cells[0] if is_full else row.text.strip(' "')):
+    if is_apart and len(row.filled) == 2 and 0 in shape.valued and first[:1].isalpha() and not is_failed_reading(first):
+        return True  # a result, such as "slope,2.03"
+    if (first.endswith((":", "=")) and row.value_count < 2) or re.match(
+        _NOTE, first if is_full else row.text.strip(' "')
+    ):
         return not (is_full and is_damaged)
-    if is_damaged:  # but after a gap, a word where a row starts with a number names a result, such as a slope
-        return is_apart and 0 in shape.valued and row.cells[0][:1].isalpha() and not is_failed_reading(row.cells[0])
+    if is_damaged or (layout.feed.lacks_last_line_end and not is_full and not is_apart):
+        return False
     word_count, is_alone = len(row.text.split()), len(row.filled) == 1
     if shape.words_and_values(row)[0]:
         if shape.width == 1:
@@ -83,4 +87,4 @@ def _is_note(row: Row, is_apart: bool, shape: Shape) -> bool:
         return not is_full or is_alone or is_apart or is_sentence or "±" in row.cells[0]
     if is_apart:
         return not is_full or (is_alone and (word_count > 2 or not row.cells[0]))
-    return is_alone and not is_full and word_count > 3
+    return is_alone and not is_full and (word_count > 3 or ": " in first)

@@ -96,7 +96,7 @@ def _as_names(row: Row, shape: Shape) -> Row | None:
         for between in (r"\s{2,}|\t", r"\s+(?![(\[])"):
             if len(cells := re.split(between, row.text.strip())) == shape.width:
                 return row._replace(cells=cells, kinds=["text"] * shape.width)
-    elif 1 < shape.width < row.filled_width < 2 * shape.width:
+    elif 1 < shape.width < row.filled_width:
         # No row fills the last columns. A comma inside a name widens a header too, but has a space after it.
         return row if row.text.count(", ") in (0, len(row.cells) - 1) else None
     return row if len(row.cells) == shape.width - 1 and _has_row_names(row, shape) else None
@@ -136,7 +136,11 @@ def _outranks(upper: Row, lower: Row, shape: Shape, above: list[Row]) -> bool:
         return False
     is_alone = not any(row.line == upper.line - 1 for row in above) and len(set(upper.filled)) > 1
     has_some_units = _share_of_units(lower) >= 0.5 and _UNITS_THAT_NAME.isdisjoint(lower.cells)
-    if is_units(lower) or (is_alone and (has_some_units or _has_label(lower, shape))):
+    if (
+        is_units(lower)
+        or len(set(lower.filled)) == 1 < len(set(upper.filled))
+        or (is_alone and (has_some_units or _has_label(lower, shape)))
+    ):
         return len(upper.filled) >= len(lower.filled)
     return len(upper.filled) > len(lower.filled)
 
@@ -165,7 +169,7 @@ def has_years(row: Row, shape: Shape) -> bool:
     if not years or not all(map(is_year, years.values())):
         return False
     steps = [int(later) - int(earlier) for earlier, later in pairwise(years.values())]
-    below = [other for other in shape.rows[:20] if other.line > row.line]
+    below = [other for other in shape.rows[:20] if other.line != row.line]
     are_years = [is_year(other.cells[at]) for other in below for at in years if other.kinds[at] == "number"]
     if not (min(steps, default=1) > 0 or max(steps) < 0):
         return False

@@ -10,7 +10,8 @@ _WORDS = {
     "sum": "total totals subtotal sum summe zwischensumme gesamt insgesamt ergebnis gesamtergebnis totale totaal totalt"
     " suma somme soma σ tot итого всего 合计 总计 合計",
     "sum or mean": "all overall",
-    "mean": "mean means average avg ave mittelwert durchschnitt moyenne media média promedio gemiddelde среднее 平均",
+    "mean": "mean means average averages avg ave mittelwert durchschnitt moyenne media média promedio"
+    " gemiddelde среднее 平均",
     "median": "median médiane mediana",
     "min": "min minimum lowest",
     "max": "max maximum highest",
@@ -19,18 +20,20 @@ _WORDS = {
     "sem": "sem se stderr error",
     "variance": "var variance varianz",
     # These are known only by the company that they keep.
-    "other": "range cv rsd ci iqr quartile percentile 25% 50% 75% mode skew skewness kurtosis",
+    "other": "range cv rsd ci iqr quartile percentile 25% 50% 75% mode skew skewness kurtosis slope intercept r2 r²",
 }
 _STATISTIC_OF = {word: statistic for statistic, words in _WORDS.items() for word in words.split()}
 LEADING = ("sum", "mean", "median")  # among the rows, the others seldom come without one of these
 LEADING_WORDS = [word for word, statistic in _STATISTIC_OF.items() if statistic in LEADING]
 _WITHOUT_PUNCTUATION = dict.fromkeys(map(ord, ".,:;-/*%=±[]()"), " ")
+_EVERYDAY_WORDS = {"ave", "media", "tot", "soma", "suma", "n", "se", "mode", "range", "slope"}  # except alone
 _MOST_WORDS = 4
 
 
 class Label(NamedTuple):
     text: str
     statistic: str
+    form: str  # "* total" for both East Total and West Total, which stand or fall together
 
 
 class Mark(NamedTuple):
@@ -47,10 +50,13 @@ def read_label(text: str) -> Label | None:
     if re.fullmatch(r"(\w\.)+\w?", phrase):  # S.D. and S.E.M.
         phrase = phrase.replace(".", "")
     words = [phrase] if phrase in _STATISTIC_OF else phrase.translate(_WITHOUT_PUNCTUATION).split()
-    word = next((word for word in reversed(words) if word in _STATISTIC_OF), None)
-    if word is None or len(text.split()) > _MOST_WORDS or words in (["error"], ["dev"]):  # a log's level, a stage
+    known = [word for word in words if word in _STATISTIC_OF and (len(words) == 1 or word not in _EVERYDAY_WORDS)]
+    if not known or len(text.split()) > _MOST_WORDS or words in (["error"], ["dev"]):  # a log's level, and a stage
         return None
-    return Label(text, _STATISTIC_OF[word])
+    word = known[-1]
+    return Label(
+        text, _STATISTIC_OF[word], word if len(words) == 1 else f"* {word}" if word == words[-1] else f"{word} *"
+    )
 
 
 def label_of(row: Row, shape: Shape) -> Label | None:

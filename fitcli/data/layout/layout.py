@@ -24,7 +24,7 @@ class Ending(NamedTuple):
 class Layout:
     def __init__(self, head: Head, run: Run, feed: Feed) -> None:
         self.dialect, self.shape = head.dialect, run.shape
-        self.source, self.row_word = feed.name, feed.row_word
+        self.feed, self.source, self.row_word = feed, feed.name, feed.row_word
         self.header, self.first_line = self._header(run)
         names = self.header.names
         self.line = names.line if names else self.first_line
@@ -40,7 +40,9 @@ class Layout:
         self.ending: Ending | None = None  # once another table is known to follow
         self.summaries: dict[int, str] = {}  # the reason to skip each that is in the head, by line
         self.marks: set[Mark] = set()  # of the summaries that recur
-        self.levels: set[str] = set()  # labels that name a statistic, but are data
+        self.levels: set[str] = set()  # the forms of labels that name a statistic, but are data
+        self.has_commented_header = names is not None and names.is_comment()
+        self._titles = [row for row in self.above if row.line < self.line and not row.is_comment()]
         # Names such as 0, 1 and 2 could be a row's values too, so a line like them is data.
         self._heading_lines = {
             _folded(row)
@@ -105,13 +107,24 @@ class Layout:
         role, names = self.shape.role(row), self.header.names
         if role in ("blank", "comment") or not self.shape.valued:
             return role
-        if row.line >= self.first_line and _folded(row) in self._heading_lines:
+        if self.repeats_heading(row):
             return "repeat"
+        if (
+            role != "row"
+            and len(row.filled) > 1
+            and any(row.cells[0] == title.cells[0] != "" for title in self._titles)
+        ):
+            return "repeat"  # a setting, with another value
+        if not row.cells[-1] and len(row.filled) == 1 and any(row.kinds == title.kinds for title in self._titles):
+            return "words"  # such as 2024, where this table is titled 2023
         if names and names.kinds[0] == "text" and row.cells[0] == names.cells[0] and names.value_count:
             return "words"  # a header of other years is told from a row by its first name alone
         label = label_of(row, self.shape)
         is_known = row.line in self.summaries or self.is_marked(row)
-        return "labelled" if is_known or (label and label.text not in self.levels) else role
+        return "labelled" if is_known or (label and label.form not in self.levels) else role
+
+    def repeats_heading(self, row: Row) -> bool:
+        return row.line >= self.first_line and _folded(row) in self._heading_lines
 
     def is_marked(self, row: Row) -> bool:
         return bool(self.marks and row.value_count and self.marks & marks_of(row, self.shape))

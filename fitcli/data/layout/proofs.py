@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from fitcli.data.layout.claims import FEW_ROWS, Group, claims_of, evidence
+from fitcli.data.layout.claims import FEW_ROWS, Claim, Group, claims_of, evidence
 from fitcli.data.layout.labels import LEADING, Label
 from fitcli.data.layout.rows import Row, Shape
 
@@ -16,7 +16,8 @@ _ANY = 16
 ROUNDED_ROWS = 5e-3  # a summary may come from rows that had more digits than are shown
 _OTHERS = ("mean", "sd", "sem")  # beside the sum, what a row may hold with no word to say so
 _PLAIN_TOTAL = r"(?i)(totals?( \(.*\))?|sum|summe|gesamt|totale|totaal)\s*:?"
-_SURE_TOTAL = r"(?i)(grand |sub-?)totals?\b"
+_SURE_LABEL = r"(?i)((grand |sub-?)totals?|weighted (average|mean)):?"
+_LAST_STEP = 2.5  # times the one before, as in a calibration at 0, 5, 10, 15 and 30, which ends on its own sum
 
 
 class Candidate(NamedTuple):
@@ -34,7 +35,7 @@ def is_summary(candidate: Candidate, groups: Iterable[Group], shape: Shape) -> b
         return _is_unnamed_summary(candidate, groups, shape)
     if _needs_no_proof(candidate, candidate.label, shape):
         return True
-    row, (text, statistic) = candidate.row, candidate.label
+    row, (text, statistic, _) = candidate.row, candidate.label
     statistics = ["sum", "mean"] if "sum" in statistic or "total" in text.casefold() else [statistic]
     for group in groups:
         claims = list(claims_of(row, group, shape))
@@ -53,11 +54,15 @@ def is_summary(candidate: Candidate, groups: Iterable[Group], shape: Shape) -> b
 def _needs_no_proof(candidate: Candidate, label: Label, shape: Shape) -> bool:
     """Whether the label is among other summaries, can mean nothing else, or stands where the rows have numbers."""
     row = candidate.row
-    if candidate.in_company and (candidate.closes or label.statistic == "other"):
+    if label.statistic == "other":
+        return candidate.in_company or (candidate.closes and candidate.is_after_gap)
+    if candidate.in_company and candidate.closes:
         return True
-    if re.search(_SURE_TOTAL, label.text) or (re.fullmatch(_PLAIN_TOTAL, label.text) and not shape.has_width(row)):
+    if label.text != row.filled[0] and shape.has_width(row):
+        return False
+    if re.fullmatch(_SURE_LABEL, label.text) or (re.fullmatch(_PLAIN_TOTAL, label.text) and not shape.has_width(row)):
         return True
-    is_in_numbers = label.text == row.cells[0] and label.text in shape.words_and_values(row)[0]
+    is_in_numbers = label.text in shape.words_and_values(row)[0] and (candidate.closes or label.statistic in LEADING)
     return is_in_numbers and all(other.kinds[0] != "text" for other in shape.rows[:20] if other.line < row.line)
 
 
@@ -70,18 +75,28 @@ def _is_unnamed_summary(candidate: Candidate, groups: Iterable[Group], shape: Sh
     lacks_label = any(at in shape.label_columns and own == "empty" != usual for at, (own, usual) in enumerate(kinds))
     is_apart = has_word or lacks_label or candidate.in_company or candidate.is_after_gap
     for group in groups:
-        if len(group.rows) < FEW_ROWS and not is_apart:
-            continue
         claims = list(claims_of(row, group, shape))
-        is_computed = candidate.is_near_end and any(claim.is_finer for claim in claims)
-        needed = _EXPECTED if group.is_sample else _APART
-        if is_computed and any(evidence(claims, [each], ROUNDED_ROWS) >= needed for each in _OTHERS):
-            return True
-        statistics = [
-            "sum",
-            *(_OTHERS if candidate.in_company else ["mean"] if candidate.is_near_end and is_apart else []),
-        ]
-        is_told = not group.is_sample or 2 * sum(claim.is_far_out for claim in claims) > len(claims)
-        if is_told and any(evidence(claims, [each]) >= (_APART if is_apart else _ANY) for each in statistics):
+        # More decimals than the rows have are as good as a name.
+        if candidate.is_near_end and any(claim.is_finer for claim in claims):
+            needed = _EXPECTED if group.is_sample else _APART
+            if any(evidence(claims, [statistic], ROUNDED_ROWS) >= needed for statistic in _OTHERS):
+                return True
+        if group.is_sample and 2 * sum(claim.is_far_out for claim in claims) <= len(claims):
+            continue
+        if not is_apart:
+            if len(group.rows) >= FEW_ROWS and not _ends_series(claims) and evidence(claims, ["sum"]) >= _ANY:
+                return True
+        elif any(evidence(claims, [statistic]) >= _APART for statistic in _statistics_apart(candidate)):
             return True
     return False
+
+
+def _statistics_apart(candidate: Candidate) -> tuple[str, ...]:
+    if candidate.in_company:
+        return "sum", *_OTHERS
+    return ("sum", "mean") if candidate.is_near_end else ("sum",)
+
+
+def _ends_series(claims: list[Claim]) -> bool:
+    is_near = all(abs(claim.value) <= _LAST_STEP * max(map(abs, claim.above)) for claim in claims)
+    return is_near and any(claim.is_ordered for claim in claims)

@@ -45,8 +45,13 @@ class Run:
             fewest = _FEWEST_LISTED_ROWS if shape.kinds[0] == "text" else _FEWEST_UNHEADED_ROWS
             return is_mostly_values and count >= fewest and 4 * count >= 3 * len(shape.rows)
         if self.is_list:
-            has_units = any(row.kinds[-1] == "quantity" for row in shape.rows)
-            return count > 1 and not (has_units or self.names[0][-1] in ":=" or _SETTINGS_NAMES & set(self.names))
+            decimals = (
+                {len(row.cells[shape.valued[0]].partition(".")[2]) for row in self.rows} if shape.valued else set()
+            )
+            is_mixed = any(row.kinds[-1] == "quantity" for row in shape.rows) or (
+                len(decimals) > 3 and count < _WEIGHED_ROWS
+            )
+            return count > 1 and not (is_mixed or self.names[0][-1] in ":=" or _SETTINGS_NAMES & set(self.names))
         return count > 1 or is_mostly_values
 
     @property
@@ -58,8 +63,10 @@ class Run:
         weight: float = sum(2 if kind == "quantity" else len(cell) + 1 for cell, kind in cells if kind in VALUES)
         if self._is_all or self.is_table:
             weight *= len(self.rows) / len(sample)
-        elif not self.names:
-            weight /= 20  # a long log must not outweigh a short table
+        elif not self.names or self.is_list:
+            weight /= 20  # settings, or a long log, must not outweigh a short table
+        if any("\t" in cell for cell in sample[-1].cells):
+            weight /= 20
         if self.is_list and len(self.rows) < _FEWEST_LISTED_ROWS:
             weight /= 5
         if self.is_headed:

@@ -11,7 +11,7 @@ from fitcli.data.columns import VALUES, Kind, majority
 Role = Literal["blank", "comment", "row", "damaged", "words"]
 
 # A limit or a fault in place of a measurement. Faults are in capitals only, as "error" may name a column.
-_FAILED_READING = r"[<>≤≥].*[^<>]|(?i:n\.?d\.?|bdl|b?l?lo[dq])|ERR(OR)?|OVER(FLOW)?|FAIL(ED)?"
+_FAILED_READING = r"[<>≤≥].*[^<>]|(?i:n\.?d\.?|bdl|blq|b?l?lo[dq]|tntc|undetermined)|ERR(OR)?|OVER(FLOW)?|FAIL(ED)?"
 _BROKEN_NUMBER = r"[-+.$(]?\d[-+\d.,;:/|eET \t]*"
 
 
@@ -66,7 +66,8 @@ class Shape:
 
     def has_width(self, row: Row) -> bool:
         if self.is_spaced and len(row.cells) > self.width > 1 and "text" not in (*self.kinds, *row.kinds[: self.width]):
-            return set(row.kinds[self.width :]) == {"text"}  # a remark such as "Provisional"
+            # A remark, such as "Provisional".
+            return set(row.kinds[self.width :]) == {"text"} or row.cells[self.width].startswith("#")
         return len(row.cells) >= self.least_width and row.filled_width <= self.width
 
     def words_and_values(self, row: Row) -> tuple[list[str], int]:
@@ -84,11 +85,19 @@ class Shape:
             return "row"
         words, values = self.words_and_values(row)
         if not self.has_width(row):
+            after_label = self.kinds[self.valued[0] :] if self.valued and self.kinds[0] == "text" else None
+            if after_label and len(row.cells) > self.width and row.kinds[-len(after_label) :] == after_label:
+                return "damaged"  # its label holds a separator
             broken = sum(bool(re.fullmatch(_BROKEN_NUMBER, word)) for word in words)
             return "damaged" if values + broken > len(words) - broken else "words"
         if words and values <= len(words):
             return "damaged" if values or any(map(is_failed_reading, words)) else "words"
-        is_bare_label = self.valued and "text" in row.kinds and not any(row.cells[at] for at in self.valued)
+        is_bare_label = (
+            self.valued
+            and "text" in (*row.kinds, self.kinds[0])
+            and set(row.kinds) != {"empty"}
+            and not any(row.cells[at] for at in self.valued)
+        )
         return "words" if is_bare_label else "row"  # a bare label may be a title
 
 

@@ -3,13 +3,13 @@
 from collections.abc import Container, Sequence
 from typing import NamedTuple
 
-from fitcli import limits
 from fitcli.data.layout.claims import Group
 from fitcli.data.layout.layout import Layout
 from fitcli.data.layout.rows import Row
 from fitcli.data.sources import decode
 
-_SAMPLE_ROWS = 400  # at most, and at least half as many
+SAMPLE_ROWS = 400  # at most, and at least half as many
+MOST_ROWS = 15_000  # of a group that is checked whole, which takes 10 µs a row
 _SAMPLE_BYTES = 2 << 20
 _GOLDEN = 0.618034
 
@@ -26,7 +26,7 @@ class Sampler:
             self._next -= len(data)
             return
         lines = list(self.lines)
-        while len(lines) + len(data) // self._step > _SAMPLE_ROWS or sum(map(len, lines)) > _SAMPLE_BYTES:
+        while len(lines) + len(data) // self._step > SAMPLE_ROWS or sum(map(len, lines)) > _SAMPLE_BYTES:
             lines, self._step = lines[::2], 2 * self._step
         while self._next < len(data):
             start, end = data.rfind(b"\n", 0, self._next) + 1, data.find(b"\n", self._next)
@@ -43,12 +43,12 @@ class Sight(NamedTuple):
     earlier: Sequence[bytes] = ()
     is_head: bool = False  # every line has been split, so every row can be looked at
 
-    def group(self, own: range, left_out: Container[int]) -> Group:
+    def group(self, own: range, left_out: Container[int], most_rows: int = MOST_ROWS) -> Group:
         """The rows at some indices. If those start at 0, the rows above are included."""
         layout = self.layout
         before = self.rows[0].line - layout.first_line if own.start == 0 and self.earlier else 0
         length = before + len(own)
-        step = 1 if length <= limits.HEAD_LINES else 2 * length // _SAMPLE_ROWS
+        step = 1 if length <= (SAMPLE_ROWS if before else most_rows) else 2 * length // SAMPLE_ROWS
         texts = self.earlier[:: max(round(len(self.earlier) * step / before), 1)] if before else ()
         lines = [layout.dialect.row(layout.head_end, decode(text).rstrip("\r")) for text in texts]
         rows = [row for row in lines if layout.role(row) == "row"]

@@ -97,7 +97,7 @@ class Screen:
         if position in self._digits and cell:
             return kinds_of([cell], self.layout.dialect.options) == ["text"]
         if label := read_label(cell):
-            return label.statistic in LEADING and label.text not in self.layout.levels
+            return label.statistic in LEADING and label.form not in self.layout.levels
         return not cell or encode(cell) == self._first_name
 
 

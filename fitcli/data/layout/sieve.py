@@ -17,6 +17,7 @@ from fitcli.data.layout.samples import Sight
 from fitcli.data.layout.screen import Screen
 from fitcli.data.layout.skipped import BLANK, REMARKED, WRONG_WIDTH, Lines, by_reason
 from fitcli.data.layout.strays import find_strays
+from fitcli.data.layout.summaries import LAST_ROWS
 from fitcli.data.layout.suspects import Misfits, find_followers, find_loners, find_suspects
 from fitcli.data.sources import decode
 from fitcli.errors import DataError, counted
@@ -51,7 +52,7 @@ class Sieve(Sequence[Row]):
             self._loners |= dict.fromkeys(np.flatnonzero(are_loners[self._shown]).tolist(), reason)
             suspects &= ~are_loners
         suspects = suspects[self._shown]
-        suspects[-1:] |= chunk.is_closing
+        suspects[-2 * LAST_ROWS :] |= chunk.is_closing
         self.gaps = find_gaps(self, np.flatnonzero(suspects).tolist(), layout)
 
     def __len__(self) -> int:
@@ -69,7 +70,7 @@ class Sieve(Sequence[Row]):
         """Whether a summary may be of a form that has no verdict yet."""
         rows = (self[index] for span in self.gaps.spans for index in span)
         labels = (label_of(row, self._layout.shape) for row in rows if not self._layout.is_marked(row))
-        return any(label and label.text not in self._layout.levels for label in labels)
+        return any(label and label.form not in self._layout.levels for label in labels)
 
     def reasons_to_skip(self) -> dict[int, str]:
         sight = Sight(self, self._layout, self._chunk.earlier)

@@ -10,7 +10,7 @@ from fitcli.data.layout.labels import Label, label_of
 from fitcli.data.layout.layout import Layout
 from fitcli.data.layout.proofs import ROUNDED_ROWS, Candidate, is_summary
 from fitcli.data.layout.rows import Row
-from fitcli.data.layout.samples import Sight
+from fitcli.data.layout.samples import MOST_ROWS, SAMPLE_ROWS, Sight
 
 LAST_ROWS = 4  # that are tried whatever their labels
 _MOST_TRIES = 3  # of a label that is not borne out
@@ -47,18 +47,29 @@ class Search:
             if in_company or index in sums or index in self._labelled or index >= self._closing_from:
                 own = self.found[before] if in_company else range(start, index)
                 candidate = self._candidate(index, in_company, is_after_gap="blank" in between)
-                groups = self._groups(index, [own, range(after_label, index), range(index)], candidate.label)
-                if self._layout.is_marked(candidate.row) or is_summary(candidate, groups, self._shape):
+                if self._is_summary(candidate, index, [own, range(after_label, index), range(index)]):
                     self.found[index] = own
                     self._left_out.add(index)
                 elif candidate.label:
-                    self._failures[candidate.label.text] += 1
+                    self._failures[candidate.label.form] += 1
             if index in self._labelled:
                 after_label = index + 1
 
+    def _is_summary(self, candidate: Candidate, index: int, above: list[range]) -> bool:
+        """An ordinary row is tried against a sample first, which spares most tables the splitting of every line."""
+        if self._layout.is_marked(candidate.row):
+            return True
+        if candidate.label is None and index in self._labelled and index < self._closing_from:
+            return False
+        is_ordinary = not (self._sight.is_head or candidate.label or candidate.in_company or candidate.is_after_gap)
+        return all(
+            is_summary(candidate, self._groups(index, above, candidate.label, most_rows), self._shape)
+            for most_rows in ((SAMPLE_ROWS, MOST_ROWS) if is_ordinary else (MOST_ROWS,))
+        )
+
     def _running_sums(self, start: int) -> set[int]:
         """In the head, the rows that may be totals by no known word: the first, and any that equals a running sum."""
-        found = {0} if self._is_complete else set()
+        found = {0} if self._is_complete or (self._sight.is_head and self._shape.kinds[0] == "text") else set()
         for column in self._columns:
             pairs = enumerate(zip(accumulate(column[start:]), column[start + 1 :], strict=False), start + 1)
             found.update(at for at, (total, value) in pairs if abs(total - value) < ROUNDED_ROWS * abs(total))
@@ -79,17 +90,15 @@ class Search:
     def _label(self, index: int, tries: int) -> Label | None:
         """None for a level: a label that has failed so often, or that the next row has too."""
         label = label_of(self._rows[index], self._shape)
-        if label is None or label.text in self._layout.levels or self._failures[label.text] >= tries:
+        if label is None or label.form in self._layout.levels or self._failures[label.form] >= tries:
             return None
         neighbours = (self._rows[at] for at in (index - 1, index + 1) if 0 <= at < len(self._rows))
         return None if any(label.text in other.cells for other in neighbours) else label
 
-    def _groups(self, index: int, above: list[range], label: Label | None) -> Iterator[Group]:
+    def _groups(self, index: int, above: list[range], label: Label | None, most_rows: int) -> Iterator[Group]:
         """The rows that a summary may be of: some above it, its group below, or on top of a table all the rest."""
-        if label is None and index in self._labelled and index < self._closing_from:
-            return
         for span in dict.fromkeys(above):
-            yield self._sight.group(span, self._left_out)
+            yield self._sight.group(span, self._left_out, most_rows)
         end, later = len(self._rows), {at for at in self._labelled if at > index}
         below = next(at for at in range(index + 1, end + 1) if at not in later)
         stop = min((at for at in later if at > below), default=end)

@@ -63,7 +63,7 @@ def find_loners(records: Records, are_odd: Array, misfits: Misfits, layout: Layo
     """By reason, the lines between two plain rows that can't start a table, and so need no look of their own."""
     are_alone = are_odd & np.append(False, ~are_odd[:-1]) & np.append(~are_odd[1:], False)
     loners = {}
-    if not any(row.is_comment() for row in layout.header.rows):
+    if not layout.has_commented_header:
         loners[COMMENT] = are_alone & misfits.are_comments
     if layout.dialect.options.skip_bad_rows:
         loners[WRONG_WIDTH] = are_alone & misfits.have_wrong_width & ~misfits.are_comments & misfits.start_with_number
@@ -93,7 +93,9 @@ def _with_words(records: Records, are_blank: Array, layout: Layout) -> Array:
         first, second = records.view[starts], records.view.take(starts + 1, mode="clip")
         is_missing = (first == ord("N")) & np.isin(second, list(b"A/"))  # NA is common, and no name
         balance[rows] += (first >= ord("A")) & (first != ord(records.between)) & ~is_missing  # [ and é too
-        balance[rows] -= _START_NUMBERS[first]
+        is_century = ((first == ord("1")) & (second == ord("9"))) | ((first == ord("2")) & (second == ord("0")))
+        is_year = is_century & (records.view.take(starts + 4, mode="clip") <= ord(","))
+        balance[rows] -= _START_NUMBERS[first] & ~is_year  # a year may be a name
     # A title has no values, but so may a row. It is likelier after a gap, or above a header.
     is_near = np.append(False, are_blank[:-1]) | np.append(balance[1:] > 0, False)
     return np.flatnonzero((balance > 0) | (is_near & (balance == 0)))
