@@ -4,7 +4,7 @@ import threading
 from collections import deque
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -25,6 +25,9 @@ from fitcli.data.options import ReadOptions
 from fitcli.data.sources import Stream, decode, encode
 from fitcli.errors import DataError
 
+if TYPE_CHECKING:
+    from fitcli.data.layout.sieve import Sieve
+
 _FEW_COLUMNS_CHUNK_BYTES = 4 << 20  # a smaller one is so little work that the threads mostly wait for each other
 
 
@@ -42,6 +45,7 @@ class DelimitedReader:
         self._between = separator(self.delimiter)
         self._parser = TextParser(self._between, layout.shape.width, options)
         self._screen = Screen(layout)
+        self._expects_odd_lines = False  # as the last chunk had, so that Arrow need not be tried first
         self._unsorted: dict[int, Chunk] = {}  # those that are cut, but whose labels may not have been judged yet
         self._judging = threading.Lock()
         self._skipped: dict[int, dict[str, Lines]] = {}  # by the chunk's first line, as one may be parsed twice
@@ -93,22 +97,17 @@ class DelimitedReader:
 
     def parse(self, piece: Chunk, types: dict[int, Any], mark: str = ".", every_row: bool = False) -> Parsed:
         layout, chunk = self._layout, self._for_arrow(piece)
-        if (batch := self._read_if_clean(chunk, types, mark)) is not None:
+        if not self._expects_odd_lines and (batch := self._read_if_clean(chunk, types, mark)) is not None:
             self._unsorted.pop(chunk.line, None)
             return self._parsed(chunk, batch, range(chunk.line, chunk.line + chunk.line_count))
-        from fitcli.data.layout.sieve import Sieve
-
-        sieve = Sieve(chunk, self._screen)
+        sieve = self._sieve(chunk)
         if ending := sieve.gaps.ending:
             starts = [*layout.earlier_tables, layout.line, ending.next_table]
             raise several_tables(layout, starts, tables_in(piece, ending.next_table, layout))
-        if sieve.has_new_labels:
-            with self._judging:  # the first rows with a label settle it, though another thread may have those
-                for earlier in [each for each in list(self._unsorted.values()) if each.line <= chunk.line]:
-                    (sieve if earlier is piece else Sieve(self._for_arrow(earlier), self._screen)).reasons_to_skip()
-                    self._unsorted.pop(earlier.line, None)
-        data, lines, self._skipped[chunk.line], remarks = sieve.sift(sieve.reasons_to_skip(), every_row)
+        reasons = self._judged_in_order(sieve, chunk.line) if sieve.has_new_labels else sieve.reasons_to_skip()
         self._unsorted.pop(chunk.line, None)
+        data, lines, self._skipped[chunk.line], remarks = sieve.sift(reasons, every_row)
+        self._expects_odd_lines = len(lines) + 1 < chunk.line_count
         chunk = chunk.holding(data)
         batch = self._parser.read(chunk, types, mark)
         if batch is None:
@@ -120,6 +119,19 @@ class DelimitedReader:
             )
         ragged = self._skipped[chunk.line].get(WRONG_WIDTH, Lines()).total
         return self._parsed(chunk, batch, lines)._replace(ragged=ragged, remarks=remarks)
+
+    def _judged_in_order(self, sieve: "Sieve", line: int) -> dict[int, str]:
+        """The first rows with a label settle it, so the chunks above go first, though other threads have them."""
+        with self._judging:
+            for earlier in [chunk for chunk in list(self._unsorted.values()) if chunk.line < line]:
+                self._sieve(self._for_arrow(earlier)).reasons_to_skip()
+                self._unsorted.pop(earlier.line, None)
+            return sieve.reasons_to_skip()
+
+    def _sieve(self, chunk: Chunk) -> "Sieve":
+        from fitcli.data.layout.sieve import Sieve
+
+        return Sieve(chunk, self._screen)
 
     def _for_arrow(self, piece: Chunk) -> Chunk:
         return for_arrow(piece, self.delimiter, self._layout.dialect.most_cells)
@@ -134,7 +146,7 @@ class DelimitedReader:
         probe = Probe(self._screen.columns(chunk, strict), lambda *cells: len(self._screen.odd_cells(*cells)) > 0)
         batch = self._parser.read(chunk, types, mark, probe)
         is_clean = batch is not None and batch.num_rows == chunk.line_count
-        return batch if is_clean and not self._screen.has_far_label(chunk, batch) else None
+        return batch if is_clean and not self._screen.has_far_label(chunk, batch, types) else None
 
     def _parsed(self, chunk: Chunk, batch: Any, lines: range | Array) -> Parsed:
         return Parsed(

@@ -41,14 +41,16 @@ def cut(feed: Feed, layout: Layout, cutting: Cutting) -> Iterator[Chunk]:
             newlines = bits.of_byte(data, NEWLINE)
         end = _record_start(data, len(data), quotes)
         unfinished = len(data) - end
-        last_lines = _start_of_last_lines(data, end, quotes, layout)
-        is_closing = last_lines is None
-        if last_lines is not None and has_ended:
-            above = _record_start(data, last_lines - 1, quotes) if last_lines else 0
-            rows = [_row(data, span, layout) for span in _records_above(data, end, quotes, down_to=above)]
-            is_closing = not ends_plainly(rows[::-1], layout)
-        elif last_lines is not None:
-            end = last_lines
+        held = _start_of_gap(data, end, quotes, layout) if has_ended or layout.dialect.options.live else end
+        if held is not None and not layout.dialect.options.live:
+            last_rows = islice(_records_above(data, held, quotes), LAST_ROWS)
+            held = _start_of_gap(data, min((span.start for span in last_rows), default=held), quotes, layout)
+        is_closing = held is None
+        if held is not None and has_ended:
+            last = _records_above(data, end, quotes, down_to=max(held - 1, 0))
+            is_closing = not ends_plainly([_row(data, span, layout) for span in last][::-1], layout)
+        elif held is not None:
+            end = held  # these lines may close the table, so they wait for what follows
         rest = data[end:]
         feed.put_back(rest, wants_more=True)
         if end:
@@ -96,17 +98,11 @@ def _record_start(data: bytearray, before: int, quotes: Quotes) -> int:
     return last + 1
 
 
-def _start_of_last_lines(data: bytearray, end: int, quotes: Quotes, layout: Layout) -> int | None:
-    """Of those that may close the table, and so wait for what follows. None if they are so many that they do."""
-    for rows_passed in (0,) if layout.dialect.options.live else (0, LAST_ROWS):
-        spans = _records_above(data, end, quotes)
-        end = min((span.start for span in islice(spans, rows_passed)), default=end)
-        spans, ahead = tee(islice(spans, limits.HEAD_LINES))
-        length = layout.gap_length(_row(data, span, layout) for span in ahead)
-        if length == limits.HEAD_LINES:
-            return None
-        end = min((span.start for span in islice(spans, length)), default=end)
-    return end
+def _start_of_gap(data: bytearray, end: int, quotes: Quotes, layout: Layout) -> int | None:
+    """Where the last plain row before `end` ends. None if that is so far back that the table is over."""
+    spans, ahead = tee(islice(_records_above(data, end, quotes), limits.HEAD_LINES))
+    length = layout.gap_length(_row(data, span, layout) for span in ahead)
+    return min((span.start for span in islice(spans, length)), default=end) if length < limits.HEAD_LINES else None
 
 
 def _records_above(data: bytearray, end: int, quotes: Quotes, down_to: int = 0) -> Iterator[slice]:

@@ -20,8 +20,8 @@ _PADDING = b' \t\r":'
 _IS_PADDING = np.isin(np.arange(256), list(_PADDING))
 _SCREENED_LINES = 250_000  # all of a table's would add a fifth to the time of reading it
 _SEARCHED_LINE_BYTES = 200  # in longer lines a look at the labels costs less than a search for letters
-_FAR_COLUMNS, _SORTED_ROWS = 3, 64
-_FAR_OUT = 20  # in interquartile ranges
+_FAR_COLUMNS = 2
+_FAR_OUT = 3
 _KEY_BYTES = 3  # as many as the shortest word has
 
 
@@ -34,6 +34,7 @@ class Screen:
     def __init__(self, layout: Layout) -> None:
         self.layout, names = layout, layout.header.names
         self._label_columns = layout.shape.label_columns if layout.shape.valued else []
+        self._ranges: dict[int, float] = {}
         self._digits = columns_of_digits(layout.shape)
         # Most headers have words where the rows have digits. Any other is looked for by its first name, or whole.
         self._first_name = self._header = b""
@@ -53,17 +54,25 @@ class Screen:
             columns = self._label_columns
         return sorted({*columns, *([] if strict else self._digits[:1])} - {*strict})
 
-    def has_far_label(self, chunk: Chunk, batch: Any) -> bool:
-        """Past the lines that are screened, only the rows with the largest and smallest numbers are looked at."""
-        if chunk.line < _SCREENED_LINES or batch.num_columns == self.layout.shape.width == len(self._digits):
+    def has_far_label(self, chunk: Chunk, batch: Any, types: dict[int, Any]) -> bool:
+        """Past the lines that are screened, a row is looked at only if its number is far from those before it."""
+        if chunk.line < _SCREENED_LINES or all(types.get(at) in DTYPES for at in self._label_columns):
             return False
-        columns = [column for column in batch.columns if column.type in DTYPES][-_FAR_COLUMNS:]
-        if not columns:
+        slots = [slot for slot, kind in enumerate(batch.schema.types) if kind in DTYPES][-_FAR_COLUMNS:]
+        if not slots:
             return b"otal" in chunk.data or b"OTAL" in chunk.data
-        rows = {row for column in columns for row in _far_rows(values_of(column, DTYPES[column.type]))}
-        bounds = np.flatnonzero(np.frombuffer(chunk.data, np.uint8) == NEWLINE) if rows else np.empty(0, int)
-        lines = (chunk.data[bounds[row - 1] + 1 if row else 0 : bounds[row]] for row in rows)
+        rows = {row for slot in slots for row in self._far_rows(slot, batch.column(slot))}
+        ends = np.flatnonzero(np.frombuffer(chunk.data, np.uint8) == NEWLINE) if rows else np.empty(0, int)
+        lines = (chunk.data[ends[row - 1] + 1 if row else 0 : ends[row]] for row in rows)
         return any(self.layout.role(self.layout.dialect.row(chunk.line, decode(line))) == "labelled" for line in lines)
+
+    def _far_rows(self, slot: int, column: Any) -> tuple[int, ...]:
+        """Those of the extremes, if the range is several times that of the chunk that came last."""
+        values = values_of(column, DTYPES[column.type])
+        extremes = int(values.argmin()), int(values.argmax())
+        width, last_width = float(values[extremes[1]]) - float(values[extremes[0]]), self._ranges.get(slot, 0)
+        self._ranges[slot] = width
+        return () if width <= _FAR_OUT * last_width else extremes
 
     def places(self, data: bytes | bytearray) -> list[int]:
         """Of each word that is known to mark summaries, and of a header that starts with a number."""
@@ -107,13 +116,6 @@ def _may_have_labels(chunk: Chunk) -> bool:
     if len(data) > _SEARCHED_LINE_BYTES * chunk.line_count:
         return True
     return bool(np.frombuffer(data, np.uint8).max(initial=0) > ord("Z") or b"A" in data or b"M" in data)
-
-
-def _far_rows(values: Array) -> list[int]:
-    some = np.sort(values[:: len(values) // _SORTED_ROWS + 1])
-    low, high = float(some[len(some) // 4]), float(some[len(some) * 3 // 4])
-    extremes = (int(values.argmin()), int(values.argmax()))
-    return [row for row in extremes if not abs(float(values[row]) - low) <= _FAR_OUT * (high - low)]
 
 
 @cache
