@@ -93,7 +93,7 @@ def _quotes(data: bytearray, dialect: Dialect) -> tuple[Quotes, Punctuation | No
 def _record_start(data: bytearray, before: int, quotes: Quotes) -> int:
     """The position after the last line end that is outside quotes."""
     last = data.rfind(b"\n", 0, before)
-    while (span := np.searchsorted(quotes.opens, last) - 1) >= 0 and last < quotes.closes[span]:
+    while len(quotes.opens) and (span := quotes.opens.searchsorted(last) - 1) >= 0 and last < quotes.closes[span]:
         last = data.rfind(b"\n", 0, quotes.opens[span])
     return last + 1
 

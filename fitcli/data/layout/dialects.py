@@ -13,7 +13,7 @@ from fitcli.errors import DataError
 
 DELIMITERS = ("\t", ";", ",", "|", SPACES, WIDE_GAPS)  # in the order that breaks a tie
 _FREE_TEXT = ("COMMAND", "CMD", "ARGS", "Mounted on")  # last columns of ps, top and df, whose cells hold spaces
-_SURE_ROWS = 8  # under a header, with no other line: no other delimiter can do better
+_SURE_ROWS, _SURE_SHARE = 9, 0.8
 
 
 class Dialect(NamedTuple):
@@ -67,6 +67,13 @@ class Head(NamedTuple):
         return cls(dialect, rows, list(runs), first_line + index)
 
     @property
+    def is_sure(self) -> bool:
+        """Whether nearly every line is a row under one header, so that no other delimiter need be tried."""
+        if len(self.runs) != 1 or not self.runs[0].names or self.runs[0].shape.width == 1:
+            return False
+        return len(self.runs[0].shape.rows) >= max(_SURE_ROWS, _SURE_SHARE * len(self.rows))
+
+    @property
     def weight(self) -> float:
         if self.runs:
             return max(run.weight for run in self.runs)
@@ -84,9 +91,7 @@ def read_head(lines: list[str], first_line: int, options: ReadOptions, source: s
     tried = []
     for mark in [options.delimiter] if options.delimiter else marks:
         tried.append(head := Head.of(lines, first_line, Dialect(mark, options, _most_cells(lines, mark)), source))
-        if any(
-            run.names and run.shape.width > 1 and len(run.rows) == len(head.rows) - 1 > _SURE_ROWS for run in head.runs
-        ):
+        if head.is_sure:
             break
     return max(tried, key=lambda head: head.weight) if len(tried) > 1 else tried[0]
 

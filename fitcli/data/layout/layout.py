@@ -109,11 +109,8 @@ class Layout:
             return role
         if self.repeats_heading(row):
             return "repeat"
-        if (
-            role != "row"
-            and len(row.filled) > 1
-            and any(row.cells[0] == title.cells[0] != "" for title in self._titles)
-        ):
+        is_setting = role != "row" and row.kinds[0] == "text" and len(row.filled) > 1
+        if is_setting and any(row.cells[0] == title.cells[0] for title in self._titles):
             return "repeat"  # a setting, with another value
         if not row.cells[-1] and len(row.filled) == 1 and any(row.kinds == title.kinds for title in self._titles):
             return "words"  # such as 2024, where this table is titled 2023
