@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.data.tables import levels, opened
 from tests.support import LINE, close, column, process
 
 ROWS = "0,1\n1,3\n3,3\n4,5\n"
@@ -210,3 +211,62 @@ def test_years_as_names_over_numbers_like_years(cli):
 
 def test_a_name_that_is_also_a_unit_is_a_name(cli):
     assert cli.json("fit", "Details,Values\nday,used\n" + ROWS)["target"] == "used"
+
+
+FRACTIONS = "0.5,1.5,2.5\n1.5,3.5,0.5\n3.5,3.25,1.5\n4.5,5.5,9.5\n"
+HEADERS = {  # a file, its names, and its number of rows
+    "a hash for a name": ("#,x,y\n1,0,1\n2,1,3\n3,3,3\n", ["#", "x", "y"], 3),
+    "names that all start with a hash": ("id,x,y\n#1,0,1\n#2,1,3\n#3,3,3\n", ["id", "x", "y"], 3),
+    "quoted row names out of order": ('"x","y"\n"7",0,1\n"2",1,3\n"5",3,3\n', ["c1", "x", "y"], 3),
+    "row names in words": ("x,y\nann,0,1\nbob,1,3\ncy,3,3\n", ["c1", "x", "y"], 3),
+    "pandas' numbered columns": (",0,1\n0,5,1\n1,6,3\n2,9,3\n", ["c1", "0", "1"], 3),
+    "falling years": ("land,2020,2010\na,0,1\nb,1,3\n", ["land", "2020", "2010"], 2),
+    "years out of order": ("a,2020,1990,2005\nb,0,1,2\nc,1,3,4\n", ["c1", "c2", "c3", "c4"], 3),
+    "years over years": ("a,1990,1991\nb,1985,1999\nc,2001,2004\n", ["c1", "c2", "c3"], 3),
+    "years under groups": ("Area,People,\n,2022,2023\na,0,1\nb,1,3\n", ["c1", "2022", "2023"], 2),
+    "years above a label": ("Unit,,Rate\n,,\nTIME,2021,2022\nGEO,,\na,8.4,8\nb,7.5,6\n", ["TIME", "2021", "2022"], 3),
+    "a comment with a number": ("# run 7\n0 1\n1 3\n3 3\n", ["c1", "c2"], 3),
+    "a comment that is a setting": ("# Mode: fast\n0 1\n1 3\n3 3\n", ["c1", "c2"], 3),
+    "a comment above a commented header": ("# my data\n# x y\n0 1\n1 3\n", ["x", "y"], 2),
+    "a comment over one column": ("# heights\n5\n6\n9\n", ["c1"], 3),
+    "a title, then a gap": ("Spring,survey,two\n\n0,1\n1,3\n3,3\n", ["c1", "c2"], 3),
+    "a missing first row": ("NA,NA\n0,1\n1,3\n3,3\n", ["c1", "c2"], 4),
+    "a count above": ("3\n0 1\n1 3\n3 3\n", ["c1", "c2"], 3),
+    "failed readings first": ("ND,ND\n0,1\n1,3\n3,3\n", ["c1", "c2"], 4),
+    "a mark under the header": ("x,y\n[Data]\n0,1\n1,3\n", ["x", "y"], 2),
+    "a label with no values first": ("s,t,x\na,b,\nc,d,1\ne,f,2\n", ["s", "t", "x"], 3),
+    "a logger's four lines": (
+        "TOA5,Site,CR1\nTIME,Batt,Temp\nTS,Volts,Deg C\n1,12,20\n2,13,21\n",
+        ["TS", "Volts", "Deg C"],
+        2,
+    ),
+    "settings that share a name": ("Name,Kind,Total\nA,p,5\nB,q,240\n\nName,x\n1,2\n2,4\n3,7\n", ["Name", "x"], 3),
+}
+
+
+@pytest.mark.parametrize("name", HEADERS)
+def test_the_names_and_the_first_row(cli, name):
+    data, names, count = HEADERS[name]
+    cli.write(data)
+    found = opened("data.csv")
+    assert [each.name for each in found.columns.all] == names
+    assert len(levels(found, names[0])) == count
+
+
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [
+        ("0,1,2\n" + FRACTIONS, "--no-header"),
+        ("x,y\n1,5,3\n2,7,5\n3,1,9\n", "header above it has 2"),  # decimal commas, and no row names
+        ("x,y\n" + ROWS + "\n5,6,7\n6,7,9\n8,1,1\n", "another at line 7"),
+        ("x,y\n" + ROWS + "Run 2\nt,v\n5,6\n6,7\n", "another at line 7"),
+        ("x,y\n" + ROWS + "x,v\n5,6\n6,7\n", "another at line 6"),
+        ("1,2\n2,4\noops,bad\n" + ROWS * 3, "line 3"),
+    ],
+)
+def test_what_is_in_doubt_is_refused(cli, data, words):
+    assert words in cli.error("fit", data)
+
+
+def test_with_table_words_between_like_rows_are_a_header(cli):
+    assert cli.json("fit --table 2", LINE + "t,v\n5,6\n6,7\n7,9\n")["target"] == "v"

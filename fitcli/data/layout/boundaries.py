@@ -5,7 +5,8 @@ import re
 
 from fitcli.data.cells.shapes import shape_of
 from fitcli.data.layout.claims import Group, claims_of
-from fitcli.data.layout.header import find_header, has_years
+from fitcli.data.layout.first_row import has_years
+from fitcli.data.layout.header import find_header
 from fitcli.data.layout.layout import Layout
 from fitcli.data.layout.regions import find_runs
 from fitcli.data.layout.rows import Row
@@ -99,7 +100,7 @@ def _is_interruption(row: Row, below: Row, layout: Layout, is_apart: bool) -> bo
     """Whether words that could head a table are a damaged row: they tell of a fault, or the numbers carry on."""
     shape, options = layout.shape, layout.dialect.options
     if shape.role(below) != "row" or (options.table and not options.skip_bad_rows):
-        return False
+        return False  # with --table, the user has said that there are several
     if re.search(_FAULT, row.text):
         return True
     above = [other for other in shape.rows if other.line < row.line and shape.role(other) == "row"]

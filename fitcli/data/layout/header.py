@@ -1,13 +1,12 @@
 """The lines that head a run of rows, and which of them names the columns."""
 
 import re
-from itertools import pairwise, takewhile
+from itertools import takewhile
 from typing import NamedTuple
 
 from fitcli.data.columns import kinds_of
 from fitcli.data.layout.rows import Row, Shape, is_failed_reading
 from fitcli.data.options import ReadOptions
-from fitcli.errors import DataError, counted
 
 _MOST_HEADER_ROWS = 3  # groups, names and units
 _UNIT = r"""(?x) [(\[<].*[)\]>] | [-=:_+\ ]+ | .*[°µμΩ%$€£].* | \w{1,4}/\w{1,4} | EUR|USD|GBP|AU|a\.u\. | \d+[dns]
@@ -33,24 +32,30 @@ def find_header(above: list[Row], first: Row, shape: Shape) -> Header:
         count = len(list(takewhile(lambda row: _is_unheaded_row(row, shape), reversed(lines))))
     if count:
         lines, first = lines[:-count], lines[-count]
+    stack = _lines_of_names(lines, shape) or _commented_header([row for row in above if row.line < first.line], shape)
+    # A line that is wider than the rows is no header if it is under one, or is set apart as a title is.
+    is_wider = bool(stack) and stack[-1].filled_width > shape.width
+    is_apart = is_wider and first.line - stack[-1].line > 1 + sum(row.line > stack[-1].line for row in above)
+    if not stack or is_apart or (is_wider and any(row.filled_width == shape.width for row in stack)):
+        return Header([], None, first)
+    at = len(stack) - 1
+    while at and _outranks(stack[at - 1], stack[at], shape, above):
+        at -= 1
+    if at < len(stack) - 1 and _has_label(stack[-1], shape):
+        first = stack.pop()
+    return Header(stack, stack[at], first)
+
+
+def _lines_of_names(lines: list[Row], shape: Shape) -> list[Row]:
+    """The last of some lines that could name the columns, top first."""
     stack: list[Row] = []
     for row in reversed(lines[-_MOST_HEADER_ROWS:]):
         is_next = not stack or stack[0].line - row.line <= (2 if is_units(stack[0]) else 1)
         if is_next and (names := _as_names(row, shape)):
-            if stack and stack[0].filled_width > shape.width == names.filled_width:
-                return Header([], None, first)  # a wider line under a header is neither names nor a row
             stack.insert(0, names)
         elif stack or not _is_filler(row, shape):
             break
-    stack = stack or _commented_header([row for row in above if row.line < first.line], shape)
-    names = stack[-1] if stack else None
-    for upper in reversed(stack[:-1]):
-        if names is None or not _outranks(upper, names, shape, above):
-            break
-        names = upper
-    if names and names is not stack[-1] and _has_label(stack[-1], shape):
-        first = stack.pop()
-    return Header(stack, names, first)
+    return stack
 
 
 def _resembles(row: Row, below: Row, shape: Shape) -> bool:
@@ -78,9 +83,9 @@ def _has_hash_for_a_name(row: Row, shape: Shape) -> bool:
 
 def _is_filler(row: Row, shape: Shape) -> bool:
     """Between a header and its rows may stand a mark such as [Data], or units under only some names."""
-    is_indented = shape.is_spaced and row.text[:1].isspace()
-    is_short = len(row.cells) < shape.width and not row.value_count
-    return (row.filled_width == 1 and not row.value_count) or (is_short and (is_indented or is_units(row)))
+    if row.value_count:
+        return False
+    return row.filled_width == 1 or (len(row.cells) < shape.width and (row.text[:1].isspace() or is_units(row)))
 
 
 def _as_names(row: Row, shape: Shape) -> Row | None:
@@ -136,11 +141,8 @@ def _outranks(upper: Row, lower: Row, shape: Shape, above: list[Row]) -> bool:
         return False
     is_alone = not any(row.line == upper.line - 1 for row in above) and len(set(upper.filled)) > 1
     has_some_units = _share_of_units(lower) >= 0.5 and _UNITS_THAT_NAME.isdisjoint(lower.cells)
-    if (
-        is_units(lower)
-        or len(set(lower.filled)) == 1 < len(set(upper.filled))
-        or (is_alone and (has_some_units or _has_label(lower, shape)))
-    ):
+    has_one_word = len(set(lower.filled)) == 1 < len(set(upper.filled))
+    if is_units(lower) or has_one_word or (is_alone and (has_some_units or _has_label(lower, shape))):
         return len(upper.filled) >= len(lower.filled)
     return len(upper.filled) > len(lower.filled)
 
@@ -157,61 +159,3 @@ def _has_label(row: Row, shape: Shape) -> bool:
     """A row of units has nothing to say under a column of text."""
     pairs = zip(row.cells, shape.kinds, strict=False)
     return any(kind == "text" and cell and not re.fullmatch(_UNIT, cell) for cell, kind in pairs)
-
-
-def is_year(cell: str) -> bool:
-    return len(cell) == 4 and cell.isdecimal() and 1800 <= int(cell) <= 2200
-
-
-def has_years(row: Row, shape: Shape) -> bool:
-    """Whether a row's numbers are years in order, over columns that hold something else."""
-    years = {at: cell for at, cell in enumerate(row.cells) if row.kinds[at] == "number"}
-    if not years or not all(map(is_year, years.values())):
-        return False
-    steps = [int(later) - int(earlier) for earlier, later in pairwise(years.values())]
-    below = [other for other in shape.rows[:20] if other.line != row.line]
-    are_years = [is_year(other.cells[at]) for other in below for at in years if other.kinds[at] == "number"]
-    if not (min(steps, default=1) > 0 or max(steps) < 0):
-        return False
-    return not any(are_years) or (set(steps) == {1} and not all(are_years))
-
-
-def header_among_rows(header: Header, shape: Shape, source: str) -> Row | None:
-    """A first row that is the header though it holds numbers. Where that can't be told, the user is asked."""
-    first = shape.rows[0] if shape.rows[0].value_count > 1 and has_years(shape.rows[0], shape) else header.first
-    rest = [row for row in shape.rows if row.line > first.line]
-    if len(first.cells) != shape.width or not rest or (header.names and all(header.names.cells)):
-        return None
-    words, count = shape.words_and_values(first)
-    are_years = has_years(first, shape) and (count > 1 or bool(words))
-    is_under_title = header.names is None or (len(header.names.filled) == 1 and bool(words))
-    is_listing = "duration" in first.kinds and first.kinds in (row.kinds for row in rest)  # ls -l: times among years
-    if not (are_years or is_under_title) or any(map(is_failed_reading, words)) or is_listing:
-        return None
-    numbers = [cell for cell, kind in zip(first.cells, first.kinds, strict=True) if kind == "number"]
-    is_counting = count > 1 and numbers == list(map(str, range(count)))  # as pandas names columns
-    if (
-        len(words) > count
-        or ((are_years or is_counting) and not first.cells[0])
-        or (are_years and "text" in first.kinds)
-    ):
-        return first
-    is_over_fractions = count > 2 and not any(cell.lstrip("-").isdecimal() for row in rest for cell in row.cells)
-    if words or are_years or (is_counting and is_over_fractions):
-        written = " ".join(first.text.split())[:80]
-        raise DataError(
-            f"{source}, line {first.line}: can't tell whether this is the header or a row of data: {written}",
-            "pass --header or --no-header",
-        )
-    return None
-
-
-def refuse_misfit(last: Row, first: Row, shape: Shape, source: str) -> None:
-    """Several words right above rows that have no header are likelier a header of the wrong width than a title."""
-    is_prose = shape.is_spaced or last.is_comment() or last.value_count or last.filled_width == 1
-    if first.line == last.line + 1 and not is_prose:
-        raise DataError(
-            f"{source}, line {first.line} has {counted(shape.width, 'cell')}, "
-            f"but the header above it has {len(last.cells)}",
-            f"quote cells that hold the delimiter; if that is a title, pass --skip {last.line}",
-        )

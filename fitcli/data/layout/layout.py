@@ -6,7 +6,8 @@ from typing import Literal, NamedTuple
 from fitcli.data.columns import Column, named_columns, with_cells
 from fitcli.data.layout.dialects import Head
 from fitcli.data.layout.feed import Feed
-from fitcli.data.layout.header import Header, header_among_rows, is_year, refuse_misfit
+from fitcli.data.layout.first_row import header_among_rows, is_year, refuse_misfit
+from fitcli.data.layout.header import Header
 from fitcli.data.layout.labels import Mark, label_of, marks_of
 from fitcli.data.layout.regions import Run
 from fitcli.data.layout.rows import Role, Row

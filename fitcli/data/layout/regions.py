@@ -23,9 +23,7 @@ class Run:
         self.header = find_header(above, rows[0], shape)
         names = self.header.names
         self.line = names.line if names else self.header.first.line
-        # Neither a row that is not all values says much as a header, nor a setting such as "Date,2024-01-05".
-        is_setting = names is not None and len(names.filled) == 2 and names.kinds[0] == "text" and names.value_count > 0
-        is_named = names is not None and not shares_labels(names, rows[0]) and not is_setting
+        is_named = names is not None and not shares_labels(names, rows[0])  # else it is a row with no values
         self.names = [name.casefold() for name in names.filled] if names and is_named else []
         # A header that had to be split again, or has a name too few or too many, is less of a sign.
         self.is_headed = is_named and names in above and len(names.cells) == shape.width
@@ -43,16 +41,19 @@ class Run:
         is_mostly_values = len(shape.valued) > 1 and 2 * len(shape.valued) > shape.least_width
         if not self.names:
             fewest = _FEWEST_LISTED_ROWS if shape.kinds[0] == "text" else _FEWEST_UNHEADED_ROWS
-            return is_mostly_values and count >= fewest and 4 * count >= 3 * len(shape.rows)
+            return is_mostly_values and count >= fewest
         if self.is_list:
-            decimals = (
-                {len(row.cells[shape.valued[0]].partition(".")[2]) for row in self.rows} if shape.valued else set()
-            )
-            is_mixed = any(row.kinds[-1] == "quantity" for row in shape.rows) or (
-                len(decimals) > 3 and count < _WEIGHED_ROWS
-            )
-            return count > 1 and not (is_mixed or self.names[0][-1] in ":=" or _SETTINGS_NAMES & set(self.names))
+            return count > 1 and not self._is_settings()
         return count > 1 or is_mostly_values
+
+    def _is_settings(self) -> bool:
+        """Whether a list's header says so, or its values are unlike one another."""
+        if self.names[0][-1] in ":=" or not _SETTINGS_NAMES.isdisjoint(self.names):
+            return True
+        if any(row.kinds[-1] == "quantity" for row in self.shape.rows):
+            return True
+        decimals = {len(row.cells[at].partition(".")[2]) for row in self.rows for at in self.shape.valued[:1]}
+        return len(decimals) > 3 and len(self.rows) < _WEIGHED_ROWS
 
     @property
     def weight(self) -> float:
@@ -81,20 +82,18 @@ class Run:
             return True
         if 2 * len(shared) > len(self.names) or (shared and self.shape.width == main.shape.width):
             return True
-        is_alike = self.shape.kinds[0] == main.shape.kinds[0] and all(
-            main.shape.role(row) == "row" for row in self.rows
-        )
+        do_rows_fit = all(main.shape.role(row) == "row" for row in self.rows)
+        is_alike = do_rows_fit and self.shape.kinds[0] == main.shape.kinds[0]
         if self.shape.kinds[0] != "text":
             return self.is_table or (is_alike and (count > 1 or bool(self.names)))
         if self.is_list and self.names and main.is_list and count >= _FEWEST_UNHEADED_ROWS:
-            sizes = [len(row.cells[self.shape.valued[0]]) for row in self.rows]
-            if max(sizes) - min(sizes) <= 1:  # settings are seldom so even
+            sizes = [len(row.cells[at]) for row in self.rows for at in self.shape.valued[:1]]
+            if sizes and max(sizes) - min(sizes) <= 1:  # settings are seldom so even
                 return True
         if self.is_list:
             return self.is_table and count >= max(_FEWEST_LISTED_ROWS, len(main.rows))
-        return self.is_table and (
-            (is_alike and len(self.names) == self.shape.width) or count >= min(_FEWEST_LISTED_ROWS, len(main.rows))
-        )
+        is_start = is_alike and len(self.names) == self.shape.width
+        return self.is_table and (is_start or count >= min(_FEWEST_LISTED_ROWS, len(main.rows)))
 
 
 def find_runs(lines: list[Row], is_spaced: bool) -> Iterator[Run]:
