@@ -119,6 +119,14 @@ SUMMED_UP = {
     "a row added under the total": NAMED.replace("s8,", "Total,728,392.3\ns8,"),
     "an operation": NAMED.replace("s3", "Subtotal gastrectomy"),
     "an id that is a letter": "k,x,y\n" + rows("{n},{x},{y}").replace("3,103", "N,103"),
+    "a total of more rows than are here": NAMED + "Total,9000,5000\n",
+    "a total beside rates": "s,x,y,u,v\n" + rows("s{n},{x},{y},{n},{n}") + "Total,105,456.7,3,7\n",
+    "a short total": NAMED + "Total,456.7\n",
+    "a mean among numbers that is not borne out": "k,x,y\n" + rows("{n},{x},{y}") + "Mean,104,58\n",
+    "an unlabelled sd under the mean": NAMED + "Mean,104.5,57.09\n,2.449,5.076\n",
+    "summaries between joined files": "s,x,y\n" + in_groups("s{n},{x},{y}", "Razem,{x},{y}\ns,x,y", (4, 4)),
+    "subtotals over the same parts": "s,x,y\n" + in_groups("s{n},{x},{y}", "Subtotal,{x},{y}", (4, 4)),
+    "a mean of a column with gaps": "s,x,y,z\n" + rows("s{n},{x},{y},{n}").replace(",3\n", ",NA\n") + "Mean,,,4.71\n",
     "the codes of two countries": NAMED.replace("s7", "CI").replace("s8", "CV"),
 }
 
@@ -135,6 +143,11 @@ def test_only_the_rows_are_fitted_whatever_the_labels(cli, name):
     [
         "k,x,y\n0,1,21.9\n1,4,43.7\n2,6,43.4\n\n3,11,31.1\n4,14,28.7\n",  # 3 = 0 + 1 + 2, and 11 = 1 + 4 + 6
         "x,y\n0,0.0\n5,2.47\n10,4.938\n15,7.395\n30,14.803\n",  # a calibration
+        "s,x,y\na,3,50.25\nb,9,41.5\nc,4,47.75\nMax,9,43.25\n",  # the highest x, but not the highest y
+        "s,x,y\na,1,2\nb,5,3\nc,3,7\nMean,3,9\n",
+        "s,x,y\na,1,2\nb,2,3\nc,3,5\nTotal,60,100\nd,4,6\ne,5,9\n",  # a large firm
+        "s,x,y\na,1,2\n\nCV,2,3\nc,3,5\nd,4,9\n",
+        "x,y\n65.5,131\n45.5,91\n9.99,19.98\n20,40\n65.5,131\n",
         "x,y\n10,20\n20,40\n30,60\n60,120\n",
         "x,y\n10,3.1\n30,4.9\n10,3.3\n30,4.7\n\n20,4.0\n",  # a centre point
         "x,y\n10.5,9.2\n9.3,11.1\n10.1,9.9\n9.9,10.4\n10.2,9.7\n0,0\n",
@@ -248,3 +261,14 @@ def test_the_whole_of_a_long_skewed_table(cli, is_on_top):
     xs, ys = np.random.default_rng(2).lognormal(3, 1.5, (2, 1500)).round(1)
     parts = [rows("s{n},{x},{y}", xs, ys), f"World,{xs.sum():.1f},{ys.sum():.1f}\n"]
     assert cli.json("fit -x x", "s,x,y\n" + "".join(parts[::-1] if is_on_top else parts))["rows"] == 1500
+
+
+def test_a_first_row_larger_than_the_rest_is_data_where_they_are_in_order(cli):
+    sizes = [round(1e9 / rank**2.5) for rank in range(1, 1501)]
+    assert cli.json("fit -x x", "s,x,y\n" + rows("s{n},{x},{y}", sizes, [size // 3 for size in sizes]))["rows"] == 1500
+
+
+def test_subtotals_with_an_unknown_label_go_on_past_the_first_lines(cli):
+    group = rows("s{n},{x},{y}")
+    data = "s,x,y\n" + "".join(f"{group}G{n} razem,836,456.7\n" for n in range(300))
+    assert cli.json("fit -x x", data)["rows"] == 2400

@@ -39,9 +39,12 @@ def is_summary(candidate: Candidate, groups: Iterable[Group], shape: Shape) -> b
     statistics = ["sum", "mean"] if "sum" in statistic or "total" in text.casefold() else [statistic]
     for group in groups:
         claims = list(claims_of(row, group, shape))
-        needed = _APART
-        if candidate.in_company or candidate.closes or statistic in LEADING:
-            needed = _EXPECTED if candidate.in_company or candidate.closes or group.is_sample else _NAMED
+        if candidate.in_company or candidate.closes:
+            needed = _EXPECTED
+        elif statistic in LEADING:
+            needed = _EXPECTED if group.is_sample else _NAMED
+        else:
+            needed = _APART
         if evidence(claims, statistics, slack=ROUNDED_ROWS) >= needed:
             return True
         # A closing Total holds rates too, and may count rows that are not there.
@@ -77,7 +80,7 @@ def _is_unnamed_summary(candidate: Candidate, groups: Iterable[Group], shape: Sh
     for group in groups:
         claims = list(claims_of(row, group, shape))
         # More decimals than the rows have are as good as a name.
-        if candidate.is_near_end and any(claim.is_finer for claim in claims):
+        if candidate.is_near_end and len(group.rows) > FEW_ROWS and any(claim.is_finer for claim in claims):
             needed = _EXPECTED if group.is_sample else _APART
             if any(evidence(claims, [statistic], ROUNDED_ROWS) >= needed for statistic in _OTHERS):
                 return True
