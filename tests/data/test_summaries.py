@@ -102,6 +102,8 @@ SUMMED_UP = {
     "extremes under numbers": "k,x,y\n" + rows("{n},{x},{y}") + "Avg,104.5,57.09\nXtrm,108,50.0\n",
     "an invoice": NAMED + ",Subtotal,456.7\n,Shipping,9.5\n",
     "a mean and an sd with no labels": PLAIN + "104.5,57.0875\n2.4494897,5.0761171\n",
+    "a mean and an sd straight under numbers": PLAIN + "104.5,57.09\n2.4,5.08\n",
+    "a mean with no date": "x,day,y\n" + rows("{x},2024-01-0{n},{y}") + "104.5,,57.1\n",
     "a mean after a gap": PLAIN + "\n104.5,57.09\n",
     "the whole on top": NAMED.replace("s1,", "World,836,456.7\ns1,"),
     "a mean and an sd on top": NAMED.replace("s1,", "Mean,104.5,57.09\nSD,2.449,5.076\ns1,"),
@@ -148,6 +150,7 @@ def test_only_the_rows_are_fitted_whatever_the_labels(cli, name):
         "s,x,y\na,1,2\nb,2,3\nc,3,5\nTotal,60,100\nd,4,6\ne,5,9\n",  # a large firm
         "s,x,y\na,1,2\n\nCV,2,3\nc,3,5\nd,4,9\n",
         "x,y\n65.5,131\n45.5,91\n9.99,19.98\n20,40\n65.5,131\n",
+        "x,y\n50,9.41\n52,10.43\n67,11.72\n48,9.65\n56,8.77\n55,49.98\n",  # a spike that is the sum in one column
         "x,y\n10,20\n20,40\n30,60\n60,120\n",
         "x,y\n10,3.1\n30,4.9\n10,3.3\n30,4.7\n\n20,4.0\n",  # a centre point
         "x,y\n10.5,9.2\n9.3,11.1\n10.1,9.9\n9.9,10.4\n10.2,9.7\n0,0\n",

@@ -5,11 +5,11 @@ import re
 
 from fitcli.data.cells.shapes import shape_of
 from fitcli.data.layout.claims import Group, claims_of
-from fitcli.data.layout.first_row import has_years
+from fitcli.data.layout.first_row import has_years, is_year
 from fitcli.data.layout.header import find_header
 from fitcli.data.layout.layout import Layout
 from fitcli.data.layout.regions import find_runs
-from fitcli.data.layout.rows import Row
+from fitcli.data.layout.rows import Row, Shape
 
 _FAULT = r"\b(ERROR|WARNING|(?i:bad|invalid|corrupt(ed)?|timeout|garbage))\b"
 _UNEVEN_STEPS = 3  # the factor by which a series may outrun its pace so far
@@ -50,7 +50,7 @@ class Gap:
         layout, shape = self._layout, self._shape
         for line in [*above, row]:
             has_own_name = layout.role(line) == "words" and shape.role(line) == "row"
-            is_named_apart = self._is_apart(line.line) and line.cells[0].isalpha() and has_years(line, shape)
+            is_named_apart = self._is_apart(line.line) and _is_named_by_years(line, shape)
             if line.value_count > 1 and (has_own_name or is_named_apart):
                 return line.line  # its names are years
         header = find_header(above, row, shape)
@@ -82,6 +82,14 @@ class Gap:
 def is_title(row: Row, layout: Layout) -> bool:
     shape = layout.shape
     return layout.role(row) == "words" and (row.filled_width == 1 < shape.width or not shape.has_width(row))
+
+
+def _is_named_by_years(row: Row, shape: Shape) -> bool:
+    """Among the rows it takes years that follow each other, or round ones."""
+    if not (row.cells[0].isalpha() and shape.has_width(row) and has_years(row, shape)):
+        return False
+    years = [int(cell) for cell in row.cells if is_year(cell)]
+    return max(years) - min(years) < len(years) or not any(year % 5 for year in years)
 
 
 def _could_be_names(row: Row, layout: Layout) -> bool:

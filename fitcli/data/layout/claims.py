@@ -112,6 +112,7 @@ def evidence(claims: list[Claim], statistics: list[str], slack: float = 0) -> fl
         if surprises := [bits for each in statistics if (bits := claim.surprise(each, slack)) is not None]:
             held.append(max(surprises) if slack or not claim.is_usual else 0)
     needs_all = statistics in (["min"], ["max"]) or all(len(claim.above) < FEW_ROWS for claim in claims)
+    needs_all = needs_all or (not slack and len(claims) == 2)  # a spike in one column is no total
     if len(held) < (len(claims) if needs_all else len(claims) / 2):
         return 0
     is_whole = all(claim.size == len(claim.above) for claim in claims)

@@ -17,8 +17,9 @@ def has_years(row: Row, shape: Shape) -> bool:
     if not years or not all(map(is_year, years.values())):
         return False
     steps = [int(later) - int(earlier) for earlier, later in pairwise(years.values())]
-    below = [other for other in shape.rows[:20] if other.line != row.line]
-    are_years = [is_year(other.cells[at]) for other in below for at in years if other.kinds[at] == "number"]
+    nearest = sorted(shape.rows, key=lambda other: abs(other.line - row.line))[:20]
+    others = [other for other in nearest if other.line != row.line]
+    are_years = [is_year(other.cells[at]) for other in others for at in years if other.kinds[at] == "number"]
     if not (min(steps, default=1) > 0 or max(steps) < 0):
         return False
     return not any(are_years) or (set(steps) == {1} and not all(are_years))

@@ -12,7 +12,7 @@ from fitcli.data.layout.rows import Row, Shape
 _EXPECTED = 1  # of a row that names its statistic, where summaries stand or against a sample, which can give few
 _NAMED = 5  # of one that names it among the rows
 _APART = 10  # of one that stands apart
-_ANY = 16
+_ANY = 14
 ROUNDED_ROWS = 5e-3  # a summary may come from rows that had more digits than are shown
 _OTHERS = ("mean", "sd", "sem")  # beside the sum, what a row may hold with no word to say so
 _PLAIN_TOTAL = r"(?i)(totals?( \(.*\))?|sum|summe|gesamt|totale|totaal)\s*:?"
@@ -74,8 +74,10 @@ def _is_unnamed_summary(candidate: Candidate, groups: Iterable[Group], shape: Sh
     has_word = bool(shape.words_and_values(row)[0])
     if has_word and candidate.in_company and candidate.is_near_end:
         return True
-    kinds = zip(row.kinds, shape.kinds, strict=False)
-    lacks_label = any(at in shape.label_columns and own == "empty" != usual for at, (own, usual) in enumerate(kinds))
+    labelling = [at for at, kind in enumerate(shape.kinds) if kind == "date" or at in shape.label_columns]
+    lacks_label = shape.has_width(row) and any(
+        row.kinds[at] == "empty" for at in labelling if shape.kinds[at] != "empty"
+    )
     is_apart = has_word or lacks_label or candidate.in_company or candidate.is_after_gap
     for group in groups:
         claims = list(claims_of(row, group, shape))
@@ -86,18 +88,13 @@ def _is_unnamed_summary(candidate: Candidate, groups: Iterable[Group], shape: Sh
                 return True
         if group.is_sample and 2 * sum(claim.is_far_out for claim in claims) <= len(claims):
             continue
-        if not is_apart:
-            if len(group.rows) >= FEW_ROWS and not _ends_series(claims) and evidence(claims, ["sum"]) >= _ANY:
-                return True
-        elif any(evidence(claims, [statistic]) >= _APART for statistic in _statistics_apart(candidate)):
+        if not is_apart and len(group.rows) < FEW_ROWS:
+            continue
+        statistics = ["sum"] if is_apart or not _ends_series(claims) else []
+        statistics += _OTHERS if candidate.in_company else ["mean"] if candidate.is_near_end else []
+        if any(evidence(claims, [statistic]) >= (_APART if is_apart else _ANY) for statistic in statistics):
             return True
     return False
-
-
-def _statistics_apart(candidate: Candidate) -> tuple[str, ...]:
-    if candidate.in_company:
-        return "sum", *_OTHERS
-    return ("sum", "mean") if candidate.is_near_end else ("sum",)
 
 
 def _ends_series(claims: list[Claim]) -> bool:
