@@ -271,7 +271,13 @@ def test_a_first_row_larger_than_the_rest_is_data_where_they_are_in_order(cli):
     assert cli.json("fit -x x", "s,x,y\n" + rows("s{n},{x},{y}", sizes, [size // 3 for size in sizes]))["rows"] == 1500
 
 
-def test_subtotals_with_an_unknown_label_go_on_past_the_first_lines(cli):
+@pytest.mark.parametrize("word", ["razem", "Разом"])
+def test_subtotals_with_an_unknown_label_go_on_past_the_first_lines(cli, word):
     group = rows("s{n},{x},{y}")
-    data = "s,x,y\n" + "".join(f"{group}G{n} razem,836,456.7\n" for n in range(300))
+    data = "s,x,y\n" + "".join(f"{group}G{n} {word},836,456.7\n" for n in range(300))
     assert cli.json("fit -x x", data)["rows"] == 2400
+
+
+def test_a_summary_is_told_by_its_label(cli):
+    assert 'skipped the "Razem" row on line 10' in cli("fit -x x", NAMED + "Razem,836,456.7\n").err
+    assert "skipped the summary row on line 10" in cli("fit", PLAIN + "836,456.7\n").err

@@ -31,6 +31,8 @@ class Gap:
     def next_table(self, after: Row | None) -> int | None:
         """The line of its header, or of its first row. `after` is the row that ends the gap."""
         shape = self._shape
+        if self._lines and all(self._layout.is_marked(row) for row in self._lines):
+            return None
         # The rows of a table that is unlike this one lie in the gap.
         for run in find_runs(self._lines, shape.is_spaced) if len(self._lines) > 1 else ():
             if run.is_table and run.names and (shape.has_width(run.rows[0]) or run.names == self._own_names):

@@ -76,7 +76,10 @@ class Screen:
 
     def places(self, data: bytes | bytearray) -> list[int]:
         """Of each word that is known to mark summaries, and of a header that starts with a number."""
-        texts = [word.encode() for _, mark in tuple(self.layout.marks) if (word := mark.strip("* "))]
+        words = {mark.words.strip("* ") for mark in self.layout.marks} - {""}
+        # Other statistics stand beside a leading one. Only ASCII is put in lower case, so another initial is left off.
+        leading = [word for word in words if (label := read_label(word)) is None or label.statistic in LEADING]
+        texts = [encode(word if word[0].isascii() or len(word) == 1 else word[1:]) for word in leading]
         searches = [(text, data.lower()) for text in texts] + ([(self._header, data)] if self._header else [])
         return [found.start() for text, where in searches for found in re.finditer(re.escape(text), where)]
 

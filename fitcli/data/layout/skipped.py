@@ -20,7 +20,7 @@ _MOST_SPANS = 3
 
 
 def summary_reason(label: str) -> str:
-    return _SUMMARY.format(label=quote(label) if label else "total")
+    return _SUMMARY.format(label=quote(label) if label else "summary")
 
 
 def is_summary(reason: str) -> bool:

@@ -39,7 +39,11 @@ def find_summaries(sight: Sight, roles: Mapping[int, str], is_closing: bool) -> 
             "but has no label by which to find all such rows",
             "label them Total, or remove them",
         )
-    return {at: summary_reason(labels[at].text if at in labels else "") for at in found}
+    return {at: summary_reason(labels[at].text if at in labels else _first_text(rows[at])) for at in found}
+
+
+def _first_text(row: Row) -> str:
+    return next((cell for cell, kind in zip(row.cells, row.kinds, strict=True) if kind == "text"), "")
 
 
 def _learn_marks(inner: set[int], search: Search, sight: Sight, roles: Mapping[int, str]) -> set[int]:
