@@ -319,3 +319,13 @@ def test_a_second_table_under_the_next_year(cli):
 
 def test_a_first_row_with_a_remark_is_a_row(cli):
     assert cli.json("fit", rows("{x} {y}").replace("50.0", "50.0 # redone at 5"))["rows"] == 8
+
+
+def test_a_row_with_no_numbers_may_have_a_level_that_is_a_name(cli):
+    found = cli.json("fit -x x", "sex,smoker,x,y\n" + rows("f,no,{x},{y}").replace("f,no,105", "m,smoker,,\nf,no,105"))
+    assert (found["rows"], found["rows_dropped"]) == (8, 1)
+
+
+@pytest.mark.parametrize("data", [PLAIN, SPACED])
+def test_under_a_plain_header_a_comment_between_runs_is_a_comment(cli, data):
+    assert cli.json("fit", data + "\n\n# second run\n" + data.partition("\n")[2])["rows"] == 16

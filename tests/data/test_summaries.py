@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from fitcli import threads
 from fitcli.data.formats.text import DelimitedReader
-from fitcli.data.layout import screen
+from fitcli.data.layout import screen, summaries
 from fitcli.data.options import ReadOptions
 from fitcli.data.sources import Stream
 from tests.data.test_properties import fitted
@@ -151,6 +151,8 @@ def test_only_the_rows_are_fitted_whatever_the_labels(cli, name):
         "s,x,y\na,1,2\n\nCV,2,3\nc,3,5\nd,4,9\n",
         "x,y\n65.5,131\n45.5,91\n9.99,19.98\n20,40\n65.5,131\n",
         "x,y\n50,9.41\n52,10.43\n67,11.72\n48,9.65\n56,8.77\n55,49.98\n",  # a spike that is the sum in one column
+        "s,x,y\nTotal,41.2,77.9\nSubtotal,75.7,153.7\nPartial,44.0,88.7\nTotal,74.5,157.0\nSubtotal,18.8,35.0\n",
+        "gear,x,y\n1,10,18.8\n2,20,35.8\n3,30,57.9\n4,40,91.7\nMax,65,129.9\n",
         "x,y\n10,20\n20,40\n30,60\n60,120\n",
         "x,y\n10,3.1\n30,4.9\n10,3.3\n30,4.7\n\n20,4.0\n",  # a centre point
         "x,y\n10.5,9.2\n9.3,11.1\n10.1,9.9\n9.9,10.4\n10.2,9.7\n0,0\n",
@@ -281,3 +283,17 @@ def test_subtotals_with_an_unknown_label_go_on_past_the_first_lines(cli, word):
 def test_a_summary_is_told_by_its_label(cli):
     assert 'skipped the "Razem" row on line 10' in cli("fit -x x", NAMED + "Razem,836,456.7\n").err
     assert "skipped the summary row on line 10" in cli("fit", PLAIN + "836,456.7\n").err
+
+
+def test_a_last_group_called_average_is_data_and_is_not_tried_row_by_row(cli, monkeypatch):
+    tried, is_summary = [], summaries.is_summary
+    monkeypatch.setattr(summaries, "is_summary", lambda *args: tried.append(1) or is_summary(*args))
+    _, xs, ys = long_table(6000)
+    data = "s,x,y\n" + rows("Good,{x},{y}", xs[:3000], ys[:3000]) + rows("Average,{x},{y}", xs[3000:], ys[3000:])
+    assert cli.json("fit -x x", data)["rows"] == 6000
+    assert len(tried) < 50
+
+
+def test_a_firm_called_total_may_head_a_long_table(cli):
+    xs, ys = np.random.default_rng(3).normal(50, 9, (2, 1500)).round(1)
+    assert cli.json("fit -x x", "s,x,y\nTotal,50.1,49.8\n" + rows("s{n},{x},{y}", xs, ys))["rows"] == 1501

@@ -25,7 +25,8 @@ class Gap:
         self._titles = [row for row in self._lines if is_title(row, layout)]
         # gnuplot parts its data sets by two blank lines, and heads them with comments.
         is_data_set = bool(self._lines) and self._first_blank + 2 <= self._lines[0].line
-        self._has_commented_heads = layout.has_commented_header or is_data_set
+        self._has_commented_heads = layout.has_commented_header or (is_data_set and not layout.names)
+        self._may_have_commented_names = self._has_commented_heads or (is_data_set and not self._shape.is_spaced)
         self._own_names = [name.casefold() for name in layout.names if name]
 
     def next_table(self, after: Row | None) -> int | None:
@@ -74,7 +75,9 @@ class Gap:
         shares_name, is_apart = not set(folded).isdisjoint(self._own_names), self._is_apart(names.line)
         is_break = not _is_interruption(names, below, layout, is_apart)
         if names.is_comment():  # it may be only a comment, so it takes two signs
-            return (is_break or shares_name) if self._has_commented_heads else is_apart and is_break and shares_name
+            if self._may_have_commented_names:
+                return is_break or shares_name
+            return is_apart and is_break and shares_name
         if shares_name or (self._is_titled(names.line) and not self._shape.has_width(self._titles[0])):
             return True
         fewest_words = 2 if names.line > layout.first_line + 1 else 3  # under a single row, nothing shows a break
@@ -97,7 +100,7 @@ def _is_named_by_years(row: Row, shape: Shape) -> bool:
 def _could_be_names(row: Row, layout: Layout) -> bool:
     """Distinct words, and no label like those of the rows."""
     shape, (words, _) = layout.shape, layout.shape.words_and_values(row)
-    if not set(row.filled).isdisjoint(layout.names) or row.is_comment():
+    if row.is_comment() or (words and not set(row.filled).isdisjoint(layout.names)):
         return True
     for at, cell in enumerate(row.cells[: shape.width]):
         if shape.kinds[at] == "text" and any(shape_of(cell) == shape_of(other.cells[at]) for other in shape.rows):

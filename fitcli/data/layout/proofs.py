@@ -36,9 +36,11 @@ def is_summary(candidate: Candidate, groups: Iterable[Group], shape: Shape) -> b
     if _needs_no_proof(candidate, candidate.label, shape):
         return True
     row, (text, statistic, _) = candidate.row, candidate.label
-    statistics = ["sum", "mean"] if "sum" in statistic or "total" in text.casefold() else [statistic]
+    is_sum = "sum" in statistic or "total" in text.casefold()
     for group in groups:
         claims = list(claims_of(row, group, shape))
+        # A total's rates are means, but in a sample any ordinary row may pass for one.
+        statistics = ["sum", "mean"] if is_sum and (candidate.closes or not group.is_sample) else [statistic]
         if candidate.in_company or candidate.closes:
             needed = _EXPECTED
         elif statistic in LEADING:
@@ -51,11 +53,15 @@ def is_summary(candidate: Candidate, groups: Iterable[Group], shape: Shape) -> b
         is_total = candidate.closes and re.fullmatch(_PLAIN_TOTAL, text)
         if is_total and any(claim.is_far_out or claim.surprise("sum", ROUNDED_ROWS) for claim in claims):
             return True
+        if re.fullmatch(_SURE_LABEL, text) and any(
+            (claim.surprise("sum", ROUNDED_ROWS) or 0) >= _NAMED for claim in claims
+        ):
+            return True
     return False
 
 
 def _needs_no_proof(candidate: Candidate, label: Label, shape: Shape) -> bool:
-    """Whether the label is among other summaries, can mean nothing else, or stands where the rows have numbers."""
+    """Whether the label is among other summaries, can mean nothing else there, or stands where rows have numbers."""
     row = candidate.row
     if label.statistic == "other":
         return candidate.in_company or (candidate.closes and candidate.is_after_gap)
@@ -63,9 +69,11 @@ def _needs_no_proof(candidate: Candidate, label: Label, shape: Shape) -> bool:
         return True
     if label.text != row.filled[0] and shape.has_width(row):
         return False
-    if re.fullmatch(_SURE_LABEL, label.text) or (re.fullmatch(_PLAIN_TOTAL, label.text) and not shape.has_width(row)):
+    if candidate.closes and re.fullmatch(_SURE_LABEL, label.text):
         return True
-    is_in_numbers = label.text in shape.words_and_values(row)[0] and (candidate.closes or label.statistic in LEADING)
+    if not shape.has_width(row):
+        return any(re.fullmatch(pattern, label.text) for pattern in (_PLAIN_TOTAL, _SURE_LABEL))
+    is_in_numbers = label.text in shape.words_and_values(row)[0] and label.statistic in LEADING
     return is_in_numbers and all(other.kinds[0] != "text" for other in shape.rows[:20] if other.line < row.line)
 
 

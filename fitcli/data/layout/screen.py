@@ -100,6 +100,10 @@ class Screen:
         # Of the cells that start and end alike, and are as long, one is read for all.
         rows = np.flatnonzero(likely)
         sorts = (ends - starts)[rows].astype(np.int64) << 32 | keys[0][rows].astype(np.int64) << 16 | keys[1][rows]
+        if position not in self._digits and len(rows) > 2:  # inside a run of like cells, they are a level
+            is_inside = (rows[2:] - rows[:-2] == 2) & (sorts[2:] == sorts[1:-1]) & (sorts[:-2] == sorts[1:-1])
+            keep = np.concatenate([[True], ~is_inside, [True]])
+            rows, sorts = rows[keep], sorts[keep]
         examples = dict(zip(sorts.tolist(), rows.tolist(), strict=True))
         cells = {sort: view[starts[row] : ends[row]].tobytes().strip(b' \t\r"') for sort, row in examples.items()}
         odd = [sort for sort, cell in cells.items() if self._is_odd(decode(cell), position)]

@@ -7,7 +7,7 @@ from itertools import accumulate, islice, pairwise
 
 from fitcli.data.layout.claims import Group, claims_of, column_numbers
 from fitcli.data.layout.labels import Label, label_of
-from fitcli.data.layout.layout import Layout
+from fitcli.data.layout.layout import MOST_SUMMARIES, Layout
 from fitcli.data.layout.proofs import ROUNDED_ROWS, Candidate, is_summary
 from fitcli.data.layout.rows import Row
 from fitcli.data.layout.samples import MOST_ROWS, SAMPLE_ROWS, Sight
@@ -25,10 +25,11 @@ class Search:
         self._roles, self._is_complete = roles, is_closing and sight.is_head
         end = len(self._rows)
         last_rows = islice((at for at in reversed(range(end)) if at not in roles), LAST_ROWS)
-        self._closing_from = min(last_rows, default=0) if is_closing else end
+        self._labelled = {at for at in roles if roles[at] == "labelled"}
+        before_summaries = sorted(self._labelled)[-MOST_SUMMARIES - 1 : -MOST_SUMMARIES]
+        self._closing_from = max([min(last_rows, default=0), *before_summaries]) if is_closing else end
         lines = range(end) if sight.is_head else sorted({*roles, *range(self._closing_from, end)})
         self.indices = [at for at in lines if roles.get(at) not in ("comment", "repeat") and self._rows[at].value_count]
-        self._labelled = {at for at in roles if roles[at] == "labelled"}
         self._left_out = {at for at in roles if roles[at] == "repeat" or self._shape.role(self._rows[at]) != "row"}
         summed = self._shape.numeric[-_SUMMED_COLUMNS:] if sight.is_head else []
         self._columns = [[number or 0.0 for number in column_numbers(self._rows, at)[0]] for at in summed]
