@@ -48,8 +48,8 @@ def _opened(file: Any) -> tuple[dict[str, bool], Callable[[str], Sheet]]:
     if zipfile.is_zipfile(file) and "content.xml" in (archive := zipfile.ZipFile(file)).namelist():
         from fitcli.data.formats.open_document import is_plain, sheets_in
 
-        if not is_plain(archive.read("content.xml")):
-            found = list(sheets_in(archive.read("content.xml")))
+        if not is_plain(content := archive.read("content.xml")):
+            found = list(sheets_in(content))
             sheets = {name: sheet for name, _, sheet in found}
             return {name: is_visible for name, is_visible, _ in found}, lambda name: _without_strays(sheets[name])
     file.seek(0)

@@ -20,8 +20,8 @@ class Gap:
 
     def __init__(self, lines: list[Row], layout: Layout) -> None:
         self._layout, self._shape = layout, layout.shape
-        self._lines = [row for row in lines if any(row.cells)]
-        self._first_blank = min((row.line for row in lines if not any(row.cells)), default=math.inf)
+        self._lines = [row for row in lines if not row.is_blank]
+        self._first_blank = min((row.line for row in lines if row.is_blank), default=math.inf)
         self._titles = [row for row in self._lines if is_title(row, layout)]
         # gnuplot parts its data sets by two blank lines, and heads them with comments.
         is_data_set = bool(self._lines) and self._first_blank + 2 <= self._lines[0].line

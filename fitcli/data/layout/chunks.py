@@ -14,9 +14,7 @@ from fitcli.data.layout.dialects import Dialect
 from fitcli.data.layout.feed import Feed
 from fitcli.data.layout.layout import Layout
 from fitcli.data.layout.records import NEWLINE, NO_QUOTES, QUOTE, Chunk, Punctuation, Quotes, find_quotes
-from fitcli.data.layout.rows import Row
 from fitcli.data.layout.summaries import LAST_ROWS, ends_plainly
-from fitcli.data.sources import decode
 from fitcli.errors import DataError
 
 _FIRST_CHUNK_BYTES = 1 << 17  # a file that just outgrows its head should not pay for a large buffer
@@ -48,7 +46,7 @@ def cut(feed: Feed, layout: Layout, cutting: Cutting) -> Iterator[Chunk]:
         is_closing = held is None
         if held is not None and has_ended:
             last = _records_above(data, end, quotes, down_to=max(held - 1, 0))
-            is_closing = not ends_plainly([_row(data, span, layout) for span in last][::-1], layout)
+            is_closing = not ends_plainly([layout.late_row(data[span]) for span in last][::-1], layout)
         elif held is not None:
             end = held  # these lines may close the table, so they wait for what follows
         rest = data[end:]
@@ -101,7 +99,7 @@ def _record_start(data: bytearray, before: int, quotes: Quotes) -> int:
 def _start_of_gap(data: bytearray, end: int, quotes: Quotes, layout: Layout) -> int | None:
     """Where the last plain row before `end` ends. None if that is so far back that the table is over."""
     spans, ahead = tee(islice(_records_above(data, end, quotes), limits.HEAD_LINES))
-    length = layout.gap_length(_row(data, span, layout) for span in ahead)
+    length = layout.gap_length(layout.late_row(data[span]) for span in ahead)
     return min((span.start for span in islice(spans, length)), default=end) if length < limits.HEAD_LINES else None
 
 
@@ -111,7 +109,3 @@ def _records_above(data: bytearray, end: int, quotes: Quotes, down_to: int = 0) 
         start = _record_start(data, end - 1, quotes)
         yield slice(start, end)
         end = start
-
-
-def _row(data: bytearray, span: slice, layout: Layout) -> Row:
-    return layout.dialect.row(layout.head_end, decode(data[span]).rstrip("\r\n"))

@@ -40,6 +40,10 @@ class Claim(NamedTuple):
     is_finer: bool  # it has two more decimals than any of them, as a computed number may
 
     @property
+    def is_sample(self) -> bool:
+        return self.size != len(self.above)
+
+    @property
     def is_ordered(self) -> bool:
         return self.above[0] != self.above[-1] and sorted(self.above) in (self.above, self.above[::-1])
 
@@ -51,7 +55,7 @@ class Claim(NamedTuple):
     @property
     def is_usual(self) -> bool:
         """Whether it repeats a value, carries on a series as 3 does after 0, 1 and 2, or a sample can't tell."""
-        if self.size != len(self.above):
+        if self.is_sample:
             return not self.is_far_out or (self.size == math.inf and self.is_ordered)
         steps = [abs(later - earlier) for earlier, later in pairwise([*self.above, self.value])]
         is_next = self._replace(above=[*self.above, self.value]).is_ordered and steps[-1] <= 1.5 * max(steps[:-1])
@@ -65,7 +69,7 @@ class Claim(NamedTuple):
         low, high = self._limits(statistic, mean, sd, slack)
         if not low - 0.51 * self.last_place <= self.value <= high + 0.51 * self.last_place:
             return None
-        if statistic == "sum" and self.size != count:  # a skewed sample allows almost any sum
+        if statistic == "sum" and self.is_sample:  # a skewed sample allows almost any sum
             low, high = sorted((self.value / _SAMPLING_FACTOR, self.value * _SAMPLING_FACTOR))
         # Among 10, 20 and 40, a match is no closer than the 10 that they are all multiples of.
         multiples = (round(value / self.last_place) for value in (self.value, *self.above))
@@ -79,7 +83,7 @@ class Claim(NamedTuple):
     def _limits(self, statistic: str, mean: float, sd: float, slack: float) -> tuple[float, float]:
         """Where the statistic may lie, by any usual definition."""
         values, count = self.above, len(self.above)
-        is_whole, middle = self.size == count, slice((count - 1) // 2, count // 2 + 1)
+        is_whole, middle = not self.is_sample, slice((count - 1) // 2, count // 2 + 1)
         if statistic in ("min", "max"):
             extreme = min(values) if statistic == "min" else max(values)
             if is_whole or (self.is_ordered and extreme == values[-1]):
@@ -115,7 +119,7 @@ def evidence(claims: list[Claim], statistics: list[str], slack: float = 0) -> fl
     needs_all = needs_all or (not slack and len(claims) == 2)  # a spike in one column is no total
     if len(held) < (len(claims) if needs_all else len(claims) / 2):
         return 0
-    is_whole = all(claim.size == len(claim.above) for claim in claims)
+    is_whole = not any(claim.is_sample for claim in claims)
     is_doubtful = 2 * len(held) == len(claims) or (len(held) < len(claims) and is_whole)
     telling = sorted({round(bits, 6) for bits in held})[-_TELLING_COLUMNS:]  # a column and its multiple are one
     return sum(telling) - (_MISS_BITS if is_doubtful else 0)

@@ -63,7 +63,7 @@ class Head(NamedTuple):
             if len(rows[-1].cells) > limits.COLUMNS:
                 raise DataError(f"{source} has {len(rows[-1].cells):,} columns; the limit is {limits.COLUMNS:,}")
             index += text.count("\n") + 1
-        runs = find_runs([row for row in rows if any(row.cells)], dialect.is_spaced)
+        runs = find_runs([row for row in rows if not row.is_blank], dialect.is_spaced)
         return cls(dialect, rows, list(runs), first_line + index)
 
     @property
@@ -78,7 +78,7 @@ class Head(NamedTuple):
         if self.runs:
             return max(run.weight for run in self.runs)
         # Words alone count for next to nothing: by the columns on which all lines agree.
-        widths = {len(row.cells) for row in self.rows if any(row.cells) and not row.is_comment(among_names=True)}
+        widths = {len(row.cells) for row in self.rows if not row.is_blank and not row.is_comment(among_names=True)}
         return 1e-6 * (widths.pop() if len(widths) == 1 and not self.dialect.is_spaced else 0.5)
 
 

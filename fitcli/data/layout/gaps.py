@@ -37,7 +37,7 @@ def find_gaps(rows: Sequence[Row], suspects: Iterable[int], layout: Layout) -> G
             line = Gap([rows[at] for at in range(start, stop)], layout).next_table(rows[stop] if stop < limit else None)
             if line is not None:
                 end = next(at for at in range(start, stop + 1) if rows[at].line >= line)
-                while end > start and (not any(rows[end - 1].cells) or is_title(rows[end - 1], layout)):
+                while end > start and (rows[end - 1].is_blank or is_title(rows[end - 1], layout)):
                     end -= 1
                 return Gaps([*spans, range(start, end)], end, Ending(rows[end].line - 1, line))
         spans.append(range(start, stop))
@@ -59,7 +59,8 @@ def reasons_to_skip(sight: Sight, gaps: Gaps, is_closing: bool) -> dict[int, str
         row = rows[index]
         if index in reasons or roles[index] == "blank":
             is_apart = is_apart or roles[index] != "comment"
-            notes |= {} if index in reasons else {index: BLANK}
+            if index not in reasons:
+                notes[index] = BLANK
         elif layout.shape.role(row) != "row" and (NOTE in notes.values() or _is_note(row, is_apart, layout)):
             notes[index] = NOTE
         else:  # a row after all, so the lines above it are not at the end

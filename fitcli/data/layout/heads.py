@@ -64,13 +64,13 @@ def _layout(feed: Feed, head: Head, run: Run) -> Layout:
     is_closing = layout.is_whole or layout.ending is not None
     skipped = reasons_to_skip(Sight(layout.rows, layout, is_head=True), gaps, is_closing)
     layout.summaries = {rows[index].line: reason for index, reason in skipped.items() if is_summary(reason)}
-    layout.rows = [row for index, row in enumerate(layout.rows) if index not in skipped and any(row.cells)]
+    layout.rows = [row for index, row in enumerate(layout.rows) if index not in skipped and not row.is_blank]
     return layout
 
 
 def _run_of_words(head: Head) -> Run | None:
     """With no values to go by, the first line shows the table's width."""
-    lines = [row for row in head.rows if any(row.cells) and not row.is_comment(among_names=True)]
+    lines = [row for row in head.rows if not row.is_blank and not row.is_comment(among_names=True)]
     return Run([], lines, Shape(lines[:1], head.dialect.is_spaced)) if lines else None
 
 

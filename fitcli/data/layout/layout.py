@@ -12,6 +12,7 @@ from fitcli.data.layout.labels import Mark, label_of, marks_of
 from fitcli.data.layout.regions import Run
 from fitcli.data.layout.rows import Role, Row
 from fitcli.data.layout.skipped import ABOVE, COMMENT, UNITS, Lines, by_reason
+from fitcli.data.sources import decode
 from fitcli.errors import quote
 
 MOST_SUMMARIES = 20  # in a row; with more, the labels are part of the data
@@ -33,7 +34,7 @@ class Layout:
         self.has_row_names = 0 < len(self.names) == self.shape.width - 1 and self.shape.kinds[-1] != "empty"
         self.headings = ["", *self.names] if self.has_row_names else self.names
         self.shape.name_columns(max((at for at, name in enumerate(self.headings, 1) if name), default=0))
-        self.above = [row for row in head.rows if row.line < self.first_line and any(row.cells)]
+        self.above = [row for row in head.rows if row.line < self.first_line and not row.is_blank]
         self.rows = [row for row in head.rows if row.line >= self.first_line]  # those in the head
         self._head_line, self.head_end, self.is_whole = head.rows[0].line, head.end, head.is_whole
         self.top_line = self.line  # of the first line that was read, which is above any title
@@ -102,6 +103,10 @@ class Layout:
         if total := next((row for row in judged if row.cells[0].casefold().rstrip(":") == "total"), None):
             remarks.append(f"kept the {quote(total.cells[0])} row on {self.row_word} {total.line} as data")
         return remarks
+
+    def late_row(self, record: bytes | bytearray) -> Row:
+        """A record from past the head, whose line is not known."""
+        return self.dialect.row(self.head_end, decode(record).rstrip("\r\n"))
 
     def role(self, row: Row) -> Role | Literal["repeat", "labelled"]:
         """A "repeat" is one of the lines above the first row, as where files were joined."""

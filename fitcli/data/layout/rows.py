@@ -26,6 +26,10 @@ class Row(NamedTuple):
         return len(self.kinds) - self.kinds.count("text") - self.kinds.count("empty")
 
     @property
+    def is_blank(self) -> bool:
+        return not any(self.cells)
+
+    @property
     def filled(self) -> list[str]:
         return [cell for cell in self.cells if cell]
 
@@ -77,7 +81,7 @@ class Shape:
         return words, len(filled) - len(words)
 
     def role(self, row: Row) -> Role:
-        if not any(row.cells):
+        if row.is_blank:
             return "blank"
         if row.is_comment(among_names=self.kinds[0] == "text" and len(row.cells) == self.width):
             return "comment"

@@ -6,7 +6,6 @@ from typing import NamedTuple
 from fitcli.data.layout.claims import Group
 from fitcli.data.layout.layout import Layout
 from fitcli.data.layout.rows import Row
-from fitcli.data.sources import decode
 
 SAMPLE_ROWS = 400  # at most, and at least half as many
 MOST_ROWS = 15_000  # of a group that is checked whole, which takes 10 µs a row
@@ -50,7 +49,7 @@ class Sight(NamedTuple):
         length = before + len(own)
         step = 1 if length <= (SAMPLE_ROWS if before else most_rows) else 2 * length // SAMPLE_ROWS
         texts = self.earlier[:: max(round(len(self.earlier) * step / before), 1)] if before else ()
-        lines = [layout.dialect.row(layout.head_end, decode(text).rstrip("\r")) for text in texts]
+        lines = list(map(layout.late_row, texts))
         rows = [row for row in lines if layout.role(row) == "row"]
         # Even steps could all land on one level of a design that repeats.
         picked = [

@@ -64,7 +64,7 @@ class Screen:
         rows = {row for slot in slots for row in self._far_rows(slot, batch.column(slot))}
         ends = np.flatnonzero(np.frombuffer(chunk.data, np.uint8) == NEWLINE) if rows else np.empty(0, int)
         lines = (chunk.data[ends[row - 1] + 1 if row else 0 : ends[row]] for row in rows)
-        return any(self.layout.role(self.layout.dialect.row(chunk.line, decode(line))) == "labelled" for line in lines)
+        return any(self.layout.role(self.layout.late_row(line)) == "labelled" for line in lines)
 
     def _far_rows(self, slot: int, column: Any) -> tuple[int, ...]:
         """Those of the extremes, if the range is several times that of the chunk that came last."""
@@ -80,7 +80,8 @@ class Screen:
         # Other statistics stand beside a leading one. Only ASCII is put in lower case, so another initial is left off.
         leading = [word for word in words if (label := read_label(word)) is None or label.statistic in LEADING]
         texts = [encode(word if word[0].isascii() or len(word) == 1 else word[1:]) for word in leading]
-        searches = [(text, data.lower()) for text in texts] + ([(self._header, data)] if self._header else [])
+        lowered = data.lower() if texts else data
+        searches = [(text, lowered) for text in texts] + ([(self._header, data)] if self._header else [])
         return [found.start() for text, where in searches for found in re.finditer(re.escape(text), where)]
 
     def odd_cells(self, position: int, view: Array, starts: Array, ends: Array) -> Array:

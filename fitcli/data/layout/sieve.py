@@ -82,7 +82,7 @@ class Sieve(Sequence[Row]):
         remarks = self._rows_in_quotes()
         for index in [index for span in self.gaps.spans for index in span if index not in reasons]:
             row = self[index]
-            if not any(row.cells):
+            if row.is_blank:
                 if not (every_row and len(row.cells) == shape.width):
                     reasons[index] = BLANK
             elif not shape.has_width(row):
