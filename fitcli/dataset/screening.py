@@ -1,6 +1,6 @@
 """Which rows of a block a fit can use, and why it can't use the others."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from fitcli.data.blocks import BadCells, Block, Places
 from fitcli.data.cells.labels import Labels
 from fitcli.data.table import Table
 from fitcli.dataset.plan import Plan
+from fitcli.dataset.totals import RunningSums
 from fitcli.errors import DataError, counted, listed
 from fitcli.formula.recipe import Recipe
 from fitcli.formula.scan import scan
@@ -78,7 +79,16 @@ class Screen:
             self._labels += [name for name in self._filter.labels if name not in recipe.labels]
 
     def blocks(self) -> Iterator[Usable]:
-        return scan(self._table, self._numbers, self._labels, self._usable, defers_bad_cells=True)
+        columns = map(self._table.columns.named, self._numbers)
+        summed = [slot for slot, column in enumerate(columns) if column and column.kind == "number"]
+        sums: defaultdict[str, RunningSums] = defaultdict(lambda: RunningSums(summed))
+
+        def screened(block: Block) -> tuple[Block, Usable]:
+            return block, self._usable(block)
+
+        for block, usable in scan(self._table, self._numbers, self._labels, screened, defers_bad_cells=True):
+            sums[block.places.source].check(block, usable.places)
+            yield usable
 
     def notices(self) -> list[str]:
         return self._filter.notices() if self._filter else []

@@ -14,6 +14,7 @@ _SAMPLING_ERRORS = 5  # standard errors by which a sample's mean may miss the ta
 _SAMPLING_FACTOR = 2.0  # by which its other statistics may
 _FAR_OUT = 1.5  # in widths of the range
 FEW_ROWS = 3  # under fewer, much happens by chance
+ROUNDED_ROWS = 5e-3  # a summary may come from rows that had more digits than are shown
 _MOST_COLUMNS = 12
 _TELLING_COLUMNS = 3  # more would count twice what related columns say
 _MISS_BITS = 6  # against a row of which some columns plainly hold something else

@@ -53,7 +53,7 @@ def _lines_of_names(lines: list[Row], shape: Shape) -> list[Row]:
         is_next = not stack or stack[0].line - row.line <= (2 if is_units(stack[0]) else 1)
         if is_next and (names := _as_names(row, shape)):
             stack.insert(0, names)
-        elif stack or not _is_filler(row, shape):
+        elif not (all(map(is_units, stack)) and _is_filler(row, shape)):
             break
     return stack
 
@@ -101,6 +101,10 @@ def _as_names(row: Row, shape: Shape) -> Row | None:
         for between in (r"\s{2,}|\t", r"\s+(?![(\[])"):
             if len(cells := re.split(between, row.text.strip())) == shape.width:
                 return row._replace(cells=cells, kinds=["text"] * shape.width)
+        # Names that are set wide apart may run on to the right of all the rows.
+        beyond = max(len(other.text.rstrip().expandtabs()) for other in shape.rows)
+        if len(re.findall(r"(?:^|\s{2,})\S+ ?", row.text.expandtabs()[:beyond])) == shape.width < len(row.cells):
+            return row if len(re.split(r"\s{2,}|\t", row.text.strip())) == len(row.cells) else None
     elif 1 < shape.width < row.filled_width:
         # No row fills the last columns. A comma inside a name widens a header too, but has a space after it.
         return row if row.text.count(", ") in (0, len(row.cells) - 1) else None

@@ -10,7 +10,7 @@ _WORDS = {
     "sum": "total totals subtotal sum summe zwischensumme gesamt insgesamt ergebnis gesamtergebnis totale totaal totalt"
     " suma somme soma σ tot итого всего 合计 总计 合計",
     "sum or mean": "all overall",
-    "mean": "mean means average averages avg ave mittelwert durchschnitt moyenne media média promedio"
+    "mean": "mean means geomean average averages avg ave mittelwert durchschnitt moyenne media média promedio"
     " gemiddelde среднее 平均",
     "median": "median médiane mediana",
     "min": "min minimum lowest",
@@ -68,9 +68,10 @@ def label_of(row: Row, shape: Shape) -> Label | None:
 
 
 def marks_of(row: Row, shape: Shape) -> set[Mark]:
-    marks = set()
-    for at in shape.label_columns if shape.has_width(row) else ():
-        if row.kinds[at] in ("text", "empty"):
-            words = row.cells[at].casefold().split() or [""]
-            marks |= {Mark(at, f"{words[0]} *"), Mark(at, f"* {words[-1]}")} if words[1:] else {Mark(at, words[0])}
-    return marks
+    positions = [at for at in shape.label_columns if shape.has_width(row) and row.kinds[at] in ("text", "empty")]
+    return {mark for at in positions for mark in marks_at(at, row.cells[at])}
+
+
+def marks_at(position: int, cell: str) -> set[Mark]:
+    first, *others = cell.casefold().split() or [""]
+    return {Mark(position, f"{first} *"), Mark(position, f"* {others[-1]}")} if others else {Mark(position, first)}

@@ -1,10 +1,11 @@
 """Whether a row sums up others. The numbers decide, as Max may be a person: a label says how sure they must be."""
 
+import math
 import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from fitcli.data.layout.claims import FEW_ROWS, Claim, Group, claims_of, evidence
+from fitcli.data.layout.claims import FEW_ROWS, ROUNDED_ROWS, Claim, Group, claims_of, evidence
 from fitcli.data.layout.labels import LEADING, Label
 from fitcli.data.layout.rows import Row, Shape
 
@@ -13,10 +14,9 @@ _EXPECTED = 1  # of a row that names its statistic, where summaries stand or aga
 _NAMED = 5  # of one that names it among the rows
 _APART = 10  # of one that stands apart
 _ANY = 14
-ROUNDED_ROWS = 5e-3  # a summary may come from rows that had more digits than are shown
 _OTHERS = ("mean", "sd", "sem")  # beside the sum, what a row may hold with no word to say so
 _PLAIN_TOTAL = r"(?i)(totals?( \(.*\))?|sum|summe|gesamt|totale|totaal)\s*:?"
-_SURE_LABEL = r"(?i)((grand |sub-?)totals?|weighted (average|mean)):?"
+_SURE_LABEL = r"(?i)((grand |sub-?)totals?|(weighted|geometric|harmonic|trimmed) (average|mean)):?"
 _LAST_STEP = 2.5  # times the one before, as in a calibration at 0, 5, 10, 15 and 30, which ends on its own sum
 
 
@@ -24,6 +24,7 @@ class Candidate(NamedTuple):
     row: Row
     label: Label | None  # None too for one that is known to be a level
     in_company: bool  # right under a summary
+    is_above_label: bool
     is_after_gap: bool
     is_near_end: bool  # of the table, or of one of some files that were joined
     closes: bool  # no plain row lies between it and that end
@@ -46,7 +47,7 @@ def is_summary(candidate: Candidate, groups: Iterable[Group], shape: Shape) -> b
         elif statistic in LEADING:
             needed = _EXPECTED if group.is_sample else _NAMED
         else:
-            needed = _APART
+            needed = _APART if candidate.is_above_label else math.inf  # the others seldom stand alone
         if evidence(claims, statistics, slack=ROUNDED_ROWS) >= needed:
             return True
         # A closing Total holds rates too, and may count rows that are not there.
@@ -98,9 +99,12 @@ def _is_unnamed_summary(candidate: Candidate, groups: Iterable[Group], shape: Sh
             continue
         if not is_apart and len(group.rows) < FEW_ROWS:
             continue
-        statistics = ["sum"] if is_apart or not _ends_series(claims) else []
-        statistics += _OTHERS if candidate.in_company else ["mean"] if candidate.is_near_end else []
-        if any(evidence(claims, [statistic]) >= (_APART if is_apart else _ANY) for statistic in statistics):
+        choices = [["sum"]] if is_apart or not _ends_series(claims) else []
+        if candidate.in_company:
+            choices += [[statistic] for statistic in _OTHERS]
+        elif candidate.is_near_end:
+            choices.append(["mean", "sum"] if is_apart else ["mean"])  # amounts are summed, and rates averaged
+        if any(evidence(claims, statistics) >= (_APART if is_apart else _ANY) for statistics in choices):
             return True
     return False
 

@@ -69,6 +69,8 @@ class Shape:
         self.kinds += ["empty"] * (self.width - len(self.kinds))
 
     def has_width(self, row: Row) -> bool:
+        if len(row.cells) == self.width:
+            return True
         if self.is_spaced and len(row.cells) > self.width > 1 and "text" not in (*self.kinds, *row.kinds[: self.width]):
             # A remark, such as "Provisional".
             return set(row.kinds[self.width :]) == {"text"} or row.cells[self.width].startswith("#")

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,19 +10,17 @@ import numpy as np
 from fitcli.arrays import Array
 from fitcli.data.cells.shapes import DTYPES, values_of
 from fitcli.data.columns import kinds_of
-from fitcli.data.layout.labels import LEADING, LEADING_WORDS, read_label
+from fitcli.data.layout.labels import LEADING, LEADING_WORDS, marks_at, read_label
 from fitcli.data.layout.layout import Layout
-from fitcli.data.layout.records import GAP, NEWLINE, Chunk
+from fitcli.data.layout.records import GAP, NEWLINE, QUOTE, Chunk
 from fitcli.data.layout.rows import Shape
 from fitcli.data.sources import decode, encode
 
-_PADDING = b' \t\r":'
-_IS_PADDING = np.isin(np.arange(256), list(_PADDING))
-_SCREENED_LINES = 250_000  # all of a table's would add a fifth to the time of reading it
-_SEARCHED_LINE_BYTES = 200  # in longer lines a look at the labels costs less than a search for letters
+_IS_PADDING = np.isin(np.arange(256), list(b' \r"'))
+_SCREENED_LINES = 250_000  # all of a table's would add up to a third to the time of reading it
 _FAR_COLUMNS = 2
 _FAR_OUT = 3
-_KEY_BYTES = 3  # as many as the shortest word has
+_KEY_BYTES, _KEY_BITS = 3, 5  # a letter's last five bits are the same in either case
 
 
 def columns_of_digits(shape: Shape) -> list[int]:
@@ -37,22 +35,20 @@ class Screen:
         self._ranges: dict[int, float] = {}
         self._digits = columns_of_digits(layout.shape)
         # Most headers have words where the rows have digits. Any other is looked for by its first name, or whole.
-        self._first_name = self._header = b""
+        self._first_name = self._header = ""
         if names and (names.value_count or not self._digits):
             if names.kinds[0] == "text":
-                self._first_name = encode(names.cells[0])
+                self._first_name = names.cells[0]
             else:
-                self._header = encode(GAP.join(names.cells) if layout.dialect.is_spaced else names.text)
+                self._header = GAP.join(names.cells) if layout.dialect.is_spaced else names.text
 
     def columns(self, chunk: Chunk, strict: Collection[int], is_thorough: bool = False) -> list[int]:
         """Those to look at, where Arrow refuses any word in the `strict` ones."""
-        if set(strict).issuperset(self._label_columns):
-            return []
-        is_thorough = is_thorough or chunk.line < _SCREENED_LINES or bool(self.layout.marks)
-        columns = self._label_columns if is_thorough and _may_have_labels(chunk) else []
-        if self._first_name or any(not mark.words for mark in self.layout.marks):
-            columns = self._label_columns
-        return sorted({*columns, *([] if strict else self._digits[:1])} - {*strict})
+        columns = {*self._label_columns} - {*strict}
+        is_thorough = is_thorough or chunk.line < _SCREENED_LINES
+        if columns and not (self._first_name or self.layout.marks or (is_thorough and _may_have_labels(chunk))):
+            columns = set()
+        return sorted(columns if strict else {*columns, *self._digits[:1]})
 
     def has_far_label(self, chunk: Chunk, batch: Any, types: dict[int, Any]) -> bool:
         """Past the lines that are screened, a row is looked at only if its number is far from those before it."""
@@ -74,83 +70,78 @@ class Screen:
         self._ranges[slot] = width
         return () if width <= _FAR_OUT * last_width else extremes
 
-    def places(self, data: bytes | bytearray) -> list[int]:
-        """Of each word that is known to mark summaries, and of a header that starts with a number."""
-        words = {mark.words.strip("* ") for mark in self.layout.marks} - {""}
-        # Other statistics stand beside a leading one. Only ASCII is put in lower case, so another initial is left off.
-        leading = [word for word in words if (label := read_label(word)) is None or label.statistic in LEADING]
-        texts = [encode(word if word[0].isascii() or len(word) == 1 else word[1:]) for word in leading]
-        lowered = data.lower() if texts else data
-        searches = [(text, lowered) for text in texts] + ([(self._header, data)] if self._header else [])
-        return [found.start() for text, where in searches for found in re.finditer(re.escape(text), where)]
+    def header_places(self, data: bytes | bytearray) -> list[int]:
+        """Of a header that starts with a number."""
+        return [found.start() for found in re.finditer(re.escape(encode(self._header)), data)] if self._header else []
 
     def odd_cells(self, position: int, view: Array, starts: Array, ends: Array) -> Array:
         """The indices of the cells of one column that call for a look at their lines."""
         if len(view) < _KEY_BYTES:
             view = np.append(view, np.zeros(_KEY_BYTES, np.uint8))
-        firsts, lasts = _unpadded(view, starts, step=1), _unpadded(view, ends - 1, step=-1)
-        keys = _keys_at(view, firsts), _keys_at(view, lasts + 1 - _KEY_BYTES)
+        firsts = unpadded(view, starts)
+        heads = _keys_at(view, firsts)
         if position in self._digits:
-            likely = view.take(firsts, mode="clip") >= ord("A")
+            tails, are_likely = heads, view.take(firsts, mode="clip") >= ord("A")
         else:
-            likely = _label_keys()[0].take(keys[0]) | _label_keys()[1].take(keys[1])
-            if self._first_name and position == 0:
-                likely |= view.take(firsts, mode="clip") == self._first_name[0]
+            tails = _keys_at(view, unpadded(view, ends - 1, step=-1) - (_KEY_BYTES - 1))
+            starts_word, ends_word = _keys_of(self._first_name, *(mark.words for mark in self.layout.marks))
+            are_likely = starts_word.take(heads) | ends_word.take(tails)
         if (position, "") in self.layout.marks:
-            likely |= firsts >= ends
+            are_likely |= firsts >= ends
+        rows = np.flatnonzero(are_likely)
+        if not len(rows):
+            return rows
         # Of the cells that start and end alike, and are as long, one is read for all.
-        rows = np.flatnonzero(likely)
-        sorts = (ends - starts)[rows].astype(np.int64) << 32 | keys[0][rows].astype(np.int64) << 16 | keys[1][rows]
+        sorts = (ends[rows] - starts[rows]).astype(np.int64) << 32 | heads[rows].astype(np.int64) << 16 | tails[rows]
         if position not in self._digits and len(rows) > 2:  # inside a run of like cells, they are a level
             is_inside = (rows[2:] - rows[:-2] == 2) & (sorts[2:] == sorts[1:-1]) & (sorts[:-2] == sorts[1:-1])
             keep = np.concatenate([[True], ~is_inside, [True]])
             rows, sorts = rows[keep], sorts[keep]
-        examples = dict(zip(sorts.tolist(), rows.tolist(), strict=True))
-        cells = {sort: view[starts[row] : ends[row]].tobytes().strip(b' \t\r"') for sort, row in examples.items()}
-        odd = [sort for sort, cell in cells.items() if self._is_odd(decode(cell), position)]
-        return rows[np.isin(sorts, odd)] if odd else rows[:0]
+        distinct, examples = np.unique(sorts, return_index=True)
+        cells = (decode(view[starts[row] : ends[row]].tobytes()).strip(' \t\r"') for row in rows[examples].tolist())
+        odd = distinct[[self._is_odd(cell, position) for cell in cells]]
+        return rows[np.isin(sorts, odd)] if len(odd) else rows[:0]
 
     def _is_odd(self, cell: str, position: int) -> bool:
         if position in self._digits and cell:
             return kinds_of([cell], self.layout.dialect.options) == ["text"]
         if label := read_label(cell):
             return label.statistic in LEADING and label.form not in self.layout.levels
-        return not cell or encode(cell) == self._first_name
+        return (position == 0 and cell == self._first_name != "") or bool(marks_at(position, cell) & self.layout.marks)
 
 
 def _may_have_labels(chunk: Chunk) -> bool:
-    """In capitals, each leading label has an A or an M. Most tables of numbers and dates have neither."""
+    """Each leading label has one of a few letters, which most tables of numbers, dates and codes lack."""
     data = chunk.data
-    if len(data) > _SEARCHED_LINE_BYTES * chunk.line_count:
-        return True
-    return bool(np.frombuffer(data, np.uint8).max(initial=0) > ord("Z") or b"A" in data or b"M" in data)
+    highest = np.frombuffer(data, np.uint8).max(initial=0)
+    return bool(highest > 127) or any(letter in data for letter in b"amtbAM" if letter <= highest)
 
 
-@cache
-def _label_keys() -> Array:
-    """Which keys start a leading label's word, and which end one."""
-    tables = np.zeros((2, 1 << 5 * _KEY_BYTES), bool)
-    spellings = [form.encode() for word in LEADING_WORDS for form in (word, word.capitalize(), word.upper())]
-    for table, part in zip(tables, (slice(_KEY_BYTES), slice(-_KEY_BYTES, None)), strict=True):
-        view = np.frombuffer(b"".join(spelling[part].ljust(_KEY_BYTES) for spelling in spellings), np.uint8)
-        table[_keys_at(view, np.arange(0, len(view), _KEY_BYTES))] = True
-    return tables
+@lru_cache(maxsize=16)
+def _keys_of(*more_words: str) -> Array:
+    """Which keys start a leading label's word or one of some others, and which end one."""
+    tables = np.zeros((2, *[1 << _KEY_BITS] * _KEY_BYTES), bool)
+    for word in {*LEADING_WORDS, *(word.strip("* ") for word in more_words)} - {""}:
+        for form in (word, word.capitalize(), word.upper(), f"{word}:"):
+            key = [byte % (1 << _KEY_BITS) for byte in encode(form)]
+            any_bytes = [slice(None)] * (_KEY_BYTES - len(key))  # beside a word that is shorter than a key
+            tables[0, *key[:_KEY_BYTES]] = tables[1, *any_bytes, *key[-_KEY_BYTES:]] = True
+    return tables.reshape(2, -1)
 
 
 def _keys_at(view: Array, places: Array) -> Array:
-    """Five bits of each of three bytes, which tell letters apart whatever their case."""
     keys = np.zeros(len(places), np.uint16)
     for offset in range(_KEY_BYTES):
-        keys <<= 5
-        keys |= view[offset:].take(places, mode="clip") & 31
+        keys <<= _KEY_BITS
+        keys |= view[offset:].take(places, mode="clip") & ((1 << _KEY_BITS) - 1)
     return keys
 
 
-def _unpadded(view: Array, places: Array, step: int) -> Array:
-    rows = np.flatnonzero(_IS_PADDING.take(view.take(places, mode="clip")))
-    places = places.copy() if len(rows) else places
-    while len(rows):
-        places[rows] += step
-        rows = rows[(places[rows] >= 0) & (places[rows] < len(view))]
+def unpadded(view: Array, places: Array, step: int = 1) -> Array:
+    """Some places, moved past spaces and quotes."""
+    places = places.astype(np.intp)
+    rows = np.flatnonzero(view.take(places, mode="clip") <= QUOTE)
+    while len(rows := rows[(places[rows] >= 0) & (places[rows] < len(view))]):
         rows = rows[_IS_PADDING[view[places[rows]]]]
+        places[rows] += step
     return places

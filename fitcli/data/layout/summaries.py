@@ -3,18 +3,18 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from itertools import accumulate, islice, pairwise
+from itertools import islice, pairwise
 
-from fitcli.data.layout.claims import Group, claims_of, column_numbers
+from fitcli.data.layout.claims import Group, claims_of
 from fitcli.data.layout.labels import Label, label_of
 from fitcli.data.layout.layout import MOST_SUMMARIES, Layout
-from fitcli.data.layout.proofs import ROUNDED_ROWS, Candidate, is_summary
+from fitcli.data.layout.proofs import Candidate, is_summary
 from fitcli.data.layout.rows import Row
 from fitcli.data.layout.samples import MOST_ROWS, SAMPLE_ROWS, Sight
+from fitcli.data.layout.subtotals import Sums
 
 LAST_ROWS = 4  # that are tried whatever their labels
 _MOST_TRIES = 3  # of a label that is not borne out
-_SUMMED_COLUMNS = 3
 
 
 class Search:
@@ -31,8 +31,8 @@ class Search:
         lines = range(end) if sight.is_head else sorted({*roles, *range(self._closing_from, end)})
         self.indices = [at for at in lines if roles.get(at) not in ("comment", "repeat") and self._rows[at].value_count]
         self._left_out = {at for at in roles if roles[at] == "repeat" or self._shape.role(self._rows[at]) != "row"}
-        summed = self._shape.numeric[-_SUMMED_COLUMNS:] if sight.is_head else []
-        self._columns = [[number or 0.0 for number in column_numbers(self._rows, at)[0]] for at in summed]
+        self._sums = Sums(self._rows if sight.is_head else [], self._shape)
+        self._chained = self._sums.chained(self.indices) if sight.is_head else set()
         self._failures: Counter[str] = Counter()
         self.found: dict[int, range] = {}  # each summary, with the indices of the group above it
 
@@ -58,7 +58,7 @@ class Search:
 
     def _is_summary(self, candidate: Candidate, index: int, above: list[range]) -> bool:
         """An ordinary row is tried against a sample first, which spares most tables the splitting of every line."""
-        if self._layout.is_marked(candidate.row):
+        if index in self._chained or self._layout.is_marked(candidate.row):
             return True
         if candidate.label is None and index in self._labelled and index < self._closing_from:
             return False
@@ -70,11 +70,8 @@ class Search:
 
     def _running_sums(self, start: int) -> set[int]:
         """In the head, the rows that may be totals by no known word: the first, and any that equals a running sum."""
-        found = {0} if self._is_complete or (self._sight.is_head and self._shape.kinds[0] == "text") else set()
-        for column in self._columns:
-            pairs = enumerate(zip(accumulate(column[start:]), column[start + 1 :], strict=False), start + 1)
-            found.update(at for at, (total, value) in pairs if abs(total - value) < ROUNDED_ROWS * abs(total))
-        return found
+        is_first_in_doubt = self._is_complete or (self._sight.is_head and self._shape.kinds[0] == "text")
+        return self._sums.totals_from(start) | self._chained | ({0} if is_first_in_doubt else set())
 
     def _candidate(self, index: int, in_company: bool, is_after_gap: bool) -> Candidate:
         ends_file = self._roles.get(index + 1) == "repeat"
@@ -83,6 +80,7 @@ class Search:
             row=self._rows[index],
             label=self._label(index, tries=1 if is_last and not in_company else _MOST_TRIES),
             in_company=in_company,
+            is_above_label=index + 1 in self._labelled,
             is_after_gap=is_after_gap,
             is_near_end=ends_file or index >= self._closing_from,
             closes=ends_file or is_last,

@@ -7,9 +7,9 @@ import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.data.layout.layout import Layout
-from fitcli.data.layout.records import QUOTE, Chunk, Records
+from fitcli.data.layout.records import Chunk, Records
 from fitcli.data.layout.rows import Shape
-from fitcli.data.layout.screen import Screen, columns_of_digits
+from fitcli.data.layout.screen import Screen, columns_of_digits, unpadded
 from fitcli.data.layout.skipped import COMMENT, REPEAT, WRONG_WIDTH
 from fitcli.data.sources import encode
 
@@ -21,13 +21,13 @@ _SHOWN_FIRST, _SHOWN_LAST = 30, 5  # of a long run: enough to tell a table, and 
 def find_suspects(chunk: Chunk, records: Records, are_blank: Array, screen: Screen) -> Array:
     layout, shape = screen.layout, screen.layout.shape
     suspects = (records.widths < shape.least_width) | (records.widths > shape.width)
-    suspects |= np.isin(records.view[_first_letters(records, records.starts)], [ord("#"), codecs.BOM_UTF8[0]])
+    suspects |= np.isin(records.view[unpadded(records.view, records.starts)], [ord("#"), codecs.BOM_UTF8[0]])
     suspects[_with_words(records, are_blank, layout)] = True
     for at in screen.columns(chunk, strict=columns_of_digits(shape)[1:], is_thorough=True):
         rows = np.flatnonzero(records.widths > at)
         starts = records.cell_starts(at, rows)
         suspects[rows[screen.odd_cells(at, records.view, starts, records.cell_ends.next_from(starts))]] = True
-    suspects[np.searchsorted(records.ends, screen.places(chunk.data), side="right")] = True
+    suspects[np.searchsorted(records.ends, screen.header_places(chunk.data), side="right")] = True
     return np.asarray(suspects & ~are_blank)
 
 
@@ -75,21 +75,12 @@ def find_loners(records: Records, are_odd: Array, misfits: Misfits, layout: Layo
     return loners
 
 
-def _first_letters(records: Records, starts: Array) -> Array:
-    """The positions moved past spaces and an opening quote."""
-    starts = starts.copy()
-    rows = np.arange(len(starts))
-    while len(rows := rows[records.view[starts[rows]] == ord(" ")]):
-        starts[rows] += 1
-    return np.asarray(starts + (records.view[starts] == QUOTE))
-
-
 def _with_words(records: Records, are_blank: Array, layout: Layout) -> Array:
     """Where more cells start with a letter than with a digit, in a few columns of values."""
     balance = np.zeros(len(are_blank), np.int8)
     for at in columns_of_digits(layout.shape)[:_PROBED_COLUMNS]:
         rows = np.flatnonzero(records.widths > at)
-        starts = _first_letters(records, records.cell_starts(at, rows))
+        starts = unpadded(records.view, records.cell_starts(at, rows))
         first, second = records.view[starts], records.view.take(starts + 1, mode="clip")
         is_missing = (first == ord("N")) & np.isin(second, list(b"A/"))  # NA is common, and no name
         balance[rows] += (first >= ord("A")) & (first != ord(records.between)) & ~is_missing  # [ and é too

@@ -29,7 +29,10 @@ def find_summaries(sight: Sight, roles: Mapping[int, str], is_closing: bool) -> 
     # A tie is enough at the end, where a total may follow a firm of the same name.
     found = {at for at in found if at not in labels or votes[labels[at].form] >= (1 if at in inner else 0)}
     found |= {at for at in search.indices if layout.is_marked(rows[at])}
-    layout.levels = layout.levels | (set(votes) - {labels[at].form for at in found if at in labels})
+    levels = set(votes) - {labels[at].form for at in found if at in labels} - layout.levels
+    layout.levels = layout.levels | levels
+    if found and any(at in labels and labels[at].form in levels and at + 1 in found for at in search.found):
+        return find_summaries(sight, roles, is_closing)  # a row was found by the company of what is data after all
     if is_closing and not found.isdisjoint(labels):
         found |= _derived_rows(found, search, sight)
     unmarked = sorted(at for at in found & inner if at not in labels and not layout.is_marked(rows[at]))

@@ -1,0 +1,58 @@
+"""Rows that equal a running sum, whatever their labels."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from fitcli.arrays import Array
+from fitcli.data.layout.claims import ROUNDED_ROWS, Group, claims_of, column_numbers, evidence
+from fitcli.data.layout.rows import Row, Shape
+
+_SUMMED_COLUMNS = 3
+_CHAINED = 16  # the evidence, in bits, that a chain of subtotals needs in all
+_CHAINED_SHARE = 0.7  # of the rows, which its groups must cover
+
+
+class Sums:
+    """The last numeric columns of some rows."""
+
+    def __init__(self, rows: Sequence[Row], shape: Shape) -> None:
+        self._rows, self._shape = rows, shape
+        columns = [column_numbers(rows, at)[0] for at in shape.numeric[-_SUMMED_COLUMNS:]]
+        self._values = np.array([[number or 0.0 for number in column] for column in columns], ndmin=2)
+
+    def totals_from(self, start: int) -> set[int]:
+        """The rows that equal, in any column, the sum of those since `start`."""
+        values = self._values[:, start:]
+        return set((start + np.flatnonzero(_are_half_of_sum(values, values).any(axis=0))).tolist())
+
+    def chained(self, indices: list[int]) -> set[int]:
+        """The subtotals among some rows, if group follows group with each one's sums under it, or each above it."""
+        values = self._values[:, indices] if self._values.size else np.empty((0, 0))
+        for is_above in (False, True):
+            groups = [indices[span] for span in _groups(values, is_above)]
+            if len(groups) > 1 and sum(map(len, groups)) >= _CHAINED_SHARE * len(indices):
+                totals = [group.pop(0 if is_above else -1) for group in groups]
+                if sum(set(map(self._evidence, totals, groups))) >= _CHAINED:  # a group that is repeated counts once
+                    return set(totals)
+        return set()
+
+    def _evidence(self, total: int, parts: list[int]) -> float:
+        group = Group([self._rows[at] for at in parts], len(parts))
+        return evidence(list(claims_of(self._rows[total], group, self._shape)), ["sum"])
+
+
+def _groups(values: Array, is_above: bool) -> Iterator[slice]:
+    """From the top, each shortest run of rows whose first or last row holds the sums of the others."""
+    start, (columns, count) = 0, values.shape
+    while start < count:
+        rest = values[:, start:]
+        ends = np.flatnonzero(_are_half_of_sum(rest[:, :1] if is_above else rest, rest).sum(axis=0) >= min(columns, 2))
+        if not len(ends):
+            return
+        yield slice(start, start := start + int(ends[0]) + 1)
+
+
+def _are_half_of_sum(totals: Array, values: Array) -> Array:
+    """Some rows together with their total add up to twice that total."""
+    return np.asarray(abs(np.cumsum(values, axis=1) - 2 * totals) < ROUNDED_ROWS * abs(totals))
