@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 
-from fitcli.data.columns import Column, Columns
+from fitcli.data.columns import Column, Columns, why_not_numeric
 from fitcli.errors import DataError, listed, quote
 from fitcli.formula.expression import ROW, Expression
 from fitcli.formula.lookup import usable
@@ -111,6 +111,8 @@ def default_features(columns: Columns, roles: Roles) -> tuple[list[Term], list[s
     ]
     chosen = next(filter(None, choices), None)
     if chosen is None:
+        if garbled := next(filter(holds_garbled_values, others), None):
+            raise why_not_numeric(garbled, columns.source)
         raise DataError(
             f"{columns.source} has no numeric column to use as a feature; its columns are "
             + listed(f"{quote(column.name)} ({_description(column)})" for column in columns.all),

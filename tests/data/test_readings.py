@@ -87,7 +87,15 @@ def test_codes_stay_text(cells):
     assert opened(written(cells)).columns["v"].kind == "text"
 
 
-@pytest.mark.parametrize("cells", [["812", "1.234", "1.687"], ["5", "12", "812", "40", "1.234", "25.687"]])
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["812", "1.234", "1.687"],
+        ["5", "12", "812", "40", "1.234", "25.687"],
+        ["12", "45", "1.234", "2.687", "98"],
+        ["3000", "2.000", "1000", "4.000", "5000"],
+    ],
+)
 def test_thousands_beside_bare_hundreds_are_asked_about(read, cells):
     assert "--decimal" in refusal(read, cells, delimiter=",")
 
@@ -100,6 +108,8 @@ def test_thousands_beside_bare_hundreds_are_asked_about(read, cells):
         ["1", "3.162", "10", "31.623", "100"],
         ["2023.1", "2023.2", "2023.5"],
         ["1.230", "-999", "4.567"],
+        ["1.234", "9999", "4.567"],
+        ["1.234", "10", "2.567", "20"],
         ["1.2000", "2.2000", "3.2000"],
         ["1.2001", "1.2003", "1.1998"],
         ["2023.25", "2023.50", "2024.00"],
@@ -132,6 +142,10 @@ def test_ordinary_numbers_earn_no_question(read, cells):
         ("v", ["2024-03-09 12:00 EST", "2024-03-10 12:00 EDT"], [(2024, 3, 9, 17), (2024, 3, 10, 16)]),
         ("v", ["2024q1", "2024m5"], [(2024, 1, 1), (2024, 5, 1)]),
         ("date", ["1122023", "30122023", "31122023"], [(2023, 12, 1), (2023, 12, 30), (2023, 12, 31)]),
+        ("v", ["2024-03-01 10:00 GMT+2"], [(2024, 3, 1, 8)]),
+        ("date", ["2022365", "2023001"], [(2022, 12, 31), (2023, 1, 1)]),
+        ("week", ["2023-01", "2023-12"], [(2023, 1, 2), (2023, 3, 20)]),
+        ("TIMESTAMP_START", ["202212312330", "202301010000"], [(2022, 12, 31, 23, 30), (2023, 1, 1)]),
         ("month", ["10.2023", "11.2023"], [(2023, 10, 1), (2023, 11, 1)]),
         ("month", ["202312", "202401"], [(2023, 12, 1), (2024, 1, 1)]),
         ("date", ["20231231", "20240101"], [(2023, 12, 31), (2024, 1, 1)]),
@@ -585,3 +599,37 @@ def test_any_cells_give_a_value_each_or_a_clear_error(cells, name):
         assert name in str(error)
     else:
         assert len(found) == len(cells)
+
+
+@pytest.mark.parametrize("name", ["duration", "Elapsed", "run_time", "shift length"])
+@pytest.mark.parametrize("hours", [[21, 22, 3, 5, 9], [0, 6, 12, 18] * 2, [1, 2, 23, 22, 20]], ids=str)
+def test_lengths_of_time_never_pass_midnight(read, name, hours):
+    assert read([f"{hour}:00:00" for hour in hours], name) == close([hour / 24 for hour in hours], 1e-15)
+
+
+def test_no_clock_shows_half_past_24(read):
+    assert read(["23:00", "24:30", "9:30", "15:00"]) == close([23 / 24, 24.5 / 24, 9.5 / 24, 15 / 24], 1e-15)
+
+
+@pytest.mark.parametrize("options", [{}, {"date_format": "%Y.%m"}])
+def test_october_stored_as_a_number(read, options):
+    months = [days(2022, 9, 1), days(2022, 10, 1), days(2022, 11, 1), days(2023, 1, 1)]
+    assert read(["2022.09", "2022.1", "2022.11", "2023.01"], "date", **options) == months
+    assert read(["2022.9", "2022.10", "2022.11", "2023.1"], "date", date_format="%Y.%m") == months
+    assert adopted(trained(["2022.08", "2022.09"], "date"), ["2022.1", "2022.11"], "date") == months[1:3]
+
+
+def test_minutes_and_seconds_stay_so(read):
+    assert read(["1:23.5", "1:25"]) == read(["1:23.5", "1:25.0"]) == close([83.5 / 86_400, 85 / 86_400], 1e-15)
+    assert read(["4:30", "5:15"], "pace") == close([270 / 86_400, 315 / 86_400], 1e-15)
+    assert adopted(trained(["1:23.4", "1:26.4"]), "1:25") == close([85 / 86_400], 1e-15)
+    assert "pass the hour" in refusal(read, ["59:58.5", "59:59.5", "00:00.5", "00:01.5"])
+
+
+def test_beside_days_m_may_be_months(cli):
+    ages = ["7d", "14d", "21d", "1m", "3m", "6m"]
+    assert "mixes units" in cli.error("fit", csv_text(age=ages, y=range(6)))
+
+
+def test_a_unit_after_a_space_does_not_make_spaces_the_delimiter(cli):
+    assert 'column "area" holds text such as "55 m2"' in cli.error("fit", "area,y\n55 m2,9\n60 m2,12\n80 m2,14\n")

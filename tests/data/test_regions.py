@@ -130,6 +130,16 @@ ONE_TABLE = {
     "a word under every name": PLAIN.replace("y\n", "y\nIntensity,Intensity\n"),
     "a page break": SPACED.replace("  105", "\f\nx y\n  105"),
     "results below": PLAIN + "\nslope,2.07\nintercept,-159.3\n",
+    "joined with end markers": PLAIN.replace("105,", "END\nx,y\n105,") + "END\n",
+    "a log with commas below": PLAIN + "2024-03-05 10:12:44,120 INFO wrote 8 rows\n",
+    "the time taken below": SPACED + "Elapsed 12.53\nDone.\n",
+    "a last name that no aligned row fills": "    x      y    remarks\n" + rows("  {x}   {y}"),
+    "some units, then a rule": "  k    x     y\n       mg\n---  ---  ----\n" + rows("  {n}  {x}  {y}"),
+    "matlab's comments": "% made by hand, twice\n% 1,2\n" + PLAIN,
+    "a row commented out among names": NAMED.replace("s5,", "#s99,77,1\ns5,"),
+    "names with a hash": NAMED.replace("s5,", "#5,").replace("s6,", "#general,"),
+    "sar": "Linux 5.15 (web) \t03/05/2024 \t_x86_64_\t(4 CPU)\n\n10:00:01   CPU   x   y\n"
+    + rows("10:0{n}:01   all   {x}   {y}"),
     "thousands of comments above": "# a remark\n" * 9000 + PLAIN,
 }
 
@@ -152,6 +162,7 @@ TWO_TABLES = {
     "narrower": (NAMED + "a,b\n30,10\n20,25\n10,40\n", 10),
     "under a total and a note": (NAMED + "Total,836,456.7\nSource: us\n\nTable 2\nk,a,b\n" + SECOND, 14),
     "titled with no header": (PLAIN + "\nSecond run\n30,10\n20,25\n10,40\n", 12),
+    "titled in a sheet, with no header": (NAMED + ",,\nSite B,,\n" + SECOND, 12),
     "gnuplot": ("# x y\n" + rows("{x} {y}") + "\n\n# x z\n30 10\n20 25\n10 40\n", 12),
     "gnuplot with no gap": ("# x y\n" + rows("{x} {y}") + "# t v\n30 10\n20 25\n10 40\n", 10),
     "gnuplot with units": ("# x y\n" + rows("{x} {y}") + "\n\n# t (s) v (V)\n30 10\n20 25\n10 40\n", 13),

@@ -14,6 +14,7 @@ from fitcli.data.formats.text import DelimitedReader
 from fitcli.data.layout import screen, summaries
 from fitcli.data.options import ReadOptions
 from fitcli.data.sources import Stream
+from fitcli.errors import DataError
 from tests.data.test_properties import fitted
 from tests.data.test_regions import BEST, NAMED, PLAIN, X, Y, long_table, rows
 from tests.support import close, column, exact_fit, floats
@@ -129,6 +130,11 @@ SUMMED_UP = {
     "summaries between joined files": "s,x,y\n" + in_groups("s{n},{x},{y}", "Razem,{x},{y}\ns,x,y", (4, 4)),
     "subtotals over the same parts": "s,x,y\n" + in_groups("s{n},{x},{y}", "Subtotal,{x},{y}", (4, 4)),
     "a mean of a column with gaps": "s,x,y,z\n" + rows("s{n},{x},{y},{n}").replace(",3\n", ",NA\n") + "Mean,,,4.71\n",
+    "subtotals that share no word": "s,x,y\n" + in_groups("s{n},{x},{y}", "Q{g},{x},{y}", (3, 3, 2)) + "FY,836,456.7\n",
+    "a pivot table": "s,x,y\n" + in_groups("s{n},{x},{y}", "{g},{x},{y}", is_above=True) + "Grand Total,836,456.7\n",
+    "a geometric mean": NAMED + "Geometric mean,104.47,56.89\nCV%,2.3,8.9\n",
+    "a mean and a sum with no known label": NAMED + "\nMonth,104.5,456.7\n",
+    "full marks": NAMED.replace("s1,", "Points Possible,120,70\ns1,"),
     "the codes of two countries": NAMED.replace("s7", "CI").replace("s8", "CV"),
 }
 
@@ -160,6 +166,10 @@ def test_only_the_rows_are_fitted_whatever_the_labels(cli, name):
         "s,x,y\na,1,3\nb,2,3\nc,3,3\nAverage,2,3\nd,5,1\nAverage,4,4\ne,1,2\nAverage,1,5\nf,2,2\n",
         "s,x,y\n"
         + "".join(f"Men,{a},{b}\nWomen,{b},{a + 3}\nTotal,{a + b},{a + b + 3}\n" for a, b in [(71, 93), (85, 62)]),
+        "s,x,y\nMax,192,78\nAnn,170,71\nBen,192,78\nCy,168,61\n",
+        "s,x,y\nMax,4,6\nMax,1,7\nMid,3,9\nMid,1,5\nMax,3,9\nMin,3,7\n",
+        "x,y\n" + "1.5,3.25\n1.5,3.25\n4.1,9.75\n4.1,9.75\n7.3,2.5\n7.3,2.5\n",
+        "x,y\n" + "10,20\n20,40\n30,60\n" * 6,
         "s,x,y\nall,2,48.93\nMax,4,24.51\nall,8,24.39\n",
     ],
 )
@@ -297,3 +307,37 @@ def test_a_last_group_called_average_is_data_and_is_not_tried_row_by_row(cli, mo
 def test_a_firm_called_total_may_head_a_long_table(cli):
     xs, ys = np.random.default_rng(3).normal(50, 9, (2, 1500)).round(1)
     assert cli.json("fit -x x", "s,x,y\nTotal,50.1,49.8\n" + rows("s{n},{x},{y}", xs, ys))["rows"] == 1501
+
+
+@pytest.mark.parametrize("block_bytes", [None, 20_000])
+@pytest.mark.parametrize("total", ["Razem,{x},{y}", ",{x},{y}", "Month,5.5,{y}", "Razem,{near_x},{near_y}"])
+@pytest.mark.parametrize("count", [1500, 20_000])
+def test_a_late_total_with_no_known_label_is_refused(cli, count, total, block_bytes):
+    data, xs, ys = long_table()
+    x, y = sum(xs[:count]), sum(ys[:count])
+    line = total.format(x=x, y=y, near_x=x + 7, near_y=y - 3)
+    cli.write(data.replace(f"\ns{count + 1},", f"\n{line}\ns{count + 1},").replace("\ns1,0,0", "\ns1,,0"))
+    with pytest.raises(DataError, match=f"line {count + 2} holds the sums"):
+        fitted(block_bytes, target="y", features=("x",))
+    assert cli.json(f"fit -x x --where 'y < {y - 9}' data.csv")["rows"] == 29_999
+
+
+def test_a_late_spike_is_data(cli):
+    data, xs, ys = long_table()
+    spike = f"spike,{2 * sum(xs[:2000])},{sum(ys[:2000]) + 1}"
+    assert cli.json("fit -x x", data.replace("\ns2001,", f"\n{spike}\ns2001,"))["rows"] == 30_001
+    sparse = "x,y\n" + "0,0\n" * 2000 + "1,1\n" * 3 + "3,3\n" + "0,1\n" * 9
+    assert cli.json("fit", sparse)["rows"] == 2013
+
+
+@settings(max_examples=60)
+@given(st.integers(0, 9999), st.lists(st.integers(2, 9), min_size=3, max_size=6), st.booleans())
+def test_a_chain_of_subtotals_needs_no_label(seed, sizes, is_above):
+    random, lines, used = np.random.default_rng(seed), ["s,x,y"], []
+    for group, size in enumerate(sizes):
+        values = random.normal(100, 20, (size, 2)).round(1)
+        parts = [f"p{group}_{n},{x},{y}" for n, (x, y) in enumerate(values)]
+        total = f"G{group},{values[:, 0].sum():.1f},{values[:, 1].sum():.1f}"
+        lines += [total, *parts] if is_above else [*parts, total]
+        used += [lines.index(part) + 1 for part in parts]
+    assert lines_read("\n".join(lines)) == used

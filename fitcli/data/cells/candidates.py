@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fitcli.data.cells import dates, numbers, units
-from fitcli.data.cells.date_formats import DAY_FIRST, MONTH_FIRST, YEAR_FIRST
-from fitcli.data.cells.digit_dates import digit_formats, possible_formats
+from fitcli.data.cells.date_formats import DAY_FIRST, DECIMAL_MONTHS, MONTH_FIRST, YEAR_FIRST
+from fitcli.data.cells.digit_dates import digit_formats, lacks_trailing_zeros, names_weeks, possible_formats
 from fitcli.data.cells.midnight import Midnights
 from fitcli.data.cells.readings import HOURS, MINUTES, SERIAL, Reading
 from fitcli.data.cells.shapes import Cells, shapes_of
@@ -18,6 +18,8 @@ from fitcli.data.columns import Column
 from fitcli.data.options import ReadOptions
 
 _FEWEST_YEARS_IN_A_SERIES = 4
+_NAMES_A_LENGTH = r"(?i)durat|dauer|elapsed|length|spent|(?<![a-z])(run|up|cpu|wait|lead)[ _]?time"
+_NAMES_MINUTES = r"(?i)(?<![a-z:])(pace|mm?:ss?|min:sec|min/(km|mi|mile))(?![a-z])"
 _MOST_WATCHED_COLUMNS = 20  # for a subject beside times of day; each has to be read
 _YEARS_BEFORE_THE_FIRST = 10  # room in the century for rows that are a little older than any seen so far
 
@@ -77,6 +79,8 @@ def _date_readings(column: Column, options: ReadOptions, before: Reading | None)
     has_short_ends = any(re.match(r"99([-/.])99?\1(?:99?)(?!9)", shape) for shape in shapes)
     if has_short_ends or (before and before.order == YEAR_FIRST):
         orders.append(YEAR_FIRST)
+    if shapes == {"9999-99"} and names_weeks(column.name):
+        formats, orders = ["%G-%V"], []
     named_months = {re.sub("^[A-Za-z]{3,9}", "%b", shape) for shape in shapes}
     if not before and len(named_months) == 1 and re.fullmatch(r"%b[-/ ]99", shape := named_months.pop()):
         formats, orders = [shape.replace("99", "%y"), shape.replace("99", "%d")], []  # Jan-24: a month, or a day
@@ -87,6 +91,8 @@ def _date_readings(column: Column, options: ReadOptions, before: Reading | None)
 def _date_reading(
     column: Column, before: Reading | None = None, date_format: str | None = None, order: str | None = None
 ) -> Reading:
+    if date_format == "%Y.%m" and lacks_trailing_zeros(column.cells):
+        date_format = DECIMAL_MONTHS
     reading = Reading("date", date_format=date_format, order=order, first_year=dates.USUAL_FIRST_YEAR)
     if before:
         return reading._replace(first_year=before.first_year)
@@ -134,14 +140,17 @@ def _first_year(in_row_order: list[int]) -> int:
 
 def _duration_reading(column: Column, options: ReadOptions, precedent: Precedent | None) -> Reading:
     before = precedent.reading if precedent else Reading("duration")
-    formats = (options.date_format, before.date_format, _format_of_two_parts(column.cells))
-    date_format = next((each for each in formats if fits(each, column.cells)), None)
+    formats = [each for each in (options.date_format, before.date_format) if fits(each, column.cells)]
+    date_format = formats[0] if formats else _format_of_two_parts(column)
     is_from_model = precedent is not None and precedent.source is None
     return Reading("duration", date_format=date_format, day_starts=before.day_starts if is_from_model else None)
 
 
-def _format_of_two_parts(cells: Sequence[str]) -> str | None:
+def _format_of_two_parts(column: Column) -> str | None:
     """What 58:00 means, where it can't be left to each cell's own shape."""
+    cells = column.cells
+    if re.search(_NAMES_MINUTES, column.name) or any(re.fullmatch(r"\d+:\d\d[.,]\d+", cell) for cell in cells):
+        return MINUTES
     leading = [int(cell[:-3]) for cell in cells if re.fullmatch(r"\d\d?:\d\d", cell)]
     if leading and len(leading) == len(cells) and 24 < max(leading) < 60:
         return HOURS  # so that a later 1:01:00, which shows them to be minutes, is refused
@@ -173,7 +182,7 @@ def midnights_of(
 
 def _are_times_of_day(column: Column, reading: Reading) -> bool:
     """Whether durations are written as a clock shows them."""
-    if reading.kind != "duration" or not column.cells:
+    if reading.kind != "duration" or not column.cells or re.search(_NAMES_A_LENGTH, column.name):
         return False
     if reading.date_format:
         return bool(re.search("%-?[HIklTRXr]", reading.date_format))

@@ -40,7 +40,7 @@ class Evidence:
         self.cells: dict[int, list[str]] = {}  # a spread of those of a column in doubt
         self.clocks: dict[int, tuple[Clock, Array]] = {}  # with the times themselves
         self.watched: dict[str, Any] = {}  # the cells of the columns that may say whose each day is
-        self.calendars: dict[int, Clock] = {}  # the same for dates with no year, in years
+        self.cycles: dict[int, Clock] = {}  # the same for dates with no year, in years, and for minutes, in hours
         self.ranges: dict[int, tuple[float, float]] = {}
         self.features: dict[int, set[str]] = {}
         self.remarks: set[str] = set()
@@ -76,7 +76,7 @@ class Contest:
         self.features: dict[int, set[str]] = {at: set() for at in used}
         self.remarks: set[str] = set()
         self.midnights: dict[int, Midnights] = {}
-        self._calendars: dict[int, Clock] = {}
+        self._cycles: dict[int, Clock] = {}
         self.ranges: dict[int, tuple[float, float]] = {}
         self._doubts: dict[tuple[int, tuple[Reading, Reading]], Doubt] = {}
         self._later_cells: dict[int, list[str]] = {}
@@ -140,8 +140,8 @@ class Contest:
             self.ranges[at] = min(self.ranges[at][0], low), max(self.ranges[at][1], high)
         for at, (clock, _) in evidence.clocks.items():
             self.midnights[at].last_time = clock.last
-        for at, later in evidence.calendars.items():
-            self._calendars[at] = self._calendars[at].then(later) if at in self._calendars else later
+        for at, later in evidence.cycles.items():
+            self._cycles[at] = self._cycles[at].then(later) if at in self._cycles else later
         self.remarks |= evidence.remarks
 
     @property
@@ -214,10 +214,16 @@ class Contest:
         for at, (low, high) in self.ranges.items():
             if high - low > (_HALF_A_CENTURY if high > _YEAR_2050 else _ALL_OF_A_CENTURY):
                 raise self._error(at, ": can't tell the century of its two-digit years", "write the years in full")
-        for at, calendar in self._calendars.items():
-            if calendar.oldest_first.is_one_night and calendar.lead and at not in self.precedents:
+        for at, cycle in self._cycles.items():
+            clock = cycle.oldest_first
+            if at in self.precedents or not cycle.lead:
+                continue
+            if self.readings[at][0].kind == "date" and clock.is_one_night:
                 hint = "add the years, or sort the rows if only the day of the year matters"
                 raise self._error(at, ": the dates pass New Year, and have no year", hint)
+            if self.readings[at][0].kind == "duration" and clock.is_round_the_clock:
+                hint = "add the hours, or sort the rows if these are lengths of time"
+                raise self._error(at, ": the minutes pass the hour, and have no hours", hint)
         for at, midnights in self.midnights.items():
             if midnights.are_unknown:
                 raise self._error(at, ": the times pass midnight, and their days are unknown", _MIDNIGHT_HINT)

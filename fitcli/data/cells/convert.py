@@ -16,7 +16,7 @@ from fitcli.data.cells.date_formats import lacks_year
 from fitcli.data.cells.labels import LabelReader, missing_numbers
 from fitcli.data.cells.midnight import Clock
 from fitcli.data.cells.notices import bad_cell
-from fitcli.data.cells.readings import PACKED, SERIAL, Reading
+from fitcli.data.cells.readings import MINUTES, PACKED, SERIAL, Reading
 from fitcli.data.cells.shapes import missing_values, shapes_of
 from fitcli.data.cells.typed import as_text, matrix_of, stored_kind
 from fitcli.data.cells.values import ColumnPiece
@@ -215,7 +215,9 @@ class BlockMaker:
         if at in self._contest.midnights and (clock := Clock.of(values)):
             evidence.clocks[at] = clock, values.copy()
         if reading.kind == "date" and lacks_year(reading.date_format) and (calendar := Clock.of(values / 365)):
-            evidence.calendars[at] = calendar
+            evidence.cycles[at] = calendar
+        if reading.date_format == MINUTES and (hour := Clock.of(values * 24)):
+            evidence.cycles[at] = hour
         if at in self._contest.ranges and not np.isnan(values).all():
             evidence.ranges[at] = float(np.nanmin(values)), float(np.nanmax(values))
 

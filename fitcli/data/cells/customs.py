@@ -16,6 +16,7 @@ from fitcli.data.cells.values import read_text
 from fitcli.errors import DataError, quote
 
 _NEARER_TO_THOUSANDS = 1000**0.5  # 812 is nearer to 1234 than to 1.234, by ratio, once it is this many times 1.234
+_PLAINLY_LARGER = 3  # times
 _FEWEST_STEPS_IN_ORDER = 7  # eight rows fall in order by chance once in 20,000 times
 
 
@@ -30,10 +31,14 @@ def looks_grouped(cells: Sequence[str], by_size: bool = True, is_contested: bool
     has_hundreds = any(100 <= size < 1000 for size in whole) and not is_contested
     if has_hundreds and any(re.search(r"\.\d\d0", cell) for cell in cells):
         return True  # whoever writes 1.500 for one and a half would not write 950 without its decimals
-    if not (by_size and pointed and whole) or min(whole) >= 1000 or _is_series(cells, len(whole)):
+    are_codes = len(set(whole)) < 3 and min(whole, default=0) >= 1000  # such as 9999
+    if not (by_size and pointed and whole) or are_codes or _is_series(cells, len(whole)):
         return False
     typical, usual_whole = float(np.median(pointed)), float(np.median(whole))
     if usual_whole > _NEARER_TO_THOUSANDS * typical and (usual_whole >= 100 or not is_contested):
+        return True
+    are_all_larger = min(whole) > _PLAINLY_LARGER * max(pointed) and len({size for size in whole if size % 5}) > 1
+    if are_all_larger and not is_contested:  # 12, 45 and 98, but neither a limit of 10 nor a code such as 99
         return True
     return has_hundreds and max(whole) > max(10 * typical, *pointed)
 

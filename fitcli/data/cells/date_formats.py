@@ -7,6 +7,7 @@ from fitcli.errors import UsageError
 
 DAY_FIRST, MONTH_FIRST, YEAR_FIRST = ORDERS = ("day first", "month first", "year first")
 TIME_ALONE = "time alone"
+DECIMAL_MONTHS = "%Y.%o"  # as a number, October 2022 is 2022.1
 WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _MONTHS = "january february march april may june july august september october november december"
 MONTHS = {"sept": 9} | {
@@ -19,11 +20,12 @@ ZONE_HOURS |= {"edt": -4, "est": -5, "cdt": -5, "mdt": -6, "mst": -7, "pdt": -7,
 _ZONE_NAME = f"(?P<zone_name>{'|'.join(ZONE_HOURS)})"
 _WEEKDAY = rf"(?P<weekday_name>{'|'.join(WEEKDAYS)})[a-z]*"
 _MONTH_NAME = "(?P<month_name>[a-z]{3,9})"
-_OFFSET = "(?P<zone_sign>[-+])(?P<zone_hour>99)(?::?(?P<zone_minute>99)(?::?(?P<zone_second>99))?)?"
+_OFFSET = "(?P<zone_sign>[-+])(?P<zone_hour>99|9$)(?::?(?P<zone_minute>99)(?::?(?P<zone_second>99))?)?"
 _DIRECTIVES = {
     "Y": "(?P<year>9999)",
     "y": "(?P<year>99)",
     "m": "(?P<month>99?)",
+    "o": "(?:(?P<month>99)|(?P<tens_of_months>9))",
     "q": "(?P<quarter>9)",
     "b": _MONTH_NAME,
     "B": _MONTH_NAME,

@@ -105,6 +105,8 @@ class _Parts:
         day, months_long = self._part("day", 1), 1
         if "day_of_year" in words:
             month, day, months_long = np.array(1), self._part("day_of_year"), 12
+        elif "tens_of_months" in words:
+            month = 10 * self._part("tens_of_months")
         elif "quarter" in words:
             month = 3 * self._part("quarter") - 2
         first, after = _month_starts((year - 1970) * 12 + month - 1, months_long)

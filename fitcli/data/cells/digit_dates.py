@@ -21,6 +21,7 @@ _COUNT_WORDS = frozenset(
 )
 _FORMATS_BY_SHAPE = {
     "999999": ["%Y%m", "%y%m%d", "%d%m%y", "%m%d%y"],
+    "9999999": ["%Y%j", "%d%m%Y", "%m%d%Y"],
     "99999999": ["%Y%m%d", "%d%m%Y", "%m%d%Y"],
     "99999999.9": ["%Y%m%d.0"],  # as pandas writes a column with a gap in it
     "9999999999": ["%Y%m%d%H"],
@@ -48,7 +49,17 @@ def _names_days(name: str) -> bool:
 def names_a_date(name: str) -> bool:
     words = _words(name)
     is_timed = bool(words) and (words[-1] in _OTHER_TIME_WORDS | _PERIOD_WORDS or "yyyy" in words[-1])
-    return _names_days(name) or (is_timed and _COUNT_WORDS.isdisjoint(words))
+    return _names_days(name) or ((is_timed or "timestamp" in words) and _COUNT_WORDS.isdisjoint(words))
+
+
+def names_weeks(name: str) -> bool:
+    return "week" in _words(name)
+
+
+def lacks_trailing_zeros(cells: Sequence[str]) -> bool:
+    """Whether 2022.1 is October, as it is beside 2022.09, and not January, as it is beside 2022.2 or 2022.10."""
+    months = {cell.partition(".")[2] for cell in cells}
+    return any(month.startswith("0") for month in months) or months.isdisjoint([*"23456789", "10"])
 
 
 def digit_formats(name: str, cells: Sequence[str], options: ReadOptions) -> list[str]:
@@ -69,7 +80,7 @@ def digit_formats(name: str, cells: Sequence[str], options: ReadOptions) -> list
         formats = [
             each for each in formats if each.startswith("%Y%m%d") or (each == "%Y%m" and "time" not in name.lower())
         ]
-    if "week" in _words(name):
+    if names_weeks(name):
         formats = ["%G%V" if each == "%Y%m" else each for each in formats]
     shares = {each: _share_of_dates(cells, each) for each in formats}
     if shares and (best := max(shares.values())) > (0.5 if _names_days(name) else 0.99):

@@ -47,6 +47,7 @@ class Clock(NamedTuple):
         if not len(times):
             return None
         hours = np.clip(times * 24 + (1 + 1e-9), 0, 26).astype(np.intp)  # from 1; rounding must not cost an hour
+        hours[times > 1] = 26
         seen = np.flatnonzero(np.bincount(hours)) - 1
         steps = np.diff(times)
         return cls(float(times[0]), float(times[-1]), Steps.of(steps), Steps.of(-steps), frozenset(seen.tolist()))

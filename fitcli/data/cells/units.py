@@ -37,12 +37,12 @@ def _sized(names: dict[str, int], scale: int = 1) -> dict[str, int]:
 @cache
 def _families() -> list[dict[str, int]]:
     """Whole numbers, so that a ratio is exact. K, M and G alone are left out: they may be powers of 1000 or 1024."""
-    times = {"sec secs second seconds": 1, "m min mins minute minutes": 60, "h hr hrs hour hours": 3600}
-    times |= {"d day days": 86_400, "wk week weeks": 604_800}
+    times = {"sec secs second seconds": 1, "min mins minute minutes": 60, "h hr hrs hour hours": 3600}
     binary = {f"{prefix}iB {prefix}i": 1024**power for power, prefix in enumerate("KMGT", 1)}
     return [
         {PERCENT: 10, FRACTION: 1000, "‰": 1},
-        _metric("s") | _sized(times, 10**12),
+        _metric("s") | _sized(times | {"m": 60}, 10**12),  # beside days, m may be months
+        _metric("s") | _sized(times | {"d day days": 86_400, "wk week weeks": 604_800}, 10**12),
         _sized({"mo month months": 1, "y yr yrs year years": 12}),
         _metric("m") | _sized({"cm": 100, "in": 254, "ft": 3048, "mi": 16_093_440}, 10**8),
         _metric("g") | _sized({"lb lbs": 453_592_370}, 10**6),

@@ -139,7 +139,11 @@ class DelimitedReader:
     def _read_if_clean(self, chunk: Chunk, types: dict[int, Any], mark: str) -> Any:
         """None where some line may be no row. Most such lines stop Arrow, and only the rest are looked for."""
         data, strict = chunk.data, [at for at, kind in types.items() if pa.types.is_primitive(kind)]
-        if chunk.is_closing or self._screen.header_places(data) or (0 not in strict and has_comments(data, chunk.punctuation)):
+        if (
+            chunk.is_closing
+            or self._screen.header_places(data)
+            or (0 not in strict and has_comments(data, chunk.punctuation))
+        ):
             return None
         if chunk.line <= max(self._layout.summaries, default=0):
             return None

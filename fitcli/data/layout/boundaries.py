@@ -9,9 +9,11 @@ from fitcli.data.layout.first_row import has_years, is_year
 from fitcli.data.layout.header import find_header
 from fitcli.data.layout.layout import Layout
 from fitcli.data.layout.regions import find_runs
-from fitcli.data.layout.rows import Row, Shape
+from fitcli.data.layout.rows import Row, Shape, label_pattern
 
 _FAULT = r"\b(ERROR|WARNING|(?i:bad|invalid|corrupt(ed)?|timeout|garbage))\b"
+_END = r"(?i)\W*(end|eof|eod|done|finished|elapsed|trailer)\b"
+_NOTE = _END + r"|(sources?|notes?):|copyright\b|[*©\x1a]|```|\(\d+ rows?\)|[-+=_~]{3,}$"
 _UNEVEN_STEPS = 3  # the factor by which a series may outrun its pace so far
 
 
@@ -61,7 +63,7 @@ class Gap:
             top = next(line for line in header.rows if line not in self._titles or line is header.names)
             return top.line if header.names.line > layout.first_line and self._heads(header.names, row) else None
         # With no names of its own it takes a gap and a title, which may be a comment of words.
-        titles = [title for title in self._titles if not shape.has_width(title)]
+        titles = [title for title in self._titles if not shape.has_width(title) or _is_unlike_rows(title, layout)]
         if self._has_commented_heads and not any(map(layout.repeats_heading, above)):
             titles += [line for line in above if re.fullmatch(r"\s*#\s*\S+ \D+", line.text) and not line.value_count]
         is_titled = titles and self._first_blank < titles[-1].line
@@ -84,9 +86,31 @@ class Gap:
         return is_break and (is_apart or len(self._shape.words_and_values(names)[0]) >= fewest_words)
 
 
+def is_marked_as_note(row: Row, layout: Layout) -> bool:
+    shape, first = layout.shape, row.cells[0]
+    is_marked = re.match(_NOTE, first if shape.has_width(row) else row.text.strip(' "'))
+    if shape.role(row) == "row" or not (is_marked or (first.endswith((":", "=")) and row.value_count < 2)):
+        return False
+    # With the width of a row and some of its values, it takes a word where the rows start with a number.
+    return shape.role(row) == "words" or not shape.has_width(row) or (0 in shape.valued and first[:1].isalpha())
+
+
 def is_title(row: Row, layout: Layout) -> bool:
     shape = layout.shape
-    return layout.role(row) == "words" and (row.filled_width == 1 < shape.width or not shape.has_width(row))
+    is_short = row.filled_width == 1 < shape.width or not shape.has_width(row)
+    return is_short and layout.role(row) == "words" and not re.match(_END, row.text)
+
+
+def _is_unlike_rows(title: Row, layout: Layout) -> bool:
+    """Whether a label with no values is no row that lacks them, nor one of the table's own section labels."""
+    shape = layout.shape
+    has_sections = any(row.filled_width == 1 for row in (*layout.above[-1:], *layout.rows[:1]))
+    return (
+        shape.kinds[0] == "text"
+        and len(shape.label_patterns) == 1
+        and not has_sections
+        and (label_pattern(title.cells[0]) not in shape.label_patterns)
+    )
 
 
 def _is_named_by_years(row: Row, shape: Shape) -> bool:

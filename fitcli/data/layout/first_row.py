@@ -29,11 +29,12 @@ def header_among_rows(header: Header, shape: Shape, source: str) -> Row | None:
     """A first row that is the header though it holds numbers. Where that can't be told, the user is asked."""
     first = shape.rows[0] if shape.rows[0].value_count > 1 and has_years(shape.rows[0], shape) else header.first
     rest = [row for row in shape.rows if row.line > first.line]
-    if len(first.cells) != shape.width or not rest or (header.names and all(header.names.cells)):
+    is_banner = header.names and header.names.value_count and header.names.line + 1 < first.line  # as sar prints
+    if len(first.cells) != shape.width or not rest or (header.names and all(header.names.cells) and not is_banner):
         return None
     words, count = shape.words_and_values(first)
     are_years = has_years(first, shape) and (count > 1 or bool(words))
-    is_under_title = header.names is None or (len(header.names.filled) == 1 and bool(words))
+    is_under_title = header.names is None or ((is_banner or len(header.names.filled) == 1) and bool(words))
     is_listing = "duration" in first.kinds and first.kinds in (row.kinds for row in rest)  # ls -l: times among years
     if not (are_years or is_under_title) or any(map(is_failed_reading, words)) or is_listing:
         return None

@@ -1,11 +1,10 @@
 """The lines between and after a table's rows: comments, repeats of its header, summaries, notes and other tables."""
 
-import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from fitcli import limits
-from fitcli.data.layout.boundaries import Gap, is_title
+from fitcli.data.layout.boundaries import Gap, is_marked_as_note, is_title
 from fitcli.data.layout.layout import Ending, Layout
 from fitcli.data.layout.rows import Row, is_failed_reading
 from fitcli.data.layout.samples import Sight
@@ -13,7 +12,6 @@ from fitcli.data.layout.skipped import BLANK, COMMENT, NOTE, REPEAT
 from fitcli.data.layout.verdicts import find_summaries
 
 _SKIPPED_ANYWHERE = {"comment": COMMENT, "repeat": REPEAT}
-_NOTE = r"(?i)(sources?|notes?):|copyright\b|[*©\x1a]|```|\(\d+ rows?\)|[-+=_~]{3,}$|\W*(end|eof|eod|done|finished)\b"
 
 
 class Gaps(NamedTuple):
@@ -49,6 +47,9 @@ def reasons_to_skip(sight: Sight, gaps: Gaps, is_closing: bool) -> dict[int, str
     rows, layout = sight.rows, sight.layout
     roles = {index: layout.role(rows[index]) for span in gaps.spans for index in span}
     reasons = {index: _SKIPPED_ANYWHERE[role] for index, role in roles.items() if role in _SKIPPED_ANYWHERE}
+    for span in gaps.spans:  # each of some files that were joined may end in a note
+        above_repeat = range(span.start, next((at for at in span if roles[at] == "repeat"), span.start))
+        reasons |= {at: NOTE for at in above_repeat if at not in reasons and is_marked_as_note(rows[at], layout)}
     closing = next((span for span in gaps.spans[-1:] if is_closing and span.stop == gaps.end), range(0))
     if layout.shape.valued and (sight.is_head or not layout.is_whole):
         reasons |= find_summaries(sight, roles, is_closing)
@@ -74,17 +75,15 @@ def _is_note(row: Row, is_apart: bool, layout: Layout) -> bool:
     is_full, is_damaged = shape.has_width(row), shape.role(row) == "damaged"
     if is_apart and len(row.filled) == 2 and 0 in shape.valued and first[:1].isalpha() and not is_failed_reading(first):
         return True  # a result, such as "slope,2.03"
-    if (first.endswith((":", "=")) and row.value_count < 2) or re.match(
-        _NOTE, first if is_full else row.text.strip(' "')
-    ):
-        return not (is_full and is_damaged)
+    if is_marked_as_note(row, layout):
+        return True
     if is_damaged or (layout.feed.lacks_last_line_end and not is_full and not is_apart):
         return False
     word_count, is_alone = len(row.text.split()), len(row.filled) == 1
     if shape.words_and_values(row)[0]:
         if shape.width == 1:
             return is_apart or word_count > 2
-        is_sentence = shape.is_spaced and shape.kinds[0] != "text"
+        is_sentence = shape.kinds[0] != "text" and (shape.is_spaced or word_count > shape.width + 1)
         return not is_full or is_alone or is_apart or is_sentence or "±" in row.cells[0]
     if is_apart:
         return not is_full or (is_alone and (word_count > 2 or not row.cells[0]))

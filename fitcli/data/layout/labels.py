@@ -14,7 +14,7 @@ _WORDS = {
     " gemiddelde среднее 平均",
     "median": "median médiane mediana",
     "min": "min minimum lowest",
-    "max": "max maximum highest",
+    "max": "max maximum highest possible",
     "count": "n count anzahl",
     "sd": "sd std stdev stddev deviation dev standardabweichung stabw écart",
     "sem": "sem se stderr error",

@@ -17,6 +17,7 @@ _ANY = 14
 _OTHERS = ("mean", "sd", "sem")  # beside the sum, what a row may hold with no word to say so
 _PLAIN_TOTAL = r"(?i)(totals?( \(.*\))?|sum|summe|gesamt|totale|totaal)\s*:?"
 _SURE_LABEL = r"(?i)((grand |sub-?)totals?|(weighted|geometric|harmonic|trimmed) (average|mean)):?"
+_FULL_MARKS = r"(?i)points possible|max(imum)?\.? (points|marks|score)"  # which nobody need have reached
 _LAST_STEP = 2.5  # times the one before, as in a calibration at 0, 5, 10, 15 and 30, which ends on its own sum
 
 
@@ -24,6 +25,7 @@ class Candidate(NamedTuple):
     row: Row
     label: Label | None  # None too for one that is known to be a level
     in_company: bool  # right under a summary
+    is_first: bool
     is_above_label: bool
     is_after_gap: bool
     is_near_end: bool  # of the table, or of one of some files that were joined
@@ -43,7 +45,7 @@ def is_summary(candidate: Candidate, groups: Iterable[Group], shape: Shape) -> b
         # A total's rates are means, but in a sample any ordinary row may pass for one.
         statistics = ["sum", "mean"] if is_sum and (candidate.closes or not group.is_sample) else [statistic]
         if candidate.in_company or candidate.closes:
-            needed = _EXPECTED
+            needed: float = _EXPECTED
         elif statistic in LEADING:
             needed = _EXPECTED if group.is_sample else _NAMED
         else:
@@ -66,7 +68,7 @@ def _needs_no_proof(candidate: Candidate, label: Label, shape: Shape) -> bool:
     row = candidate.row
     if label.statistic == "other":
         return candidate.in_company or (candidate.closes and candidate.is_after_gap)
-    if candidate.in_company and candidate.closes:
+    if (candidate.in_company and candidate.closes) or (candidate.is_first and re.fullmatch(_FULL_MARKS, label.text)):
         return True
     if label.text != row.filled[0] and shape.has_width(row):
         return False

@@ -1,5 +1,6 @@
 """Runs of like rows, and which of them are tables."""
 
+import re
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -67,7 +68,8 @@ class Run:
             weight *= len(self.rows) / len(sample)
         elif not self.names or self.is_list:
             weight /= 20  # settings, or a long log, must not outweigh a short table
-        if any("\t" in cell for cell in sample[-1].cells):
+        other_delimiter = r"[a-z]\d?[,;][-\d]" if shape.is_spaced else r"\t"  # left inside a cell
+        if any(re.search(other_delimiter, cell) for cell in sample[-1].cells[:_WEIGHED_ROWS]):
             weight /= 20
         if self.is_list and len(self.rows) < _FEWEST_LISTED_ROWS:
             weight /= 5

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from fitcli.data.cells.shapes import MISSING
@@ -68,6 +69,10 @@ class Shape:
         self.width = max(self.width, count)
         self.kinds += ["empty"] * (self.width - len(self.kinds))
 
+    @cached_property
+    def label_patterns(self) -> set[str]:
+        return {label_pattern(row.cells[0]) for row in self.rows}
+
     def has_width(self, row: Row) -> bool:
         if len(row.cells) == self.width:
             return True
@@ -85,7 +90,7 @@ class Shape:
     def role(self, row: Row) -> Role:
         if row.is_blank:
             return "blank"
-        if row.is_comment(among_names=self.kinds[0] == "text" and len(row.cells) == self.width):
+        if row.is_comment() and (row.is_comment(among_names=True) or not self._has_hash_in_its_name(row)):
             return "comment"
         if row.kinds == self.kinds:
             return "row"
@@ -105,6 +110,17 @@ class Shape:
             and not any(row.cells[at] for at in self.valued)
         )
         return "words" if is_bare_label else "row"  # a bare label may be a title
+
+    def _has_hash_in_its_name(self, row: Row) -> bool:
+        """As #3 and #general do, but #s7 among s1 and s2 is a row that was commented out."""
+        name = label_pattern(row.cells[0][1:])
+        is_commented_out = name[:1].isalpha() and "9" in name and name in self.label_patterns
+        return self.kinds[0] == "text" and len(row.cells) == self.width and not is_commented_out
+
+
+def label_pattern(label: str) -> str:
+    """What s1 and s27 have in common."""
+    return re.sub(r"\d+", "9", label)
 
 
 def is_failed_reading(cell: str) -> bool:

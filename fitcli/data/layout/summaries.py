@@ -80,6 +80,7 @@ class Search:
             row=self._rows[index],
             label=self._label(index, tries=1 if is_last and not in_company else _MOST_TRIES),
             in_company=in_company,
+            is_first=self._sight.is_head and index == 0,
             is_above_label=index + 1 in self._labelled,
             is_after_gap=is_after_gap,
             is_near_end=ends_file or index >= self._closing_from,

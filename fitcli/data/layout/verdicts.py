@@ -1,12 +1,11 @@
 """Rows with like labels stand or fall together, and the first of them settle it for the rest of the table."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping
 from itertools import islice
 
 from fitcli.data.layout.labels import Mark, label_of, marks_of, read_label
-from fitcli.data.layout.rows import Row
+from fitcli.data.layout.rows import Row, label_pattern
 from fitcli.data.layout.samples import Sight
 from fitcli.data.layout.skipped import summary_reason
 from fitcli.data.layout.summaries import LAST_ROWS, Search
@@ -71,12 +70,8 @@ def _derived_rows(found: set[int], search: Search, sight: Sight) -> set[int]:
     are_of_whole_table = all(at in search.found and search.found[at].start == 0 for at in found)
     if not are_of_whole_table or shape.kinds[0] != "text" or len(rest) > min(first, LAST_ROWS):
         return set()
-
-    def pattern(row: Row) -> str:
-        return re.sub(r"\d+", "9", row.cells[0])
-
-    usual = {pattern(row) for row in shape.rows if row.line < rows[first].line}
-    return rest if usual.isdisjoint(pattern(rows[at]) for at in rest) else set()
+    usual = {label_pattern(row.cells[0]) for row in shape.rows if row.line < rows[first].line}
+    return rest if usual.isdisjoint(label_pattern(rows[at].cells[0]) for at in rest) else set()
 
 
 def _is_crossed(mark: Mark, groups: list[range], sight: Sight) -> bool:
