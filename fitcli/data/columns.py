@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from fitcli.data.cells import dates, numbers, units
-from fitcli.data.cells.date_formats import DAY_FIRST, has_date
+from fitcli.data.cells.date_formats import DAY_FIRST, MONTHS, WEEKDAYS, has_date
 from fitcli.data.cells.digit_dates import digit_formats
 from fitcli.data.cells.shapes import MISSING_VALUES, shape_of, shapes_of
 from fitcli.data.options import ReadOptions
@@ -62,11 +62,17 @@ def _kind_of_shape(shape: str, date_format: str | None) -> Kind:
 
         if is_duration(shape):
             return "duration"
-    may_be_date = shape.count("9") >= 3 or re.fullmatch(r"[A-Za-z]{3,9}\W{0,2}99", shape)
-    if may_be_date and re.search("(?i)[-/.: ,']|9[TQWM]9|[a-z]{3}9", shape) and dates.spelling(shape, DAY_FIRST):
+    if _may_be_date(shape) and dates.spelling(shape, DAY_FIRST):
         return "date"
     unit = numbers.unit_of(shape) if shape.lstrip("-+−.,").startswith("9") else None
     return "text" if unit is None else "quantity" if unit else "number"
+
+
+def _may_be_date(shape: str) -> bool:
+    if shape[:2].isalpha() and shape[:3].lower() not in (*WEEKDAYS, *MONTHS):
+        return False
+    has_digits = shape.count("9") >= 3 or re.fullmatch(r"[A-Za-z]{3,9}\W{0,2}99", shape)
+    return bool(has_digits and re.search("(?i)[-/.: ,']|9[TQWM]9|[a-z]{3}9", shape))
 
 
 def kinds_of(cells: Sequence[str], options: ReadOptions) -> list[Kind]:

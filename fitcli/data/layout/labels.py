@@ -47,9 +47,10 @@ class Mark(NamedTuple):
 def read_label(text: str) -> Label | None:
     """By the last word that names a statistic, as in "Std. error", but the first in "error of the mean"."""
     phrase = text.casefold().partition("(")[0].partition(" of ")[0]
-    if re.fullmatch(r"(\w\.)+\w?", phrase):  # S.D. and S.E.M.
+    if phrase[1:2] == "." and re.fullmatch(r"(\w\.)+\w?", phrase):  # S.D. and S.E.M.
         phrase = phrase.replace(".", "")
-    words = [phrase] if phrase in _STATISTIC_OF else phrase.translate(_WITHOUT_PUNCTUATION).split()
+    is_one_word = phrase.isalnum() or phrase in _STATISTIC_OF
+    words = [phrase] if is_one_word else phrase.translate(_WITHOUT_PUNCTUATION).split()
     known = [word for word in words if word in _STATISTIC_OF and (len(words) == 1 or word not in _EVERYDAY_WORDS)]
     if not known or len(text.split()) > _MOST_WORDS or words in (["error"], ["dev"]):  # a log's level, and a stage
         return None

@@ -129,6 +129,9 @@ def _stretches(lines: list[Row]) -> list[list[Row]]:
         is_alike = row.kinds == upper.kinds or (
             len(row.cells) == len(upper.cells) and not _clashes(row, upper) and not _clashes(upper, row)
         )
+        if is_alike and not between and before >= 0:  # as nearly every line is
+            stretches[-1].append(row)
+            continue
         has_gap = row.line - upper.line > len(between) + 1 + upper.text.count("\n")
         word_count = max((_words_over(other, row) for other in between), default=0)
         # A program's log may follow with no gap, but one odd line is only a damaged row.

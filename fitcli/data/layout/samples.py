@@ -51,10 +51,14 @@ class Sight(NamedTuple):
         texts = self.earlier[:: max(round(len(self.earlier) * step / before), 1)] if before else ()
         lines = list(map(layout.late_row, texts))
         rows = [row for row in lines if layout.role(row) == "row"]
-        # Even steps could all land on one level of a design that repeats.
-        picked = [
-            own[~min(int((count + count * _GOLDEN % 1) * step), len(own) - 1)] for count in range(len(own[::step]))
-        ]
-        rows += [self.rows[at] for at in reversed(picked) if at not in left_out]
+        rows += [self.rows[at] for at in _spread(own, step) if at not in left_out]
         rows = [row for row in rows if len(row.cells) >= layout.shape.least_width]
-        return Group(rows, length * len(rows) / max(len(lines) + len(picked), 1))
+        return Group(rows, length * len(rows) / max(len(lines) + len(own[::step]), 1))
+
+
+def _spread(indices: range, step: int) -> Sequence[int]:
+    """One in each `step`, ending with the last. Even steps could all land on one level of a design that repeats."""
+    if step == 1:
+        return indices
+    backs = (int((count + count * _GOLDEN % 1) * step) for count in reversed(range(len(indices[::step]))))
+    return [indices[~min(back, len(indices) - 1)] for back in backs]
