@@ -71,7 +71,8 @@ def _plain(columns: Array, weights: Array | None, uncentred: Array | None = None
     """
     if weights is not None:
         columns = columns * np.sqrt(weights)[:, None]
-    sums = over_rows(columns, columns.mT)
+    is_line = columns.shape[1] <= 3  # a matrix product would spend two thirds of its time on packing
+    sums = np.vecdot(columns[:, :, None], columns[:, None]) if is_line else over_rows(columns, columns.mT)
     rounded = _diagonals(sums) if uncentred is None else uncentred
     products, (is_good, is_good_without_y) = DoubleDouble(sums), _well_conditioned(sums, rounded)
     close_fits = np.flatnonzero(is_good_without_y & ~is_good)

@@ -19,7 +19,6 @@ _MOST_COLUMNS = 12
 _TELLING_COLUMNS = 3  # more would count twice what related columns say
 _MISS_BITS = 6  # against a row of which some columns plainly hold something else
 _LARGEST = 1e150  # whose square is finite
-_read = lru_cache(maxsize=4096)(read_quantity)  # the same rows are read for several claims
 
 
 class Group(NamedTuple):
@@ -157,3 +156,8 @@ def column_numbers(rows: Sequence[Row], at: int) -> tuple[list[float | None], st
     except ValueError:
         numbers = [_read(cell, mark) for cell in cells]
     return [number if number is not None and abs(number) < _LARGEST else None for number in numbers], mark
+
+
+@lru_cache(maxsize=4096)  # the same rows are read for several claims
+def _read(cell: str, mark: str) -> float | None:
+    return float(cell) if mark == "." and cell.replace(".", "", 1).isdecimal() else read_quantity(cell, mark)

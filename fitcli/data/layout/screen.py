@@ -65,10 +65,9 @@ class Screen:
     def _far_rows(self, slot: int, column: Any) -> tuple[int, ...]:
         """Those of the extremes, if the range is several times that of the chunk that came last."""
         values = values_of(column, DTYPES[column.type])
-        extremes = int(values.argmin()), int(values.argmax())
-        width, last_width = float(values[extremes[1]]) - float(values[extremes[0]]), self._ranges.get(slot, 0)
+        width, last_width = float(values.max()) - float(values.min()), self._ranges.get(slot, 0)
         self._ranges[slot] = width
-        return () if width <= _FAR_OUT * last_width else extremes
+        return () if width <= _FAR_OUT * last_width else (int(values.argmin()), int(values.argmax()))
 
     def header_places(self, data: bytes | bytearray) -> list[int]:
         """Of a header that starts with a number."""
