@@ -140,6 +140,30 @@ ONE_TABLE = {
     "names with a hash": NAMED.replace("s5,", "#5,").replace("s6,", "#general,"),
     "sar": "Linux 5.15 (web) \t03/05/2024 \t_x86_64_\t(4 CPU)\n\n10:00:01   CPU   x   y\n"
     + rows("10:0{n}:01   all   {x}   {y}"),
+    "joined with their separators named": ("sep=;\n" + PLAIN.replace("105,", "sep=;\nx,y\n105,")).replace(",", ";"),
+    "joined with their sources": "Report\n" + PLAIN.replace("105,", "\nSource: us\nReport\nx,y\n105,"),
+    "a stamped log below": SPACED + "2024-03-01 10:00:01 INFO wrote 3 files\n",
+    "a printed frame with its mean": "       x     y\n" + rows("{n}    {x}  {y}") + "mean 104.5  57.09\n",
+    "colours": NAMED.replace("s5,", "#ff8800,"),
+    "a comment of three words among names": "# a comment\ns x y\n" + rows("s{n} {x} {y}"),
+    "a bare hash above the header": "#\nk,x,y\n" + rows("{n},{x},{y}"),
+    "a spreadsheet's error for a name": "k,x,y\n" + rows("{n},{x},{y}").replace("3,103", "#N/A,103"),
+    "a sentence under spaced names": "s k x y\n" + rows("s{n} {n} {x} {y}") + "All figures are rounded up here\n",
+    "a sentence under names": NAMED + "All figures are rounded up here\n",
+    "a padded sentence under numbers": "k,x,y\n" + rows("{n},{x},{y}") + "Figures rounded,,\n",
+    "a padded sentence after a gap": NAMED + ",,\nAll figures are rounded,,\n",
+    "a setting under names": NAMED + "Operator: Ann\n",
+    "words after a gap": "k,x,y\n" + rows("{n},{x},{y}") + "\nchecked,by,Ann\n",
+    "a word after a gap under names": NAMED + "\nProvisional\n",
+    "units under the first names": "x,y,z\nmg,%\n" + rows("{x},{y},{n}"),
+    "no unit under the labels": "y,x,s\nm/s,s,\n" + rows("{y},{x},s{n}"),
+    "a unit that is not known": "x,y\nmg,NTU\n" + rows("{x},{y}"),
+    "names and units after a bare hash": "#x y\n#mg mV\n" + rows("{x} {y}"),
+    "a setting as wide as the header": "Temp,21.5,C\ny,s,x\n" + rows("{y},s{n},{x}"),
+    "a scope's segments": "WR8,412,Wave\nSegment,Time,Since\n#1,12-Mar-2024 10:11:12,0\n" + PLAIN,
+    "a comment that names a column": SPACED.replace("  105", "\n# changed x\n  105"),
+    "text between underlines": "=====  =====\nx      y\n=====  =====\n" + rows("{x}    {y}") + "=====  =====\n",
+    "a quote in a comment": '# a 5" probe\n' + NAMED.replace("s5", '"s5"'),
     "thousands of comments above": "# a remark\n" * 9000 + PLAIN,
 }
 
@@ -340,3 +364,66 @@ def test_a_row_with_no_numbers_may_have_a_level_that_is_a_name(cli):
 @pytest.mark.parametrize("data", [PLAIN, SPACED])
 def test_under_a_plain_header_a_comment_between_runs_is_a_comment(cli, data):
     assert cli.json("fit", data + "\n\n# second run\n" + data.partition("\n")[2])["rows"] == 16
+
+
+LONG = 40
+ABOVE_A_LONGER_TABLE = {
+    "the same names": (NAMED, "\nLater\ns,x,y\n"),
+    "most names shared": ("s,x\na,1\nb,2\n", "\ns,x,y\n"),
+    "one name shared": ("s,u,v\na,1,5\nb,2,7\n", "\ns,x,y\n"),
+    "other names, with labels": (NAMED.replace("s,x,y", "t,u,v"), "\ns,x,y\n"),
+    "narrower, with labels": ("t,u,v,w\n" + rows("t{n},{x},{y},{n}"), "\ns,x,y\n"),
+    "numbers alone": (PLAIN.replace("x,y", "u,v"), "\ns,x,y\n"),
+}
+
+
+@pytest.mark.parametrize("name", ABOVE_A_LONGER_TABLE)
+def test_a_table_above_a_longer_one_is_no_preamble(cli, name):
+    first, heading = ABOVE_A_LONGER_TABLE[name]
+    data = first + heading + rows("s{n},{x},{y}", range(LONG), range(LONG))
+    assert "a table at line 1 and another" in cli.error("fit", data)
+    assert cli.json("fit --table 2", data)["rows"] == LONG
+
+
+def test_gnuplot_blocks_whose_comments_are_no_header(cli):
+    data = "# Columns: x y\n" + rows("{x} {y}") + "\n\n# Columns: t v\n30 10\n20 25\n10 40\n"
+    assert "another at line 13" in cli.error("fit", data)
+
+
+def test_a_label_with_no_values_is_a_row_or_a_section_where_others_are_like_it(cli):
+    assert cli.json("fit -x x", NAMED.replace("s5,", ",,\ns9,,\ns5,"))["rows"] == 8
+    sections = NAMED.replace("s1,", "North,,\ns1,").replace("s5,", ",,\nSouth,,\ns5,")
+    assert cli.json("fit -x x", sections)["rows"] == 8
+
+
+@pytest.mark.parametrize("end", ["\nND,5.1\n", "oops,5.1\n", "*109,66.0\n", "\n?x,66.0\n"])
+def test_a_last_row_with_a_bad_cell_is_no_result(cli, end):
+    assert 'column "x"' in cli.error("fit", PLAIN + end)
+
+
+@pytest.mark.parametrize("end", ["\nchecked\n", "all values were checked\n"])
+def test_notes_under_a_single_column(cli, end):
+    assert cli.json("fit -x row", "y\n" + rows("{y}") + end)["rows"] == 8
+    assert '"checked" is not a number' in cli.error("fit -x row", "y\n" + rows("{y}") + "checked\n")
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "remark"),
+    [
+        (rows("{x},{y}"), "", "found no header"),
+        ("x,y\n" + rows("s{n},{n},{y}"), "", "as row names"),
+        ("land,2022,2023\n" + rows("s{n},{x},{y}"), "", "took line 1 as the header"),
+        (TWO_TABLES["other names"][0], "--table 1", "stopped after line 9"),
+        (NAMED.replace("s3", "Total"), "", 'kept the "Total" row on line 4'),
+        ("Title\n" + PLAIN.replace("y\n", "y\ns,m\n# ok\n"), "", "line 1 above the table; skipped line 3 under"),
+        ("Title\n" + PLAIN.replace("y\n", "y\ns,m\n# ok\n"), "", "skipped line 4 marked #"),
+        (ONE_TABLE["thousands of comments above"], "", "9,000 lines (1-9000) above"),
+    ],
+)
+def test_each_decision_is_told(cli, data, options, remark):
+    assert remark in cli(f"fit {options}", data).err
+
+
+def test_without_a_header_lines_of_names_are_rows(cli):
+    found = cli.json("fit --no-header --skip-bad-rows", "# a,b\n" + PLAIN)
+    assert (found["rows"], found["rows_dropped"]) == (8, 1)

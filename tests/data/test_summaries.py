@@ -88,7 +88,8 @@ def in_groups(row, summary, sizes=(3, 1, 4), is_above=False):
     data, start = "", 0
     for name, size in zip("ABC", sizes, strict=False):
         xs, ys = X[start : start + size], Y[start : start + size]
-        line = summary.format(g=name, x=sum(xs), y=f"{sum(ys):.1f}", mx=np.mean(xs), my=f"{np.mean(ys):.2f}") + "\n"
+        means = {"mx": np.mean(xs), "my": f"{np.mean(ys):.2f}", "fine_y": f"{np.mean(ys):.4f}"}
+        line = summary.format(g=name, x=sum(xs), y=f"{sum(ys):.1f}", top_x=max(xs), top_y=max(ys), **means) + "\n"
         group = rows(row.replace("{g}", name), xs, ys)
         data, start = data + (line + group if is_above else group + line), start + size
     return data
@@ -135,6 +136,22 @@ SUMMED_UP = {
     "a geometric mean": NAMED + "Geometric mean,104.47,56.89\nCV%,2.3,8.9\n",
     "a mean and a sum with no known label": NAMED + "\nMonth,104.5,456.7\n",
     "full marks": NAMED.replace("s1,", "Points Possible,120,70\ns1,"),
+    "quartiles round a median": NAMED + "Q1,102.75,53.3\nMedian,104.5,57.0\nQ3,106.25,60.95\n",
+    "a range above the mean": NAMED + "Range,7,14.4\nMean,104.5,57.09\n",
+    "a description under an index": "k,x,y\n" + rows("{n},{x},{y}") + "min,101,50\n25%,102.75,53.3\nmax,108,64.4\n",
+    "the highest of each group": "s,x,y\n" + in_groups("{g},{x},{y}", "{g} Max,{top_x},{top_y}", (4, 4)),
+    "a rollup of means": "g,s,x,y\n" + in_groups("{g},s{n},{x},{y}", "{g},NULL,{mx},{fine_y}", (3, 5)),
+    "a rollup with its totals first": "g,s,x,y\n,,836,456.7\n"
+    + in_groups("{g},s{n},{x},{y}", "{g},,{x},{y}", (4, 4), is_above=True),
+    "a margin that is no statistic of the rows": "g,s,x,y\n" + rows("a,s{n},{x},{y}") + "All,,103.2,55.5\n",
+    "a total with the last digits of a double": NAMED + "abcdefgh,836.0,456.69999999999993\n",
+    "the whole on top, by a word": NAMED.replace("s1,", "All regions,836,456.7\ns1,"),
+    "limits under the summaries": NAMED + "Mean,104.5,57.09\nSD,2.449,5.076\nLOD,0.5,0.7\nLOQ,1.5,2.1\n",
+    "the least and the most above the mean": NAMED.replace("s5,", "Min,101,50.0\nMean,102.5,52.9\ns5,"),
+    "a total that holds one sum among rates": "s,x,y,u,v\n" + rows("s{n},{x},{y},{n},{n}") + "Total,104,56,36,4\n",
+    "sums in scientific notation": NAMED + "Razem,8.36E+02,4.567E+02\n",
+    "signs for statistics": NAMED + "Σ,836,456.7\nx̄,104.50,57.09\n",
+    "a mean under a line of labels": PLAIN + ",\nAverage,Average\n104.50,57.09\n",
     "the codes of two countries": NAMED.replace("s7", "CI").replace("s8", "CV"),
 }
 
@@ -170,6 +187,13 @@ def test_only_the_rows_are_fitted_whatever_the_labels(cli, name):
         "s,x,y\nMax,4,6\nMax,1,7\nMid,3,9\nMid,1,5\nMax,3,9\nMin,3,7\n",
         "x,y\n" + "1.5,3.25\n1.5,3.25\n4.1,9.75\n4.1,9.75\n7.3,2.5\n7.3,2.5\n",
         "x,y\n" + "10,20\n20,40\n30,60\n" * 6,
+        "s,x,y\n" + "".join(f"{s},{n // 4},0.8{n * 7 % 10}\n" for n, s in enumerate(["max", "mean", "sum", "min"] * 3)),
+        "s,x,y\nText,300,0.81\nAudio,128,0.74\nVideo,512,0.78\nAll,940,0.88\n",
+        "s,x,y\nElla,6,115\nNoah,8,128\nMia,7,121\nLeo,9,133\nMax,11,146\n",
+        "s,x,y\ns1,41.7,89.91\ns2,20.5,42.89\ns3,10.1,23.24\ns4,72.3,156.04\n",  # a sum, but named as the rows are
+        "s,t,x,y\na,,1,49.2\nb,ok,5,16.0\nall,,6,5.8\n",
+        "s,x,y\nok,2,33.49\nok,4,8.43\nslow,6,34.76\nok,21,20.97\nerror,4,6.2\n",
+        "k,x,y\n10%,1,2\n15%,2,5\n20%,3,7\n\n25%,4,9\n",
         "s,x,y\nall,2,48.93\nMax,4,24.51\nall,8,24.39\n",
     ],
 )
@@ -216,16 +240,16 @@ def test_the_summaries_of_random_groups_are_skipped(data):
     random = np.random.default_rng(data.draw(st.integers(0, 9999)))
     labels = data.draw(st.sampled_from([["Total"], ["{} Total"], ["Summe {}"], ["Mean", "SD"], ["Average {}", "Max"]]))
     functions = {"Summe": sum, "Average": statistics.mean} | STATISTICS
-    lines, used = ["s,x,y"], []
-    for group, size in enumerate(data.draw(st.lists(st.sampled_from([4, 30, 1100]), min_size=1, max_size=3))):
+    # The name of a group, or of the whole file, may stand before the rows and the summaries alike.
+    heading, name = data.draw(st.sampled_from([("", ""), ("g,", "g{},"), ("g,", "north,")]))
+    lines, used = [f"{heading}s,x,y"], []
+    for group, size in enumerate(data.draw(st.lists(st.sampled_from([4, 30, 1100]), min_size=1, max_size=4))):
         values = random.normal(100 + 30 * group, 20, (size, 2)).round(2)
         used += range(len(lines) + 1, len(lines) + 1 + size)
-        lines += [f"s{group},{x},{y}" for x, y in values]
+        lines += [f"{name.format(group)}s{group},{x},{y}" for x, y in values]
         for label in labels:
-            function = functions[label.strip(" {}")]
-            lines.append(
-                ",".join([label.format(f"G{group}"), *(f"{function(each):.2f}" for each in values.T.tolist())])
-            )
+            numbers = (f"{functions[label.strip(' {}')](each):.2f}" for each in values.T.tolist())
+            lines.append(",".join([name.format(group) + label.format(f"G{group}"), *numbers]))
     assert lines_read("\n".join(lines), data.draw(st.sampled_from([3000, None]))) == used
 
 
@@ -341,3 +365,28 @@ def test_a_chain_of_subtotals_needs_no_label(seed, sizes, is_above):
         lines += [total, *parts] if is_above else [*parts, total]
         used += [lines.index(part) + 1 for part in parts]
     assert lines_read("\n".join(lines)) == used
+
+
+def test_means_labelled_in_a_column_of_numbers_far_in(cli):
+    _, xs, ys = long_table(9000)
+    data = "g,k,x,y\n"
+    for part in (slice(3000), slice(3000, 7000), slice(7000, None)):
+        data += rows("g,{n},{x},{y}", xs[part], ys[part]) + f"g,Mean,{np.mean(xs[part]):.2f},{np.mean(ys[part]):.2f}\n"
+    assert cli.json("fit -x x", data)["rows"] == 9000
+
+
+def test_the_giant_of_a_long_skewed_table_is_data(cli):
+    sizes = np.sort(np.random.default_rng(4).pareto(1, 30_000) * 100).round()
+    giant = f"Zenith,{sizes.sum() * 0.97:.0f},{sizes.sum() * 3.6:.0f}\n"
+    assert cli.json("fit -x x", "s,x,y\n" + rows("s{n},{x},{y}", sizes, 3 * sizes) + giant)["rows"] == 30_001
+
+
+def test_a_mean_and_an_sd_on_top_of_a_long_table(cli):
+    xs, ys = np.random.default_rng(5).normal(50, 9, (2, 1500)).round(1)
+    top = f"Mean,{xs.mean():.2f},{ys.mean():.2f}\nSD,{xs.std():.2f},{ys.std():.2f}\n"
+    assert cli.json("fit -x x", "s,x,y\n" + top + rows("s{n},{x},{y}", xs, ys))["rows"] == 1500
+
+
+def test_a_total_in_currency_with_thousands(cli):
+    data = 's,x,y\na,"4,841","$9,539.65"\nb,"4,213","$8,086.06"\nc,"1,133","$2,652.68"\nAll,"10,187","$20,278.39"\n'
+    assert cli.json("fit -x x", data)["rows"] == 3

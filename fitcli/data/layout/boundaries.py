@@ -12,8 +12,8 @@ from fitcli.data.layout.regions import find_runs
 from fitcli.data.layout.rows import Row, Shape, label_pattern
 
 _FAULT = r"\b(ERROR|WARNING|(?i:bad|invalid|corrupt(ed)?|timeout|garbage))\b"
-_END = r"(?i)\W*(end|eof|eod|done|finished|elapsed|trailer)\b"
-_NOTE = _END + r"|(sources?|notes?):|copyright\b|[*©\x1a]|```|\(\d+ rows?\)|[-+=_~]{3,}$"
+_CLOSING = r"(?i)\W*(end|eof|eod|done|finished|elapsed|trailer)\b|(sources?|notes?):|copyright\b"
+_NOTE = _CLOSING + r"|[*©\x1a]|```|\(\d+ rows?\)|[-+=_~]{3,}$"
 _UNEVEN_STEPS = 3  # the factor by which a series may outrun its pace so far
 
 
@@ -98,7 +98,7 @@ def is_marked_as_note(row: Row, layout: Layout) -> bool:
 def is_title(row: Row, layout: Layout) -> bool:
     shape = layout.shape
     is_short = row.filled_width == 1 < shape.width or not shape.has_width(row)
-    return is_short and layout.role(row) == "words" and not re.match(_END, row.text)
+    return is_short and layout.role(row) == "words" and not re.match(_CLOSING, row.text)
 
 
 def _is_unlike_rows(title: Row, layout: Layout) -> bool:

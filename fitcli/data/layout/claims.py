@@ -13,6 +13,8 @@ from fitcli.data.layout.rows import Row, Shape
 _SAMPLING_ERRORS = 5  # standard errors by which a sample's mean may miss the table's
 _SAMPLING_FACTOR = 2.0  # by which its other statistics may
 _FAR_OUT = 1.5  # in widths of the range
+_DOMINANT = 0.25
+_FINEST = 1e-12  # of a number: its later digits depend on the order in which a sum was added
 FEW_ROWS = 3  # under fewer, much happens by chance
 ROUNDED_ROWS = 5e-3  # a summary may come from rows that had more digits than are shown
 _MOST_COLUMNS = 12
@@ -51,6 +53,11 @@ class Claim(NamedTuple):
     def is_far_out(self) -> bool:
         low, high = min(self.above), max(self.above)
         return not low - _FAR_OUT * (high - low) <= self.value <= high + _FAR_OUT * (high - low)
+
+    @property
+    def is_sample_of_skewed(self) -> bool:
+        """Whether one number makes up so much of a sample that the rows outside it could add up to anything."""
+        return self.is_sample and self.size < math.inf and max(map(abs, self.above)) > _DOMINANT * abs(sum(self.above))
 
     @property
     def is_usual(self) -> bool:
@@ -134,7 +141,9 @@ def claims_of(row: Row, group: Group, shape: Shape) -> Iterator[Claim]:
             exponent, decimals = re.search(r"\d[eE]([-+]?\d{1,2})\b", row.cells[at]), _decimals(row.cells[at], mark)
             yield Claim(
                 value=value,
-                last_place=10.0 ** ((int(exponent[1]) if exponent else 0) - min(decimals, 20)),
+                last_place=max(
+                    10.0 ** ((int(exponent[1]) if exponent else 0) - min(decimals, 20)), _FINEST * abs(value)
+                ),
                 above=above,
                 size=group.size * len(above) / len(numbers),
                 is_finer=all(_decimals(other.cells[at], mark) + 2 <= decimals for other in group.rows),

@@ -113,7 +113,7 @@ def _as_names(row: Row, shape: Shape) -> Row | None:
 
 def _has_row_names(names: Row, shape: Shape) -> bool:
     """R and pandas leave the column of row names out of the header. A comma in a number widens a row too."""
-    labels = [row.cells[0] for row in shape.rows]
+    labels = [row.cells[0] for row in shape.rows if row.kinds[0] == shape.kinds[0]]
     if len(set(labels)) < len(labels):
         return False
     if all(row.text.startswith('"') for row in shape.rows):

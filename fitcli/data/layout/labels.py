@@ -61,11 +61,30 @@ def read_label(text: str) -> Label | None:
 
 
 def label_of(row: Row, shape: Shape) -> Label | None:
-    """From a row's first two cells of text."""
-    if not row.value_count or not ("text" in row.kinds or shape.kinds[0] == "text"):
+    """From a row's first two cells of text. Among percentages, 25% is none."""
+    first = row.cells[0]
+    is_quantile = first in _STATISTIC_OF and not shape.rows[0].cells[0].endswith("%")
+    if not (is_quantile or "text" in row.kinds) or not row.value_count:
         return None
-    texts = [cell for cell, kind in zip(row.cells, row.kinds, strict=True) if kind == "text" or cell in _STATISTIC_OF]
+    texts = (
+        [first] if is_quantile else [cell for cell, kind in zip(row.cells, row.kinds, strict=True) if kind == "text"]
+    )
     return next(filter(None, map(read_label, texts[:2] if shape.has_width(row) else [" ".join(texts)])), None)
+
+
+def is_minor_statistic(row: Row, shape: Shape) -> bool:
+    """Whether a row may hold one that is known only by its company. Q1 is as often a quarter of a year."""
+    label = label_of(row, shape)
+    return label.statistic == "other" if label else row.cells[0] == "Q1"
+
+
+def lacks_usual_label(row: Row, shape: Shape) -> bool:
+    """Whether a row has nothing where the others have a name or a date, or a word where they have values."""
+    if row.kinds == shape.kinds or not shape.has_width(row):
+        return False
+    naming = [at for at, kind in enumerate(shape.kinds) if kind == "date" or at == 0 or at in shape.text_columns]
+    is_blank = any(row.kinds[at] == "empty" != shape.kinds[at] for at in naming)
+    return is_blank or bool(shape.words_and_values(row)[0])
 
 
 def marks_of(row: Row, shape: Shape) -> set[Mark]:

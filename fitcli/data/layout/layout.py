@@ -127,7 +127,7 @@ class Layout:
         return "labelled" if is_known or (label and label.form not in self.levels) else role
 
     def repeats_heading(self, row: Row) -> bool:
-        return row.line >= self.first_line and _folded(row) in self._heading_lines
+        return _folded(row) in self._heading_lines or row.cells[0] == "sep="
 
     def is_marked(self, row: Row) -> bool:
         return bool(self.marks and row.value_count and self.marks & marks_of(row, self.shape))

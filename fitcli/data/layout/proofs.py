@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from fitcli.data.layout.claims import FEW_ROWS, ROUNDED_ROWS, Claim, Group, claims_of, evidence
-from fitcli.data.layout.labels import LEADING, Label
+from fitcli.data.layout.labels import LEADING, Label, lacks_usual_label
 from fitcli.data.layout.rows import Row, Shape
 
 # The evidence needed, in bits.
@@ -18,6 +18,7 @@ _OTHERS = ("mean", "sd", "sem")  # beside the sum, what a row may hold with no w
 _PLAIN_TOTAL = r"(?i)(totals?( \(.*\))?|sum|summe|gesamt|totale|totaal)\s*:?"
 _SURE_LABEL = r"(?i)((grand |sub-?)totals?|(weighted|geometric|harmonic|trimmed) (average|mean)):?"
 _FULL_MARKS = r"(?i)points possible|max(imum)?\.? (points|marks|score)"  # which nobody need have reached
+_COMPARED_ROWS = 20
 _LAST_STEP = 2.5  # times the one before, as in a calibration at 0, 5, 10, 15 and 30, which ends on its own sum
 
 
@@ -44,13 +45,7 @@ def is_summary(candidate: Candidate, groups: Iterable[Group], shape: Shape) -> b
         claims = list(claims_of(row, group, shape))
         # A total's rates are means, but in a sample any ordinary row may pass for one.
         statistics = ["sum", "mean"] if is_sum and (candidate.closes or not group.is_sample) else [statistic]
-        if candidate.in_company or candidate.closes:
-            needed: float = _EXPECTED
-        elif statistic in LEADING:
-            needed = _EXPECTED if group.is_sample else _NAMED
-        else:
-            needed = _APART if candidate.is_above_label else math.inf  # the others seldom stand alone
-        if evidence(claims, statistics, slack=ROUNDED_ROWS) >= needed:
+        if evidence(claims, statistics, slack=ROUNDED_ROWS) >= _needed(candidate, candidate.label, group):
             return True
         # A closing Total holds rates too, and may count rows that are not there.
         is_total = candidate.closes and re.fullmatch(_PLAIN_TOTAL, text)
@@ -61,6 +56,14 @@ def is_summary(candidate: Candidate, groups: Iterable[Group], shape: Shape) -> b
         ):
             return True
     return False
+
+
+def _needed(candidate: Candidate, label: Label, group: Group) -> float:
+    if candidate.in_company or (candidate.closes and label.statistic != "sum or mean"):  # All may be a level
+        return _EXPECTED
+    if label.statistic in (*LEADING, "sum or mean"):
+        return _EXPECTED if group.is_sample else _NAMED
+    return _APART if candidate.is_above_label or "*" in label.form else math.inf  # Max alone is a name
 
 
 def _needs_no_proof(candidate: Candidate, label: Label, shape: Shape) -> bool:
@@ -77,7 +80,9 @@ def _needs_no_proof(candidate: Candidate, label: Label, shape: Shape) -> bool:
     if not shape.has_width(row):
         return any(re.fullmatch(pattern, label.text) for pattern in (_PLAIN_TOTAL, _SURE_LABEL))
     is_in_numbers = label.text in shape.words_and_values(row)[0] and label.statistic in LEADING
-    return is_in_numbers and all(other.kinds[0] != "text" for other in shape.rows[:20] if other.line < row.line)
+    is_margin = candidate.closes and label.form == "all" and lacks_usual_label(row, shape)  # of a pivot table
+    above = (other for other in shape.rows[:_COMPARED_ROWS] if other.line < row.line)
+    return (is_in_numbers or is_margin) and not any(lacks_usual_label(other, shape) for other in above)
 
 
 def _is_unnamed_summary(candidate: Candidate, groups: Iterable[Group], shape: Shape) -> bool:
@@ -85,11 +90,8 @@ def _is_unnamed_summary(candidate: Candidate, groups: Iterable[Group], shape: Sh
     has_word = bool(shape.words_and_values(row)[0])
     if has_word and candidate.in_company and candidate.is_near_end:
         return True
-    labelling = [at for at, kind in enumerate(shape.kinds) if kind == "date" or at in shape.label_columns]
-    lacks_label = shape.has_width(row) and any(
-        row.kinds[at] == "empty" for at in labelling if shape.kinds[at] != "empty"
-    )
-    is_apart = has_word or lacks_label or candidate.in_company or candidate.is_after_gap
+    is_odd = lacks_usual_label(row, shape)
+    is_apart = is_odd or candidate.in_company or candidate.is_after_gap
     for group in groups:
         claims = list(claims_of(row, group, shape))
         # More decimals than the rows have are as good as a name.
@@ -99,7 +101,7 @@ def _is_unnamed_summary(candidate: Candidate, groups: Iterable[Group], shape: Sh
                 return True
         if group.is_sample and 2 * sum(claim.is_far_out for claim in claims) <= len(claims):
             continue
-        if not is_apart and len(group.rows) < FEW_ROWS:
+        if not is_apart and (len(group.rows) < FEW_ROWS or any(claim.is_sample_of_skewed for claim in claims)):
             continue
         choices = [["sum"]] if is_apart or not _ends_series(claims) else []
         if candidate.in_company:
@@ -107,6 +109,8 @@ def _is_unnamed_summary(candidate: Candidate, groups: Iterable[Group], shape: Sh
         elif candidate.is_near_end:
             choices.append(["mean", "sum"] if is_apart else ["mean"])  # amounts are summed, and rates averaged
         if any(evidence(claims, statistics) >= (_APART if is_apart else _ANY) for statistics in choices):
+            return True
+        if is_odd and evidence(claims, ["mean"]) >= _ANY:
             return True
     return False
 

@@ -58,8 +58,10 @@ class Shape:
         self.kinds = [kind_of[column] for column in columns]
         self.valued = [at for at, kind in enumerate(self.kinds) if kind in VALUES]
         self.numeric = [at for at in self.valued if self.kinds[at] in ("number", "quantity")]
-        # A summary's label is in the first column, or in one of text: the first, or that after its group's name.
-        self.label_columns = sorted({0, *[at for at, kind in enumerate(self.kinds) if kind == "text"][:2]})
+        self.text_columns = [at for at, kind in enumerate(self.kinds) if kind == "text"][:2]
+        # A summary's label is in the first column, or in one of text, or in the one after its group's name.
+        after_name = [at + 1 for at in self.text_columns if len(self.text_columns) == 1 and at + 2 < self.width]
+        self.label_columns = sorted({0, *self.text_columns, *after_name})
         # Rows may stop short of the columns at the end that are empty.
         self.least_width = max((at for at, kind in enumerate(self.kinds, 1) if kind != "empty"), default=1)
 
@@ -96,25 +98,19 @@ class Shape:
             return "row"
         words, values = self.words_and_values(row)
         if not self.has_width(row):
-            after_label = self.kinds[self.valued[0] :] if self.valued and self.kinds[0] == "text" else None
-            if after_label and len(row.cells) > self.width and row.kinds[-len(after_label) :] == after_label:
+            tail = self.kinds[min(self.valued, default=0) :]
+            if len(row.cells) > self.width and row.kinds[-len(tail) :] == tail:
                 return "damaged"  # its label holds a separator
-            broken = sum(bool(re.fullmatch(_BROKEN_NUMBER, word)) for word in words)
+            broken = sum(bool(re.fullmatch(_BROKEN_NUMBER, word)) for word in words if "date" not in row.kinds)
             return "damaged" if values + broken > len(words) - broken else "words"
         if words and values <= len(words):
             return "damaged" if values or any(map(is_failed_reading, words)) else "words"
-        is_bare_label = (
-            self.valued
-            and "text" in (*row.kinds, self.kinds[0])
-            and set(row.kinds) != {"empty"}
-            and not any(row.cells[at] for at in self.valued)
-        )
+        is_bare_label = self.valued and not any(row.cells[at] for at in self.valued)
         return "words" if is_bare_label else "row"  # a bare label may be a title
 
     def _has_hash_in_its_name(self, row: Row) -> bool:
         """As #3 and #general do, but #s7 among s1 and s2 is a row that was commented out."""
-        name = label_pattern(row.cells[0][1:])
-        is_commented_out = name[:1].isalpha() and "9" in name and name in self.label_patterns
+        is_commented_out = label_pattern(row.cells[0][1:]) in self.label_patterns
         return self.kinds[0] == "text" and len(row.cells) == self.width and not is_commented_out
 
 

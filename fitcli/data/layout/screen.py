@@ -123,7 +123,9 @@ def _keys_of(*more_words: str) -> Array:
     for word in {*LEADING_WORDS, *(word.strip("* ") for word in more_words)} - {""}:
         for form in (word, word.capitalize(), word.upper(), f"{word}:"):
             key = [byte % (1 << _KEY_BITS) for byte in encode(form)]
-            any_bytes: list[int | slice] = [slice(None)] * (_KEY_BYTES - len(key))  # beside a word that is shorter than a key
+            any_bytes: list[int | slice] = [slice(None)] * (
+                _KEY_BYTES - len(key)
+            )  # beside a word that is shorter than a key
             tables[0, *key[:_KEY_BYTES]] = tables[1, *any_bytes, *key[-_KEY_BYTES:]] = True
     return tables.reshape(2, -1)
 

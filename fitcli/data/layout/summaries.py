@@ -6,15 +6,16 @@ from collections.abc import Iterator, Mapping
 from itertools import islice, pairwise
 
 from fitcli.data.layout.claims import Group, claims_of
-from fitcli.data.layout.labels import Label, label_of
+from fitcli.data.layout.labels import Label, is_minor_statistic, label_of, lacks_usual_label
 from fitcli.data.layout.layout import MOST_SUMMARIES, Layout
 from fitcli.data.layout.proofs import Candidate, is_summary
-from fitcli.data.layout.rows import Row
+from fitcli.data.layout.rows import Row, label_pattern
 from fitcli.data.layout.samples import MOST_ROWS, SAMPLE_ROWS, Sight
 from fitcli.data.layout.subtotals import Sums
 
 LAST_ROWS = 4  # that are tried whatever their labels
-_MOST_TRIES = 3  # of a label that is not borne out
+_MOST_TRIES = 3  # of a label that is not borne out, or of rows that lack one
+_NO_LABEL = ""
 
 
 class Search:
@@ -24,17 +25,22 @@ class Search:
         self._sight, self._rows, self._layout, self._shape = sight, sight.rows, sight.layout, sight.layout.shape
         self._roles, self._is_complete = roles, is_closing and sight.is_head
         end = len(self._rows)
-        last_rows = islice((at for at in reversed(range(end)) if at not in roles), LAST_ROWS)
         self._labelled = {at for at in roles if roles[at] == "labelled"}
-        before_summaries = sorted(self._labelled)[-MOST_SUMMARIES - 1 : -MOST_SUMMARIES]
-        self._closing_from = max([min(last_rows, default=0), *before_summaries]) if is_closing else end
+        self._closing_from = self._start_of_closing() if is_closing else end
         lines = range(end) if sight.is_head else sorted({*roles, *range(self._closing_from, end)})
         self.indices = [at for at in lines if roles.get(at) not in ("comment", "repeat") and self._rows[at].value_count]
+        self._odd = {at for at in self.indices if lacks_usual_label(self._rows[at], self._shape)}
         self._left_out = {at for at in roles if roles[at] == "repeat" or self._shape.role(self._rows[at]) != "row"}
         self._sums = Sums(self._rows if sight.is_head else [], self._shape)
         self._chained = self._sums.chained(self.indices) if sight.is_head else set()
         self._failures: Counter[str] = Counter()
         self.found: dict[int, range] = {}  # each summary, with the indices of the group above it
+
+    def _start_of_closing(self) -> int:
+        """Of the last rows and the summaries among them. A table of labels alone has none."""
+        last_rows = list(islice((at for at in reversed(range(len(self._rows))) if at not in self._roles), LAST_ROWS))
+        labelled = sorted(self._labelled)[-MOST_SUMMARIES - 1 : -MOST_SUMMARIES]
+        return max([min(last_rows, default=len(self._rows) if self._sight.is_head else 0), *labelled])
 
     def run(self) -> None:
         start = after_label = 0  # of the rows since the last summary, and since the last label
@@ -45,16 +51,25 @@ class Search:
             if before in self.found or "repeat" in between:
                 start, sums = before + 1, self._running_sums(before + 1)
             in_company = before in self.found and "row" not in between
-            if in_company or index in sums or index in self._labelled or index >= self._closing_from:
-                own = self.found[before] if in_company else range(start, index)
+            is_odd = index in self._odd and self._failures[_NO_LABEL] < _MOST_TRIES
+            if in_company or is_odd or index in sums or index in self._labelled or index >= self._closing_from:
                 candidate = self._candidate(index, in_company, is_after_gap="blank" in between)
-                if self._is_summary(candidate, index, [own, range(after_label, index), range(index)]):
-                    self.found[index] = own
-                    self._left_out.add(index)
-                elif candidate.label:
-                    self._failures[candidate.label.form] += 1
-            if index in self._labelled:
+                own = self.found[before] if in_company else range(start, index)
+                may_lead = candidate.label and candidate.is_near_end and before >= 0 and not (in_company or between)
+                if may_lead and is_minor_statistic(self._rows[before], self._shape):  # as Q1 does above a median
+                    self._try(candidate, [before, index], [range(start, before)])
+                if index not in self.found:
+                    self._try(candidate, [index], [own, range(after_label, index), range(index)])
+                if index not in self.found and (candidate.label or is_odd):
+                    self._failures[candidate.label.form if candidate.label else _NO_LABEL] += 1
+            if index in self._labelled or index in self._odd:
                 after_label = index + 1
+
+    def _try(self, candidate: Candidate, indices: list[int], above: list[range]) -> None:
+        """The last of `indices` is the candidate's, and the others stand or fall with it."""
+        if self._is_summary(candidate, indices[-1], above):
+            self.found |= dict.fromkeys(indices, above[0])
+            self._left_out.update(indices)
 
     def _is_summary(self, candidate: Candidate, index: int, above: list[range]) -> bool:
         """An ordinary row is tried against a sample first, which spares most tables the splitting of every line."""
@@ -62,11 +77,22 @@ class Search:
             return True
         if candidate.label is None and index in self._labelled and index < self._closing_from:
             return False
+        if candidate.label is None and self._is_named_like_neighbour(index):
+            return False
         is_ordinary = not (self._sight.is_head or candidate.label or candidate.in_company or candidate.is_after_gap)
         return all(
-            is_summary(candidate, self._groups(index, above, candidate.label, most_rows), self._shape)
+            is_summary(candidate, self._groups(index, above, most_rows), self._shape)
             for most_rows in ((SAMPLE_ROWS, MOST_ROWS) if is_ordinary else (MOST_ROWS,))
         )
+
+    def _is_named_like_neighbour(self, index: int) -> bool:
+        """As s9 is under s8, whatever its numbers."""
+        other = index - 1 if index else min(1, len(self._rows) - 1)
+        own, theirs = (
+            [label_pattern(cell) for cell, kind in zip(row.cells, row.kinds, strict=True) if kind == "text"]
+            for row in (self._rows[index], self._rows[other])
+        )
+        return bool(own) and own == theirs and index not in self._odd and other not in self.found
 
     def _running_sums(self, start: int) -> set[int]:
         """In the head, the rows that may be totals by no known word: the first, and any that equals a running sum."""
@@ -95,16 +121,19 @@ class Search:
         neighbours = (self._rows[at] for at in (index - 1, index + 1) if 0 <= at < len(self._rows))
         return None if any(label.text in other.cells for other in neighbours) else label
 
-    def _groups(self, index: int, above: list[range], label: Label | None, most_rows: int) -> Iterator[Group]:
+    def _groups(self, index: int, above: list[range], most_rows: int) -> Iterator[Group]:
         """The rows that a summary may be of: some above it, its group below, or on top of a table all the rest."""
         for span in dict.fromkeys(above):
             yield self._sight.group(span, self._left_out, most_rows)
-        end, later = len(self._rows), {at for at in self._labelled if at > index}
+        if not self._sight.is_head:
+            return
+        end, apart = len(self._rows), self._labelled | self._odd
+        later = {at for at in apart if at > index}
         below = next(at for at in range(index + 1, end + 1) if at not in later)
         stop = min((at for at in later if at > below), default=end)
-        if label and self._sight.is_head and (stop < end or self._is_complete):
+        if index in apart and (stop < end or self._is_complete):
             yield self._sight.group(range(below, stop), self._left_out)
-        if self._sight.is_head and len(self.found) == index:
+        if len(self.found) == index:
             for left_out in (self._left_out, self._left_out | later) if later else (self._left_out,):
                 group = self._sight.group(range(index + 1, end), left_out)
                 yield group if self._is_complete else group._replace(size=math.inf)

@@ -30,8 +30,8 @@ def find_summaries(sight: Sight, roles: Mapping[int, str], is_closing: bool) -> 
     found |= {at for at in search.indices if layout.is_marked(rows[at])}
     levels = set(votes) - {labels[at].form for at in found if at in labels} - layout.levels
     layout.levels = layout.levels | levels
-    if found and any(at in labels and labels[at].form in levels and at + 1 in found for at in search.found):
-        return find_summaries(sight, roles, is_closing)  # a row was found by the company of what is data after all
+    if found and levels & {labels[at].form for at in search.found if at in labels}:
+        return find_summaries(sight, roles, is_closing)  # others may have been found by the company of mere data
     if is_closing and not found.isdisjoint(labels):
         found |= _derived_rows(found, search, sight)
     unmarked = sorted(at for at in found & inner if at not in labels and not layout.is_marked(rows[at]))
@@ -52,7 +52,10 @@ def _learn_marks(inner: set[int], search: Search, sight: Sight, roles: Mapping[i
     """A mark is trusted if most rows that have it are summaries. Returns the rows whose mark is a level instead."""
     layout, levels = sight.layout, set()
     marks = {at: marks_of(sight.rows[at], layout.shape) for at in search.indices} if inner else {}
-    for mark in {mark for at in inner for mark in marks[at]} - layout.marks:
+    beside = {at + step for at in inner for step in (-1, 1) if 0 <= at + step < len(sight.rows)} - set(search.found)
+    # What the rows beside a summary have too, such as their group's name, marks nothing.
+    shared = {mark for at in beside - set(roles) for mark in marks_of(sight.rows[at], layout.shape)}
+    for mark in {mark for at in inner for mark in marks[at]} - shared - layout.marks:
         marked = [at for at in marks if mark in marks[at]]
         proven = [at for at in marked if at in search.found]
         if _is_crossed(mark, [search.found[at] for at in proven if roles.get(at + 1) != "repeat"], sight):
