@@ -88,7 +88,7 @@ def in_groups(row, summary, sizes=(3, 1, 4), is_above=False):
     data, start = "", 0
     for name, size in zip("ABC", sizes, strict=False):
         xs, ys = X[start : start + size], Y[start : start + size]
-        means = {"mx": np.mean(xs), "my": f"{np.mean(ys):.2f}", "fine_y": f"{np.mean(ys):.4f}"}
+        means = {"mx": np.mean(xs), "my": f"{np.mean(ys):.2f}", "mid_y": f"{np.median(ys):.2f}"}
         line = summary.format(g=name, x=sum(xs), y=f"{sum(ys):.1f}", top_x=max(xs), top_y=max(ys), **means) + "\n"
         group = rows(row.replace("{g}", name), xs, ys)
         data, start = data + (line + group if is_above else group + line), start + size
@@ -140,7 +140,11 @@ SUMMED_UP = {
     "a range above the mean": NAMED + "Range,7,14.4\nMean,104.5,57.09\n",
     "a description under an index": "k,x,y\n" + rows("{n},{x},{y}") + "min,101,50\n25%,102.75,53.3\nmax,108,64.4\n",
     "the highest of each group": "s,x,y\n" + in_groups("{g},{x},{y}", "{g} Max,{top_x},{top_y}", (4, 4)),
-    "a rollup of means": "g,s,x,y\n" + in_groups("{g},s{n},{x},{y}", "{g},NULL,{mx},{fine_y}", (3, 5)),
+    "the medians of groups, then of all": "s,x,y\n"
+    + in_groups("s{n},{x},{y}", "Median,{mx},{mid_y}", (4, 4))
+    + "Median,104.5,57.0\n",
+    "a count above each mean": "s,x,y\n" + in_groups("{g},{x},{y}", "{g} N,4,4\n{g} Mean,{mx},{my}", (4, 4)),
+    "a total with no number of its own": "g,k,x,y\n" + rows("g,{n},{x},{y}") + "g,,836,456.7\n",
     "a rollup with its totals first": "g,s,x,y\n,,836,456.7\n"
     + in_groups("{g},s{n},{x},{y}", "{g},,{x},{y}", (4, 4), is_above=True),
     "a margin that is no statistic of the rows": "g,s,x,y\n" + rows("a,s{n},{x},{y}") + "All,,103.2,55.5\n",
@@ -390,3 +394,10 @@ def test_a_mean_and_an_sd_on_top_of_a_long_table(cli):
 def test_a_total_in_currency_with_thousands(cli):
     data = 's,x,y\na,"4,841","$9,539.65"\nb,"4,213","$8,086.06"\nc,"1,133","$2,652.68"\nAll,"10,187","$20,278.39"\n'
     assert cli.json("fit -x x", data)["rows"] == 3
+
+
+def test_a_rollup_of_means(cli):
+    data = "g,s,x,y\n"
+    for name, values in zip("ABC", np.random.default_rng(6).normal(60, 20, (3, 6, 2)).round(1), strict=True):
+        data += rows(name + ",s{n},{x},{y}", *values.T) + "{},NULL,{:.2f},{:.2f}\n".format(name, *values.mean(axis=0))
+    assert cli.json("fit -x x", data)["rows"] == 18

@@ -26,7 +26,7 @@ _STATISTIC_OF = {word: statistic for statistic, words in _WORDS.items() for word
 LEADING = ("sum", "mean", "median")  # among the rows, the others seldom come without one of these
 LEADING_WORDS = [word for word, statistic in _STATISTIC_OF.items() if statistic in LEADING]
 _WITHOUT_PUNCTUATION = dict.fromkeys(map(ord, ".,:;-/*%=±[]()"), " ")
-_EVERYDAY_WORDS = {"ave", "media", "tot", "soma", "suma", "n", "se", "mode", "range", "slope"}  # except alone
+_EVERYDAY_WORDS = {"ave", "media", "tot", "soma", "suma", "se", "mode", "range", "slope"}  # except alone
 _MOST_WORDS = 4
 
 

@@ -34,6 +34,7 @@ class Search:
         self._sums = Sums(self._rows if sight.is_head else [], self._shape)
         self._chained = self._sums.chained(self.indices) if sight.is_head else set()
         self._failures: Counter[str] = Counter()
+        self._proven: set[str] = set()  # the forms of labels
         self.found: dict[int, range] = {}  # each summary, with the indices of the group above it
 
     def _start_of_closing(self) -> int:
@@ -70,6 +71,7 @@ class Search:
         if self._is_summary(candidate, indices[-1], above):
             self.found |= dict.fromkeys(indices, above[0])
             self._left_out.update(indices)
+            self._proven |= {candidate.label.form} if candidate.label else set()
 
     def _is_summary(self, candidate: Candidate, index: int, above: list[range]) -> bool:
         """An ordinary row is tried against a sample first, which spares most tables the splitting of every line."""
@@ -92,7 +94,8 @@ class Search:
             [label_pattern(cell) for cell, kind in zip(row.cells, row.kinds, strict=True) if kind == "text"]
             for row in (self._rows[index], self._rows[other])
         )
-        return bool(own) and own == theirs and index not in self._odd and other not in self.found
+        is_alike = own == theirs and self._rows[index].kinds == self._rows[other].kinds
+        return bool(own) and is_alike and other not in self.found
 
     def _running_sums(self, start: int) -> set[int]:
         """In the head, the rows that may be totals by no known word: the first, and any that equals a running sum."""
@@ -114,12 +117,13 @@ class Search:
         )
 
     def _label(self, index: int, tries: int) -> Label | None:
-        """None for a level: a label that has failed so often, or that the next row has too."""
+        """None for a level: a label that has failed so often, or a new one that the next row has too."""
         label = label_of(self._rows[index], self._shape)
         if label is None or label.form in self._layout.levels or self._failures[label.form] >= tries:
             return None
         neighbours = (self._rows[at] for at in (index - 1, index + 1) if 0 <= at < len(self._rows))
-        return None if any(label.text in other.cells for other in neighbours) else label
+        is_new = label.form not in self._proven  # else the table's may follow its last group's
+        return None if is_new and any(label.text in other.cells for other in neighbours) else label
 
     def _groups(self, index: int, above: list[range], most_rows: int) -> Iterator[Group]:
         """The rows that a summary may be of: some above it, its group below, or on top of a table all the rest."""
