@@ -185,8 +185,6 @@ def test_only_the_rows_are_fitted_whatever_the_labels(cli, name):
         "x,y\n10.5,9.2\n9.3,11.1\n10.1,9.9\n9.9,10.4\n10.2,9.7\n0,0\n",
         "x,y\n0,0\n0,0\n0,0\n517.35,1034.71\n517.35,1034.71\n3,5\n",
         "s,x,y\na,1,3\nb,2,3\nc,3,3\nAverage,2,3\nd,5,1\nAverage,4,4\ne,1,2\nAverage,1,5\nf,2,2\n",
-        "s,x,y\n"
-        + "".join(f"Men,{a},{b}\nWomen,{b},{a + 3}\nTotal,{a + b},{a + b + 3}\n" for a, b in [(71, 93), (85, 62)]),
         "s,x,y\nMax,192,78\nAnn,170,71\nBen,192,78\nCy,168,61\n",
         "s,x,y\nMax,4,6\nMax,1,7\nMid,3,9\nMid,1,5\nMax,3,9\nMin,3,7\n",
         "x,y\n" + "1.5,3.25\n1.5,3.25\n4.1,9.75\n4.1,9.75\n7.3,2.5\n7.3,2.5\n",
@@ -198,6 +196,7 @@ def test_only_the_rows_are_fitted_whatever_the_labels(cli, name):
         "s,t,x,y\na,,1,49.2\nb,ok,5,16.0\nall,,6,5.8\n",
         "s,x,y\nok,2,33.49\nok,4,8.43\nslow,6,34.76\nok,21,20.97\nerror,4,6.2\n",
         "k,x,y\n10%,1,2\n15%,2,5\n20%,3,7\n\n25%,4,9\n",
+        "day,x,y\n2024-01-01,41.7,89.91\n2024-01-02,20.5,42.89\n2024-01-03,10.1,23.24\n2024-01-04,72.3,156.04\n",
         "s,x,y\nall,2,48.93\nMax,4,24.51\nall,8,24.39\n",
     ],
 )
@@ -288,7 +287,8 @@ def test_an_unlabelled_mean_and_sd_under_a_long_table(cli):
 def test_subtotals_that_nothing_marks_are_refused_where_not_all_are_in_sight(cli):
     group = rows("{x},{y}") + "836,456.7\n"
     assert cli.json("fit", "x,y\n" + group * 3)["rows"] == 24
-    assert "line 10 sums up the rows above it" in cli.error("fit", "x,y\n" + group * 200)
+    assert "line 10 sums up other rows" in cli.error("fit", "x,y\n" + group * 200)
+    assert "line 10 sums up other rows" in cli.error("fit", "x,y\n" + group + rows("{x},{y}") * 200)
 
 
 @pytest.mark.parametrize("ending", ["Ave", "Media", "Total", "Average"])
@@ -401,3 +401,24 @@ def test_a_rollup_of_means(cli):
     for name, values in zip("ABC", np.random.default_rng(6).normal(60, 20, (3, 6, 2)).round(1), strict=True):
         data += rows(name + ",s{n},{x},{y}", *values.T) + "{},NULL,{:.2f},{:.2f}\n".format(name, *values.mean(axis=0))
     assert cli.json("fit -x x", data)["rows"] == 18
+
+
+def test_a_total_that_recurs_with_the_same_parts_is_a_level(cli):
+    def year(*parts):
+        lines = [f"{name},{x},{2 * x + 7}\n" for name, x in zip(["Men", "Women", "Other"], parts, strict=False)]
+        return "".join(lines) + f"Total,{sum(parts)},{2 * sum(parts) + 7 * len(parts)}\n"
+
+    found = cli.json("fit -x x", "s,x,y\n" + year(71, 93) + year(85, 62))
+    assert (found["rows"], 'kept the "Total" row' in found["notices"][0]) == (6, True)
+    assert cli.json("fit -x x", "s,x,y\n" + year(71, 93) + year(85, 62) + year(44, 29, 57))["rows"] == 7
+
+
+def test_totals_above_groups_that_run_past_the_first_lines(cli):
+    groups = np.random.default_rng(8).normal(50, 9, (3, 700, 2)).round(1)
+    data = "".join("Total,{:.1f},{:.1f}\n".format(*each.sum(axis=0)) + rows("s{n},{x},{y}", *each.T) for each in groups)
+    assert cli.json("fit -x x", "s,x,y\n" + data)["rows"] == 2100
+
+
+def test_numbers_about_zero_make_no_chain_of_subtotals():
+    for values in np.random.default_rng(9).normal(size=(400, 100)).round(1):
+        assert len(lines_read("\n".join(["y", *map(str, values)]))) == 100

@@ -1,5 +1,6 @@
 """Rows that equal a running sum, whatever their labels."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -9,8 +10,10 @@ from fitcli.data.layout.claims import ROUNDED_ROWS, Group, claims_of, column_num
 from fitcli.data.layout.rows import Row, Shape
 
 _SUMMED_COLUMNS = 3
-_CHAINED = 16  # the evidence, in bits, that a chain of subtotals needs in all
-_CHAINED_SHARE = 0.7  # of the rows, which its groups must cover
+_CHAINED = 12  # the evidence, in bits, that a chain of subtotals needs in all
+_CHANCE_BITS = 2  # off each link, so that many weak ones don't add up
+_CHAINED_SHARE = 0.5  # of a long table's first rows, which its groups must cover
+_CLOSING_ROWS = 4  # that may follow them in a short one
 
 
 class Sums:
@@ -26,12 +29,13 @@ class Sums:
         values = self._values[:, start:]
         return set((start + np.flatnonzero(_are_half_of_sum(values, values).any(axis=0))).tolist())
 
-    def chained(self, indices: list[int]) -> set[int]:
+    def chained(self, indices: list[int], is_complete: bool) -> set[int]:
         """The subtotals among some rows, if group follows group with each one's sums under it, or each above it."""
         values = self._values[:, indices] if self._values.size else np.empty((0, 0))
+        fewest_rows = len(indices) - _CLOSING_ROWS if is_complete else _CHAINED_SHARE * len(indices)
         for is_above in (False, True):
             groups = [indices[span] for span in _groups(values, is_above)]
-            if len(groups) > 1 and sum(map(len, groups)) >= _CHAINED_SHARE * len(indices):
+            if len(groups) > 1 and sum(map(len, groups)) >= fewest_rows:
                 totals = [group.pop(0 if is_above else -1) for group in groups]
                 if sum(set(map(self._evidence, totals, groups))) >= _CHAINED:  # a group that is repeated counts once
                     return set(totals)
@@ -39,7 +43,8 @@ class Sums:
 
     def _evidence(self, total: int, parts: list[int]) -> float:
         group = Group([self._rows[at] for at in parts], len(parts))
-        return evidence(list(claims_of(self._rows[total], group, self._shape)), ["sum"])
+        bits = evidence(list(claims_of(self._rows[total], group, self._shape)), ["sum"])
+        return bits - math.log2(len(parts)) - _CHANCE_BITS  # any of its rows might have matched instead
 
 
 def _groups(values: Array, is_above: bool) -> Iterator[slice]:
@@ -48,6 +53,8 @@ def _groups(values: Array, is_above: bool) -> Iterator[slice]:
     while start < count:
         rest = values[:, start:]
         ends = np.flatnonzero(_are_half_of_sum(rest[:, :1] if is_above else rest, rest).sum(axis=0) >= min(columns, 2))
+        if len(ends) and ends[0] == 1 and (rest[:, 0] != rest[:, 1]).any():  # nothing is rounded in a sum of one
+            ends = ends[1:]
         if not len(ends):
             return
         yield slice(start, start := start + int(ends[0]) + 1)

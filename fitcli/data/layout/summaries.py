@@ -32,7 +32,7 @@ class Search:
         self._odd = {at for at in self.indices if lacks_usual_label(self._rows[at], self._shape)}
         self._left_out = {at for at in roles if roles[at] == "repeat" or self._shape.role(self._rows[at]) != "row"}
         self._sums = Sums(self._rows if sight.is_head else [], self._shape)
-        self._chained = self._sums.chained(self.indices) if sight.is_head else set()
+        self._chained = self._sums.chained(self.indices, self._is_complete) if sight.is_head else set()
         self._failures: Counter[str] = Counter()
         self._proven: set[str] = set()  # the forms of labels
         self.found: dict[int, range] = {}  # each summary, with the indices of the group above it
@@ -75,27 +75,30 @@ class Search:
 
     def _is_summary(self, candidate: Candidate, index: int, above: list[range]) -> bool:
         """An ordinary row is tried against a sample first, which spares most tables the splitting of every line."""
-        if index in self._chained or self._layout.is_marked(candidate.row):
+        if self._layout.is_marked(candidate.row):
             return True
-        if candidate.label is None and index in self._labelled and index < self._closing_from:
+        neighbour = index + 1 if candidate.in_company or index == 0 else index - 1
+        is_level = index in self._labelled and index < self._closing_from
+        if candidate.label is None and (is_level or self._are_named_alike(index, neighbour)):
             return False
-        if candidate.label is None and self._is_named_like_neighbour(index):
-            return False
+        if index in self._chained:
+            return True
         is_ordinary = not (self._sight.is_head or candidate.label or candidate.in_company or candidate.is_after_gap)
         return all(
             is_summary(candidate, self._groups(index, above, most_rows), self._shape)
             for most_rows in ((SAMPLE_ROWS, MOST_ROWS) if is_ordinary else (MOST_ROWS,))
         )
 
-    def _is_named_like_neighbour(self, index: int) -> bool:
-        """As s9 is under s8, whatever its numbers."""
-        other = index - 1 if index else min(1, len(self._rows) - 1)
+    def _are_named_alike(self, index: int, other: int) -> bool:
+        """As s8 and s9 are, which makes both data whatever their numbers."""
+        if other == len(self._rows):
+            return False
         own, theirs = (
-            [label_pattern(cell) for cell, kind in zip(row.cells, row.kinds, strict=True) if kind == "text"]
+            [label_pattern(cell) for cell, kind in zip(row.cells, row.kinds, strict=True) if kind in ("text", "date")]
             for row in (self._rows[index], self._rows[other])
         )
         is_alike = own == theirs and self._rows[index].kinds == self._rows[other].kinds
-        return bool(own) and is_alike and other not in self.found
+        return bool(own) and is_alike
 
     def _running_sums(self, start: int) -> set[int]:
         """In the head, the rows that may be totals by no known word: the first, and any that equals a running sum."""
@@ -135,12 +138,12 @@ class Search:
         later = {at for at in apart if at > index}
         below = next(at for at in range(index + 1, end + 1) if at not in later)
         stop = min((at for at in later if at > below), default=end)
-        if index in apart and (stop < end or self._is_complete):
-            yield self._sight.group(range(below, stop), self._left_out)
+        spans = [(range(below, stop), self._left_out)] if index in apart else []
         if len(self.found) == index:
-            for left_out in (self._left_out, self._left_out | later) if later else (self._left_out,):
-                group = self._sight.group(range(index + 1, end), left_out)
-                yield group if self._is_complete else group._replace(size=math.inf)
+            spans += [(range(index + 1, end), self._left_out | others) for others in {frozenset(), frozenset(later)}]
+        for span, left_out in spans:
+            group = self._sight.group(span, left_out)
+            yield group if span.stop < end or self._is_complete else group._replace(size=math.inf)
 
 
 def ends_plainly(last: list[Row], layout: Layout) -> bool:

@@ -35,9 +35,9 @@ def find_summaries(sight: Sight, roles: Mapping[int, str], is_closing: bool) -> 
     if is_closing and not found.isdisjoint(labels):
         found |= _derived_rows(found, search, sight)
     unmarked = sorted(at for at in found & inner if at not in labels and not layout.is_marked(rows[at]))
-    if len(unmarked) > 1 and not is_closing:
+    if unmarked and unmarked[-1] > 0 and not is_closing:  # the first row may be the whole table's total
         raise DataError(
-            f"{layout.source}, {layout.row_word} {rows[unmarked[0]].line} sums up the rows above it, "
+            f"{layout.source}, {layout.row_word} {rows[unmarked[0]].line} sums up other rows, "
             "but has no label by which to find all such rows",
             "label them Total, or remove them",
         )
@@ -83,5 +83,6 @@ def _is_crossed(mark: Mark, groups: list[range], sight: Sight) -> bool:
     is_sum = label is None or (label.statistic == "sum" and "sub" not in mark.words)
     if len(groups) < 2 or not is_sum or not mark.words.isalpha() or mark.words == "null":
         return False
-    first, second = ({row.cells[mark.position] for row in sight.group(span, ()).rows} - {""} for span in groups[:2])
-    return len(first) > 1 and first == second and sight.layout.shape.kinds[mark.position] == "text"
+    first, *others = ({row.cells[mark.position] for row in sight.group(span, ()).rows} - {""} for span in groups)
+    is_text = sight.layout.shape.kinds[mark.position] == "text"
+    return is_text and len(first) > 1 and all(parts == first for parts in others)
