@@ -40,7 +40,8 @@ def missing_values(options: ReadOptions) -> tuple[str, ...]:
 
 
 def shape_of(cell: str) -> str:
-    return cell.encode("utf-8", "surrogatepass").translate(_NINES).decode("utf-8", "surrogatepass")  # 4× str's speed
+    """By way of bytes, whose `translate` is several times as fast."""
+    return cell.encode("utf-8", "surrogatepass").translate(_NINES).decode("utf-8", "surrogatepass")
 
 
 def shapes_of(cells: Sequence[str]) -> list[str]:

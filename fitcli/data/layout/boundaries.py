@@ -105,12 +105,8 @@ def _is_unlike_rows(title: Row, layout: Layout) -> bool:
     """Whether a label with no values is no row that lacks them, nor one of the table's own section labels."""
     shape = layout.shape
     has_sections = any(row.filled_width == 1 for row in (*layout.above[-1:], *layout.rows[:1]))
-    return (
-        shape.kinds[0] == "text"
-        and len(shape.label_patterns) == 1
-        and not has_sections
-        and (label_pattern(title.cells[0]) not in shape.label_patterns)
-    )
+    are_named_alike = shape.kinds[0] == "text" and len(shape.label_patterns) == 1
+    return are_named_alike and not has_sections and label_pattern(title.cells[0]) not in shape.label_patterns
 
 
 def _is_named_by_years(row: Row, shape: Shape) -> bool:

@@ -13,7 +13,7 @@ from fitcli.data.layout.rows import Row, Shape
 _SAMPLING_ERRORS = 5  # standard errors by which a sample's mean may miss the table's
 _SAMPLING_FACTOR = 2.0  # by which its other statistics may
 _FAR_OUT = 1.5  # in widths of the range
-_DOMINANT = 0.25
+_DOMINANT = 0.25  # of a sample's sum
 _FINEST = 1e-12  # of a number: its later digits depend on the order in which a sum was added
 FEW_ROWS = 3  # under fewer, much happens by chance
 ROUNDED_ROWS = 5e-3  # a summary may come from rows that had more digits than are shown

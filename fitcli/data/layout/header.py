@@ -67,7 +67,7 @@ def _resembles(row: Row, below: Row, shape: Shape) -> bool:
 
 def _is_unheaded_row(row: Row, shape: Shape) -> bool:
     if "text" not in row.kinds:
-        return len(row.cells) >= shape.width or not row.value_count
+        return len(row.cells) >= shape.width
     return shape.has_width(row) and (shape.words_and_values(row)[1] > 0 or all(map(is_failed_reading, row.filled)))
 
 
@@ -90,7 +90,7 @@ def _is_filler(row: Row, shape: Shape) -> bool:
 
 def _as_names(row: Row, shape: Shape) -> Row | None:
     """A line of words, if it can be read as a name for each column."""
-    if shape.words_and_values(row)[1] or set(row.kinds) == {"empty"}:
+    if shape.words_and_values(row)[1]:
         return None
     if len(row.cells) == shape.width or shape.least_width <= row.filled_width <= shape.width:
         is_title = row.filled_width == 1 < shape.least_width and 0 not in shape.valued
@@ -101,14 +101,19 @@ def _as_names(row: Row, shape: Shape) -> Row | None:
         for between in (r"\s{2,}|\t", r"\s+(?![(\[])"):
             if len(cells := re.split(between, row.text.strip())) == shape.width:
                 return row._replace(cells=cells, kinds=["text"] * shape.width)
-        # Names that are set wide apart may run on to the right of all the rows.
-        beyond = max(len(other.text.rstrip().expandtabs()) for other in shape.rows)
-        if len(re.findall(r"(?:^|\s{2,})\S+ ?", row.text.expandtabs()[:beyond])) == shape.width < len(row.cells):
-            return row if len(re.split(r"\s{2,}|\t", row.text.strip())) == len(row.cells) else None
+        if _has_names_beyond_rows(row, shape):
+            return row
     elif 1 < shape.width < row.filled_width:
         # No row fills the last columns. A comma inside a name widens a header too, but has a space after it.
         return row if row.text.count(", ") in (0, len(row.cells) - 1) else None
     return row if len(row.cells) == shape.width - 1 and _has_row_names(row, shape) else None
+
+
+def _has_names_beyond_rows(names: Row, shape: Shape) -> bool:
+    """Whether aligned names stand one above each column, and then run on to the right of all the rows."""
+    text, row_end = names.text.expandtabs(), max(len(row.text.rstrip().expandtabs()) for row in shape.rows)
+    are_aligned = len(re.split(r"\s{2,}", text.strip())) == len(names.cells)
+    return are_aligned and len(text[:row_end].split()) == shape.width < len(names.cells)
 
 
 def _has_row_names(names: Row, shape: Shape) -> bool:

@@ -62,13 +62,11 @@ def read_label(text: str) -> Label | None:
 
 def label_of(row: Row, shape: Shape) -> Label | None:
     """From a row's first two cells of text. Among percentages, 25% is none."""
-    first = row.cells[0]
-    is_quantile = first in _STATISTIC_OF and not shape.rows[0].cells[0].endswith("%")
-    if not (is_quantile or "text" in row.kinds) or not row.value_count:
+    if row.cells[0] in _STATISTIC_OF and not shape.rows[0].cells[0].endswith("%"):
+        return read_label(row.cells[0]) if row.value_count else None
+    if "text" not in row.kinds or not row.value_count:
         return None
-    texts = (
-        [first] if is_quantile else [cell for cell, kind in zip(row.cells, row.kinds, strict=True) if kind == "text"]
-    )
+    texts = [cell for cell, kind in zip(row.cells, row.kinds, strict=True) if kind == "text"]
     return next(filter(None, map(read_label, texts[:2] if shape.has_width(row) else [" ".join(texts)])), None)
 
 
@@ -83,7 +81,7 @@ def lacks_usual_label(row: Row, shape: Shape) -> bool:
     if row.kinds == shape.kinds or not shape.has_width(row):
         return False
     naming = [at for at, kind in enumerate(shape.kinds) if kind == "date" or at == 0 or at in shape.text_columns]
-    is_blank = any(row.kinds[at] == "empty" != shape.kinds[at] for at in naming)
+    is_blank = any(row.kinds[at] == "empty" for at in naming if shape.kinds[at] != "empty")
     return is_blank or bool(shape.words_and_values(row)[0])
 
 

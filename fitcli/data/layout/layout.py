@@ -1,7 +1,6 @@
 """One table of a file: where it starts, its columns, and what tells its rows from other lines."""
 
 from collections.abc import Iterable
-from itertools import islice
 from typing import Literal, NamedTuple
 
 from fitcli.data.columns import Column, named_columns, with_cells
@@ -101,9 +100,9 @@ class Layout:
         if self.ending:
             remarks.append(f"stopped after {self.row_word} {self.ending.last_line}, as another table follows")
         judged = self.rows if self.is_whole else self.rows[:-MOST_SUMMARIES]
-        labels = ((row, row.cells[at]) for row in judged for at in self.shape.label_columns if at < len(row.cells))
-        for row, label in islice((each for each in labels if each[1].casefold().rstrip(":") == "total"), 1):
-            remarks.append(f"kept the {quote(label)} row on {self.row_word} {row.line} as data")
+        for row in judged:
+            if total := next((cell for cell in row.cells[:3] if cell.casefold() in ("total", "total:")), None):
+                return [*remarks, f"kept the {quote(total)} row on {self.row_word} {row.line} as data"]
         return remarks
 
     def late_row(self, record: bytes | bytearray) -> Row:

@@ -27,7 +27,7 @@ class Candidate(NamedTuple):
     label: Label | None  # None too for one that is known to be a level
     in_company: bool  # right under a summary
     is_first: bool
-    is_above_label: bool
+    is_above_label: bool  # the next row has one too
     is_after_gap: bool
     is_near_end: bool  # of the table, or of one of some files that were joined
     closes: bool  # no plain row lies between it and that end

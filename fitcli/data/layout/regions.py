@@ -124,24 +124,23 @@ def _stretches(lines: list[Row]) -> list[list[Row]]:
     """The lines that hold values, parted wherever a table may end."""
     stretches: list[list[Row]] = []
     valued = [index for index, row in enumerate(lines) if row.value_count]
-    for count, (before, index) in enumerate(pairwise([-1, *valued])):
-        upper, row, between = lines[before], lines[index], lines[before + 1 : index]
-        is_alike = row.kinds == upper.kinds or (
-            len(row.cells) == len(upper.cells) and not _clashes(row, upper) and not _clashes(upper, row)
-        )
-        if is_alike and not between and before >= 0:  # as nearly every line is
-            stretches[-1].append(row)
-            continue
-        has_gap = row.line - upper.line > len(between) + 1 + upper.text.count("\n")
-        word_count = max((_words_over(other, row) for other in between), default=0)
-        # A program's log may follow with no gap, but one odd line is only a damaged row.
-        is_log = not is_alike and all(
-            len(lines[at].cells) != len(upper.cells) and _clashes(lines[at], upper) for at in valued[count : count + 3]
-        )
-        if before < 0 or is_log or word_count + has_gap + (not is_alike) >= 2:
+    for before, index in pairwise([-1, *valued]):
+        if before < 0 or _may_end_between(lines[before], lines[before + 1 : index], lines[index]):
             stretches.append([])
-        stretches[-1].append(row)
+        stretches[-1].append(lines[index])
     return stretches
+
+
+def _may_end_between(upper: Row, between: list[Row], lower: Row) -> bool:
+    """It takes two signs: a blank line, a change in the cells' kinds, and each word that could be a name."""
+    is_alike = lower.kinds == upper.kinds or (
+        len(lower.cells) == len(upper.cells) and not _clashes(lower, upper) and not _clashes(upper, lower)
+    )
+    if is_alike and not between:  # as nearly every line is
+        return False
+    has_gap = lower.line - upper.line > len(between) + 1 + upper.text.count("\n")
+    word_count = max((_words_over(other, lower) for other in between), default=0)
+    return word_count + has_gap + (not is_alike) >= 2
 
 
 def _words_over(row: Row, below: Row) -> int:
