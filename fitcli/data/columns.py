@@ -129,9 +129,11 @@ def usual_unit(cells: Sequence[str]) -> str:
 
 
 def _in_other_units(cells: Sequence[str]) -> list[str]:
-    usual = usual_unit(cells)
-    found = map(numbers.unit_of, shapes_of(cells))
-    return [cell for cell, unit in zip(cells, found, strict=True) if unit and not units.ratio(unit, usual)]
+    usual, found = usual_unit(cells), list(map(numbers.unit_of, shapes_of(cells)))
+    odd = {unit for unit in set(found) if unit and not units.ratio(unit, usual)}
+    if usual != "m" and not {"d", "wk"}.isdisjoint(found):
+        odd.add("m")  # which may then be months
+    return [cell for cell, unit in zip(cells, found, strict=True) if unit and unit in odd]
 
 
 def _are_levels(quantities: Sequence[str], has_words: bool) -> bool:
@@ -184,7 +186,7 @@ def why_not_numeric(column: Column, source: str, hint: str = "") -> DataError:
     kinds = kinds_of(column.cells, ReadOptions())
     as_levels = f"write cat({column.name}) if these are categories"
     if majority(kinds) == "quantity" and (odd := _in_other_units(column.cells)):
-        usual = next(cell for cell in column.cells if cell not in odd)
+        usual = next(cell for cell in column.cells if numbers.unit_of(shape_of(cell)) == column.unit)
         return DataError(
             f"{where} mixes units that can't be converted, as in {quote(usual)} and {quote(odd[0])}",
             f"write them all in one unit, or {as_levels}",

@@ -36,8 +36,7 @@ class RunningSums:
                 )
         self._sums += [column.sum() for column in columns]
         self._peaks = np.maximum(self._peaks, peaks)
-        if (self._terms < _FEWEST_TERMS).any():
-            self._terms += [np.count_nonzero(column != 0) for column in columns]
+        self._terms += [np.count_nonzero(column != 0) for column in columns]
 
     def _totals(self, values: Array) -> list[int]:
         above = values[:, :-1]
@@ -45,6 +44,7 @@ class RunningSums:
         terms = np.cumsum(np.column_stack([self._terms, above != 0]), axis=1)
         peaks = np.maximum.accumulate(np.column_stack([self._peaks, abs(above)]), axis=1)
         misses, are_far = abs(values - sums), (abs(values) > _FAR_OUT * peaks) & (terms >= _FEWEST_TERMS)
-        are_exact = (are_far & (misses < _EXACT * abs(sums))).any(axis=0)
+        do_vary = abs(sums) < terms * peaks * (1 - _EXACT)  # a sum of ones is a count, which data may well hold
+        are_exact = (are_far & do_vary & (misses < _EXACT * abs(sums))).any(axis=0)
         are_close = are_far.any(axis=0) & ((misses < _ROUNDED * abs(sums)).sum(axis=0) == _COLUMNS)
         return list(map(int, np.flatnonzero(are_exact | are_close)))

@@ -109,6 +109,7 @@ def test_thousands_beside_bare_hundreds_are_asked_about(read, cells):
         ["2023.1", "2023.2", "2023.5"],
         ["1.230", "-999", "4.567"],
         ["1.234", "9999", "4.567"],
+        ["1.667", "3.333", "12", "16"],
         ["1.234", "10", "2.567", "20"],
         ["1.2000", "2.2000", "3.2000"],
         ["1.2001", "1.2003", "1.1998"],
@@ -607,6 +608,10 @@ def test_lengths_of_time_never_pass_midnight(read, name, hours):
     assert read([f"{hour}:00:00" for hour in hours], name) == close([hour / 24 for hour in hours], 1e-15)
 
 
+def test_a_pick_up_time_is_a_time_of_day(read):
+    assert read(["22:00", "23:00", "01:00"], "pick_up_time") == close([22 / 24, 23 / 24, 25 / 24], 1e-15)
+
+
 def test_no_clock_shows_half_past_24(read):
     assert read(["23:00", "24:30", "9:30", "15:00"]) == close([23 / 24, 24.5 / 24, 9.5 / 24, 15 / 24], 1e-15)
 
@@ -616,18 +621,21 @@ def test_october_stored_as_a_number(read, options):
     months = [days(2022, 9, 1), days(2022, 10, 1), days(2022, 11, 1), days(2023, 1, 1)]
     assert read(["2022.09", "2022.1", "2022.11", "2023.01"], "date", **options) == months
     assert read(["2022.9", "2022.10", "2022.11", "2023.1"], "date", date_format="%Y.%m") == months
+    assert read(["2022.1", "2022.11"], "date", date_format="%Y.%m") == months[1:3]
+    assert read(["2022.11", "2022.12", "2023.1"], "date", **options)[-1] == months[-1]
     assert adopted(trained(["2022.08", "2022.09"], "date"), ["2022.1", "2022.11"], "date") == months[1:3]
 
 
 def test_minutes_and_seconds_stay_so(read):
     assert read(["1:23.5", "1:25"]) == read(["1:23.5", "1:25.0"]) == close([83.5 / 86_400, 85 / 86_400], 1e-15)
     assert read(["4:30", "5:15"], "pace") == close([270 / 86_400, 315 / 86_400], 1e-15)
+    assert read(["4:30", "5:15"], "pace (h:mm)") == close([270 / 1440, 315 / 1440], 1e-15)
     assert adopted(trained(["1:23.4", "1:26.4"]), "1:25") == close([85 / 86_400], 1e-15)
     assert "pass the hour" in refusal(read, ["59:58.5", "59:59.5", "00:00.5", "00:01.5"])
 
 
-def test_beside_days_m_may_be_months(cli):
-    ages = ["7d", "14d", "21d", "1m", "3m", "6m"]
+@pytest.mark.parametrize("ages", [["7d", "14d", "21d", "1m", "3m", "6m"], ["1h", "6h", "12h", "7d", "1m", "3m"]])
+def test_beside_days_m_may_be_months(cli, ages):
     assert "mixes units" in cli.error("fit", csv_text(age=ages, y=range(6)))
 
 

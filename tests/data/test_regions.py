@@ -144,6 +144,9 @@ ONE_TABLE = {
     "joined with their sources": "Report\n" + PLAIN.replace("105,", "\nSource: us\nReport\nx,y\n105,"),
     "a stamped log below": SPACED + "2024-03-01 10:00:01 INFO wrote 3 files\n",
     "a printed frame with its mean": "       x     y\n" + rows("{n}    {x}  {y}") + "mean 104.5  57.09\n",
+    "numbered flats": NAMED.replace("s3,", "12,").replace("s5,", "#14,").replace("s6,", "a,").replace("s7,", "#a,"),
+    "a commented header over tabs": "# x y\n" + rows("{x}\t{y}"),
+    "a trailer": PLAIN + "TRAILER,8\n",
     "colours": NAMED.replace("s5,", "#ff8800,"),
     "a comment of three words among names": "# a comment\ns x y\n" + rows("s{n} {x} {y}"),
     "a bare hash above the header": "#\nk,x,y\n" + rows("{n},{x},{y}"),
@@ -178,6 +181,7 @@ SECOND = "1,30,10\n2,20,25\n3,10,40\n"
 TWO_TABLES = {
     "titled": (NAMED + ",,\nYearly figures,,\ns,x,y\n" + SECOND, 12),
     "titled with no gap": (NAMED + "Yearly\ns,x,y\n" + SECOND, 11),
+    "titled like an end": (NAMED + "\nEnd of season\ns,x,y\n" + SECOND, 12),
     "other names": (NAMED + "k,x,z\n" + SECOND, 10),
     "no name in common": (PLAIN + "a,b\n30,10\n20,25\n10,40\n", 10),
     "the names swapped": (PLAIN + "y,x\n30,10\n20,25\n10,40\n", 10),
@@ -373,6 +377,7 @@ ABOVE_A_LONGER_TABLE = {
     "one name shared": ("s,u,v\na,1,5\nb,2,7\n", "\ns,x,y\n"),
     "other names, with labels": (NAMED.replace("s,x,y", "t,u,v"), "\ns,x,y\n"),
     "narrower, with labels": ("t,u,v,w\n" + rows("t{n},{x},{y},{n}"), "\ns,x,y\n"),
+    "shares": ("t,u,v\n" + rows("% t{n},{x},{y}"), "\ns,x,y\n"),
     "numbers alone": (PLAIN.replace("x,y", "u,v"), "\ns,x,y\n"),
 }
 
@@ -396,7 +401,7 @@ def test_a_label_with_no_values_is_a_row_or_a_section_where_others_are_like_it(c
     assert cli.json("fit -x x", sections)["rows"] == 8
 
 
-@pytest.mark.parametrize("end", ["\nND,5.1\n", "oops,5.1\n", "*109,66.0\n", "\n?x,66.0\n"])
+@pytest.mark.parametrize("end", ["\nND,5.1\n", "oops,5.1\n", "End,19\n", "*109,66.0\n", "\n?x,66.0\n"])
 def test_a_last_row_with_a_bad_cell_is_no_result(cli, end):
     assert 'column "x"' in cli.error("fit", PLAIN + end)
 

@@ -197,6 +197,9 @@ def test_only_the_rows_are_fitted_whatever_the_labels(cli, name):
         "s,x,y\nok,2,33.49\nok,4,8.43\nslow,6,34.76\nok,21,20.97\nerror,4,6.2\n",
         "k,x,y\n10%,1,2\n15%,2,5\n20%,3,7\n\n25%,4,9\n",
         "day,x,y\n2024-01-01,41.7,89.91\n2024-01-02,20.5,42.89\n2024-01-03,10.1,23.24\n2024-01-04,72.3,156.04\n",
+        "x,y\n" + "".join(f"{n},{n * price:.2f}\n" for price in (1.37, 4.19, 2.83, 9.41, 6.07) for n in (2, 3, 5)),
+        "s,x,y\n5,12,20\n10,14,31\n20,19,33\n50,22,41\nAll,30,44\n",
+        "s,x,y\nAsh,1,2\nElm,7,9\nOak,2,1\nYew,9,6\nBay-N,4,4\n",
         "s,x,y\nall,2,48.93\nMax,4,24.51\nall,8,24.39\n",
     ],
 )
@@ -356,6 +359,8 @@ def test_a_late_spike_is_data(cli):
     assert cli.json("fit -x x", data.replace("\ns2001,", f"\n{spike}\ns2001,"))["rows"] == 30_001
     sparse = "x,y\n" + "0,0\n" * 2000 + "1,1\n" * 3 + "3,3\n" + "0,1\n" * 9
     assert cli.json("fit", sparse)["rows"] == 2013
+    counts = [1] * 1500 + [1500] + [1] * 500
+    assert cli.json("fit", "x,y\n" + rows("{x},{y}", counts, ys[:2001]))["rows"] == 2001
 
 
 @settings(max_examples=60)

@@ -18,8 +18,8 @@ from fitcli.data.columns import Column
 from fitcli.data.options import ReadOptions
 
 _FEWEST_YEARS_IN_A_SERIES = 4
-_NAMES_A_LENGTH = r"(?i)durat|dauer|elapsed|length|spent|(?<![a-z])(run|up|cpu|wait|lead)[ _]?time"
-_NAMES_MINUTES = r"(?i)(?<![a-z:])(pace|mm?:ss?|min:sec|min/(km|mi|mile))(?![a-z])"
+_NAMES_A_LENGTH = r"(?i)durat|dauer|elapsed|length|spent|(?<![a-z])((run|cpu|wait|lead)[ _]?time|uptime)"
+_NAMES_MINUTES = r"(?i)(?<![a-z:])(pace(?!.*h:m)|mm?:ss?|min:sec|min/(km|mi|mile))(?![a-z])"
 _MOST_WATCHED_COLUMNS = 20  # for a subject beside times of day; each has to be read
 _YEARS_BEFORE_THE_FIRST = 10  # room in the century for rows that are a little older than any seen so far
 

@@ -37,8 +37,8 @@ def looks_grouped(cells: Sequence[str], by_size: bool = True, is_contested: bool
     typical, usual_whole = float(np.median(pointed)), float(np.median(whole))
     if usual_whole > _NEARER_TO_THOUSANDS * typical and (usual_whole >= 100 or not is_contested):
         return True
-    are_all_larger = min(whole) > _PLAINLY_LARGER * max(pointed) and len({size for size in whole if size % 5}) > 1
-    if are_all_larger and not is_contested:  # 12, 45 and 98, but neither a limit of 10 nor a code such as 99
+    are_all_larger = min(whole) > _PLAINLY_LARGER * max(pointed) and len(set(whole)) > 2
+    if are_all_larger and any(size % 5 for size in whole) and not is_contested:  # 12, 45 and 98, but not 10, 20 and 50
         return True
     return has_hundreds and max(whole) > max(10 * typical, *pointed)
 

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 import numpy as np
 
@@ -57,9 +57,8 @@ def names_weeks(name: str) -> bool:
 
 
 def lacks_trailing_zeros(cells: Sequence[str]) -> bool:
-    """Whether 2022.1 is October, as it is beside 2022.09, and not January, as it is beside 2022.2 or 2022.10."""
-    months = {cell.partition(".")[2] for cell in cells}
-    return any(month.startswith("0") for month in months) or months.isdisjoint([*"23456789", "10"])
+    """Whether 2022.1 is October, as it is in a column with 2022.09, or next to 2022.11."""
+    return any(".0" in cell for cell in cells) or any(a + "1" == b for a, b in map(sorted, pairwise(cells)))
 
 
 def digit_formats(name: str, cells: Sequence[str], options: ReadOptions) -> list[str]:

@@ -12,8 +12,9 @@ from fitcli.data.layout.regions import find_runs
 from fitcli.data.layout.rows import Row, Shape, label_pattern
 
 _FAULT = r"\b(ERROR|WARNING|(?i:bad|invalid|corrupt(ed)?|timeout|garbage))\b"
-_CLOSING = r"(?i)\W*(end|eof|eod|done|finished|elapsed|trailer)\b|(sources?|notes?):|copyright\b"
-_NOTE = _CLOSING + r"|[*©\x1a]|```|\(\d+ rows?\)|[-+=_~]{3,}$"
+_CLOSING = r"(?i)\W*(end( of (data|file))?|eof|eod|done)\W*$|(sources?|notes?):|copyright\b"  # and never a title
+_RESULT = r"(?i)(elapsed|trailer)\b|([a-z].*)?[:=]$"
+_NOTE = _CLOSING + r"|\W*(end|done|finished|elapsed)\b|[*©\x1a]|```|\(\d+ rows?\)|[-+=_~]{3,}$"
 _UNEVEN_STEPS = 3  # the factor by which a series may outrun its pace so far
 
 
@@ -88,11 +89,10 @@ class Gap:
 
 def is_marked_as_note(row: Row, layout: Layout) -> bool:
     shape, first = layout.shape, row.cells[0]
-    is_marked = re.match(_NOTE, first if shape.has_width(row) else row.text.strip(' "'))
-    if shape.role(row) == "row" or not (is_marked or (first.endswith((":", "=")) and row.value_count < 2)):
-        return False
-    # With the width of a row and some of its values, it takes a word where the rows start with a number.
-    return shape.role(row) == "words" or not shape.has_width(row) or (0 in shape.valued and first[:1].isalpha())
+    role, is_full = shape.role(row), shape.has_width(row)
+    if re.match(_RESULT, first) and row.value_count < 2:
+        return role == "words" or not is_full or 0 in shape.valued
+    return (role == "words" or not is_full) and bool(re.match(_NOTE, first if is_full else row.text.strip(' "')))
 
 
 def is_title(row: Row, layout: Layout) -> bool:

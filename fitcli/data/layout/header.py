@@ -136,11 +136,14 @@ def _commented_header(above: list[Row], shape: Shape) -> list[Row]:
     for row in reversed([row for row in above if "".join(row.cells).strip("#-= \t")]):
         first = row.cells[0].lstrip("# \t")
         cells = [first, *row.cells[1:]] if first or not shape.is_spaced else row.cells[1:]
+        if len(cells) == 1 and "\t" in shape.rows[0].text:  # gnuplot takes spaces and tabs alike
+            cells = first.split()
         if not row.is_comment() or len(cells) != shape.width or len(cells) == 1 or cells[0].endswith(":"):
             break
-        if "number" in kinds_of(cells, ReadOptions()) or (stack and _share_of_units(stack[0]) < 0.5):
+        kinds = kinds_of(cells, ReadOptions())
+        if "number" in kinds or (stack and _share_of_units(stack[0]) < 0.5):
             break
-        stack.insert(0, row._replace(cells=cells))
+        stack.insert(0, row._replace(cells=cells, kinds=kinds))
     return stack
 
 

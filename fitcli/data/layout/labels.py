@@ -14,7 +14,7 @@ _WORDS = {
     " gemiddelde среднее 平均",
     "median": "median médiane mediana",
     "min": "min minimum lowest",
-    "max": "max maximum highest possible",
+    "max": "max maximum highest",
     "count": "n count anzahl",
     "sd": "sd std stdev stddev deviation dev standardabweichung stabw écart",
     "sem": "sem se stderr error",
@@ -23,6 +23,7 @@ _WORDS = {
     "other": "range cv rsd ci iqr quartile percentile 25% 50% 75% mode skew skewness kurtosis slope intercept r2 r²",
 }
 _STATISTIC_OF = {word: statistic for statistic, words in _WORDS.items() for word in words.split()}
+_STATISTIC_OF["points possible"] = "max"
 LEADING = ("sum", "mean", "median")  # among the rows, the others seldom come without one of these
 LEADING_WORDS = [word for word, statistic in _STATISTIC_OF.items() if statistic in LEADING]
 _WITHOUT_PUNCTUATION = dict.fromkeys(map(ord, ".,:;-/*%=±[]()"), " ")

@@ -59,6 +59,8 @@ def is_summary(candidate: Candidate, groups: Iterable[Group], shape: Shape) -> b
 
 
 def _needed(candidate: Candidate, label: Label, group: Group) -> float:
+    if label.form in ("* n", "n *") and not (candidate.in_company or candidate.is_above_label):
+        return math.inf  # as likely north
     if candidate.in_company or (candidate.closes and label.statistic != "sum or mean"):  # All may be a level
         return _EXPECTED
     if label.statistic in (*LEADING, "sum or mean"):
@@ -80,7 +82,9 @@ def _needs_no_proof(candidate: Candidate, label: Label, shape: Shape) -> bool:
     if not shape.has_width(row):
         return any(re.fullmatch(pattern, label.text) for pattern in (_PLAIN_TOTAL, _SURE_LABEL))
     is_in_numbers = label.text in shape.words_and_values(row)[0] and label.statistic in LEADING
-    is_margin = candidate.closes and label.form == "all" and lacks_usual_label(row, shape)  # of a pivot table
+    is_margin = (
+        candidate.closes and label.form == "all" and "" in row.cells[: len(shape.text_columns)]
+    )  # of a pivot table
     above = (other for other in shape.rows[:_COMPARED_ROWS] if other.line < row.line)
     return (is_in_numbers or is_margin) and not any(lacks_usual_label(other, shape) for other in above)
 

@@ -25,7 +25,8 @@ class Run:
         names = self.header.names
         self.line = names.line if names else self.header.first.line
         # Otherwise it is a row with no values, or both are lines of a comment as MATLAB marks them.
-        is_named = names is not None and not shares_labels(names, rows[0]) and not rows[0].text.startswith("% ")
+        is_named = names is not None and not shares_labels(names, rows[0])
+        is_named = is_named and not all(row and row.text.startswith("% ") for row in (names, rows[0]))
         self.names = [name.casefold() for name in names.filled] if names and is_named else []
         # A header that had to be split again, or has a name too few or too many, is less of a sign.
         self.is_headed = is_named and names in above and len(names.cells) == shape.width

@@ -110,7 +110,8 @@ class Shape:
 
     def _has_hash_in_its_name(self, row: Row) -> bool:
         """As #3 and #general do, but #s7 among s1 and s2 is a row that was commented out."""
-        is_commented_out = label_pattern(row.cells[0][1:]) in self.label_patterns
+        name = label_pattern(row.cells[0][1:])
+        is_commented_out = name[:1].isalpha() and "9" in name and name in self.label_patterns
         return self.kinds[0] == "text" and len(row.cells) == self.width and not is_commented_out
 
 

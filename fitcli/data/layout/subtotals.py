@@ -37,7 +37,9 @@ class Sums:
             groups = [indices[span] for span in _groups(values, is_above)]
             if len(groups) > 1 and sum(map(len, groups)) >= fewest_rows:
                 totals = [group.pop(0 if is_above else -1) for group in groups]
-                if sum(set(map(self._evidence, totals, groups))) >= _CHAINED:  # a group that is repeated counts once
+                # A column that has one sum in every group is a design, as packs of 2, 3 and 5 are.
+                is_design = any(len(set(column)) == 1 and column[0] for column in self._values[:, totals].tolist())
+                if not is_design and sum(map(self._evidence, totals, groups)) >= _CHAINED:
                     return set(totals)
         return set()
 
