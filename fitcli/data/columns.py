@@ -186,7 +186,8 @@ def why_not_numeric(column: Column, source: str, hint: str = "") -> DataError:
     kinds = kinds_of(column.cells, ReadOptions())
     as_levels = f"write cat({column.name}) if these are categories"
     if majority(kinds) == "quantity" and (odd := _in_other_units(column.cells)):
-        usual = next(cell for cell in column.cells if numbers.unit_of(shape_of(cell)) == column.unit)
+        unit = usual_unit(column.cells)
+        usual = next(cell for cell in column.cells if numbers.unit_of(shape_of(cell)) == unit)
         return DataError(
             f"{where} mixes units that can't be converted, as in {quote(usual)} and {quote(odd[0])}",
             f"write them all in one unit, or {as_levels}",
