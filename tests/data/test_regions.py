@@ -432,3 +432,9 @@ def test_each_decision_is_told(cli, data, options, remark):
 def test_without_a_header_lines_of_names_are_rows(cli):
     found = cli.json("fit --no-header --skip-bad-rows", "# a,b\n" + PLAIN)
     assert (found["rows"], found["rows_dropped"]) == (8, 1)
+
+
+def test_settings_between_joined_files_are_no_rows_where_their_names_go_unread(cli):
+    part = "Gain,{}\n" + PLAIN
+    data = "".join(map(part.format, range(400)))
+    assert cli.json("fit -x row -y y", data)["rows"] == 3200

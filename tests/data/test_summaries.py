@@ -156,6 +156,9 @@ SUMMED_UP = {
     "sums in scientific notation": NAMED + "Razem,8.36E+02,4.567E+02\n",
     "signs for statistics": NAMED + "Σ,836,456.7\nx̄,104.50,57.09\n",
     "a mean under a line of labels": PLAIN + ",\nAverage,Average\n104.50,57.09\n",
+    "a word among dates": "day,x,y\n" + rows("2024-01-0{n},{x},{y}") + "Month,104.5,456.7\n",
+    "loose statistics under the mean": NAMED + "Mean,104.5,57.09\nMedian,104,58\nSD,3,6\n",
+    "totals of numbered parts": "g,k,x,y\n" + in_groups("{g},{n},{x},{y}", "{g},Total,{x},{y}", (4, 4)),
     "the codes of two countries": NAMED.replace("s7", "CI").replace("s8", "CV"),
 }
 
@@ -192,12 +195,9 @@ def test_only_the_rows_are_fitted_whatever_the_labels(cli, name):
         "s,x,y\n" + "".join(f"{s},{n // 4},0.8{n * 7 % 10}\n" for n, s in enumerate(["max", "mean", "sum", "min"] * 3)),
         "s,x,y\nText,300,0.81\nAudio,128,0.74\nVideo,512,0.78\nAll,940,0.88\n",
         "s,x,y\nElla,6,115\nNoah,8,128\nMia,7,121\nLeo,9,133\nMax,11,146\n",
-        "s,x,y\ns1,41.7,89.91\ns2,20.5,42.89\ns3,10.1,23.24\ns4,72.3,156.04\n",  # a sum, but named as the rows are
         "s,t,x,y\na,,1,49.2\nb,ok,5,16.0\nall,,6,5.8\n",
         "s,x,y\nok,2,33.49\nok,4,8.43\nslow,6,34.76\nok,21,20.97\nerror,4,6.2\n",
         "k,x,y\n10%,1,2\n15%,2,5\n20%,3,7\n\n25%,4,9\n",
-        "day,x,y\n2024-01-01,41.7,89.91\n2024-01-02,20.5,42.89\n2024-01-03,10.1,23.24\n2024-01-04,72.3,156.04\n",
-        "x,y\n" + "".join(f"{n},{n * price:.2f}\n" for price in (1.37, 4.19, 2.83, 9.41, 6.07) for n in (2, 3, 5)),
         "s,x,y\n5,12,20\n10,14,31\n20,19,33\n50,22,41\nAll,30,44\n",
         "s,x,y\nAsh,1,2\nElm,7,9\nOak,2,1\nYew,9,6\nBay-N,4,4\n",
         "s,x,y\nall,2,48.93\nMax,4,24.51\nall,8,24.39\n",
@@ -386,8 +386,9 @@ def test_means_labelled_in_a_column_of_numbers_far_in(cli):
 
 def test_the_giant_of_a_long_skewed_table_is_data(cli):
     sizes = np.sort(np.random.default_rng(4).pareto(1, 30_000) * 100).round()
-    giant = f"Zenith,{sizes.sum() * 0.97:.0f},{sizes.sum() * 3.6:.0f}\n"
-    assert cli.json("fit -x x", "s,x,y\n" + rows("s{n},{x},{y}", sizes, 3 * sizes) + giant)["rows"] == 30_001
+    giant = f"Zenith,{sizes.sum() * 1.3:.0f},{np.sum(sizes**1.02) * 1.1:.0f}\n"
+    data = "s,x,y\n" + rows("s{n},{x},{y}", sizes, (sizes**1.02).round()) + giant
+    assert cli.json("fit -x x", data)["rows"] == 30_001
 
 
 def test_a_mean_and_an_sd_on_top_of_a_long_table(cli):
@@ -427,3 +428,18 @@ def test_totals_above_groups_that_run_past_the_first_lines(cli):
 def test_numbers_about_zero_make_no_chain_of_subtotals():
     for values in np.random.default_rng(9).normal(size=(400, 100)).round(1):
         assert len(lines_read("\n".join(["y", *map(str, values)]))) == 100
+
+
+@pytest.mark.parametrize("name", ["s{n}", "2024-01-0{n}"])
+def test_a_row_named_like_the_one_above_is_data_whatever_it_holds(cli, name):
+    assert cli.json("fit -x x", "s,x,y\n" + rows(name + ",{x},{y}", [*X, 836], [*Y, 456.7]))["rows"] == 9
+
+
+def test_a_design_that_repeats_is_no_chain_of_subtotals(cli):
+    prices = np.random.default_rng(10).uniform(5, 60, 30).round(2)
+    data = "x,y\n" + "".join(f"{count},{count * price:.2f}\n" for price in prices for count in (2, 3, 5))
+    assert cli.json("fit", data)["rows"] == 90
+
+
+def test_full_marks_come_first(cli):
+    assert cli.json("fit -x x", NAMED.replace("s4", "Max Score"))["rows"] == 8

@@ -25,7 +25,10 @@ _KEY_BYTES, _KEY_BITS = 3, 5  # a letter's last five bits are the same in either
 
 def columns_of_digits(shape: Shape) -> list[int]:
     """The columns of values that don't start with a letter, as Jan 5 and USD 5 do."""
-    return [at for at in shape.valued if shape.rows[-1].kinds[at] == "empty" or shape.rows[-1].cells[at][:1] < "A"]
+    usual_cells = {
+        at: next(row.cells[at] for row in shape.rows if row.kinds[at] == shape.kinds[at]) for at in shape.valued
+    }
+    return [at for at, cell in usual_cells.items() if cell[:1] < "A"]
 
 
 class Screen:
