@@ -385,10 +385,9 @@ def test_means_labelled_in_a_column_of_numbers_far_in(cli):
 
 
 def test_the_giant_of_a_long_skewed_table_is_data(cli):
-    sizes = np.sort(np.random.default_rng(4).pareto(1, 30_000) * 100).round()
-    giant = f"Zenith,{sizes.sum() * 1.3:.0f},{np.sum(sizes**1.02) * 1.1:.0f}\n"
-    data = "s,x,y\n" + rows("s{n},{x},{y}", sizes, (sizes**1.02).round()) + giant
-    assert cli.json("fit -x x", data)["rows"] == 30_001
+    sizes = (100 + 100 * np.random.default_rng(0).pareto(1, 30_000)).round()
+    giant = f"Zenith,{sizes.sum() * 0.99:.0f},{sizes.sum() * 3.7:.0f}\n"
+    assert cli.json("fit -x x", "s,x,y\n" + rows("s{n},{x},{y}", sizes, 3 * sizes) + giant)["rows"] == 30_001
 
 
 def test_a_mean_and_an_sd_on_top_of_a_long_table(cli):
