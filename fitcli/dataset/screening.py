@@ -11,7 +11,7 @@ from fitcli.data.blocks import BadCells, Block, Places
 from fitcli.data.cells.labels import Labels
 from fitcli.data.table import Table
 from fitcli.dataset.plan import Plan
-from fitcli.dataset.totals import RunningSums
+from fitcli.dataset.totals import SUMMED_COLUMNS, ColumnSums, refuse_totals
 from fitcli.errors import DataError, counted, listed
 from fitcli.formula.recipe import Recipe
 from fitcli.formula.scan import scan
@@ -80,14 +80,16 @@ class Screen:
 
     def blocks(self) -> Iterator[Usable]:
         columns = map(self._table.columns.named, self._numbers)
-        summed = [slot for slot, column in enumerate(columns) if column and column.kind == "number"]
-        sums: defaultdict[str, RunningSums] = defaultdict(lambda: RunningSums(summed))
+        slots = [slot for slot, column in enumerate(columns) if column and column.kind == "number"][:SUMMED_COLUMNS]
+        by_file: defaultdict[str, ColumnSums] = defaultdict(lambda: ColumnSums(*np.zeros((3, len(slots)))))
 
-        def screened(block: Block) -> tuple[Block, Usable]:
-            return block, self._usable(block)
+        def screened(block: Block) -> tuple[Block, ColumnSums, Usable]:
+            return block, ColumnSums.of(block, slots), self._usable(block)
 
-        for block, usable in scan(self._table, self._numbers, self._labels, screened, defers_bad_cells=True):
-            sums[block.places.source].check(block, usable.places)
+        for block, sums, usable in scan(self._table, self._numbers, self._labels, screened, defers_bad_cells=True):
+            above = by_file[block.places.source]
+            refuse_totals(block, slots, own=sums, above=above, fitted=usable.places)
+            by_file[block.places.source] = above.then(sums)
             yield usable
 
     def notices(self) -> list[str]:
