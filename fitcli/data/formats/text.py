@@ -149,8 +149,7 @@ class DelimitedReader:
             return None
         probe = Probe(self._screen.columns(chunk, strict), lambda *cells: len(self._screen.odd_cells(*cells)) > 0)
         batch = self._parser.read(chunk, types, mark, probe)
-        is_clean = batch is not None and batch.num_rows == chunk.line_count
-        return batch if is_clean and not self._screen.has_far_label(chunk, batch, types) else None
+        return batch if batch is not None and batch.num_rows == chunk.line_count else None
 
     def _parsed(self, chunk: Chunk, batch: Any, lines: range | Array) -> Parsed:
         return Parsed(

@@ -101,8 +101,8 @@ class Claim(NamedTuple):
             centre = mean if statistic == "mean" else (sorted(values)[middle][0] + sorted(values)[middle][-1]) / 2
             return centre - mean_error, centre + mean_error
         if self.size == math.inf and statistic in ("sum", "count", "sem"):
-            is_told = statistic == "sum" and mean * count > max(values)
-            return (mean * count if is_told else math.inf), math.inf
+            so_far = {"sum": mean * count, "count": count}.get(statistic, -math.inf)
+            return (so_far if so_far > max(values) else math.inf), math.inf
         targets = {"sum": mean * self.size, "count": self.size, "sd": sd, "sem": sd / math.sqrt(self.size)}
         target = targets.get(statistic, sd**2)
         if is_whole and statistic not in ("sum", "count") and self.value < target * (1 - 0.25 / count):

@@ -25,7 +25,8 @@ _WORDS = {
 _STATISTIC_OF = {word: statistic for statistic, words in _WORDS.items() for word in words.split()}
 _STATISTIC_OF["points possible"] = "max"
 LEADING = ("sum", "mean", "median")  # among the rows, the others seldom come without one of these
-LEADING_WORDS = [word for word, statistic in _STATISTIC_OF.items() if statistic in LEADING]
+# Too many names start or end as N, SD and SE do, so past a table's first lines those are found by their company.
+SOUGHT_WORDS = {word for word, statistic in _STATISTIC_OF.items() if statistic != "other"} - {"n", "sd", "se"}
 _WITHOUT_PUNCTUATION = dict.fromkeys(map(ord, ".,:;-/*%=±[]()"), " ")
 _EVERYDAY_WORDS = {"ave", "media", "tot", "soma", "suma", "se", "mode", "range", "slope"}  # except alone
 _MOST_WORDS = 4

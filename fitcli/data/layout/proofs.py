@@ -44,7 +44,8 @@ def is_summary(candidate: Candidate, groups: Iterable[Group], shape: Shape) -> b
     for group in groups:
         claims = list(claims_of(row, group, shape))
         # A total's rates are means, but in a sample any ordinary row may pass for one.
-        statistics = ["sum", "mean"] if is_sum and (candidate.closes or not group.is_sample) else [statistic]
+        has_rates = is_sum and (candidate.closes or not group.is_sample or text.casefold() in ("all", "overall"))
+        statistics = ["sum", "mean"] if has_rates else statistic.split()[:1]
         if evidence(claims, statistics, slack=ROUNDED_ROWS) >= _needed(candidate, candidate.label, group):
             return True
         # A closing Total holds rates too, and may count rows that are not there.
@@ -65,7 +66,8 @@ def _needed(candidate: Candidate, label: Label, group: Group) -> float:
         return _EXPECTED
     if label.statistic in (*LEADING, "sum or mean"):
         return _EXPECTED if group.is_sample else _NAMED
-    return _APART if candidate.is_above_label or "*" in label.form else math.inf  # Max alone is a name
+    may_be_name = "*" not in label.form and label.form != "count"  # as Max alone is
+    return math.inf if may_be_name and not candidate.is_above_label else _APART
 
 
 def _needs_no_proof(candidate: Candidate, label: Label, shape: Shape) -> bool:

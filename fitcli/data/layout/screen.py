@@ -3,23 +3,18 @@
 import re
 from collections.abc import Collection
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.data.cells.shapes import DTYPES, values_of
 from fitcli.data.columns import kinds_of
-from fitcli.data.layout.labels import LEADING, LEADING_WORDS, marks_at, read_label
+from fitcli.data.layout.labels import SOUGHT_WORDS, marks_at, read_label
 from fitcli.data.layout.layout import Layout
-from fitcli.data.layout.records import GAP, NEWLINE, QUOTE, Chunk
+from fitcli.data.layout.records import GAP, QUOTE, Chunk
 from fitcli.data.layout.rows import Shape
 from fitcli.data.sources import decode, encode
 
 _IS_PADDING = np.isin(np.arange(256), list(b' \r"'))
-_SCREENED_LINES = 250_000  # all of a table's would add up to a third to the time of reading it
-_FAR_COLUMNS = 2
-_FAR_OUT = 3
 _KEY_BYTES, _KEY_BITS = 3, 5  # a letter's last five bits are the same in either case
 
 
@@ -35,7 +30,6 @@ class Screen:
     def __init__(self, layout: Layout) -> None:
         self.layout, names = layout, layout.header.names
         self._label_columns = layout.shape.label_columns if layout.shape.valued else []
-        self._ranges: dict[int, float] = {}
         self._digits = columns_of_digits(layout.shape)
         # Most headers have words where the rows have digits. Any other is looked for by its first name, or whole.
         self._first_name = self._header = ""
@@ -45,32 +39,12 @@ class Screen:
             else:
                 self._header = GAP.join(names.cells) if layout.dialect.is_spaced else names.text
 
-    def columns(self, chunk: Chunk, strict: Collection[int], is_thorough: bool = False) -> list[int]:
+    def columns(self, chunk: Chunk, strict: Collection[int]) -> list[int]:
         """Those to look at, where Arrow refuses any word in the `strict` ones."""
         columns = {*self._label_columns} - {*strict}
-        is_thorough = is_thorough or chunk.line < _SCREENED_LINES
-        if columns and not (self._first_name or self.layout.marks or (is_thorough and _may_have_labels(chunk))):
-            columns = set()
+        if columns and not self.layout.marks and np.frombuffer(chunk.data, np.uint8).max(initial=0) < ord("A"):
+            columns = set()  # there is not a letter in the chunk
         return sorted(columns if strict else {*columns, *self._digits[:1]})
-
-    def has_far_label(self, chunk: Chunk, batch: Any, types: dict[int, Any]) -> bool:
-        """Past the lines that are screened, a row is looked at only if its number is far from those before it."""
-        if chunk.line < _SCREENED_LINES or all(types.get(at) in DTYPES for at in self._label_columns):
-            return False
-        slots = [slot for slot, kind in enumerate(batch.schema.types) if kind in DTYPES][-_FAR_COLUMNS:]
-        if not slots:
-            return b"otal" in chunk.data or b"OTAL" in chunk.data
-        rows = {row for slot in slots for row in self._far_rows(slot, batch.column(slot))}
-        ends = np.flatnonzero(np.frombuffer(chunk.data, np.uint8) == NEWLINE) if rows else np.empty(0, int)
-        lines = (chunk.data[ends[row - 1] + 1 if row else 0 : ends[row]] for row in rows)
-        return any(self.layout.role(self.layout.late_row(line)) == "labelled" for line in lines)
-
-    def _far_rows(self, slot: int, column: Any) -> tuple[int, ...]:
-        """Those of the extremes, if the range is several times that of the chunk that came last."""
-        values = values_of(column, DTYPES[column.type])
-        width, last_width = float(values.max()) - float(values.min()), self._ranges.get(slot, 0)
-        self._ranges[slot] = width
-        return () if width <= _FAR_OUT * last_width else (int(values.argmin()), int(values.argmax()))
 
     def header_places(self, data: bytes | bytearray) -> list[int]:
         """Of a header that starts with a number."""
@@ -108,27 +82,19 @@ class Screen:
         if position in self._digits and cell:
             return kinds_of([cell], self.layout.dialect.options) == ["text"]
         if label := read_label(cell):
-            return label.statistic in LEADING and label.form not in self.layout.levels
+            return label.statistic != "other" and label.form not in self.layout.levels
         return (position == 0 and cell == self._first_name != "") or bool(marks_at(position, cell) & self.layout.marks)
-
-
-def _may_have_labels(chunk: Chunk) -> bool:
-    """Each leading label has one of a few letters, which most tables of numbers, dates and codes lack."""
-    data = chunk.data
-    highest = np.frombuffer(data, np.uint8).max(initial=0)
-    return bool(highest > 127) or any(letter in data for letter in b"amtbAM" if letter <= highest)
 
 
 @lru_cache(maxsize=16)
 def _keys_of(*more_words: str) -> Array:
-    """Which keys start a leading label's word or one of some others, and which end one."""
+    """Which keys start a label's word or one of some others, and which end one."""
     tables = np.zeros((2, *[1 << _KEY_BITS] * _KEY_BYTES), bool)
-    for word in {*LEADING_WORDS, *(word.strip("* ") for word in more_words)} - {""}:
+    for word in {*SOUGHT_WORDS, *(word.strip("* ") for word in more_words)} - {""}:
         for form in (word, word.capitalize(), word.upper(), f"{word}:"):
             key = [byte % (1 << _KEY_BITS) for byte in encode(form)]
-            any_bytes: list[int | slice] = [slice(None)] * (
-                _KEY_BYTES - len(key)
-            )  # beside a word that is shorter than a key
+            # Any bytes may stand beside a word that is shorter than a key.
+            any_bytes: list[int | slice] = [slice(None)] * (_KEY_BYTES - len(key))
             tables[0, *key[:_KEY_BYTES]] = tables[1, *any_bytes, *key[-_KEY_BYTES:]] = True
     return tables.reshape(2, -1)
 

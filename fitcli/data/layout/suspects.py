@@ -23,7 +23,7 @@ def find_suspects(chunk: Chunk, records: Records, are_blank: Array, screen: Scre
     suspects = (records.widths < shape.least_width) | (records.widths > shape.width)
     suspects |= np.isin(records.view[unpadded(records.view, records.starts)], [ord("#"), codecs.BOM_UTF8[0]])
     suspects[_with_words(records, are_blank, layout)] = True
-    for at in screen.columns(chunk, strict=columns_of_digits(shape)[1:], is_thorough=True):
+    for at in screen.columns(chunk, strict=columns_of_digits(shape)[1:]):
         rows = np.flatnonzero(records.widths > at)
         starts = records.cell_starts(at, rows)
         suspects[rows[screen.odd_cells(at, records.view, starts, records.cell_ends.next_from(starts))]] = True
