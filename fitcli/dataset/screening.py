@@ -11,7 +11,7 @@ from fitcli.data.blocks import BadCells, Block, Places
 from fitcli.data.cells.labels import Labels
 from fitcli.data.table import Table
 from fitcli.dataset.plan import Plan
-from fitcli.dataset.totals import SUMMED_COLUMNS, ColumnSums, refuse_totals
+from fitcli.dataset.totals import SUMMED_COLUMNS, BlockSums, FileSums
 from fitcli.errors import DataError, counted, listed
 from fitcli.formula.recipe import Recipe
 from fitcli.formula.scan import scan
@@ -81,16 +81,17 @@ class Screen:
     def blocks(self) -> Iterator[Usable]:
         columns = map(self._table.columns.named, self._numbers)
         slots = [slot for slot, column in enumerate(columns) if column and column.kind == "number"][:SUMMED_COLUMNS]
-        by_file: defaultdict[str, ColumnSums] = defaultdict(lambda: ColumnSums(*np.zeros((3, len(slots)))))
+        files: defaultdict[str, FileSums] = defaultdict(lambda: FileSums(len(slots)))
 
-        def screened(block: Block) -> tuple[Block, ColumnSums, Usable]:
-            return block, ColumnSums.of(block, slots), self._usable(block)
+        def screened(block: Block) -> tuple[Usable, BlockSums]:
+            usable = self._usable(block)
+            return usable, BlockSums(block, slots, fitted=usable.places)
 
-        for block, sums, usable in scan(self._table, self._numbers, self._labels, screened, defers_bad_cells=True):
-            above = by_file[block.places.source]
-            refuse_totals(block, slots, own=sums, above=above, fitted=usable.places)
-            by_file[block.places.source] = above.then(sums)
+        for usable, sums in scan(self._table, self._numbers, self._labels, screened, defers_bad_cells=True):
+            files[sums.places.source].add(sums)
             yield usable
+        for file in files.values():
+            file.finish()
 
     def notices(self) -> list[str]:
         return self._filter.notices() if self._filter else []

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from fitcli import threads
 from fitcli.data.formats.text import DelimitedReader
-from fitcli.data.layout import screen, summaries
+from fitcli.data.layout import summaries
 from fitcli.data.options import ReadOptions
 from fitcli.data.sources import Stream
 from fitcli.errors import DataError
@@ -273,12 +273,29 @@ def test_group_means_that_first_appear_far_in(cli, monkeypatch, label, cores):
     assert (found.table[:, 0].tolist(), found.rows) == (close(floats(exact_fit([xs], ys)[0])), 30_000)
 
 
-def test_past_the_lines_that_are_screened_a_subtotal_is_found_by_its_size(cli, monkeypatch):
-    monkeypatch.setattr(screen, "_SCREENED_LINES", 100)
-    data, xs, ys = long_table()
-    data = data.replace("s20001,", f"Zwischensumme,{sum(xs[:20_000])},{sum(ys[:20_000])}\ns20001,")
-    cli.write(data)
-    assert fitted(20_000, target="y", features=("x",)).rows == 30_000
+@pytest.mark.parametrize("cores", [1, 4])
+def test_group_means_are_found_at_any_depth(cli, monkeypatch, cores):
+    monkeypatch.setattr(threads, "thread_count", lambda: cores)
+    cli.write("s,x,y\n" + (rows("s{n},{x},{y}") * 40_000 + "Mean,104.5,57.09\n") * 3)
+    found = fitted(None, target="y", features=("x",))
+    assert (found.table[:, 0].tolist(), found.rows) == (close(BEST), 960_000)
+
+
+@pytest.mark.parametrize("copies", [200, 3000])
+@pytest.mark.parametrize(
+    "group",
+    [
+        "{rows}North Count,{count},{count}\n",
+        "{rows}COUNT,{count},{count}\n",
+        "{rows}All,104.5,57.09\n",
+        "{rows}TOT,{x},{y}\n",
+        "N,{count},{count}\nMean,104.5,57.09\n{rows}",
+    ],
+)
+def test_any_statistic_of_long_groups(cli, group, copies):
+    group = group.format(rows=rows("S,{x},{y}") * copies, count=8 * copies, x=836 * copies, y=456.7 * copies)
+    found = cli.json("fit -x x", "s,x,y\n" + group * 3)
+    assert (column(found), found["rows"]) == (close(BEST), 24 * copies)
 
 
 def test_an_unlabelled_mean_and_sd_under_a_long_table(cli):
@@ -353,9 +370,24 @@ def test_a_late_total_with_no_known_label_is_refused(cli, count, total, block_by
     assert cli.json(f"fit -x x --where 'y < {y - 9}' data.csv")["rows"] == 29_999
 
 
+@pytest.mark.parametrize("block_bytes", [None, 20_000])
+@pytest.mark.parametrize("label", ["", "North"])
+def test_unlabelled_totals_above_long_groups_are_refused(cli, label, block_bytes):
+    groups = np.random.default_rng(4).lognormal(3, 1, (3, 4000, 2)).round(1)
+    parts = [
+        rows(label + ",{x:.1f},{y:.1f}", *each.sum(axis=0)[:, None]) + rows("s{n},{x},{y}", *each.T) for each in groups
+    ]
+    cli.write("s,x,y\n" + "".join(parts))
+    with pytest.raises(DataError, match="line 8004 holds the sums of the rows below it"):
+        fitted(block_bytes, target="y", features=("x",))
+    assert cli.json("fit -x x --where 'x < 9000' data.csv")["rows"] == 12_000
+
+
 def test_a_late_spike_is_data(cli):
     data, xs, ys = long_table()
     spike = f"spike,{2 * sum(xs[:2000])},{sum(ys[:2000]) + 1}"
+    assert cli.json("fit -x x", data.replace("\ns2001,", f"\n{spike}\ns2001,"))["rows"] == 30_001
+    spike = f"spike,{2 * sum(xs[2000:])},{sum(ys[2000:]) + 1}"
     assert cli.json("fit -x x", data.replace("\ns2001,", f"\n{spike}\ns2001,"))["rows"] == 30_001
     sparse = "x,y\n" + "0,0\n" * 2000 + "1,1\n" * 3 + "3,3\n" + "0,1\n" * 9
     assert cli.json("fit", sparse)["rows"] == 2013
