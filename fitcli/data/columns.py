@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from fitcli.data.cells import dates, numbers, units
-from fitcli.data.cells.date_formats import DAY_FIRST, MONTHS, WEEKDAYS, has_date
+from fitcli.data.cells.date_formats import DAY_FIRST, MONTHS, WEEKDAYS, WITHOUT_YEAR, has_date
 from fitcli.data.cells.digit_dates import digit_formats
 from fitcli.data.cells.shapes import MISSING_VALUES, shape_of, shapes_of
 from fitcli.data.options import ReadOptions
@@ -24,6 +24,8 @@ _INFINITIES = ("inf", "infinity", "∞")
 _WITHOUT_UNDECODABLE = dict.fromkeys(range(0xDC80, 0xDD00))
 _SHARE_IN_ONE_UNIT = 0.9  # below this they are codes, such as seats 12A and 14C, and not numbers with a few slips
 _MOST_LEVELS_LIKE_QUANTITIES = 12  # with more, a word among them is a bad cell of a measurement
+_LARGEST_SHARE = 2  # 200%
+_TELLING_CELLS = 50
 _UNIT_LETTERS = "CFKLMNVWdghklmsxy"  # alone after a whole number, any other is likelier to be part of a name
 _RATIO_NAME = r"dilut|(?<![a-z])(?:ratio|tit(?:er|re)|score|odds|aspect)"
 _LIKE_A_DATE = r"\d\W+\w+\W+\d|\d[-/ ]?[A-Z][a-zé]{2}|^[A-Z][a-zé]{2,8}\W{1,2}\d|\d\d ?[/hHQT]\d"
@@ -37,7 +39,19 @@ class Column(NamedTuple):
     heading: str = ""  # as the file has it: it may be empty or repeated, which a name is not
     aliases: tuple[str, ...] = ()  # from the other rows of a header that has several
     is_row_label: bool = False
+    is_aside: bool = False  # unnamed, and parted from the table by an empty column, as notes and results are
     stored_unit: str | None = None  # of numbers that the source stores as such; empty if they have none
+    stored_peak: float | None = None  # the largest size of a workbook's first numbers
+    has_swapped_dates: bool = False  # a workbook took 03/04 for a date, but could not take 13/04
+
+    @property
+    def may_be_shares(self) -> bool | None:
+        """Whether the first numbers are as small as a sheet stores percentages. None if they have not been seen."""
+        if self.stored_peak is not None:
+            return self.stored_peak <= _LARGEST_SHARE
+        cells = self.cells[:_TELLING_CELLS]
+        mark = numbers.first_mark(cells) or "."
+        return all(abs(numbers.read_number(cell, mark) or 0) <= _LARGEST_SHARE for cell in cells) if cells else None
 
     @property
     def unit(self) -> str:
@@ -62,7 +76,7 @@ def _kind_of_shape(shape: str, date_format: str | None) -> Kind:
 
         if is_duration(shape):
             return "duration"
-    if _may_be_date(shape) and dates.spelling(shape, DAY_FIRST):
+    if _may_be_date(shape) and any(dates.spelling(shape, style) for style in (DAY_FIRST, *WITHOUT_YEAR)):
         return "date"
     unit = numbers.unit_of(shape) if shape.lstrip("-+−.,").startswith("9") else None
     return "text" if unit is None else "quantity" if unit else "number"

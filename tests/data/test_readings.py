@@ -641,3 +641,55 @@ def test_beside_days_m_may_be_months(cli, ages):
 
 def test_a_unit_after_a_space_does_not_make_spaces_the_delimiter(cli):
     assert 'column "area" holds text such as "55 m2"' in cli.error("fit", "area,y\n55 m2,9\n60 m2,12\n80 m2,14\n")
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "moments"),
+    [
+        ("v", ["Mar  9 10:00:00", "Mar 14 11:00:00"], [(1970, 3, 9, 10), (1970, 3, 14, 11)]),
+        ("v", ["Mar 14 10:00", "Mar 14 11:30"], [(1970, 3, 14, 10), (1970, 3, 14, 11, 30)]),
+        ("v", ["Mar 30", "Mar 31", "Apr 1"], [(1970, 3, 30), (1970, 3, 31), (1970, 4, 1)]),
+        ("v", ["11/13/2023, 8:18:00\u202fPM"], [(2023, 11, 13, 20, 18)]),
+        ("v", ["2023-11-03 20:18:00 +0100 CET"], [(2023, 11, 3, 19, 18)]),
+        ("v", ["Jan-49", "Feb-49", "Dec-60"], [(1949, 1, 1), (1949, 2, 1), (1960, 12, 1)]),
+        ("birth_date", ["03/15/28", "03/15/44"], [(1928, 3, 15), (1944, 3, 15)]),
+        ("birth_date", ["03/15/98", "03/15/04"], [(1998, 3, 15), (2004, 3, 15)]),
+        ("maturity", ["03/15/28", "03/15/55"], [(2028, 3, 15), (2055, 3, 15)]),
+        ("epiweek", ["202352", "202401"], [(2023, 12, 25), (2024, 1, 1)]),
+        ("quarter", ["2021-02", "2021-04", "2022-01"], [(2021, 4, 1), (2021, 10, 1), (2022, 1, 1)]),
+        ("quarter", ["2021-01", "2021-04", "2021-07"], [(2021, 1, 1), (2021, 4, 1), (2021, 7, 1)]),
+    ],
+)
+def test_dates_that_leave_something_to_their_column(read, name, cells, moments):
+    assert read(cells, name) == close([days(*moment) for moment in moments])
+
+
+def test_a_system_log_may_not_pass_new_year(read):
+    assert "New Year" in refusal(read, ["Dec 30 10:00:00", "Dec 31 10:00:00", "Jan  1 10:00:00", "Jan  2 10:00:00"])
+
+
+@pytest.mark.parametrize(("name", "seconds"), [("5k_time", 1125), ("minutes", 1125), ("hours_minutes", 67_500)])
+def test_a_name_tells_minutes_from_hours(read, name, seconds):
+    assert read(["18:45"], name) == close([seconds / 86_400])
+
+
+def test_a_clock_that_goes_from_12_to_1_is_refused(read):
+    cells = ["11:00", "11:30", "12:15", "1:00", "1:30"]
+    assert "am and pm" in refusal(read, cells)
+    assert read(cells, "duration") == close([hours / 24 for hours in (11, 11.5, 12.25, 1, 1.5)])
+
+
+def test_currencies_written_in_letters(read):
+    assert read(["Rs. 1,234.50", "Rs 812", "₹ 5"]) == [1234.5, 812, 5]
+    assert read(["8 oz", "4 oz", "1 lb"]) == [8, 4, 16]
+    assert opened(written(["RM101", "RM102"])).columns["v"].kind == "text"
+
+
+def test_new_data_between_commas_has_decimal_points():
+    def read_after(training):
+        table = opened(written(["1.125"], delimiter=","))
+        table.adopt({"v": trained(training)}, ["v"])
+        return numbers(table, "v")
+
+    assert read_after(["1,5"]) == [1.125]
+    assert "--decimal" in refusal(read_after, ["1.200,5"])

@@ -211,3 +211,30 @@ def test_the_table_is_found_as_in_text():
         "x": ["1", "3"],
         "day": ["2024-01-02", ""],
     }
+
+
+@pytest.mark.parametrize("order", [list, reversed])
+def test_bare_numbers_match_a_sheets_percentages_only_as_fractions(order):
+    path = workbook([["v", "n"], [0.1, 1], [0.2, 1]], {"A": "0%"})
+    assert sorted(numbers(opened([*order([path, written(["0.3", "0.4"])])]), "v")) == [0.1, 0.2, 0.3, 0.4]
+    with pytest.raises(DataError, match="percentages"):
+        numbers(opened([*order([path, written(["30", "40"])])]), "v")
+
+
+def test_a_saved_model_knows_whether_its_numbers_were_fractions(cli):
+    path = workbook([["x", "n"], [0.3, 1], [0.4, 1]], {"A": "0%"})
+    cli("fit --save m.json", "x,y\n0.1,1\n0.2,2\n0.5,5\n")
+    assert [float(line.split(",")[-1]) for line in cli(f"predict m.json {path} --format csv").out.split()[1:]] == close(
+        [3, 4]
+    )
+    cli("fit --save m.json", "x,y\n10,1\n20,2\n50,5\n")
+    assert "percentages" in cli.error(f"predict m.json {path}")
+
+
+def test_dates_that_a_sheet_converted_only_where_it_could_swap_them():
+    later = [["13/03/2024", 1], ["14/03/2024", 1]]
+    swapped = [[date(2024, day, 3), 1] for day in (10, 11, 12)]
+    with pytest.raises(DataError, match="are text, and the others are not"):
+        numbers(opened(workbook([["v", "n"], *swapped, *later])), "v")
+    sound = [[date(2024, 2, day), 1] for day in (11, 12, 13)]
+    assert numbers(opened(workbook([["v", "n"], *sound, *later])), "v")[-1] == days(2024, 3, 14)

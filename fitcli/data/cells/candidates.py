@@ -8,8 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from fitcli.data.cells import dates, numbers, units
-from fitcli.data.cells.date_formats import DAY_FIRST, DECIMAL_MONTHS, MONTH_FIRST, YEAR_FIRST
-from fitcli.data.cells.digit_dates import digit_formats, lacks_trailing_zeros, names_weeks, possible_formats
+from fitcli.data.cells.date_formats import DAY_FIRST, DECIMAL_MONTHS, MONTH_FIRST, WITHOUT_YEAR, YEAR_FIRST
+from fitcli.data.cells.digit_dates import (
+    digit_formats,
+    lacks_trailing_zeros,
+    names_quarters,
+    names_weeks,
+    possible_formats,
+)
 from fitcli.data.cells.midnight import Midnights
 from fitcli.data.cells.readings import HOURS, MINUTES, SERIAL, Reading
 from fitcli.data.cells.shapes import Cells, shapes_of
@@ -19,7 +25,11 @@ from fitcli.data.options import ReadOptions
 
 _FEWEST_YEARS_IN_A_SERIES = 4
 _NAMES_A_LENGTH = r"(?i)durat|dauer|elapsed|length|spent|(?<![a-z])((run|cpu|wait|lead)[ _]?time|uptime)"
-_NAMES_MINUTES = r"(?i)(?<![a-z:])(pace(?!.*h:m)|mm?:ss?|min:sec|min/(km|mi|mile))(?![a-z])"
+_NAMES_MINUTES = r"""(?ix) ^(?!.*(?:h:m|hour|(?<![a-z])hrs?(?![a-z]))) .* (?<![a-z:\d])
+    (pace | mm?:ss? | min:sec | min/(km|mi|mile) | mins | minutes | lap | song | track.?length | 5.?km?) (?![a-z])"""
+_NAMES_BIRTHS = r"(?i)birth|geburt|(?<![a-z])(dob|born)(?![a-z])"
+_FAR_AHEAD = 35  # as a year of this century
+_FEWEST_CLOCK_STEPS, _LONGEST_STEP = 4, 3  # hours; so many short steps round the dial seldom come by chance
 _MOST_WATCHED_COLUMNS = 20  # for a subject beside times of day; each has to be read
 _YEARS_BEFORE_THE_FIRST = 10  # room in the century for rows that are a little older than any seen so far
 
@@ -69,7 +79,7 @@ def _date_readings(column: Column, options: ReadOptions, before: Reading | None)
         return [_date_reading(column, before, date_format=options.date_format)]
     if before and before.is_version_1:
         return [before._replace(order=order) for order in (DAY_FIRST, MONTH_FIRST)]
-    formats = [before.date_format] if before and fits(before.date_format, cells) else []
+    formats = [before.date_format] if before and before.date_format and fits(before.date_format, cells) else []
     shapes = set(shapes_of(cells))
     if cells and fits(SERIAL, cells):  # digits alone, which no order of day and month can read
         formats += [each for each in digit_formats(column.name, cells, options) if each not in formats]
@@ -79,13 +89,25 @@ def _date_readings(column: Column, options: ReadOptions, before: Reading | None)
     has_short_ends = any(re.match(r"99([-/.])99?\1(?:99?)(?!9)", shape) for shape in shapes)
     if has_short_ends or (before and before.order == YEAR_FIRST):
         orders.append(YEAR_FIRST)
-    if shapes == {"9999-99"} and names_weeks(column.name):
-        formats, orders = ["%G-%V"], []
-    named_months = {re.sub("^[A-Za-z]{3,9}", "%b", shape) for shape in shapes}
-    if not before and len(named_months) == 1 and re.fullmatch(r"%b[-/ ]99", shape := named_months.pop()):
-        formats, orders = [shape.replace("99", "%y"), shape.replace("99", "%d")], []  # Jan-24: a month, or a day
+    if sole_formats := _sole_formats(column, is_training=not before):
+        formats, orders = sole_formats, []
     by_format = [_date_reading(column, before, date_format=each) for each in formats]
     return by_format + [_date_reading(column, before, order=order) for order in orders]
+
+
+def _sole_formats(column: Column, is_training: bool) -> list[str]:
+    """The formats of dates that no order of day and month would read rightly."""
+    cells, shapes = column.cells, set(shapes_of(column.cells))
+    if shapes == {"9999-99"} and names_weeks(column.name):
+        return ["%G-%V"]
+    if shapes == {"9999-99"} and names_quarters(column.name) and "02" in (ends := {cell[-2:] for cell in cells}):
+        return ["%Y-0%q"] if max(ends) <= "04" else []
+    if not is_training or not cells:
+        return []
+    months = {re.sub("^[A-Za-z]{3,9}([-/ ])99?$", r"%b\1", shape) for shape in shapes}
+    if len(months) == 1 and (month := months.pop()).startswith("%b"):
+        return [f"{month}%y", f"{month}%d"]  # Jan-24: a month, or a day
+    return [each for each in WITHOUT_YEAR if cells[0][0].isalpha() and fits(each, cells)]
 
 
 def _date_reading(
@@ -100,7 +122,10 @@ def _date_reading(
         return reading
     days = read_text(Cells.of_texts(column.cells), reading).numbers
     years = days[~np.isnan(days)].astype("i8").astype("M8[D]").astype("M8[Y]").astype(int) + 1970
-    return reading._replace(first_year=_first_year([year for year, _ in groupby((years % 100).tolist())]))
+    in_row_order = [year for year, _ in groupby((years % 100).tolist())]
+    return reading._replace(
+        first_year=_first_year(in_row_order, are_births=bool(re.search(_NAMES_BIRTHS, column.name)))
+    )
 
 
 def has_short_years(reading: Reading, cells: Sequence[str]) -> bool:
@@ -118,7 +143,7 @@ def _first_of_series(years: list[int]) -> int | None:
     return None
 
 
-def _first_year(in_row_order: list[int]) -> int:
+def _first_year(in_row_order: list[int], are_births: bool) -> int:
     """The century that keeps some two-digit years together: 55 and 83 are 28 years apart, not 72."""
     years = sorted(set(in_row_order))
     if not years:
@@ -133,7 +158,10 @@ def _first_year(in_row_order: list[int]) -> int:
         start = in_series
     elif usual_start in plausible:
         start = usual_start
-    if start == usual_start and not 50 <= start < dates.USUAL_FIRST_YEAR % 100:  # 50 to 68 alone are likely past
+    # In the usual century, 49 to 60 would all lie far ahead, and so would a birth in 45.
+    are_ahead = _FAR_AHEAD <= years[-1] < dates.USUAL_FIRST_YEAR % 100 and start == years[0]
+    are_past = are_ahead and (are_births or (start >= _FAR_AHEAD and years[-1] >= 50))
+    if start == usual_start and not are_past:
         return dates.USUAL_FIRST_YEAR
     return 1900 + start - min(gaps[start] // 2, _YEARS_BEFORE_THE_FIRST)
 
@@ -189,15 +217,30 @@ def _are_times_of_day(column: Column, reading: Reading) -> bool:
     return bool(re.fullmatch(r"\d\d?(:\d\d(?![.,]).*| ?[aApP].*)", column.cells[0]))
 
 
+def lacks_am_pm(column: Column, reading: Reading) -> bool:
+    """Whether times run in order on a 12-hour clock, as 11:30, 12:15 and 1:00 do."""
+    if reading.date_format or not _are_times_of_day(column, reading):
+        return False
+    found = [re.fullmatch(r"(0?[1-9]|1[0-2]):(\d\d)(:\d\d)?", cell) for cell in column.cells]
+    if not all(found):
+        return False
+    steps = np.diff([int(time[1]) + int(time[2]) / 60 for time in found if time])
+    return bool(
+        np.count_nonzero(steps) >= _FEWEST_CLOCK_STEPS and steps.min() < 0 and (steps % 12 <= _LONGEST_STEP).all()
+    )
+
+
 def unit_conflict(column: Column, before: Precedent, is_typed_in: bool) -> str | None:
     """Why a column's numbers can't be put on the scale that it had before, if so."""
     wanted = before.reading.unit
     if before.reading.kind != "number" or wanted is None or (column.stored_unit is None and not column.cells):
         return None
     found = column.unit
-    if units.ratio(found, wanted) or (not found and (wanted != units.PERCENT or is_typed_in)):
-        return None
-    if found == units.FRACTION and not wanted:  # how a sheet shows a number does not change it
+    if {found, wanted} == {units.FRACTION, ""}:  # a sheet's 30% is the bare 0.3, and never the bare 30
+        is_one_scale = bool(before.reading.may_be_shares) if found else column.may_be_shares is not False
+    else:
+        is_one_scale = bool(units.ratio(found, wanted)) or (not found and (wanted != units.PERCENT or is_typed_in))
+    if is_one_scale:
         return None
     where = before.source or "the model's training data"
     return f"has {_unit_words(found)}, but had {_unit_words(wanted)} in {where}"

@@ -13,7 +13,14 @@ import numpy as np
 from fitcli.arrays import Array
 from fitcli.data.blocks import Places
 from fitcli.data.cells import numbers
-from fitcli.data.cells.candidates import Precedent, candidates, has_short_years, midnights_of, unit_conflict
+from fitcli.data.cells.candidates import (
+    Precedent,
+    candidates,
+    has_short_years,
+    lacks_am_pm,
+    midnights_of,
+    unit_conflict,
+)
 from fitcli.data.cells.customs import Doubt, inherited_mark, likely_dates, looks_grouped
 from fitcli.data.cells.date_formats import YEAR_FIRST, order_of
 from fitcli.data.cells.midnight import Clock, Midnights
@@ -88,6 +95,11 @@ class Contest:
         if precedent and (conflict := unit_conflict(column, precedent, is_typed_in=not self._reader.row_word)):
             raise self._error(at, f" {conflict}", "write it the same way in both, so that the numbers are on one scale")
         self.readings[at] = readings = candidates(column, self._options, precedent)
+        if column.has_swapped_dates:
+            hint = "the spreadsheet may have read the others with day and month swapped; import them again as text"
+            raise self._error(at, f": dates such as {quote(column.cells[0])} are text, and the others are not", hint)
+        if lacks_am_pm(column, readings[0]):
+            raise self._error(at, ": the times go from 12 to 1 o'clock", "add am and pm, or write 13:00 for 1 pm")
         if midnights := midnights_of(column, readings[0], precedent, self._reader.columns):
             self.midnights[at] = midnights
         is_training = precedent is None or precedent.source
@@ -200,7 +212,10 @@ class Contest:
         if precedent and precedent.reading.decimal:
             if precedent.source:
                 return precedent.reading.decimal
-            return inherited_mark(precedent.reading, cells, is_typed_in=not self._reader.row_word)
+            has_commas_between = self._reader.delimiter == "," and len(self._reader.columns) > 1
+            return inherited_mark(
+                precedent.reading, cells, expects_points=has_commas_between or not self._reader.row_word
+            )
         if self._reader.delimiter in doubting_delimiters or any("," in cell for cell in cells):
             return None
         return None if looks_grouped(cells, by_size=not (precedent and precedent.reading.is_version_1)) else "."
@@ -241,6 +256,10 @@ class Contest:
         reading = first._replace(**{field: getattr(before, field) for field in unsettled})
         if at in self.midnights:
             reading = self.midnights[at].recorded_in(reading)
+        if reading.unit == "" and at not in self.precedents and self._reader.columns[at].may_be_shares:
+            reading = reading._replace(may_be_shares=True)
         if before.has_thousands or numbers.THOUSANDS_MARKS in self.features[at]:
             reading = reading._replace(has_thousands=True)
-        return reading._replace(unit=before.unit) if at in self.precedents else reading
+        return (
+            reading._replace(unit=before.unit, may_be_shares=before.may_be_shares) if at in self.precedents else reading
+        )

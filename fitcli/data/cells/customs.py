@@ -97,12 +97,12 @@ def _span(days: Array) -> float:
     return float(np.ptp(days)) if len(days) else np.inf
 
 
-def inherited_mark(before: Reading, cells: Sequence[str], is_typed_in: bool) -> str | None:
+def inherited_mark(before: Reading, cells: Sequence[str], expects_points: bool) -> str | None:
     """The decimal mark for new data that can't decide, given the one in training. None is a question."""
     other_mark = "," if before.decimal == "." else "."
     if not any(other_mark in cell for cell in cells):
         return before.decimal
-    if is_typed_in and other_mark == ".":  # a plain number, unless it may be copied from the training data
+    if expects_points and other_mark == ".":  # a plain number, unless it may be copied from the training data
         return None if before.has_thousands else "."
     return before.decimal if before.has_thousands else None
 

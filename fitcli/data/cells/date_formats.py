@@ -7,6 +7,7 @@ from fitcli.errors import UsageError
 
 DAY_FIRST, MONTH_FIRST, YEAR_FIRST = ORDERS = ("day first", "month first", "year first")
 TIME_ALONE = "time alone"
+WITHOUT_YEAR = ("%b %d %H:%M:%S", "%b %d %H:%M:%S.%f", "%b %d %H:%M")  # as system logs are stamped
 DECIMAL_MONTHS = "%Y.%o"  # as a number, October 2022 is 2022.1
 WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _MONTHS = "january february march april may june july august september october november december"
@@ -68,7 +69,7 @@ _SHORTHANDS = {
     "t": " ",
 }
 _CLOCK = "%H:(?P<minute>99)(?::(?P<second>99)(?:[.,]%f)?)?"
-_TIME = f"{_CLOCK}(?: ?%p)?(?: ?%z)?"
+_TIME = rf"{_CLOCK}(?:\s?%p)?(?: ?%z(?: (?<=9 )[a-z]{{3,4}})?)?"  # Go writes the zone's name after its offset
 _ANY_YEAR = "(?P<year>99(?:99)?)"
 _NTH = "%d(?:st|nd|rd|th)?"
 _DIGITS_ALONE = {
@@ -108,7 +109,8 @@ def templates(style: str) -> list[str]:
     if style not in ORDERS:
         return [_template_of(style)]
     days = ("%Y(?P<gap>[-/.])%m(?P=gap)%d", _DIGITS_ALONE[style], *_DAYS_IN_WORDS)
-    return [*(rf"(?:%a,? )?{day}(?:(?:T|:|,? +){_TIME})?" for day in days), *_OTHERS]
+    # A web server puts a colon after the year, but the 10 in Mar 14 10:00:00 is an hour.
+    return [*(rf"(?:%a,? )?{day}(?:(?:T|(?<=9999):|,? +){_TIME})?" for day in days), *_OTHERS]
 
 
 def spelled_out(date_format: str) -> str:

@@ -15,7 +15,7 @@ from fitcli.data.options import ReadOptions
 
 _DATE_WORDS = frozenset({"date", "dates", "datetime", "dob", "datum", "fecha", "dato"})
 _PERIOD_WORDS = frozenset({"day", "week", "month"})  # alone they name dates, but steps_day counts something
-_OTHER_TIME_WORDS = frozenset({"dt", "time", "timestamp", "ts", "period", "at", "on", "ym", "ymd", "yearmonth"})
+_OTHER_TIME_WORDS = frozenset({"dt", "time", "timestamp", "ts", "period", "at", "on", "ym", "ymd"})
 _COUNT_WORDS = frozenset(
     {"per", "count", "total", "sales", "to", "rate", "price", "amount", "revenue", "diff", "since"}
 )
@@ -36,7 +36,8 @@ _LIKELY_SERIALS = (10_000, 55_000)  # from 1927 to 2050, which stops short of mo
 
 
 def _words(name: str) -> list[str]:
-    return [word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+    words = " ".join(re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)).lower()
+    return re.sub(r"\b(year|iso|epi|cal|fiscal)(week|month|quarter)\b", r"\1 \2", words).split()
 
 
 def _names_days(name: str) -> bool:
@@ -54,6 +55,10 @@ def names_a_date(name: str) -> bool:
 
 def names_weeks(name: str) -> bool:
     return "week" in _words(name)
+
+
+def names_quarters(name: str) -> bool:
+    return not {"quarter", "qtr"}.isdisjoint(_words(name))
 
 
 def lacks_trailing_zeros(cells: Sequence[str]) -> bool:

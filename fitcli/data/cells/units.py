@@ -7,8 +7,20 @@ from fitcli.data.cells.date_formats import MONTHS
 
 PERCENT = "%"
 FRACTION = "100%"  # a spreadsheet shows 30% and stores 0.3
-CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺₪₫₱฿¢]|USD|EUR|GBP|CHF|JPY|CAD|AUD|CNY|INR|kr|zł|Kč)"
-_CURRENCY_CODES = {"$": "USD US$", "€": "EUR", "£": "GBP", "¥": "JPY", "₹": "INR", "CAD": "C$ CA$", "AUD": "A$ AU$"}
+CURRENCY = (
+    r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺₪₫₱฿¢]|USD|EUR|GBP|CHF|JPY|CAD|AUD|CNY|INR|SEK|NOK|DKK|PLN|BRL|MXN|ZAR|NZD|SGD|HKD"
+    r"|(?:kr|Rs|Rp)\.?+|RM(?!9)|zł|Kč)"  # RM101 is a room
+)
+_CURRENCY_CODES = {
+    "$": "USD US$",
+    "€": "EUR",
+    "£": "GBP",
+    "¥": "JPY",
+    "₹": "INR Rs Rs.",
+    "kr": "kr.",
+    "CAD": "C$ CA$",
+    "AUD": "A$ AU$",
+}
 _NOT_UNITS = frozenset({"st", "nd", "rd", "th", "am", "pm", "e", *MONTHS})
 _PREFIXES = {"p": 1, "n": 10**3, "µ": 10**6, "μ": 10**6, "u": 10**6, "m": 10**9, "": 10**12, "k": 10**15}
 _LARGE_PREFIXES = {"M": 10**18, "G": 10**21}
@@ -45,7 +57,7 @@ def _families() -> list[dict[str, int]]:
         _metric("s") | _sized(times | {"d day days": 86_400, "wk week weeks": 604_800}, 10**12),
         _sized({"mo month months": 1, "y yr yrs year years": 12}),
         _metric("m") | _sized({"cm": 100, "in": 254, "ft": 3048, "mi": 16_093_440}, 10**8),
-        _metric("g") | _sized({"lb lbs": 453_592_370}, 10**6),
+        _metric("g") | _sized({"lb lbs": 453_592_370_000, "oz": 28_349_523_125}, 10**3),
         _metric("l") | _metric("L"),
         _sized({"B": 1, "kB": 1000} | binary),
         *(_metric(symbol, _PREFIXES | _LARGE_PREFIXES) for symbol in ("Hz", "V", "W", "Wh", "J", "Pa", "Ω", "bps")),

@@ -2,8 +2,9 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator
-from datetime import timedelta
+from datetime import date, timedelta
 from itertools import islice
 from typing import Any
 
@@ -48,6 +49,14 @@ def _sketch(sheet: Sheet) -> io.BytesIO:
             writer.writerow(map(_sketch_cell, row))
         last = number
     return io.BytesIO(encode(text.getvalue()))
+
+
+def _are_half_converted(cells: list[Any]) -> bool:
+    """A sheet that expects the month first makes dates of 01/03 to 12/03, wrongly, and leaves 13/03 on as text."""
+    days = {cell.day for cell in cells if isinstance(cell, date)}
+    texts = [re.match(r"(\d\d?)[-/.](\d\d?)[-/.]\d\d", cell) for cell in cells if isinstance(cell, str)]
+    larger_parts = [max(map(int, text.groups())) for text in texts if text]
+    return bool(days) and len(larger_parts) > 1 and max(days) <= 12 < min(larger_parts)
 
 
 class WorkbookReader(TypedReader):
@@ -96,11 +105,16 @@ class WorkbookReader(TypedReader):
         cells = self._sheet.columns[at]
         filled = list(islice((row for row in map(int, self._rows) if cells[row] is not None), SAMPLE_ROWS))
         column = described(column, from_objects([cells[row] for row in filled]), self.options)
+        if column.kind == "date":
+            return column._replace(has_swapped_dates=_are_half_converted([cells[row] for row in filled]))
         if column.stored_unit is None:
             return column
-        numbers = [self._sheet.row_numbers[row] for row in filled if cells[row] and type(cells[row]) is not str]
-        shown_as_percent = len(self._sheet.percentages.get(at, set()).intersection(numbers))
-        return column._replace(stored_unit=units.FRACTION) if 2 * shown_as_percent >= max(len(numbers), 1) else column
+        rows = [row for row in filled if cells[row] and type(cells[row]) in _NUMBERS]
+        shown_as_percent = len(self._sheet.percentages.get(at, set()) & {self._sheet.row_numbers[row] for row in rows})
+        return column._replace(
+            stored_unit=units.FRACTION if 2 * shown_as_percent >= max(len(rows), 1) else "",
+            stored_peak=max((abs(cells[row]) for row in rows), default=None),
+        )
 
     def pieces(self, positions: list[int]) -> Iterator[slice]:
         size = self.batch_rows(positions)
