@@ -31,10 +31,12 @@ def _is_label(column: Column) -> bool:
 
 
 def _is_filled(column: Column) -> bool:
-    return bool(column.heading) or column.kind != "empty"
+    return bool(column.heading) or (column.kind != "empty" and not column.is_aside)
 
 
 def _description(column: Column) -> str:
+    if column.is_aside:
+        return "beside the table"
     if _is_label(column):
         return "row labels" if column.is_row_label else "an identifier"
     return _DESCRIPTIONS.get(column.kind, "text")
@@ -118,7 +120,9 @@ def default_features(columns: Columns, roles: Roles) -> tuple[list[Term], list[s
             + listed(f"{quote(column.name)} ({_description(column)})" for column in columns.all),
             "name a category with -x, pass -x row for a trend, or check the --delimiter and --decimal",
         )
-    notices = _left_out(others, chosen, "choose features with -x")
+    aside = [column for column in columns.all if column.is_aside and column.kind != "empty"]
+    aside = [column for column in aside if column.name not in roles.columns]
+    notices = _left_out([*others, *aside], chosen, "choose features with -x")
     if chosen is choices[-1]:
         names = listed(column.name for column in chosen)
         notices.insert(0, f"used {names}, which looks like an identifier, as no other column could be the feature")

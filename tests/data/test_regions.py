@@ -55,6 +55,8 @@ Total wall time: 0:00:00
 """
 VMSTAT_TOP = "procs -----memory----- ---cpu---\n r  b    x    y us sy\n"
 ONE_TABLE = {
+    "tags under the header": NAMED.replace("s1,", "#site,#size,#value\ns1,"),
+    "a source with a comma in it": PLAIN + "Source: the survey, 2024\n",
     "mean and sd": NAMED + "Mean,104.5,57.09\nSD,2.449,5.076\n",
     "population sd": NAMED + "\nStd. Dev.,2.29,4.75\n",
     "min, max and median": NAMED + "Min,101,50.0\nMax,108,64.4\nMedian,104.5,57.00\n",
@@ -438,3 +440,25 @@ def test_settings_between_joined_files_are_no_rows_where_their_names_go_unread(c
     part = "Gain,{}\n" + PLAIN
     data = "".join(map(part.format, range(400)))
     assert cli.json("fit -x row -y y", data)["rows"] == 3200
+
+
+@pytest.mark.parametrize("top", ["0,1", "1,2"])
+def test_column_numbers_over_fractions_are_asked_about_unless_they_start_a_series(cli, top):
+    assert "header or a row" in cli.error("fit", f"{top}\n7.5,2.5\n3.5,4.5\n9.5,1.5\n")
+    assert cli.json("fit", f"{top}\n1.5,2.5\n2.5,4.5\n3.5,5.5\n")["rows"] == 4
+
+
+def test_a_name_may_start_with_a_number_sign(cli):
+    assert cli.json("fit", PLAIN.replace("x", "# of rooms"))["coefficients"][1]["term"] == "# of rooms"
+
+
+def test_results_beside_the_table_are_not_chosen_by_default(cli):
+    data = ("x,y,,,\n" + rows("{x},{y},,,")).replace("51.9,,,", "51.9,,slope,2.07").replace("53.8,,,", "53.8,,R2,0.99")
+    found = cli.json("fit", data)
+    assert (column(found), found["rows"]) == (close(BEST), 8)
+    assert "c5 (beside the table)" in " ".join(found["notices"])
+
+
+def test_spaces_in_a_label_do_not_outweigh_a_header_with_commas(cli):
+    data = "run,y\nrun 1 10:00,1\nrun 1 11:00,2\nrun 2 12:00,4\n"
+    assert cli.json("fit -x row -y y", data)["rows"] == 3

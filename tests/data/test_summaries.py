@@ -159,6 +159,12 @@ SUMMED_UP = {
     "a word among dates": "day,x,y\n" + rows("2024-01-0{n},{x},{y}") + "Month,104.5,456.7\n",
     "loose statistics under the mean": NAMED + "Mean,104.5,57.09\nMedian,104,58\nSD,3,6\n",
     "totals of numbered parts": "g,k,x,y\n" + in_groups("{g},{n},{x},{y}", "{g},Total,{x},{y}", (4, 4)),
+    "five numbers": NAMED + "Min,101,50.0\nQ1,102.75,53.3\nMedian,104.5,57.0\nQ3,106.25,60.95\nMax,108,64.4\n",
+    "a total on top of only the largest rows": NAMED.replace("s1,", "Total,9000,5000\ns1,"),
+    "all, of more rows than are here": NAMED + "All pages,9000,5000\n",
+    "all, with a weighted mean": NAMED + "All,836,57.2\n",
+    "a trailer record": "s,x,y\n" + rows("D,{x},{y}") + "T,8,456.7\n",
+    "a correlation": NAMED + ",,\nCorrelation,0.99,0.98\n",
     "the codes of two countries": NAMED.replace("s7", "CI").replace("s8", "CV"),
 }
 
@@ -200,6 +206,9 @@ def test_only_the_rows_are_fitted_whatever_the_labels(cli, name):
         "k,x,y\n10%,1,2\n15%,2,5\n20%,3,7\n\n25%,4,9\n",
         "s,x,y\n5,12,20\n10,14,31\n20,19,33\n50,22,41\nAll,30,44\n",
         "s,x,y\nAsh,1,2\nElm,7,9\nOak,2,1\nYew,9,6\nBay-N,4,4\n",
+        "s,x,y\nAnna,4,55\nBen,7,71\nCarla,10,100\nDan,6,64\nLena,9,92\nMax,10,100\n",
+        "s,x,y\nIA,3,4\nMN,6,7\nND,1,1\nNE,2,3\nSD,2,2\n",
+        "s,x,y\nAsh,1,2\nElm,7,9\nOak,2,1\nYew,9,6\nAll,40,10\n",
         "s,x,y\nall,2,48.93\nMax,4,24.51\nall,8,24.39\n",
     ],
 )
@@ -474,3 +483,19 @@ def test_a_design_that_repeats_is_no_chain_of_subtotals(cli):
 
 def test_full_marks_come_first(cli):
     assert cli.json("fit -x x", NAMED.replace("s4", "Max Score"))["rows"] == 8
+
+
+def test_the_whole_under_a_label_with_no_numbers(cli):
+    found = cli.json("fit -x x", NAMED.replace("s1,", "Places,,\nUnion,836,456.7\ns1,"))
+    assert (column(found), found["rows"]) == (close(BEST), 8)
+
+
+def test_the_extremes_on_top_of_a_long_table(cli):
+    xs, ys = np.random.default_rng(5).normal(50, 9, (2, 1500)).round(1)
+    top = f"Min,{xs.min()},{ys.min()}\nMax,{xs.max()},{ys.max()}\nAverage,{xs.mean():.2f},{ys.mean():.2f}\n"
+    assert cli.json("fit -x x", "s,x,y\n" + top + rows("s{n},{x},{y}", xs, ys))["rows"] == 1500
+
+
+def test_a_first_quarter_under_a_total_is_data(cli):
+    data = "s,x,y\nQ1,12,30.5\nQ2,17,41.2\nQ3,14,33.9\nQ4,19,47.1\nTotal,62,152.7\nQ1,21,50.3\n"
+    assert cli.json("fit -x x", data)["rows"] == 5

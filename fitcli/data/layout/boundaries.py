@@ -92,7 +92,8 @@ def is_marked_as_note(row: Row, layout: Layout) -> bool:
     role, is_full = shape.role(row), shape.has_width(row)
     if re.match(_RESULT, first) and row.value_count < 2:
         return role == "words" or not is_full or 0 in shape.valued
-    return (role == "words" or not is_full) and bool(re.match(_NOTE, first if is_full else row.text.strip(' "')))
+    is_no_row = role == "words" or not is_full or (0 in shape.valued and ": " in first)  # as in Source: ONS, 2024
+    return is_no_row and bool(re.match(_NOTE, first if is_full else row.text.strip(' "')))
 
 
 def is_title(row: Row, layout: Layout) -> bool:

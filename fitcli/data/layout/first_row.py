@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 
+from fitcli.data.layout.claims import column_numbers
 from fitcli.data.layout.header import Header
 from fitcli.data.layout.rows import Row, Shape, is_failed_reading
 from fitcli.errors import DataError, counted
@@ -43,14 +44,22 @@ def header_among_rows(header: Header, shape: Shape, source: str) -> Row | None:
     has_corner = not first.cells[0] and (are_years or is_counting)  # empty, above the rows' own names
     if len(words) > count or has_corner or (are_years and "text" in first.kinds):
         return first
-    is_over_fractions = count > 2 and not any(cell.lstrip("-").isdecimal() for row in rest for cell in row.cells)
-    if words or are_years or (is_counting and is_over_fractions):
+    if words or are_years or _are_column_numbers(numbers, rest, shape):
         written = " ".join(first.text.split())[:80]
         raise DataError(
             f"{source}, line {first.line}: can't tell whether this is the header or a row of data: {written}",
             "pass --header or --no-header",
         )
     return None
+
+
+def _are_column_numbers(numbers: list[str], rest: list[Row], shape: Shape) -> bool:
+    """Whether 0, 1 or 1, 2 stands over fractions, and is not the start of a series."""
+    is_counting = len(numbers) > 1 and numbers in ([str(at + start) for at in range(len(numbers))] for start in (0, 1))
+    if not is_counting or any(cell.lstrip("-").isdecimal() for row in rest for cell in row.cells):
+        return False
+    series = [float(numbers[0]), *filter(None, column_numbers(rest, shape.numeric[0])[0])] if shape.numeric else []
+    return series not in (sorted(series), sorted(series, reverse=True)) or numbers[:3] == ["0", "1", "2"]
 
 
 def refuse_misfit(last: Row, first: Row, shape: Shape, source: str) -> None:

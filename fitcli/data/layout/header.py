@@ -78,7 +78,7 @@ def shares_labels(row: Row, other: Row) -> bool:
 
 
 def _has_hash_for_a_name(row: Row, shape: Shape) -> bool:
-    return row.cells[0] == "#" and len(row.cells) == shape.width and not shape.is_spaced
+    return bool(re.match("#( of |$)", row.cells[0])) and len(row.cells) == shape.width and not shape.is_spaced
 
 
 def _is_filler(row: Row, shape: Shape) -> bool:

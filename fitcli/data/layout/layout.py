@@ -76,6 +76,9 @@ class Layout:
             columns[at] = with_cells(column, [cells[at] for cells in rows], self.dialect.options)._replace(
                 aliases=tuple(cells[at] for cells in others), is_row_label=is_index and bool(self.names) and width > 2
             )
+        named = [at for at, column in enumerate(columns) if column.heading]
+        if named and named[-1] + 1 < width and columns[named[-1] + 1].kind == "empty":
+            columns[named[-1] + 1 :] = [column._replace(is_aside=True) for column in columns[named[-1] + 1 :]]
         return columns
 
     def skipped_above(self) -> dict[str, Lines]:

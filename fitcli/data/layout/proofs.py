@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from fitcli.data.layout.claims import FEW_ROWS, ROUNDED_ROWS, Claim, Group, claims_of, evidence
-from fitcli.data.layout.labels import LEADING, Label, lacks_usual_label
+from fitcli.data.layout.labels import LEADING, Label, is_minor_statistic, lacks_usual_label
 from fitcli.data.layout.rows import Row, Shape
 
 # The evidence needed, in bits.
@@ -27,7 +27,7 @@ class Candidate(NamedTuple):
     label: Label | None  # None too for one that is known to be a level
     in_company: bool  # right under a summary
     is_first: bool
-    is_above_label: bool  # the next row has one too
+    is_above_label: bool  # one of the next two rows has one too
     is_after_gap: bool
     is_near_end: bool  # of the table, or of one of some files that were joined
     closes: bool  # no plain row lies between it and that end
@@ -46,11 +46,9 @@ def is_summary(candidate: Candidate, groups: Iterable[Group], shape: Shape) -> b
         # A total's rates are means, but in a sample any ordinary row may pass for one.
         has_rates = is_sum and (candidate.closes or not group.is_sample or text.casefold() in ("all", "overall"))
         statistics = ["sum", "mean"] if has_rates else statistic.split()[:1]
-        if evidence(claims, statistics, slack=ROUNDED_ROWS) >= _needed(candidate, candidate.label, group):
+        if evidence(claims, statistics, slack=ROUNDED_ROWS) >= _needed(candidate, candidate.label, group, shape):
             return True
-        # A closing Total holds rates too, and may count rows that are not there.
-        is_total = candidate.closes and re.fullmatch(_PLAIN_TOTAL, text)
-        if is_total and any(claim.is_far_out or claim.surprise("sum", ROUNDED_ROWS) for claim in claims):
+        if (candidate.closes or candidate.is_first) and _is_loose_total(candidate.label, claims):
             return True
         if re.fullmatch(_SURE_LABEL, text) and any(
             (claim.surprise("sum", ROUNDED_ROWS) or 0) >= _NAMED for claim in claims
@@ -59,15 +57,33 @@ def is_summary(candidate: Candidate, groups: Iterable[Group], shape: Shape) -> b
     return False
 
 
-def _needed(candidate: Candidate, label: Label, group: Group) -> float:
-    if label.form in ("* n", "n *") and not (candidate.in_company or candidate.is_above_label):
+def _is_loose_total(label: Label, claims: list[Claim]) -> bool:
+    """A table's total holds rates too, and may count rows that are not there. All must be a rate where it is no sum."""
+    rates = [claim for claim in claims if not (claim.is_far_out or claim.surprise("sum", ROUNDED_ROWS))]
+    if label.form in ("all", "all *", "overall") and all(len(claim.above) > FEW_ROWS for claim in claims):
+        return len(rates) < len(claims) and all(min(claim.above) <= claim.value <= max(claim.above) for claim in rates)
+    return len(rates) < len(claims) and bool(re.fullmatch(_PLAIN_TOTAL, label.text))
+
+
+def _needed(candidate: Candidate, label: Label, group: Group, shape: Shape) -> float:
+    is_alone = not (candidate.in_company or candidate.is_above_label)
+    may_be_name = "*" not in label.form and label.form != "count" and label.statistic not in LEADING  # as Max is
+    if is_alone and label.form in ("* n", "n *"):
         return math.inf  # as likely north
+    if is_alone and may_be_name and not candidate.closes:
+        return math.inf
+    if (
+        is_alone
+        and may_be_name
+        and not candidate.is_after_gap
+        and any(map(str.isalpha, shape.label_patterns - {label.text}))
+    ):
+        return _ANY  # among other names
     if candidate.in_company or (candidate.closes and label.statistic != "sum or mean"):  # All may be a level
         return _EXPECTED
-    if label.statistic in (*LEADING, "sum or mean"):
+    if label.statistic in LEADING:
         return _EXPECTED if group.is_sample else _NAMED
-    may_be_name = "*" not in label.form and label.form != "count"  # as Max alone is
-    return math.inf if may_be_name and not candidate.is_above_label else _APART
+    return _EXPECTED if may_be_name and group.is_sample and candidate.is_first else _APART
 
 
 def _needs_no_proof(candidate: Candidate, label: Label, shape: Shape) -> bool:
@@ -83,7 +99,7 @@ def _needs_no_proof(candidate: Candidate, label: Label, shape: Shape) -> bool:
         return True
     if not shape.has_width(row):
         return any(re.fullmatch(pattern, label.text) for pattern in (_PLAIN_TOTAL, _SURE_LABEL))
-    is_in_numbers = label.text in shape.words_and_values(row)[0] and label.statistic in LEADING
+    is_in_numbers = label.text in shape.words_and_values(row)[0] and label.statistic in ("sum", "mean", "median")
     is_margin = (
         candidate.closes and label.form == "all" and "" in row.cells[: len(shape.text_columns)]
     )  # of a pivot table
@@ -94,7 +110,7 @@ def _needs_no_proof(candidate: Candidate, label: Label, shape: Shape) -> bool:
 def _is_unnamed_summary(candidate: Candidate, groups: Iterable[Group], shape: Shape) -> bool:
     row = candidate.row
     has_word = bool(shape.words_and_values(row)[0])
-    if has_word and candidate.in_company and candidate.is_near_end:
+    if candidate.in_company and candidate.is_near_end and (has_word or is_minor_statistic(row, shape)):
         return True
     is_odd = lacks_usual_label(row, shape)
     is_apart = is_odd or candidate.in_company or candidate.is_after_gap
@@ -114,6 +130,7 @@ def _is_unnamed_summary(candidate: Candidate, groups: Iterable[Group], shape: Sh
             choices += [[statistic] for statistic in _OTHERS]
         elif candidate.is_near_end:
             choices.append(["mean", "sum"] if is_apart else ["mean"])  # amounts are summed, and rates averaged
+            choices += [["count", "sum"]] if candidate.closes and not _ends_series(claims) else []  # a trailer record
         if any(evidence(claims, statistics) >= (_APART if is_apart else _ANY) for statistics in choices):
             return True
         if is_odd and evidence(claims, ["mean"]) >= _ANY:

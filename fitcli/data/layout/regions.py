@@ -69,8 +69,7 @@ class Run:
             weight *= len(self.rows) / len(sample)
         elif not self.names or self.is_list:
             weight /= 20  # settings, or a long log, must not outweigh a short table
-        other_delimiter = r"[a-z]\d?[,;][-\d]" if shape.is_spaced else r"\t"  # left inside a cell
-        if any(re.search(other_delimiter, cell) for cell in sample[-1].cells[:_WEIGHED_ROWS]):
+        if self._has_other_delimiter(sample[-1]):
             weight /= 20
         if self.is_list and len(self.rows) < _FEWEST_LISTED_ROWS:
             weight /= 5
@@ -78,6 +77,13 @@ class Run:
             weight *= 2
         # Any text splits at spaces, and any is a single column.
         return weight * (0.9 if shape.is_spaced else 1) * (0.8 if shape.width == 1 else 1)
+
+    def _has_other_delimiter(self, row: Row) -> bool:
+        """Whether one is left inside a row's cells, or would have made a header of the line above the rows."""
+        pattern = r"[a-z]\d?[,;][-\d]" if self.shape.is_spaced else r"\t"
+        top = self.above[-1].text if self.above and self.shape.is_spaced and not self.names else ""
+        would_head = any(0 < top.count(mark) == row.text.count(mark) and f"{mark} " not in top for mark in ",;")
+        return would_head or any(re.search(pattern, cell) for cell in row.cells[:_WEIGHED_ROWS])
 
     def is_table_above(self, main: "Run") -> bool:
         """Whether this is a table of its own, or the start of the main one, and not its preamble."""

@@ -112,7 +112,8 @@ class Shape:
         """As #3 and #general do, but #s7 among s1 and s2 is a row that was commented out."""
         name = label_pattern(row.cells[0][1:])
         is_commented_out = name[:1].isalpha() and "9" in name and name in self.label_patterns
-        return self.kinds[0] == "text" and len(row.cells) == self.width and not is_commented_out
+        are_tags = all(cell.startswith("#") and cell not in MISSING for cell in row.filled) and len(row.filled) > 1
+        return self.kinds[0] == "text" and len(row.cells) == self.width and not (is_commented_out or are_tags)
 
 
 def label_pattern(label: str) -> str:

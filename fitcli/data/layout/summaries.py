@@ -77,7 +77,7 @@ class Search:
         """An ordinary row is tried against a sample first, which spares most tables the splitting of every line."""
         if self._layout.is_marked(candidate.row):
             return True
-        neighbour = index + 1 if candidate.in_company or index == 0 else index - 1
+        neighbour = index + 1 if candidate.in_company or index == 0 or candidate.is_first else index - 1
         is_level = index in self._labelled and index < self._closing_from
         if candidate.label is None and (is_level or self._are_named_alike(index, neighbour)):
             return False
@@ -103,7 +103,7 @@ class Search:
     def _running_sums(self, start: int) -> set[int]:
         """In the head, the rows that may be totals by no known word: the first, and any that equals a running sum."""
         is_first_in_doubt = self._is_complete or (self._sight.is_head and self._shape.kinds[0] == "text")
-        return self._sums.totals_from(start) | self._chained | ({0} if is_first_in_doubt else set())
+        return self._sums.totals_from(start) | self._chained | set(self.indices[:1] if is_first_in_doubt else ())
 
     def _candidate(self, index: int, in_company: bool, is_after_gap: bool) -> Candidate:
         ends_file = self._roles.get(index + 1) == "repeat"
@@ -112,8 +112,8 @@ class Search:
             row=self._rows[index],
             label=self._label(index, tries=1 if is_last and not in_company else _MOST_TRIES),
             in_company=in_company,
-            is_first=self._sight.is_head and index == 0,
-            is_above_label=index + 1 in self._labelled,
+            is_first=self._sight.is_head and index == self.indices[0],
+            is_above_label=index + 1 in self._labelled or (index >= self._closing_from and index + 2 in self._labelled),
             is_after_gap=is_after_gap,
             is_near_end=ends_file or index >= self._closing_from,
             closes=ends_file or is_last,
@@ -139,7 +139,7 @@ class Search:
         below = next(at for at in range(index + 1, end + 1) if at not in later)
         stop = min((at for at in later if at > below), default=end)
         spans = [(range(below, stop), self._left_out)] if index in apart else []
-        if len(self.found) == index:
+        if self.indices[len(self.found)] == index:  # only summaries stand above it
             spans += [(range(index + 1, end), self._left_out | others) for others in {frozenset(), frozenset(later)}]
         for span, left_out in spans:
             group = self._sight.group(span, left_out)

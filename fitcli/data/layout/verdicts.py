@@ -35,7 +35,7 @@ def find_summaries(sight: Sight, roles: Mapping[int, str], is_closing: bool) -> 
     if is_closing and not found.isdisjoint(labels):
         found |= _derived_rows(found, search, sight)
     unmarked = sorted(at for at in found & inner if at not in labels and not layout.is_marked(rows[at]))
-    if unmarked and unmarked[-1] > 0 and not is_closing:  # the first row may be the whole table's total
+    if unmarked and unmarked[-1] > search.indices[0] and not is_closing:  # the first row may be the whole table's total
         raise DataError(
             f"{layout.source}, {layout.row_word} {rows[unmarked[0]].line} sums up other rows, "
             "but has no label by which to find all such rows",
