@@ -162,7 +162,7 @@ SUMMED_UP = {
     "five numbers": NAMED + "Min,101,50.0\nQ1,102.75,53.3\nMedian,104.5,57.0\nQ3,106.25,60.95\nMax,108,64.4\n",
     "a total on top of only the largest rows": NAMED.replace("s1,", "Total,9000,5000\ns1,"),
     "all, of more rows than are here": NAMED + "All pages,9000,5000\n",
-    "all, with a weighted mean": NAMED + "All,836,57.2\n",
+    "all, with a weighted mean": NAMED + "All,836,61.3\n",
     "a trailer record": "s,x,y\n" + rows("D,{x},{y}") + "T,8,456.7\n",
     "a correlation": NAMED + ",,\nCorrelation,0.99,0.98\n",
     "the codes of two countries": NAMED.replace("s7", "CI").replace("s8", "CV"),
@@ -285,8 +285,8 @@ def test_group_means_that_first_appear_far_in(cli, monkeypatch, label, cores):
 @pytest.mark.parametrize("cores", [1, 4])
 def test_group_means_are_found_at_any_depth(cli, monkeypatch, cores):
     monkeypatch.setattr(threads, "thread_count", lambda: cores)
-    cli.write("s,x,y\n" + (rows("s{n},{x},{y}") * 40_000 + "Mean,104.5,57.09\n") * 3)
-    found = fitted(None, target="y", features=("x",))
+    cli.write("s,x,y\n" + (rows("s{n},{x}.0,{y}") * 40_000 + "Mean,104.5,57.09\n") * 3)
+    found = fitted(200_000, target="y", features=("x",))
     assert (found.table[:, 0].tolist(), found.rows) == (close(BEST), 960_000)
 
 
@@ -499,3 +499,13 @@ def test_the_extremes_on_top_of_a_long_table(cli):
 def test_a_first_quarter_under_a_total_is_data(cli):
     data = "s,x,y\nQ1,12,30.5\nQ2,17,41.2\nQ3,14,33.9\nQ4,19,47.1\nTotal,62,152.7\nQ1,21,50.3\n"
     assert cli.json("fit -x x", data)["rows"] == 5
+
+
+@pytest.mark.parametrize("unused", [0, 30])
+@pytest.mark.parametrize("labels", ["Mean,a", ",Mean", "-,Mean", "NULL,Mean"])
+def test_a_late_mean_beside_identifiers(cli, labels, unused):
+    more = ",1" * unused
+    group = "".join(f"id{n},a,{X[n % 8]}.0,{Y[n % 8]}{more}\n" for n in range(16_000))
+    header = "id,kind,x,y" + "".join(f",u{n}" for n in range(unused))
+    cli.write(f"{header}\n{group}{labels},104.5,57.09{more}\n{group}")
+    assert fitted(100_000, target="y", features=("x",)).rows == 32_000

@@ -13,7 +13,7 @@ from fitcli.arrays import Array
 from fitcli.data.cells.shapes import binary_array
 from fitcli.data.columns import with_cells
 from fitcli.data.formats.reader import LOOK_AHEAD_BYTES, EmptySource, Parsed
-from fitcli.data.formats.text_parser import FEW_QUOTED_COLUMNS, Probe, TextParser
+from fitcli.data.formats.text_parser import FEW_QUOTED_COLUMNS, TextParser
 from fitcli.data.layout.chunks import Cutting, cut
 from fitcli.data.layout.feed import Feed
 from fitcli.data.layout.records import QUOTE, Chunk, Records, for_arrow, has_comments, separator
@@ -147,8 +147,7 @@ class DelimitedReader:
             return None
         if chunk.line <= max(self._layout.summaries, default=0):
             return None
-        probe = Probe(self._screen.columns(chunk, strict), lambda *cells: len(self._screen.odd_cells(*cells)) > 0)
-        batch = self._parser.read(chunk, types, mark, probe)
+        batch = self._parser.read(chunk, types, mark, self._screen.probe(chunk, strict))
         return batch if batch is not None and batch.num_rows == chunk.line_count else None
 
     def _parsed(self, chunk: Chunk, batch: Any, lines: range | Array) -> Parsed:

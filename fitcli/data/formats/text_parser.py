@@ -4,8 +4,7 @@ Arrow spends most of its time on splitting. Where few columns are wanted it is g
 """
 
 import re
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +13,7 @@ import pyarrow.csv
 from fitcli.arrays import Array
 from fitcli.data.cells.shapes import DTYPES, arrow_array, binary_array, bytes_of, missing_values, values_of
 from fitcli.data.layout.records import NEWLINE, RETURN, Chunk, Records
+from fitcli.data.layout.screen import Probe
 from fitcli.data.options import ReadOptions
 from fitcli.data.sources import encode
 
@@ -21,13 +21,6 @@ FEW_COLUMNS = 1 / 8  # the share up to which finding the wanted cells costs less
 FEW_QUOTED_COLUMNS = 1 / 4  # the same where the quotes have been found already, which Arrow would do again
 FEWEST_BYTES = 1 << 16  # in a smaller chunk nothing is gained
 _WHOLE_CHUNK = 1 << 30  # a block size that no chunk reaches
-
-
-class Probe(NamedTuple):
-    """Columns whose text is to be looked at, whether or not they are wanted."""
-
-    positions: list[int]
-    objects: Callable[[int, Array, Array, Array], bool]  # given a position, bytes, and where each cell starts and ends
 
 
 _NO_PROBE = Probe([], lambda *_: False)

@@ -14,7 +14,7 @@ _GOLDEN = 0.618034
 
 
 class Sampler:
-    """Lines at even steps through a table of any length."""
+    """Lines at about even steps through a table of any length."""
 
     def __init__(self) -> None:
         self.lines: tuple[bytes, ...] = ()
@@ -30,7 +30,8 @@ class Sampler:
         while self._next < len(data):
             start, end = data.rfind(b"\n", 0, self._next) + 1, data.find(b"\n", self._next)
             lines.append(bytes(data[start:end]))
-            self._next = max(self._next + self._step, end + 1)
+            # Even steps could all land on one level of a design that repeats.
+            self._next = max(self._next + int(self._step * (0.5 + len(lines) * _GOLDEN % 1)), end + 1)
         self.lines, self._next = tuple(lines), self._next - len(data)
 
 
@@ -57,7 +58,7 @@ class Sight(NamedTuple):
 
 
 def _spread(indices: range, step: int) -> Sequence[int]:
-    """One in each `step`, ending with the last. Even steps could all land on one level of a design that repeats."""
+    """One in each `step`, as unevenly as a Sampler's, ending with the last."""
     if step == 1:
         return indices
     backs = (int((count + count * _GOLDEN % 1) * step) for count in reversed(range(len(indices[::step]))))

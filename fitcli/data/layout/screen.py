@@ -1,12 +1,14 @@
 """A quick look for what Arrow would take though its line is no row: a summary's label, or a header's name."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from fitcli.arrays import Array
+from fitcli.data.cells.shapes import MISSING
 from fitcli.data.columns import kinds_of
 from fitcli.data.layout.labels import SOUGHT_WORDS, marks_at, read_label
 from fitcli.data.layout.layout import Layout
@@ -15,7 +17,17 @@ from fitcli.data.layout.rows import Shape
 from fitcli.data.sources import decode, encode
 
 _IS_PADDING = np.isin(np.arange(256), list(b' \r"'))
+_IS_DIGIT = np.isin(np.arange(256), list(b"0123456789"))
+_FEWEST_IDENTIFIERS = 50
+_LONGEST_MISSING = len("NULL")
 _KEY_BYTES, _KEY_BITS = 3, 5  # a letter's last five bits are the same in either case
+
+
+class Probe(NamedTuple):
+    """Columns whose text a parser is to look at, whether or not they are wanted."""
+
+    positions: list[int]
+    objects: Callable[[int, Array, Array, Array], bool]  # given a position, bytes, and where each cell starts and ends
 
 
 def columns_of_digits(shape: Shape) -> list[int]:
@@ -26,10 +38,20 @@ def columns_of_digits(shape: Shape) -> list[int]:
     return [at for at, cell in usual_cells.items() if cell[:1] < "A"]
 
 
+def _column_of_identifiers(shape: Shape) -> int | None:
+    """Text that differs from row to row is no group's name, so a summary has its label there, or nothing."""
+    for at in shape.text_columns if len(shape.rows) >= _FEWEST_IDENTIFIERS else ():
+        cells = {row.cells[at] for row in shape.rows}
+        if 2 * len(cells) > len(shape.rows) and cells.isdisjoint(MISSING):
+            return at
+    return None
+
+
 class Screen:
     def __init__(self, layout: Layout) -> None:
         self.layout, names = layout, layout.header.names
         self._label_columns = layout.shape.label_columns if layout.shape.valued else []
+        self._identifiers = _column_of_identifiers(layout.shape) if len(layout.shape.text_columns) > 1 else None
         self._digits = columns_of_digits(layout.shape)
         # Most headers have words where the rows have digits. Any other is looked for by its first name, or whole.
         self._first_name = self._header = ""
@@ -42,9 +64,25 @@ class Screen:
     def columns(self, chunk: Chunk, strict: Collection[int]) -> list[int]:
         """Those to look at, where Arrow refuses any word in the `strict` ones."""
         columns = {*self._label_columns} - {*strict}
-        if columns and not self.layout.marks and np.frombuffer(chunk.data, np.uint8).max(initial=0) < ord("A"):
-            columns = set()  # there is not a letter in the chunk
+        has_letters = self.layout.shape.text_columns or self.layout.marks
+        if columns and not has_letters and np.frombuffer(chunk.data, np.uint8).max(initial=0) < ord("A"):
+            columns = set()
         return sorted(columns if strict else {*columns, *self._digits[:1]})
+
+    def probe(self, chunk: Chunk, strict: Collection[int]) -> Probe:
+        """Identifiers alone can show that a chunk is clean, until a row lacks one."""
+        identifiers = self._identifiers
+        if identifiers is None or self.layout.marks or self._first_name or not strict:
+            return Probe(self.columns(chunk, strict), lambda *cells: len(self.odd_cells(*cells)) > 0)
+        return Probe([identifiers], self._objects_to_identifiers)
+
+    def _objects_to_identifiers(self, position: int, view: Array, starts: Array, ends: Array) -> bool:
+        short = np.flatnonzero(ends - starts <= _LONGEST_MISSING)
+        # No spelling of a missing value ends in a digit, as most identifiers do.
+        if (ends[short] == starts[short]).any() or not _IS_DIGIT[view[ends[short] - 1]].all():
+            self._identifiers = None
+            return True
+        return len(self.odd_cells(position, view, starts, ends)) > 0
 
     def header_places(self, data: bytes | bytearray) -> list[int]:
         """Of a header that starts with a number."""
