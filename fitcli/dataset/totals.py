@@ -15,7 +15,7 @@ from fitcli.errors import DataError
 SUMMED_COLUMNS = 2
 _FEWEST_TERMS = 500  # of a sum; with fewer a row of data might match it
 _FAR_OUT = 2  # a total is this many times any of its terms
-_LARGE = 10  # and this many times a usual one
+_LARGE = 10  # and this many times a usual one, or any if it is rounded
 _SAMPLE_STEP = 101  # between the rows that show what is usual
 _EXACT, _ROUNDED = 1e-9, 1e-3  # by how much it may miss in one column, or in each of two
 
@@ -43,7 +43,8 @@ class ColumnSums(NamedTuple):
         are_far = (abs(values) > _FAR_OUT * self.peaks) & (self.terms >= _FEWEST_TERMS)
         do_vary = size < self.terms * self.peaks * (1 - _EXACT)  # a sum of ones is a count, which data may well hold
         are_exact = (are_far & do_vary & (misses < _EXACT * size)).any(axis=0)
-        are_close = are_far.any(axis=0) & ((misses < _ROUNDED * size).sum(axis=0) == SUMMED_COLUMNS)
+        are_large = are_far & (abs(values) > _LARGE * self.peaks)
+        are_close = are_large.any(axis=0) & ((misses < _ROUNDED * size).sum(axis=0) == SUMMED_COLUMNS)
         return np.asarray(are_exact | are_close)
 
 

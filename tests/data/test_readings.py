@@ -654,7 +654,8 @@ def test_a_unit_after_a_space_does_not_make_spaces_the_delimiter(cli):
         ("v", ["Jan-49", "Feb-49", "Dec-60"], [(1949, 1, 1), (1949, 2, 1), (1960, 12, 1)]),
         ("birth_date", ["03/15/28", "03/15/44"], [(1928, 3, 15), (1944, 3, 15)]),
         ("birth_date", ["03/15/98", "03/15/04"], [(1998, 3, 15), (2004, 3, 15)]),
-        ("maturity", ["03/15/28", "03/15/55"], [(2028, 3, 15), (2055, 3, 15)]),
+        ("maturity", ["03/15/36", "03/15/55"], [(2036, 3, 15), (2055, 3, 15)]),
+        ("v", ["01MAR23:10:00:00"], [(2023, 3, 1, 10)]),
         ("epiweek", ["202352", "202401"], [(2023, 12, 25), (2024, 1, 1)]),
         ("quarter", ["2021-02", "2021-04", "2022-01"], [(2021, 4, 1), (2021, 10, 1), (2022, 1, 1)]),
         ("quarter", ["2021-01", "2021-04", "2021-07"], [(2021, 1, 1), (2021, 4, 1), (2021, 7, 1)]),
@@ -668,7 +669,7 @@ def test_a_system_log_may_not_pass_new_year(read):
     assert "New Year" in refusal(read, ["Dec 30 10:00:00", "Dec 31 10:00:00", "Jan  1 10:00:00", "Jan  2 10:00:00"])
 
 
-@pytest.mark.parametrize(("name", "seconds"), [("5k_time", 1125), ("minutes", 1125), ("hours_minutes", 67_500)])
+@pytest.mark.parametrize(("name", "seconds"), [("5k_time", 1125), ("minutes", 1125), ("lap_start", 67_500)])
 def test_a_name_tells_minutes_from_hours(read, name, seconds):
     assert read(["18:45"], name) == close([seconds / 86_400])
 
@@ -676,20 +677,22 @@ def test_a_name_tells_minutes_from_hours(read, name, seconds):
 def test_a_clock_that_goes_from_12_to_1_is_refused(read):
     cells = ["11:00", "11:30", "12:15", "1:00", "1:30"]
     assert "am and pm" in refusal(read, cells)
+    assert read(["3:00", "6:00", "9:00", "12:00"] * 2) == close([0.125, 0.25, 0.375, 0.5] * 2)
     assert read(cells, "duration") == close([hours / 24 for hours in (11, 11.5, 12.25, 1, 1.5)])
 
 
 def test_currencies_written_in_letters(read):
     assert read(["Rs. 1,234.50", "Rs 812", "₹ 5"]) == [1234.5, 812, 5]
     assert read(["8 oz", "4 oz", "1 lb"]) == [8, 4, 16]
-    assert opened(written(["RM101", "RM102"])).columns["v"].kind == "text"
+    assert opened(written(["Rs101", "Rs102"])).columns["v"].kind == "text"
 
 
 def test_new_data_between_commas_has_decimal_points():
-    def read_after(training):
-        table = opened(written(["1.125"], delimiter=","))
+    def read_after(training, cells=("1.125",)):
+        table = opened(written(cells, delimiter=","))
         table.adopt({"v": trained(training)}, ["v"])
         return numbers(table, "v")
 
     assert read_after(["1,5"]) == [1.125]
     assert "--decimal" in refusal(read_after, ["1.200,5"])
+    assert "--decimal" in refusal(read_after, ["1,5"], ["950", "1.250", "2.100"])

@@ -445,7 +445,7 @@ def test_settings_between_joined_files_are_no_rows_where_their_names_go_unread(c
 @pytest.mark.parametrize("top", ["0,1", "1,2"])
 def test_column_numbers_over_fractions_are_asked_about_unless_they_start_a_series(cli, top):
     assert "header or a row" in cli.error("fit", f"{top}\n7.5,2.5\n3.5,4.5\n9.5,1.5\n")
-    assert cli.json("fit", f"{top}\n1.5,2.5\n2.5,4.5\n3.5,5.5\n")["rows"] == 4
+    assert cli.json("fit", f"{top}\n1.5,2.5\n2.5,4.5\n3.5,5.5\n4.5,6.5\n2.5,4.1\n")["rows"] == 6
 
 
 def test_a_name_may_start_with_a_number_sign(cli):
@@ -457,6 +457,14 @@ def test_results_beside_the_table_are_not_chosen_by_default(cli):
     found = cli.json("fit", data)
     assert (column(found), found["rows"]) == (close(BEST), 8)
     assert "c5 (beside the table)" in " ".join(found["notices"])
+
+
+def test_a_second_column_is_never_beside_the_table(cli):
+    assert column(cli.json("fit", "x,,\n" + rows("{x},,{y}"))) == close(BEST)
+
+
+def test_a_comment_with_commas_is_no_header_over_decimal_commas(cli):
+    assert column(cli.json("fit", "# x,y,z\n" + rows("{x},0 {y}").replace(".", ","))) == close(BEST)
 
 
 def test_spaces_in_a_label_do_not_outweigh_a_header_with_commas(cli):

@@ -209,11 +209,14 @@ def test_only_the_rows_are_fitted_whatever_the_labels(cli, name):
         "s,x,y\nAnna,4,55\nBen,7,71\nCarla,10,100\nDan,6,64\nLena,9,92\nMax,10,100\n",
         "s,x,y\nIA,3,4\nMN,6,7\nND,1,1\nNE,2,3\nSD,2,2\n",
         "s,x,y\nAsh,1,2\nElm,7,9\nOak,2,1\nYew,9,6\nAll,40,10\n",
+        "s,x,y\nAll Saints,1450,61\nAsh,280,58\nElm,450,66\nOak,390,57\nYew,410,64\nFir,330,60\n",
+        "s,x,y\nTotal,1450,61\nAsh,280,58\nElm,450,66\nOak,390,57\nYew,410,64\nFir,330,60\n",
+        "s,x,y\nAsh,280,58\nElm,450,66\nOak,390,57\nYew,410,64\nAll others,2500,410\n",
         "s,x,y\nall,2,48.93\nMax,4,24.51\nall,8,24.39\n",
     ],
 )
 def test_rows_that_only_look_like_summaries_stay(cli, data):
-    assert cli.json("fit -x x -y y", data)["rows"] == len(data.split()) - 1
+    assert cli.json("fit -x x -y y", data)["rows"] == len([line for line in data.splitlines() if line]) - 1
 
 
 def lines_read(data, block_bytes=None):
@@ -398,6 +401,9 @@ def test_a_late_spike_is_data(cli):
     assert cli.json("fit -x x", data.replace("\ns2001,", f"\n{spike}\ns2001,"))["rows"] == 30_001
     spike = f"spike,{2 * sum(xs[2000:])},{sum(ys[2000:]) + 1}"
     assert cli.json("fit -x x", data.replace("\ns2001,", f"\n{spike}\ns2001,"))["rows"] == 30_001
+    sizes = [1e9 / rank**2 for rank in range(2, 1501)]
+    sizes.insert(0, 1.0005 * sum(sizes))
+    assert cli.json("fit -x x", "s,x,y\n" + rows("s{n},{x},{y}", sizes, [3 * size for size in sizes]))["rows"] == 1500
     sparse = "x,y\n" + "0,0\n" * 2000 + "1,1\n" * 3 + "3,3\n" + "0,1\n" * 9
     assert cli.json("fit", sparse)["rows"] == 2013
     counts = [1] * 1500 + [1500] + [1] * 500
@@ -502,7 +508,7 @@ def test_a_first_quarter_under_a_total_is_data(cli):
 
 
 @pytest.mark.parametrize("unused", [0, 30])
-@pytest.mark.parametrize("labels", ["Mean,a", ",Mean", "-,Mean", "NULL,Mean"])
+@pytest.mark.parametrize("labels", ["Mean,a", ",Mean", "-,Mean", "NULL,Mean", "North,Mean", "Group 1,Mean"])
 def test_a_late_mean_beside_identifiers(cli, labels, unused):
     more = ",1" * unused
     group = "".join(f"id{n},a,{X[n % 8]}.0,{Y[n % 8]}{more}\n" for n in range(16_000))

@@ -221,6 +221,11 @@ def test_bare_numbers_match_a_sheets_percentages_only_as_fractions(order):
         numbers(opened([*order([path, written(["30", "40"])])]), "v")
 
 
+def test_percentages_may_pass_200():
+    path = workbook([["v", "n"], [0.5, 1], [3.2, 1]], {"A": "0%"})
+    assert numbers(opened([path, written(["2.4"])]), "v") == [0.5, 3.2, 2.4]
+
+
 def test_a_saved_model_knows_whether_its_numbers_were_fractions(cli):
     path = workbook([["x", "n"], [0.3, 1], [0.4, 1]], {"A": "0%"})
     cli("fit --save m.json", "x,y\n0.1,1\n0.2,2\n0.5,5\n")
@@ -236,5 +241,7 @@ def test_dates_that_a_sheet_converted_only_where_it_could_swap_them():
     swapped = [[date(2024, day, 3), 1] for day in (10, 11, 12)]
     with pytest.raises(DataError, match="are text, and the others are not"):
         numbers(opened(workbook([["v", "n"], *swapped, *later])), "v")
-    sound = [[date(2024, 2, day), 1] for day in (11, 12, 13)]
-    assert numbers(opened(workbook([["v", "n"], *sound, *later])), "v")[-1] == days(2024, 3, 14)
+    for sound in ([date(2024, 3, day) for day in (2, 3, 4)], [date(2024, month, 1) for month in (1, 2, 3)]):
+        assert numbers(opened(workbook([["v", "n"], *([day, 1] for day in sound), *later])), "v")[-1] == days(
+            2024, 3, 14
+        )

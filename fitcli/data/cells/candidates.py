@@ -25,10 +25,10 @@ from fitcli.data.options import ReadOptions
 
 _FEWEST_YEARS_IN_A_SERIES = 4
 _NAMES_A_LENGTH = r"(?i)durat|dauer|elapsed|length|spent|(?<![a-z])((run|cpu|wait|lead)[ _]?time|uptime)"
-_NAMES_MINUTES = r"""(?ix) ^(?!.*(?:h:m|hour|(?<![a-z])hrs?(?![a-z]))) .* (?<![a-z:\d])
-    (pace | mm?:ss? | min:sec | min/(km|mi|mile) | mins | minutes | lap | song | track.?length | 5.?km?) (?![a-z])"""
+_NAMES_MINUTES = r"""(?ix) (?<![a-z:]) (pace(?!.*h:m) | mm?:ss? | min:sec | min/(km|mi|mile)) (?![a-z])
+    | ^(mins | minutes | (lap|5.?km?)(.?time)? | (song|track).?(length|duration))$"""
 _NAMES_BIRTHS = r"(?i)birth|geburt|(?<![a-z])(dob|born)(?![a-z])"
-_FAR_AHEAD = 35  # as a year of this century
+_FAR_AHEAD, _AHEAD_FOR_A_BIRTH = 45, 35  # as years of this century
 _FEWEST_CLOCK_STEPS, _LONGEST_STEP = 4, 3  # hours; so many short steps round the dial seldom come by chance
 _MOST_WATCHED_COLUMNS = 20  # for a subject beside times of day; each has to be read
 _YEARS_BEFORE_THE_FIRST = 10  # room in the century for rows that are a little older than any seen so far
@@ -159,8 +159,8 @@ def _first_year(in_row_order: list[int], are_births: bool) -> int:
     elif usual_start in plausible:
         start = usual_start
     # In the usual century, 49 to 60 would all lie far ahead, and so would a birth in 45.
-    are_ahead = _FAR_AHEAD <= years[-1] < dates.USUAL_FIRST_YEAR % 100 and start == years[0]
-    are_past = are_ahead and (are_births or (start >= _FAR_AHEAD and years[-1] >= 50))
+    is_ahead = years[-1] >= _AHEAD_FOR_A_BIRTH if are_births else start >= _FAR_AHEAD
+    are_past = is_ahead and start == years[0] and years[-1] < dates.USUAL_FIRST_YEAR % 100
     if start == usual_start and not are_past:
         return dates.USUAL_FIRST_YEAR
     return 1900 + start - min(gaps[start] // 2, _YEARS_BEFORE_THE_FIRST)
@@ -225,9 +225,8 @@ def lacks_am_pm(column: Column, reading: Reading) -> bool:
     if not all(found):
         return False
     steps = np.diff([int(time[1]) + int(time[2]) / 60 for time in found if time])
-    return bool(
-        np.count_nonzero(steps) >= _FEWEST_CLOCK_STEPS and steps.min() < 0 and (steps % 12 <= _LONGEST_STEP).all()
-    )
+    is_within_one_turn = (steps % 12).sum() < 12 and (steps % 12 <= _LONGEST_STEP).all()
+    return bool(np.count_nonzero(steps) >= _FEWEST_CLOCK_STEPS and steps.min() < 0 and is_within_one_turn)
 
 
 def unit_conflict(column: Column, before: Precedent, is_typed_in: bool) -> str | None:
@@ -237,7 +236,8 @@ def unit_conflict(column: Column, before: Precedent, is_typed_in: bool) -> str |
         return None
     found = column.unit
     if {found, wanted} == {units.FRACTION, ""}:  # a sheet's 30% is the bare 0.3, and never the bare 30
-        is_one_scale = bool(before.reading.may_be_shares) if found else column.may_be_shares is not False
+        may_be_shares = {found: column.may_be_shares, wanted: before.reading.may_be_shares}
+        is_one_scale = may_be_shares[""] is not False or may_be_shares[units.FRACTION] is False
     else:
         is_one_scale = bool(units.ratio(found, wanted)) or (not found and (wanted != units.PERCENT or is_typed_in))
     if is_one_scale:

@@ -12,7 +12,7 @@ import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.data.blocks import Places
-from fitcli.data.cells import numbers
+from fitcli.data.cells import numbers, units
 from fitcli.data.cells.candidates import (
     Precedent,
     candidates,
@@ -99,7 +99,8 @@ class Contest:
             hint = "the spreadsheet may have read the others with day and month swapped; import them again as text"
             raise self._error(at, f": dates such as {quote(column.cells[0])} are text, and the others are not", hint)
         if lacks_am_pm(column, readings[0]):
-            raise self._error(at, ": the times go from 12 to 1 o'clock", "add am and pm, or write 13:00 for 1 pm")
+            hint = "add am and pm, or pass --date-format %H:%M if they are lengths of time"
+            raise self._error(at, ": the times go from 12 to 1 o'clock", hint)
         if midnights := midnights_of(column, readings[0], precedent, self._reader.columns):
             self.midnights[at] = midnights
         is_training = precedent is None or precedent.source
@@ -256,8 +257,8 @@ class Contest:
         reading = first._replace(**{field: getattr(before, field) for field in unsettled})
         if at in self.midnights:
             reading = self.midnights[at].recorded_in(reading)
-        if reading.unit == "" and at not in self.precedents and self._reader.columns[at].may_be_shares:
-            reading = reading._replace(may_be_shares=True)
+        if reading.unit in ("", units.FRACTION):
+            reading = reading._replace(may_be_shares=self._reader.columns[at].may_be_shares)
         if before.has_thousands or numbers.THOUSANDS_MARKS in self.features[at]:
             reading = reading._replace(has_thousands=True)
         return (

@@ -103,7 +103,7 @@ def inherited_mark(before: Reading, cells: Sequence[str], expects_points: bool) 
     if not any(other_mark in cell for cell in cells):
         return before.decimal
     if expects_points and other_mark == ".":  # a plain number, unless it may be copied from the training data
-        return None if before.has_thousands else "."
+        return None if before.has_thousands or looks_grouped(cells) else "."
     return before.decimal if before.has_thousands else None
 
 

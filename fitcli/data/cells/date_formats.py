@@ -109,8 +109,8 @@ def templates(style: str) -> list[str]:
     if style not in ORDERS:
         return [_template_of(style)]
     days = ("%Y(?P<gap>[-/.])%m(?P=gap)%d", _DIGITS_ALONE[style], *_DAYS_IN_WORDS)
-    # A web server puts a colon after the year, but the 10 in Mar 14 10:00:00 is an hour.
-    return [*(rf"(?:%a,? )?{day}(?:(?:T|(?<=9999):|,? +){_TIME})?" for day in days), *_OTHERS]
+    # Web servers and SAS put a colon after the year, but the 10 in Mar 14 10:00:00 is an hour.
+    return [*(rf"(?:%a,? )?{day}(?:(?:T|(?<! 99):|,? +){_TIME})?" for day in days), *_OTHERS]
 
 
 def spelled_out(date_format: str) -> str:

@@ -22,7 +22,7 @@ class Reading(NamedTuple):
     decimal: str | None = None
     has_thousands: bool | None = None  # true if thousands were marked
     unit: str | None = None  # such as "ms", "%" or "$"; empty for bare numbers
-    may_be_shares: bool | None = None  # true for bare numbers as small as 0.3, which a sheet may show as 30%
+    may_be_shares: bool | None = None  # whether the numbers are as small as 0.3, which a sheet may show as 30%
     date_format: str | None = None  # as for strptime, or SERIAL
     order: str | None = None  # one of date_formats.ORDERS
     first_year: int | None = None  # of the hundred that two-digit years stand for

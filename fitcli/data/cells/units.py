@@ -8,8 +8,8 @@ from fitcli.data.cells.date_formats import MONTHS
 PERCENT = "%"
 FRACTION = "100%"  # a spreadsheet shows 30% and stores 0.3
 CURRENCY = (
-    r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺₪₫₱฿¢]|USD|EUR|GBP|CHF|JPY|CAD|AUD|CNY|INR|SEK|NOK|DKK|PLN|BRL|MXN|ZAR|NZD|SGD|HKD"
-    r"|(?:kr|Rs|Rp)\.?+|RM(?!9)|zł|Kč)"  # RM101 is a room
+    r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺₪₫₱฿¢]|USD|EUR|GBP|CHF|JPY|CAD|AUD|CNY|INR|kr\.?+|zł|Kč"
+    r"|(?:R[sp]|SEK|NOK|DKK|PLN|BRL|MXN|ZAR|NZD|SGD|HKD)(?![-9])\.?+)"  # Rs1234 and SGD-1 are codes
 )
 _CURRENCY_CODES = {
     "$": "USD US$",

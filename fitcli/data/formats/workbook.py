@@ -53,10 +53,14 @@ def _sketch(sheet: Sheet) -> io.BytesIO:
 
 def _are_half_converted(cells: list[Any]) -> bool:
     """A sheet that expects the month first makes dates of 01/03 to 12/03, wrongly, and leaves 13/03 on as text."""
-    days = {cell.day for cell in cells if isinstance(cell, date)}
-    texts = [re.match(r"(\d\d?)[-/.](\d\d?)[-/.]\d\d", cell) for cell in cells if isinstance(cell, str)]
-    larger_parts = [max(map(int, text.groups())) for text in texts if text]
-    return bool(days) and len(larger_parts) > 1 and max(days) <= 12 < min(larger_parts)
+    dates = [cell for cell in cells if isinstance(cell, date)]
+    days, months = {cell.day for cell in dates}, {cell.month for cell in dates}
+    texts = (re.match(r"(\d\d?)[-/.](\d\d?)[-/.]\d\d", cell) for cell in cells if isinstance(cell, str))
+    parts = [sorted(map(int, text.groups())) for text in texts if text]
+    are_only_late_days = len(parts) > 1 and all(day > 12 for _, day in parts)
+    # Once swapped, the stored days are the months of the texts, and change no more often than the stored months.
+    are_days_months = any(month in days for month, _ in parts) and max(days) <= 12 and len(days) <= len(months)
+    return are_only_late_days and are_days_months
 
 
 class WorkbookReader(TypedReader):

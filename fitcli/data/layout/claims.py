@@ -55,6 +55,11 @@ class Claim(NamedTuple):
         return not low - _FAR_OUT * (high - low) <= self.value <= high + _FAR_OUT * (high - low)
 
     @property
+    def outweighs_group(self) -> bool:
+        count = self.size if self.size < math.inf else len(self.above)
+        return abs(self.value) >= (1 - ROUNDED_ROWS) * abs(math.fsum(self.above)) / len(self.above) * count
+
+    @property
     def is_sample_of_skewed(self) -> bool:
         """Whether one number makes up so much of a sample that the rows outside it could add up to anything."""
         return self.is_sample and self.size < math.inf and max(map(abs, self.above)) > _DOMINANT * abs(sum(self.above))

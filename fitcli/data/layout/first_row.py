@@ -7,6 +7,8 @@ from fitcli.data.layout.header import Header
 from fitcli.data.layout.rows import Row, Shape, is_failed_reading
 from fitcli.errors import DataError, counted
 
+_TELLING_ROWS = 3  # of a series, which may turn back or start again after them
+
 
 def is_year(cell: str) -> bool:
     return len(cell) == 4 and cell.isdecimal() and 1800 <= int(cell) <= 2200
@@ -58,7 +60,11 @@ def _are_column_numbers(numbers: list[str], rest: list[Row], shape: Shape) -> bo
     is_counting = len(numbers) > 1 and numbers in ([str(at + start) for at in range(len(numbers))] for start in (0, 1))
     if not is_counting or any(cell.lstrip("-").isdecimal() for row in rest for cell in row.cells):
         return False
-    series = [float(numbers[0]), *filter(None, column_numbers(rest, shape.numeric[0])[0])] if shape.numeric else []
+    series = (
+        [float(numbers[0]), *filter(None, column_numbers(rest[:_TELLING_ROWS], shape.numeric[0])[0])]
+        if shape.numeric
+        else []
+    )
     return series not in (sorted(series), sorted(series, reverse=True)) or numbers[:3] == ["0", "1", "2"]
 
 

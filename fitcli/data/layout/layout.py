@@ -77,7 +77,7 @@ class Layout:
                 aliases=tuple(cells[at] for cells in others), is_row_label=is_index and bool(self.names) and width > 2
             )
         named = [at for at, column in enumerate(columns) if column.heading]
-        if named and named[-1] + 1 < width and columns[named[-1] + 1].kind == "empty":
+        if len(named) > 1 and named[-1] + 1 < width and columns[named[-1] + 1].kind == "empty":
             columns[named[-1] + 1 :] = [column._replace(is_aside=True) for column in columns[named[-1] + 1 :]]
         return columns
 

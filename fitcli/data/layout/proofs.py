@@ -16,6 +16,7 @@ _APART = 10  # of one that stands apart
 _ANY = 14
 _OTHERS = ("mean", "sd", "sem")  # beside the sum, what a row may hold with no word to say so
 _PLAIN_TOTAL = r"(?i)(totals?( \(.*\))?|sum|summe|gesamt|totale|totaal)\s*:?"
+_WHOLE = r"(?i)overall|all( (?!other)\w+)?"
 _SURE_LABEL = r"(?i)((grand |sub-?)totals?|(weighted|geometric|harmonic|trimmed) (average|mean)):?"
 _FULL_MARKS = r"(?i)points possible|max(imum)?\.? (points|marks|score)"  # which nobody need have reached
 _COMPARED_ROWS = 20
@@ -48,7 +49,7 @@ def is_summary(candidate: Candidate, groups: Iterable[Group], shape: Shape) -> b
         statistics = ["sum", "mean"] if has_rates else statistic.split()[:1]
         if evidence(claims, statistics, slack=ROUNDED_ROWS) >= _needed(candidate, candidate.label, group, shape):
             return True
-        if (candidate.closes or candidate.is_first) and _is_loose_total(candidate.label, claims):
+        if (candidate.closes or candidate.is_first) and _is_loose_total(candidate, text, claims):
             return True
         if re.fullmatch(_SURE_LABEL, text) and any(
             (claim.surprise("sum", ROUNDED_ROWS) or 0) >= _NAMED for claim in claims
@@ -57,12 +58,15 @@ def is_summary(candidate: Candidate, groups: Iterable[Group], shape: Shape) -> b
     return False
 
 
-def _is_loose_total(label: Label, claims: list[Claim]) -> bool:
-    """A table's total holds rates too, and may count rows that are not there. All must be a rate where it is no sum."""
-    rates = [claim for claim in claims if not (claim.is_far_out or claim.surprise("sum", ROUNDED_ROWS))]
-    if label.form in ("all", "all *", "overall") and all(len(claim.above) > FEW_ROWS for claim in claims):
-        return len(rates) < len(claims) and all(min(claim.above) <= claim.value <= max(claim.above) for claim in rates)
-    return len(rates) < len(claims) and bool(re.fullmatch(_PLAIN_TOTAL, label.text))
+def _is_loose_total(candidate: Candidate, label: str, claims: list[Claim]) -> bool:
+    """A table's total holds rates too, and may count rows that are not there."""
+    amounts = [claim for claim in claims if claim.is_far_out or claim.surprise("sum", ROUNDED_ROWS)]
+    if candidate.closes and re.fullmatch(_PLAIN_TOTAL, label):
+        return bool(amounts)
+    # A firm called Total, or a school called All Saints, may well be the largest, but seldom outweighs the rest.
+    outweighs = any(claim.outweighs_group and len(claim.above) > FEW_ROWS for claim in amounts)
+    are_rates = all(min(claim.above) <= claim.value <= max(claim.above) for claim in claims if claim not in amounts)
+    return outweighs and are_rates and any(re.fullmatch(pattern, label) for pattern in (_PLAIN_TOTAL, _WHOLE))
 
 
 def _needed(candidate: Candidate, label: Label, group: Group, shape: Shape) -> float:

@@ -82,7 +82,8 @@ class Run:
         """Whether one is left inside a row's cells, or would have made a header of the line above the rows."""
         pattern = r"[a-z]\d?[,;][-\d]" if self.shape.is_spaced else r"\t"
         top = self.above[-1].text if self.above and self.shape.is_spaced and not self.names else ""
-        would_head = any(0 < top.count(mark) == row.text.count(mark) and f"{mark} " not in top for mark in ",;")
+        marks = [mark for mark in ",;" if f"{mark} " not in top and not top.startswith("#")]  # else it is prose
+        would_head = any(0 < top.count(mark) == row.text.count(mark) for mark in marks)
         return would_head or any(re.search(pattern, cell) for cell in row.cells[:_WEIGHED_ROWS])
 
     def is_table_above(self, main: "Run") -> bool:

@@ -8,18 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.data.cells.shapes import MISSING
 from fitcli.data.columns import kinds_of
 from fitcli.data.layout.labels import SOUGHT_WORDS, marks_at, read_label
 from fitcli.data.layout.layout import Layout
 from fitcli.data.layout.records import GAP, QUOTE, Chunk
-from fitcli.data.layout.rows import Shape
+from fitcli.data.layout.rows import Shape, label_pattern
 from fitcli.data.sources import decode, encode
 
 _IS_PADDING = np.isin(np.arange(256), list(b' \r"'))
 _IS_DIGIT = np.isin(np.arange(256), list(b"0123456789"))
 _FEWEST_IDENTIFIERS = 50
-_LONGEST_MISSING = len("NULL")
 _KEY_BYTES, _KEY_BITS = 3, 5  # a letter's last five bits are the same in either case
 
 
@@ -39,12 +37,20 @@ def columns_of_digits(shape: Shape) -> list[int]:
 
 
 def _column_of_identifiers(shape: Shape) -> int | None:
-    """Text that differs from row to row is no group's name, so a summary has its label there, or nothing."""
+    """One such as s1, s2, s3, in which a summary has its label or its group's name, or nothing."""
     for at in shape.text_columns if len(shape.rows) >= _FEWEST_IDENTIFIERS else ():
         cells = {row.cells[at] for row in shape.rows}
-        if 2 * len(cells) > len(shape.rows) and cells.isdisjoint(MISSING):
-            return at
+        if 2 * len(cells) > len(shape.rows) and len({label_pattern(cell) for cell in cells}) == 1:
+            return at if cells.pop()[-1].isdecimal() else None
     return None
+
+
+def _are_identifiers(view: Array, starts: Array, ends: Array, like: str) -> bool:
+    """Whether all cells end in a digit, and start as an example does."""
+    firsts, lasts = unpadded(view, starts), unpadded(view, ends - 1, step=-1)
+    initials = view.take(firsts, mode="clip")
+    start_alike = _IS_DIGIT.take(initials) if like[0].isdecimal() else initials == encode(like)[0]
+    return bool((start_alike & _IS_DIGIT.take(view.take(lasts, mode="clip")) & (firsts <= lasts)).all())
 
 
 class Screen:
@@ -77,9 +83,7 @@ class Screen:
         return Probe([identifiers], self._objects_to_identifiers)
 
     def _objects_to_identifiers(self, position: int, view: Array, starts: Array, ends: Array) -> bool:
-        short = np.flatnonzero(ends - starts <= _LONGEST_MISSING)
-        # No spelling of a missing value ends in a digit, as most identifiers do.
-        if (ends[short] == starts[short]).any() or not _IS_DIGIT[view[ends[short] - 1]].all():
+        if not len(view) or not _are_identifiers(view, starts, ends, like=self.layout.shape.rows[0].cells[position]):
             self._identifiers = None
             return True
         return len(self.odd_cells(position, view, starts, ends)) > 0
