@@ -515,3 +515,9 @@ def test_a_late_mean_beside_identifiers(cli, labels, unused):
     header = "id,kind,x,y" + "".join(f",u{n}" for n in range(unused))
     cli.write(f"{header}\n{group}{labels},104.5,57.09{more}\n{group}")
     assert fitted(100_000, target="y", features=("x",)).rows == 32_000
+
+
+def test_a_tie_in_a_sorted_table_is_no_extreme(cli):
+    xs = [10, 10, 35, 35, 61, 61, 98, 98, 124, 124, 150, 150, 177, 177, 203, 203, 231, 231]
+    data = "s,x,y\n" + rows("s{n},{x},{y}", xs, [3 * x + 1 for x in xs]).replace("s10,", "Max Weber,")
+    assert cli.json("fit -x x", data)["rows"] == 18

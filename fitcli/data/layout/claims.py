@@ -90,6 +90,8 @@ class Claim(NamedTuple):
         # Under heavy (Cauchy) tails, or by the share of the rows themselves if that is more.
         chance = (math.atan2(high - mean, sd) - math.atan2(low - mean, sd)) / math.pi
         share = (sum(low <= value <= high for value in self.above) - 1) / count
+        if statistic in ("min", "max") and self.is_ordered:  # in a sorted table, every tie with a neighbour is one
+            share = max(share, 1 - len(set(self.above)) / count)
         return -math.log2(max(chance, share, 2**-52)) if sd else 0
 
     def _limits(self, statistic: str, mean: float, sd: float, slack: float) -> tuple[float, float]:
