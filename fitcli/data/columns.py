@@ -71,7 +71,7 @@ def _kind_of_shape(shape: str, date_format: str | None) -> Kind:
     # The quick tests spare a file of plain numbers and names from compiling any grammar.
     if "9" not in shape or (shape.rstrip("9").isalpha() and len(shape) < 5):
         return "text"
-    if re.search(r"9:9|9 ?[aApP]\.?[mM]|9[dhm](?:in)? ?9|P.*T9", shape) and not shape.startswith("9999-"):
+    if re.search(r"9:9|9 ?[aApP]\.?[mM]|9 ?[dhm][a-z]* ?9|P.*T9", shape) and not shape.startswith("9999-"):
         from fitcli.data.cells.durations import is_duration
 
         if is_duration(shape):

@@ -696,3 +696,14 @@ def test_new_data_between_commas_has_decimal_points():
     assert read_after(["1,5"]) == [1.125]
     assert "--decimal" in refusal(read_after, ["1.200,5"])
     assert "--decimal" in refusal(read_after, ["1,5"], ["950", "1.250", "2.100"])
+
+
+@pytest.mark.parametrize(
+    ("cells", "seconds"),
+    [
+        (["1:01.2", "59.8", "1:00.0"], [61.2, 59.8, 60]),
+        (["1 hr 30 min", "45 min", "2 hours 5 minutes", "1 min 5 sec"], [5400, 2700, 7500, 65]),
+    ],
+)
+def test_durations_as_people_write_them(read, cells, seconds):
+    assert read(cells) == close([each / 86_400 for each in seconds])

@@ -15,13 +15,15 @@ _NANOSECONDS = {"day": 86_400e9, "hour": 3600e9, "minute": 60e9, "second": 1e9}
 _SECONDS = "(?P<second>9+(?:[.,]9+)?)"
 _CLOCK = "(?P<hour>9+):(?P<minute>99)(?::(?P<second>99(?:[.,]9+)?))?"
 _MINUTES = "(?P<sign>[-−]?)(?P<minute>9+):(?P<second>99?)"
+_UNDER_A_MINUTE = "(?P<second>99?[.,]9+)"  # 59.8 beside 1:01.2
 _PATTERNS = (
     "(?P<sign>[-−]?)(?P<minute>9+):(?P<second>99[.,]9+)",  # a stopwatch
     f"(?P<sign>[-−]?)(?:(?P<day>9{{1,3}})-(?=99:99:))?{_CLOCK}",  # with the days that ps and Slurm write
     rf"(?P<day_sign>-?)(?P<day>9+) days?,? \+?{_CLOCK}",  # Python and pandas, where only the days are negative
     f"(?P<sign>-?)P(?=T?9)(?:(?P<day>9+)D)?(?:T(?:(?P<hour>9+)H)?(?:(?P<minute>9+)M)?(?:{_SECONDS}S)?)?",
     # Two parts at least, since 90s alone is a number with a unit.
-    f"(?P<sign>-?)(?=9+[a-z]+ ?9)(?:(?P<day>9+)d ?)?(?:(?P<hour>9+)h ?)?(?:(?P<minute>9+)m(?:in)? ?)?(?:{_SECONDS}s)?",
+    "(?P<sign>-?)(?=9+ ?[a-z]+ ?9)(?:(?P<day>9+) ?d(?:ays?)? ?)?(?:(?P<hour>9+) ?h(?:rs?|ours?)? ?)?"
+    f"(?:(?P<minute>9+) ?m(?:ins?|inutes?)? ?)?(?:{_SECONDS} ?s(?:ecs?|econds?)?)?",
 )
 
 
@@ -37,7 +39,7 @@ def spelling(shape: str, minutes_first: bool = False) -> Spelling | None:
     if len(shape) > LONGEST_VALUE:
         return None
     start, end = len(shape) - len(shape.lstrip()), len(shape.rstrip())
-    for pattern in (_MINUTES, *_PATTERNS) if minutes_first else _PATTERNS:
+    for pattern in (_MINUTES, _UNDER_A_MINUTE, *_PATTERNS) if minutes_first else _PATTERNS:
         if match := re.compile(pattern).fullmatch(shape, start, end):
             return _spelling_of(match)
     return None
