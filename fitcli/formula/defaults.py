@@ -120,8 +120,7 @@ def default_features(columns: Columns, roles: Roles) -> tuple[list[Term], list[s
             + listed(f"{quote(column.name)} ({_description(column)})" for column in columns.all),
             "name a category with -x, pass -x row for a trend, or check the --delimiter and --decimal",
         )
-    aside = [column for column in columns.all if column.is_aside and column.kind != "empty"]
-    aside = [column for column in aside if column.name not in roles.columns]
+    aside = [each for each in columns.all if each.is_aside and each.kind != "empty" and each.name not in roles.columns]
     notices = _left_out([*others, *aside], chosen, "choose features with -x")
     if chosen is choices[-1]:
         names = listed(column.name for column in chosen)

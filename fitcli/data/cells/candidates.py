@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from itertools import groupby, pairwise
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
 from fitcli.data.cells import dates, numbers, units
+from fitcli.data.cells.centuries import first_year
 from fitcli.data.cells.date_formats import DAY_FIRST, DECIMAL_MONTHS, MONTH_FIRST, WITHOUT_YEAR, YEAR_FIRST
 from fitcli.data.cells.digit_dates import (
     digit_formats,
@@ -23,15 +24,11 @@ from fitcli.data.cells.values import read_text
 from fitcli.data.columns import Column
 from fitcli.data.options import ReadOptions
 
-_FEWEST_YEARS_IN_A_SERIES = 4
 _NAMES_A_LENGTH = r"(?i)durat|dauer|elapsed|length|spent|(?<![a-z])((run|cpu|wait|lead)[ _]?time|uptime)"
 _NAMES_MINUTES = r"""(?ix) (?<![a-z:]) (pace(?!.*h:m) | mm?:ss? | min:sec | min/(km|mi|mile)) (?![a-z])
     | ^(mins | minutes | (lap|5.?km?)(.?time)? | (song|track).?(length|duration))$"""
-_NAMES_BIRTHS = r"(?i)birth|geburt|(?<![a-z])(dob|born)(?![a-z])"
-_FAR_AHEAD, _AHEAD_FOR_A_BIRTH = 45, 35  # as years of this century
 _FEWEST_CLOCK_STEPS, _LONGEST_STEP = 4, 3  # hours; so many short steps round the dial seldom come by chance
 _MOST_WATCHED_COLUMNS = 20  # for a subject beside times of day; each has to be read
-_YEARS_BEFORE_THE_FIRST = 10  # room in the century for rows that are a little older than any seen so far
 
 
 class Precedent(NamedTuple):
@@ -100,10 +97,10 @@ def _sole_formats(column: Column, is_training: bool) -> list[str]:
     cells, shapes = column.cells, set(shapes_of(column.cells))
     if shapes == {"9999-99"} and names_weeks(column.name):
         return ["%G-%V"]
-    if shapes == {"9999-99"} and names_quarters(column.name) and "02" in (ends := {cell[-2:] for cell in cells}):
-        return ["%Y-0%q"] if max(ends) <= "04" else []
     if not is_training or not cells:
         return []
+    if shapes == {"9999-99"} and names_quarters(column.name) and "02" in (ends := {cell[-2:] for cell in cells}):
+        return ["%Y-0%q"] if max(ends) <= "04" else []
     months = {re.sub("^[A-Za-z]{3,9}([-/ ])99?$", r"%b\1", shape) for shape in shapes}
     if len(months) == 1 and (month := months.pop()).startswith("%b"):
         return [f"{month}%y", f"{month}%d"]  # Jan-24: a month, or a day
@@ -123,9 +120,7 @@ def _date_reading(
     days = read_text(Cells.of_texts(column.cells), reading).numbers
     years = days[~np.isnan(days)].astype("i8").astype("M8[D]").astype("M8[Y]").astype(int) + 1970
     in_row_order = [year for year, _ in groupby((years % 100).tolist())]
-    return reading._replace(
-        first_year=_first_year(in_row_order, are_births=bool(re.search(_NAMES_BIRTHS, column.name)))
-    )
+    return reading._replace(first_year=first_year(in_row_order, column.name))
 
 
 def has_short_years(reading: Reading, cells: Sequence[str]) -> bool:
@@ -133,37 +128,6 @@ def has_short_years(reading: Reading, cells: Sequence[str]) -> bool:
     if reading.kind != "date" or style in (None, SERIAL):
         return False
     return any(how.has_short_year for shape in set(shapes_of(cells)) if (how := dates.spelling(shape, style)))
-
-
-def _first_of_series(years: list[int]) -> int | None:
-    """The earliest of some two-digit years, if they run in order, oldest or newest first, for under a century."""
-    for run in (years, years[::-1]):
-        if len(run) >= _FEWEST_YEARS_IN_A_SERIES and sum((b - a) % 100 for a, b in pairwise(run)) < 100:
-            return run[0]
-    return None
-
-
-def _first_year(in_row_order: list[int], are_births: bool) -> int:
-    """The century that keeps some two-digit years together: 55 and 83 are 28 years apart, not 72."""
-    years = sorted(set(in_row_order))
-    if not years:
-        return dates.USUAL_FIRST_YEAR
-    gaps = {later % 100: later - earlier for earlier, later in pairwise([*years, years[0] + 100])}  # by what follows
-    usual_start = next((year for year in years if year >= dates.USUAL_FIRST_YEAR % 100), years[0])
-    start = max(gaps, key=gaps.__getitem__)
-    # The widest gap has to be twice as wide as another to overrule the order of the rows, or the usual century.
-    plausible = [year for year in years if 2 * gaps[year] > gaps[start]]
-    in_series = _first_of_series(in_row_order)
-    if in_series is not None and in_series in plausible:
-        start = in_series
-    elif usual_start in plausible:
-        start = usual_start
-    # In the usual century, 49 to 60 would all lie far ahead, and so would a birth in 45.
-    is_ahead = years[-1] >= _AHEAD_FOR_A_BIRTH if are_births else start >= _FAR_AHEAD
-    are_past = is_ahead and start == years[0] and years[-1] < dates.USUAL_FIRST_YEAR % 100
-    if start == usual_start and not are_past:
-        return dates.USUAL_FIRST_YEAR
-    return 1900 + start - min(gaps[start] // 2, _YEARS_BEFORE_THE_FIRST)
 
 
 def _duration_reading(column: Column, options: ReadOptions, precedent: Precedent | None) -> Reading:

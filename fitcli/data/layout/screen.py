@@ -70,7 +70,7 @@ class Screen:
     def columns(self, chunk: Chunk, strict: Collection[int]) -> list[int]:
         """Those to look at, where Arrow refuses any word in the `strict` ones."""
         columns = {*self._label_columns} - {*strict}
-        has_letters = self.layout.shape.text_columns or self.layout.marks
+        has_letters = self.layout.shape.text_columns or self.layout.marks or self._first_name
         if columns and not has_letters and np.frombuffer(chunk.data, np.uint8).max(initial=0) < ord("A"):
             columns = set()
         return sorted(columns if strict else {*columns, *self._digits[:1]})
