@@ -707,3 +707,12 @@ def test_new_data_between_commas_has_decimal_points():
 )
 def test_durations_as_people_write_them(read, cells, seconds):
     assert read(cells) == close([each / 86_400 for each in seconds])
+
+
+def test_lengths_that_could_be_a_races_are_asked_about(read):
+    cells, minutes = ["18:45", "25:03", "31:15"], [1125, 1503, 1875]
+    assert "%M:%S" in refusal(read, cells)
+    assert read(cells, "hours") == read(cells, date_format="%H:%M") == close([each / 1440 for each in minutes])
+    assert read(cells, date_format="%M:%S") == close([each / 86_400 for each in minutes])
+    assert read(["37:30", "40:00"]) == close([37.5 / 24, 40 / 24])
+    assert adopted(trained(cells, date_format="%H:%M"), ["25:03"]) == close([1503 / 1440])

@@ -27,6 +27,7 @@ from fitcli.data.options import ReadOptions
 _NAMES_A_LENGTH = r"(?i)durat|dauer|elapsed|length|spent|(?<![a-z])((run|cpu|wait|lead)[ _]?time|uptime)"
 _NAMES_MINUTES = r"""(?ix) (?<![a-z:]) (pace(?!.*h:m) | mm?:ss? | min:sec | min/(km|mi|mile)) (?![a-z])
     | ^(mins | minutes | (lap|5.?km?)(.?time)? | (song|track).?(length|duration))$"""
+_NAMES_HOURS = r"(?i)hour|stunde|(?<![a-z])(hrs?|hh?)(?![a-z])"
 _FEWEST_CLOCK_STEPS, _LONGEST_STEP = 4, 3  # hours; so many short steps round the dial seldom come by chance
 _MOST_WATCHED_COLUMNS = 20  # for a subject beside times of day; each has to be read
 
@@ -191,6 +192,12 @@ def lacks_am_pm(column: Column, reading: Reading) -> bool:
     steps = np.diff([int(time[1]) + int(time[2]) / 60 for time in found if time])
     is_within_one_turn = (steps % 12).sum() < 12 and (steps % 12 <= _LONGEST_STEP).all()
     return bool(np.count_nonzero(steps) >= _FEWEST_CLOCK_STEPS and steps.min() < 0 and is_within_one_turn)
+
+
+def may_be_minutes(column: Column, reading: Reading) -> bool:
+    """Whether lengths such as 25:03 are as likely a race's minutes as hours, which are mostly kept to five minutes."""
+    is_open = reading.kind == "duration" and reading.date_format == HOURS and not re.search(_NAMES_HOURS, column.name)
+    return is_open and any(cell[-1] not in "05" for cell in column.cells)
 
 
 def unit_conflict(column: Column, before: Precedent, is_typed_in: bool) -> str | None:

@@ -18,13 +18,14 @@ from fitcli.data.cells.candidates import (
     candidates,
     has_short_years,
     lacks_am_pm,
+    may_be_minutes,
     midnights_of,
     unit_conflict,
 )
 from fitcli.data.cells.customs import Doubt, inherited_mark, likely_dates, looks_grouped
 from fitcli.data.cells.date_formats import YEAR_FIRST, order_of
 from fitcli.data.cells.midnight import Clock, Midnights
-from fitcli.data.cells.readings import Reading
+from fitcli.data.cells.readings import HOURS, Reading
 from fitcli.data.cells.shapes import Values, shapes_of
 from fitcli.data.cells.values import ColumnPiece
 from fitcli.data.formats.reader import Reader
@@ -98,6 +99,10 @@ class Contest:
         if column.has_swapped_dates:
             hint = "the spreadsheet may have read the others with day and month swapped; import them again as text"
             raise self._error(at, f": dates such as {quote(column.cells[0])} are text, and the others are not", hint)
+        is_told = self._options.date_format == HOURS or (precedent and precedent.reading.date_format == HOURS)
+        if not is_told and may_be_minutes(column, readings[0]):
+            problem = f": {quote(column.cells[0])} could be hours and minutes, or minutes and seconds"
+            raise self._error(at, problem, "pass --date-format %H:%M or --date-format %M:%S")
         if lacks_am_pm(column, readings[0]):
             hint = "add am and pm, or pass --date-format %H:%M if they are lengths of time"
             raise self._error(at, ": the times go from 12 to 1 o'clock", hint)
