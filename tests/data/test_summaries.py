@@ -293,6 +293,12 @@ def test_group_means_are_found_at_any_depth(cli, monkeypatch, cores):
     assert (found.table[:, 0].tolist(), found.rows) == (close(BEST), 960_000)
 
 
+def test_a_late_subtotal_in_another_language(cli):
+    data, xs, ys = long_table()
+    cli.write(data.replace("s20001,", f"Zwischensumme,{sum(xs[:20_000])},{sum(ys[:20_000])}\ns20001,"))
+    assert fitted(20_000, target="y", features=("x",)).rows == 30_000
+
+
 @pytest.mark.parametrize("copies", [200, 3000])
 @pytest.mark.parametrize(
     "group",
@@ -437,9 +443,16 @@ def test_the_giant_of_a_long_skewed_table_is_data(cli):
     assert cli.json("fit -x x", "s,x,y\n" + rows("s{n},{x},{y}", sizes, 3 * sizes) + giant)["rows"] == 30_001
 
 
-def test_a_mean_and_an_sd_on_top_of_a_long_table(cli):
+@pytest.mark.parametrize(
+    "heads",
+    [
+        [("Mean", np.mean, ".2f"), ("SD", np.std, ".2f")],
+        [("Min", np.min, ""), ("Max", np.max, ""), ("Average", np.mean, ".2f")],
+    ],
+)
+def test_summaries_on_top_of_a_long_table(cli, heads):
     xs, ys = np.random.default_rng(5).normal(50, 9, (2, 1500)).round(1)
-    top = f"Mean,{xs.mean():.2f},{ys.mean():.2f}\nSD,{xs.std():.2f},{ys.std():.2f}\n"
+    top = "".join(f"{label},{function(xs):{form}},{function(ys):{form}}\n" for label, function, form in heads)
     assert cli.json("fit -x x", "s,x,y\n" + top + rows("s{n},{x},{y}", xs, ys))["rows"] == 1500
 
 
@@ -494,12 +507,6 @@ def test_full_marks_come_first(cli):
 def test_the_whole_under_a_label_with_no_numbers(cli):
     found = cli.json("fit -x x", NAMED.replace("s1,", "Places,,\nUnion,836,456.7\ns1,"))
     assert (column(found), found["rows"]) == (close(BEST), 8)
-
-
-def test_the_extremes_on_top_of_a_long_table(cli):
-    xs, ys = np.random.default_rng(5).normal(50, 9, (2, 1500)).round(1)
-    top = f"Min,{xs.min()},{ys.min()}\nMax,{xs.max()},{ys.max()}\nAverage,{xs.mean():.2f},{ys.mean():.2f}\n"
-    assert cli.json("fit -x x", "s,x,y\n" + top + rows("s{n},{x},{y}", xs, ys))["rows"] == 1500
 
 
 def test_a_first_quarter_under_a_total_is_data(cli):

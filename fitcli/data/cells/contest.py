@@ -96,16 +96,7 @@ class Contest:
         if precedent and (conflict := unit_conflict(column, precedent, is_typed_in=not self._reader.row_word)):
             raise self._error(at, f" {conflict}", "write it the same way in both, so that the numbers are on one scale")
         self.readings[at] = readings = candidates(column, self._options, precedent)
-        if column.has_swapped_dates:
-            hint = "the spreadsheet may have read the others with day and month swapped; import them again as text"
-            raise self._error(at, f": dates such as {quote(column.cells[0])} are text, and the others are not", hint)
-        is_told = self._options.date_format == HOURS or (precedent and precedent.reading.date_format == HOURS)
-        if not is_told and may_be_minutes(column, readings[0]):
-            problem = f": {quote(column.cells[0])} could be hours and minutes, or minutes and seconds"
-            raise self._error(at, problem, "pass --date-format %H:%M or --date-format %M:%S")
-        if lacks_am_pm(column, readings[0]):
-            hint = "add am and pm, or pass --date-format %H:%M if they are lengths of time"
-            raise self._error(at, ": the times go from 12 to 1 o'clock", hint)
+        self._refuse_unclear_times(at)
         if midnights := midnights_of(column, readings[0], precedent, self._reader.columns):
             self.midnights[at] = midnights
         is_training = precedent is None or precedent.source
@@ -114,6 +105,20 @@ class Contest:
         self._settle_early(at)
         if [reading.decimal for reading in self.readings[at]] == [","]:  # Arrow may read these with no more ado
             self.features[at] = numbers.features_of(shapes_of(column.cells), ",", readings[0].unit)
+
+    def _refuse_unclear_times(self, at: int) -> None:
+        """Dates and times whose first cells show that no reading of them can be trusted."""
+        column, precedent, reading = self._reader.columns[at], self.precedents.get(at), self.readings[at][0]
+        if column.has_swapped_dates:
+            hint = "the spreadsheet may have read the others with day and month swapped; import them again as text"
+            raise self._error(at, f": dates such as {quote(column.cells[0])} are text, and the others are not", hint)
+        is_told = self._options.date_format == HOURS or (precedent and precedent.reading.date_format == HOURS)
+        if not is_told and may_be_minutes(column, reading):
+            problem = f": {quote(column.cells[0])} could be hours and minutes, or minutes and seconds"
+            raise self._error(at, problem, "pass --date-format %H:%M or --date-format %M:%S")
+        if lacks_am_pm(column, reading):
+            hint = "add am and pm, or pass --date-format %H:%M if they are lengths of time"
+            raise self._error(at, ": the times go from 12 to 1 o'clock", hint)
 
     def _settle_early(self, at: int) -> None:
         """Where the first cells are enough for a custom to go by, no piece need wait."""
@@ -262,10 +267,10 @@ class Contest:
         reading = first._replace(**{field: getattr(before, field) for field in unsettled})
         if at in self.midnights:
             reading = self.midnights[at].recorded_in(reading)
-        if reading.unit in ("", units.FRACTION):
-            reading = reading._replace(may_be_shares=self._reader.columns[at].may_be_shares)
         if before.has_thousands or numbers.THOUSANDS_MARKS in self.features[at]:
             reading = reading._replace(has_thousands=True)
-        return (
-            reading._replace(unit=before.unit, may_be_shares=before.may_be_shares) if at in self.precedents else reading
-        )
+        if at in self.precedents:
+            return reading._replace(unit=before.unit, may_be_shares=before.may_be_shares)
+        if reading.unit in ("", units.FRACTION):
+            return reading._replace(may_be_shares=self._reader.columns[at].may_be_shares)
+        return reading

@@ -60,12 +60,11 @@ def _are_column_numbers(numbers: list[str], rest: list[Row], shape: Shape) -> bo
     is_counting = len(numbers) > 1 and numbers in ([str(at + start) for at in range(len(numbers))] for start in (0, 1))
     if not is_counting or any(cell.lstrip("-").isdecimal() for row in rest for cell in row.cells):
         return False
-    series = (
-        [float(numbers[0]), *filter(None, column_numbers(rest[:_TELLING_ROWS], shape.numeric[0])[0])]
-        if shape.numeric
-        else []
-    )
-    return series not in (sorted(series), sorted(series, reverse=True)) or numbers[:3] == ["0", "1", "2"]
+    if numbers[:3] == ["0", "1", "2"]:
+        return True
+    below = column_numbers(rest[:_TELLING_ROWS], shape.numeric[0])[0] if shape.numeric else []
+    series = [float(numbers[0]), *filter(None, below)]
+    return series not in (sorted(series), sorted(series, reverse=True))
 
 
 def refuse_misfit(last: Row, first: Row, shape: Shape, source: str) -> None:

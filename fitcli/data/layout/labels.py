@@ -25,7 +25,7 @@ _WORDS = {
 }
 _STATISTIC_OF = {word: statistic for statistic, words in _WORDS.items() for word in words.split()}
 _STATISTIC_OF["points possible"] = "max"
-LEADING = ("sum", "sum or mean", "mean", "median")  # among the rows, the others seldom come without one of these
+LEADING = ("sum", "mean", "median")  # among the rows, the others seldom come without one of these
 # Too many names start or end as N, SD and SE do, so past a table's first lines those are found by their company.
 SOUGHT_WORDS = {word for word, statistic in _STATISTIC_OF.items() if statistic != "other"} - {"n", "sd", "se"}
 _WITHOUT_PUNCTUATION = dict.fromkeys(map(ord, ".,:;-/*%=±[]()"), " ")
@@ -75,13 +75,10 @@ def label_of(row: Row, shape: Shape) -> Label | None:
 
 def is_minor_statistic(row: Row, shape: Shape) -> bool:
     """Whether a row may hold one that is known only by its company. Q1 is as often a quarter of a year."""
-    label = label_of(row, shape)
-    is_quartile = re.fullmatch(r"Q[13]|(1st|3rd) Qu\.?", row.cells[0])
-    return (
-        label.statistic == "other"
-        if label
-        else bool(is_quartile) and all(other.cells[0] != "Q2" for other in shape.rows)
-    )
+    if label := label_of(row, shape):
+        return label.statistic == "other"
+    is_quartile = bool(re.fullmatch(r"Q[13]|(1st|3rd) Qu\.?", row.cells[0]))
+    return is_quartile and all(other.cells[0] != "Q2" for other in shape.rows)
 
 
 def lacks_usual_label(row: Row, shape: Shape) -> bool:

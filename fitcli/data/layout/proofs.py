@@ -28,7 +28,7 @@ class Candidate(NamedTuple):
     label: Label | None  # None too for one that is known to be a level
     in_company: bool  # right under a summary
     is_first: bool
-    is_above_label: bool  # one of the next two rows has one too
+    is_above_label: bool  # the next row has one too or, near the end, the one after it
     is_after_gap: bool
     is_near_end: bool  # of the table, or of one of some files that were joined
     closes: bool  # no plain row lies between it and that end
@@ -46,7 +46,7 @@ def is_summary(candidate: Candidate, groups: Iterable[Group], shape: Shape) -> b
         claims = list(claims_of(row, group, shape))
         # A total's rates are means, but in a sample any ordinary row may pass for one.
         has_rates = is_sum and (candidate.closes or not group.is_sample or text.casefold() in ("all", "overall"))
-        statistics = ["sum", "mean"] if has_rates else statistic.split()[:1]
+        statistics = ["sum", "mean"] if has_rates else ["sum" if statistic == "sum or mean" else statistic]
         if evidence(claims, statistics, slack=ROUNDED_ROWS) >= _needed(candidate, candidate.label, group, shape):
             return True
         if (candidate.closes or candidate.is_first) and _is_loose_total(candidate, text, claims):
@@ -60,32 +60,32 @@ def is_summary(candidate: Candidate, groups: Iterable[Group], shape: Shape) -> b
 
 def _is_loose_total(candidate: Candidate, label: str, claims: list[Claim]) -> bool:
     """A table's total holds rates too, and may count rows that are not there."""
+    is_plain = bool(re.fullmatch(_PLAIN_TOTAL, label))
+    if not (is_plain or re.fullmatch(_WHOLE, label)):
+        return False
     amounts = [claim for claim in claims if claim.is_far_out or claim.surprise("sum", ROUNDED_ROWS)]
-    if candidate.closes and re.fullmatch(_PLAIN_TOTAL, label):
+    if candidate.closes and is_plain:
         return bool(amounts)
     # A firm called Total, or a school called All Saints, may well be the largest, but seldom outweighs the rest.
     outweighs = any(claim.outweighs_group and len(claim.above) > FEW_ROWS for claim in amounts)
     are_rates = all(min(claim.above) <= claim.value <= max(claim.above) for claim in claims if claim not in amounts)
-    return outweighs and are_rates and any(re.fullmatch(pattern, label) for pattern in (_PLAIN_TOTAL, _WHOLE))
+    return outweighs and are_rates
 
 
 def _needed(candidate: Candidate, label: Label, group: Group, shape: Shape) -> float:
     is_alone = not (candidate.in_company or candidate.is_above_label)
-    may_be_name = "*" not in label.form and label.form != "count" and label.statistic not in LEADING  # as Max is
+    is_leading = label.statistic in (*LEADING, "sum or mean")
+    may_be_name = "*" not in label.form and label.form != "count" and not is_leading  # as Max is
     if is_alone and label.form in ("* n", "n *"):
         return math.inf  # as likely north
-    if is_alone and may_be_name and not candidate.closes:
-        return math.inf
-    if (
-        is_alone
-        and may_be_name
-        and not candidate.is_after_gap
-        and any(map(str.isalpha, shape.label_patterns - {label.text}))
-    ):
-        return _ANY  # among other names
+    if is_alone and may_be_name:
+        if not candidate.closes:
+            return math.inf
+        if not candidate.is_after_gap and any(map(str.isalpha, shape.label_patterns - {label.text})):
+            return _ANY  # among other names
     if candidate.in_company or (candidate.closes and label.statistic != "sum or mean"):  # All may be a level
         return _EXPECTED
-    if label.statistic in LEADING:
+    if is_leading:
         return _EXPECTED if group.is_sample else _NAMED
     return _EXPECTED if may_be_name and group.is_sample and candidate.is_first else _APART
 
@@ -103,7 +103,7 @@ def _needs_no_proof(candidate: Candidate, label: Label, shape: Shape) -> bool:
         return True
     if not shape.has_width(row):
         return any(re.fullmatch(pattern, label.text) for pattern in (_PLAIN_TOTAL, _SURE_LABEL))
-    is_in_numbers = label.text in shape.words_and_values(row)[0] and label.statistic in ("sum", "mean", "median")
+    is_in_numbers = label.text in shape.words_and_values(row)[0] and label.statistic in LEADING
     is_margin = (
         candidate.closes and label.form == "all" and "" in row.cells[: len(shape.text_columns)]
     )  # of a pivot table
@@ -134,7 +134,8 @@ def _is_unnamed_summary(candidate: Candidate, groups: Iterable[Group], shape: Sh
             choices += [[statistic] for statistic in _OTHERS]
         elif candidate.is_near_end:
             choices.append(["mean", "sum"] if is_apart else ["mean"])  # amounts are summed, and rates averaged
-            choices += [["count", "sum"]] if candidate.closes and not _ends_series(claims) else []  # a trailer record
+            if candidate.closes and not _ends_series(claims):
+                choices.append(["count", "sum"])  # a trailer record
         if any(evidence(claims, statistics) >= (_APART if is_apart else _ANY) for statistics in choices):
             return True
         if is_odd and evidence(claims, ["mean"]) >= _ANY:
