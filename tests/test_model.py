@@ -63,21 +63,25 @@ def test_no_output_overwrites_an_input_or_another_output(cli, options):
     assert (cli.folder / "data.csv").read_text() == LINE
 
 
-RELEASED = [json.loads(line) for line in (REFERENCE / "models-v1" / "predictions.jsonl").read_text().splitlines()]
+V1, V2 = REFERENCE / "models-v1", REFERENCE / "models-v2"
+RELEASED = [
+    pytest.param(folder, released, id=f"{folder.name}/{released['model']}")
+    for folder in (V1, V2)
+    for released in map(json.loads, (folder / "predictions.jsonl").read_text().splitlines())
+]
 
 
-@pytest.mark.parametrize("released", RELEASED, ids=lambda released: released["model"])
-def test_a_version_1_model_predicts_as_its_release_did(cli, released):
-    folder = REFERENCE / "models-v1"
+@pytest.mark.parametrize(("folder", "released"), RELEASED)
+def test_a_released_model_predicts_as_its_release_did(cli, folder, released):
     interval = f"--interval {released['interval']}" if released["interval"] else ""
-    found = cli.json(f"predict {folder / released['model']}.json {interval}", folder / "rows.csv")["predictions"]
+    rows = folder / released.get("rows", "rows.csv")
+    found = cli.json(f"predict {folder / released['model']}.json {interval}", rows)["predictions"]
     for row, expected in zip(found, released["predictions"], strict=False):
         assert row == {
             key: value if isinstance(value, str) else close(value, 1e-13, 1e-13) for key, value in expected.items()
         }
 
 
-V1, V2 = REFERENCE / "models-v1", REFERENCE / "models-v2"
 FROM_R = json.loads((V2 / "expected.json").read_text())
 
 
