@@ -1,6 +1,6 @@
 """Which rows of a block a fit can use, and why it can't use the others."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -11,7 +11,6 @@ from fitcli.data.blocks import BadCells, Block, Places
 from fitcli.data.cells.labels import Labels
 from fitcli.data.table import Table
 from fitcli.dataset.plan import Plan
-from fitcli.dataset.totals import SUMMED_COLUMNS, BlockSums, FileSums
 from fitcli.errors import DataError, counted, listed
 from fitcli.formula.recipe import Recipe
 from fitcli.formula.scan import scan
@@ -79,19 +78,7 @@ class Screen:
             self._labels += [name for name in self._filter.labels if name not in recipe.labels]
 
     def blocks(self) -> Iterator[Usable]:
-        columns = map(self._table.columns.named, self._numbers)
-        slots = [slot for slot, column in enumerate(columns) if column and column.kind == "number"][:SUMMED_COLUMNS]
-        files: defaultdict[str, FileSums] = defaultdict(lambda: FileSums(len(slots)))
-
-        def screened(block: Block) -> tuple[Usable, BlockSums]:
-            usable = self._usable(block)
-            return usable, BlockSums(block, slots, fitted=usable.places)
-
-        for usable, sums in scan(self._table, self._numbers, self._labels, screened, defers_bad_cells=True):
-            files[sums.places.source].add(sums)
-            yield usable
-        for file in files.values():
-            file.finish()
+        return scan(self._table, self._numbers, self._labels, self._usable, defers_bad_cells=True)
 
     def notices(self) -> list[str]:
         return self._filter.notices() if self._filter else []

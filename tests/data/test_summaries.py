@@ -14,7 +14,6 @@ from fitcli.data.formats.text import DelimitedReader
 from fitcli.data.layout import summaries
 from fitcli.data.options import ReadOptions
 from fitcli.data.sources import Stream
-from fitcli.errors import DataError
 from tests.data.test_properties import fitted
 from tests.data.test_regions import BEST, NAMED, PLAIN, X, Y, long_table, rows
 from tests.support import close, column, exact_fit, floats
@@ -373,32 +372,6 @@ def test_a_last_group_called_average_is_data_and_is_not_tried_row_by_row(cli, mo
 def test_a_firm_called_total_may_head_a_long_table(cli):
     xs, ys = np.random.default_rng(3).normal(50, 9, (2, 1500)).round(1)
     assert cli.json("fit -x x", "s,x,y\nTotal,50.1,49.8\n" + rows("s{n},{x},{y}", xs, ys))["rows"] == 1501
-
-
-@pytest.mark.parametrize("block_bytes", [None, 20_000])
-@pytest.mark.parametrize("total", ["Razem,{x},{y}", ",{x},{y}", "Month,5.5,{y}", "Razem,{near_x},{near_y}"])
-@pytest.mark.parametrize("count", [1500, 20_000])
-def test_a_late_total_with_no_known_label_is_refused(cli, count, total, block_bytes):
-    data, xs, ys = long_table()
-    x, y = sum(xs[:count]), sum(ys[:count])
-    line = total.format(x=x, y=y, near_x=x + 7, near_y=y - 3)
-    cli.write(data.replace(f"\ns{count + 1},", f"\n{line}\ns{count + 1},").replace("\ns1,0,0", "\ns1,,0"))
-    with pytest.raises(DataError, match=f"line {count + 2} holds the sums"):
-        fitted(block_bytes, target="y", features=("x",))
-    assert cli.json(f"fit -x x --where 'y < {y - 9}' data.csv")["rows"] == 29_999
-
-
-@pytest.mark.parametrize("block_bytes", [None, 20_000])
-@pytest.mark.parametrize("label", ["", "North"])
-def test_unlabelled_totals_above_long_groups_are_refused(cli, label, block_bytes):
-    groups = np.random.default_rng(4).lognormal(3, 1, (3, 4000, 2)).round(1)
-    parts = [
-        rows(label + ",{x:.1f},{y:.1f}", *each.sum(axis=0)[:, None]) + rows("s{n},{x},{y}", *each.T) for each in groups
-    ]
-    cli.write("s,x,y\n" + "".join(parts))
-    with pytest.raises(DataError, match="line 8004 holds the sums of the rows below it"):
-        fitted(block_bytes, target="y", features=("x",))
-    assert cli.json("fit -x x --where 'x < 9000' data.csv")["rows"] == 12_000
 
 
 def test_a_late_spike_is_data(cli):
