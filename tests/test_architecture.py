@@ -6,7 +6,20 @@ from tests.support import ROOT
 
 PACKAGE = ROOT / "fitcli"
 SHARED = {"arrays", "blas", "container", "errors", "limits", "progress", "rounding", "threads", "__version__"}
-ORDER = ("core", "data", "options", "formula", "dataset", "fitting", "commands", "render", "api", "cli", "__main__")
+ORDER = (
+    "core",
+    "data",
+    "options",
+    "formula",
+    "dataset",
+    "fitting",
+    "commands",
+    "predict",
+    "render",
+    "api",
+    "cli",
+    "__main__",
+)
 MAY_IMPORT = {layer: set(ORDER[:place]) for place, layer in enumerate(ORDER)} | {"data": set(), "__init__": {"api"}}
 HOMES = {
     "typer": {"cli"},

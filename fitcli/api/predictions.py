@@ -8,19 +8,19 @@ import numpy as np
 
 from fitcli.api.report import Report
 from fitcli.arrays import Array
-from fitcli.commands.answers import IntervalSpec
-from fitcli.commands.choosing import Models
-from fitcli.commands.predict import Predicting
 from fitcli.data.cells.dates import SECONDS_A_DAY
 from fitcli.errors import UsageError
 from fitcli.fitting.model import GroupedModel, Model
 from fitcli.fitting.spec import USUAL_LEVEL, Source
 from fitcli.options.option import Given, declared, refuse
 from fitcli.options.reading import InputOptions
+from fitcli.predict.answers import IntervalSpec
+from fitcli.predict.choosing import Models
+from fitcli.predict.predict import Predicting
 from fitcli.threads import working
 
 if TYPE_CHECKING:
-    from fitcli.commands.inverse import InverseResult
+    from fitcli.predict.inverse import InverseResult
     from fitcli.render.terminal.screen import Screen
 
 _OF_A_CELL = {"decimal", "date_format", "na", "not_na"}  # the reading options that apply to a typed value too
@@ -190,16 +190,16 @@ def predict(saved: Model | GroupedModel, source: Source, given: Given) -> Predic
         return InverseReport(_invert(models, source, given, spec))
     if source.data is not None:
         return PredictReport(Predicting(source.open(), models, spec))
-    from fitcli.commands.points import Points, assignments
+    from fitcli.predict.points import Points, assignments
 
     points = Points(models, assignments(given["at"]), given.get("step", []), spec.weights, source.options)
     return PredictReport(Predicting(points.table, models, spec, points))
 
 
 def _invert(models: Models, source: Source, given: Given, spec: IntervalSpec) -> "InverseResult":
-    from fitcli.commands import unknowns
-    from fitcli.commands.inverse import Inversion, interval_spec
-    from fitcli.commands.points import assignments
+    from fitcli.predict import unknowns
+    from fitcli.predict.inverse import Inversion, interval_spec
+    from fitcli.predict.points import assignments
 
     spec = interval_spec(models, spec)
     fixed = unknowns.fixed_values(models, assignments(given.get("at", [])), source.options)

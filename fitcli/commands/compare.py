@@ -11,8 +11,8 @@ from fitcli.commands.heading import Heading
 from fitcli.commands.ranking import Candidate, best_of_each_kind
 from fitcli.commands.scene import Scene
 from fitcli.commands.validation import Folds
+from fitcli.core.families.family import Loss
 from fitcli.core.families.linear import robust_aic
-from fitcli.core.families.loss import Loss
 from fitcli.core.numerics.least_squares import TRUSTED_DIGITS
 from fitcli.dataset.dataset import Dataset
 from fitcli.errors import UsageError, listed
@@ -97,7 +97,7 @@ def compare(source: Source, spec: CompareSpec) -> CompareResult:
     candidates = [
         judge.candidate(run, own) for run, own in zip(runs, varying_settings(entries, is_method_chosen), strict=True)
     ]
-    zero_cost = _ZERO_COST * runs[0].problem.score_spread ** 2 if runs[0].problem.setup.loss.is_quadratic else 0.0
+    zero_cost = _ZERO_COST * runs[0].problem.predictor_scale ** 2 if runs[0].problem.setup.loss.is_quadratic else 0.0
     winners = best_of_each_kind(candidates, judge.criterion, zero_cost)
     notices = [*dataset.notices, *judge.notices, *_cautions(runs, candidates, winners, judge.criterion)]
     is_one_kind = len({candidate.kind for candidate in candidates}) == 1
@@ -147,7 +147,7 @@ def _is_perfect(problem: Problem, cost: float, loss: Loss) -> bool:
     """Whether a J is no more than that of residuals which are only rounding. The cross-products see that themselves."""
     if loss.is_quadratic or not problem.family.is_in_units_of_y:
         return False
-    return bool(cost <= loss.value(np.array([_ROUNDING * problem.score_spread]), np.zeros(1))[0])
+    return bool(cost <= loss.value(np.array([_ROUNDING * problem.predictor_scale]), np.zeros(1))[0])
 
 
 class _Judge:

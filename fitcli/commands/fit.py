@@ -164,14 +164,14 @@ def model_to_trust(problem: Problem, solution: Solution, fit: Fit) -> "Model | F
 
 def _influential(problem: Problem, solution: Solution, covariance: Covariance | None, fit: Fit) -> list[InfluentialRow]:
     variance = fit.uncertainty.variance if fit.uncertainty else None
-    if covariance is None or variance is None or not variance > 0 or not problem.family.has_one_score:
+    if covariance is None or variance is None or not variance > 0 or not problem.family.has_one_predictor:
         return []
     if problem.precision_failure(TRUSTED_DIGITS):
         return []
-    from fitcli.core.inference.influence import most_influential
+    from fitcli.core.inference.sandwich import most_influential
 
     minimum = problem.as_minimum(solution)
-    minimum = minimum._replace(root=covariance.hessian_root(minimum))
+    minimum = minimum._replace(cov_factor=covariance.hessian_factor(minimum))
     found = most_influential(minimum, problem.family, variance=float(variance), count=INFLUENTIAL_ROWS)
     rows = zip(*(field.tolist() for field in found), strict=True)
     return [InfluentialRow(*problem.design.dataset.place(place), *rest) for place, *rest in rows]

@@ -2,8 +2,7 @@
 
 from typing import NamedTuple
 
-from fitcli.core.families.family import Classes, Family
-from fitcli.core.families.loss import Loss
+from fitcli.core.families.family import Classes, Family, Loss
 from fitcli.core.inference.covariance import Covariance
 from fitcli.core.penalty import Penalty
 from fitcli.dataset.dataset import Dataset
@@ -64,7 +63,7 @@ class Heading(NamedTuple):
     @property
     def parameter_classes(self) -> list[str] | None:
         """The class of each parameter, where each class has its own."""
-        if self.family.has_one_score or not self.classes:
+        if self.family.has_one_predictor or not self.classes:
             return None
         return [name for name in self.classes[1:] for _ in self.terms]
 

@@ -9,7 +9,7 @@ import numpy as np
 from fitcli.arrays import Array
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.solvers.driver import History
-from fitcli.core.solvers.sections import inverse_root_along
+from fitcli.core.solvers.objective import inverse_factor_along
 from fitcli.fitting.problems.problem import Problem
 from fitcli.formula.expression import Expression
 from fitcli.rounding import multiple, round_step
@@ -114,8 +114,8 @@ class Landscape:
         if problem.frame is None:
             return np.asarray(2 * sizes)
         point = self._base.hi + (centre - self.theta.hi[self._indices]) @ self._directions
-        inverse_root = inverse_root_along(problem.curvature(point), self._directions)
-        reach = problem.score_spread * len(self._indices) * np.linalg.norm(inverse_root, axis=1)
+        inverse_factor = inverse_factor_along(problem.curvature(point), self._directions)
+        reach = problem.predictor_scale * len(self._indices) * np.linalg.norm(inverse_factor, axis=1)
         reach = np.where((reach > 0) & (reach < _FLAT_SIZES * sizes), reach, sizes)
         # A wave has other valleys to show: a phase on both sides, and a period as far again as it is from zero.
         is_in_wave = self._are_within(_wave_arguments)

@@ -5,8 +5,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.core.families.family import Classes, Family
-from fitcli.core.families.loss import Loss
+from fitcli.core.families.family import Classes, Family, Loss
 from fitcli.core.numerics.matrix import Batch, Matrix
 from fitcli.core.predictors import Predictor
 from fitcli.dataset.dataset import Dataset
@@ -92,11 +91,11 @@ class Scene(NamedTuple):
         used = {name for term in self.transform.formula.terms for name in term.columns}
         return [each for each in self.dimensions if each.name in used]
 
-    def scores(self, point: Array) -> Array:
-        return self.predictor.scores(self.sample.x, point)
+    def linear_predictor(self, point: Array) -> Array:
+        return self.predictor.evaluate(self.sample.x, point)
 
     def fitted(self, point: Array) -> Array:
-        return self.family.mean(self.scores(point))
+        return self.family.mean(self.linear_predictor(point))
 
     def matrix_at(self, *coordinates: Array) -> Matrix:
         """At some values of the features, with all else as in the first row of the sample."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.core.families.loss import Loss
+from fitcli.core.families.family import Loss
 from fitcli.core.inference.measures import Counts
 from fitcli.core.numerics.folds import held_out_squares, training_grams
 from fitcli.core.numerics.gram import Gram

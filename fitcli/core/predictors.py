@@ -28,7 +28,7 @@ class Jacobian(Protocol):
 
 
 class Predictor(Protocol):
-    def scores(self, x: Matrix, points: Array) -> Array:
+    def evaluate(self, x: Matrix, points: Array) -> Array:
         """(..., parameters) to (..., rows), or to (..., classes, rows) where a row has several scores."""
 
     def jacobian(self, x: Matrix, point: Array) -> Jacobian: ...
@@ -37,7 +37,7 @@ class Predictor(Protocol):
 class LinearPredictor:
     """z = Xθ + offset"""
 
-    def scores(self, x: Matrix, points: Array) -> Array:
+    def evaluate(self, x: Matrix, points: Array) -> Array:
         scores = x.times(points)
         return scores if x.offset is None else np.asarray(scores + x.offset)
 
@@ -84,7 +84,7 @@ class ClassPredictor(NamedTuple):
 
     classes: int
 
-    def scores(self, x: Matrix, points: Array) -> Array:
+    def evaluate(self, x: Matrix, points: Array) -> Array:
         return self.jacobian(x, points).times(points)
 
     def jacobian(self, x: Matrix, point: Array) -> ClassMatrix:

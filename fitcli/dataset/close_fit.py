@@ -4,10 +4,10 @@ import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.core.numerics.double_double import DoubleDouble
-from fitcli.core.numerics.pilot import pilot_fit, products_about_pilot
+from fitcli.core.numerics.products import pilot_fit, products_about_pilot
 from fitcli.dataset.pages import Page
-from fitcli.formula.formula import Formula
 from fitcli.formula.recipe import Recipe
+from fitcli.formula.terms import Formula
 from fitcli.formula.working import ONE
 
 _PILOT_ROWS = 256

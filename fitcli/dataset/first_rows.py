@@ -3,7 +3,7 @@
 import numpy as np
 
 from fitcli.arrays import Strip
-from fitcli.core.numerics.kept_rows import ExactRows
+from fitcli.core.numerics.gram import ExactRows
 from fitcli.dataset.pages import Page
 from fitcli.formula.encoding import Encoding, Feature
 from fitcli.formula.working import ONE

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from fitcli.formula.formula import Formula
 from fitcli.formula.roles import Roles, TargetKind
-from fitcli.formula.terms import Variable
+from fitcli.formula.terms import Formula, Variable
 
 
 class Learned(NamedTuple):

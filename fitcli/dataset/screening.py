@@ -12,8 +12,7 @@ from fitcli.data.cells.labels import Labels
 from fitcli.data.table import Table
 from fitcli.dataset.plan import Plan
 from fitcli.errors import DataError, counted, listed
-from fitcli.formula.recipe import Recipe
-from fitcli.formula.scan import scan
+from fitcli.formula.recipe import Recipe, scan
 
 _FEW_BAD_CELLS = 3  # so few in a block may be slips of the hand in a column that is worth keeping
 

@@ -15,16 +15,15 @@ import numpy as np
 from fitcli import limits
 from fitcli.arrays import Array
 from fitcli.core.numerics.double_double import DoubleDouble
-from fitcli.core.numerics.gram import PLAIN_PAGE_ERROR, Gram
-from fitcli.core.numerics.kept_rows import ExactRows, KeptRows
+from fitcli.core.numerics.gram import PLAIN_PAGE_ERROR, ExactRows, Gram, KeptRows
 from fitcli.core.numerics.products import cross_products, padded_cells
 from fitcli.dataset.close_fit import CloseFit
 from fitcli.dataset.first_rows import MOST_NUMBERS_OF_A_TABLE, exact_rows, shortened
 from fitcli.dataset.pages import Page
 from fitcli.errors import DataError
 from fitcli.formula.encoding import Encoding, Feature
-from fitcli.formula.formula import Formula
 from fitcli.formula.recipe import Recipe
+from fitcli.formula.terms import Formula
 from fitcli.formula.working import ONE, Monomial, WorkingColumns
 
 Signature = tuple[int, ...]  # the categories that tell some cells apart

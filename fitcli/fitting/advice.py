@@ -89,10 +89,10 @@ def _serial_correlation(problem: Problem, point: Array) -> Iterator[str]:
         or not (run := _in_time_order(problem))
     ):
         return
-    residuals = run.y - problem.predictor.scores(run.x, point)
+    residuals = run.y - problem.predictor.evaluate(run.x, point)
     if np.abs(residuals).max() <= _RESIDUAL_ROUNDING * np.abs(run.y).max():
         return
-    pulls = problem.loss.slopes(run.y - residuals, run) / run.root_weighted(np.ones(len(run.y)))
+    pulls = problem.loss.weighted_gradient(run.y - residuals, run) / run.root_weighted(np.ones(len(run.y)))
     pulls = (pulls - pulls.mean()) / np.abs(pulls).max()
     correlation = pulls[1:] @ pulls[:-1] / (pulls @ pulls)
     if correlation > _CORRELATED and chi_squared_tail(len(pulls) * correlation**2, 1) < _UNLIKELY:

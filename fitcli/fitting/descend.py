@@ -99,7 +99,7 @@ class Descent:
             most=most,
             patience=self._patience,
             is_noisy=self._sizes.is_noisy,
-            zero_cost=(SIX_DIGITS * problem.score_spread) ** 2 / 2,
+            zero_cost=(SIX_DIGITS * problem.predictor_scale) ** 2 / 2,
             separated_below=0.0 if is_fixed else problem.separated_below(),
         )
         run = drive(
@@ -114,15 +114,17 @@ class Descent:
         theta, cost = self._coordinates.to_theta(run.last.points[0]), float(run.last.costs[0])
         point = DoubleDouble(self._coordinates.to_working(run.last.points[0]))
         goal = None if run.status == "diverged" else locate(run.last, theta[None])
-        gap, root = self._gap(theta, cost, goal), None
+        gap, cov_factor = self._gap(theta, cost, goal), None
         has_arrived = run.status == "converged" and not self._sizes.is_noisy
         if has_arrived and self._minimum and not (is_fixed and problem.dropped.any()):
-            root = self._minimum.root
+            cov_factor = self._minimum.cov_factor
         if run.status != "diverged":
             if not is_fixed and problem.fold is not None:
                 theta = self._distance.folded(theta)
                 point = problem.working(theta)
-            if not is_fixed and root is not None and goal:  # what is left of a true zero is below the accuracy reached
+            if (
+                not is_fixed and cov_factor is not None and goal
+            ):  # what is left of a true zero is below the accuracy reached
                 theta = np.where(np.abs(goal.theta) < _TRUE_ZERO * problem.sizes, 0.0, theta)
             cost = problem.objective.cost(point)
         failure = self._failure(run, gap, goal) if not is_fixed or run.status == "diverged" else None
@@ -133,7 +135,7 @@ class Descent:
             theta=DoubleDouble(theta),
             cost=cost,
             iterations=int(run.last.numbers[0]),
-            root=root,
+            cov_factor=cov_factor,
             history=run.history,
             alpha=self._alpha,
             notices=() if failure else self._notices(run, gap),

@@ -22,7 +22,7 @@ def least_squares_fits(setup: Setup, stack: Design, covariance: Covariance | Non
     if covariance:
         minimum = Minimum(
             point=least.point.hi,
-            root=least.root,
+            cov_factor=least.cov_factor,
             row_count=counts.rows,
             rank=rank,
             total_cost=least.squares.hi / 2,

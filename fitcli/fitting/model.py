@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.core.families.family import Classes, Family
-from fitcli.core.families.loss import Loss
+from fitcli.core.families.family import Classes, Family, Loss
 from fitcli.core.inference.covariance import Uncertainty
 from fitcli.core.penalty import Penalty
 from fitcli.core.predictors import Predictor
@@ -59,7 +58,7 @@ class Model(NamedTuple):
             transform=dataset.transform(problem.design.encoding, group),
             estimates=fit.table[:, 0],
             point=solution.point.hi,
-            uncertainty=uncertainty if uncertainty and np.isfinite(uncertainty.root).all() else None,
+            uncertainty=uncertainty if uncertainty and np.isfinite(uncertainty.cov_factor).all() else None,
             ranges=dataset.group_ranges(group),
             readings=dataset.readings,
             absent_levels=_absent_levels(problem.design) if np.isnan(fit.table[:, 0]).any() else {},

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.core.families.family import Classes
-from fitcli.core.families.loss import LossSettings
+from fitcli.core.families.family import Classes, LossSettings
 from fitcli.core.families.registry import FAMILIES, LOSSES
 from fitcli.core.inference.covariance import Uncertainty
 from fitcli.core.penalty import Penalty
@@ -18,10 +17,9 @@ from fitcli.data.cells.readings import Reading
 from fitcli.fitting.model import Model
 from fitcli.formula import saved
 from fitcli.formula.expression import Expression
-from fitcli.formula.formula import Formula
 from fitcli.formula.recipe import Recipe
 from fitcli.formula.roles import Roles
-from fitcli.formula.terms import Term
+from fitcli.formula.terms import Formula, Term
 from fitcli.formula.transform import Transform
 
 Keys = dict[str, Any]
@@ -64,7 +62,7 @@ def fitted_keys(model: Model) -> Keys:
         "origins": [saved.variable_to_json(variable) | {"origin": origin} for variable, origin in origins.items()],
         "centred_coefficients": model.point.tolist(),
         "uncertainty": uncertainty and _uncertainty_to_json(uncertainty),
-        "covariance_root": uncertainty and uncertainty.root.tolist(),
+        "covariance_root": uncertainty and uncertainty.cov_factor.tolist(),
     }
 
 
@@ -148,12 +146,14 @@ def _uncertainty(keys: Keys, parameters: int) -> Uncertainty | None:
     if keys["uncertainty"] is None:
         require(keys["covariance_root"] is None, "uncertainty")
         return None
-    root = _numbers(keys["covariance_root"], (parameters, None), "covariance_root")
+    cov_factor = _numbers(keys["covariance_root"], (parameters, None), "covariance_root")
     df = _number_or_null(keys["uncertainty"], "degrees_of_freedom")
     variance = _number_or_null(keys["uncertainty"], "residual_variance")
     require(df is None or df > 0, "degrees_of_freedom")
     require(variance is None or variance >= 0, "residual_variance")
-    return Uncertainty(root, np.array(np.inf if df is None else df), None if variance is None else np.array(variance))
+    return Uncertainty(
+        cov_factor, np.array(np.inf if df is None else df), None if variance is None else np.array(variance)
+    )
 
 
 class SharedKeys:

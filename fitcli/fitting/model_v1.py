@@ -45,7 +45,7 @@ def _check_coefficients(model: Model) -> None:
 
 
 def _check_uncertainty(model: Model, uncertainty: Uncertainty) -> None:
-    root, df, variance = uncertainty.root, uncertainty.degrees_of_freedom, uncertainty.variance
+    cov_factor, df, variance = uncertainty.cov_factor, uncertainty.degrees_of_freedom, uncertainty.variance
     count, rank = len(model.point), np.count_nonzero(~np.isnan(model.estimates))
     is_least_squares, has_sigmas = model.loss.is_quadratic, model.roles.weights_are_sigmas
     require(not model.penalty and variance is not None, "uncertainty")
@@ -53,35 +53,35 @@ def _check_uncertainty(model: Model, uncertainty: Uncertainty) -> None:
         require(df == model.rows - rank, "degrees_of_freedom")
     else:
         require(np.isinf(df) and variance == 1, "uncertainty")
-    require(rank <= root.shape[1] <= count and root.any() == (variance != 0), "covariance_root")
+    require(rank <= cov_factor.shape[1] <= count and cov_factor.any() == (variance != 0), "covariance_root")
     if rank < count or variance == 0:
         return
 
     # Least squares gives σ times the inverse of a Cholesky factor. The file doesn't say whether --robust replaced it.
-    is_triangular = not np.tril(root, -1).any()
+    is_triangular = not np.tril(cov_factor, -1).any()
     require(is_triangular or not has_sigmas, "covariance_root, which must be triangular")
     if is_triangular or not is_least_squares:
-        require(np.linalg.slogdet(root).sign != 0, "covariance_root, which is singular")
+        require(np.linalg.slogdet(cov_factor).sign != 0, "covariance_root, which is singular")
     if is_triangular and is_least_squares and model.transform.formula.intercept and count > 1:
-        require(_fits_the_data(model, root, float(variance or 0)), "covariance_root, which the ranges rule out")
+        require(_fits_the_data(model, cov_factor, float(variance or 0)), "covariance_root, which the ranges rule out")
 
 
-def _fits_the_data(model: Model, root: Array, variance: float) -> bool:
+def _fits_the_data(model: Model, cov_factor: Array, variance: float) -> bool:
     """A triangular root starts [[σ/√n, −m σ/√Sxx], [0, σ/√Sxx]], where m is the first term's mean less its origin."""
     rows, first = model.rows, model.transform.formula.terms[0]
-    inflation = root[0, 0] ** 2 * rows / variance
+    inflation = cov_factor[0, 0] ** 2 * rows / variance
     is_weighted = model.roles.weights is not None
     is_classical = not is_weighted and math.isclose(inflation, 1, rel_tol=_AGREEMENT)
     # Where the data are symmetric HC3 is triangular too, and inflates a variance by about n / (n − p).
-    if not (is_weighted or is_classical or 1 < inflation <= (rows / (rows - len(root))) ** 2):
+    if not (is_weighted or is_classical or 1 < inflation <= (rows / (rows - len(cov_factor))) ** 2):
         return False
     if not first.is_column:
         return True
     variable = first.factors[0].variable
     low, high = (end - model.transform.origins[variable] for end in model.ranges[variable.name])
-    mean, slack = -root[0, 1] / root[1, 1], _AGREEMENT * (high - low)
+    mean, slack = -cov_factor[0, 1] / cov_factor[1, 1], _AGREEMENT * (high - low)
     if not low - slack <= mean <= high + slack:
         return False
     # The variance of x is least with only two rows away from the mean, and greatest with every row at an end.
     least, greatest = (high - low) ** 2 / (2 * rows), (high - mean + slack) * (mean - low + slack)
-    return not is_classical or bool(least * (1 - _AGREEMENT) <= (root[0, 0] / root[1, 1]) ** 2 <= greatest)
+    return not is_classical or bool(least * (1 - _AGREEMENT) <= (cov_factor[0, 0] / cov_factor[1, 1]) ** 2 <= greatest)

@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from fitcli.core.families.family import Family
-from fitcli.core.families.loss import Loss
+from fitcli.core.families.family import Family, Loss
 from fitcli.core.families.registry import FAMILIES, LOSSES
 from fitcli.data.cells.readings import Reading
 from fitcli.data.table import Table

@@ -59,7 +59,7 @@ def report(problem: Problem, solution: Solution, covariance: Covariance | None, 
         return fit
     estimates = problem.estimates(solution)
     fit.notices[:0] = problem.redundancy_notices(are_left_out=bool(np.isnan(estimates).any()))
-    covariance = None if solution.root is None else covariance
+    covariance = None if solution.cov_factor is None else covariance
     rank = problem.rank(solution) if covariance else None
     metrics = problem.measures(solution.point, rank, inference.has_known_errors) | problem.loss.measures
     fit = fit._replace(metrics=metrics, confusion=problem.confusion(solution.point))

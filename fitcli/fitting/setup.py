@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.core.families.family import Classes, Family
-from fitcli.core.families.loss import Loss
+from fitcli.core.families.family import Classes, Family, Loss
 from fitcli.core.inference.measures import Counts
 from fitcli.core.numerics.basis import Basis
 from fitcli.core.numerics.double_double import DoubleDouble

@@ -29,7 +29,7 @@ class Solution(NamedTuple):
     theta: DoubleDouble
     cost: float
     iterations: int = 0
-    root: Array | None = None  # as in core.inference.covariance.Minimum; None unless the point is a minimum
+    cov_factor: Array | None = None  # as in core.inference.covariance.Minimum; None unless the point is a minimum
     history: History | None = None
     alpha: float | None = None
     notices: tuple[str, ...] = ()
@@ -48,14 +48,14 @@ class Solution(NamedTuple):
         """A minimum of a loss that takes its scale from the fit is only as good as that scale."""
         if not scale.is_settled:
             failure = Failure("the robust SD of the residuals did not settle", "fix the scale with --delta")
-            return self._replace(status="iteration_limit", root=None, failure=failure)
+            return self._replace(status="iteration_limit", cov_factor=None, failure=failure)
         if scale.has_vanished:
             notice = "over half of the rows lie exactly on the fit, so δ is 0 and there are no standard errors"
-            return self.with_notice(notice)._replace(root=None)
+            return self.with_notice(notice)._replace(cov_factor=None)
         return self
 
     def as_imprecise(self, failure: Failure) -> "Solution":
-        return self._replace(status="imprecise", cost=np.nan, root=None, notices=(), failure=failure)
+        return self._replace(status="imprecise", cost=np.nan, cov_factor=None, notices=(), failure=failure)
 
 
 def precision_failure(digits: float, of_what: str = "this fit") -> Failure:

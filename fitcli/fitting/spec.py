@@ -6,7 +6,7 @@ Each builder gives every combination of the values given, since compare takes li
 from itertools import product
 from typing import Any, NamedTuple
 
-from fitcli.core.families.loss import LossSettings
+from fitcli.core.families.family import LossSettings
 from fitcli.core.families.registry import ALIASES
 from fitcli.core.penalty import Penalty
 from fitcli.data.options import ReadOptions

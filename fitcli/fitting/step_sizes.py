@@ -42,10 +42,13 @@ class StepSizes:
     def least_curvature(self) -> float | None:
         """At the minimum, among the directions that matter."""
         minimum = self._problem.minimum
-        if minimum is None or minimum.root is None or not minimum.root.size:
+        if minimum is None or minimum.cov_factor is None or not minimum.cov_factor.size:
             return None
-        root = self._coordinates.from_theta(self._problem.basis.to_raw(minimum.root.T))
-        return 1 / (self._problem.weight * largest_curvature(lambda point: (root @ point) @ root, root.shape[1]))
+        cov_factor = self._coordinates.from_theta(self._problem.basis.to_raw(minimum.cov_factor.T))
+        return 1 / (
+            self._problem.weight
+            * largest_curvature(lambda point: (cov_factor @ point) @ cov_factor, cov_factor.shape[1])
+        )
 
     @property
     def least_curvature_or_guess(self) -> float:

@@ -6,9 +6,9 @@ import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.core.families.family import Family
+from fitcli.core.inference.coefficients import wald_statistic, zero_conditions
 from fitcli.core.inference.covariance import Covariance, Uncertainty
 from fitcli.core.inference.distributions import chi_squared_tail, f_tail
-from fitcli.core.inference.wald import wald_statistic, zero_conditions
 from fitcli.fitting.problems.problem import Problem
 from fitcli.fitting.redundancy import LEAST_SHARE
 from fitcli.fitting.solution import Solution
@@ -37,7 +37,7 @@ def _wald(solution: Solution, uncertainty: Uncertainty, conditions: Array, teste
     df = uncertainty.degrees_of_freedom
     if not tested or (uncertainty.rank_limit is not None and len(conditions) > uncertainty.rank_limit):
         return np.nan, np.nan
-    chi_squared = wald_statistic(solution.point.hi, uncertainty.root, conditions, tested)
+    chi_squared = wald_statistic(solution.point.hi, uncertainty.cov_factor, conditions, tested)
     return chi_squared, float(f_tail(np.array(chi_squared / tested), np.array(float(tested)), df))
 
 

@@ -14,10 +14,9 @@ from fitcli.core.numerics.basis import Basis, Shear
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.numerics.matrix import Matrix
 from fitcli.errors import DataError
-from fitcli.formula.formula import Formula
 from fitcli.formula.levels import Levels
 from fitcli.formula.recipe import Recipe
-from fitcli.formula.terms import Term
+from fitcli.formula.terms import Formula, Term
 from fitcli.formula.working import ONE, Monomial
 
 

@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING
 from fitcli.data.columns import Columns, why_not_numeric
 from fitcli.errors import UsageError, quote
 from fitcli.formula.defaults import all_other_terms, holds_garbled_values
-from fitcli.formula.formula import Formula, build_formula
 from fitcli.formula.parser import Terms, parse_target, parse_terms
 from fitcli.formula.roles import Roles
-from fitcli.formula.terms import Term
+from fitcli.formula.terms import Formula, Term, build_formula
 
 if TYPE_CHECKING:
     from fitcli.formula.resolve import Wording

@@ -8,10 +8,9 @@ from fitcli.data.columns import Columns, why_not_numeric
 from fitcli.errors import UsageError, quote
 from fitcli.formula import defaults
 from fitcli.formula.expression import Expression
-from fitcli.formula.formula import Formula, build_formula
 from fitcli.formula.lookup import find_column, holds_truths, look_past_words
 from fitcli.formula.roles import Roles, TargetKind
-from fitcli.formula.terms import Factor, Term, Variable, variable_of
+from fitcli.formula.terms import Factor, Formula, Term, Variable, build_formula, variable_of
 
 
 class Wording(NamedTuple):

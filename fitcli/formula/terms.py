@@ -1,12 +1,16 @@
-"""Terms: products of powers of variables, and of categories."""
+"""Terms, which are products of variables and categories, and the formula that lists them."""
 
+import math
 from collections.abc import Callable, Iterable
 from functools import partial, reduce
+from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
 
+from fitcli import limits
 from fitcli.arrays import Array
+from fitcli.errors import UsageError
 from fitcli.formula.expression import BINDING, Expression, call, column, number
 
 
@@ -114,3 +118,79 @@ class Term(NamedTuple):
         if len(self.factors) > 1 or len(self.columns) != 1:
             return None
         return undone(self.factors[0].expression, values)
+
+
+class Formula(NamedTuple):
+    terms: tuple[Term, ...]
+    intercept: bool
+    baselines: tuple[tuple[str, str], ...] = ()  # (category, level), where the user chose the first level
+    is_default: bool = False  # whether fitcli chose the features
+
+    @property
+    def label(self) -> str:
+        return " + ".join(term.label() for term in self.terms) or "1"
+
+    @property
+    def is_wide(self) -> bool:
+        return len(self.terms) > limits.DIRECT_TERMS
+
+    def contrasted(self) -> list[tuple[bool, ...]]:
+        """For each category of each term, whether its first level is left out as the baseline.
+
+        As in R, it is where the rest of the term is in the model, or is the sum of an earlier term's levels.
+        """
+        if not any(factor.is_category for term in self.terms for factor in term.factors):
+            return [() for _ in self.terms]
+        present = {term.key for term in self.terms} | ({frozenset[Factor]()} if self.intercept else set())
+        flags = []
+        for term in self.terms:
+            flags.append(tuple(term.key - {factor} in present for factor in term.factors if factor.is_category))
+            if len(term.categories) == 1:
+                present.add(frozenset(term.numeric))
+        return flags
+
+    def centred(self) -> list[bool]:
+        """Which terms may have their variables measured from an origin: those whose lower terms all come first.
+
+        (x - c)² holds some x and some 1, so it spans the same models as x² only beside those.
+        """
+        done = {(frozenset[Factor](), frozenset[str]())} if self.intercept else set()
+        flags = []
+        for term, contrasts in zip(self.terms, self.contrasted(), strict=True):
+            coding = frozenset(name for name, flag in zip(term.categories, contrasts, strict=True) if flag)
+            is_product = len(term.factors) > 1 or term.factors[0].power > 1
+            # With thousands of products the change of basis would itself be a square matrix.
+            is_centred = not (is_product and self.is_wide) and all(
+                (_lowered(term, factor), coding) in done for factor in term.numeric
+            )
+            flags.append(is_centred)
+            if is_centred:
+                done.add((term.key, coding))
+        return flags
+
+
+def _lowered(term: Term, factor: Factor) -> frozenset[Factor]:
+    """The key of the term with one power of a factor taken out."""
+    others = term.key - {factor}
+    return others | {Factor(factor.variable, factor.power - 1)} if factor.power > 1 else others
+
+
+def build_formula(features: list[Term], degree: int, intercept: bool) -> Formula:
+    """Without repeats, and with all products of the numeric features up to the degree."""
+    terms = list({term.key: term for term in features}.values())
+    numeric = [term for term in terms if not term.categories]
+    count = len(terms) - len(numeric) + math.comb(len(numeric) + degree, degree) - 1
+    if count > limits.TERMS:
+        size = f"{count:,}" if count < 1e15 else "over 1e15"
+        raise UsageError(
+            f"--degree {degree} on {len(numeric):,} features makes {size} terms; the limit is {limits.TERMS:,}",
+            "lower the degree, or choose fewer features with -x",
+        )
+    if degree > 1 and not numeric:
+        raise UsageError("--degree needs a numeric feature")
+    for order in range(2, degree + 1):
+        for parts in combinations_with_replacement(numeric, order):
+            terms.append(Term.of(factor for part in parts for factor in part.factors))
+    if any(factor.power > limits.POWER for term in terms for factor in term.factors):
+        raise UsageError(f"the terms reach a power above the limit of {limits.POWER}")
+    return Formula(tuple({term.key: term for term in terms}.values()), intercept)

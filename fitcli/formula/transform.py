@@ -11,11 +11,10 @@ from fitcli.core.numerics.basis import Basis
 from fitcli.core.numerics.matrix import Matrix
 from fitcli.data.blocks import Block
 from fitcli.formula.encoding import Encoding
-from fitcli.formula.formula import Formula
 from fitcli.formula.levels import MISSING_CODE, levels_of
 from fitcli.formula.recipe import Recipe
 from fitcli.formula.roles import Roles
-from fitcli.formula.terms import Term, Variable
+from fitcli.formula.terms import Formula, Term, Variable
 
 
 class Transform:

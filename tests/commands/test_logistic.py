@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import optimize, special, stats
 
 import fitcli
-from fitcli.core.families import classification
+from fitcli.core.families import logistic as logistic_family
 from fitcli.fitting.problems.smooth import SmoothProblem
 from tests.support import REFERENCE, SAMPLES, close, column, table
 
@@ -103,7 +103,7 @@ def test_one_class_or_three(cli):
 
 @pytest.mark.parametrize("is_binned", [False, True])
 def test_accuracy_auc_and_confusion(cli, monkeypatch, is_binned):
-    monkeypatch.setattr(classification, "EXACT_AUC_ROWS", 0 if is_binned else 1000)
+    monkeypatch.setattr(logistic_family, "EXACT_AUC_ROWS", 0 if is_binned else 1000)
     a, _, y = noisy(300)
     a = a.round(1)  # ties count half
     found = cli.json(FIT, table(a=a, y=y))

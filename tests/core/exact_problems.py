@@ -10,8 +10,7 @@ import numpy as np
 
 from fitcli.core.numerics.basis import Basis, Shear
 from fitcli.core.numerics.double_double import DoubleDouble
-from fitcli.core.numerics.gram import PLAIN_PAGE_ERROR, Gram
-from fitcli.core.numerics.kept_rows import ExactRows, KeptRows
+from fitcli.core.numerics.gram import PLAIN_PAGE_ERROR, ExactRows, Gram, KeptRows
 from fitcli.core.numerics.products import cross_products
 
 fractions = np.vectorize(Fraction, otypes=[object])

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from fitcli.core.inference.kernel import kernel_root
+from fitcli.core.inference.kernel import kernel_factor
 from fitcli.core.solvers.quantile import solve_quantile
 from tests.core.designs import design, frame_and_start, in_batches
 from tests.support import close
@@ -14,7 +14,7 @@ X, Y, WEIGHTS = np.sin(ROW), np.sin(ROW) + np.tan(1.7 * ROW), 1 + ROW % 4 / 2
 
 def errors(x, y, tau, weights=None):
     rows, (frame, start) = in_batches(x, y, weights, batch_rows=16), frame_and_start(x, y, weights)
-    return np.linalg.norm(kernel_root(rows, tau, solve_quantile(rows, tau, frame, start).point.hi, frame), axis=1)
+    return np.linalg.norm(kernel_factor(rows, tau, solve_quantile(rows, tau, frame, start).point.hi, frame), axis=1)
 
 
 @pytest.mark.parametrize(

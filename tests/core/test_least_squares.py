@@ -8,7 +8,7 @@ from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.numerics.folds import held_out_squares, training_grams
 from fitcli.core.numerics.gram import Gram
 from fitcli.core.numerics.least_squares import TRUSTED_DIGITS, penalised, solve
-from fitcli.core.numerics.pilot import pilot_fit, products_about_pilot
+from fitcli.core.numerics.products import pilot_fit, products_about_pilot
 from tests.core.exact_problems import Problem, fractions, linear, powers_up_to
 from tests.support import close
 
@@ -172,7 +172,7 @@ def test_ridge_with_few_rows_and_huge_powers():
 def test_the_root_of_thin_ridge_inverts_the_penalised_products():
     random = np.random.default_rng(2)
     problem = Problem(random.normal(3, size=(12, 5)), random.normal(size=5), linear(12), random.uniform(1, 2, 5), 0.3)
-    root, products = fitted(problem).root, penalised(problem.gram(), problem.basis, problem.ridge).xx.hi[0]
+    root, products = fitted(problem).cov_factor, penalised(problem.gram(), problem.basis, problem.ridge).xx.hi[0]
     assert np.abs(root.T @ products @ root - np.eye(13)).max() < 1e-12
 
 

@@ -5,7 +5,7 @@ import pytest
 from scipy import optimize, special
 
 import fitcli
-from fitcli.core.families.loss import LossSettings
+from fitcli.core.families.family import LossSettings
 from fitcli.core.families.registry import FAMILIES, LOSSES
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.penalty import Penalty
@@ -98,9 +98,9 @@ def test_every_solver_finds_the_optimum_of_every_loss_that_it_accepts(key):
 def test_the_stated_properties_of_a_loss_are_true(key):
     loss, y = loss_of(*key), np.resize(TARGETS[key[0]], 4001)
     z = np.linspace(-9, 9, 4001) + (y if FAMILIES[key[0]].is_in_units_of_y else 0)
-    z = z if FAMILIES[key[0]].has_one_score else np.array([z, z])
+    z = z if FAMILIES[key[0]].has_one_predictor else np.array([z, z])
     assert loss.value(z, y) == close(DEFINITIONS[key](z, y), 1e-9, 1e-12)
-    curvature = loss.curvature(z, y)
+    curvature = loss.hessian(z, y)
     curvature = curvature if curvature.ndim == 1 else np.linalg.eigvalsh(curvature.T)
     assert loss.is_convex == (curvature.min() >= -1e-15)
     assert loss.is_quadratic == bool((curvature == 1).all())
@@ -112,10 +112,10 @@ def test_the_stated_properties_of_a_loss_are_true(key):
 @pytest.mark.parametrize("key", [key for key in LOSSES if key[0] in ("logistic", "multinomial")], ids="-".join)
 def test_no_score_overflows_a_loss_of_classes(key):
     loss, z = loss_of(*key), np.array([-1e300, -800, 800, 1e300])
-    z = z if FAMILIES[key[0]].has_one_score else np.array([z, -z])
+    z = z if FAMILIES[key[0]].has_one_predictor else np.array([z, -z])
     for y in (np.zeros(4), np.ones(4)):
         with np.errstate(over="raise", invalid="raise"):
-            assert all(np.isfinite(part(z, y)).all() for part in (loss.value, loss.slope, loss.curvature))
+            assert all(np.isfinite(part(z, y)).all() for part in (loss.value, loss.gradient, loss.hessian))
 
 
 @pytest.mark.parametrize("key", [key for key in LOSSES if loss_of(*key).is_smooth], ids="-".join)

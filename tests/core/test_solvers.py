@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import optimize, special
 
-from fitcli.core.families.loss import LossSettings
+from fitcli.core.families.family import LossSettings
 from fitcli.core.families.registry import FAMILIES, LOSSES
 from fitcli.core.numerics.basis import Basis, Shear
 from fitcli.core.numerics.double_double import DoubleDouble

@@ -26,4 +26,4 @@ def fitted(text, x, y, weights=None, batch_rows=None, **settings):
 
 
 def standard_errors(fit, rows):
-    return np.linalg.norm(fit.root, axis=1) * np.sqrt(fit.squares / (rows - fit.rank))
+    return np.linalg.norm(fit.cov_factor, axis=1) * np.sqrt(fit.squares / (rows - fit.rank))

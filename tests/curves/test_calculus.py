@@ -17,7 +17,7 @@ X = np.array([0.3, 0.9, 1.7])
 )
 def test_values_and_slopes_agree_with_mpmath(text):
     curve, point = curve_of(text, "x"), np.array([0.7, 1.3])
-    scores, slopes = curve.scores(Matrix.of_dense(X[None]), point), curve.jacobian(Matrix.of_dense(X[None]), point)
+    scores, slopes = curve.evaluate(Matrix.of_dense(X[None]), point), curve.jacobian(Matrix.of_dense(X[None]), point)
     for row, x in enumerate(X):
 
         def exact(a, b, x=x):
@@ -29,7 +29,7 @@ def test_values_and_slopes_agree_with_mpmath(text):
 
 def test_scores_take_any_shape_of_points():
     points = np.arange(12.0).reshape(2, 3, 2)
-    scores = curve_of("a*x + b", "x").scores(Matrix.of_dense(X[None]), points)
+    scores = curve_of("a*x + b", "x").evaluate(Matrix.of_dense(X[None]), points)
     assert scores == close(points[..., :1] * X + points[..., 1:])
 
 

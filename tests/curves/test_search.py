@@ -95,7 +95,7 @@ def test_many_rows_in_batches_give_the_answer_of_their_means(offset):
     assert many.theta == close(few.theta, rel=1e-6)
     assert many.squares == close(1000 * few.squares + 0.09 * len(y))
     unit_errors = standard_errors(few, len(X)) / np.sqrt(few.squares / 57)
-    assert np.linalg.norm(many.root, axis=1) == close(unit_errors / np.sqrt(1000), rel=1e-4)
+    assert np.linalg.norm(many.cov_factor, axis=1) == close(unit_errors / np.sqrt(1000), rel=1e-4)
 
 
 def test_a_narrow_peak_and_a_fast_wave_are_found_among_many_rows():

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from fitcli.data.columns import Column, Columns
 from fitcli.errors import FitError
-from fitcli.formula.formula import build_formula
 from fitcli.formula.parser import parse_terms
+from fitcli.formula.terms import build_formula
 from tests.support import LINE, close, column
 
 NAMES = ["x", "z", "NINO1+2", "Sales, 2004", "C6H6(GT)", "log(q)", "a:b", "body mass"]

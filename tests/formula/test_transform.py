@@ -10,8 +10,8 @@ from fitcli.data.columns import Column, Columns
 from fitcli.errors import DataError, UsageError
 from fitcli.formula import calendar
 from fitcli.formula.parser import parse_single, parse_terms
+from fitcli.formula.recipe import scan
 from fitcli.formula.saved import term_from_json, term_to_json
-from fitcli.formula.scan import scan
 from fitcli.formula.transform import Transform
 from tests.dataset.support import dataset_of, design, opened
 from tests.support import close, table

@@ -1,4 +1,4 @@
-"""What every family provides: its link, its losses, its measures, and its test for a missing minimum."""
+"""What every family and every loss provides."""
 
 from abc import ABC, abstractmethod
 from typing import ClassVar, Literal, NamedTuple
@@ -6,10 +6,81 @@ from typing import ClassVar, Literal, NamedTuple
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.core.families.loss import Loss
 from fitcli.core.inference.measures import Counts
 from fitcli.core.numerics.matrix import Batch, Rows
 from fitcli.core.predictors import LINEAR_PREDICTOR, Predictor
+
+# How the usual standard errors are found; core/inference/covariance.py has a class for each.
+ErrorMethod = Literal["least squares", "likelihood", "m-estimator", "kernel"]
+
+
+class LossSettings(NamedTuple):
+    """The options that tune a loss. None is not given."""
+
+    quantile: float | None = None
+    delta: float | None = None
+    has_trials: bool = False
+
+
+class Loss(ABC):
+    """`value`, `gradient` and `hessian` work on arrays, row by row. z may have more leading axes than y."""
+
+    name: ClassVar[str]  # as --loss takes it
+    shape: ClassVar[str]  # what J looks like, for a plot's caption
+    errors: ClassVar[ErrorMethod | None]  # None where the fit has no standard errors
+    greatest_curvature: ClassVar[float | None]  # over all z and y; None where it has no bound
+    settings_used: ClassVar[tuple[str, ...]] = ()  # the fields of LossSettings that apply
+    is_convex: ClassVar[bool] = True
+    is_quadratic: ClassVar[bool] = False  # only then do the cross-products hold all that J needs
+
+    quantile: float | None = None  # set by a loss with a corner, whose minimum is that quantile of y
+
+    def __init__(self, settings: LossSettings | None = None) -> None:
+        self.settings = settings or LossSettings()
+
+    @abstractmethod
+    def value(self, z: Array, y: Array) -> Array: ...
+
+    @abstractmethod
+    def gradient(self, z: Array, y: Array) -> Array:
+        """The derivative of `value` in z."""
+
+    @abstractmethod
+    def hessian(self, z: Array, y: Array) -> Array:
+        """The derivative of `gradient` in z."""
+
+    def weighted_value(self, z: Array, batch: Batch) -> Array:
+        """`value`, with each row's weight."""
+        return batch.weighted(self.value(z, batch.y))
+
+    def weighted_gradient(self, z: Array, batch: Batch) -> Array:
+        return batch.weighted(self.gradient(z, batch.y))
+
+    def weighted_hessian(self, z: Array, batch: Batch) -> Array:
+        return batch.weighted(self.hessian(z, batch.y))
+
+    @property
+    def is_smooth(self) -> bool:
+        return self.quantile is None
+
+    @property
+    def label(self) -> str:
+        """Two costs are of one kind, and may be ranked, only if their labels agree."""
+        return f"{self.name} loss"
+
+    @property
+    def measures(self) -> dict[str, float]:
+        """The settings to report with a fit."""
+        return {name: value for name in ("quantile", "delta") if (value := getattr(self.settings, name)) is not None}
+
+    @property
+    def needs_scale(self) -> bool:
+        """Whether it is incomplete until `at_scale` has told it the robust SD of the residuals."""
+        return False
+
+    def at_scale(self, robust_sd: float) -> "Loss":
+        return self
+
 
 Measures = dict[str, float]
 Classes = tuple[str, ...] | None  # the labels of a target that has them, the baseline first
@@ -27,8 +98,8 @@ class Fitted(NamedTuple):
     has_intercept: bool
     has_known_errors: bool = False
 
-    def scores(self, batch: Batch) -> Array:
-        return self.predictor.scores(batch.x, self.point)
+    def linear_predictor(self, batch: Batch) -> Array:
+        return self.predictor.evaluate(batch.x, self.point)
 
 
 class Separation(ABC):
@@ -57,7 +128,7 @@ class Family(ABC):
     options: ClassVar[tuple[str, ...]]  # those that it takes, of the options that only some families do
     headline_measure: ClassVar[str]  # shown for each group
     is_in_units_of_y: ClassVar[bool] = False  # the score is y itself, so that y may be transformed and has a variance
-    has_one_score: ClassVar[bool] = True
+    has_one_predictor: ClassVar[bool] = True
     mean_function: ClassVar[str] = ""  # the name of `mean`, in an equation
     ratio: ClassVar[str | None] = None  # what exp θ is called
     mean_range: ClassVar[str] = "a finite number"  # the values that `link` takes, in words
@@ -79,7 +150,7 @@ class Family(ABC):
         """The weight of the rows of each class by their predicted class, where the measures don't hold it."""
         return None
 
-    def score_count(self, classes: Classes) -> int:
+    def predictor_count(self, classes: Classes) -> int:
         """How many scores a row has, each with parameters of its own."""
         return 1
 

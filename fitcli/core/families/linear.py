@@ -3,8 +3,7 @@
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.core.families.family import Family, Fitted, Measures
-from fitcli.core.families.loss import Loss
+from fitcli.core.families.family import Family, Fitted, Loss, Measures
 from fitcli.core.inference.measures import least_squares_measures
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.numerics.matrix import Batch
@@ -25,10 +24,10 @@ class Squared(Loss):
     def value(self, z: Array, y: Array) -> Array:
         return np.asarray((z - y) ** 2 / 2)
 
-    def slope(self, z: Array, y: Array) -> Array:
+    def gradient(self, z: Array, y: Array) -> Array:
         return np.asarray(z - y)
 
-    def curvature(self, z: Array, y: Array) -> Array:
+    def hessian(self, z: Array, y: Array) -> Array:
         return np.ones_like(z)
 
 
@@ -44,10 +43,10 @@ class Absolute(Loss):
     def value(self, z: Array, y: Array) -> Array:
         return np.asarray(np.abs(z - y))
 
-    def slope(self, z: Array, y: Array) -> Array:
+    def gradient(self, z: Array, y: Array) -> Array:
         return np.asarray(np.sign(z - y))
 
-    def curvature(self, z: Array, y: Array) -> Array:
+    def hessian(self, z: Array, y: Array) -> Array:
         return np.zeros_like(z)
 
 
@@ -67,9 +66,9 @@ class Quantile(Absolute):
         return f"quantile {self.quantile:g}"
 
     def value(self, z: Array, y: Array) -> Array:
-        return np.asarray((z - y) * self.slope(z, y))
+        return np.asarray((z - y) * self.gradient(z, y))
 
-    def slope(self, z: Array, y: Array) -> Array:
+    def gradient(self, z: Array, y: Array) -> Array:
         return np.asarray((y < z) - self.quantile)
 
 
@@ -98,24 +97,24 @@ class Huber(Loss):
         return self.settings.delta
 
     def value(self, z: Array, y: Array) -> Array:
-        slope = self.slope(z, y)
+        slope = self.gradient(z, y)
         return np.asarray(slope * (z - y - slope / 2))
 
-    def slope(self, z: Array, y: Array) -> Array:
+    def gradient(self, z: Array, y: Array) -> Array:
         return np.asarray(np.clip(z - y, -self._delta, self._delta))
 
-    def curvature(self, z: Array, y: Array) -> Array:
+    def hessian(self, z: Array, y: Array) -> Array:
         size = np.abs(z - y)
         return np.where(size <= self._delta, 1.0, _TRACE_OF_CURVATURE * self._delta / size)
 
-    def costs(self, z: Array, batch: Batch) -> Array:
+    def weighted_value(self, z: Array, batch: Batch) -> Array:
         return self.value(batch.root_weighted(z - batch.y), np.zeros(1))
 
-    def slopes(self, z: Array, batch: Batch) -> Array:
-        return batch.root_weighted(self.slope(batch.root_weighted(z - batch.y), np.zeros(1)))
+    def weighted_gradient(self, z: Array, batch: Batch) -> Array:
+        return batch.root_weighted(self.gradient(batch.root_weighted(z - batch.y), np.zeros(1)))
 
-    def curvatures(self, z: Array, batch: Batch) -> Array:
-        return batch.weighted(self.curvature(batch.root_weighted(z - batch.y), np.zeros(1)))
+    def weighted_hessian(self, z: Array, batch: Batch) -> Array:
+        return batch.weighted(self.hessian(batch.root_weighted(z - batch.y), np.zeros(1)))
 
 
 class Linear(Family):
@@ -137,7 +136,7 @@ class Linear(Family):
         centre = weighted_y / fitted.counts.weight if fitted.has_intercept else 0.0
 
         def sums(batch: Batch) -> tuple[Array, ...]:
-            residuals = batch.y - fitted.scores(batch)
+            residuals = batch.y - fitted.linear_predictor(batch)
             return batch.total(residuals**2), batch.total((batch.y - centre) ** 2), batch.total(np.abs(residuals))
 
         squares, null_squares, absolutes = fitted.rows.sums(sums)
@@ -167,8 +166,10 @@ def robust_aic(reference: Fitted, cost: float, rank: float) -> float:
         return float(2 * rows * (1 + np.log(check_loss / (loss.quantile * (1 - loss.quantile)))) + 2 * rank)
 
     def sums(batch: Batch) -> tuple[Array, Array]:
-        z, weights = reference.scores(batch), batch.weighted(np.ones(len(batch.y)))
-        return (loss.slopes(z, batch) ** 2 / weights).sum(), (loss.curvatures(z, batch) / weights).sum()
+        z, weights = reference.linear_predictor(batch), batch.weighted(np.ones(len(batch.y)))
+        return (loss.weighted_gradient(z, batch) ** 2 / weights).sum(), (
+            loss.weighted_hessian(z, batch) / weights
+        ).sum()
 
     # Ronchetti's: a useless parameter lowers 2 m J by about Σψ² / Σψ′, where ψ is the loss's slope.
     squared_slopes, curvature = reference.rows.sums(sums)

@@ -1,11 +1,11 @@
 """A y of two classes, or a share of successes, with h = sigmoid(z). Nothing here overflows at any z."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.core.families.classification import classification_measures
-from fitcli.core.families.family import Classes, Family, Fitted, Measures, Separation
-from fitcli.core.families.loss import Loss
+from fitcli.core.families.family import Classes, Family, Fitted, Loss, Measures, Separation
 from fitcli.core.inference.distributions import log_factorial
 from fitcli.core.numerics.matrix import Batch, Rows
 
@@ -40,14 +40,14 @@ class LogLoss(Loss):
             return np.asarray(y * _softplus(-z) + (1 - y) * _softplus(z))
         return _softplus(z * (1 - 2 * y))
 
-    def slope(self, z: Array, y: Array) -> Array:
+    def gradient(self, z: Array, y: Array) -> Array:
         """h − y, in forms that keep their digits where h is near 1."""
         if self.settings.has_trials:
             return np.asarray((1 - y) * sigmoid(z) - y * sigmoid(-z))
         sign = 1 - 2 * y
         return np.asarray(sign / (1 + np.exp(np.minimum(-sign * z, _LARGEST_EXPONENT))))
 
-    def curvature(self, z: Array, y: Array) -> Array:
+    def hessian(self, z: Array, y: Array) -> Array:
         small = np.exp(-np.abs(z))
         return np.asarray(small / (1 + small) ** 2)
 
@@ -65,14 +65,14 @@ class SquaredSigmoid(Loss):
     is_convex = False
 
     def value(self, z: Array, y: Array) -> Array:
-        return np.asarray(_LOG_LOSS.slope(z, y) ** 2 / 2)
+        return np.asarray(_LOG_LOSS.gradient(z, y) ** 2 / 2)
 
-    def slope(self, z: Array, y: Array) -> Array:
-        return np.asarray(_LOG_LOSS.slope(z, y) * _LOG_LOSS.curvature(z, y))
+    def gradient(self, z: Array, y: Array) -> Array:
+        return np.asarray(_LOG_LOSS.gradient(z, y) * _LOG_LOSS.hessian(z, y))
 
-    def curvature(self, z: Array, y: Array) -> Array:
-        miss = np.abs(_LOG_LOSS.slope(z, y))
-        return np.asarray(_LOG_LOSS.curvature(z, y) * miss * (2 - 3 * miss))
+    def hessian(self, z: Array, y: Array) -> Array:
+        miss = np.abs(_LOG_LOSS.gradient(z, y))
+        return np.asarray(_LOG_LOSS.hessian(z, y) * miss * (2 - 3 * miss))
 
 
 class SeparatedClasses(Separation):
@@ -145,7 +145,11 @@ def _null_loss(fitted: Fitted, log_loss: LogLoss, successes: float, failures: fl
 
     def sums(batch: Batch) -> tuple[Array, ...]:
         z = np.asarray(batch.x.offset) + intercept
-        return log_loss.costs(z, batch).sum(), log_loss.slopes(z, batch).sum(), log_loss.curvatures(z, batch).sum()
+        return (
+            log_loss.weighted_value(z, batch).sum(),
+            log_loss.weighted_gradient(z, batch).sum(),
+            log_loss.weighted_hessian(z, batch).sum(),
+        )
 
     if not fitted.has_intercept:
         return float(rows.sums(sums)[0])
@@ -168,10 +172,120 @@ def _trial_sums(fitted: Fitted, log_loss: LogLoss) -> list[float]:
 
     def sums(batch: Batch) -> tuple[Array, ...]:
         assert batch.trials is not None
-        y, trials, z = batch.y, batch.trials, fitted.scores(batch)
+        y, trials, z = batch.y, batch.trials, fitted.linear_predictor(batch)
         entropy = -np.nan_to_num(y * np.log(y) + (1 - y) * np.log1p(-y))
         log_choices = log_factorial(trials) - log_factorial(trials * y) - log_factorial(trials * (1 - y))
-        pearson = np.nan_to_num(log_loss.slope(z, y) ** 2 / log_loss.curvature(z, y))
+        pearson = np.nan_to_num(log_loss.gradient(z, y) ** 2 / log_loss.hessian(z, y))
         return batch.total(entropy), batch.total(log_choices / trials), batch.total(pearson)
 
     return [float(total) for total in fitted.rows.sums(sums)]
+
+
+EXACT_AUC_ROWS = 4_000_000  # beyond which the AUC comes from binned scores, to keep memory flat
+_BIN_BITS = 21  # of a float32 score: its sign, its exponent, and 12 more
+_LARGEST_COUNT = 2**53  # beyond which every double is whole
+
+
+class _Side(NamedTuple):
+    """The scores of the rows of one class."""
+
+    scores: Array
+    weights: Array | None
+
+    def weight_from_zero_up(self) -> tuple[float, float]:
+        """The weight of the scores below zero, and of the rest."""
+        below, rest = np.bincount(self.scores >= 0, self.weights, 2).tolist()
+        return below, rest
+
+
+def _sides(z: Array, batch: Batch) -> list[_Side]:
+    """Negative, then positive. A row of several trials has a share in each."""
+    if batch.trials is not None:
+        return [_Side(z, batch.weighted(1 - batch.y)), _Side(z, batch.weighted(batch.y))]
+    is_positive = batch.y > 0
+    return [
+        _Side(z[rows], None if batch.weights is None else batch.weights[rows]) for rows in (~is_positive, is_positive)
+    ]
+
+
+class _SortedPairs:
+    """The weight of the pairs in which the positive row scores higher, a tie counting half."""
+
+    def __init__(self) -> None:
+        self._parts: list[list[_Side]] = []
+
+    def add(self, sides: list[_Side]) -> None:
+        self._parts.append(sides)
+
+    def total(self) -> float:
+        negative, positive = (self._sorted(side) for side in zip(*self._parts, strict=True))
+        if not len(negative.scores):
+            return 0.0
+        below = np.searchsorted(negative.scores, positive.scores, "left")
+        tied = negative.scores.take(below, mode="clip") == positive.scores
+        through = below.copy()
+        through[tied] = np.searchsorted(negative.scores, positive.scores[tied], "right")
+        if negative.weights is None or positive.weights is None:
+            return float(below.sum() + through.sum()) / 2
+        running = np.append(0, np.cumsum(negative.weights))
+        return float((running[below] + running[through]) @ positive.weights) / 2
+
+    @staticmethod
+    def _sorted(parts: tuple[_Side, ...]) -> _Side:
+        scores = np.concatenate([part.scores for part in parts])
+        weights = [part.weights for part in parts if part.weights is not None]
+        if not weights:
+            scores.sort()
+            return _Side(scores, None)
+        order = np.argsort(scores)
+        return _Side(scores[order], np.concatenate(weights)[order])
+
+
+class _BinnedPairs:
+    """The same, with the scores in a bin counted as ties."""
+
+    def __init__(self) -> None:
+        self._bins = np.zeros((2, 1 << _BIN_BITS))
+
+    def add(self, sides: list[_Side]) -> None:
+        for bins, side in zip(self._bins, sides, strict=True):
+            bits = side.scores.astype(np.float32).view(np.int32)
+            ordered = bits ^ ((bits >> 31) & 0x7FFFFFFF)  # negative floats count downward
+            positions = (ordered >> (32 - _BIN_BITS)) + (1 << (_BIN_BITS - 1))
+            np.add.at(bins, positions, 1.0 if side.weights is None else side.weights)
+
+    def total(self) -> float:
+        negative, positive = self._bins
+        return float((np.cumsum(negative) - negative / 2) @ positive)
+
+
+def whole_where_exact(count: float) -> float:
+    """A sum of weights as an integer, if it is one, so that it prints as a count."""
+    nearest = round(count)
+    return nearest if count < _LARGEST_COUNT and abs(count - nearest) <= 1e-12 * count else count
+
+
+def classification_measures(fitted: Fitted, loss: Loss) -> tuple[Measures, float]:
+    """Accuracy, AUC and the confusion table; and from the same pass, the total of a loss."""
+
+    def scored(batch: Batch) -> tuple[float, Array, list[_Side]]:
+        z = fitted.linear_predictor(batch)
+        sides = _sides(z, batch)
+        return (
+            float(loss.weighted_value(z, batch).sum()),
+            np.array([side.weight_from_zero_up() for side in sides]),
+            sides,
+        )
+
+    total_loss, confusion = 0.0, np.zeros((2, 2))
+    pairs = _SortedPairs() if fitted.rows.size <= EXACT_AUC_ROWS else _BinnedPairs()
+    for part, counts, sides in fitted.rows.each(scored):
+        total_loss, confusion = total_loss + part, confusion + counts
+        pairs.add(sides)
+    names = ("true_negatives", "false_positives", "false_negatives", "true_positives")
+    measures = {
+        "accuracy": float(np.trace(confusion) / confusion.sum()),
+        "auc": float(pairs.total() / confusion.sum(axis=1).prod()),
+        **dict(zip(names, map(whole_where_exact, confusion.ravel().tolist()), strict=True)),
+    }
+    return measures, total_loss

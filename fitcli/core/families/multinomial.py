@@ -3,9 +3,8 @@
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.core.families.family import Classes, Family, Fitted, Measures
+from fitcli.core.families.family import Classes, Family, Fitted, Loss, Measures
 from fitcli.core.families.logistic import SeparatedClasses
-from fitcli.core.families.loss import Loss
 from fitcli.core.numerics.matrix import Batch, Rows
 from fitcli.core.predictors import ClassPredictor
 
@@ -49,11 +48,11 @@ class CrossEntropy(Loss):
         others = np.exp(leads - largest[..., None, :]).sum(axis=-2)
         return np.asarray(largest + np.log1p(np.expm1(-largest) + others))
 
-    def slope(self, z: Array, y: Array) -> Array:
+    def gradient(self, z: Array, y: Array) -> Array:
         shares, complements = _probabilities(z)
         return np.where(_is_own(y, shares.shape[-2]), -complements, shares)[..., 1:, :]
 
-    def curvature(self, z: Array, y: Array) -> Array:
+    def hessian(self, z: Array, y: Array) -> Array:
         """(classes, classes, rows): diag(P) − P Pᵀ."""
         shares, complements = (part[1:] for part in _probabilities(z))
         curvature = -shares[:, None] * shares
@@ -83,13 +82,13 @@ class Multinomial(Family):
     target_kind = "many classes"
     options = ()
     headline_measure = "accuracy"
-    has_one_score = False
+    has_one_predictor = False
     mean_function = "softmax"
     ratio = "odds_ratio"
     valley_cause = "some terms nearly repeat others or the classes barely overlap"
     separation = SeparatedManyClasses()
 
-    def score_count(self, classes: Classes) -> int:
+    def predictor_count(self, classes: Classes) -> int:
         assert classes is not None
         return len(classes) - 1
 
@@ -97,7 +96,7 @@ class Multinomial(Family):
         return [f"{name}:{term}" for name in (classes or ())[1:] for term in terms]
 
     def predictor(self, classes: Classes) -> ClassPredictor:
-        return ClassPredictor(self.score_count(classes))
+        return ClassPredictor(self.predictor_count(classes))
 
     def mean(self, z: Array) -> Array:
         """(..., every class, rows)"""
@@ -125,7 +124,9 @@ class Multinomial(Family):
 
     def measures(self, fitted: Fitted) -> Measures:
         confusion = self.confusion(fitted)
-        (loss,) = fitted.rows.sums(lambda batch: (fitted.loss.costs(fitted.scores(batch), batch).sum(),))
+        (loss,) = fitted.rows.sums(
+            lambda batch: (fitted.loss.weighted_value(fitted.linear_predictor(batch), batch).sum(),)
+        )
         sizes = confusion.sum(axis=1)
         shares = sizes / sizes.sum() if fitted.has_intercept else np.full(len(sizes), 1 / len(sizes))
         return {
@@ -137,7 +138,7 @@ class Multinomial(Family):
 
     def confusion(self, fitted: Fitted) -> Array:
         def counts(batch: Batch) -> tuple[Array]:
-            z = fitted.scores(batch)
+            z = fitted.linear_predictor(batch)
             classes = len(z) + 1
             cells = batch.y.astype(int) * classes + self.predicted_classes(z)
             return (np.bincount(cells, batch.weights, classes**2).reshape(classes, classes).astype(float),)

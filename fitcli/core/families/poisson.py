@@ -3,8 +3,7 @@
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.core.families.family import Family, Fitted, Measures, Separation
-from fitcli.core.families.loss import Loss
+from fitcli.core.families.family import Family, Fitted, Loss, Measures, Separation
 from fitcli.core.inference.distributions import log_factorial
 from fitcli.core.numerics.matrix import Batch, Rows
 
@@ -24,10 +23,10 @@ class Deviance(Loss):
         d = z - np.log(size)
         return np.where(has_events, size * (np.expm1(d) - d), np.exp(z))
 
-    def slope(self, z: Array, y: Array) -> Array:
+    def gradient(self, z: Array, y: Array) -> Array:
         return np.asarray(np.exp(z) - y)
 
-    def curvature(self, z: Array, y: Array) -> Array:
+    def hessian(self, z: Array, y: Array) -> Array:
         return np.asarray(np.exp(z))
 
 
@@ -75,7 +74,7 @@ class Poisson(Family):
         intercept = _null_intercept(fitted.rows) if fitted.has_intercept else 0.0
 
         def sums(batch: Batch) -> tuple[Array, ...]:
-            y, z = batch.y, fitted.scores(batch)
+            y, z = batch.y, fitted.linear_predictor(batch)
             means = np.exp(z)
             squares = (y - means) ** 2
             null_scores = np.asarray(intercept + (0.0 if batch.x.offset is None else batch.x.offset))

@@ -1,9 +1,8 @@
 """Every family, and through each its losses. The options, the saved model and the tests all read this."""
 
-from fitcli.core.families.family import Family
+from fitcli.core.families.family import Family, Loss
 from fitcli.core.families.linear import Linear
 from fitcli.core.families.logistic import Logistic
-from fitcli.core.families.loss import Loss
 from fitcli.core.families.multinomial import Multinomial
 from fitcli.core.families.poisson import Poisson
 

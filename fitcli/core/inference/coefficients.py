@@ -1,4 +1,4 @@
-"""The table of estimates, standard errors, tests and intervals. Any leading axes are groups."""
+"""The table of estimates, errors and intervals, and Wald's test of several at once. Any leading axes are groups."""
 
 import numpy as np
 
@@ -27,7 +27,7 @@ def coefficient_table(
         return table
     errors = uncertainty.errors
     if errors is None:
-        errors = _row_norms(basis.to_raw.of_columns(uncertainty.root))
+        errors = _row_norms(basis.to_raw.of_columns(uncertainty.cov_factor))
     errors = np.where(without_error, np.nan, errors)
     degrees_of_freedom = uncertainty.degrees_of_freedom[..., None]
     statistic = estimates / errors
@@ -38,3 +38,34 @@ def coefficient_table(
     p_value = two_sided_p(statistic, degrees_of_freedom)
     reach = critical_value(level, degrees_of_freedom) * errors
     return np.stack([estimates, errors, statistic, p_value, estimates - reach, estimates + reach], axis=-1)
+
+
+_LEAST_OWN_ERROR = (
+    1e-14  # a condition with less of its error to itself is a combination of the others, but for rounding
+)
+
+
+def zero_conditions(basis: Basis, chosen: list[int], given: list[int] | None = None) -> Array:
+    """Rows A such that, where the `given` raw parameters are zero, A φ = 0 says that the `chosen` are too."""
+    width = basis.offsets.shape[-1]
+    units = np.zeros((len(chosen), width))
+    units[range(len(chosen)), chosen] = 1
+    raw = basis.to_raw.transposed(units)
+    # If no other working parameter enters them, the working ones vanish with the raw, and keep more digits.
+    return raw if np.delete(raw, [*chosen, *(given or [])], axis=1).any() else units
+
+
+def wald_statistic(point: Array, cov_factor: Array, conditions: Array, tested: int) -> float:
+    """χ² for the last `tested` conditions, beyond that for the others; `cov_factor` is one of the point's covariance.
+
+    NaN where the covariance can't tell the conditions apart.
+    """
+    errors = conditions @ cov_factor
+    sizes = np.linalg.norm(errors, axis=1)
+    if len(conditions) > cov_factor.shape[1] or not (np.isfinite(sizes) & (sizes > 0)).all():
+        return np.nan
+    lower = np.linalg.qr((errors / sizes[:, None]).T).R.T
+    if np.abs(np.diagonal(lower)).min() < _LEAST_OWN_ERROR:
+        return np.nan
+    independent = np.linalg.solve(lower, conditions @ point / sizes)
+    return float(independent[-tested:] @ independent[-tested:])

@@ -6,7 +6,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from fitcli.arrays import Array, over_rows
-from fitcli.core.families.loss import ErrorMethod, Loss
+from fitcli.core.families.family import ErrorMethod, Loss
 from fitcli.core.numerics.matrix import Batch, Rows
 from fitcli.core.predictors import Predictor
 
@@ -18,14 +18,16 @@ class Minimum(NamedTuple):
 
     point: Array
     # W with W Wᵀ the inverse of Σ w x xᵀ, or for a likelihood of its Hessian. It has a column for each estimate.
-    root: Array
+    cov_factor: Array
     row_count: Array
     rank: Array
     total_cost: Array  # m J
     loss: Loss
     predictor: Predictor
     kept_rows: Rows | None = None
-    unit_errors: Array | None = None  # the row norms of `root` in the data's units, where they are known more exactly
+    unit_errors: Array | None = (
+        None  # the row norms of `cov_factor` in the data's units, where they are known more exactly
+    )
 
     @property
     def rows(self) -> Rows:
@@ -40,12 +42,12 @@ class Minimum(NamedTuple):
 class Uncertainty(NamedTuple):
     """Any leading axes are groups."""
 
-    root: Array  # S with S Sᵀ the covariance, in working coordinates; NaN where that is undefined
+    cov_factor: Array  # S with S Sᵀ the covariance, in working coordinates; NaN where that is undefined
     degrees_of_freedom: Array  # infinite for the normal distribution
     variance: Array | None  # of a new row of weight 1, where the fit estimates one
     notice: str | None = None
     rank_limit: int | None = None  # of the covariance, where it may be below the number of estimates
-    errors: Array | None = None  # of θ, where they are known more exactly than `root` gives them
+    errors: Array | None = None  # of θ, where they are known more exactly than `cov_factor` gives them
     unit_errors: Array | None = None  # what `errors` would be at a variance of 1
 
 
@@ -58,9 +60,9 @@ class Covariance(ABC):
     @abstractmethod
     def at(self, minimum: Minimum) -> Uncertainty: ...
 
-    def hessian_root(self, minimum: Minimum) -> Array:
+    def hessian_factor(self, minimum: Minimum) -> Array:
         """W with W Wᵀ the inverse Hessian of m J."""
-        return minimum.root
+        return minimum.cov_factor
 
 
 class Classical(Covariance):
@@ -73,7 +75,9 @@ class Classical(Covariance):
         variance = np.where(df > 0, 2 * minimum.total_cost / df, np.nan)
         sd = np.sqrt(variance)[..., None]
         errors = None if minimum.unit_errors is None else minimum.unit_errors * sd
-        return Uncertainty(minimum.root * sd[..., None], df, variance, errors=errors, unit_errors=minimum.unit_errors)
+        return Uncertainty(
+            minimum.cov_factor * sd[..., None], df, variance, errors=errors, unit_errors=minimum.unit_errors
+        )
 
 
 class Known(Covariance):
@@ -83,7 +87,7 @@ class Known(Covariance):
 
     def at(self, minimum: Minimum) -> Uncertainty:
         ones = np.ones(minimum.rank.shape)
-        return Uncertainty(minimum.root, np.inf * ones, ones, errors=minimum.unit_errors)
+        return Uncertainty(minimum.cov_factor, np.inf * ones, ones, errors=minimum.unit_errors)
 
 
 class MEstimator(Covariance):
@@ -91,9 +95,13 @@ class MEstimator(Covariance):
 
     def at(self, minimum: Minimum) -> Uncertainty:
         def sums(batch: Batch) -> tuple[Array, ...]:
-            z, weights = minimum.predictor.scores(batch.x, minimum.point), batch.weighted(np.ones(len(batch.y)))
-            curvatures = minimum.loss.curvatures(z, batch) / weights
-            return (minimum.loss.slopes(z, batch) ** 2 / weights).sum(), curvatures.sum(), (curvatures**2).sum()
+            z, weights = minimum.predictor.evaluate(batch.x, minimum.point), batch.weighted(np.ones(len(batch.y)))
+            curvatures = minimum.loss.weighted_hessian(z, batch) / weights
+            return (
+                (minimum.loss.weighted_gradient(z, batch) ** 2 / weights).sum(),
+                curvatures.sum(),
+                (curvatures**2).sum(),
+            )
 
         squared_slopes, curvature, squared_curvature = minimum.rows.sums(sums)
         rows, df = minimum.row_count, minimum.residual_df
@@ -101,34 +109,36 @@ class MEstimator(Covariance):
         # However small δ is, the fit draws one row inside it for each estimate. Those say nothing of the noise.
         if mean < _FEW_CURVED and curvature < 2 * minimum.rank:
             notice = "there are no standard errors, as too few rows lie where the loss is curved; raise --delta"
-            return Uncertainty(minimum.root * np.nan, df, np.array(np.nan), notice)
+            return Uncertainty(minimum.cov_factor * np.nan, df, np.array(np.nan), notice)
         kappa = 1 + minimum.rank * (squared_curvature - rows * mean**2) / (rows - 1) / (rows * mean**2)
         sd = np.where(df > 0, np.sqrt(squared_slopes / df) * kappa / mean, np.nan)
-        return Uncertainty(minimum.root * sd, df, sd**2)
+        return Uncertainty(minimum.cov_factor * sd, df, sd**2)
 
-    def hessian_root(self, minimum: Minimum) -> Array:
+    def hessian_factor(self, minimum: Minimum) -> Array:
         def hessian(slab: Batch) -> tuple[Array]:
-            curvatures = minimum.loss.curvatures(minimum.predictor.scores(slab.x, minimum.point), slab)
-            whitened = minimum.predictor.jacobian(slab.x, minimum.point).times(minimum.root.T)
+            curvatures = minimum.loss.weighted_hessian(minimum.predictor.evaluate(slab.x, minimum.point), slab)
+            whitened = minimum.predictor.jacobian(slab.x, minimum.point).times(minimum.cov_factor.T)
             return (over_rows(whitened * curvatures, whitened.T),)
 
         values, vectors = np.linalg.eigh(minimum.rows.sums(lambda batch: batch.sums(hessian, len(minimum.point)))[0])
-        return np.asarray(minimum.root @ (vectors / np.sqrt(values)))
+        return np.asarray(minimum.cov_factor @ (vectors / np.sqrt(values)))
 
 
 class Kernel(Covariance):
     """Powell's sandwich for a quantile, as R's `summary.rq(se = "ker")`."""
 
     def at(self, minimum: Minimum) -> Uncertainty:
-        from fitcli.core.inference.kernel import kernel_root
+        from fitcli.core.inference.kernel import kernel_factor
 
         assert minimum.loss.quantile is not None
         (weight,) = minimum.rows.sums(lambda batch: (batch.total(np.ones(len(batch.y))),))
-        root = kernel_root(minimum.rows, minimum.loss.quantile, minimum.point, minimum.root * np.sqrt(weight))
+        cov_factor = kernel_factor(
+            minimum.rows, minimum.loss.quantile, minimum.point, minimum.cov_factor * np.sqrt(weight)
+        )
         notice = None
-        if minimum.residual_df > 0 and np.isnan(root).any():
+        if minimum.residual_df > 0 and np.isnan(cov_factor).any():
             notice = "there are no standard errors, as too many residuals are equal to estimate their density"
-        return Uncertainty(root, minimum.residual_df, None, notice)
+        return Uncertainty(cov_factor, minimum.residual_df, None, notice)
 
 
 USUAL_COVARIANCES: dict[ErrorMethod, Covariance] = {

@@ -18,7 +18,7 @@ _SUSPECT = 1e-9  # a spread of residuals below this share of y may be only their
 _FAR = 200.0  # (r / bandwidth)² beyond which the kernel is nothing, and exp slows down
 
 
-def kernel_root(rows: Rows, tau: float, point: Array, frame: Array) -> Array:
+def kernel_factor(rows: Rows, tau: float, point: Array, frame: Array) -> Array:
     """S with S Sᵀ the covariance of the point. NaN where the residuals have no spread to estimate a density from."""
     undefined = np.full(frame.shape, np.nan)
     if rows.size <= frame.shape[1]:

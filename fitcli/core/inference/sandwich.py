@@ -1,13 +1,72 @@
-"""Covariances H⁻¹ (Σ g gᵀ) H⁻¹ that take the noise from the rows' own gradients g, and not from the model."""
+"""Sandwich covariances H⁻¹ (Σ g gᵀ) H⁻¹, which take the noise from the gradients g of the rows; and influence."""
 
 from abc import abstractmethod
+from typing import NamedTuple
 
 import numpy as np
 
 from fitcli.arrays import Array, over_rows
+from fitcli.core.families.family import Family
 from fitcli.core.inference.covariance import Covariance, Minimum, Uncertainty
-from fitcli.core.inference.influence import RowDiagnostics
 from fitcli.core.numerics.matrix import Batch
+
+_FULL_LEVERAGE = 1 - 1e-10  # within rounding of 1
+
+
+class RowDiagnostics(NamedTuple):
+    scores: Array
+    whitened: Array  # each row's Jacobian times the root of the inverse Hessian
+    slopes: Array  # of its weighted loss
+    squared_length: Array  # of `whitened`
+    leverage: Array
+
+    @classmethod
+    def of(cls, batch: Batch, minimum: Minimum) -> "RowDiagnostics":
+        """`minimum.cov_factor` must be that of the inverse Hessian."""
+        z = minimum.predictor.evaluate(batch.x, minimum.point)
+        whitened = minimum.predictor.jacobian(batch.x, minimum.point).times(minimum.cov_factor.T)
+        squared_length = np.einsum("ij,ij->j", whitened, whitened)
+        leverage = minimum.loss.weighted_hessian(z, batch) * squared_length
+        return cls(z, whitened, minimum.loss.weighted_gradient(z, batch), squared_length, leverage)
+
+    @property
+    def one_minus_leverage(self) -> Array:
+        """NaN for a row that alone decides some parameter."""
+        return np.where(self.leverage < _FULL_LEVERAGE, 1 - self.leverage, np.nan)
+
+
+class Influence(NamedTuple):
+    places: Array
+    residuals: Array
+    leverages: Array
+    distances: Array  # Cook's
+
+    def top(self, count: int) -> "Influence":
+        ranking = np.where(np.isnan(self.distances), np.inf, self.distances)
+        threshold = np.partition(ranking, -count)[-count] if len(ranking) > count else -np.inf
+        near = np.flatnonzero(ranking >= threshold)
+        order = near[np.argsort(-ranking[near], kind="stable")[:count]]
+        return Influence(*(field[order] for field in self))
+
+    @classmethod
+    def joined(cls, parts: list["Influence"]) -> "Influence":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def most_influential(minimum: Minimum, family: Family, *, variance: float, count: int) -> Influence:
+    """The rows whose removal would move the fit most. One that decides a parameter alone comes first."""
+
+    def of_slab(slab: Batch) -> Influence:
+        assert slab.places is not None
+        found = RowDiagnostics.of(slab, minimum)
+        distances = (found.slopes / found.one_minus_leverage) ** 2 * found.squared_length / (minimum.rank * variance)
+        return Influence(slab.places, family.residuals(found.scores, slab.y), found.leverage, distances).top(count)
+
+    def of_batch(batch: Batch) -> Influence:
+        return Influence.joined([of_slab(slab) for slab in batch.slabs(len(minimum.point))]).top(count)
+
+    return Influence.joined(list(minimum.rows.each(of_batch))).top(count)
+
 
 _CANCELLED = 1e-16  # a sum of gradients whose square is this share of their own squares is only rounding
 _WELL_CONDITIONED = 1e-7  # the least eigenvalue over the largest, for all of them to have 9 digits
@@ -19,32 +78,32 @@ class Sandwich(Covariance):
     def __init__(self, usual: Covariance) -> None:
         self._usual = usual
 
-    def hessian_root(self, minimum: Minimum) -> Array:
-        return self._usual.hessian_root(minimum)
+    def hessian_factor(self, minimum: Minimum) -> Array:
+        return self._usual.hessian_factor(minimum)
 
     def at(self, minimum: Minimum) -> Uncertainty:
         usual = self._usual.at(minimum)._replace(errors=None)
-        if usual.notice or not minimum.root.size:  # the Hessian can't be trusted, or nothing was estimated
+        if usual.notice or not minimum.cov_factor.size:  # the Hessian can't be trusted, or nothing was estimated
             return usual
-        bread = self.hessian_root(minimum)
-        meat, uncertainty = self._meat(minimum._replace(root=bread), usual)
+        bread = self.hessian_factor(minimum)
+        meat, uncertainty = self._meat(minimum._replace(cov_factor=bread), usual)
         if meat is None or minimum.residual_df <= 0:
-            return uncertainty._replace(root=np.full(bread.shape, np.nan))
+            return uncertainty._replace(cov_factor=np.full(bread.shape, np.nan))
         values, vectors = np.linalg.eigh(meat)
         if values[0] > _WELL_CONDITIONED * values[-1]:
-            return uncertainty._replace(root=bread @ (vectors * np.sqrt(values)))
+            return uncertainty._replace(cov_factor=bread @ (vectors * np.sqrt(values)))
         # Small errors drown in the rounding of large ones, unless each has an axis of its own to be summed along.
         bread = bread @ vectors
-        meat, uncertainty = self._meat(minimum._replace(root=bread), usual)
+        meat, uncertainty = self._meat(minimum._replace(cov_factor=bread), usual)
         assert meat is not None
         sizes = np.sqrt(np.diagonal(meat))
         units = np.where(sizes > 0, sizes, 1)
         values, vectors = np.linalg.eigh(meat / units / units[:, None])
-        return uncertainty._replace(root=(bread * sizes) @ (vectors * np.sqrt(np.maximum(values, 0))))
+        return uncertainty._replace(cov_factor=(bread * sizes) @ (vectors * np.sqrt(np.maximum(values, 0))))
 
     @abstractmethod
     def _meat(self, minimum: Minimum, usual: Uncertainty) -> tuple[Array | None, Uncertainty]:
-        """Σ g gᵀ in the coordinates of `minimum.root`, or None where it is undefined; and what else changes."""
+        """Σ g gᵀ in the coordinates of `minimum.cov_factor`, or None where it is undefined; and what else changes."""
 
 
 class HC3(Sandwich):
@@ -72,13 +131,13 @@ class Clustered(Sandwich):
     FEW_CLUSTERS = 10  # with fewer, the errors are known to be too small
 
     def _meat(self, minimum: Minimum, usual: Uncertainty) -> tuple[Array | None, Uncertainty]:
-        rank = minimum.root.shape[1]
+        rank = minimum.cov_factor.shape[1]
 
         def cluster_sums(batch: Batch) -> tuple[Array, Array, Array]:
             """The clusters that a batch has, the gradient of each, and the squares of its rows' gradients."""
             assert batch.clusters is not None
-            slopes = minimum.loss.slopes(minimum.predictor.scores(batch.x, minimum.point), batch)
-            whitened = minimum.predictor.jacobian(batch.x, minimum.point).times(minimum.root.T)
+            slopes = minimum.loss.weighted_gradient(minimum.predictor.evaluate(batch.x, minimum.point), batch)
+            whitened = minimum.predictor.jacobian(batch.x, minimum.point).times(minimum.cov_factor.T)
             whitened *= slopes
             gradients = whitened if slopes.ndim == 1 else whitened.sum(axis=1)
             present, positions = np.unique(batch.clusters, return_inverse=True)

@@ -35,9 +35,9 @@ def share(error: Array, size: Array) -> Array:
     return np.where(error == 0, 0, error / size)
 
 
-def condition_number(root: Array, norms: Array) -> Array:
+def condition_number(cov_factor: Array, norms: Array) -> Array:
     """Of X with columns of length 1, in the Frobenius norm of its inverse: the root of the sum of the VIFs."""
-    scaled = root * norms[..., None]
+    scaled = cov_factor * norms[..., None]
     return np.asarray(np.sqrt(np.einsum("...ij,...ij->...", scaled, scaled)))
 
 

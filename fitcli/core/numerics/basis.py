@@ -83,3 +83,23 @@ class Basis(NamedTuple):
     def penalised(self) -> Array:
         """1 for each parameter that --l2 reaches: all but the intercept."""
         return (np.arange(self.offsets.shape[-1]) >= self.has_intercept).astype(float)
+
+
+def block_diagonal(block: Array, count: int) -> Array:
+    return block if count == 1 else np.kron(np.eye(count), block)
+
+
+def repeated_shear(shear: Shear, count: int) -> Shear:
+    width = shear.strip.shape[-1]
+    rows = (shear.rows + width * np.arange(count)[:, None]).ravel()
+    return Shear(rows, DoubleDouble(block_diagonal(shear.strip.hi, count), block_diagonal(shear.strip.lo, count)))
+
+
+def repeated_basis(basis: Basis, count: int) -> Basis:
+    if count == 1:
+        return basis
+    return basis._replace(
+        to_raw=repeated_shear(basis.to_raw, count),
+        to_working=repeated_shear(basis.to_working, count),
+        offsets=np.tile(basis.offsets, count),
+    )

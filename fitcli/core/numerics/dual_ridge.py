@@ -19,9 +19,8 @@ from fitcli.core.numerics.accuracy import (
 )
 from fitcli.core.numerics.basis import Basis
 from fitcli.core.numerics.double_double import DoubleDouble
-from fitcli.core.numerics.gram import Gram
+from fitcli.core.numerics.gram import ExactRows, Gram
 from fitcli.core.numerics.gram_schmidt import Orthogonal, Tolerance, orthogonalise
-from fitcli.core.numerics.kept_rows import ExactRows
 from fitcli.core.numerics.solution import LeastSquares
 from fitcli.core.numerics.vectors import norm, safe_norm
 
@@ -66,28 +65,28 @@ def solve_dual(
         return None
 
     precision = (DOUBLE_ERROR if in_doubles else DOUBLE_DOUBLE_ERROR) * np.sqrt(count)
-    whitened = orthogonal.root.mT.times(equations.targets)
+    whitened = orthogonal.cov_factor.mT.times(equations.targets)
     z, squares = orthogonal.vectors.mT.times(whitened), (whitened * whitened).sum(0)
     # The tail of z again, as Bᵀ (B Bᵀ)⁻¹ d, which keeps its digits however small it is beside the rest.
-    residuals = equations.matrix[:, -count:].mT.times(orthogonal.root.times(whitened))
+    residuals = equations.matrix[:, -count:].mT.times(orthogonal.cov_factor.times(whitened))
     estimates = _slopes(z, orthogonal.vectors, scales[:-count], precision)
     if basis.has_intercept:
         estimates = _with_intercept(estimates, z, orthogonal.vectors, each_row, gram.y_origin[0])
 
     # A change E in B moves z by (I - QᵀQ) Eᵀ (B Bᵀ)⁻¹ d - B⁺ E z. The first part is a share of each unit error.
     length, theta = np.sqrt(squares.hi), estimates.theta
-    z_error = precision * condition_number(orthogonal.root.hi, equations.sizes)
-    sensitivities = estimates.lengths + norm((estimates.overlaps @ orthogonal.root.hi.T) * equations.sizes)
+    z_error = precision * condition_number(orthogonal.cov_factor.hi, equations.sizes)
+    sensitivities = estimates.lengths + norm((estimates.overlaps @ orthogonal.cov_factor.hi.T) * equations.sizes)
     theta_errors = share(precision * length * sensitivities, np.maximum(abs(theta.hi), estimates.unit_errors * length))
     summands = norm(x_summands @ np.abs(theta.hi) * np.sqrt(weights))
     point = basis.to_working.exactly(theta)[None]
-    root, root_sizes = _working_root(orthogonal, scales.hi[:-count], basis, x.hi, weights)
+    cov_factor, root_sizes = _working_factor(orthogonal, scales.hi[:-count], basis, x.hi, weights)
     return LeastSquares(
         point=point,
         theta=theta[None],
         squares=squares[None],
         residual_squares=(residuals * residuals).sum(0)[None],
-        root=root[None],
+        cov_factor=cov_factor[None],
         dropped=np.zeros(ridge.shape, bool),
         repeats=None,
         unit_errors=estimates.unit_errors[None],
@@ -141,7 +140,9 @@ def _raw_rows(working: DoubleDouble, basis: Basis) -> tuple[DoubleDouble, Array]
     return raw, np.abs(working.hi) + np.abs(working.hi[:, shear.rows]) @ np.abs(shear.strip.hi)
 
 
-def _working_root(orthogonal: Orthogonal, scales: Array, basis: Basis, x: Array, weights: Array) -> tuple[Array, Array]:
+def _working_factor(
+    orthogonal: Orthogonal, scales: Array, basis: Basis, x: Array, weights: Array
+) -> tuple[Array, Array]:
     """The root, and for each of its rows the size of which its rounding is a share. It is built in place.
 
     With Q = [A C], the inverse of XᵀX + λ is I - AᵀA in units of 1/√λ, whose root is I - Aᵀ (I + √(C Cᵀ))⁻¹ A.
@@ -149,16 +150,16 @@ def _working_root(orthogonal: Orthogonal, scales: Array, basis: Basis, x: Array,
     vectors, slopes = orthogonal.vectors.hi, len(scales)
     directions, sines, _ = np.linalg.svd(vectors[:, slopes:], full_matrices=False)
     turned = directions.T @ vectors[:, :slopes]
-    root, sizes = np.zeros((x.shape[1], x.shape[1])), scales.copy()
-    of_slopes = root[-slopes:, -slopes:]
+    cov_factor, sizes = np.zeros((x.shape[1], x.shape[1])), scales.copy()
+    of_slopes = cov_factor[-slopes:, -slopes:]
     np.matmul(-(turned * scales).T / (1 + sines), turned, out=of_slopes)
     of_slopes[np.diag_indices(slopes)] += scales
     if basis.has_intercept:  # it is the mean of y, less the slopes times the means of x
         means = weights @ x[:, 1:] / weights.sum()
-        root[0] = -means @ root[1:]
-        root[0, 0] = weights.sum() ** -0.5
-        sizes = np.append(root[0, 0] + np.abs(means) @ scales, scales)
+        cov_factor[0] = -means @ cov_factor[1:]
+        cov_factor[0, 0] = weights.sum() ** -0.5
+        sizes = np.append(cov_factor[0, 0] + np.abs(means) @ scales, scales)
     shear = basis.to_working
-    root[shear.rows] += shear.strip.hi @ root
+    cov_factor[shear.rows] += shear.strip.hi @ cov_factor
     sizes[shear.rows] += np.abs(shear.strip.hi) @ sizes
-    return root, sizes
+    return cov_factor, sizes

@@ -7,8 +7,7 @@ from fitcli.core.numerics.accuracy import TRUSTED_DIGITS
 from fitcli.core.numerics.basis import Basis
 from fitcli.core.numerics.dual_ridge import solve_dual
 from fitcli.core.numerics.from_rows import independent_terms, solve_from_cholesky, solve_from_rows
-from fitcli.core.numerics.gram import Gram
-from fitcli.core.numerics.kept_rows import ExactRows
+from fitcli.core.numerics.gram import ExactRows, Gram
 from fitcli.core.numerics.solution import LeastSquares
 
 # Gram-Schmidt in double-double, counted as terms × rank × rows.

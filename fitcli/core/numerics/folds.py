@@ -91,7 +91,7 @@ def held_out_squares(held: Gram, training: Gram, basis: Basis, ridge: Array | No
                 factor = held.kept.of_group(fold).factor()
                 squares[fold] = norm((factor[-1] - factor[1:-1].mT.times(point[fold])).hi) ** 2
                 rounding[fold] = _squares_error(squares[fold], ROUNDING * np.sqrt(summand_squares[fold]))
-    error = rounding + _squares_error(squares, fit.fitted_error * np.sqrt(_leverage(held, fit.root)))
+    error = rounding + _squares_error(squares, fit.fitted_error * np.sqrt(_leverage(held, fit.cov_factor)))
     return squares, np.minimum(fit.digits, digits_of(share(error, np.maximum(squares, least_yardstick))))
 
 
@@ -99,7 +99,7 @@ def _squares_error(squares: Array, residual_error: Array) -> Array:
     return np.asarray(residual_error * (2 * np.sqrt(squares) + residual_error))
 
 
-def _leverage(held: Gram, root: Array) -> Array:
+def _leverage(held: Gram, cov_factor: Array) -> Array:
     """A bound on trace(Wᵀ G W): how much the squared error of a fit grows on the rows that it did not see."""
-    rounding = DOUBLE_ERROR * root.shape[-1] * condition_number(root, held.norms) ** 2
-    return np.asarray(np.abs(np.einsum("gij,gij->g", held.xx.hi @ root, root)) + rounding)
+    rounding = DOUBLE_ERROR * cov_factor.shape[-1] * condition_number(cov_factor, held.norms) ** 2
+    return np.asarray(np.abs(np.einsum("gij,gij->g", held.xx.hi @ cov_factor, cov_factor)) + rounding)

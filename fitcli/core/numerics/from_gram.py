@@ -43,31 +43,33 @@ def solve_from_gram(gram: Gram, basis: Basis, ridge: Array | None) -> tuple[Leas
     noise = input_noise(gram.norms, basis.offsets, gram.weight)
     if ridge is not None:
         noise = np.where(ridge > 0, np.sqrt(ROUNDING) * whole.norms, noise)
-    root, root_error, dropped, repeats = whitening_of(whole.xx, noise)
+    cov_factor, factor_error, dropped, repeats = whitening_of(whole.xx, noise)
     is_lost = underflows(whole.norms)
     if ridge is not None:  # a penalised term is never redundant, so one that seems so was lost to rounding
         is_lost |= (dropped & (ridge > 0)).any(axis=-1)
         dropped = dropped & (ridge == 0)
     if not dropped.any():
         repeats = None
-    doubts = doubts_about(gram, basis, root.hi, dropped, repeats)
-    root, moving_error = without_dropped_terms(root, repeats, dropped, whole.norms, basis)
+    doubts = doubts_about(gram, basis, cov_factor.hi, dropped, repeats)
+    cov_factor, moving_error = without_dropped_terms(cov_factor, repeats, dropped, whole.norms, basis)
 
-    point, slope = _refined(whole, root.hi)
+    point, slope = _refined(whole, cov_factor.hi)
     squares, summand_squares = whole.squares_given(point, slope), whole.summand_squares(point)
-    condition, spread = condition_number(root.hi, whole.norms), np.sqrt(dropped.shape[-1])
+    condition, spread = condition_number(cov_factor.hi, whole.norms), np.sqrt(dropped.shape[-1])
     precision = DOUBLE_DOUBLE_ERROR * spread
-    unsolved = norm(np.vecdot(root.hi.mT, slope.hi[:, None, :]))  # the gradient, where the Hessian is the identity
+    unsolved = norm(
+        np.vecdot(cov_factor.hi.mT, slope.hi[:, None, :])
+    )  # the gradient, where the Hessian is the identity
     fitted_error = unsolved + gram.page_error * np.sqrt(squares.hi) + precision * condition * np.sqrt(summand_squares)
     found = Minimum(
         point=point,
         squares=squares,
         residual_squares=squares if ridge is None else gram.squares(gram.from_origin(point, +1)),
-        root=root,
+        cov_factor=cov_factor,
         dropped=dropped,
         repeats=repeats,
         norms=whole.norms,
-        root_error=np.where(is_lost, 1.0, gram.page_error + moving_error + root_error),
+        factor_error=np.where(is_lost, 1.0, gram.page_error + moving_error + factor_error),
         fitted_error=fitted_error,
         squares_error=np.where(squares.hi > 0, precision, precision + ROUNDING) * summand_squares,
         yardstick=squares_yardstick(gram, squares.hi, point),
@@ -75,17 +77,17 @@ def solve_from_gram(gram: Gram, basis: Basis, ridge: Array | None) -> tuple[Leas
     return in_raw_units(found, gram, basis), doubts
 
 
-def _refined(gram: Gram, root: Array) -> tuple[DoubleDouble, DoubleDouble]:
+def _refined(gram: Gram, cov_factor: Array) -> tuple[DoubleDouble, DoubleDouble]:
     """Solve in doubles, then correct by the exact Xᵀ(y - h) until double-double has no more to give."""
     point, slope = DoubleDouble.zeros(gram.xy.shape), gram.xy
-    floor, previous = ROUNDING * np.sqrt(gram.yy.hi), np.full(len(root), np.inf)
+    floor, previous = ROUNDING * np.sqrt(gram.yy.hi), np.full(len(cov_factor), np.inf)
     for _ in range(_MOST_REFINEMENTS):
-        whitened = np.vecdot(root.mT, slope.hi[:, None, :])
+        whitened = np.vecdot(cov_factor.mT, slope.hi[:, None, :])
         size = norm(whitened)
         is_gaining = (size > floor) & (size < previous / 2)
         if not is_gaining.any():
             break
         previous = np.where(is_gaining, size, 0)
-        point = point + np.where(is_gaining[:, None], np.vecdot(root, whitened[:, None, :]), 0)
+        point = point + np.where(is_gaining[:, None], np.vecdot(cov_factor, whitened[:, None, :]), 0)
         slope = gram.xy - gram.xx.times(point)
     return point, slope

@@ -9,9 +9,8 @@ from fitcli.core.numerics.accuracy import DOUBLE_DOUBLE_ERROR, DOUBLE_ERROR, con
 from fitcli.core.numerics.basis import Basis
 from fitcli.core.numerics.double_double import DoubleDouble, power_of_two
 from fitcli.core.numerics.from_gram import penalty_rows
-from fitcli.core.numerics.gram import ROUNDING, Gram
+from fitcli.core.numerics.gram import ROUNDING, ExactRows, Gram
 from fitcli.core.numerics.gram_schmidt import Orthogonal, Tolerance, orthogonalise
-from fitcli.core.numerics.kept_rows import ExactRows
 from fitcli.core.numerics.redundancy import has_far_rows, input_noise, underflows
 from fitcli.core.numerics.solution import LeastSquares, Minimum, in_raw_units, without_dropped_terms
 from fitcli.core.numerics.vectors import identities, norm, safe_norm
@@ -62,16 +61,16 @@ def solve_from_cholesky(gram: Gram, basis: Basis, ridge: Array) -> LeastSquares:
     The rows of the data's Cholesky factor stand in for them.
     """
     noise = np.sqrt(ROUNDING) * gram.norms
-    root, root_error, dropped, repeats = whitening_of(gram.xx, noise, exactly=True)
+    cov_factor, factor_error, dropped, repeats = whitening_of(gram.xx, noise, exactly=True)
     lost = np.zeros(noise.shape) if repeats is None else np.where(dropped, norm(repeats.mT * noise), 0)
     units = power_of_two(np.sqrt(np.diagonal(gram.products.hi[0])))[:, None]
     terms = len(dropped[0])
     factor = DoubleDouble.zeros((terms + 2, terms + 1))
     scaled_products = gram.products[0, :, 1:-1].scaled(1 / units / units[1:-1].T)
-    factor[:, :-1] = (scaled_products @ root[0].scaled(units[1:-1])).scaled(units)
+    factor[:, :-1] = (scaled_products @ cov_factor[0].scaled(units[1:-1])).scaled(units)
     unexplained = gram.yy[0] - (factor[-1] * factor[-1]).sum(0)
     factor[-1, -1] = unexplained.where(unexplained.hi > 0).sqrt()
-    errors = _FactorErrors(relative=gram.page_error + root_error[0], lost=lost)
+    errors = _FactorErrors(relative=gram.page_error + factor_error[0], lost=lost)
     return _solve(factor, Tolerance.keeping_all(terms), gram, basis, ridge, factor_errors=errors)
 
 
@@ -93,36 +92,36 @@ def _solve(
         x = DoubleDouble.joined([x, penalty_rows(basis, ridge)[0]])
         y = DoubleDouble.joined([y, DoubleDouble.zeros(ridge[0].shape)])
     orthogonal = orthogonalise(x, tolerance, in_doubles)
-    root, dropped, repeats = orthogonal.root[None], orthogonal.dropped[None], _repeats(orthogonal)
+    cov_factor, dropped, repeats = orthogonal.cov_factor[None], orthogonal.dropped[None], _repeats(orthogonal)
     norms = safe_norm(x.hi)[None]
-    root, moving_error = without_dropped_terms(root, repeats, dropped, norms, basis)
-    point, residuals, unsolved = _refined(x, y, orthogonal.vectors, root[0], in_doubles)
+    cov_factor, moving_error = without_dropped_terms(cov_factor, repeats, dropped, norms, basis)
+    point, residuals, unsolved = _refined(x, y, orthogonal.vectors, cov_factor[0], in_doubles)
 
     each_square = residuals * residuals
     squares, summands = each_square.sum(0)[None], np.hypot(norm(point.hi * norms), norm(y.hi))
     yardstick = squares_yardstick(gram, squares.hi, point[None])
     is_zero = squares.hi < _ZERO_SQUARES * yardstick
-    spread = np.sqrt(root.shape[-1])
+    spread = np.sqrt(cov_factor.shape[-1])
     precision = DOUBLE_ERROR if in_doubles else DOUBLE_DOUBLE_ERROR
-    root_error = precision * spread * condition_number(root.hi, norms) + moving_error
+    factor_error = precision * spread * condition_number(cov_factor.hi, norms) + moving_error
     fitted_error = unsolved + DOUBLE_DOUBLE_ERROR * spread * summands
     squares_error = np.where(is_zero, squares.hi, 0)
     if factor_errors:
-        root_error += factor_errors.relative + condition_number(root.hi, factor_errors.lost)
+        factor_error += factor_errors.relative + condition_number(cov_factor.hi, factor_errors.lost)
         fitted_error += norm(point.hi * factor_errors.lost)
         squares_error += DOUBLE_DOUBLE_ERROR * spread * gram.summand_squares(point[None])
-    fitted_error += root_error * np.sqrt(squares.hi)
+    fitted_error += factor_error * np.sqrt(squares.hi)
     squares_error += fitted_error * (2 * np.sqrt(squares.hi) + fitted_error)
     is_lost = (dropped & tolerance.is_needed).any(axis=-1) | underflows(norms)
     found = Minimum(
         point=point[None],
         squares=squares.where(~is_zero),
         residual_squares=each_square[:data_rows].sum(0)[None].where(~is_zero),
-        root=root,
+        cov_factor=cov_factor,
         dropped=dropped,
         repeats=repeats,
         norms=norms,
-        root_error=np.where(is_lost, 1.0, root_error),
+        factor_error=np.where(is_lost, 1.0, factor_error),
         fitted_error=fitted_error,
         squares_error=squares_error,
         yardstick=yardstick,
@@ -140,21 +139,21 @@ def _repeats(orthogonal: Orthogonal) -> Array | None:
 
 
 def _refined(
-    x: DoubleDouble, y: DoubleDouble, vectors: DoubleDouble, root: DoubleDouble, in_doubles: bool
+    x: DoubleDouble, y: DoubleDouble, vectors: DoubleDouble, cov_factor: DoubleDouble, in_doubles: bool
 ) -> tuple[DoubleDouble, DoubleDouble, Array]:
     """The point, its residuals, and the length of what the terms could still explain of those."""
 
     def times(matrix: DoubleDouble, vector: DoubleDouble) -> DoubleDouble:
         return DoubleDouble(matrix.hi @ vector.hi) if in_doubles else matrix.times(vector)
 
-    used = np.flatnonzero(root.hi.any(axis=1))
+    used = np.flatnonzero(cov_factor.hi.any(axis=1))
     point, residuals = DoubleDouble.zeros(x.shape[:1]), y
     if not len(used):
         return point, residuals, np.zeros(())
-    x, root = x[used].mT, root[used]
+    x, cov_factor = x[used].mT, cov_factor[used]
     overlaps = times(vectors, residuals)
     for _ in range(_REFINEMENTS):
-        point[used] = point[used] + times(root, overlaps)
+        point[used] = point[used] + times(cov_factor, overlaps)
         residuals = y - x.times(point[used])
         overlaps = times(vectors, residuals)
         if norm(overlaps.hi) <= ROUNDING * norm(y.hi):

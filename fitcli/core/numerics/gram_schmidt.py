@@ -29,7 +29,7 @@ class Tolerance(NamedTuple):
 
 class Orthogonal(NamedTuple):
     vectors: DoubleDouble  # Q, as (rank, rows)
-    root: DoubleDouble  # W, as (columns, rank): Q = Wᵀ columns
+    cov_factor: DoubleDouble  # W, as (columns, rank): Q = Wᵀ columns
     dropped: Array
     slopes: Array  # (dropped columns, rank): each as a sum of the kept columns
 
@@ -42,12 +42,12 @@ def orthogonalise(columns: DoubleDouble, tolerance: Tolerance, in_doubles: bool 
     sweep.run()
     kept, rows = sweep.kept, columns.shape[1]
     found = _as_double_double(sweep.found[: len(kept)])
-    root = DoubleDouble.zeros((len(units), len(kept)))
-    root[kept] = found[:, rows : rows + len(kept)].mT.scaled(1 / units[kept, None])
+    cov_factor = DoubleDouble.zeros((len(units), len(kept)))
+    cov_factor[kept] = found[:, rows : rows + len(kept)].mT.scaled(1 / units[kept, None])
     dropped = np.ones(len(units), bool)
     dropped[kept] = False
     slopes = sweep.slopes[dropped, : len(kept)] * units[dropped, None] / units[kept]
-    return Orthogonal(found[:, :rows], root, dropped, slopes)
+    return Orthogonal(found[:, :rows], cov_factor, dropped, slopes)
 
 
 class _Sweep:

@@ -8,7 +8,7 @@ import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.core.numerics.matrix import Batch, Rows
-from fitcli.core.numerics.scatter import evenly_scattered
+from fitcli.core.numerics.random_numbers import evenly_scattered
 
 FEW_ROWS = 50_000  # these are simply sorted
 _MARGIN = 4.0  # standard errors of the sample's quantile, on each side of it

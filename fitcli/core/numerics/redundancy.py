@@ -62,14 +62,14 @@ def has_far_rows(gram: Gram, basis: Basis) -> Array:
     return np.asarray((is_drowned | has_vanished).any(axis=-1))
 
 
-def doubts_about(gram: Gram, basis: Basis, root: Array, dropped: Array, repeats: Array | None) -> Doubts:
-    """`root` and `repeats` are in working coordinates."""
+def doubts_about(gram: Gram, basis: Basis, cov_factor: Array, dropped: Array, repeats: Array | None) -> Doubts:
+    """`cov_factor` and `repeats` are in working coordinates."""
     high_powers: Array = np.zeros(len(dropped), bool)
     if repeats is None:
         return Doubts(far_rows=high_powers, high_powers=high_powers)
     if basis.is_product.any():
         norms, noise = gram.norms[:, None, :], input_noise(gram.norms, basis.offsets, gram.weight)[:, None, :]
-        conditions = norm(root.mT * norms)[:, None, :]
+        conditions = norm(cov_factor.mT * norms)[:, None, :]
         is_suspect = is_gradual(np.abs(repeats.mT) * norms, conditions, norm(repeats.mT * noise))
         high_powers = np.asarray((is_suspect & dropped & basis.is_product).any(axis=-1))
     return Doubts(far_rows=has_far_rows(gram, basis) & dropped.any(axis=-1), high_powers=high_powers)

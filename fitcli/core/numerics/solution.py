@@ -31,13 +31,13 @@ class LeastSquares(NamedTuple):
     theta: DoubleDouble  # the same in the data's units; 0 for a dropped term
     squares: DoubleDouble  # Σ w (y - h)² + Σ λ θ² there
     residual_squares: DoubleDouble  # the same without the penalty
-    root: Array  # W in working coordinates: W Wᵀ is the inverse of XᵀX + λ on the kept terms
+    cov_factor: Array  # W in working coordinates: W Wᵀ is the inverse of XᵀX + λ on the kept terms
     dropped: Array
     repeats: Array | None  # the identity, but a dropped term's column is a θ that gives h = 0
     unit_errors: Array  # the standard errors of θ if a row of weight 1 had variance 1
     fitted_error: Array  # a bound on √Σ w (h - the true h)², with the penalty's rows
     digits: Array  # at least so many are right in θ, the squares and the standard errors; see accuracy.py
-    double_digits: Array  # about so many are right in what plain doubles make of `point` and `root`
+    double_digits: Array  # about so many are right in what plain doubles make of `point` and `cov_factor`
     prediction_digits: Array  # the same for `point` alone, against the size of y
 
     def of_group(self, group: int) -> "LeastSquares":
@@ -67,7 +67,7 @@ def raw_repeats(repeats: Array, dropped: Array, basis: Basis) -> Array:
 
 
 def without_dropped_terms(
-    root: DoubleDouble, repeats: Array | None, dropped: Array, norms: Array, basis: Basis
+    cov_factor: DoubleDouble, repeats: Array | None, dropped: Array, norms: Array, basis: Basis
 ) -> tuple[DoubleDouble, Array]:
     """A product such as (a - c)(b - d) holds some of a. Where a is dropped, move that share to what a repeats.
 
@@ -76,29 +76,29 @@ def without_dropped_terms(
     rows = basis.to_raw.rows
     is_moved = np.zeros(len(dropped), bool)
     if dropped[:, rows].any():
-        is_moved = np.any(((basis.to_raw.strip.hi @ root.hi) != 0) & dropped[:, rows, None], axis=(1, 2))
+        is_moved = np.any(((basis.to_raw.strip.hi @ cov_factor.hi) != 0) & dropped[:, rows, None], axis=(1, 2))
     if repeats is None or not is_moved.any():
-        return root, np.zeros(len(dropped))
+        return cov_factor, np.zeros(len(dropped))
     raw = raw_repeats(repeats.copy(), dropped, basis)
     for _ in range(2):  # the second round moves what the first one's rounding left
-        held = np.where(dropped[..., None], basis.to_raw.exactly_of_columns(root).hi, 0)
+        held = np.where(dropped[..., None], basis.to_raw.exactly_of_columns(cov_factor).hi, 0)
         amounts = np.where(dropped[..., None], np.linalg.solve(raw, held), 0)
-        root = root - DoubleDouble(repeats) @ DoubleDouble(amounts)
-    return root, np.where(is_moved, DOUBLE_ERROR * condition_number(root.hi, norms), 0)
+        cov_factor = cov_factor - DoubleDouble(repeats) @ DoubleDouble(amounts)
+    return cov_factor, np.where(is_moved, DOUBLE_ERROR * condition_number(cov_factor.hi, norms), 0)
 
 
-def _unit_errors(root: DoubleDouble, norms: Array, basis: Basis) -> tuple[Array, Array]:
+def _unit_errors(cov_factor: DoubleDouble, norms: Array, basis: Basis) -> tuple[Array, Array]:
     """The length of each row of T W, and the relative error that forming it adds to each of T's dense rows."""
-    lengths = safe_norm(basis.to_raw.of_columns(root.hi))
+    lengths = safe_norm(basis.to_raw.of_columns(cov_factor.hi))
     rows = basis.to_raw.rows
-    summands = np.abs(root.hi[:, rows]) + np.abs(basis.to_raw.strip.hi) @ np.abs(root.hi)
+    summands = np.abs(cov_factor.hi[:, rows]) + np.abs(basis.to_raw.strip.hi) @ np.abs(cov_factor.hi)
     summand_lengths = safe_norm(summands)
     precision = DOUBLE_ERROR
     if (summand_lengths > _MILD_CANCELLATION * lengths[:, rows]).any():
         # Double-double products round by the largest entry, so the terms are first brought to one size.
         units = power_of_two(norms)
         strip = basis.to_raw.strip.scaled(1 / units[:, None, :])
-        lengths[:, rows] = safe_norm((root[:, rows] + strip @ root.scaled(units[..., None])).hi)
+        lengths[:, rows] = safe_norm((cov_factor[:, rows] + strip @ cov_factor.scaled(units[..., None])).hi)
         precision = DOUBLE_DOUBLE_ERROR
     return lengths, precision * share(summand_lengths, lengths[:, rows])
 
@@ -109,11 +109,11 @@ class Minimum(NamedTuple):
     point: DoubleDouble  # from the origin of y
     squares: DoubleDouble
     residual_squares: DoubleDouble
-    root: DoubleDouble  # it may have columns for the kept terms alone
+    cov_factor: DoubleDouble  # it may have columns for the kept terms alone
     dropped: Array
     repeats: Array | None
     norms: Array  # of the terms, with the penalty's rows
-    root_error: Array  # of W Wᵀ, relative in every direction
+    factor_error: Array  # of W Wᵀ, relative in every direction
     fitted_error: Array
     squares_error: Array
     yardstick: Array  # see `squares_yardstick`
@@ -121,9 +121,9 @@ class Minimum(NamedTuple):
 
 def in_raw_units(found: Minimum, gram: Gram, basis: Basis) -> LeastSquares:
     """By Cauchy-Schwarz, the error in θj is at most its unit error times the error in the fitted values."""
-    unit_errors, conversion_errors = _unit_errors(found.root, found.norms, basis)
+    unit_errors, conversion_errors = _unit_errors(found.cov_factor, found.norms, basis)
     error = (
-        found.root_error
+        found.factor_error
         + np.where(found.dropped[:, basis.to_raw.rows], 0, conversion_errors).max(axis=-1, initial=0)
         + share(found.fitted_error, np.sqrt(found.yardstick))
         + share(found.squares_error, found.yardstick)
@@ -138,24 +138,24 @@ def in_raw_units(found: Minimum, gram: Gram, basis: Basis) -> LeastSquares:
         theta=theta,
         squares=found.squares,
         residual_squares=found.residual_squares,
-        root=_square(found.root.hi, found.dropped),
+        cov_factor=_square(found.cov_factor.hi, found.dropped),
         dropped=found.dropped,
         repeats=None if found.repeats is None else raw_repeats(found.repeats, found.dropped, basis),
         unit_errors=unit_errors,
         fitted_error=found.fitted_error,
         digits=np.where(is_sound, digits_of(error), 0.0),
-        double_digits=digits_of(DOUBLE_ERROR * condition_number(found.root.hi, found.norms)),
+        double_digits=digits_of(DOUBLE_ERROR * condition_number(found.cov_factor.hi, found.norms)),
         prediction_digits=prediction_digits(found.point, gram),
     )
 
 
-def _square(root: Array, dropped: Array) -> Array:
+def _square(cov_factor: Array, dropped: Array) -> Array:
     """With a column of zeros for each dropped term, if it lacks those. Memory that stays zero is never touched."""
     terms = dropped.shape[-1]
-    if root.shape[-1] == terms:
-        return root
-    square, reached = np.zeros((1, terms, terms)), root[0].any(axis=1)
-    square[0][np.ix_(reached, ~dropped[0])] = root[0, reached]
+    if cov_factor.shape[-1] == terms:
+        return cov_factor
+    square, reached = np.zeros((1, terms, terms)), cov_factor[0].any(axis=1)
+    square[0][np.ix_(reached, ~dropped[0])] = cov_factor[0, reached]
     return square
 
 

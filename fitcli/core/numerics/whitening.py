@@ -19,7 +19,7 @@ _LEAST_SPLIT = 32  # under this many columns, halving an inverse saves nothing
 class Whitening(NamedTuple):
     """Each field has a leading axis of groups."""
 
-    root: DoubleDouble  # upper triangular W with Wᵀ G W = I on the columns that are kept, and zero on the rest
+    cov_factor: DoubleDouble  # upper triangular W with Wᵀ G W = I on the columns that are kept, and zero on the rest
     error: Array  # of W Wᵀ as the inverse of G, relative in every direction
     dropped: Array
     repeats: Array | None  # the identity, but a dropped column holds a combination of columns that vanishes
@@ -28,7 +28,7 @@ class Whitening(NamedTuple):
 def whiten(gram: DoubleDouble, noise: Array) -> tuple[Array, Array, Array | None]:
     """The root, dropped columns and repeats of `whitening_of`, for a caller that works in doubles."""
     found = whitening_of(gram, noise)
-    return found.root.hi, found.dropped, found.repeats
+    return found.cov_factor.hi, found.dropped, found.repeats
 
 
 def whitening_of(gram: DoubleDouble, noise: Array, exactly: bool = False) -> Whitening:
@@ -39,22 +39,22 @@ def whitening_of(gram: DoubleDouble, noise: Array, exactly: bool = False) -> Whi
     scales, noise = 1 / unit[:, :, None] / unit[:, None, :], noise / unit
     rounded = gram.hi * scales
     is_easy = np.zeros(len(noise), bool) if exactly else _is_well_conditioned(rounded, noise)
-    root, dropped, repeats = DoubleDouble.zeros(gram.shape), np.zeros(noise.shape, bool), None
-    root.hi[is_easy] = _upper_inverse(np.linalg.cholesky(rounded[is_easy]).mT)
+    cov_factor, dropped, repeats = DoubleDouble.zeros(gram.shape), np.zeros(noise.shape, bool), None
+    cov_factor.hi[is_easy] = _upper_inverse(np.linalg.cholesky(rounded[is_easy]).mT)
     if not is_easy.all():
         is_hard = ~is_easy
         combinations, inverse_squares = _orthogonalise(gram[is_hard].scaled(scales[is_hard]), noise[is_hard])
-        root[is_hard] = combinations * inverse_squares.sqrt()[:, None, :]
+        cov_factor[is_hard] = combinations * inverse_squares.sqrt()[:, None, :]
         dropped[is_hard] = inverse_squares.hi == 0
         if dropped.any():
             repeats = identities(noise)
             repeats[is_hard] = np.where(dropped[is_hard, None, :], combinations.hi, np.eye(width))
             repeats *= unit[:, None, :] / unit[:, :, None]
     # Rounding is magnified by the inverse of the least eigenvalue, which is at most κ².
-    growth = condition_number(root.hi, np.sqrt(np.abs(rounded[:, at, at]))) ** 2
+    growth = condition_number(cov_factor.hi, np.sqrt(np.abs(rounded[:, at, at]))) ** 2
     in_doubles = DOUBLE_ERROR * np.minimum(growth, 1 / _least_eigenvalue(width))
     error = np.sqrt(width) * np.where(is_easy, in_doubles, DOUBLE_DOUBLE_ERROR * growth)
-    return Whitening(root.scaled(1 / unit[:, :, None]), error, dropped, repeats)
+    return Whitening(cov_factor.scaled(1 / unit[:, :, None]), error, dropped, repeats)
 
 
 def _least_eigenvalue(width: int) -> float:

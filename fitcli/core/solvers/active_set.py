@@ -80,16 +80,18 @@ class ExactLasso(NamedTuple):
     def _factor(self, terms: Array) -> tuple[Array, Array]:
         """W with W Wᵀ the inverse of these terms' H, and as rows the combinations of them that vanish."""
         sizes = self._sizes()[terms]
-        root, dropped, repeats = whiten(self.hessian[np.ix_(terms, terms)][None], np.sqrt(self.rounding) * sizes[None])
+        cov_factor, dropped, repeats = whiten(
+            self.hessian[np.ix_(terms, terms)][None], np.sqrt(self.rounding) * sizes[None]
+        )
         if repeats is None:
-            return root[0], np.empty((0, len(terms)))
+            return cov_factor[0], np.empty((0, len(terms)))
         vanishing = repeats[0].T[dropped[0]]
         is_rounding = np.abs(vanishing) * sizes < _TIED * sizes[dropped[0], None]
-        return root[0], np.where(is_rounding, 0, vanishing)
+        return cov_factor[0], np.where(is_rounding, 0, vanishing)
 
     def _move(self, theta: DoubleDouble, signs: Array, active: Array) -> int | None:
         """Moves θ to the minimum for these signs, or as far as the first term to reach zero, which is returned."""
-        root, vanishing = self._factor(active)
+        cov_factor, vanishing = self._factor(active)
         bounds = np.where(self.l1 > 0, signs, 0)[active]
         if len(vanishing):
             way, costs = vanishing[0], (self.l1 * signs)[active]
@@ -100,7 +102,7 @@ class ExactLasso(NamedTuple):
                 bounds[last] = np.sign(theta.hi[active[last]]) or signs[active[last]]
                 step = DoubleDouble(-bounds[last] * way)
         else:
-            step = self._newton_step(theta, signs, active, root)
+            step = self._newton_step(theta, signs, active, cov_factor)
         shares = np.where(bounds * step.hi < 0, -theta.hi[active] / step.hi, np.inf)
         first = int(shares.argmin())
         if shares[first] > 1 and not len(vanishing):
@@ -109,15 +111,15 @@ class ExactLasso(NamedTuple):
         theta[active] = theta[active] + step * shares[first]
         return int(active[first])
 
-    def _newton_step(self, theta: DoubleDouble, signs: Array, active: Array, root: Array) -> DoubleDouble:
+    def _newton_step(self, theta: DoubleDouble, signs: Array, active: Array, cov_factor: Array) -> DoubleDouble:
         hessian = self.hessian[np.ix_(active, active)]
         target = self.pull[active] - (self.l1 * signs)[active]
         moved, previous = theta[active], np.inf
         for _ in range(_MOST_REFINEMENTS):
-            whitened = (target - hessian.times(moved)).hi @ root
+            whitened = (target - hessian.times(moved)).hi @ cov_factor
             size = np.abs(whitened).max()
             floor = self.rounding * (self._sizes()[active] @ np.abs(moved.hi))
             if not floor < size < previous / 2:
                 break
-            moved, previous = moved + root @ whitened, size
+            moved, previous = moved + cov_factor @ whitened, size
         return moved - theta[active]

@@ -5,11 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.core.numerics.basis import Basis, Shear
+from fitcli.core.numerics.basis import Basis, Shear, repeated_shear
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.numerics.gram import Gram
 from fitcli.core.numerics.matrix import Batch, Rows
-from fitcli.core.numerics.repeats import repeated_shear
 from fitcli.core.penalty import column_spreads
 
 
@@ -89,8 +88,8 @@ class Coordinates(NamedTuple):
         """Gradients, or rows of the design, from working coordinates to these."""
         return np.asarray(self.working.transposed(gradients) / self.scale)
 
-    def sizes(self, score_spread: float) -> Array:
+    def sizes(self, predictor_scale: float) -> Array:
         """How large each θ would be if its term moved the score by so much."""
-        sizes = score_spread / self.scale
+        sizes = predictor_scale / self.scale
         sizes[self.raw.rows] += np.abs(self.raw.strip.hi) @ sizes
         return sizes

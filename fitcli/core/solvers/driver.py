@@ -17,7 +17,7 @@ class Curvature(NamedTuple):
     step: Array
     decrement: float  # twice the fall in J that the step promises
     is_positive_definite: bool
-    root: Array  # F Fᵀ is the inverse Hessian
+    cov_factor: Array  # F Fᵀ is the inverse Hessian
     all_margins_positive: bool
 
 

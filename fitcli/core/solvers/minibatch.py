@@ -52,7 +52,7 @@ class MiniBatches(NamedTuple):
 
         def largest(slab: Batch) -> float:
             if loss.greatest_curvature is None:
-                curvatures = loss.curvatures(self.on_rows.predictor.scores(slab.x, point), slab)
+                curvatures = loss.weighted_hessian(self.on_rows.predictor.evaluate(slab.x, point), slab)
             else:
                 curvatures = slab.weighted(np.array(loss.greatest_curvature))
             return float((curvatures * (self._design(slab) ** 2).sum(axis=1)).max(initial=0))
@@ -97,7 +97,7 @@ class MiniBatches(NamedTuple):
         """
         objective, coordinates, alpha, momentum = self.descent
         spacing = max(objective.work // _WORK_A_STEP, 1)
-        batches, slopes, ridge = self._batches(), self.on_rows.loss.slopes, self.on_rows.ridge
+        batches, slopes, ridge = self._batches(), self.on_rows.loss.weighted_gradient, self.on_rows.ridge
         if ridge is not None:
             ridge = ridge / self.on_rows.weight / coordinates.scale**2
         velocity, number = np.zeros(len(point)), 0

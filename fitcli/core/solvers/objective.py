@@ -7,8 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.core.families.family import Family, Separation
-from fitcli.core.families.loss import Loss
+from fitcli.core.families.family import Family, Loss, Separation
 from fitcli.core.numerics.basis import Basis
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.numerics.gram import ROUNDING, Gram
@@ -57,9 +56,9 @@ class Quadratic:
     @cached_property
     def factor(self) -> Array:
         """R = Wᵀ G / √m, so that RᵀR is the Hessian."""
-        root, products = self._minimum.root.T, self._gram.xx
-        cancels = (root**2 @ np.diagonal(products.hi)).max() > _MOST_PLAIN_INFLATION
-        factor = (DoubleDouble(root) @ products).hi if cancels else root @ products.hi
+        cov_factor, products = self._minimum.cov_factor.T, self._gram.xx
+        cancels = (cov_factor**2 @ np.diagonal(products.hi)).max() > _MOST_PLAIN_INFLATION
+        factor = (DoubleDouble(cov_factor) @ products).hi if cancels else cov_factor @ products.hi
         return np.asarray(factor / np.sqrt(self._weight))
 
     @cached_property
@@ -149,15 +148,15 @@ class RowObjective(NamedTuple):
 
     def mean_squared_error(self, point: DoubleDouble) -> float:
         def squares(batch: Batch) -> tuple[Array]:
-            return (batch.total(self.family.residuals(self.predictor.scores(batch.x, point.hi), batch.y) ** 2),)
+            return (batch.total(self.family.residuals(self.predictor.evaluate(batch.x, point.hi), batch.y) ** 2),)
 
         return float(self.rows.sums(squares)[0]) / self.weight
 
     def cost_and_gradient(self, point: Array) -> tuple[float, Array]:
         def sums(batch: Batch) -> tuple[Array, Array]:
-            z = self.predictor.scores(batch.x, point)
-            gradient = self.predictor.jacobian(batch.x, point).weigh(self.loss.slopes(z, batch))
-            return self.loss.costs(z, batch).sum(), gradient
+            z = self.predictor.evaluate(batch.x, point)
+            gradient = self.predictor.jacobian(batch.x, point).weigh(self.loss.weighted_gradient(z, batch))
+            return self.loss.weighted_value(z, batch).sum(), gradient
 
         return self._with_ridge(point, *self.rows.sums(sums))
 
@@ -170,15 +169,15 @@ class RowObjective(NamedTuple):
         """`by_row` moves each row into the frame before any sum: slower, but no digit cancels."""
 
         def sums(slab: Batch) -> tuple[Array, ...]:
-            z, jacobian = self.predictor.scores(slab.x, point), self.predictor.jacobian(slab.x, point)
-            slopes, curvatures = self.loss.slopes(z, slab), self.loss.curvatures(z, slab)
+            z, jacobian = self.predictor.evaluate(slab.x, point), self.predictor.jacobian(slab.x, point)
+            slopes, curvatures = self.loss.weighted_gradient(z, slab), self.loss.weighted_hessian(z, slab)
             if by_row:
                 gradient, hessian = jacobian.sums_in_frame(frame, slopes, curvatures)
             else:
                 gradient, hessian = jacobian.weigh(slopes), jacobian.gram(curvatures)
             without_offset = z if slab.x.offset is None else z - slab.x.offset
             has_miss = separation is None or (separation.margins(without_offset, slab.y) <= 0).any()
-            return self.loss.costs(z, slab).sum(), gradient, hessian, np.array(int(has_miss))
+            return self.loss.weighted_value(z, slab).sum(), gradient, hessian, np.array(int(has_miss))
 
         def slab_sums(batch: Batch) -> tuple[Array, ...]:
             scores_a_row = len(point) // batch.x.width
@@ -208,8 +207,8 @@ class RowObjective(NamedTuple):
 
         def sums(slab: Batch) -> tuple[Array]:
             count = max(SLAB // (len(slab.y) + 1), 1)
-            scores = (self.predictor.scores(slab.x, points[at : at + count]) for at in range(0, len(points), count))
-            return (np.concatenate([self.loss.costs(z, slab).sum(axis=-1) for z in scores]),)
+            scores = (self.predictor.evaluate(slab.x, points[at : at + count]) for at in range(0, len(points), count))
+            return (np.concatenate([self.loss.weighted_value(z, slab).sum(axis=-1) for z in scores]),)
 
         # Many points go with few rows at a time, so that what a loss works out from y serves them all.
         (total,) = self.rows.sums(lambda batch: batch.sums(sums, min(len(points), _POINTS_A_SLAB)))
@@ -261,3 +260,17 @@ class WithLasso(NamedTuple):
         runs = _points_along(self.basis.to_raw.exactly(base).hi, self.basis.to_raw(directions), steps)
         penalties = np.concatenate([np.abs(thetas) @ self.lasso for thetas in runs])
         return np.asarray(self.smooth.along(base, directions, steps) + penalties)
+
+
+_TINY = 1e-300  # keeps a column of zeros from being divided by zero
+_ROUNDING = 1e-14
+
+
+def inverse_factor_along(hessian: Array, directions: Array) -> Array:
+    """F with F Fᵀ the pseudo-inverse of the Hessian along the directions, formed without squaring a large offset."""
+    used = np.flatnonzero(directions.any(axis=0))
+    unit = np.sqrt(np.abs(np.diagonal(hessian)[used])) + _TINY
+    values, vectors = np.linalg.eigh(hessian[np.ix_(used, used)] / unit / unit[:, None])
+    cov_factor = (vectors * np.sqrt(np.abs(values))).T @ (directions[:, used] * unit).T
+    sizes = np.linalg.norm(cov_factor, axis=0) + _TINY
+    return np.asarray(np.linalg.pinv(cov_factor / sizes, rcond=_ROUNDING) / sizes[:, None])

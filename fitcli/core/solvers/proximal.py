@@ -8,9 +8,8 @@ from fitcli.arrays import Array
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.solvers.coordinates import Coordinates
 from fitcli.core.solvers.lasso import LassoFit, solve_lasso
-from fitcli.core.solvers.newton import MOST_STEPS, ROUNDING_STEP
+from fitcli.core.solvers.newton import MOST_STEPS, ROUNDING_STEP, margin_changes
 from fitcli.core.solvers.objective import Derivatives, RowObjective
-from fitcli.core.solvers.separation import margin_changes
 
 _MOST_HALVINGS = 80
 _COST_ROUNDING = 1e-12  # the share by which J may seem to rise on a good step

@@ -11,7 +11,7 @@ import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.core.numerics.matrix import Batch, Rows
-from fitcli.core.numerics.scatter import evenly_scattered, hashed
+from fitcli.core.numerics.random_numbers import evenly_scattered, hashed
 from fitcli.core.solvers.simplex import Vertex
 
 _PROBES = 12  # directions that estimate a row's leverage, however many terms there are

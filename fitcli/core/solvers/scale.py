@@ -27,7 +27,7 @@ class Scale(NamedTuple):
 
 def robust_sd(rows: Rows, predictor: Predictor, point: Array) -> float:
     def sizes(batch: Batch) -> Array:
-        return np.asarray(np.abs(batch.root_weighted(batch.y - predictor.scores(batch.x, point))))
+        return np.asarray(np.abs(batch.root_weighted(batch.y - predictor.evaluate(batch.x, point))))
 
     return quantiles(rows, sizes, [0.5], weighted=False)[0] / _NORMAL_MAD
 

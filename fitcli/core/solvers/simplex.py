@@ -13,7 +13,7 @@ import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.core.numerics.matrix import Batch, Matrix
-from fitcli.core.numerics.scatter import hashed
+from fitcli.core.numerics.random_numbers import hashed
 from fitcli.core.solvers.edges import Edges
 
 ROUNDING = 2e-15  # of a sum, as a share of the sizes of its terms

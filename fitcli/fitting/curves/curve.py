@@ -32,7 +32,7 @@ class Curve:
         self.text = expression.text
         self.node = self._node(expression)
 
-    def scores(self, x: Matrix, points: Array) -> Array:
+    def evaluate(self, x: Matrix, points: Array) -> Array:
         """(..., parameters) to (..., rows). NaN or infinite for a row outside the curve's domain."""
         values = Values(x.dense, {j: points[..., j, None] for j in range(len(self.parameters))})
         scores = np.empty((*points.shape[:-1], x.dense.shape[-1]))

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from fitcli.arrays import Array, over_rows
-from fitcli.core.families.loss import Loss
+from fitcli.core.families.family import Loss
 from fitcli.core.numerics.matrix import Batch, Rows
 from fitcli.core.solvers.marquardt import Box, Directions, Linearised, lengths, marquardt
 from fitcli.fitting.curves.calculus import Values
@@ -26,7 +26,7 @@ _NUMBERS_A_ROW = 8  # sizes the slabs, so that a formula's intermediate arrays s
 def robust_weights(loss: Loss, scores: Array, rows: Batch) -> Array:
     """The weights for which least squares has the loss's own slope, as in iteratively reweighted least squares."""
     misses = scores - rows.y
-    return np.where(misses == 0, rows.weighted(np.ones(len(misses))), loss.slopes(scores, rows) / misses)
+    return np.where(misses == 0, rows.weighted(np.ones(len(misses))), loss.weighted_gradient(scores, rows) / misses)
 
 
 class Passes:
@@ -84,7 +84,7 @@ class Passes:
                 matrix *= np.sqrt(batch.weights)
             return over_rows(matrix[-1], matrix[-1]), matrix
         matrix *= np.sqrt(robust_weights(self._loss, scores, batch))
-        return 2 * self._loss.costs(scores, batch).sum(), matrix
+        return 2 * self._loss.weighted_value(scores, batch).sum(), matrix
 
     def _by_qr(self, point: Array) -> tuple[float, Array]:
         def of_slab(slab: Batch) -> tuple[float, Array]:

@@ -45,7 +45,7 @@ def _row_text(curve: Curve, row: Batch) -> str:
 
 def first_undefined(curve: Curve, rows: Rows, point: Array) -> Batch | None:
     """The first row at which the curve has no value."""
-    for undefined in rows.each(lambda batch: batch.take(np.flatnonzero(~np.isfinite(curve.scores(batch.x, point))))):
+    for undefined in rows.each(lambda batch: batch.take(np.flatnonzero(~np.isfinite(curve.evaluate(batch.x, point))))):
         if len(undefined.y):
             return undefined.take(slice(1))
     return None
@@ -208,7 +208,7 @@ def domain_edge(curve: Curve, projection: Projection, point: Array, nudges: Arra
 def _is_all_but_zero(curve: Curve, rows: Batch, point: Array, position: int) -> bool:
     """Whether the rows would hardly notice if the parameter were 0, but for those at 0 themselves, as in x^b."""
     zeroed = np.where(np.arange(len(point)) == position, 0.0, point)
-    changes = np.abs(curve.scores(rows.x, zeroed) - curve.scores(rows.x, point))
+    changes = np.abs(curve.evaluate(rows.x, zeroed) - curve.evaluate(rows.x, point))
     return bool((changes[rows.x.dense.all(axis=0)] <= _UNNOTICED * np.ptp(rows.y)).all())
 
 

@@ -28,7 +28,7 @@ class CurveFit(NamedTuple):
     squares: float  # 2 Σ w loss, which for least squares is the weighted sum of squared residuals
     failure: Failure | None
     rank: int  # how many parameters the data determine; those held or on a bound don't count
-    root: Array  # (parameters, rank): F Fᵀ is (JᵀWJ)⁻¹, or a generalised inverse
+    cov_factor: Array  # (parameters, rank): F Fᵀ is (JᵀWJ)⁻¹, or a generalised inverse
     has_error: Array  # for each parameter: it is not held, on a bound, or undetermined
     undetermined: list[str]
     notices: list[str]
@@ -88,7 +88,7 @@ def _fit(curve: Curve, rows: Rows, settings: Settings) -> CurveFit:
         squares=best.cost,
         failure=failure,
         rank=known.rank,
-        root=known.root,
+        cov_factor=known.cov_factor,
         has_error=has_error,
         undetermined=[curve.parameters[j] for j in known.undetermined],
         notices=notices,
@@ -178,7 +178,7 @@ def _undetermined_notices(curve: Curve, positions: list[int]) -> list[str]:
 
 def _rival_notices(task: Task, best: Descent, others: list[Descent], known: Information) -> list[str]:
     variance = best.cost / max(task.rows.size - known.rank, 1)
-    margins = 0.1 * lengths(known.root) * np.sqrt(variance) + 1e-6 * np.abs(best.point)
+    margins = 0.1 * lengths(known.cov_factor) * np.sqrt(variance) + 1e-6 * np.abs(best.point)
     for other in others:
         is_close = abs(other.cost - best.cost) <= _RIVAL_VARIANCES * variance + task.projection.floor
         if other.is_settled and is_close and (np.abs(other.point - best.point) > margins).any():

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.core.families.family import Measures
-from fitcli.core.families.loss import Loss
+from fitcli.core.families.family import Loss, Measures
 from fitcli.core.numerics.basis import Basis, Shear
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.solvers.driver import History, Trace
@@ -106,7 +105,7 @@ class CurveProblem(Problem):
         settings = settings._replace(loss=None if self.loss.is_quadratic else self.loss)
         with self._naming_lines():
             solution = _solution(fit_curve(self.curve, self.rows, settings), self.weight)
-        return solution.given_scale(self._scale) if self._scale and solution.root is not None else solution
+        return solution.given_scale(self._scale) if self._scale and solution.cov_factor is not None else solution
 
     @cached_property
     def minimum(self) -> Solution:
@@ -129,7 +128,7 @@ class CurveProblem(Problem):
 
     def _watchable(self) -> Solution:
         """The search leaves only the last digits to watch, so descend to its minimum again from a little way off."""
-        if self.true_minimum and self.true_minimum.root is not None:
+        if self.true_minimum and self.true_minimum.cov_factor is not None:
             start = self._settings._replace(start=dict(zip(self.names, self.start(None), strict=True)))
             with suppress(DataError, UsageError):  # that start may be outside the curve's domain, or a bound
                 again = self._fit(start)
@@ -147,12 +146,12 @@ class CurveProblem(Problem):
         if there.failure:
             return solution._replace(status=there.status, failure=there.failure)
         notices = (*solution.notices, *there.notices)
-        solution = solution._replace(root=there.root, without_error=there.without_error, notices=notices)
+        solution = solution._replace(cov_factor=there.cov_factor, without_error=there.without_error, notices=notices)
         return self._beside_the_lowest(solution)
 
     def _beside_the_lowest(self, solution: Solution) -> Solution:
         lowest = self.true_minimum if solution.status == "converged" else None
-        if lowest is None or lowest.cost >= solution.cost * (1 - SAME_MINIMUM) - (1e-7 * self.score_spread) ** 2:
+        if lowest is None or lowest.cost >= solution.cost * (1 - SAME_MINIMUM) - (1e-7 * self.predictor_scale) ** 2:
             return solution
         notice = f"this is only a local minimum: J is {lowest.cost:.6g} elsewhere; leave out --init to find it"
         return solution.with_notice(notice)
@@ -182,7 +181,7 @@ class CurveProblem(Problem):
     # What descent and a sweep need
 
     @cached_property
-    def score_spread(self) -> float:
+    def predictor_scale(self) -> float:
         y = sample_of(self.rows).y
         return float(y.std()) or float(abs(y[0])) or 1.0
 
@@ -190,11 +189,11 @@ class CurveProblem(Problem):
         """The root mean square of the curve's slope in each parameter; where that is 0, one that suits its size."""
         sample = sample_of(self.rows)
         slopes = lengths(self.curve.jacobian(sample.x, theta).dense) / np.sqrt(len(sample.y))
-        return np.where(slopes > 0, slopes, self.score_spread / np.where(theta == 0, 1, np.abs(theta)))
+        return np.where(slopes > 0, slopes, self.predictor_scale / np.where(theta == 0, 1, np.abs(theta)))
 
     @cached_property
     def sizes(self) -> Array:
-        return self.score_spread / self._slopes(self.minimum.theta.hi)
+        return self.predictor_scale / self._slopes(self.minimum.theta.hi)
 
     def coordinates(self, method: Method) -> "Coordinates":
         from fitcli.core.solvers.coordinates import Coordinates
@@ -208,14 +207,14 @@ class CurveProblem(Problem):
 
     @property
     def frame(self) -> Array:
-        if self.minimum.root is not None:
-            return np.asarray(self.minimum.root * np.sqrt(self.weight))
-        return np.delete(np.diag(self.sizes / self.score_spread), self._held, axis=1)
+        if self.minimum.cov_factor is not None:
+            return np.asarray(self.minimum.cov_factor * np.sqrt(self.weight))
+        return np.delete(np.diag(self.sizes / self.predictor_scale), self._held, axis=1)
 
     def curvature(self, point: Array) -> Array:
         """A sweep of a width or a period runs from 0 to twice its value: J explodes, or only repeats, below 0."""
         reach = np.where(is_scale(self.curve, sample_of(self.rows), point), np.abs(point) / 2, self.sizes)
-        return np.diag((self.score_spread / reach) ** 2)
+        return np.diag((self.predictor_scale / reach) ** 2)
 
     def start(self, init: str | None) -> Array:
         """Zeros are seldom a curve at all, so what is not given starts a little way from the minimum."""
@@ -240,7 +239,7 @@ def _solution(fit: CurveFit, weight: float) -> Solution:
         theta=DoubleDouble(fit.theta),
         cost=fit.squares / (2 * weight),
         iterations=len(costs) - 1,
-        root=None if fit.failure else fit.root,
+        cov_factor=None if fit.failure else fit.cov_factor,
         history=History(np.arange(len(costs)), costs, fit.iterates),
         notices=tuple(fit.notices),
         failure=Failure(fit.failure.reason, fit.failure.hint) if fit.failure else None,

@@ -12,7 +12,7 @@ _TAKES_PART = 1e-4  # a parameter with less than this share in a direction is th
 
 class Information(NamedTuple):
     rank: int
-    root: Array  # (parameters, rank): F Fᵀ is a generalised inverse of JᵀWJ
+    cov_factor: Array  # (parameters, rank): F Fᵀ is a generalised inverse of JᵀWJ
     undetermined: list[int]  # the parameters that can move, alone or together, without changing the curve
     weakest: list[int]  # those that make up the direction in which the curve changes least
 
@@ -23,11 +23,11 @@ def information(jacobian: Array, positions: list[int]) -> Information:
     scales[scales == 0] = 1
     axes, singular, _ = np.linalg.svd(jacobian[positions] / scales[:, None], full_matrices=False)
     rank = int(np.sum(singular > RANK_TOLERANCE * singular[:1]))
-    root = np.zeros((len(jacobian), rank))
-    root[positions] = axes[:, :rank] / singular[:rank] / scales[:, None]
+    cov_factor = np.zeros((len(jacobian), rank))
+    cov_factor[positions] = axes[:, :rank] / singular[:rank] / scales[:, None]
     return Information(
         rank=rank,
-        root=root,
+        cov_factor=cov_factor,
         undetermined=[j for j, axis in zip(positions, axes, strict=True) if lengths(axis[rank:]) > _TAKES_PART],
         weakest=[j for j, axis in zip(positions, axes, strict=True) if abs(axis[-1]) > 0.1],
     )

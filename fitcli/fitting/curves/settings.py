@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitcli.core.families.loss import Loss
+from fitcli.core.families.family import Loss
 from fitcli.core.solvers.marquardt import Box
 from fitcli.errors import UsageError, quote
 from fitcli.fitting.curves.curve import Curve

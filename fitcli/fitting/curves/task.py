@@ -58,7 +58,7 @@ class Task:
         """Least squares on the sample, with the weights that the loss gives its rows at that point."""
         if self.settings.loss is None:
             return self.projection
-        weights = robust_weights(self.settings.loss, self.curve.scores(self.sample.x, point), self.sample)
+        weights = robust_weights(self.settings.loss, self.curve.evaluate(self.sample.x, point), self.sample)
         return Projection(self.form, self.sample._replace(weights=weights), self.box)
 
     def descents(self) -> list[Descent]:

@@ -1,8 +1,7 @@
 """The one choice of a kind of problem. Each is imported only by the runs that need it."""
 
 from fitcli import limits
-from fitcli.core.families.family import Family
-from fitcli.core.families.loss import Loss
+from fitcli.core.families.family import Family, Loss
 from fitcli.core.penalty import Penalty
 from fitcli.errors import UsageError
 from fitcli.fitting.problems.problem import Problem

@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.core.families.loss import Loss
+from fitcli.core.families.family import Loss
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.solvers.coordinates import Coordinates
 from fitcli.core.solvers.driver import Trace

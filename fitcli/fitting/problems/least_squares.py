@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.core.families.family import Measures
-from fitcli.core.families.loss import Loss
+from fitcli.core.families.family import Loss, Measures
 from fitcli.core.inference.covariance import Minimum
 from fitcli.core.inference.measures import least_squares_measures
 from fitcli.core.numerics.double_double import DoubleDouble
@@ -42,7 +41,7 @@ class LeastSquaresProblem(TermsProblem):
     def minimum(self) -> Solution:
         least = self.least_squares
         cost = float(least.squares.hi) / (2 * self.weight)
-        solution = Solution("normal", "converged", least.point, least.theta, cost, root=self.term_root)
+        solution = Solution("normal", "converged", least.point, least.theta, cost, cov_factor=self.term_factor)
         is_trusted = least.digits >= TRUSTED_DIGITS
         return solution if is_trusted else solution.as_imprecise(precision_failure(float(least.digits)))
 
@@ -51,9 +50,9 @@ class LeastSquaresProblem(TermsProblem):
         return self.minimum._replace(method="newton", iterations=1) if method.name == "newton" else self.minimum
 
     def minimum_along(self, base: DoubleDouble, directions: Array) -> Array | None:
-        from fitcli.core.solvers.sections import inverse_root_along
+        from fitcli.core.solvers.objective import inverse_factor_along
 
-        inverse = inverse_root_along(self.objective.hessian(base.hi), directions)
+        inverse = inverse_factor_along(self.objective.hessian(base.hi), directions)
         step = inverse @ (inverse.T @ (directions @ self.objective.gradient(base)))
         return self.basis.to_raw.exactly(base).hi - self.basis.to_raw(step @ directions)
 

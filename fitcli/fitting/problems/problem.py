@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.core.families.family import Fitted, Measures
-from fitcli.core.families.loss import Loss
+from fitcli.core.families.family import Fitted, Loss, Measures
 from fitcli.core.inference.covariance import Minimum
 from fitcli.core.numerics.basis import Basis
 from fitcli.core.numerics.double_double import DoubleDouble
@@ -65,7 +64,7 @@ class Problem(ABC):
 
     @classmethod
     def takes_batches(cls, setup: Setup) -> bool:
-        return setup.family.has_one_score
+        return setup.family.has_one_predictor
 
     # J
 
@@ -197,13 +196,13 @@ class Problem(ABC):
 
     def rank(self, solution: Solution) -> float:
         """How many parameters were estimated. Under a penalty each counts for less than one."""
-        return float(np.count_nonzero(~self.dropped) if solution.root is None else solution.root.shape[1])
+        return float(np.count_nonzero(~self.dropped) if solution.cov_factor is None else solution.cov_factor.shape[1])
 
     def as_minimum(self, solution: Solution) -> Minimum:
-        assert solution.root is not None
+        assert solution.cov_factor is not None
         return Minimum(
             point=self.centred(solution.point).hi,
-            root=solution.root,
+            cov_factor=solution.cov_factor,
             row_count=self.counts.rows,
             rank=np.array(self.rank(solution)),
             total_cost=np.array(solution.cost * self.weight),
@@ -228,7 +227,7 @@ class Problem(ABC):
         return self.family.measures(self.fitted(point, rank, has_known_errors))
 
     def confusion(self, point: DoubleDouble) -> Array | None:
-        return None if self.family.has_one_score else self.family.confusion(self.fitted(point, None))
+        return None if self.family.has_one_predictor else self.family.confusion(self.fitted(point, None))
 
     @property
     def expression(self) -> "Expression | None":
@@ -248,7 +247,7 @@ class Problem(ABC):
 
     @property
     @abstractmethod
-    def score_spread(self) -> float:
+    def predictor_scale(self) -> float:
         """A change of the score that matters: the spread of y, or 1 on a log scale. Never zero."""
 
     @property

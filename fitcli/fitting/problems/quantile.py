@@ -33,12 +33,12 @@ class QuantileProblem(TermsProblem):
             theta=self.basis.to_raw.exactly(point),
             cost=self.unpenalised_cost(point, self.loss),
             iterations=found.iterations,
-            root=self.term_root,
+            cov_factor=self.term_factor,
         )
         if not found.is_converged:
             message = f"no corner of J could be shown to be its minimum in {counted(found.iterations, 'step')}"
             failure = Failure(message, "use fewer terms, or --loss huber")
-            return solution._replace(status="iteration_limit", root=None, failure=failure)
+            return solution._replace(status="iteration_limit", cov_factor=None, failure=failure)
         if not found.is_unique:
             return solution.with_notice(NOT_UNIQUE)
         return solution

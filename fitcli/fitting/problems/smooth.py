@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.core.families.loss import Loss
+from fitcli.core.families.family import Loss
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.solvers.driver import Trace, drive
 from fitcli.core.solvers.newton import MOST_STEPS, NewtonRule, newton_steps
@@ -83,7 +83,7 @@ class SmoothProblem(TermsProblem):
 
         some = next(batch for batch in map(objective.rows.fetch, objective.rows.numbers) if len(batch.y))
         weights = some.weighted(np.ones(len(some.y)))
-        slopes = objective.loss.slopes(self.predictor.scores(some.x, point), some)
+        slopes = objective.loss.weighted_gradient(self.predictor.evaluate(some.x, point), some)
         typical_y = np.partition(np.abs(some.y), len(some.y) // 2)[len(some.y) // 2]
         return float(max((slopes**2 / weights).sum() / weights.sum(), (_SCORE_ROUNDING * typical_y) ** 2)) or 1.0
 
@@ -112,9 +112,9 @@ class SmoothProblem(TermsProblem):
             trace=trace,
         )
         curvature = run.last.newton_view
-        point, cost, root = self.centred(DoubleDouble(run.last.points[0]), +1), float(run.last.costs[0]), None
+        point, cost, cov_factor = self.centred(DoubleDouble(run.last.points[0]), +1), float(run.last.costs[0]), None
         if run.status == "converged":
-            root = curvature.root / np.sqrt(objective.weight)
+            cov_factor = curvature.cov_factor / np.sqrt(objective.weight)
             if iters is None:
                 point, cost = point + curvature.step, max(cost - curvature.decrement / 2, 0.0)
         return Solution(
@@ -124,7 +124,7 @@ class SmoothProblem(TermsProblem):
             theta=self.basis.to_raw.exactly(point),
             cost=cost,
             iterations=int(run.last.numbers[0]),
-            root=root,
+            cov_factor=cov_factor,
             history=run.history,
             escape=rule.escape,
         )
@@ -159,7 +159,7 @@ class SmoothProblem(TermsProblem):
         if not found.is_converged:
             return near
         theta = self.basis.to_raw.exactly(found.point)
-        solution = near._replace(status="converged", point=found.point, theta=theta, root=self.term_root)
+        solution = near._replace(status="converged", point=found.point, theta=theta, cov_factor=self.term_factor)
         return solution if found.is_unique else solution.with_notice(NOT_UNIQUE)
 
     @cached_property
@@ -172,15 +172,15 @@ class SmoothProblem(TermsProblem):
 
     def _judged(self, found: Solution) -> Solution:
         """With the root that the standard errors start from, and what the user should know of this minimum."""
-        if found.root is None:
+        if found.cov_factor is None:
             return found
-        if self._scale and (found := found.given_scale(self._scale)).root is None:
+        if self._scale and (found := found.given_scale(self._scale)).cov_factor is None:
             return found
         if not self.family.is_in_units_of_y:
             return found
-        if ((self.gram.xx.hi @ found.root) * found.root).sum() > _FLAT_INFLATION:
+        if ((self.gram.xx.hi @ found.cov_factor) * found.cov_factor).sum() > _FLAT_INFLATION:
             found = found.with_notice(NOT_UNIQUE)
-        return found._replace(root=self.term_root)
+        return found._replace(cov_factor=self.term_factor)
 
     @cached_property
     def flawed_target(self) -> Failure | None:
@@ -260,7 +260,7 @@ class SmoothProblem(TermsProblem):
 
     def rank(self, solution: Solution) -> float:
         """The trace of the hat matrix."""
-        count, ridge, root = float(np.count_nonzero(~self.dropped)), self.strengths.ridge, self.minimum.root
-        if ridge is None or root is None:
+        count, ridge, cov_factor = float(np.count_nonzero(~self.dropped)), self.strengths.ridge, self.minimum.cov_factor
+        if ridge is None or cov_factor is None:
             return count
-        return count - float((self.basis.to_raw(root.T) ** 2 @ ridge).sum())
+        return count - float((self.basis.to_raw(cov_factor.T) ** 2 @ ridge).sum())

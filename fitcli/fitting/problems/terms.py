@@ -8,9 +8,9 @@ import numpy as np
 from fitcli import limits
 from fitcli.arrays import Array
 from fitcli.core.numerics import least_squares
+from fitcli.core.numerics.basis import block_diagonal, repeated_basis
 from fitcli.core.numerics.gram import Gram
 from fitcli.core.numerics.least_squares import LeastSquares
-from fitcli.core.numerics.repeats import block_diagonal, repeated_basis
 from fitcli.core.penalty import Strengths
 from fitcli.errors import DataError, UsageError
 from fitcli.fitting.parameters import Parameters
@@ -35,7 +35,7 @@ class TermsProblem(Problem):
 
     def __init__(self, setup: Setup, design: Design, near: Array | None = None) -> None:
         super().__init__(setup, design, near)
-        self.scores = self.family.score_count(design.classes)
+        self.scores = self.family.predictor_count(design.classes)
         names = design.encoding.names
         if self.scores > 1 and (count := self.scores * len(names)) > limits.DIRECT_TERMS:
             raise DataError(
@@ -89,14 +89,14 @@ class TermsProblem(Problem):
         )
 
     @cached_property
-    def term_root(self) -> Array:
+    def term_factor(self) -> Array:
         """W with W Wᵀ the inverse of XᵀWX + λ, on the terms that can be estimated."""
         least = self.least_squares
-        return least.root[:, ~least.dropped]
+        return least.cov_factor[:, ~least.dropped]
 
     @property
     def frame(self) -> Array:
-        return block_diagonal(self.term_root * np.sqrt(self.weight), self.scores)
+        return block_diagonal(self.term_factor * np.sqrt(self.weight), self.scores)
 
     @property
     def fold(self) -> Array | None:
@@ -125,7 +125,7 @@ class TermsProblem(Problem):
         return _LIGHTEST_RIDGE * float(curvatures.min()), _HEAVIEST_RIDGE * float(curvatures.max())
 
     @cached_property
-    def score_spread(self) -> float:
+    def predictor_scale(self) -> float:
         if not self.family.is_in_units_of_y:
             return 1.0
         variance = self.gram.null_squares(self.parameters.has_intercept).hi / self.weight
@@ -139,7 +139,7 @@ class TermsProblem(Problem):
 
     @cached_property
     def sizes(self) -> Array:
-        return self.standardised(self.term_strengths.ridge).sizes(self.score_spread)
+        return self.standardised(self.term_strengths.ridge).sizes(self.predictor_scale)
 
     def coordinates(self, method: Method) -> "Coordinates":
         from fitcli.core.solvers.coordinates import Coordinates

@@ -6,8 +6,7 @@ import numpy as np
 
 from fitcli import limits
 from fitcli.arrays import Array
-from fitcli.core.families.family import Family
-from fitcli.core.families.loss import Loss
+from fitcli.core.families.family import Family, Loss
 from fitcli.core.numerics.matrix import Batch
 from fitcli.core.penalty import Penalty, Strengths
 from fitcli.core.solvers.coordinates import Coordinates, Moments
@@ -29,7 +28,7 @@ class WideProblem(TermsProblem):
         """What descent alone can't do."""
         if penalty.l1:
             return "--l1"
-        if not family.has_one_score:
+        if not family.has_one_predictor:
             return f"--family {family.name}"
         return loss.label if loss.needs_scale or loss.greatest_curvature is None else None
 
@@ -66,7 +65,7 @@ class WideProblem(TermsProblem):
         return Moments.of_rows(self.rows, about_mean=self.parameters.has_intercept)
 
     @cached_property
-    def score_spread(self) -> float:
+    def predictor_scale(self) -> float:
         if not self.family.is_in_units_of_y:
             return 1.0
         (total,) = self.rows.sums(lambda batch: (batch.total(batch.y),))

@@ -52,7 +52,7 @@ def _regions_chart(scene: Scene, classes: tuple[str, ...], point: Array | None) 
         return chart
     x, y = even_along(axes[0], across, _REGION_POINTS), even_along(axes[1], up, _REGION_POINTS)
     matrix = scene.matrix_at(*(grid.ravel() for grid in np.meshgrid(x, y, indexing="ij")))
-    others = scene.predictor.scores(matrix, point).reshape(-1, len(x), len(y))
+    others = scene.predictor.evaluate(matrix, point).reshape(-1, len(x), len(y))
     scores = np.concatenate([np.zeros_like(others[:1]), others])  # the baseline's is zero
     regions = Regions(x, y, np.where(np.isnan(scores).any(axis=0), -1, scores.argmax(axis=0)))
     label = "boundary, P = 0.5" if len(classes) == 2 else "boundary"

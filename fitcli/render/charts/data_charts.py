@@ -19,7 +19,7 @@ _LEVEL_WIDTH = 0.35  # of the line at a level's mean, on each side
 
 def fit_chart(subject: Subject) -> Chart | None:
     scene, features = subject.scene, subject.scene.features
-    if scene.classes and (not scene.family.has_one_score or (len(features) == 2 and not scene.categories)):
+    if scene.classes and (not scene.family.has_one_predictor or (len(features) == 2 and not scene.categories)):
         from fitcli.render.charts.class_charts import class_chart
 
         return class_chart(subject)
@@ -37,7 +37,7 @@ def fit_chart(subject: Subject) -> Chart | None:
 
 
 def is_of_one_variable(scene: Scene) -> bool:
-    return len(scene.features) == 1 and not scene.categories and scene.family.has_one_score
+    return len(scene.features) == 1 and not scene.categories and scene.family.has_one_predictor
 
 
 def sampling_caption(*scenes: Scene) -> str:
@@ -213,12 +213,12 @@ def agreement_chart(subjects: Sequence[Subject]) -> Chart:
     scene = subjects[0].scene
     y, caption = _y_axis(scene), sampling_caption(scene)
     fits = [(label, own, point) for label, own, point, *_ in subjects if point is not None]
-    if not scene.family.has_one_score:
+    if not scene.family.has_one_predictor:
         from fitcli.render.charts.class_charts import own_class_chart
 
         return own_class_chart(fits)
     if scene.family.target_kind == "two classes":
-        points = [_rows(own, own.scores(point), label, at) for at, (label, own, point) in enumerate(fits)]
+        points = [_rows(own, own.linear_predictor(point), label, at) for at, (label, own, point) in enumerate(fits)]
         scores = np.concatenate([series.x for series in points])
         z = np.linspace(scores.min(), scores.max(), 241)
         line = Series("line", z, scene.family.mean(z), "fit", len(points))

@@ -16,7 +16,7 @@ _LEAST_SHARE = 1e-12  # keeps a normal quantile finite
 
 def _residuals(scene: Scene, point: Array) -> tuple[str, Array]:
     """With one variance in every row, as far as the model knows it."""
-    sample, z = scene.sample, scene.scores(point)
+    sample, z = scene.sample, scene.linear_predictor(point)
     name, residuals = "residual", scene.family.residuals(z, sample.y)
     if scene.loss.errors == "likelihood":
         least = np.nan_to_num(scene.loss.value(scene.family.link(sample.y), sample.y))  # 0 where the link is infinite
@@ -28,7 +28,7 @@ def _residuals(scene: Scene, point: Array) -> tuple[str, Array]:
 def _quantile_residuals(scene: Scene, point: Array) -> Array:
     """Dunn and Smyth's: a class has no normal residual, but a random quantile within it does if the model is right."""
     y, fitted = scene.sample.y.astype(int), scene.fitted(point)
-    shares = np.array([1 - fitted, fitted]) if scene.family.has_one_score else fitted
+    shares = np.array([1 - fitted, fitted]) if scene.family.has_one_predictor else fitted
     rows = np.arange(len(y))
     quantiles = shares.cumsum(axis=0)[y, rows] - np.random.default_rng(_SEED).random(len(y)) * shares[y, rows]
     return _normal_quantiles(quantiles.clip(_LEAST_SHARE, 1 - _LEAST_SHARE))
@@ -40,7 +40,7 @@ def _normal_quantiles(shares: Array) -> Array:
 
 def residuals_chart(scene: Scene, point: Array) -> Chart:
     fitted = scene.fitted(point)
-    if scene.family.has_one_score:
+    if scene.family.has_one_predictor:
         x = Axis(f"fitted {scene.family.subject(scene.target, scene.classes)}", scene.target_kind)
         name, residuals = _residuals(scene, point)
     else:

@@ -35,7 +35,7 @@ def observed(scene: Scene) -> Array:
 
 
 def _scores(scene: Scene, matrix: Matrix, point: Array) -> Array:
-    return scene.predictor.scores(matrix._replace(offset=None) if scene.is_of_rates else matrix, point)
+    return scene.predictor.evaluate(matrix._replace(offset=None) if scene.is_of_rates else matrix, point)
 
 
 def heights(scene: Scene, matrix: Matrix, point: Array) -> Array:
@@ -46,11 +46,11 @@ def heights(scene: Scene, matrix: Matrix, point: Array) -> Array:
 def band_around(subject: Subject, matrix: Matrix) -> tuple[Array, Array] | None:
     """By the delta method: z ± t ‖Sᵀ ∂z/∂θ‖, where S Sᵀ is the covariance, and then through the mean function."""
     _, scene, point, uncertainty, level = subject
-    if point is None or uncertainty is None or not np.isfinite(uncertainty.root).all():
+    if point is None or uncertainty is None or not np.isfinite(uncertainty.cov_factor).all():
         return None
     jacobian = scene.predictor.jacobian(matrix, point)
-    errors = np.linalg.norm(jacobian.times(uncertainty.root.T), axis=0)
-    summands = np.linalg.norm(jacobian.mapped(np.abs).times(np.abs(uncertainty.root.T)), axis=0)
+    errors = np.linalg.norm(jacobian.times(uncertainty.cov_factor.T), axis=0)
+    summands = np.linalg.norm(jacobian.mapped(np.abs).times(np.abs(uncertainty.cov_factor.T)), axis=0)
     if (summands > _MOST_CANCELLATION * errors).any():
         return None
     z, reach = _scores(scene, matrix, point), critical_value(level, uncertainty.degrees_of_freedom) * errors

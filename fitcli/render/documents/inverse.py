@@ -9,7 +9,7 @@ from fitcli.render.documents.formats import csv_rows, json_document
 from fitcli.render.documents.results import notices_key
 
 if TYPE_CHECKING:
-    from fitcli.commands.inverse import InverseResult
+    from fitcli.predict.inverse import InverseResult
 
 
 def _rows(result: "InverseResult", names: list[str]) -> Iterator[tuple[Any, ...]]:

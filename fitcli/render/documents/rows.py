@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute
 
 from fitcli.arrays import Array
-from fitcli.commands.predict import Answered, Predicting
 from fitcli.data.blocks import Echo
 from fitcli.data.cells.dates import SECONDS_A_DAY
 from fitcli.data.cells.shapes import Cells, arrow_array, binary_array, binary_list, bytes_of, index_array
+from fitcli.predict.predict import Answered, Predicting
 from fitcli.render.documents.formats import (
     FORMULA_STARTS,
     NEEDS_QUOTES,

@@ -66,7 +66,7 @@ def _show_guess(screen: Screen, heading: Heading, guess: Guess, label: str) -> N
     texts = [f"J = {screen.number(guess.cost)}"]
     if "mae" in guess.metrics:
         texts.append(f"MAE = {screen.number(guess.metrics['mae'])}")
-    elif heading.family.has_one_score:
+    elif heading.family.has_one_predictor:
         texts.append(f"MSE = {screen.number(guess.mse)}")
     if not math.isnan(guess.excess):
         texts.append(f"above the minimum by {screen.number(guess.excess)}")
@@ -86,10 +86,10 @@ def _show_best(screen: Screen, heading: Heading, best: Guess) -> None:
 
 def _working(screen: Screen, scene: Scene, guess: Guess, label: str) -> list[Column]:
     """Each row, with what it adds to J."""
-    sample, scores = scene.sample, scene.scores(guess.point)
+    sample, scores = scene.sample, scene.linear_predictor(guess.point)
     fitted = scene.family.mean(scores)
     columns = [screen.numbers(each.name, each.values, 1 + at) for at, each in enumerate(scene.dimensions)]
-    if scene.family.has_one_score:
+    if scene.family.has_one_predictor:
         columns.append(screen.numbers("y", sample.y))
         columns.append(screen.numbers(f"h {label}".strip(), fitted))
         columns.append(screen.numbers("h - y", fitted - sample.y))
@@ -102,7 +102,7 @@ def _working(screen: Screen, scene: Scene, guess: Guess, label: str) -> list[Col
         columns.append(screen.numbers("(h - y)²", (fitted - sample.y) ** 2))
     else:
         weights = 1.0 if sample.weights is None else sample.weights
-        columns.append(screen.numbers(scene.loss.label, scene.loss.costs(scores, sample) / weights))
+        columns.append(screen.numbers(scene.loss.label, scene.loss.weighted_value(scores, sample) / weights))
     if sample.weights is not None:
         columns.append(screen.numbers("weight" if scene.roles.weights else "trials", sample.weights, 1))
     return columns

@@ -3,14 +3,14 @@
 import math
 from typing import TYPE_CHECKING, Any
 
-from fitcli.commands.predict import Predicting
 from fitcli.data.cells.dates import value_text
 from fitcli.data.sources import decode
 from fitcli.errors import counted
+from fitcli.predict.predict import Predicting
 from fitcli.render.terminal.screen import Column, Screen
 
 if TYPE_CHECKING:
-    from fitcli.commands.inverse import InverseResult
+    from fitcli.predict.inverse import InverseResult
 
 _MOST_ROWS = 1000
 

@@ -159,7 +159,7 @@ def cost_settings(screen: Screen, heading: Heading, metrics: Measures) -> list[s
         texts.append(f"{loss.label} over all the trials")
     elif not loss.is_quadratic:
         texts.append(loss.label)
-    if heading.classes and heading.family.has_one_score:
+    if heading.classes and heading.family.has_one_predictor:
         texts.append(f"positive class: {heading.classes[1]}")
     return texts
 

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.commands.choosing import Models
 from fitcli.data.blocks import Block, Echo
 from fitcli.data.cells.dates import SECONDS_A_DAY, value_text
 from fitcli.data.cells.readings import Reading
@@ -17,6 +16,7 @@ from fitcli.data.options import ReadOptions
 from fitcli.data.sources import encode
 from fitcli.data.table import Table
 from fitcli.errors import DataError, UsageError, listed, quote
+from fitcli.predict.choosing import Models
 
 MOST_POINTS = 1_000_000
 _MOST_WHOLE_STEPS = 1_000  # of 1, unless another step is asked for

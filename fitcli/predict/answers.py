@@ -58,7 +58,7 @@ class Band:
 
     def __init__(self, model: Model, kind: str, level: float) -> None:
         assert model.uncertainty is not None
-        self._model, self._predictor, self._root = model, model.predictor, model.uncertainty.root
+        self._model, self._predictor, self._root = model, model.predictor, model.uncertainty.cov_factor
         self._row_variance = float(model.uncertainty.variance or 0) if kind == "prediction" else 0.0
         self._critical = _critical_value(level, float(model.uncertainty.degrees_of_freedom))
 
@@ -80,9 +80,9 @@ class Band:
         """How far each row's score moves along each of the independent errors of θ."""
         family, point = self._model.family, self._model.point
         moves = self._predictor.jacobian(matrix, point).times(self._root.T)
-        if family.has_one_score:
+        if family.has_one_predictor:
             return moves
-        _, slopes = _likeliest_log_odds(family, self._predictor.scores(matrix, point))
+        _, slopes = _likeliest_log_odds(family, self._predictor.evaluate(matrix, point))
         return np.asarray(np.einsum("ecr,cr->er", moves, slopes))
 
 

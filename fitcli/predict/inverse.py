@@ -6,7 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.commands.answers import (
+from fitcli.data.cells.dates import value_text
+from fitcli.errors import DataError, UsageError, listed, quote
+from fitcli.fitting.solution import Failure
+from fitcli.predict.answers import (
     Answers,
     Band,
     IntervalSpec,
@@ -14,12 +17,9 @@ from fitcli.commands.answers import (
     interval_notices,
     why_no_prediction_interval,
 )
-from fitcli.commands.calibration import Calibration, Solved
-from fitcli.commands.choosing import Models, runs_of
-from fitcli.commands.unknowns import Readings, Unknowns
-from fitcli.data.cells.dates import value_text
-from fitcli.errors import DataError, UsageError, listed, quote
-from fitcli.fitting.solution import Failure
+from fitcli.predict.calibration import Calibration, Solved
+from fitcli.predict.choosing import Models, runs_of
+from fitcli.predict.unknowns import Readings, Unknowns
 
 _AT_THE_END = 1e-9  # of a range: a solution this close to its end is no extrapolation
 _CAUSES = {
@@ -44,7 +44,7 @@ class InverseResult(NamedTuple):
 
 def interval_spec(models: Models, spec: IntervalSpec) -> IntervalSpec:
     """Unless one is asked for, the interval is that of a new reading, or of the mean where the model has only that."""
-    if not models.first.family.has_one_score:
+    if not models.first.family.has_one_predictor:
         raise UsageError(
             "--inverse can't apply to a model with a probability for each of several classes",
             "fit one class against the rest, with --family logistic --positive CLASS",

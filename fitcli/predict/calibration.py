@@ -6,10 +6,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.commands.answers import Band
 from fitcli.core.numerics.matrix import Matrix
 from fitcli.core.numerics.roots import Branches, search_grid, stretch_ends
 from fitcli.fitting.model import Model
+from fitcli.predict.answers import Band
 
 Cause = Literal["slope", "plateau", "distance"]
 _INTERVAL_FINENESS = 200  # the grid need only show where a band first lets go of a reading; bisection does the rest
@@ -42,7 +42,7 @@ class Calibration:
         return transform.matrix_at(numbers, self._codes)
 
     def _scores(self, x: Array) -> Array:
-        return self._predictor.scores(self._matrix(x), self._model.point)
+        return self._predictor.evaluate(self._matrix(x), self._model.point)
 
     def solve(self, goals: Array, band: Band | None, weights: Callable[[Array, Array], Array]) -> Solved:
         """`goals` are scores. `weights` gives the weight that each of some readings would have at an x."""
@@ -52,7 +52,7 @@ class Calibration:
 
         def is_plausible(at: Array, solution: Array) -> Array:
             matrix, reading = self._matrix(at), readings[solution]
-            misses = self._predictor.scores(matrix, self._model.point) - goals[reading]
+            misses = self._predictor.evaluate(matrix, self._model.point) - goals[reading]
             return np.asarray(np.abs(misses) <= band.reach(matrix, weights(at, reading)))
 
         # Between two solutions the model is farthest from the reading where it turns, so the grid has those points.

@@ -7,9 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.commands.answers import IntervalSpec, NewWeights
-from fitcli.commands.choosing import Models
-from fitcli.commands.points import model_names, read_cell
 from fitcli.data.blocks import Places
 from fitcli.data.cells.labels import Labels
 from fitcli.data.cells.readings import Reading
@@ -19,6 +16,9 @@ from fitcli.errors import DataError, UsageError, counted, listed, quote
 from fitcli.formula.levels import Groups
 from fitcli.formula.lookup import find_column
 from fitcli.options.values import finite_number
+from fitcli.predict.answers import IntervalSpec, NewWeights
+from fitcli.predict.choosing import Models
+from fitcli.predict.points import model_names, read_cell
 
 
 class Known(NamedTuple):

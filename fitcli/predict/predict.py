@@ -6,7 +6,13 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.commands.answers import (
+from fitcli.core.numerics.matrix import Matrix
+from fitcli.data.blocks import Block, Echo
+from fitcli.data.table import Table
+from fitcli.errors import DataError, counted, listed
+from fitcli.formula.levels import Classes
+from fitcli.formula.recipe import scan
+from fitcli.predict.answers import (
     Answers,
     Band,
     ClassAnswers,
@@ -15,16 +21,10 @@ from fitcli.commands.answers import (
     check_interval,
     interval_notices,
 )
-from fitcli.commands.choosing import Models, runs_of
-from fitcli.core.numerics.matrix import Matrix
-from fitcli.data.blocks import Block, Echo
-from fitcli.data.table import Table
-from fitcli.errors import DataError, counted, listed
-from fitcli.formula.levels import Classes
-from fitcli.formula.scan import scan
+from fitcli.predict.choosing import Models, runs_of
 
 if TYPE_CHECKING:
-    from fitcli.commands.points import Points
+    from fitcli.predict.points import Points
 
 Result = TypeVar("Result")
 
@@ -75,8 +75,8 @@ class Predicting:
             Band(each, spec.kind, spec.level) if spec.kind and each.uncertainty else None for each in models.all
         ]
         self._weights = NewWeights(model, spec, table.columns.positions, table.columns)
-        has_one_score = model.family.has_one_score
-        self._answers = Answers(model, is_undone=models.are_undone) if has_one_score else ClassAnswers(model)
+        has_one_predictor = model.family.has_one_predictor
+        self._answers = Answers(model, is_undone=models.are_undone) if has_one_predictor else ClassAnswers(model)
         self.classes = model.classes or ()
         self._choose_columns()
         self._features = model.features
@@ -160,13 +160,13 @@ class Predicting:
     def _scores(self, code: int, matrix: Matrix, weights: Array | float) -> tuple[Array, Array | None]:
         """And the interval's half-width, where there is one."""
         band = self._bands[code]
-        scores = self._predictors[code].scores(matrix, self._models.all[code].point)
+        scores = self._predictors[code].evaluate(matrix, self._models.all[code].point)
         return scores, band.reach(matrix, weights) if band else None
 
     def _scores_by_group(self, block: Block, codes: Array, weights: Array | float) -> tuple[Array, Array | None, Array]:
         """The same, and which rows are known."""
         family = self._model.family
-        shape = (len(codes),) if family.has_one_score else (family.score_count(self._model.classes), len(codes))
+        shape = (len(codes),) if family.has_one_predictor else (family.predictor_count(self._model.classes), len(codes))
         scores, reach = np.full(shape, np.nan), np.full(len(codes), np.nan)
         matrix, known = self._models.transform_for(codes).apply(block, self._table.skips_bad_rows)
         has_model = (codes >= 0) & (codes < len(self._models.all))
