@@ -135,7 +135,11 @@ def decode(data: bytes | bytearray) -> str:
 
 
 def encode(text: str) -> bytes:
-    return text.encode("utf-8", "surrogateescape")
+    """The reverse of `decode`. Half an emoji, as JSON has where text was cut short, has no bytes, and becomes "?"."""
+    try:
+        return text.encode("utf-8", "surrogateescape")
+    except UnicodeEncodeError:
+        return text.encode("utf-8", "replace")
 
 
 def is_undecodable(text: str) -> bool:

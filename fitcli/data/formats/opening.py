@@ -40,7 +40,7 @@ def open_file(path: str, options: ReadOptions, is_alone: bool) -> Reader:
         from fitcli.data.formats.parquet import ParquetReader
 
         refuse(refusable, (*LAYOUT_OPTIONS, "encoding"), stream.name, "Parquet")
-        return ParquetReader(stream, options)
+        return ParquetReader(stream, options, is_alone)
     if start.startswith(_WORKBOOK_STARTS):
         from fitcli.data.formats.workbook import WorkbookReader
 

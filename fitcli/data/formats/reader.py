@@ -1,14 +1,27 @@
-"""What every file format provides: columns, pieces to work on in parallel, and a way to parse a piece."""
+"""What every format provides: columns, pieces to work on in parallel, and a way to parse a piece.
 
-from collections.abc import Callable, Iterator
+`TypedReader` is the base of every format but text. Their numbers, dates and durations never pass through text.
+"""
+
+import json
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
+import pyarrow as pa
+
 from fitcli.arrays import Array
-from fitcli.data.columns import Column
-from fitcli.data.sources import Stream
+from fitcli.data.cells.digit_dates import digit_formats, names_a_date
+from fitcli.data.cells.shapes import are_valid, arrow_array, binary_list, values_of
+from fitcli.data.cells.typed import as_text, parts_of, stored_kind
+from fitcli.data.columns import Column, Kind, kinds_of, majority, with_cells
+from fitcli.data.options import ReadOptions
+from fitcli.data.sources import Stream, decode
 from fitcli.errors import DataError
 
 LOOK_AHEAD_BYTES = 16 << 20  # how far to search for a cell that settles what the first rows leave open
+SAMPLE_ROWS = 1000  # from which a typed column is described
+_BATCH_CELLS = 1 << 18
 
 
 class EmptySource(DataError):
@@ -46,3 +59,145 @@ class Reader(Protocol):
 
         A typed source gives each column as it is stored, whatever the types asked for.
         """
+
+
+class TypedRows(NamedTuple):
+    """Some rows of some columns."""
+
+    lines: range | Array
+    arrays: dict[int, Any]  # by the column's position
+    damaged: int = 0  # rows that were left out
+
+
+class TypedReader:
+    """A subclass describes the columns, and gives the pieces."""
+
+    row_word = "row"
+    delimiter = ""
+    text_is_quoted = True  # where a source has a null of its own, the text NA was meant as text
+
+    def __init__(self, stream: Stream, options: ReadOptions) -> None:
+        self.stream, self.options = stream, options
+        self.columns: list[Column] = []
+        self.remarks: list[str] = []
+        self.has_rows = False
+
+    def pieces(self, positions: list[int]) -> Iterator[Any]:
+        raise NotImplementedError
+
+    def batch_of(self, piece: Any, positions: list[int]) -> TypedRows:
+        """For a subclass whose pieces still need work, which is then done in the threads."""
+        batch: TypedRows = piece
+        return batch
+
+    def batch_rows(self, positions: list[int]) -> int:
+        return self.options.block_bytes or max(_BATCH_CELLS // max(len(positions), 1), 1024)
+
+    def size_of(self, piece: Any) -> int:
+        return sum(int(array.nbytes) for array in piece.arrays.values())
+
+    def parse(self, piece: Any, types: dict[int, Any], mark: str = ".", every_row: bool = False) -> Parsed:
+        lines, arrays, damaged = self.batch_of(piece, list(types))
+        batch = pa.RecordBatch.from_arrays(
+            [_with_infinities_as_text(arrays[at]) for at in types], list(map(str, types))
+        )
+        return Parsed(
+            batch,
+            lines,
+            ragged=damaged,
+            quoted=(lambda at, text: np.ones(len(lines), bool)) if self.text_is_quoted else None,
+        )
+
+
+def _with_infinities_as_text(array: Any) -> Any:
+    """Databases store the dates infinity and -infinity as the largest integers. As text, they are bad cells."""
+    if not (pa.types.is_timestamp(array.type) or pa.types.is_date(array.type)):
+        return array
+    ticks, valid = values_of(array, f"i{array.type.byte_width}"), are_valid(array)
+    is_infinite = valid & (np.abs(ticks) == np.iinfo(ticks.dtype).max)
+    if not is_infinite.any():
+        return array
+    finite = arrow_array(ticks, array.type, valid & ~is_infinite)
+    signs = arrow_array((ticks > 0).astype(np.int8), pa.int8(), is_infinite)
+    words = binary_list([b"-infinity", b"infinity"]).take(signs)
+    return pa.UnionArray.from_sparse(arrow_array(is_infinite.astype(np.int8), pa.int8()), [finite, words])
+
+
+def needs_cells(column: Column, arrow_type: Any, options: ReadOptions) -> bool:
+    """Whether the type alone fails to say what a column holds."""
+    kind = stored_kind(arrow_type)
+    if kind == "number":
+        return bool(options.date_format) or names_a_date(column.name)
+    return pa.types.is_time(arrow_type) or (kind is None and not pa.types.is_nested(arrow_type))
+
+
+def described(column: Column, sample: Any, options: ReadOptions) -> Column:
+    """A column with its kind, from its first rows. There need be none unless it `needs_cells`."""
+    parts = parts_of(sample)
+    if len(parts) == 1 and pa.types.is_nested(sample.type):
+        return column._replace(kind="text")
+    stored = [part for part in parts if stored_kind(part.type)]
+    written = [part for part in parts if not stored_kind(part.type)]
+    cells = _cells(*written) if written else []
+    column = with_cells(column, cells, options)
+    kinds: list[Kind] = [column.kind if kind != "empty" else kind for kind in kinds_of(cells, options)]
+    for part in stored:
+        kinds += [stored_kind(part.type) or "text"] * max(len(part) - part.null_count, len(parts) == 1)
+    kind = majority(kinds)
+    main = next((part for part in stored if stored_kind(part.type) == kind and part.null_count < len(part)), None)
+    if main is None and written:
+        return column._replace(kind=kind)
+    if main is not None and needs_cells(column, main.type, options):
+        shown = [cell for cell in _cells(main) if cell]
+        if kind == "duration":
+            return column._replace(kind=kind, cells=shown)
+        if digit_formats(column.name, shown, options):
+            return with_cells(column, shown, options)
+    if main is not None and kind == "number" and column.cells:  # a stored 812 casts doubt on the text 1.234
+        column = column._replace(cells=[*column.cells, *filter(str.isdecimal, _cells(main))])
+    return column._replace(kind=kind, stored_unit="" if kind == "number" else None)
+
+
+def described_by_first_values(column: Column, samples: Iterable[Any], options: ReadOptions) -> Column:
+    """A column described by the first of its samples that has any values."""
+    found = (described(column, sample, options) for sample in samples if sample.null_count < len(sample))
+    return next((each for each in found if each.kind != "empty"), column)
+
+
+def as_declared(column: Column, arrow_type: Any, options: ReadOptions) -> Column:
+    """A column that has shown no values yet is what its type says, which for strings is text."""
+    if column.kind != "empty":
+        return column
+    if arrow_type in (pa.string(), pa.large_string(), pa.string_view()):
+        return column._replace(kind="text")
+    return described(column, pa.nulls(0, arrow_type), options)
+
+
+def _cells(*parts: Any) -> list[str]:
+    return [decode(cell).strip() for cell in as_text(*parts).to_pylist()]
+
+
+def _flattened(table: Any) -> Any:
+    """An Arrow table in which each field of a struct is a column, named by its path as in req.bytes."""
+    while any(map(pa.types.is_struct, table.schema.types)):
+        table = table.flatten()
+    return table
+
+
+def flat_schema(schema: Any) -> Any:
+    """The schema of the flattened table."""
+    return _flattened(pa.Table.from_batches([], schema)).schema
+
+
+def flat_batch(batch: Any) -> Any:
+    """A record batch that has rows, flattened."""
+    return _flattened(pa.Table.from_batches([batch])).to_batches()[0]
+
+
+def row_labels(schema: Any) -> list[str]:
+    """The columns that pandas made of an index."""
+    try:
+        names = json.loads((schema.metadata or {}).get(b"pandas", "{}"))["index_columns"]
+        return [name for name in names if isinstance(name, str)]
+    except (ValueError, KeyError, TypeError):
+        return []

@@ -17,11 +17,10 @@ from fitcli.data.cells import units
 from fitcli.data.cells.dates import duration_text
 from fitcli.data.cells.objects import from_objects
 from fitcli.data.columns import Column
-from fitcli.data.formats.reader import Parsed
+from fitcli.data.formats.reader import SAMPLE_ROWS, Parsed, TypedReader, TypedRows, described
 from fitcli.data.formats.sheet_cells import Sheet
 from fitcli.data.formats.sheets import read_sheet
 from fitcli.data.formats.text import DelimitedReader
-from fitcli.data.formats.typed import SAMPLE_ROWS, Batch, TypedReader, described
 from fitcli.data.options import ReadOptions
 from fitcli.data.sources import Stream, encode
 
@@ -127,9 +126,9 @@ class WorkbookReader(TypedReader):
     def size_of(self, piece: slice) -> int:
         return 0  # the sheet is in memory already
 
-    def batch_of(self, piece: slice, positions: list[int]) -> Batch:
+    def batch_of(self, piece: slice, positions: list[int]) -> TypedRows:
         rows, columns = self._rows[piece].tolist(), self._sheet.columns
-        return Batch(
+        return TypedRows(
             self._lines[piece], {at: from_objects(list(map(columns[at].__getitem__, rows))) for at in positions}
         )
 

@@ -132,3 +132,12 @@ def test_a_changed_byte_gives_rows_or_a_clear_error(form, place, letter):
         assert str(error).startswith("data")
     else:
         assert set(found) <= {1, None}
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("half", ["\ud83d", "\ude00"])
+def test_half_an_emoji_fails_nothing(cli, form, half):
+    records = [{"note": f"cut {half}", half: [half], "x": x, "y": y} for x, y in ((0, 1), (1, 3), (3, 3), (4, 5))]
+    assert cli.estimates("--save m.json", FORMS[form](records)) == close([1.4, 0.8])
+    assert cli("predict m.json data.csv --format csv").out.count("cut ") == 4
+    assert cli.json("predict m.json data.csv")
