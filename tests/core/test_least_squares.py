@@ -3,7 +3,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from fitcli.core.numerics import from_gram
+from fitcli.core.numerics import normal_equation
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.numerics.folds import held_out_squares, training_grams
 from fitcli.core.numerics.gram import Gram
@@ -234,8 +234,8 @@ def test_an_answer_with_a_gradient_left_is_not_trusted(monkeypatch):
         point = refined(gram, root)[0] * 0.999
         return point, gram.xy - gram.xx.times(point)
 
-    problem, refined = sawtooth(2), from_gram._refined
-    monkeypatch.setattr(from_gram, "_refined", stop_short)
+    problem, refined = sawtooth(2), normal_equation._refined
+    monkeypatch.setattr(normal_equation, "_refined", stop_short)
     assert fitted(problem, page=150).digits < TRUSTED_DIGITS
 
 

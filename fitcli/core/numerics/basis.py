@@ -20,7 +20,7 @@ class Shear(NamedTuple):
     strip: DoubleDouble  # (..., rows, columns)
 
     def exactly(self, vectors: DoubleDouble) -> DoubleDouble:
-        """Applied to (..., columns) vectors; a single shear takes any number of them."""
+        """The matrix times each of (..., columns) vectors, in double-double."""
         result = vectors.copy()
         if len(self.rows):
             result[..., self.rows] = vectors[..., self.rows] + self.strip.times(vectors)
@@ -32,9 +32,11 @@ class Shear(NamedTuple):
         return result
 
     def of_columns(self, matrix: Array) -> Array:
+        """The matrix times another."""
         return self(matrix.mT).mT
 
     def transposed(self, vectors: Array) -> Array:
+        """The transposed matrix times each vector, which is how a gradient changes coordinates."""
         return np.asarray(vectors + vectors[..., self.rows] @ self.strip.hi)
 
     def exactly_of_columns(self, matrix: DoubleDouble) -> DoubleDouble:
@@ -55,6 +57,8 @@ class Shear(NamedTuple):
 
 
 class Basis(NamedTuple):
+    """θ = to_raw(φ) and φ = to_working(θ), for the user's parameters θ and the working point φ."""
+
     to_raw: Shear
     to_working: Shear
     has_intercept: bool
@@ -90,12 +94,14 @@ def block_diagonal(block: Array, count: int) -> Array:
 
 
 def repeated_shear(shear: Shear, count: int) -> Shear:
+    """The block-diagonal matrix of `count` copies."""
     width = shear.strip.shape[-1]
     rows = (shear.rows + width * np.arange(count)[:, None]).ravel()
     return Shear(rows, DoubleDouble(block_diagonal(shear.strip.hi, count), block_diagonal(shear.strip.lo, count)))
 
 
 def repeated_basis(basis: Basis, count: int) -> Basis:
+    """For a model with a run of the same terms for each of `count` classes."""
     if count == 1:
         return basis
     return basis._replace(

@@ -19,12 +19,14 @@ def _two_sum(a: Array, b: Array) -> tuple[Array, Array]:
 
 
 def _halves(a: Array) -> tuple[Array, Array]:
+    """a = high + low, each of 26 bits, so that their products are exact."""
     scaled = _SPLITTER * a
     high = scaled - (scaled - a)
     return high, a - high
 
 
 def _renormalised(high: Array, low: Array) -> "DoubleDouble":
+    """The same sum, with the low part under half a unit in the last place of the high one."""
     total = high + low
     return DoubleDouble(total, low - (total - high))
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitcli.arrays import Array
+from fitcli.arrays import Array, norm, safe_norm
 from fitcli.core.numerics.accuracy import (
     DOUBLE_DOUBLE_ERROR,
     DOUBLE_ERROR,
@@ -21,8 +21,7 @@ from fitcli.core.numerics.basis import Basis
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.numerics.gram import ExactRows, Gram
 from fitcli.core.numerics.gram_schmidt import Orthogonal, Tolerance, orthogonalise
-from fitcli.core.numerics.solution import LeastSquares
-from fitcli.core.numerics.vectors import norm, safe_norm
+from fitcli.core.numerics.least_squares_fit import LeastSquares
 
 
 class _Equations(NamedTuple):
@@ -80,7 +79,7 @@ def solve_dual(
     theta_errors = share(precision * length * sensitivities, np.maximum(abs(theta.hi), estimates.unit_errors * length))
     summands = norm(x_summands @ np.abs(theta.hi) * np.sqrt(weights))
     point = basis.to_working.exactly(theta)[None]
-    cov_factor, root_sizes = _working_factor(orthogonal, scales.hi[:-count], basis, x.hi, weights)
+    cov_factor, factor_sizes = _working_factor(orthogonal, scales.hi[:-count], basis, x.hi, weights)
     return LeastSquares(
         point=point,
         theta=theta[None],
@@ -92,13 +91,13 @@ def solve_dual(
         unit_errors=estimates.unit_errors[None],
         fitted_error=(z_error * length + precision * summands)[None],
         digits=digits_of(2 * z_error + theta_errors.max())[None],
-        double_digits=digits_of(DOUBLE_ERROR * norm(root_sizes * gram.norms)),
+        double_digits=digits_of(DOUBLE_ERROR * norm(factor_sizes * gram.norms)),
         prediction_digits=prediction_digits(gram.from_origin(point), gram),
     )
 
 
 def _less_smallest_row(rows: _Equations) -> _Equations:
-    """A larger row would leave all the others nearly parallel to it."""
+    """Takes the smallest equation from the others; a larger one would leave them all nearly parallel to it."""
     smallest = rows.sizes.argmin()
     others = np.arange(len(rows.sizes)) != smallest
     return _Equations(
@@ -109,6 +108,7 @@ def _less_smallest_row(rows: _Equations) -> _Equations:
 
 
 def _slopes(z: DoubleDouble, vectors: DoubleDouble, scales: DoubleDouble, precision: float) -> _Estimates:
+    """The penalised θ, which are the first entries of z in the data's units."""
     z, vectors = z[: len(scales.hi)], vectors[:, : len(scales.hi)]
     left = (DoubleDouble(1.0) - (vectors * vectors).sum(0)).hi
     unit_errors = np.sqrt(np.maximum(left - precision, 0)) * scales.hi  # never overstated, since they are yardsticks
@@ -118,7 +118,7 @@ def _slopes(z: DoubleDouble, vectors: DoubleDouble, scales: DoubleDouble, precis
 def _with_intercept(
     slopes: _Estimates, z: DoubleDouble, vectors: DoubleDouble, rows: _Equations, y_origin: float
 ) -> _Estimates:
-    """From the equation of the row that was taken from the others."""
+    """Adds the intercept, from the equation of the row that was taken from the others."""
     smallest = rows.sizes.argmin()
     row = rows.matrix[smallest]
     intercept, overlap = rows.targets[smallest] + y_origin - (row * z).sum(0), vectors.times(row)
@@ -143,9 +143,10 @@ def _raw_rows(working: DoubleDouble, basis: Basis) -> tuple[DoubleDouble, Array]
 def _working_factor(
     orthogonal: Orthogonal, scales: Array, basis: Basis, x: Array, weights: Array
 ) -> tuple[Array, Array]:
-    """The root, and for each of its rows the size of which its rounding is a share. It is built in place.
+    """The covariance factor, built in place, and for each of its rows the size of which its rounding is a share.
 
-    With Q = [A C], the inverse of XᵀX + λ is I - AᵀA in units of 1/√λ, whose root is I - Aᵀ (I + √(C Cᵀ))⁻¹ A.
+    With Q = [A C], the inverse of XᵀX + λ is I - AᵀA in units of 1/√λ, whose square root is
+    I - Aᵀ (I + √(C Cᵀ))⁻¹ A.
     """
     vectors, slopes = orthogonal.vectors.hi, len(scales)
     directions, sines, _ = np.linalg.svd(vectors[:, slopes:], full_matrices=False)

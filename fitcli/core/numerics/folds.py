@@ -5,7 +5,7 @@ from functools import reduce
 
 import numpy as np
 
-from fitcli.arrays import Array
+from fitcli.arrays import Array, norm
 from fitcli.core.numerics.accuracy import (
     DOUBLE_ERROR,
     TRUSTED_DIGITS,
@@ -18,7 +18,6 @@ from fitcli.core.numerics.basis import Basis
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.numerics.gram import ROUNDING, Gram
 from fitcli.core.numerics.least_squares import solve
-from fitcli.core.numerics.vectors import norm
 
 
 def training_grams(fold_grams: Callable[[slice], Gram], folds: int, slab: int) -> Iterator[tuple[slice, Gram, Gram]]:
@@ -53,7 +52,7 @@ def _cut(run: slice, size: int) -> list[slice]:
 
 
 def _sums_of_others(terms: DoubleDouble) -> DoubleDouble:
-    """Along the first axis. The others of a term are its partner and all the other pairs."""
+    """For each term along the first axis, the sum of all the others: its partner, and all the other pairs."""
     count = terms.shape[0]
     others = DoubleDouble.zeros(terms.shape)
     if count == 1:
@@ -96,6 +95,7 @@ def held_out_squares(held: Gram, training: Gram, basis: Basis, ridge: Array | No
 
 
 def _squares_error(squares: Array, residual_error: Array) -> Array:
+    """(√S + e)² - S: how far an error of length e in the residuals can move their sum of squares S."""
     return np.asarray(residual_error * (2 * np.sqrt(squares) + residual_error))
 
 

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitcli.arrays import Array
+from fitcli.arrays import Array, norm
 from fitcli.core.numerics.double_double import DoubleDouble
-from fitcli.core.numerics.vectors import norm
 
 
 class ExactRows(NamedTuple):
@@ -23,7 +22,7 @@ class ExactRows(NamedTuple):
 
 
 class KeptRows(NamedTuple):
-    """Which rows each matrix of a stack of cross-products was summed from."""
+    """The first rows of the table, and which of them each matrix of a stack of cross-products was summed from."""
 
     fetch: Callable[[], ExactRows]  # few fits call it, and it keeps its result
     cells: Array  # the group or fold of each matrix
@@ -45,11 +44,12 @@ class KeptRows(NamedTuple):
         return self._geometric_means(np.abs(self.fetch().columns.hi[columns]))
 
     def typical_weights(self) -> Array:
+        """The geometric mean of each group's weights."""
         weights = self.fetch().weights
         return np.ones(len(self.cells)) if weights is None else self._geometric_means(weights[None])[:, 0]
 
     def least_weight(self) -> float:
-        """Of any cell."""
+        """The smallest weight of any kept row, whatever its cell."""
         weights = self.fetch().weights
         return 1.0 if weights is None else float(weights.min())
 
@@ -59,6 +59,7 @@ class KeptRows(NamedTuple):
         return np.asarray(np.exp(self._sums(logs, cells) / self._sums(is_nonzero, cells)))
 
     def _sums(self, columns: Array, cells: Array) -> Array:
+        """(matrices, columns): the sum of each column over the rows of each matrix."""
         length = max(cells.max(), self.cells.max()) + 2  # the last is empty, and is cell -1
         sums = np.stack([np.bincount(cells, column, length)[self.cells] for column in columns], axis=-1)
         return np.asarray(columns.sum(axis=-1) - sums) if self.is_complement else sums
@@ -73,7 +74,7 @@ class Gram:
 
     `page_error` is 0 if every page was multiplied exactly. With fewer rows than terms the square is larger than the
     table, so `products` may be None if `kept` holds every row of a single group. Only `products`, `xx`, `xy` and
-    `centred` then form it. `about_pilot` is the products again with y less a close fit to it; see pilot.py.
+    `centred` then form it. `about_pilot` is the products again with y less a close fit to it; see `pilot_fit`.
     """
 
     def __init__(
@@ -89,6 +90,7 @@ class Gram:
 
     @property
     def is_thin(self) -> bool:
+        """Whether the rows stand in for their cross-products, being fewer than the terms."""
         return self._products is None
 
     @cached_property
@@ -154,6 +156,7 @@ class Gram:
         return np.asarray(sums / self.weight[..., None])
 
     def centred(self, columns: slice) -> DoubleDouble:
+        """Σ w (u - ū)(v - v̄) for each pair of these columns of [1 X y]."""
         sums = self.products[..., 0, columns]
         means = sums / self.products[..., 0, :1]
         return self.products[..., columns, columns] - sums[..., :, None] * means[..., None, :]
@@ -191,9 +194,9 @@ class Gram:
             return squares.where(squares.hi > ROUNDING * self.yy.hi)
         return self.squares_given(point, self.xy - self.xx.times(point))
 
-    def squares_given(self, point: DoubleDouble, slope: DoubleDouble) -> DoubleDouble:
+    def squares_given(self, point: DoubleDouble, downhill: DoubleDouble) -> DoubleDouble:
         """The same, for a point from the origin of y whose Xᵀ(y - h) is known."""
-        squares = self.yy - (point * (self.xy + slope)).sum(-1)
+        squares = self.yy - (point * (self.xy + downhill)).sum(-1)
         return squares.where(squares.hi > ROUNDING * self.summand_squares(point))
 
     def summand_squares(self, point: DoubleDouble) -> Array:

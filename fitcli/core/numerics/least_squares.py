@@ -5,14 +5,19 @@ import numpy as np
 from fitcli.arrays import Array
 from fitcli.core.numerics.accuracy import TRUSTED_DIGITS, digits_of
 from fitcli.core.numerics.basis import Basis
-from fitcli.core.numerics.from_gram import penalised, solve_from_gram
-from fitcli.core.numerics.gram import Gram
-from fitcli.core.numerics.solution import LeastSquares
+from fitcli.core.numerics.gram import ExactRows, Gram
+from fitcli.core.numerics.least_squares_fit import LeastSquares
+from fitcli.core.numerics.normal_equation import penalised, solve_from_gram
 
 __all__ = ["TRUSTED_DIGITS", "LeastSquares", "penalised", "solve"]
 
 _WANTED_DIGITS = 12
 _FEW_GROUPS = 16  # the exact route takes a group at a time, so among more it is kept for those that would be refused
+
+# Gram-Schmidt in double-double, counted as terms × rank × rows.
+_QUICK_WORK = 2e6  # about a tenth of a second: spent on any gain in digits
+_MOST_WORK = 1e8  # a few seconds: spent where the answer would else be refused
+_ENOUGH_IN_DOUBLES = 9  # digits, for a table so large that double-double would take many times as long
 
 
 @np.errstate(all="ignore")  # an overflow ends as no digits
@@ -23,11 +28,8 @@ def solve(gram: Gram, basis: Basis, ridge: Array | None = None) -> LeastSquares:
     """
     ridge = np.broadcast_to(ridge, gram.norms.shape) if ridge is not None and ridge.any() else None
     basis = basis.for_groups(len(gram.y_origin))
-    if gram.is_thin:
-        from fitcli.core.numerics.exact_route import solve_thin
-
-        if thin := solve_thin(gram, basis, ridge):
-            return thin
+    if gram.is_thin and (thin := solve_thin(gram, basis, ridge)):
+        return thin
     found, doubts = solve_from_gram(gram, basis, ridge)
     if gram.about_pilot is not None and ridge is None:
         found = _with_finer_squares(
@@ -41,8 +43,6 @@ def solve(gram: Gram, basis: Basis, ridge: Array | None = None) -> LeastSquares:
         is_wanted = is_needed | ((found.digits < wanted_digits) & (found.squares.hi > 0))
 
     for group in np.flatnonzero(is_wanted & (gram.weight > 0)).tolist():
-        from fitcli.core.numerics.exact_route import confirms_dropped, solve_exactly
-
         one = slice(group, group + 1)
         its_gram, its_basis, its_ridge = (
             gram.of_groups(one),
@@ -67,3 +67,68 @@ def _with_finer_squares(found: LeastSquares, about_pilot: Gram, basis: Basis, su
         return found
     squares = finer.squares.where(found.squares.hi > 0)  # residuals that are only the rounding of y stay zero
     return found._replace(squares=squares, residual_squares=squares)
+
+
+def _work(terms: int, rows: int) -> int:
+    """The multiplications that Gram-Schmidt takes."""
+    rank = min(terms, rows)
+    return terms * rank * (rows + rank)
+
+
+def solve_exactly(gram: Gram, basis: Basis, ridge: Array | None, is_optional: bool) -> LeastSquares | None:
+    """One group again, by Gram-Schmidt in double-double. None if its rows are gone, or that would take too long."""
+    from fitcli.core.numerics.dual_ridge import solve_dual
+    from fitcli.core.numerics.gram_schmidt import solve_from_cholesky, solve_from_rows
+
+    most_work, terms = _QUICK_WORK if is_optional else _MOST_WORK, basis.offsets.shape[-1]
+    rows = gram.kept and gram.kept.of_group(0)
+    if rows is None or not rows.is_whole_table:
+        if ridge is None or _work(terms, 2 * terms) > most_work:
+            return None
+        return solve_from_cholesky(gram, basis, ridge)
+    count = len(rows.cells)
+    if ridge is None:
+        return solve_from_rows(rows, gram, basis, None) if _work(terms, count) <= most_work else None
+    dual = None
+    if count < terms and _work(count, count + terms) <= most_work:
+        dual = solve_dual(rows, gram, basis, ridge)
+    if (dual and dual.digits[0] >= TRUSTED_DIGITS) or _work(terms, count + terms) > most_work:
+        return dual
+    return solve_from_rows(rows, gram, basis, ridge)
+
+
+def solve_thin(gram: Gram, basis: Basis, ridge: Array | None) -> LeastSquares | None:
+    """Fewer rows than terms, without forming the square. None if that would be the slower way."""
+    from fitcli.core.numerics.dual_ridge import solve_dual
+    from fitcli.core.numerics.gram_schmidt import solve_from_rows
+
+    assert gram.kept is not None
+    rows = gram.kept.of_group(0)
+    if _work(basis.offsets.shape[-1], len(rows.cells)) > _QUICK_WORK:
+        if ridge is None:
+            found: LeastSquares | None = solve_from_rows(rows, gram, basis, None, in_doubles=True)
+        else:
+            found = solve_dual(rows, gram, basis, ridge, in_doubles=True)
+        # A fit through every row has no standard errors, and refinement gives θ more digits than the bound.
+        if found and found.digits[0] >= (_ENOUGH_IN_DOUBLES if found.squares.hi[0] else TRUSTED_DIGITS):
+            return found
+    return solve_exactly(gram, basis, ridge, is_optional=False)
+
+
+def confirms_dropped(gram: Gram, basis: Basis, dropped: Array, needs_full_rank: bool) -> bool:
+    """Whether the first rows of a larger table agree that its dropped terms are redundant.
+
+    A term that is independent in some rows is so in all. The reverse holds only if those rows have the table's rank.
+    """
+    from fitcli.core.numerics.gram_schmidt import independent_terms
+
+    rows = gram.kept and gram.kept.of_group(0)
+    if rows is None or not len(rows.cells):
+        return not needs_full_rank
+    terms = len(dropped)
+    step = -(-_work(terms, len(rows.cells)) // int(_MOST_WORK))
+    some = ExactRows(rows.columns[:, ::step], None, rows.cells[::step], is_whole_table=False)
+    is_independent = independent_terms(some, basis)
+    if needs_full_rank:
+        return np.array_equal(is_independent, ~dropped)
+    return not (is_independent & dropped).any()

@@ -63,6 +63,7 @@ def _sampled(batch: Batch, rate: float) -> Batch:
 
 
 def _bracket(sample: _Weighted, share: float, margin: float) -> tuple[float, float]:
+    """The sample's quantiles at share ± margin, between which that of all the rows should lie."""
     running = np.cumsum(sample.weights)
     first, last = np.searchsorted(running / running[-1], [share - margin, share + margin])
     low = sample.values[first] if first > 0 else -math.inf
@@ -88,6 +89,7 @@ def _narrowed(part: _Weighted, brackets: list[tuple[float, float]]) -> list[_Wei
 
 
 def _quantile(ordered: _Weighted, share: float, weighted: bool) -> float:
+    """The quantile of values in order, as `quantiles` defines it."""
     running = np.cumsum(ordered.weights, dtype=np.longdouble)
     total = running[-1]
     if weighted:

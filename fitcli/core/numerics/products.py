@@ -9,9 +9,8 @@ from functools import reduce
 
 import numpy as np
 
-from fitcli.arrays import Array, over_rows
+from fitcli.arrays import Array, norm, over_rows
 from fitcli.core.numerics.double_double import DoubleDouble
-from fitcli.core.numerics.vectors import norm
 
 # A long sum in doubles is off by up to 1e-13 of its columns' sizes, so no combination may be a smaller share of those.
 _LEAST_EIGENVALUE = 1e-3
@@ -59,6 +58,7 @@ def _of_cells(weights: Array | None, cells: slice | Array) -> Array | None:
 
 
 def _exact(exact_columns: ExactColumns, weights: Array | None, cells: Array, rows: slice) -> DoubleDouble:
+    """The cross-products of some cells and rows, in double-double."""
     columns = exact_columns(cells, rows)
     if weights is not None:
         columns = columns * DoubleDouble(weights[cells, None, rows]).sqrt()
@@ -101,7 +101,7 @@ def _diagonals(stack: Array) -> Array:
 
 
 def _well_conditioned(products: Array, rounded: Array) -> tuple[Array, Array]:
-    """For each matrix of a stack: with its last column, and without. A column of zeros is exact, and does no harm.
+    """Whether each matrix is well conditioned with its last column, and whether without. Zeros do no harm.
 
     A matrix has no eigenvalue under a bound if it is still positive definite with the bound off its diagonal.
     """
@@ -116,7 +116,7 @@ def _well_conditioned(products: Array, rounded: Array) -> tuple[Array, Array]:
 
 
 def last_pivots(stack: Array) -> Array:
-    """Of Cholesky's elimination; above zero only for a matrix that is positive definite."""
+    """The last pivot of Cholesky's elimination of each matrix; above zero only if it is positive definite."""
     try:
         roots = np.linalg.cholesky(stack)[:, -1, -1]
         return np.where(np.isfinite(roots), roots**2, 0)
@@ -197,7 +197,7 @@ def pilot_fit(columns: Array) -> Array | None:
 
 
 def products_about_pilot(columns: DoubleDouble, weights: Array | None, pilot: Array) -> DoubleDouble:
-    """For the (columns, rows) of [1 X y], with y - X pilot in place of y."""
+    """The cross-products of the (columns, rows) of [1 X y], with y - X pilot in place of y."""
     moved = columns.copy()[None]
     moved[0, -1] = columns[-1] - columns[1:-1].mT.times(DoubleDouble(pilot))
     page_weights = None if weights is None else weights[None]

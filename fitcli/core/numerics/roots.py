@@ -165,7 +165,7 @@ class Branches:
         return which[~is_repeat], x[~is_repeat]
 
     def _crossings(self, goals: Array) -> tuple[Array, Array]:
-        """On any branch."""
+        """Pairs of a goal's index and an x at which the function meets it, on any branch."""
         if not self.all:
             return np.empty(0, int), np.empty(0)
         brackets = [self._brackets(branch, goals) for branch in self.all]

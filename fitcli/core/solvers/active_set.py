@@ -10,7 +10,7 @@ import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.core.numerics.double_double import DoubleDouble
-from fitcli.core.numerics.whitening import whiten
+from fitcli.core.numerics.normal_equation import whiten
 
 _L1_ROUNDING = 2e-15  # l1 is a product of doubles, and a slope within this share of it counts as equal to it
 _TIED = 1e-9  # a slope within this share of l1 might belong to a term that repeats an active one

@@ -1,5 +1,12 @@
-"""The exact minimum of Σ w r (τ - [r < 0]), and whether it is the only one."""
+"""The exact minimum of Σ w r (τ - [r < 0]), and whether it is the only one.
 
+A table of many rows is reduced to one that fits in memory (after Portnoy and Koenker). A row that keeps its sign adds
+only a constant to the gradient, called its pull, so a vertex needs just the rows near it. Of the others a thinning
+sample is kept too, each standing for those left out, which holds the next vertex close when the near rows can't.
+The pull makes up the difference: at the vertex itself, the reduced cost has exactly the slopes of the whole.
+"""
+
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +15,7 @@ from fitcli.arrays import Array
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.numerics.gram import ROUNDING as EXACT_ROUNDING
 from fitcli.core.numerics.matrix import Batch, Rows
-from fitcli.core.solvers.reduction import Reducer, joined
+from fitcli.core.numerics.random_numbers import evenly_scattered, hashed
 from fitcli.core.solvers.simplex import Simplex, Vertex
 
 SAMPLE_ROWS = 12_000  # the least that a large table is reduced to
@@ -17,6 +24,8 @@ _USUAL_ROUNDS = 5  # of reduction; each later one keeps twice the rows, so that 
 _MOST_ROUNDS = 30
 _MOST_ANCHORS = 8
 _ROWS_A_BATCH = 1 << 32  # a row's number is its batch's times this, plus its position
+_PROBES = 12  # directions that estimate a row's leverage, however many terms there are
+_EVEN_SHARE = 0.25  # of the sample is drawn with no regard to distance
 
 
 class QuantileFit(NamedTuple):
@@ -77,17 +86,19 @@ def _prepared(rows: Rows, anchor: Array) -> Rows:
 
 
 class _Search:
+    """Runs the simplex method on all the rows if they are few, and else on one reduced table after another."""
+
     def __init__(self, rows: Rows, *, tau: float, frame: Array, total_weight: float) -> None:
         self._rows, self._tau, self._frame, self._total_weight = rows, tau, frame, total_weight
         self._size = max(SAMPLE_ROWS, _ROWS_A_TERM * frame.shape[1])
-        self._reducer: Reducer | None = None
+        self._reducer: _Reducer | None = None
         self.pivots = 0
 
     def minimum(self, start: Array | Vertex, pull: Array) -> tuple[Simplex, bool]:
         """The last simplex, and whether its vertex was shown to be the minimum over all the rows."""
         size = self._size
         while not isinstance(start, Vertex) and self._rows.size > 2 * size:
-            self._reducer = Reducer(
+            self._reducer = _Reducer(
                 self._rows, tau=self._tau, frame=self._frame, total_weight=self._total_weight, size=size
             )
             simplex, _ = self._descend(self._reducer.sample, pull, start)
@@ -98,7 +109,7 @@ class _Search:
             return self._descend(joined(list(self._rows.each(lambda batch: batch))), pull, start)
         return self._by_rounds(self._reducer, start, pull)
 
-    def _by_rounds(self, reducer: Reducer, vertex: Vertex, pull: Array) -> tuple[Simplex, bool]:
+    def _by_rounds(self, reducer: "_Reducer", vertex: Vertex, pull: Array) -> tuple[Simplex, bool]:
         """Reduce about the vertex and solve, until that takes no pivot: the slopes at its start are exact."""
         size, last_move = self._size, None
         for round_number in range(1, _MOST_ROUNDS + 1):
@@ -114,6 +125,7 @@ class _Search:
         return simplex, False
 
     def _descend(self, batch: Batch, pull: Array, start: Array | Vertex) -> tuple[Simplex, bool]:
+        """The simplex at the minimum of one batch, and whether it surely reached it."""
         simplex = Simplex(batch, tau=self._tau, frame=self._frame, pull=pull, start=start)
         has_ended = simplex.descend() and not (simplex.has_ties and simplex.is_blurred)
         self.pivots += simplex.pivots
@@ -148,3 +160,122 @@ def _exact_point(rows: Rows, simplex: Simplex) -> DoubleDouble:
         if (is_nothing | (np.abs(correction) <= 1e-10 * np.abs(point.hi))).all():
             break
     return point.where(~is_nothing)
+
+
+class _Reducer:
+    """Draws the reduced tables. The rows' `places` are their numbers, in rising order."""
+
+    def __init__(self, rows: Rows, *, tau: float, frame: Array, total_weight: float, size: int) -> None:
+        self._rows, self._tau, self._draws = rows, tau, 0
+        self._mean_weight = total_weight / rows.size
+        rank = frame.shape[1]
+        self._probes = frame.T
+        if rank > _PROBES:
+            mixes = hashed(np.arange(_PROBES * rank)).reshape(_PROBES, rank) - 0.5
+            self._probes = (mixes / np.linalg.norm(mixes, axis=0)) @ frame.T
+
+        def draw(batch: Batch) -> tuple[Batch, Array]:
+            # Drawing by leverage, whose total is the rank, gives a rare level as many rows as a common one.
+            leverages = batch.weighted(self._squared_reach(batch)) / total_weight
+            chances = np.minimum(size * (leverages / rank + _EVEN_SHARE / rows.size), 1)
+            kept = self._drawn(batch, chances)
+            return _standing_for(batch.take(kept), chances[kept]), 1 / chances[kept]
+
+        batches, counts = zip(*rows.each(draw), strict=True)
+        self.sample, self._counts = joined(batches), np.concatenate(counts)
+
+    def around(self, vertex: Vertex, last_move: Array | None, size: int) -> tuple[Batch, Array]:
+        """About `size` rows for each measure of nearness, and the pull of the rest."""
+        self._draws += 1
+        _, nearness = self._measured(self.sample, vertex, last_move)
+        own_rows = self.sample._replace(weights=self.sample.weighted(1 / self._counts))
+        radii = [_radius(measure * np.sqrt(self._heaviness(own_rows)), self._counts, size) for measure in nearness]
+
+        def reduce(batch: Batch) -> tuple[Batch, Array]:
+            assert batch.places is not None
+            is_below, nearness = self._measured(batch, vertex, last_move)
+            chances = np.full(len(batch.y), _EVEN_SHARE * size / self._rows.size)
+            for measure, radius in zip(nearness, radii, strict=True):
+                np.fmax(chances, np.square(measure * radius), out=chances)
+            if batch.weights is not None:
+                chances *= self._heaviness(batch)
+            if len(batch.y):
+                at = np.searchsorted(batch.places, vertex.basis).clip(max=len(batch.y) - 1)
+                chances[at[batch.places[at] == vertex.basis]] = 1
+            kept = self._drawn(batch, chances)
+            chances = np.minimum(chances[kept], 1)
+            signed_weights = batch.weighted(self._tau - is_below)
+            signed_weights[kept] *= 1 - 1 / chances
+            return _standing_for(batch.take(kept), chances), batch.x.weigh(signed_weights)
+
+        batches, pulls = zip(*self._rows.each(reduce), strict=True)
+        return joined(batches), np.sum(pulls, axis=0)
+
+    def _heaviness(self, batch: Batch) -> Array:
+        """A heavy row is kept as often as the rows of mean weight that it equals."""
+        return np.asarray(np.maximum(batch.weighted(np.full(len(batch.y), 1 / self._mean_weight)), 1))
+
+    def _squared_reach(self, batch: Batch) -> Array:
+        """How far an error in the point moves each row's fit, squared."""
+        moves = (slab.x.times(self._probes) for slab in batch.slabs(2 * _PROBES))
+        return np.concatenate([np.einsum("ij,ij->j", move, move) for move in moves])
+
+    def _measured(self, batch: Batch, vertex: Vertex, last_move: Array | None) -> tuple[Array, list[Array]]:
+        """Which rows are below the vertex, and how near each is to changing sides, by several measures."""
+        slabs = batch.slabs(2 * len(batch.x.dense) + 2)
+        residuals = np.concatenate([vertex.residuals(slab, slab.x.mapped(np.abs)) for slab in slabs])
+        is_below, reach = residuals < 0, np.sqrt(self._squared_reach(batch))
+        ties = np.flatnonzero(residuals == 0)
+        tie_residuals = vertex.tie_residuals(batch.take(ties))
+        is_below[ties] = tie_residuals < 0
+        among_ties = np.zeros(len(batch.y))
+        among_ties[ties] = reach[ties] / tie_residuals
+        residuals[ties] = np.inf
+        nearness = [reach / residuals, among_ties]
+        if last_move is not None:  # where the noise differs widely between rows, it shows which have yet to settle
+            nearness.append(batch.x.times(last_move) / residuals)
+        return is_below, nearness
+
+    def _drawn(self, batch: Batch, chances: Array) -> Array:
+        """The positions of the rows that are kept, each with its chance."""
+        assert batch.places is not None
+        return np.flatnonzero(evenly_scattered(batch.places * (2 * self._draws + 1)) < chances)
+
+
+def _radius(nearness: Array, counts: Array, size: int) -> float:
+    """The R at which keeping each row with chance (R × nearness)² keeps `size` of them, by bisection of log₂ R."""
+    counts, nearness = counts[nearness != 0], nearness[nearness != 0]
+    low, high = -1000.0, 1000.0
+    while high - low > 0.1:
+        middle = (low + high) / 2
+        if counts @ np.fmin(np.square(nearness * 2**middle), 1) < size:
+            low = middle
+        else:
+            high = middle
+    return float(2**low)
+
+
+def _standing_for(batch: Batch, chances: Array) -> Batch:
+    """Weights each kept row by 1 / its chance, so that sums are unbiased."""
+    return batch._replace(weights=batch.weighted(1 / chances))
+
+
+def joined(batches: Sequence[Batch]) -> Batch:
+    """One batch with the rows of several, which must have no offset."""
+    if len(batches) == 1:
+        return batches[0]
+
+    def side_by_side(parts: Sequence[Array | None]) -> Array:
+        return np.concatenate([part for part in parts if part is not None], axis=-1)
+
+    x = batches[0].x._replace(
+        dense=np.ascontiguousarray(side_by_side([batch.x.dense for batch in batches])),
+        slots=side_by_side([batch.x.slots for batch in batches]),
+        values=side_by_side([batch.x.values for batch in batches]),
+    )
+    return Batch(
+        x=x,
+        y=side_by_side([batch.y for batch in batches]),
+        weights=None if batches[0].weights is None else side_by_side([batch.weights for batch in batches]),
+        places=side_by_side([batch.places for batch in batches]),
+    )

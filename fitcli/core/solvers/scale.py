@@ -14,7 +14,7 @@ _NORMAL_MAD = 0.6745  # the median of |r| for a standard normal, rounded as R's 
 _TOLERANCE = 1e-9
 _MOST_ROUNDS = 200
 _FASTEST_SHRINK = 1e-3  # a secant step may cut the scale by no more, so that it passes no solution unseen
-_SCORE_ROUNDING = 1e-14
+_RESIDUAL_ROUNDING = 1e-14
 
 
 class Scale(NamedTuple):
@@ -26,6 +26,8 @@ class Scale(NamedTuple):
 
 
 def robust_sd(rows: Rows, predictor: Predictor, point: Array) -> float:
+    """median |√w r| / 0.6745, which for normal noise estimates its SD."""
+
     def sizes(batch: Batch) -> Array:
         return np.asarray(np.abs(batch.root_weighted(batch.y - predictor.evaluate(batch.x, point))))
 
@@ -36,7 +38,7 @@ def settle_scale(rows: Rows, predictor: Predictor, start: Array, refit: Callable
     """Solve s = robust SD(the fit at scale s) by the secant method. `refit` takes a scale, and a point to start at."""
     some = rows.fetch(rows.numbers[0])
     typical_y = np.sort(np.abs(some.root_weighted(some.y)))[len(some.y) * 3 // 4] if len(some.y) else 0.0
-    least = _SCORE_ROUNDING * (float(typical_y) or robust_sd(rows, predictor, start) or 1.0)
+    least = _RESIDUAL_ROUNDING * (float(typical_y) or robust_sd(rows, predictor, start) or 1.0)
     point, scale = start, max(robust_sd(rows, predictor, start), least)
     low, high = 0.0, np.inf  # the solution lies between
     earlier: tuple[float, float] | None = None

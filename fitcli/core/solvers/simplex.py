@@ -14,7 +14,6 @@ import numpy as np
 from fitcli.arrays import Array
 from fitcli.core.numerics.matrix import Batch, Matrix
 from fitcli.core.numerics.random_numbers import hashed
-from fitcli.core.solvers.edges import Edges
 
 ROUNDING = 2e-15  # of a sum, as a share of the sizes of its terms
 _CLEAR_GAP = 30  # times the rounding of a residual, for it to be plainly no tie
@@ -24,6 +23,8 @@ _VACANT = -1  # a place in the basis that no row has entered yet
 
 
 class Vertex(NamedTuple):
+    """A corner of the cost: the fit that passes through the rows of a basis."""
+
     point: Array
     tie_point: Array  # the point's infinitesimal part
     blur: Array  # how far rounding may have moved each coordinate
@@ -123,12 +124,15 @@ class Simplex:
         self._edges.invert(self.basis_rows.x.full().T)
 
     def _of_basis(self, per_row: Array) -> Array:
+        """The values at the rows of the basis, and 0 at its vacant places."""
         return np.where(self._basis == _VACANT, 0, per_row[self._basis])
 
     def _tie_point(self) -> Array:
+        """The infinitesimal part of the point: the fit through the nudges of the basis."""
         return np.asarray(self.edges @ self._of_basis(self._nudges))
 
     def _measure_residuals(self) -> None:
+        """Moves the point onto the rows of the basis, and finds every residual and every tie."""
         y = self._of_basis(self._batch.y)
         y_sizes = np.abs(y)
         least = y_sizes.min(where=y_sizes > 0, initial=y_sizes.max())
@@ -159,18 +163,19 @@ class Simplex:
             self._tie_residuals = self._nudges - self._batch.x.times(self._tie_point())
             self._tie_residuals[filled] = 0
             is_below[self._ties] = self._tie_residuals[self._ties] < 0
-        forces = self._batch.weighted(self._tau - is_below)
-        forces[filled] = 0
-        push = (self._batch.x.weigh(forces) + self._pull) @ self.edges
+        signed_weights = self._batch.weighted(self._tau - is_below)
+        signed_weights[filled] = 0
+        push = (self._batch.x.weigh(signed_weights) + self._pull) @ self.edges
         weights = self._of_basis(self._weights)
         raising, lowering = weights * (1 - self._tau) - push, weights * self._tau + push
         self._slopes, self._senses = np.minimum(raising, lowering), np.where(raising < lowering, 1.0, -1.0)
         if is_fresh:
-            self._force_sizes = self._sizes.weigh(np.abs(forces)) + np.abs(self._pull)
-        self._slope_noise = ROUNDING * (self._force_sizes @ self._edges.sizes + np.abs(push))
+            self._gradient_sizes = self._sizes.weigh(np.abs(signed_weights)) + np.abs(self._pull)
+        self._slope_noise = ROUNDING * (self._gradient_sizes @ self._edges.sizes + np.abs(push))
         self._is_fresh = is_fresh
 
     def _steepest_edge(self) -> int | None:
+        """The edge along which the cost falls fastest; until the basis is full, among the vacant ones."""
         is_open = self._slopes < -self._slope_noise if self.has_basis else self._basis == _VACANT
         is_open &= ~self._is_endless
         if not is_open.any():
@@ -178,6 +183,7 @@ class Simplex:
         return int(np.where(is_open, self._slopes / self._edges.lengths, np.inf).argmin())
 
     def _pivot(self, edge: int) -> bool:
+        """Follows an edge to its lowest point, where a row enters the basis. False if it has no such point."""
         direction = self._senses[edge] * self.edges[:, edge]
         rises = self._batch.x.times(direction)
         # Crossing a row adds w |rise| to the slope. A row whose rise is only rounding adds too little to be chosen.
@@ -222,3 +228,66 @@ def _crossing(nearness: Array, gains: Array, needed: float) -> tuple[int | None,
         if least == 0:
             return None, needed - float(gains[ahead].sum())
         count *= 8
+
+
+_MANY_TERMS = 40  # from here on it pays to leave alone the edges that a row of a category does not touch
+_NO_RISE = 1e-15  # beside the rise of 1 at an edge's own row
+_NO_MOVE = 1e-13  # as a share of the largest move of an edge
+
+
+class Edges:
+    """Column k of `directions` raises the fit by 1 at row k of the basis, and by 0 at its other rows."""
+
+    directions: Array
+    sizes: Array  # |directions|
+    lengths: Array  # the root mean square by which each one moves the fit
+
+    def __init__(self, frame: Array, is_sparse: bool) -> None:
+        """Before any row has entered, they are any directions that span the frame."""
+        width, rank = frame.shape
+        self._frame, self._is_sparse = frame, is_sparse and rank >= _MANY_TERMS
+        self._column_sizes = np.zeros(width)
+        kept = np.flatnonzero(frame.any(axis=1))
+        if self._is_sparse and len(kept) == rank:
+            whitened = np.linalg.inv(frame[kept])
+            lengths = np.linalg.norm(whitened, axis=0)
+            self._set(np.eye(width)[:, kept] / lengths, whitened / lengths)
+        else:
+            self._set(frame.copy(), np.eye(rank))
+
+    def invert(self, basis_x: Array) -> None:
+        """Afresh from the (rank, width) rows, with a step of Newton's iteration for the last digits."""
+        whitened = np.linalg.inv(basis_x @ self._frame)
+        directions = self._frame @ whitened
+        self._column_sizes = np.abs(basis_x).max(axis=0)
+        self._set(directions + directions @ (np.eye(len(basis_x)) - basis_x @ directions), whitened)
+
+    def exchange(self, edge: int, x: Array) -> None:
+        """The row x takes the place of the one that this edge frees."""
+        terms = np.flatnonzero(x) if self._is_sparse else slice(None)
+        rises = x[terms] @ self.directions[terms]
+        is_touched = np.abs(rises) > _NO_RISE * min(abs(rises[edge]), 1)
+        touched = np.flatnonzero(is_touched) if self._is_sparse else slice(None)
+        for matrix in (self.directions, self._whitened):
+            entering = matrix[:, edge] / rises[edge]
+            matrix[:, touched] -= (rises[touched, None] * entering).T
+            matrix[:, edge] = entering
+        self._column_sizes = np.maximum(self._column_sizes, np.abs(x))
+        self._measure(touched)
+
+    def restore_zeros(self) -> None:
+        """Sets to zero the entries that are only rounding, which would pass on a share of a wild y."""
+        moves = self.sizes * self._column_sizes[:, None]
+        is_rounding = (moves > 0) & (moves < _NO_MOVE * moves.max(axis=0))
+        self.directions[is_rounding] = self.sizes[is_rounding] = 0
+
+    def _set(self, directions: Array, whitened: Array) -> None:
+        self.directions, self._whitened = np.asfortranarray(directions), np.asfortranarray(whitened)
+        self.sizes, self.lengths = np.empty_like(self.directions), np.empty(len(whitened))
+        self._measure(slice(None))
+
+    def _measure(self, edges: slice | Array) -> None:
+        """Brings `sizes` and `lengths` up to date for these edges."""
+        whitened = self._whitened[:, edges]
+        self.sizes[:, edges] = np.abs(self.directions[:, edges])
+        self.lengths[edges] = np.sqrt(np.einsum("ij,ij->j", whitened, whitened))

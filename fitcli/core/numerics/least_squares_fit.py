@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitcli.arrays import Array
+from fitcli.arrays import Array, identities, safe_norm
 from fitcli.core.numerics.accuracy import (
     DOUBLE_DOUBLE_ERROR,
     DOUBLE_ERROR,
@@ -17,7 +17,6 @@ from fitcli.core.numerics.accuracy import (
 from fitcli.core.numerics.basis import Basis
 from fitcli.core.numerics.double_double import DoubleDouble, power_of_two
 from fitcli.core.numerics.gram import ROUNDING, Gram
-from fitcli.core.numerics.vectors import identities, safe_norm
 
 _MILD_CANCELLATION = 100.0  # it leaves doubles 14 digits
 _ZERO_ESTIMATE = 100 * ROUNDING  # what rounding leaves of a true zero, as a share of its unit error times ‖y‖
@@ -61,7 +60,7 @@ class LeastSquares(NamedTuple):
 
 
 def raw_repeats(repeats: Array, dropped: Array, basis: Basis) -> Array:
-    """From working coordinates to the data's units, in place, since it may be thousands square."""
+    """Turns `repeats` from working coordinates to the data's units, in place, since it may be thousands square."""
     repeats[:, basis.to_raw.rows] += np.where(dropped[:, None, :], basis.to_raw.strip.hi @ repeats, 0)
     return repeats
 
@@ -71,7 +70,7 @@ def without_dropped_terms(
 ) -> tuple[DoubleDouble, Array]:
     """A product such as (a - c)(b - d) holds some of a. Where a is dropped, move that share to what a repeats.
 
-    Gives the new root, and the error that `repeats`, which is in doubles and in working coordinates, puts into it.
+    Gives the new covariance factor, and the error that `repeats`, in doubles and working coordinates, puts into it.
     """
     rows = basis.to_raw.rows
     is_moved = np.zeros(len(dropped), bool)
@@ -103,7 +102,7 @@ def _unit_errors(cov_factor: DoubleDouble, norms: Array, basis: Basis) -> tuple[
     return lengths, precision * share(summand_lengths, lengths[:, rows])
 
 
-class Minimum(NamedTuple):
+class WorkingFit(NamedTuple):
     """What a route finds, in working coordinates and with a leading axis of groups."""
 
     point: DoubleDouble  # from the origin of y
@@ -119,8 +118,11 @@ class Minimum(NamedTuple):
     yardstick: Array  # see `squares_yardstick`
 
 
-def in_raw_units(found: Minimum, gram: Gram, basis: Basis) -> LeastSquares:
-    """By Cauchy-Schwarz, the error in θj is at most its unit error times the error in the fitted values."""
+def in_raw_units(found: WorkingFit, gram: Gram, basis: Basis) -> LeastSquares:
+    """θ in the data's units, with the count of its right digits.
+
+    By Cauchy-Schwarz, the error in θj is at most its unit error times the error in the fitted values.
+    """
     unit_errors, conversion_errors = _unit_errors(found.cov_factor, found.norms, basis)
     error = (
         found.factor_error
@@ -150,7 +152,7 @@ def in_raw_units(found: Minimum, gram: Gram, basis: Basis) -> LeastSquares:
 
 
 def _square(cov_factor: Array, dropped: Array) -> Array:
-    """With a column of zeros for each dropped term, if it lacks those. Memory that stays zero is never touched."""
+    """The covariance factor with a column of zeros for each dropped term. Memory that stays zero is never touched."""
     terms = dropped.shape[-1]
     if cov_factor.shape[-1] == terms:
         return cov_factor
@@ -160,6 +162,6 @@ def _square(cov_factor: Array, dropped: Array) -> Array:
 
 
 def _beats_null_model(squares: Array, gram: Gram, basis: Basis) -> Array:
-    """The model with no terms lies inside every other, and has no penalty."""
+    """A check of soundness: the model with no terms lies inside every other, and has no penalty."""
     null_squares = gram.null_squares(basis.has_intercept).hi
     return np.asarray(~(squares > null_squares * (1 + 10.0**-TRUSTED_DIGITS) + ROUNDING * gram.yy.hi))
