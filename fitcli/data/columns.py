@@ -1,6 +1,7 @@
 """What each column holds, judged from its first cells, and how a name finds it."""
 
 import re
+import shlex
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -43,6 +44,8 @@ class Column(NamedTuple):
     stored_unit: str | None = None  # of numbers that the source stores as such; empty if they have none
     stored_peak: float | None = None  # the largest size of a workbook's first numbers
     has_swapped_dates: bool = False  # a workbook took 03/04 for a date, but could not take 13/04
+    levels: tuple[str, ...] | None = None  # of a category that the source or --as declares; empty if in no order
+    given: str | None = None  # the KIND of --as
 
     @property
     def may_be_shares(self) -> bool | None:
@@ -126,6 +129,23 @@ def with_cells(column: Column, cells: Sequence[str], options: ReadOptions) -> Co
     return column._replace(kind=kind, cells=present)
 
 
+def as_category(column: Column, levels: Sequence[str] = ()) -> Column:
+    """A column that is declared to be a category. It keeps no first cell that could be taken for a value."""
+    words = [cell for cell in column.cells if "9" not in shape_of(cell)]
+    return column._replace(kind="text", cells=words, levels=tuple(levels), stored_unit=None)
+
+
+def overruled(column: Column, kind: str) -> Column:
+    """The column as --as says: "number", "category", or a format of dates or times."""
+    column = column._replace(given=kind, is_row_label=False, has_swapped_dates=False)
+    if kind == "category":
+        return as_category(column, column.levels or ())
+    column = column._replace(cells=column.levels or column.cells, levels=None)
+    if kind == "number":
+        return column._replace(kind="number")
+    return column._replace(kind="date" if has_date(kind) else "duration", stored_unit=None)
+
+
 def _only_look_so(kind: Kind, name: str, cells: Sequence[str]) -> bool:
     return _are_ratios(name, cells) if kind == "duration" else _are_codes(cells) or _are_seasons(cells)
 
@@ -197,6 +217,9 @@ def _are_codes(cells: Sequence[str]) -> bool:
 def why_not_numeric(column: Column, source: str, hint: str = "") -> DataError:
     """The error for a column of text where numbers are needed. `hint` is for one that holds ordinary words."""
     where = f"{source}, column {quote(column.name)}"
+    if column.levels is not None:
+        advice = "choose another column" if column.given else f"pass --as {shlex.quote(f'{column.name}=number')}"
+        return DataError(f"{where} is declared to be a category, not numbers", hint or advice)
     kinds = kinds_of(column.cells, ReadOptions())
     as_levels = f"write cat({column.name}) if these are categories"
     if majority(kinds) == "quantity" and (odd := _in_other_units(column.cells)):

@@ -13,6 +13,7 @@ class ReadOptions(NamedTuple):
     encoding: str | None = None
     na: tuple[str, ...] = ()
     not_na: tuple[str, ...] = ()
+    as_: tuple[tuple[str, str], ...] = ()  # each a column, and "number", "category" or a date format
     table: int | None = None
     skip_bad_rows: bool = False
     live: bool = False  # rows are answered as they arrive, so none may wait for later ones

@@ -11,7 +11,7 @@ from fitcli.data.cells.contest import Contest
 from fitcli.data.cells.convert import BlockMaker
 from fitcli.data.cells.notices import reading_remarks
 from fitcli.data.cells.readings import Reading
-from fitcli.data.columns import Columns
+from fitcli.data.columns import Columns, overruled
 from fitcli.data.formats.opening import open_file
 from fitcli.data.formats.reader import EmptySource, Reader
 from fitcli.data.options import ReadOptions
@@ -30,8 +30,13 @@ def _paths_in(source: Any) -> list[str] | None:
     return None
 
 
-def _columns_of(reader: Reader) -> Columns:
-    return Columns(reader.columns, reader.stream.name, getattr(reader, "look_further", None))
+def _columns_of(reader: Reader, options: ReadOptions) -> Columns:
+    """With the kinds that --as gives them."""
+    columns = Columns(reader.columns, reader.stream.name, getattr(reader, "look_further", None))
+    for name, kind in options.as_:
+        if column := columns.find(name) or columns.find_late(name):
+            columns.all[columns.positions[column.name]] = overruled(column, kind)
+    return columns
 
 
 def _open_unless_empty(path: str, options: ReadOptions, notices: list[str]) -> Reader | None:
@@ -48,7 +53,7 @@ class Table:
     def __init__(self, first: Reader, others: Sequence[str], options: ReadOptions, progress: Progress) -> None:
         self._first, self._others, self._options, self._progress = first, others, options, progress
         self.name = first.stream.name
-        self.columns = _columns_of(first)
+        self.columns = _columns_of(first, options)
         self.is_empty = not others and not first.has_rows
         self.skips_bad_rows = options.skip_bad_rows
         self.notices: list[str] = []
@@ -66,6 +71,7 @@ class Table:
         else:
             table = cls._of_files(paths, options, progress)
         table._check_date_format()
+        table._check_given_kinds()
         return table
 
     @classmethod
@@ -85,10 +91,20 @@ class Table:
         date_format = self._options.date_format
         timed = [column for column in self.columns.all if column.kind in ("date", "duration", "empty")]
         if date_format and self._first.has_rows and not any(fits(date_format, column.cells) for column in timed):
-            examples = [f"{column.name} has {quote(column.cells[0])}" for column in timed]
+            examples = [f"{column.name} has {quote(column.cells[0])}" for column in timed if column.cells]
             raise UsageError(
                 f"--date-format can't apply: no column of {self.name} is written {date_format}", listed(examples, 3)
             )
+
+    def _check_given_kinds(self) -> None:
+        for name, kind in self._options.as_:
+            if (column := self.columns.find(name)) is None:
+                raise UsageError(
+                    f"--as can't apply: {self.name} has no column {quote(name)}",
+                    f"it has {listed(map(quote, self.columns.positions), 12)}",
+                )
+            if column.given != kind:
+                raise UsageError(f"--as gives {quote(column.name)} two kinds: {kind} and {column.given}")
 
     @classmethod
     def of_cells(cls, name: str, cells: dict[str, str], options: ReadOptions) -> "Table":
@@ -109,6 +125,8 @@ class Table:
             if name in readings:
                 reading = readings[name]
                 self._precedents[name] = self._precedents[column.name] = Precedent(reading)
+                if column.given and reading.kind not in ("text", column.kind):
+                    raise UsageError(f"--as can't apply: the model needs {quote(name)} as a {reading.kind}")
                 if reading.kind != "text":
                     self.columns.all[at] = column._replace(kind=reading.kind)
 
@@ -133,7 +151,7 @@ class Table:
     ) -> Iterator[Result]:
         """The result of `work` on each block of the named columns, in file order."""
         for reader in self._readers():
-            columns = self.columns if reader is self._first else _columns_of(reader)
+            columns = self.columns if reader is self._first else _columns_of(reader, self._options)
             wanted = Wanted(
                 numbers=self._positions(numbers, columns),
                 labels=self._positions(labels, columns),

@@ -1,9 +1,6 @@
 """--where: whether a condition holds on each row of a block."""
 
-import unicodedata
 from collections.abc import Mapping
-
-import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.data.cells.labels import Labels
@@ -13,11 +10,6 @@ from fitcli.formula.expression import Expression, column
 
 def _is_level_test(node: Expression) -> bool:
     return node.is_condition and node.args[-1].op == "quoted" and not node.args[-1].args
-
-
-def _is_same(level: str, wanted: str) -> bool:
-    """Programs write a truth value in different letter cases."""
-    return level == wanted or level.lower() == wanted.lower() in ("true", "false")
 
 
 class RowFilter:
@@ -38,11 +30,10 @@ class RowFilter:
         return self._condition.evaluate(values)
 
     def _level_truth(self, test: Expression, labels: Labels) -> Array:
-        wanted = unicodedata.normalize("NFC", test.args[1].name.strip())
-        matches = np.array([np.nan if level is None else _is_same(level, wanted) for level in labels.levels], float)
+        matches = labels.equal_to(test.args[1].name)
         if (matches == 1).any():
             self._matched.add(test)
-        return (matches if test.op == "==" else 1 - matches).take(labels.codes)
+        return matches if test.op == "==" else 1 - matches
 
     def notices(self) -> list[str]:
         """A level that no row has is most likely misspelled."""

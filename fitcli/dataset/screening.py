@@ -148,8 +148,8 @@ class Screen:
         """Without the rows that lack a value. A column that only the condition uses counts only where it is open."""
         gaps = {self._numbers[row]: np.isnan(block.numbers[row]) for row in np.flatnonzero(np.isnan(block.low))}
         for name, labels in zip(self._labels, block.labels, strict=True):
-            if None in labels.levels:
-                gaps[name] = np.array([level is None for level in labels.levels])[labels.codes] | gaps.get(name, False)
+            if (missing := labels.are_missing()).any():
+                gaps[name] = missing | gaps.get(name, False)
         if not gaps and is_open is None:
             return keep
         lacking = np.zeros(len(keep), bool) if is_open is None else keep & is_open

@@ -6,6 +6,9 @@ import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.core.inference.covariance import Uncertainty
+from fitcli.data.cells.date_formats import TIME_ALONE
+from fitcli.data.cells.dates import USUAL_FIRST_YEAR
+from fitcli.data.cells.readings import Reading
 from fitcli.fitting.model import Model
 from fitcli.fitting.model_keys import Keys, SharedKeys, require, texts
 
@@ -29,10 +32,15 @@ def _readings(document: Keys) -> Keys:
     """Format 1 knows only which columns hold dates, and one list of spellings of a missing value."""
     dates, missing = texts(document["dates"], "dates"), document["missing"]
     require(set(dates) <= {*document["ranges"], *document["levels"]}, "dates")
-    kinds = dict.fromkeys((*document["levels"], document["target"][0]["column"]), "text")
-    kinds |= {name: "date" if name in dates else "number" for name in document["ranges"]}
+    readings = dict.fromkeys((*document["levels"], document["target"][0]["column"]), Reading("text"))
+    for name, (low, high) in document["ranges"].items():
+        # That release read a time alone as one on 1970-01-01, and kept no unit, so that 30% is 30.
+        order = TIME_ALONE if 0 <= low <= high <= 1 else None
+        readings[name] = (
+            Reading("date", order=order, first_year=USUAL_FIRST_YEAR) if name in dates else Reading("number")
+        )
     spellings = {} if missing == [] else {"missing": missing}
-    return {name: {"kind": kind, **spellings} for name, kind in kinds.items()}
+    return {name: reading.to_json() | spellings for name, reading in readings.items()}
 
 
 def _check_coefficients(model: Model) -> None:

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 DATE_HINT = "write it as '2026-02-01' or '2026-02-01 13:30'"
 _DAY = timedelta(days=1)
+_LARGEST_EXACT_INTEGER = 2**53  # in a double
+_LONG_WHOLE_NUMBER = re.compile(r"-?[0-9]{16,}")
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 
 
@@ -21,6 +23,8 @@ def compared(parser: "ArithmeticParser", op: str, left: Expression, right: Expre
     if left.op == "quoted" or not left.columns:
         op, left, right = _MIRRORED[op], right, left
     kind = parser.kind_of(left)
+    if op in ("==", "!=") and kind == "number":
+        right = _with_every_digit(parser, left, right, at)
     if right.op != "quoted":
         if kind == "date" and not right.columns:  # 2026-02-01 would be the number 2023
             raise parser.fault("a date must be in quotes", f"as in {left.text} {op} '2026-02-01'", at)
@@ -40,6 +44,16 @@ def compared(parser: "ArithmeticParser", op: str, left: Expression, right: Expre
     if value is None:
         raise parser.fault(f"{quote(right.name)} can't be a value of {left.label}", hint, at)
     return call(op, left, right._replace(args=(number(value),)))
+
+
+def _with_every_digit(parser: "ArithmeticParser", left: Expression, right: Expression, at: int) -> Expression:
+    """A long identifier as text, since as a double it would equal its neighbours too."""
+    if right.op == "column" and any(map(_LONG_WHOLE_NUMBER.fullmatch, parser.columns[left.name].cells)):
+        raise parser.fault(f"{left.text} holds numbers too long to compare exactly with another column", at=at)
+    if right.op != "number" or abs(right.value) < _LARGEST_EXACT_INTEGER:
+        return right
+    spelled = (found for found in _LONG_WHOLE_NUMBER.findall(parser.text, 0, parser.at) if float(found) == right.value)
+    return next((Expression("quoted", name=digits) for digits in reversed(list(spelled))), right)
 
 
 def date_in_days(text: str) -> float | None:

@@ -1,10 +1,11 @@
 """The levels of a category, numbered as they first appear and put in order only at the end."""
 
+import re
 import sys
 import unicodedata
 from collections.abc import Sequence
-from contextlib import suppress
-from itertools import repeat
+from decimal import Decimal
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from fitcli import limits
 from fitcli.arrays import Array
 from fitcli.data.blocks import Places
 from fitcli.data.cells.labels import Labels
+from fitcli.data.cells.numbers import MARKS, read_number
 from fitcli.data.sources import ENCODING_HINT, is_undecodable
 from fitcli.errors import DataError, UsageError, listed, quote
 from fitcli.formula import calendar
@@ -20,15 +22,23 @@ from fitcli.formula.terms import Variable
 
 MISSING_CODE = -1
 _NEW = -2
-_LONGEST_NUMBER = 15  # characters; a longer run of digits is an identifier, which a float would round
+_PLAIN_DECIMAL = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)")
+_MOST_LEVELS_COMPARED = 10_000  # more are identifiers, among which some are alike by chance
 
 
-def _value(name: str) -> float | str:
-    """A level without its spelling."""
-    if len(name) <= _LONGEST_NUMBER and name.lstrip("+-.")[:1].isdecimal():
-        with suppress(ValueError):
-            return float(name)
+def _without_spelling(name: str) -> Decimal | str:
+    """What two levels have in common if they differ only in letter case, or as 3.1 and 3.10 do."""
+    if _PLAIN_DECIMAL.fullmatch(name):
+        return Decimal(name)
     return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+
+
+def _number_in(name: str) -> Decimal | None:
+    """The value of a level that is a number in any spelling, such as 7, 1e+05 or 5%."""
+    if _PLAIN_DECIMAL.fullmatch(name):
+        return Decimal(name)
+    values = (read_number(name, mark) for mark in MARKS)
+    return next((Decimal(repr(value)) for value in values if value is not None), None)
 
 
 class Levels:
@@ -38,21 +48,40 @@ class Levels:
         """`fixed` levels come from a saved model: they keep their order, and no other is allowed."""
         self.column, self.names, self._is_fixed = column, list(fixed or ()), fixed is not None
         self._codes: dict[str | None, int] = {None: MISSING_CODE} | {n: code for code, n in enumerate(self.names)}
+        self._declared: dict[str, int] = {}  # each level's place, where the source declares an order
+        self._recoding: tuple[list[str | None], Array] = [], np.empty(0, np.int32)
 
     def encode(self, labels: Labels, places: Places) -> Array:
         """The code of each row. Only a level that some row has is admitted, and in the order of the rows."""
-        codes = np.fromiter(map(self._codes.get, labels.levels, repeat(_NEW)), np.int32, len(labels.levels))
-        if (codes == _NEW).any():
-            rows = np.flatnonzero(codes[labels.codes] == _NEW)
-            first_rows = np.full(len(codes), -1)
-            first_rows[labels.codes[rows[::-1]]] = rows[::-1]
-            for row in np.sort(first_rows[first_rows >= 0]).tolist():
-                name = labels.levels[labels.codes[row]]
-                assert name is not None
-                if name not in self._codes:
-                    self._codes[name] = self._admit(name, places, row)
-                codes[labels.codes[row]] = self._codes[name]
-        return codes.take(labels.codes)
+        recoding = self._recoding_for(labels)
+        codes = recoding.take(labels.codes)
+        rows = np.flatnonzero(codes == _NEW)
+        if len(rows):
+            first_rows = np.sort(rows[np.unique(labels.codes[rows], return_index=True)[1]])
+            new = labels.codes[first_rows]
+            names = [labels.levels[code] for code in new.tolist()]
+            recoding[new] = self._codes_of(names, places.take(first_rows))
+            codes[rows] = recoding.take(labels.codes[rows])
+        return codes
+
+    def _recoding_for(self, labels: Labels) -> Array:
+        """From the codes of a file's labels to these. It is kept for the file's next block."""
+        levels, recoding = self._recoding
+        if levels is not labels.levels:
+            recoding = recoding[:0]
+            for name in labels.reader.declared_order if labels.reader else ():
+                self._declared.setdefault(name, len(self._declared))
+        if (lacking := len(labels.levels) - len(recoding)) > 0:
+            recoding = np.append(recoding, np.full(lacking, _NEW, np.int32))
+            self._recoding = labels.levels, recoding
+        return recoding
+
+    def _codes_of(self, names: list[str | None], places: Places) -> list[int]:
+        codes = self._codes
+        for row, name in enumerate(names):
+            if name is not None and name not in codes:
+                codes[name] = self._admit(name, places, row)
+        return [codes[name] for name in names]
 
     def known_codes(self, labels: Labels) -> Array:
         """The same, where a new level counts as missing."""
@@ -78,8 +107,12 @@ class Levels:
         return f"{places.of(row)}, column {quote(self.column)}: {quote(name)}"
 
     def _alike(self, name: str) -> list[int]:
-        """The levels that differ from a name only in letter case or in how a number is spelled."""
-        return [code for code, known in enumerate(self.names) if _value(known) == _value(name)]
+        """The levels that differ from a name only in spelling. 1e+05 finds 100000, but 10E1 does not find 1E2."""
+        keys = list(map(_without_spelling, self.names))
+        for wanted in (_without_spelling(name), _number_in(name), name.replace(",", ".")):
+            if wanted in keys:
+                return [code for code, key in enumerate(keys) if key == wanted]
+        return []
 
     def _too_many(self, cell: str) -> DataError:
         return DataError(f"{cell} is past the limit of {self.most:,} {self.noun}", "is this column an identifier?")
@@ -101,19 +134,23 @@ class Levels:
         raise UsageError(f"{described} is not a value of {self.column}", f"choose from {choices}")
 
     def _sorted(self) -> list[int]:
-        """By value if every level is a number, and else by name whatever its case."""
-        is_numeric = not any(isinstance(_value(name), str) for name in self.names)
-        keys: list[Any] = list(map(_value if is_numeric else str.casefold, self.names))
-        return sorted(sorted(range(len(keys)), key=self.names.__getitem__), key=keys.__getitem__)
+        """In the declared order; else by value if every level is a number, and else by name whatever its case."""
+        codes = sorted(range(len(self.names)), key=self.names.__getitem__)
+        values = list(takewhile(lambda value: value is not None, map(_number_in, self.names)))
+        keys: list[Any] = values if len(values) == len(codes) else list(map(str.casefold, self.names))
+        codes.sort(key=keys.__getitem__)
+        if self._declared:
+            codes.sort(key=lambda code: self._declared.get(self.names[code], len(self._declared)))
+        return codes
 
     def in_order(self, baseline: str | None = None) -> list[str]:
         return [self.names[code] for code in self.order(baseline)]
 
     def notices(self) -> list[str]:
         """Aa and aa, or 3.1 and 3.10, may well be different things, so they stay apart, but not in silence."""
-        first: dict[float | str, str] = {}
-        for name in self.names:
-            if (twin := first.setdefault(_value(name), name)) != name:
+        first: dict[Decimal | str, str] = {}
+        for name in self.names if len(self.names) <= _MOST_LEVELS_COMPARED else ():
+            if (twin := first.setdefault(_without_spelling(name), name)) != name:
                 return [
                     f"{self.column} has {self.noun} as alike as {quote(twin)} and {quote(name)}; they are kept apart"
                 ]
@@ -154,23 +191,25 @@ class Classes(Levels):
 
     def __init__(self, column: str, fixed: Sequence[str] | None = None) -> None:
         super().__init__(column, fixed)
-        self._code_by_value = {_value(name): code for code, name in enumerate(self.names)}
+        self._code_by_value = {_without_spelling(name): code for code, name in enumerate(self.names)}
         self._takes_any_other = len(self.names) == 2 and self.names[0] == f"not {self.names[1]}"
 
     def _alike(self, name: str) -> list[int]:
-        code = self._code_by_value.get(_value(name), 0 if self._takes_any_other else None)
-        return [] if code is None else [code]
+        if (code := self._code_by_value.get(_without_spelling(name))) is not None:
+            return [code]
+        return (super()._alike(name) if self._is_fixed else []) or ([0] if self._takes_any_other else [])
 
     def _admit(self, name: str, places: Places, row: int) -> int:
         for code in self._alike(name):
             return code
-        code = self._code_by_value[_value(name)] = super()._admit(name, places, row)
+        code = self._code_by_value[_without_spelling(name)] = super()._admit(name, places, row)
         return code
 
     def recognised(self, labels: Labels) -> Array:
         """Each row's class, or NaN where it is missing or none of them."""
-        found = (self._alike(name) if name else [] for name in labels.levels)
-        return np.array([codes[0] if codes else np.nan for codes in found], float)[labels.codes]
+        present, which = np.unique(labels.codes, return_inverse=True)
+        found = (self._alike(name) if (name := labels.levels[code]) else [] for code in present.tolist())
+        return np.array([codes[0] if codes else np.nan for codes in found], float)[which]
 
     def _too_many(self, cell: str) -> DataError:
         return DataError(

@@ -30,7 +30,8 @@ class Option(NamedTuple):
 
 
 def flag(keyword: str) -> str:
-    return "--" + keyword.replace("_", "-")
+    """A keyword that Python reserves ends in _, as as_ does."""
+    return "--" + keyword.removesuffix("_").replace("_", "-")
 
 
 @cache

@@ -1,6 +1,7 @@
 """The options that say how a table is written."""
 
 import codecs
+from collections.abc import Mapping
 from typing import Annotated, TypedDict
 
 from fitcli.data.cells.date_formats import format_grammar
@@ -34,6 +35,17 @@ def _date_format(text: str, option: str) -> str:
     return text
 
 
+def _column_and_kind(text: str, option: str) -> tuple[str, str]:
+    name, _, kind = (part.strip() for part in text.rpartition("="))
+    if name and kind.lower() in ("number", "category"):
+        return name, kind.lower()
+    if not name or "%" not in kind:
+        hint = "KIND is number, category, or a format of dates or times such as %d/%m/%Y"
+        raise UsageError(f"{option} needs COLUMN=KIND, not {quote(text)}", hint)
+    format_grammar(kind, option)
+    return name, kind
+
+
 def _spelling(text: str, option: str) -> str:
     return text.strip()
 
@@ -46,6 +58,10 @@ class InputOptions(TypedDict, total=False):
     table: Annotated[int, Option("Input", "The Nth table of the file.", "N", whole(1))]
     sheet: Annotated[str | int, Option("Input", "A sheet, by name or number.", "NAME")]
     date_format: Annotated[str, Option("Input", "As in %d/%m/%Y.", "FORMAT", _date_format)]
+    as_: Annotated[
+        Texts | Mapping[str, str],
+        Option("Input", "number, category or a date format.", "COLUMN=KIND", _column_and_kind, many="repeat"),
+    ]
     encoding: Annotated[str, Option("Input", "Default: UTF-8, or as a BOM says.", "NAME", _encoding)]
     na: Annotated[Texts, Option("Input", "Means a missing value. Repeatable.", "TEXT", _spelling, many="repeat")]
     not_na: Annotated[Texts, Option("Input", "Is a real value. Repeatable.", "TEXT", _spelling, many="repeat")]
@@ -54,6 +70,5 @@ class InputOptions(TypedDict, total=False):
 
 def read_options(given: Given) -> ReadOptions:
     fields = {name: given[name] for name in declared(InputOptions) if name in given}
-    return ReadOptions(**fields)._replace(
-        na=tuple(dict.fromkeys(given.get("na", ()))), not_na=tuple(dict.fromkeys(given.get("not_na", ())))
-    )
+    fields |= {name: tuple(dict.fromkeys(value)) for name, value in fields.items() if isinstance(value, list)}
+    return ReadOptions(**fields)

@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import fitcli
 from fitcli.data.cells.dates import value_text
 from fitcli.data.cells.readings import Reading
 from fitcli.data.columns import why_not_numeric
@@ -492,11 +493,15 @@ def test_a_scale_is_converted_or_refused():
         assert "training data" in refusal(adopted, trained([training]), [cell])
 
 
-def test_a_version_1_model_reads_as_its_release_did():
+def test_a_reading_with_no_unit_passes_over_percent_and_currency_signs():
     assert adopted(Reading("number"), ["20231229", "45290"], "date") == [20231229, 45290]
     assert adopted(Reading("number"), ["30%", "0.3", "$2"]) == [30, 0.3, 2]
-    assert adopted(Reading("date"), ["23:00", "01:00"]) == close([23 / 24, 1 / 24])
-    assert adopted(Reading("date"), ["24/01/15", "24/01/55"]) == [days(2015, 1, 24), days(2055, 1, 24)]
+
+
+def test_a_reading_may_take_times_alone_as_dates():
+    reading = Reading("date", order="time alone", first_year=1969)
+    assert adopted(reading, ["23:00", "01:00"]) == close([23 / 24, 1 / 24])
+    assert adopted(reading, "1970-01-01 06:00") == [0.25]
 
 
 @pytest.mark.parametrize(
@@ -716,3 +721,46 @@ def test_lengths_that_could_be_a_races_are_asked_about(read):
     assert read(cells, date_format="%M:%S") == close([each / 86_400 for each in minutes])
     assert read(["37:30", "40:00"]) == close([37.5 / 24, 40 / 24])
     assert adopted(trained(cells, date_format="%H:%M"), ["25:03"]) == close([1503 / 1440])
+
+
+PACKED_DATES = [20230105, 20230217, 20231130]
+
+
+@pytest.mark.parametrize("is_in_memory", [False, True])
+@pytest.mark.parametrize(
+    ("name", "cells", "kind", "expected"),
+    [
+        ("date", PACKED_DATES, "number", PACKED_DATES),
+        ("jour", PACKED_DATES, "%Y%m%d", [days(2023, 1, 5), days(2023, 2, 17), days(2023, 11, 30)]),
+        ("v", ["10.2023", "11.2023"], "number", [10.2023, 11.2023]),
+        ("v", ["5A", "6A"] * 2, "number", [5, 6, 5, 6]),
+        ("v", ["01/02/2024"], "%m/%d/%Y", [days(2024, 1, 2)]),
+        ("v", ["1957:02"], "%Y:0%q", [days(1957, 4, 1)]),
+        ("v", ["1:10", "1:20", "1:40"], "%M:%S", [70 / 86_400, 80 / 86_400, 100 / 86_400]),
+        ("pace", ["25:03", "31:17"], "%H:%M", [1503 / 1440, 1877 / 1440]),
+    ],
+)
+def test_as_overrules_a_reading_and_a_model_keeps_it(name, cells, kind, expected, is_in_memory):
+    source, given = {name: cells} if is_in_memory else written(cells, name), ((name, kind),)
+    assert numbers(opened(source, as_=given), name) == close(expected, 1e-15)
+    assert adopted(trained(cells, name, as_=given), cells, name) == close(expected, 1e-15)
+
+
+def test_as_makes_a_category_of_distinct_numbers_in_every_file(cli):
+    paths = [written([4, 6], path="a.csv"), written(["4.0", 10], path="b.csv")]
+    found = fitcli.fit(paths, formula="n ~ v", as_={"V": "category"}).to_dict()
+    assert [each["term"] for each in found["coefficients"]] == ["intercept", "v[6]", "v[10]"]
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ("--as x", "COLUMN=KIND"),
+        ("--as x=date", "%d/%m/%Y"),
+        ("--as x=%Q", "can't follow --as"),
+        ("--as z=number", 'no column "z"'),
+        ("--as x=number --as x=category", "two kinds"),
+    ],
+)
+def test_a_wrong_as_is_refused(cli, options, words):
+    assert words in cli.error(f"fit {options}", "x,y\n1,2\n2,3\n3,5\n", code=2)

@@ -9,7 +9,7 @@ import numpy as np
 
 from fitcli.data.cells import dates, numbers, units
 from fitcli.data.cells.centuries import first_year
-from fitcli.data.cells.date_formats import DAY_FIRST, DECIMAL_MONTHS, MONTH_FIRST, WITHOUT_YEAR, YEAR_FIRST
+from fitcli.data.cells.date_formats import DAY_FIRST, DECIMAL_MONTHS, MONTH_FIRST, TIME_ALONE, WITHOUT_YEAR, YEAR_FIRST
 from fitcli.data.cells.digit_dates import (
     digit_formats,
     lacks_trailing_zeros,
@@ -44,6 +44,8 @@ def candidates(column: Column, options: ReadOptions, precedent: Precedent | None
     """The customary one comes first."""
     before = precedent.reading if precedent else None
     kind = before.kind if before else column.kind
+    if column.given and kind == "date":
+        return [_date_reading(column, before, date_format=column.given)]
     if kind == "date":
         return _date_readings(column, options, before)
     if kind == "duration":
@@ -54,7 +56,7 @@ def candidates(column: Column, options: ReadOptions, precedent: Precedent | None
         unit = before.unit
     mark = options.decimal or numbers.first_mark(column.cells)
     readings = [Reading("number", decimal=each, unit=unit) for each in ([mark] if mark else numbers.MARKS)]
-    if not before and not options.decimal:
+    if not before and not options.decimal and not column.given:
         readings += [_date_reading(column, date_format=each) for each in possible_formats(column.cells)]
     return readings
 
@@ -75,8 +77,6 @@ def _date_readings(column: Column, options: ReadOptions, before: Reading | None)
     cells = column.cells
     if fits(options.date_format, cells):
         return [_date_reading(column, before, date_format=options.date_format)]
-    if before and before.is_version_1:
-        return [before._replace(order=order) for order in (DAY_FIRST, MONTH_FIRST)]
     formats = [before.date_format] if before and before.date_format and fits(before.date_format, cells) else []
     shapes = set(shapes_of(cells))
     if cells and fits(SERIAL, cells):  # digits alone, which no order of day and month can read
@@ -87,6 +87,8 @@ def _date_readings(column: Column, options: ReadOptions, before: Reading | None)
     has_short_ends = any(re.match(r"99([-/.])99?\1(?:99?)(?!9)", shape) for shape in shapes)
     if has_short_ends or (before and before.order == YEAR_FIRST):
         orders.append(YEAR_FIRST)
+    if before and before.order == TIME_ALONE:
+        orders.append(TIME_ALONE)
     if sole_formats := _sole_formats(column, is_training=not before):
         formats, orders = sole_formats, []
     by_format = [_date_reading(column, before, date_format=each) for each in formats]
@@ -134,7 +136,7 @@ def has_short_years(reading: Reading, cells: Sequence[str]) -> bool:
 def _duration_reading(column: Column, options: ReadOptions, precedent: Precedent | None) -> Reading:
     before = precedent.reading if precedent else Reading("duration")
     formats = [each for each in (options.date_format, before.date_format) if fits(each, column.cells)]
-    date_format = formats[0] if formats else _format_of_two_parts(column)
+    date_format = column.given or (formats[0] if formats else _format_of_two_parts(column))
     is_from_model = precedent is not None and precedent.source is None
     return Reading("duration", date_format=date_format, day_starts=before.day_starts if is_from_model else None)
 

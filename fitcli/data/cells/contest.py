@@ -112,7 +112,9 @@ class Contest:
         if column.has_swapped_dates:
             hint = "the spreadsheet may have read the others with day and month swapped; import them again as text"
             raise self._error(at, f": dates such as {quote(column.cells[0])} are text, and the others are not", hint)
-        is_told = self._options.date_format == HOURS or (precedent and precedent.reading.date_format == HOURS)
+        is_told = HOURS in (self._options.date_format, column.given) or (
+            precedent and precedent.reading.date_format == HOURS
+        )
         if not is_told and may_be_minutes(column, reading):
             problem = f": {quote(column.cells[0])} could be hours and minutes, or minutes and seconds"
             raise self._error(at, problem, "pass --date-format %H:%M or --date-format %M:%S")
@@ -229,7 +231,7 @@ class Contest:
             )
         if self._reader.delimiter in doubting_delimiters or any("," in cell for cell in cells):
             return None
-        return None if looks_grouped(cells, by_size=not (precedent and precedent.reading.is_version_1)) else "."
+        return None if looks_grouped(cells) else "."
 
     def question(self) -> DataError:
         doubt = self.doubts[0]

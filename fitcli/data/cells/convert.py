@@ -76,7 +76,7 @@ class BlockMaker:
 
     def _label_reading(self, at: int) -> Reading:
         column = self._reader.columns[at]
-        if column.kind != "number" or column.stored_unit is not None:
+        if (column.kind != "number" and column.levels != ()) or column.stored_unit is not None:
             return self._spellings[at]
         return self._spellings[at]._replace(decimal=self._options.decimal or numbers.first_mark(column.cells))
 

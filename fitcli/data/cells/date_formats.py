@@ -146,7 +146,7 @@ def order_of(date_format: str) -> str | None:
     return {"dmY": DAY_FIRST, "dmy": DAY_FIRST, "mdY": MONTH_FIRST, "mdy": MONTH_FIRST, "ymd": YEAR_FIRST}.get(parts)
 
 
-def format_grammar(date_format: str) -> re.Pattern[str]:
+def format_grammar(date_format: str, option: str = "--date-format") -> re.Pattern[str]:
     """Refuses a format that can't be followed."""
     try:
         if not re.search("%[A-Za-z]", spelled_out(date_format)):
@@ -154,5 +154,5 @@ def format_grammar(date_format: str) -> re.Pattern[str]:
         return compiled(_template_of(date_format))
     except (KeyError, re.error) as error:
         raise UsageError(
-            f"can't follow --date-format {date_format}", "write it as for strptime, like %d/%m/%Y, each part once"
+            f"can't follow {option} {date_format}", "write it as for strptime, like %d/%m/%Y, each part once"
         ) from error

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.data.cells.date_formats import MONTHS, TIME_ALONE, WEEKDAYS, ZONE_HOURS, compiled, templates
+from fitcli.data.cells.date_formats import MONTHS, WEEKDAYS, ZONE_HOURS, compiled, templates
 from fitcli.data.cells.shapes import LONGEST_VALUE, Cells, Values, byte_offset
 
 SECONDS_A_DAY = 86_400
@@ -56,12 +56,11 @@ def split_days(ticks: Array, ticks_a_day: int) -> Values:
     return Values(days, (whole_days - days) + rest / ticks_a_day if rest.any() else None)
 
 
-def read_dates(cells: Cells, style: str, first_year: int = USUAL_FIRST_YEAR, or_times: bool = False) -> Values:
-    """NaN where a cell is not a date. With `or_times`, a time alone is one on 1970-01-01."""
+def read_dates(cells: Cells, style: str, first_year: int = USUAL_FIRST_YEAR) -> Values:
+    """NaN where a cell is not a date."""
     days, remainders = np.full(len(cells.codes), np.nan), np.zeros(len(cells.codes))
     for shape, rows, digits_at in cells.by_shape():
-        how = spelling(shape, style) or (spelling(shape, TIME_ALONE) if or_times else None)
-        if how:
+        if how := spelling(shape, style):
             days[rows], remainders[rows] = _Parts(digits_at, how).moments(first_year)
     return Values(days, remainders if remainders.any() else None)
 

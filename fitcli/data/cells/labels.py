@@ -1,9 +1,12 @@
-"""A column of text as levels and a code for each row."""
+"""A column of text as levels, and a code for each row.
+
+Labels are text. Only plain decimals that are the same whole number, such as 1, 1.0 and +1, are one level.
+"""
 
 import re
+import threading
 import unicodedata
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,22 +14,42 @@ import pyarrow as pa
 
 from fitcli.arrays import Array
 from fitcli.data.cells import numbers
+from fitcli.data.cells.hash_table import TextTable
 from fitcli.data.cells.readings import Reading
 from fitcli.data.cells.shapes import MISSING, are_valid, values_of
 from fitcli.data.cells.typed import as_text
 from fitcli.data.columns import Column
 from fitcli.data.sources import decode
 
-_MAY_BE_A_NAME = "NA"  # North America, Namibia, sodium
+_NA = "NA"  # missing, or else North America, Namibia or sodium
+_NA_CODE = -1  # until the quotes of each row have said which
+_LONGEST_CODE = 5  # letters, as in EU and ASEAN
 _MINUS_SIGNS = ("-", "--", "---", "–")
 
 
 class Labels(NamedTuple):
+    """Row i has the level `levels[codes[i]]`, and None is missing.
+
+    The blocks of one file share one list of levels, which only grows. So what has been worked out for a level in one
+    block holds in the next.
+    """
+
     codes: Array
-    levels: list[str | None]  # None is missing; two codes may share a level
+    levels: list[str | None]
+    reader: "LabelReader | None" = None  # unless the labels were computed, as weekdays are
 
     def take(self, rows: Array) -> "Labels":
         return self._replace(codes=self.codes[rows])
+
+    def are_missing(self) -> Array:
+        if self.reader:
+            return np.asarray(self.codes == 0)
+        return np.array([level is None for level in self.levels]).take(self.codes)
+
+    def equal_to(self, text: str) -> Array:
+        """1 in the rows that have this label, 0 in those that have another, and NaN in those that have none."""
+        codes = self.reader.codes_of(text) if self.reader else [at for at, v in enumerate(self.levels) if v == text]
+        return np.where(self.are_missing(), np.nan, np.isin(self.codes, codes))
 
 
 def missing_numbers(reading: Reading) -> list[float]:
@@ -35,85 +58,118 @@ def missing_numbers(reading: Reading) -> list[float]:
     return [value for value in values if value is not None]
 
 
-def _coded(array: Any) -> tuple[list[bytes], Array]:
-    """The distinct cells as text, and which of them each row has."""
+def _dictionary_encoded(array: Any) -> Any:
     if pa.types.is_integer(array.type) or array.type == pa.float64():  # so that only the distinct ones become text
-        array = array.dictionary_encode()
-    elif not pa.types.is_dictionary(array.type) or len(array.dictionary) > len(array):
-        array = as_text(array).dictionary_encode()
-    cells, indices = as_text(array.dictionary).to_pylist(), array.indices
-    codes = values_of(indices if indices.type == pa.int32() else indices.cast(pa.int32()), np.int32)
-    if indices.null_count:
-        return [*cells, b""], np.where(are_valid(indices), codes, np.int32(len(cells)))
-    return cells, codes
+        return array.dictionary_encode()
+    if pa.types.is_dictionary(array.type) and len(array.dictionary) <= len(array):
+        return array
+    return as_text(array).dictionary_encode()
 
 
 class LabelReader:
-    """Each distinct cell of a column as a level, worked out once."""
+    """The labels of one column of one file. Python sees each distinct cell once, whichever thread meets it first."""
 
     def __init__(self, column: Column, reading: Reading) -> None:
         self._column, self._reading = column, reading
+        self.declared_order: Sequence[str] = column.levels or ()
+        self._levels: list[str | None] = [None]
+        self._code_of_level: dict[str | None, int] = {None: 0}
+        self._code_of_cell, self._lock = TextTable(), threading.Lock()
+
         self._missing_numbers = missing_numbers(reading)
-        self._kept = set(reading.not_missing or ())
+        self._kept = {*(reading.not_missing or ()), *self.declared_order}
         if "+" in column.cells or "++" in column.cells:
             self._kept.update(_MINUS_SIGNS)
-        self._missing = (set(MISSING) - self._kept) | set(reading.missing or ())
-        self._known_level = cache(self._level)
-        self._signs_seen: set[str] = set()
-        self._may_hold_na = column.kind in ("text", "empty") and _MAY_BE_A_NAME not in (reading.missing or ())
-        self._na_was_kept = self._na_was_dropped = self._has_codes = False
-
-    def _level(self, cell: bytes) -> str | None:
-        text = unicodedata.normalize("NFC", decode(cell).strip())
-        if text in ("+", *_MINUS_SIGNS):
-            self._signs_seen.add(text)
-        level: str | None = None if text in self._missing else text
-        if level and self._column.kind == "number" and (self._missing_numbers or not text.isdecimal()):
-            mark = self._reading.decimal or ("," if re.fullmatch(r"-?\d+,(\d\d?|\d{4,})", text) else ".")
-            value = numbers.read_number(text, mark)
-            if value in self._missing_numbers:
-                level = None
-            elif value is not None and not text.isdecimal():
-                # 1, 1.0 and +1 are one level, but 007 and version 3.10 stay themselves.
-                is_whole = value.is_integer() and abs(value) < 1e15
-                level = str(int(value)) if is_whole else text.replace(mark, ".")
-        if level and len(level) <= 5 and level.isupper():
-            self._has_codes = True
-        return level
+        self._missing = (set(MISSING) - self._kept) | {"", *(reading.missing or ())}
+        # A saved model's category, or --as, may make text of a column of numbers.
+        self._holds_numbers = column.kind == "number" or column.levels == ()
+        self._na_may_be_a_name = column.kind in ("text", "empty") and _NA not in (*self._kept, *(reading.missing or ()))
+        self._missing_seen: set[str] = set()
+        self._na_was_dropped = False
 
     def read(self, array: Any, quoted: Callable[[bytes], Array | None] | None) -> Labels:
         """`quoted` says which cells were in quotes, where NA is a name like any other."""
-        cells, codes = _coded(array)
-        levels = list(map(self._known_level, cells))
-        if self._may_hold_na and None in levels:
-            is_na = np.array([not level and cell.strip() == b"NA" for cell, level in zip(cells, levels, strict=True)])
-            if is_na.any():
-                return self._with_quoted_na(Labels(codes, levels), is_na[codes], quoted(b"NA") if quoted else None)
-        return Labels(codes, levels)
+        array = _dictionary_encoded(array)
+        distinct, indices = as_text(array.dictionary), array.indices
+        with self._lock:
+            code_of_index = self._code_of_cell.look_up(distinct, self._new_codes)
+        rows = values_of(indices if indices.type == pa.int32() else indices.cast(pa.int32()), np.int32)
+        if indices.null_count:
+            code_of_index, rows = np.append(code_of_index, np.int32(0)), np.where(are_valid(indices), rows, -1)
+        codes = code_of_index.take(rows)
+        if _NA_CODE in code_of_index:
+            self._settle_na(codes, quoted(_NA.encode()) if quoted else None)
+        return Labels(codes, self._levels, self)
 
-    def _with_quoted_na(self, labels: Labels, is_na: Array, in_quotes: Array | None) -> Labels:
+    def _new_codes(self, cells: list[bytes]) -> list[int]:
+        texts = [decode(cell).strip() for cell in cells]
+        levels = map(self._level, texts)
+        return [
+            _NA_CODE if text == _NA and self._na_may_be_a_name else self._code(level)
+            for text, level in zip(texts, levels, strict=True)
+        ]
+
+    def _code(self, level: str | None) -> int:
+        code = self._code_of_level.setdefault(level, len(self._levels))
+        if code == len(self._levels):
+            self._levels.append(level)
+        return code
+
+    def _level(self, text: str) -> str | None:
+        if text in self._missing:
+            self._missing_seen.add(text)
+            return None
+        if not self._holds_numbers or (text.isdecimal() and not self._missing_numbers):
+            return text if text.isascii() else unicodedata.normalize("NFC", text)
+        mark = self._reading.decimal or ("," if re.fullmatch(r"-?\d+,(\d\d?|\d{4,})", text) else ".")
+        if self._missing_numbers and numbers.read_number(text, mark) in self._missing_numbers:
+            return None
+        return _plain_decimal(text, mark) or unicodedata.normalize("NFC", text)
+
+    def _settle_na(self, codes: Array, in_quotes: Array | None) -> None:
+        is_na = codes == _NA_CODE
         is_name = np.zeros_like(is_na) if in_quotes is None else is_na & in_quotes
         if (is_na & ~is_name).any():
             self._na_was_dropped = True
-        if not is_name.any():
-            return labels
-        self._na_was_kept = True
-        return Labels(np.where(is_name, np.int32(len(labels.levels)), labels.codes), [*labels.levels, _MAY_BE_A_NAME])
+        codes[is_na] = 0
+        if is_name.any():
+            with self._lock:
+                codes[is_name] = self._code(_NA)
+
+    def codes_of(self, typed: str) -> list[int]:
+        """Those of the levels that the user's text stands for. Programs write a truth value in different cases."""
+        text = typed.strip()
+        spellings = {text, self._level(text)}
+        if text.lower() in ("true", "false"):
+            spellings |= {text.lower(), text.upper(), text.capitalize()}
+        return [code for each in spellings if (code := self._code_of_level.get(each))]
 
     def reading(self) -> Reading:
         """With the spellings of missing that turned out to be levels."""
-        kept = {*(self._reading.not_missing or ()), *(self._kept & self._signs_seen)}
-        if self._na_was_kept and not self._na_was_dropped:
-            kept.add(_MAY_BE_A_NAME)
-        return self._reading._replace(not_missing=tuple(sorted(kept)) or None)
+        kept = {*(self._reading.not_missing or ()), *(self._code_of_level.keys() & MISSING)}
+        if self._na_was_dropped:
+            kept.discard(_NA)
+        return self._reading._replace(not_missing=tuple(sorted(map(str, kept))) or None)
 
     def remarks(self) -> list[str]:
         name, remarks = self._column.name, []
-        if self._na_was_kept:
+        if self._na_may_be_a_name and _NA in self._code_of_level:
             remarks.append(f'kept "NA" as a level of {name} (--na NA makes it missing)')
         # Beside words such as Male and Female, NA is plainly missing; beside EU and AS it may be a code.
-        if self._na_was_dropped and self._has_codes:
+        if self._na_was_dropped and any(
+            each and len(each) <= _LONGEST_CODE and each.isupper() for each in self._levels
+        ):
             remarks.append(f"took NA as missing in {name} (--not-na NA makes it a level)")
-        if {"+", "-"} <= self._signs_seen and "-" in self._missing:
+        if "+" in self._code_of_level and "-" in self._missing_seen:
             remarks.append(f"took - as missing in {name} (--not-na=- makes it a level)")
         return remarks
+
+
+def _plain_decimal(text: str, mark: str) -> str | None:
+    """1.0 and +1 as 1, and 1,5 as 1.5. The version 3.10 keeps its zero. None for other text, such as 007 or 1E2."""
+    found = re.fullmatch(rf"(?:\+|([-−]))?(0|[1-9][0-9]*)(?:[{mark}]([0-9]*))?", text)
+    if found is None:
+        return None
+    minus, whole, fraction = found.groups("")
+    digits = f"{whole}.{fraction}" if fraction.strip("0") else whole
+    return f"-{digits}" if minus and digits != "0" else digits

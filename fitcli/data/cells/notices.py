@@ -23,7 +23,12 @@ def reading_remarks(contest: Contest, columns: list[Column]) -> list[str]:
         own_unit = contest.readings[at][0].unit
         for feature in sorted(features | set(_features(reading, own_unit, column))):
             names.setdefault(feature, []).append(column.name)
-        if reading.kind == "number" and at not in contest.precedents and look_like_dates(column.cells):
+        if (
+            reading.kind == "number"
+            and at not in contest.precedents
+            and not column.given
+            and look_like_dates(column.cells)
+        ):
             remarks.append(f"read {column.name} as numbers; if they are dates, pass --date-format %Y%m%d")
     return [*remarks, *(f"read {what} in {listed(where, 3)}" for what, where in names.items())]
 

@@ -12,7 +12,11 @@ SERIAL = "serial"  # in place of a date format: a spreadsheet's count of days
 PACKED = "%Y%m%d"
 HOURS = "%H:%M"
 MINUTES = "%M:%S"  # a format that also takes 1:01:00, for the cells that reach an hour
-_CHOICES = {"kind": ("number", "date", "duration", "text"), "decimal": MARKS, "order": date_formats.ORDERS}
+_CHOICES = {
+    "kind": ("number", "date", "duration", "text"),
+    "decimal": MARKS,
+    "order": (*date_formats.ORDERS, date_formats.TIME_ALONE),
+}
 
 
 class Reading(NamedTuple):
@@ -21,20 +25,15 @@ class Reading(NamedTuple):
     kind: Literal["number", "date", "duration", "text"]
     decimal: str | None = None
     has_thousands: bool | None = None  # true if thousands were marked
-    unit: str | None = None  # such as "ms", "%" or "$"; empty for bare numbers
+    unit: str | None = None  # such as "ms", "%" or "$"; empty for bare numbers; None passes over % and $
     may_be_shares: bool | None = None  # whether the numbers are as small as 0.3, which a sheet may show as 30%
     date_format: str | None = None  # as for strptime, or SERIAL
-    order: str | None = None  # one of date_formats.ORDERS
+    order: str | None = None  # one of date_formats.ORDERS; or TIME_ALONE, for times on 1970-01-01
     first_year: int | None = None  # of the hundred that two-digit years stand for
     day_starts: float | None = None  # in days: an earlier time of day is one after midnight
     counts_midnights: bool | None = None  # true for a log of several days
     missing: tuple[str, ...] | None = None  # spellings beyond the usual ones
     not_missing: tuple[str, ...] | None = None
-
-    @property
-    def is_version_1(self) -> bool:
-        """Such a model knows only a column's kind. It takes 30% as 30, and a time alone as one on 1970-01-01."""
-        return (self.kind == "number" and self.unit is None) or (self.kind == "date" and self.first_year is None)
 
     def to_json(self) -> dict[str, Any]:
         given = {field: value for field, value in self._asdict().items() if value is not None}

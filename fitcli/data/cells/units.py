@@ -74,7 +74,7 @@ def is_known(unit: str) -> bool:
 def ratio(found: str, wanted: str | None) -> tuple[int, int] | None:
     """What to multiply and divide a number in one unit by, to have it in another; None if nothing does.
 
-    `wanted` is None for a version 1 model, which passes over percent and currency signs.
+    With None for `wanted`, percent and currency signs are passed over.
     """
     if found == wanted or (wanted is None and (found in ("", PERCENT, FRACTION) or is_currency(found))):
         return 1, 1

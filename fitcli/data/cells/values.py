@@ -30,7 +30,7 @@ def read_text(cells: Cells, reading: Reading) -> Values:
 
         return Values(read_durations(cells, minutes_first=reading.date_format == MINUTES))
     style = reading.date_format or reading.order or DAY_FIRST
-    found = dates.read_dates(cells, style, reading.first_year or dates.USUAL_FIRST_YEAR, reading.is_version_1)
+    found = dates.read_dates(cells, style, reading.first_year or dates.USUAL_FIRST_YEAR)
     return found if reading.kind == "date" else Values(found.numbers)
 
 
@@ -43,7 +43,7 @@ def _is_stored_as(arrow_type: Any, reading: Reading) -> bool:
     kind = "number" if pa.types.is_boolean(arrow_type) else stored_kind(arrow_type)
     if kind == "number" and reading.date_format == SERIAL:
         return True
-    return kind == reading.kind or (pa.types.is_time(arrow_type) and reading.kind == "date" and reading.is_version_1)
+    return kind == reading.kind
 
 
 def _what_matters(reading: Reading, shapes: list[str]) -> Reading:
