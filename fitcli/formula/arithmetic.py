@@ -1,6 +1,7 @@
 """Text to an expression, by precedence climbing. A column's name wins over the syntax, and nothing is run as code."""
 
 import math
+from functools import reduce
 
 from fitcli import limits
 from fitcli.data.columns import Columns, why_not_numeric
@@ -23,15 +24,13 @@ from fitcli.formula.scanner import Scanner
 NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?(?![\w.])"
 _SIGNS = ("<=", ">=", "==", "!=", "&&", "||", "<", ">", "=", "&", "|", "+", "-", "*", "/", "and", "or", "AND", "OR")
 _SYNONYMS = {"=": "==", "&": "and", "&&": "and", "AND": "and", "|": "or", "||": "or", "OR": "or"}
-_SYNONYMS |= {"ln": "log", "arctan": "atan"}
+_SYNONYMS |= {"ln": "log", "arctan": "atan", "arcsin": "asin", "arccos": "acos", "pmin": "min", "pmax": "max"}
+_OF_SEVERAL = {"min": "min(u, v)", "max": "max(u, v)", "voigt": "voigt(x, sigma, gamma)"}  # how each is called
 TIME_KINDS = ("date", "duration")
 _OTHER_WAYS = {  # to write what other programs have a function for
     "offset": "give an offset with --offset",
     "pow": "a power is written x^b",
-    "max": "max(u, v) is (u + v + abs(u - v))/2",
-    "min": "min(u, v) is (u + v - abs(u - v))/2",
-    "cosh": "cosh(u) is (exp(u) + exp(-u))/2",
-    "sinh": "sinh(u) is (exp(u) - exp(-u))/2",
+    "ifelse": "a comparison is 0 or 1, so write (x > 0)*u + (x <= 0)*v",
     "relevel": "choose a baseline with cat(g, base=LEVEL)",
 }
 
@@ -207,6 +206,8 @@ class ArithmeticParser(Scanner):
 
     def _called(self, spelled: str, at: int) -> Expression:
         name = _SYNONYMS.get(spelled.lower(), spelled.lower())
+        if name in _OF_SEVERAL:
+            return self._called_with_several(name, at)
         if name not in FUNCTIONS and name not in CALENDAR and spelled != "I":
             raise self._unknown_function(spelled, at)
         inner = self.expression()
@@ -218,10 +219,21 @@ class ArithmeticParser(Scanner):
             raise self.fault(f"{name}() needs a column of dates", "if it holds dates, give the --date-format", at)
         return self.joined(name, inner, at=at)
 
+    def _called_with_several(self, name: str, at: int) -> Expression:
+        args = [self.expression()]
+        while self.take(","):
+            args.append(self.expression())
+        self.expect(")")
+        if name == "voigt" and len(args) == 3:
+            return self.joined(name, *args, at=at)
+        if name == "voigt" or len(args) == 1:
+            raise self.fault(f"expected {_OF_SEVERAL[name]}", "a function works on each row, not down a column", at)
+        return reduce(lambda left, right: self.joined(name, left, right, at=at), args)
+
     def _unknown_function(self, spelled: str, at: int) -> FitError:
         import difflib
 
-        hint = f"the functions are {listed([*FUNCTIONS, *CALENDAR], 20)}; a product is written with *"
+        hint = f"the functions are {listed([*FUNCTIONS, *_OF_SEVERAL, *CALENDAR], 30)}; a product is written with *"
         if spelled in _OTHER_WAYS:
             hint = _OTHER_WAYS[spelled]
         elif near := difflib.get_close_matches(

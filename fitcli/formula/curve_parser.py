@@ -5,7 +5,7 @@ import math
 from fitcli.data.columns import Columns
 from fitcli.errors import UsageError, listed, quote
 from fitcli.formula.arithmetic import ArithmeticParser
-from fitcli.formula.expression import CALENDAR, ROW, Expression, call, column, number, parameter
+from fitcli.formula.expression import ROW, Expression, call, column, number, parameter
 
 
 class _CurveParser(ArithmeticParser):
@@ -31,11 +31,6 @@ def parse_curve(text: str, columns: Columns) -> Expression:
     parser = _CurveParser(text, columns)
     curve = _with_eulers_number(parser.whole())
     parser.check_numeric(curve, 0)
-    if any(node.is_condition or node.op in CALENDAR for node in curve.nodes()):
-        raise UsageError(
-            f"the curve {quote(text)} must be arithmetic, with no comparison or calendar function",
-            "a bend at k is written abs(x - k), and a step tanh((x - k)/width)",
-        )
     if not curve.columns:
         raise UsageError(
             f"the curve {quote(text)} names no column of {columns.source}",
@@ -46,11 +41,13 @@ def parse_curve(text: str, columns: Columns) -> Expression:
 
 
 def _with_eulers_number(curve: Expression) -> Expression:
-    """e^u is exp(u), unless e also stands elsewhere, as the fifth of some parameters does."""
+    """e^u is exp(u) where u holds a column. If e also stands elsewhere, as drc's EC50 does, it is a parameter."""
+    e = parameter("e")
 
     def rewritten(node: Expression) -> Expression:
-        args = tuple(map(rewritten, node.args))
-        return call("exp", args[1]) if node.op == "^" and args[0] == parameter("e") else node._replace(args=args)
+        if node.op == "^" and node.args[0] is e and node.args[1].columns:
+            return call("exp", rewritten(node.args[1]))
+        return Expression(node.op, tuple(map(rewritten, node.args)), node.value, node.name)
 
-    plain = rewritten(curve)
-    return curve if "e" in plain.parameters else plain
+    with_exp = rewritten(curve)
+    return curve if "e" in with_exp.parameters else with_exp

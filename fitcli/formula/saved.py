@@ -4,7 +4,7 @@ import sys
 from typing import Any
 
 from fitcli import limits
-from fitcli.formula.expression import BINARY, CALENDAR, FUNCTIONS, ROW, UNARY, Expression, call, column, number
+from fitcli.formula.expression import CALENDAR, FUNCTIONS, OPERATIONS, ROW, Expression, call, column, number
 from fitcli.formula.terms import Factor, Term, Variable, variable_of
 
 
@@ -45,8 +45,8 @@ def expression_from_json(value: Any) -> Expression:
             leaf = Expression(op, name=name)
             _require(isinstance(name, str) and (op in ("column", "parameter") or leaf == ROW), "name in an expression")
             return leaf
-        _require(isinstance(item, list) and len(item) in (2, 3) and isinstance(item[0], str), "expression")
-        _require(item[0] != "quoted" and item[0] in (UNARY if len(item) == 2 else BINARY), "operator")
+        _require(isinstance(item, list) and len(item) - 1 in OPERATIONS and isinstance(item[0], str), "expression")
+        _require(item[0] != "quoted" and item[0] in OPERATIONS[len(item) - 1], "operator")
         return call(item[0], *map(read, item[1:]))
 
     return read(value)

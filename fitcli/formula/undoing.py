@@ -21,6 +21,9 @@ _INVERSES: dict[str, Callable[[Array], Array]] = {
     "exp": np.log,
     "tanh": np.arctanh,
     "atan": lambda values: np.where(np.abs(values) < np.pi / 2, np.tan(values), np.nan),
+    "sinh": np.arcsinh,
+    "asin": lambda values: np.where(np.abs(values) <= np.pi / 2, np.sin(values), np.nan),
+    "acos": lambda values: np.where((values >= 0) & (values <= np.pi), np.cos(values), np.nan),
     "neg": np.negative,
 }
 # u from v = u op c, and from v = c op u.

@@ -52,7 +52,7 @@ def test_parameters_broadcast_against_columns():
         ("a*t +* 2", '"a*t +[HERE]* 2"'),
         ("a t", '"a [HERE]t"'),
         ("a*t)", '"a*t[HERE])"'),
-        ("a*erf(t)", '"a*[HERE]erf(t)"'),
+        ("a*besselj(t)", '"a*[HERE]besselj(t)"'),
         ("a*time", "names no column"),
         ("t*1e999", "too large"),
         ("(" * 500 + "t" + ")" * 500, f"{limits.EXPRESSION_DEPTH} deep"),

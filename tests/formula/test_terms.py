@@ -50,7 +50,7 @@ def test_degree_multiplies_only_the_numeric_features():
         "x^99",
         "poly(x)",
         "log(city)",
-        "erf(x)",
+        "besselj(x)",
         "2*x",
         "x - z",
         "(" * 50 + "x" + ")" * 50,

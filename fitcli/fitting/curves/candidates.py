@@ -14,28 +14,27 @@ import numpy as np
 from fitcli.arrays import Array
 from fitcli.core.numerics.matrix import Batch
 from fitcli.core.solvers.marquardt import Box
-from fitcli.fitting.curves.calculus import ONE, TWO, Node, Operator, Values, apply, number
 from fitcli.fitting.curves.frequencies import periodogram
 from fitcli.fitting.curves.sampling import Dice
-from fitcli.fitting.curves.separable import Separable
+from fitcli.fitting.curves.separable import WAVES, Separable
+from fitcli.formula.expression import COMPARISONS, ONE, ZERO, Expression, number, simplified
 
 _WILD_SHARE = 0.05  # of the draws ignore the formula, in case it misleads
-_FIXED_POWERS: dict[Operator | None, Node] = {np.square: TWO, np.sqrt: number(0.5)}
-_BASES: dict[Operator | None, float] = {np.log: np.e, np.log2: 2.0, np.log10: 10.0}
+_BASES = {"log": np.e, "log2": 2.0, "log10": 10.0}
 
 
 class Step(NamedTuple):
     """One level of the way from a parameter up to the whole formula."""
 
-    operator: Operator | None
+    op: str
     is_first: bool  # the way comes through the first operand
-    other: Node
+    other: Expression
 
 
 class Site(NamedTuple):
     """Where a parameter sits: the term factor × p^power meets `step`, or is the whole curve if there is none."""
 
-    factor: Node
+    factor: Expression
     power: float
     step: Step | None
     undo: Callable[[Array], Array] | None  # gives the parameter from p, where p is its logarithm or exponential
@@ -52,48 +51,60 @@ class Evidence(NamedTuple):
     stride: float  # how many rows of the data each of those stands for
 
 
-def _ways_up(f: Node, position: int, above: tuple[Step, ...] = ()) -> Iterator[tuple[Step, ...]]:
-    if f.operator is None:
+def _ways_up(f: Expression, name: str, above: tuple[Step, ...] = ()) -> Iterator[tuple[Step, ...]]:
+    """For each place where a parameter stands, the steps from there up to the whole formula."""
+    if not f.args:
         yield above
-    for index, operand in enumerate(f.operands):
-        if position in operand.parameters:
-            other = f.operands[1 - index] if len(f.operands) == 2 else _FIXED_POWERS.get(f.operator, ONE)
-            operator = np.power if f.operator in _FIXED_POWERS else f.operator
-            yield from _ways_up(operand, position, (Step(operator, index == 0, other), *above))
+    for index, arg in enumerate(f.args):
+        if name in arg.parameters:
+            yield from _ways_up(arg, name, (_step(f, index), *above))
+
+
+def _step(f: Expression, index: int) -> Step:
+    """The way up through one argument of f, as the simplest operation that sizes the argument alike."""
+    if f.op == "sqrt":
+        return Step("^", True, number(0.5))
+    if len(f.args) == 1:
+        return Step(f.op, True, ONE)
+    other = f.args[0] if index else f.args[1]
+    if f.op in ("min", "max", "voigt", *COMPARISONS):  # these change where their arguments are about equal
+        return Step("abs" if other is ZERO else "-", index == 0, other)
+    return Step(f.op, index == 0, other)
 
 
 def _undoing(step: Step) -> Callable[[Array], Array] | None:
-    if step.operator in _BASES:
-        return lambda logarithm: _BASES[step.operator] ** logarithm
-    if step.operator is np.exp:
+    if step.op in _BASES:
+        return lambda logarithm: _BASES[step.op] ** logarithm
+    if step.op == "exp":
         return lambda value: np.log(np.abs(value))
-    if step.operator is np.power and not step.is_first and (base := step.other.value):
+    if step.op == "^" and not step.is_first and (base := step.other.value):
         return lambda value: np.log(np.abs(value)) / np.log(base)
     return None
 
 
-def _site(way: tuple[Step, ...], known: frozenset[int]) -> Site:
+def _site(way: tuple[Step, ...], known: set[str]) -> Site:
+    """Goes up through products and powers. Only the parameters that are `known` have been drawn yet."""
     undo = _undoing(way[0]) if way else None
     factor, power, guesses = ONE, 1.0, 0
     for step in way[1:] if undo else way:
-        is_known = step.other.parameters <= known
-        if step.operator in (np.add, np.subtract) and not is_known:
+        is_known = known.issuperset(step.other.parameters)
+        if step.op in ("+", "-") and not is_known:
             guesses += 1 if factor.columns else 3  # in a + b*x, b can be sized without a, but hardly a without b
-        elif step.operator in (np.multiply, np.divide) and not is_known:
+        elif step.op in ("*", "/") and not is_known:
             guesses += 2
-        elif step.operator is np.multiply:
+        elif step.op == "*":
             factor = factor * step.other
-        elif step.operator is np.divide and step.is_first:
+        elif step.op == "/" and step.is_first:
             factor = factor / step.other
-        elif step.operator is np.divide:
+        elif step.op == "/":
             factor, power = step.other / factor, -power
-        elif step.operator is np.negative:
+        elif step.op == "neg":
             factor = -factor
-        elif step.operator is np.power and step.is_first and step.other.value:
-            factor, power = apply(np.power, factor, step.other), power * step.other.value
-        elif step.operator is np.power and not step.is_first and step.other.value:
-            return Site(factor * apply(np.log, step.other), power, step, undo, guesses)
-        elif step.operator is not np.abs:
+        elif step.op == "^" and step.is_first and step.other.value:
+            factor, power = factor**step.other, power * step.other.value
+        elif step.op == "^" and not step.is_first and step.other.value:
+            return Site(factor * simplified("log", step.other), power, step, undo, guesses)
+        elif step.op != "abs":
             return Site(factor, power, step, undo, guesses)
     return Site(factor, power, None, undo, guesses)
 
@@ -102,20 +113,21 @@ def _site(way: tuple[Step, ...], known: frozenset[int]) -> Site:
 def _plan(form: Separable) -> list[tuple[int, list[Site]]]:
     """The parameters in the order to draw them, those that need the fewest guesses first, each with its best sites."""
     plan: list[tuple[int, list[Site]]] = []
-    known: frozenset[int] = frozenset()
-    while waiting := [position for position in form.nonlinear if position not in known]:
-        sites = {j: [_site(way, known) for way in _ways_up(form.curve, j)] for j in waiting}
+    names, known = form.curve.parameters, set[str]()
+    while waiting := [position for position in form.nonlinear if names[position] not in known]:
+        sites = {j: [_site(way, known) for way in _ways_up(form.expression, names[j])] for j in waiting}
         fewest = {j: min(site.guesses for site in sites[j]) for j in waiting}
         position = min(waiting, key=fewest.__getitem__)
         plan.append((position, [site for site in sites[position] if site.guesses == fewest[position]][:4]))
-        known |= {position}
+        known.add(names[position])
     return plan
 
 
 class Candidates:
     def __init__(self, form: Separable, box: Box, evidence: Evidence, dice: Dice) -> None:
         self._form, self._box, self._evidence, self._dice = form, box, evidence, dice
-        self._values = Values(evidence.rows.x.dense, {})
+        self._values = form.curve.values(evidence.rows.x.dense, {})
+        self._first_candidate: dict[int, Array] = {}
 
     def draw(self, kept: Array, is_kept: Array) -> Array:
         """(k, nonlinear parameters), with the values of `kept` wherever `is_kept` says so."""
@@ -125,7 +137,8 @@ class Candidates:
             drawn = self._dice.one_of(*map(self._at_site, sites))
             drawn = np.where(np.isfinite(drawn) & (self._dice.between() > _WILD_SHARE), drawn, self._wild())
             shapes[:, index] = np.where(is_kept[:, index], kept[:, index], self._within_bounds(drawn, position))
-            self._values.parameters[position] = shapes[:, index, None]
+            self._values.known[self._form.curve.leaves[position]] = shapes[:, index, None]
+            self._first_candidate[position] = shapes[0, index]
         return shapes
 
     def _at_site(self, site: Site) -> Array:
@@ -134,8 +147,8 @@ class Candidates:
             y, dice = self._evidence.rows.y, self._dice
             size = dice.one_of(self._at_a_row(y), np.ptp(y) * dice.signs(), np.ones(dice.count))
             raised = size * dice.factors(0.2, 5) / self._at_a_row(factor)
-        elif site.step.operator in (np.add, np.subtract):
-            sign = -1 if site.step.operator is np.add else 1
+        elif site.step.op in ("+", "-"):
+            sign = -1 if site.step.op == "+" else 1
             is_location = bool(site.step.other.columns) and not site.factor.columns
             raised = self._in_sum(sign * self._values(site.step.other) / factor, site.power, is_location)
         elif site.factor.columns:
@@ -163,17 +176,16 @@ class Candidates:
         assert site.step is not None
         dice, stretch = self._dice, max(abs(site.power), 1)
         here, there = self._at_a_row(factor), self._at_a_row(factor)
-        if site.step.operator is np.power and site.step.is_first:  # a base, which should pass 1 within the data
+        if site.step.op == "^" and site.step.is_first:  # a base, which should pass 1 within the data
             return np.asarray(dice.factors(0.3, 3) / here)
         raised = dice.signs() * dice.one_of(
             dice.factors(0.1, 50) ** stretch / np.ptp(factor, axis=-1),
             dice.factors(0.3, 10) ** stretch / (here - there),
             dice.factors(0.1, 10) ** stretch / here,
         )
-        if site.step.operator not in (np.sin, np.cos, np.tan):
+        if site.step.op not in WAVES:
             return np.asarray(raised)
-        first_candidate = {position: drawn[0] for position, drawn in self._values.parameters.items()}
-        u = Values(self._evidence.columns, first_candidate)(site.factor)
+        u = self._form.curve.values(self._evidence.columns, self._first_candidate)(site.factor)
         spectrum = periodogram(u, self._evidence.unexplained, self._evidence.stride)
         if spectrum is None:
             return np.asarray(raised)

@@ -1,64 +1,71 @@
 """A formula with parameters, as something that predicts."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.core.numerics.matrix import Matrix
-from fitcli.fitting.curves import calculus
-from fitcli.fitting.curves.calculus import Node, Operator, Values
-from fitcli.formula.expression import FUNCTIONS, Expression
-
-_OPERATORS: dict[str, Operator] = {
-    **FUNCTIONS,
-    "+": np.add,
-    "-": np.subtract,
-    "*": np.multiply,
-    "/": np.divide,
-    "^": np.power,
-    "neg": np.negative,
-}
+from fitcli.formula.derivatives import derivative, finite_derivative
+from fitcli.formula.expression import Expression, Values, parameter
 
 
 class Curve:
-    """`x.dense` holds the curve's columns, and a point its parameters, each in order of first appearance."""
+    """An expression whose columns and parameters go by position, each in order of first appearance.
+
+    `columns` is (columns, ..., rows), as `Matrix.dense` is, and `points` is (..., parameters). The axes between
+    broadcast, so one call serves many points on the same rows, or many groups that each have rows and a point.
+    """
 
     def __init__(self, expression: Expression, held: Collection[int] = ()) -> None:
         """The parameters that are `held` have no slope, so that descent leaves them where they are."""
         self.expression, self._held = expression, held
         self.parameters = expression.parameters
-        self.columns = expression.columns
-        self.text = expression.text
-        self.node = self._node(expression)
+        self.inputs = expression.inputs
+        self.columns = [node.label for node in self.inputs]
+        self.leaves = [parameter(name) for name in self.parameters]
+        self.simplified = expression.simplify()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Curve) and self.expression is other.expression
+
+    def __hash__(self) -> int:
+        return hash(self.expression)
+
+    def values(self, columns: Array, parameters: Mapping[int, Array]) -> Values:
+        """For evaluating any part of the curve, or any derivative, that needs only those parameters."""
+        known = dict(zip(self.inputs, columns, strict=True))
+        return Values(known | {self.leaves[position]: value for position, value in parameters.items()})
+
+    def values_at(self, columns: Array, points: Array) -> Values:
+        return self.values(columns, {j: points[..., j, None] for j in range(len(self.parameters))})
 
     def evaluate(self, x: Matrix, points: Array) -> Array:
-        """(..., parameters) to (..., rows). NaN or infinite for a row outside the curve's domain."""
-        values = Values(x.dense, {j: points[..., j, None] for j in range(len(self.parameters))})
-        scores = np.empty((*points.shape[:-1], x.dense.shape[-1]))
-        scores[...] = values(self.node)
-        return scores
+        """(..., rows). NaN or infinite for a row outside the curve's domain."""
+        fitted = np.empty(np.broadcast_shapes((*points.shape[:-1], 1), x.dense.shape[1:]))
+        fitted[...] = self.values_at(x.dense, points)(self.simplified)
+        return fitted
+
+    def linearise(self, columns: Array, points: Array) -> tuple[Array, Array]:
+        """The curve, as (..., rows), and its Jacobian, as (..., parameters, rows), which is always finite."""
+        values = self.values_at(columns, points)
+        *leading, rows = np.broadcast_shapes((*points.shape[:-1], 1), columns.shape[1:])
+        fitted = np.empty((*leading, rows))
+        fitted[...] = values(self.simplified)
+        jacobian = np.zeros((*leading, len(self.parameters), rows))
+        for position, leaf in enumerate(self.leaves):
+            if position not in self._held:
+                jacobian[..., position, :] = finite_derivative(values, derivative(self.simplified, leaf))
+        return fitted, jacobian
 
     def jacobian(self, x: Matrix, point: Array) -> Matrix:
-        values = Values(x.dense, dict(enumerate(point)))
-        slopes = np.empty((len(point), x.dense.shape[-1]))
-        for position in range(len(point)):
-            slopes[position] = values.slope(calculus.derivative(self.node, position))
-        slopes[list(self._held)] = 0
-        return Matrix.of_dense(slopes)
+        return Matrix.of_dense(self.linearise(x.dense, point)[1])
+
+    def positions(self, part: Expression) -> frozenset[int]:
+        """Of the parameters that a part of the curve holds."""
+        return frozenset(map(self.parameters.index, part.parameters))
 
     def names(self, positions: Sequence[int]) -> str:
         """Some parameters, for a sentence."""
         *others, last = (self.parameters[position] for position in sorted(positions))
         return f"{', '.join(others)} and {last}" if others else last
-
-    def _node(self, expression: Expression) -> Node:
-        if expression.op == "number":
-            return calculus.number(expression.value)
-        if expression.op == "quoted":  # a date
-            return self._node(expression.args[0])
-        if expression.op == "parameter":
-            return calculus.parameter(self.parameters.index(expression.name))
-        if not expression.args:
-            return calculus.column(self.columns.index(expression.name))
-        return calculus.apply(_OPERATORS[expression.op], *map(self._node, expression.args))

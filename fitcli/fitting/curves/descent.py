@@ -9,9 +9,9 @@ from fitcli.arrays import Array, over_rows
 from fitcli.core.families.family import Loss
 from fitcli.core.numerics.matrix import Batch, Rows
 from fitcli.core.solvers.marquardt import Box, Directions, Linearised, lengths, marquardt
-from fitcli.fitting.curves.calculus import Values
 from fitcli.fitting.curves.projection import EPSILON
 from fitcli.fitting.curves.separable import Separable
+from fitcli.formula.derivatives import finite_derivative
 
 _MANY_ROWS = 50_000  # from here on, passes are worth saving
 _MOST_STEPS, _MOST_STEPS_ON_MANY_ROWS = 500, 100
@@ -73,11 +73,11 @@ class Passes:
 
     def _slab(self, batch: Batch, point: Array) -> tuple[Array, Array]:
         """The cost of some rows, and their weighted [J r], transposed."""
-        values = Values(batch.x.dense, dict(enumerate(point)))
-        scores = values(self.form.curve)
+        values = self.form.curve.values(batch.x.dense, dict(enumerate(point)))
+        scores = values(self.form.expression)
         matrix = np.empty((len(self.form.free) + 1, len(batch.y)))
         for index, position in enumerate(self.form.free):
-            matrix[index] = values.slope(self.form.slopes[position])
+            matrix[index] = finite_derivative(values, self.form.slopes[position])
         np.subtract(batch.y, scores, out=matrix[-1])
         if self._loss is None:
             if batch.weights is not None:

@@ -9,11 +9,11 @@ from fitcli.core.numerics.matrix import Batch, Matrix, Rows
 from fitcli.core.solvers.driver import Status
 from fitcli.core.solvers.marquardt import Box, lengths
 from fitcli.errors import DataError
-from fitcli.fitting.curves.calculus import Values, derivative
 from fitcli.fitting.curves.curve import Curve
 from fitcli.fitting.curves.projection import Projection
 from fitcli.fitting.curves.rank import Information, information
 from fitcli.fitting.curves.search import SAME_COST, ordinary_points
+from fitcli.formula.derivatives import derivative
 from fitcli.formula.expression import call, number
 
 _FAR = 30  # a column this many spans from 0 can cost a formula its range or its digits
@@ -35,7 +35,7 @@ class OutsideDomainError(DataError):
     """The curve has no value at a row. Whoever knows the input can turn `place` into a line."""
 
     def __init__(self, curve: Curve, row: Batch, hint: str) -> None:
-        super().__init__(f"the curve {curve.text} has no value at {_row_text(curve, row)}", hint)
+        super().__init__(f"the curve {curve.expression.text} has no value at {_row_text(curve, row)}", hint)
         self.place = None if row.places is None else int(row.places[0])
 
 
@@ -55,8 +55,8 @@ def hardest_row(projection: Projection, start: dict[int, float]) -> Batch:
     """The row at which the fewest candidates have a value."""
     points = ordinary_points(projection)
     points[:, list(start)] = list(start.values())
-    values = Values(projection.rows.x.dense, {j: points[:, j, None] for j in projection.form.free})
-    is_defined = np.isfinite(np.atleast_2d(values(projection.form.curve)))
+    values = projection.form.curve.values_at(projection.rows.x.dense, points)
+    is_defined = np.isfinite(np.atleast_2d(values(projection.form.expression)))
     return projection.rows.take(is_defined.sum(axis=0).argmin(keepdims=True))
 
 
@@ -148,8 +148,8 @@ def is_scale(curve: Curve, rows: Batch, point: Array) -> Array:
     """Marks the parameters that can't be 0, since the curve has no slope in them there, as with a width."""
     marks = np.zeros(len(point), bool)
     for position in np.flatnonzero(point).tolist():
-        zeroed = Values(rows.x.dense, dict(enumerate(point)) | {position: np.zeros(())})
-        marks[position] = not np.isfinite(zeroed(derivative(curve.node, position))).all()
+        zeroed = curve.values(rows.x.dense, dict(enumerate(point)) | {position: np.zeros(())})
+        marks[position] = not np.isfinite(zeroed(derivative(curve.simplified, curve.leaves[position]))).all()
     return marks
 
 

@@ -12,9 +12,9 @@ import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.core.solvers.marquardt import lengths
-from fitcli.fitting.curves.calculus import Node, Values
 from fitcli.fitting.curves.projection import Projection
-from fitcli.fitting.curves.separable import Separable, value_at
+from fitcli.fitting.curves.separable import Separable
+from fitcli.formula.expression import Expression
 
 _SAME_RESIDUALS = 1e-6  # as a share of their length; the search's own error is the same on both sides
 _MOST_CHANGES = 30
@@ -66,8 +66,8 @@ def _flipped(form: Separable, point: Array, start: dict[int, float]) -> Iterator
     for position in form.nonlinear:
         if (point[position] < 0) == (start.get(position, 0.0) < 0):
             continue
-        terms = [term for term in (*form.terms, form.rest) if position in term.parameters]
-        neighbours = sorted({j for term in terms for j in term.parameters} - {position})[:6]
+        terms = map(form.curve.positions, (*form.terms, form.rest))
+        neighbours = sorted({j for term in terms if position in term for j in term} - {position})[:6]
         for count in range(3):
             for others in combinations(neighbours, count):
                 flipped = point.copy()
@@ -79,7 +79,7 @@ def _wrapped(form: Separable, point: Array) -> Iterator[Array]:
     """A phase moved by whole quarter turns, to within half a turn of 0."""
     for position in form.nonlinear:
         if rate := form.phase_rate(position):
-            quarter_turn = np.pi / 2 / np.abs(value_at(rate, point))
+            quarter_turn = np.pi / 2 / np.abs(form.value_at(rate, point))
             for turns in np.floor(point[position] / quarter_turn) + np.arange(-1, 3):
                 if turns != 0:
                     wrapped = point.copy()
@@ -90,20 +90,21 @@ def _wrapped(form: Separable, point: Array) -> Iterator[Array]:
 def _slower(projection: Projection, point: Array) -> Iterator[Array]:
     """On evenly spaced rows, a wave that turns by more than π from one to the next has a slower alias."""
     form = projection.form
-    values = Values(projection.rows.x.dense, dict(enumerate(point)))
+    columns = projection.rows.x.dense
+    values = form.curve.values_at(columns, point)
     for wave in form.waves:
-        angles = np.sort(np.ravel(values(wave.operands[0])))
+        angles = np.sort(np.ravel(values(wave.args[0])))
         turns = np.diff(angles)
         turns = turns[turns > 0]
         if len(turns) == 0 or turns.min() <= np.pi:
             continue
         turn = np.ptp(angles) / np.rint(np.ptp(angles) / turns.min())  # the same, with less rounding
         slowing = ((turn + np.pi) % (2 * np.pi) - np.pi) / turn
-        for position in sorted(wave.parameters):
+        for position in sorted(form.curve.positions(wave)):
             for factor in (slowing, 1 / slowing):  # it may be a frequency or a period
                 slower = point.copy()
                 slower[position] *= factor
-                if np.ptp(Values(values.columns, dict(enumerate(slower)))(wave.operands[0])) < np.ptp(angles):
+                if np.ptp(form.curve.values_at(columns, slower)(wave.args[0])) < np.ptp(angles):
                     yield slower
 
 
@@ -118,8 +119,8 @@ def _swapped(form: Separable, point: Array) -> Iterator[Array]:
 def _exchanges(form: Separable) -> list[tuple[tuple[int, ...], tuple[int, ...]]]:
     """The nonlinear parameters in which two parts of the formula differ, where they are otherwise alike."""
     alike: dict[Hashable, dict[tuple[int, ...], None]] = {}
-    for part in form.curve.walk():
-        leaves = tuple(min(leaf.parameters) for leaf in part.walk() if leaf.parameters and not leaf.operands)
+    for part in form.expression.nodes():
+        leaves = tuple(form.curve.leaves.index(leaf) for leaf in part.nodes() if leaf.op == "parameter")
         if part.columns and leaves:
             alike.setdefault(_outline(part), {})[leaves] = None
     exchanges: dict[tuple[tuple[int, ...], tuple[int, ...]], None] = {}
@@ -132,6 +133,6 @@ def _exchanges(form: Separable) -> list[tuple[tuple[int, ...], tuple[int, ...]]]
     return list(exchanges)
 
 
-def _outline(f: Node) -> Hashable:
+def _outline(f: Expression) -> Hashable:
     """The same for parts that differ only in their parameters."""
-    return (f.operator, f.value, f.columns, *map(_outline, f.operands))
+    return (f.op, *map(_outline, f.args)) if f.parameters else f

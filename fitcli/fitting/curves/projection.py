@@ -10,8 +10,8 @@ import numpy as np
 from fitcli.arrays import Array
 from fitcli.core.numerics.matrix import Batch
 from fitcli.core.solvers.marquardt import RANK_TOLERANCE, Box, Linearised, lengths, marquardt
-from fitcli.fitting.curves.calculus import Values
 from fitcli.fitting.curves.separable import Separable
+from fitcli.formula.expression import Values
 
 EPSILON = float(np.finfo(float).eps)
 _TINY = float(np.finfo(float).tiny)
@@ -38,8 +38,8 @@ class Projection:
         """The whole points, and their weighted residuals."""
         values, residuals, _ = self._solve(shapes)
         points = self.box.clip(np.ones((len(shapes), len(self.box.low))))  # which puts in the values that are held
-        for position, value in values.parameters.items():
-            points[:, position] = value[:, 0]
+        for position in self.form.free:
+            points[:, position] = values.known[self.form.curve.leaves[position]][:, 0]
         return points, residuals
 
     def linearise(self, shapes: Array) -> Linearised:
@@ -48,7 +48,7 @@ class Projection:
         jacobians = np.empty((*shapes.shape, len(self.rows.y)))
         for index, position in enumerate(self.form.nonlinear):
             jacobians[:, index] = values(self.form.slopes[position]) * self.root_weights
-        jacobians[~np.isfinite(jacobians)] = 0  # near enough to `values.slope` for a search, and quicker
+        jacobians[~np.isfinite(jacobians)] = 0  # near enough to `finite_derivative` for a search, and quicker
         before = np.abs(jacobians).max(axis=2)
         for unit in basis:
             jacobians -= np.vecdot(jacobians, unit[..., None, :])[..., None] * unit[..., None, :]
@@ -66,7 +66,9 @@ class Projection:
 
     def _solve(self, shapes: Array) -> tuple[Values, Array, list[Array]]:
         """Values that know every parameter, the residuals (k, n), and an orthonormal basis of the linear terms."""
-        values = Values(self.rows.x.dense, {j: shapes[:, index, None] for index, j in enumerate(self.form.nonlinear)})
+        curve = self.form.curve
+        nonlinear = {position: shapes[:, index, None] for index, position in enumerate(self.form.nonlinear)}
+        values = curve.values(self.rows.x.dense, nonlinear)
         target = np.empty((len(shapes), len(self.rows.y)))
         target[:] = (self.rows.y - values(self.form.rest)) * self.root_weights
         terms = [values(term) * self.root_weights for term in self.form.terms]
@@ -75,7 +77,7 @@ class Projection:
         if self.form.rest.parameters and terms:  # taking a huge `rest` from y leaves nothing of y, and so a false fit
             residuals[np.abs(target).max(axis=1) > self._drowning] = np.nan
         for index, position in enumerate(self.form.linear):
-            values.parameters[position] = coefficients[:, index, None]
+            values.known[curve.leaves[position]] = coefficients[:, index, None]
         return values, residuals, basis
 
     def _solve_within_bounds(self, terms: list[Array], target: Array) -> tuple[Array, Array, list[Array]]:

@@ -9,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.fitting.curves.calculus import Values, derivative
 from fitcli.fitting.curves.candidates import Candidates, Evidence
 from fitcli.fitting.curves.projection import Projection
 from fitcli.fitting.curves.sampling import Dice, surprises, thinned
+from fitcli.formula.derivatives import derivative
+from fitcli.formula.expression import Values
 
 _SCOUTING_ROWS = 128
 _GROUP_SIZE = 24
@@ -85,16 +86,17 @@ def _best_of(projection: Projection, shapes: Array) -> list[Valley]:
 
 
 def _values_at(projection: Projection, shape: Array) -> Values:
-    return Values(projection.rows.x.dense, dict(enumerate(projection.completed(shape[None])[0][0])))
+    return projection.form.curve.values_at(projection.rows.x.dense, projection.completed(shape[None])[0][0])
 
 
 def _across_corners(projection: Projection, valleys: list[Valley], is_given: Array) -> list[Valley]:
     """With abs(x - k), J may have a valley between any two rows. Try k in each of the gaps near the best."""
     form = projection.form
-    for inner in dict.fromkeys(part.operands[0] for part in form.curve.walk() if part.operator is np.abs):
-        for index in np.flatnonzero(np.isin(form.nonlinear, list(inner.parameters)) & ~is_given):
+    for inner in form.corners:
+        for index in np.flatnonzero(np.isin(form.nonlinear, list(form.curve.positions(inner))) & ~is_given):
             values = _values_at(projection, valleys[0].shape)
-            moves = np.ravel(-values(inner) / values(derivative(inner, form.nonlinear[index])))  # to each row's corner
+            slope = derivative(inner, form.curve.leaves[form.nonlinear[index]])
+            moves = np.ravel(-values(inner) / values(slope))  # to each row's corner
             moves = np.array(sorted(set(moves[np.isfinite(moves)].tolist())))
             gaps = (moves[1:] + moves[:-1]) / 2
             if len(gaps):
@@ -110,13 +112,13 @@ def _across_corners(projection: Projection, valleys: list[Valley], is_given: Arr
 def _across_fringes(projection: Projection, valleys: list[Valley], is_given: Array) -> list[Valley]:
     """A wave with no phase of its own, far from x = 0, has a row of narrow valleys, a half turn apart. Walk down it."""
     form = projection.form
-    angles = [wave.operands[0] for wave in form.waves]
+    angles = [wave.args[0] for wave in form.waves]
     for angle in (angle for angle in angles if angles.count(angle) == 1):  # a sine with its cosine has any phase
-        for index in np.flatnonzero(np.isin(form.nonlinear, list(angle.parameters)) & ~is_given):
+        for index in np.flatnonzero(np.isin(form.nonlinear, list(form.curve.positions(angle))) & ~is_given):
             for _ in range(_MOST_ROUNDS):
                 best = valleys[0]
                 values = _values_at(projection, best.shape)
-                by_share = values(derivative(angle, form.nonlinear[index])) * best.shape[index]
+                by_share = values(derivative(angle, form.curve.leaves[form.nonlinear[index]])) * best.shape[index]
                 if not np.abs(by_share.mean()) > np.ptp(by_share) > np.pi:
                     break
                 shapes = np.tile(best.shape, (len(_HALF_TURNS), 1))
@@ -148,7 +150,8 @@ def _middle(values: Array) -> float:
 def _separate_terms(projection: Projection) -> list[frozenset[int]]:
     """The nonlinear parameters of each term that has some of them, but not all."""
     form = projection.form
-    return list(dict.fromkeys(term.parameters for term in form.terms if 0 < len(term.parameters) < len(form.nonlinear)))
+    of_terms = dict.fromkeys(map(form.curve.positions, form.terms))
+    return [positions for positions in of_terms if 0 < len(positions) < len(form.nonlinear)]
 
 
 def _variations(projection: Projection, best: Array, groups: int, seed: int) -> tuple[Array, Array]:

@@ -1,67 +1,82 @@
 """Which of a curve's parameters enter linearly. Those can be solved for, which leaves fewer to search."""
 
 import math
+from collections.abc import Mapping
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.fitting.curves.calculus import ZERO, Node, Values, derivative, parameter, substituted
+from fitcli.fitting.curves.curve import Curve
+from fitcli.formula.derivatives import STEPS, corners, derivative
+from fitcli.formula.expression import TWO, ZERO, Expression, Values, number
 
-NO_COLUMNS = np.empty((0, 1))
+WAVES = ("sin", "cos", "tan")
 
 
 class Separable:
-    """curve = rest + Σ θj × terms[j], over the linear j. Only the nonlinear parameters are in `rest` and `terms`."""
+    """expression = rest + Σ θj × terms[j], over the linear j. Only the nonlinear parameters are in `rest` and `terms`.
 
-    def __init__(self, curve: Node) -> None:
-        self.curve = curve
-        self.free = sorted(curve.parameters)
-        self.slopes = {position: derivative(curve, position) for position in self.free}
-        choices = [self._jointly_linear(self.free[first:] + self.free[:first]) for first in range(len(self.free))]
+    The expression is the curve's, perhaps with some parameters held. Positions are those of the whole curve.
+    """
+
+    def __init__(self, curve: Curve, expression: Expression) -> None:
+        self.curve, self.expression = curve, expression
+        self.free = sorted(curve.positions(expression))
+        self.slopes = {position: derivative(expression, curve.leaves[position]) for position in self.free}
+        # A parameter that moves a jump, as k does in (x > k), can have a slope of 0 without being linear.
+        self.jumps = {j for part in expression.nodes() if part.op in STEPS for j in curve.positions(part)}
+        smooth = [position for position in self.free if position not in self.jumps]
+        choices = [self._jointly_linear(smooth[first:] + smooth[:first]) for first in range(len(smooth))]
         largest: list[int] = max(choices, key=len, default=[])
         # Terms that are the same at every point come first, so that they are made orthogonal only once.
         self.linear = sorted(largest, key=lambda j: (bool(self.slopes[j].parameters), j))
         self.nonlinear = [position for position in self.free if position not in self.linear]
         self.terms = [self.slopes[position] for position in self.linear]
-        self.rest = substituted(curve, dict.fromkeys(self.linear, ZERO))
-        self.waves = list(dict.fromkeys(part for part in curve.walk() if part.operator in (np.sin, np.cos, np.tan)))
+        self.rest = expression.substitute({curve.leaves[j]: ZERO for j in self.linear}).simplify()
+        self.waves = list(dict.fromkeys(part for part in expression.nodes() if part.op in WAVES))
+        self.corners = corners(expression)
+
+    def holding(self, held: Mapping[int, float]) -> "Separable":
+        numbers = {self.curve.leaves[position]: number(value) for position, value in held.items()}
+        return separable(self.curve, self.expression.substitute(numbers).simplify())
 
     @cached_property
     def multiplies_waves(self) -> bool:
         """Whether some term has a wave times another, or times itself."""
 
-        def has_wave(f: Node) -> bool:
-            return any(part in self.waves for part in f.walk())
+        def has_wave(f: Expression) -> bool:
+            return any(part.op in WAVES for part in f.nodes())
 
-        products = (part for part in self.curve.walk() if part.operator in (np.multiply, np.square))
-        return any(all(map(has_wave, product.operands)) for product in products)
+        products = [part.args for part in self.expression.nodes() if part.op == "*"]
+        squares = [part.args[:1] for part in self.expression.nodes() if part.op == "^" and part.args[1] is TWO]
+        return any(all(map(has_wave, factors)) for factors in products + squares)
 
     def _jointly_linear(self, order: list[int]) -> list[int]:
         """In a*b*x either is linear, but not both, so the result depends on the order."""
         chosen: list[int] = []
         for position in order:
             together = [position, *chosen]
-            if all(self.slopes[j].parameters.isdisjoint(together) for j in together):
+            if all(self.curve.positions(self.slopes[j]).isdisjoint(together) for j in together):
                 chosen.append(position)
         return chosen
 
-    def phase_rate(self, position: int) -> Node | None:
+    def phase_rate(self, position: int) -> Expression | None:
         """If the parameter only shifts a wave, the radians by which one unit of it does so: -w for sin(w*(x - s))."""
+        leaf = self.curve.leaves[position]
         for wave in self.waves:
-            rate = derivative(wave.operands[0], position)
-            if position in wave.parameters and not rate.columns and position not in rate.parameters:
+            rate = derivative(wave.args[0], leaf)
+            if rate is not ZERO and not rate.columns and leaf.name not in rate.parameters:
                 return rate
         return None
 
+    def value_at(self, part: Expression, point: Array) -> float:
+        """For a part that has no column in it."""
+        return float(Values(dict(zip(self.curve.leaves, point, strict=True)))(part))
+
 
 separable = lru_cache(maxsize=64)(Separable)
-
-
-def value_at(f: Node, point: Array) -> float:
-    """For a node that has no column in it."""
-    return float(Values(NO_COLUMNS, dict(enumerate(point)))(f))
 
 
 class Wave(NamedTuple):
@@ -69,7 +84,7 @@ class Wave(NamedTuple):
 
     amplitude: int
     phase: int
-    rate: Node
+    rate: Expression
 
 
 class Unphased:
@@ -81,23 +96,23 @@ class Unphased:
 
     def __init__(self, original: Separable, bounded: frozenset[int]) -> None:
         self.waves: list[Wave] = []
-        curve = original.curve
+        curve, expression = original.curve, original.expression
         for phase in original.nonlinear:
             wave = _wave_of(original, phase)
             if wave is None or not bounded.isdisjoint([wave.amplitude, phase]):
                 continue
             if any(wave.amplitude == other.amplitude for other in self.waves):
                 continue
-            term = original.slopes[wave.amplitude]
-            quarter_turned = derivative(term, phase) / wave.rate
-            curve = substituted(curve, {phase: ZERO}) + parameter(phase) * substituted(quarter_turned, {phase: ZERO})
+            leaf = curve.leaves[phase]
+            quarter_turned = derivative(original.slopes[wave.amplitude], leaf) / wave.rate
+            expression = expression.substitute({leaf: ZERO}) + leaf * quarter_turned.substitute({leaf: ZERO})
             self.waves.append(wave)
-        self.form = separable(curve)
+        self.form = separable(curve, expression.simplify())
 
     def from_original(self, point: Array) -> Array:
         unphased = point.copy()
         for amplitude, phase, rate in self.waves:
-            angle = point[phase] * value_at(rate, point)
+            angle = point[phase] * self.form.value_at(rate, point)
             unphased[[amplitude, phase]] = point[amplitude] * np.cos(angle), point[amplitude] * np.sin(angle)
         return unphased
 
@@ -106,27 +121,22 @@ class Unphased:
         point = unphased.copy()
         for amplitude, phase, rate in self.waves:
             point[amplitude] = math.hypot(unphased[amplitude], unphased[phase])
-            point[phase] = np.arctan2(unphased[phase], unphased[amplitude]) / value_at(rate, unphased)
+            point[phase] = np.arctan2(unphased[phase], unphased[amplitude]) / self.form.value_at(rate, unphased)
         return point
 
 
 def _wave_of(form: Separable, phase: int) -> Wave | None:
-    rate = form.phase_rate(phase)
-    amplitudes = [position for position in form.linear if phase in form.slopes[position].parameters]
-    appearances = sum(part.operator is None and phase in part.parameters for part in form.curve.walk())
-    if rate is None or appearances != 1 or len(amplitudes) != 1 or phase in form.rest.parameters:
+    rate, leaf = form.phase_rate(phase), form.curve.leaves[phase]
+    amplitudes = [position for position in form.linear if leaf.name in form.slopes[position].parameters]
+    appearances = sum(part is leaf for part in form.expression.nodes())
+    if rate is None or appearances != 1 or len(amplitudes) != 1 or leaf.name in form.rest.parameters:
         return None
-    return Wave(amplitudes[0], phase, rate) if _is_multiple_of_wave(form.slopes[amplitudes[0]], phase) else None
+    return Wave(amplitudes[0], phase, rate) if _is_multiple_of_wave(form.slopes[amplitudes[0]], leaf) else None
 
 
-def _is_multiple_of_wave(term: Node, phase: int) -> bool:
+def _is_multiple_of_wave(term: Expression, phase: Expression) -> bool:
     """Whether only factors stand between the term and the sine or cosine of the phase."""
-    if term.operator in (np.sin, np.cos):
-        return phase not in derivative(term.operands[0], phase).parameters
-    if term.operator is np.multiply:
-        factors = term.operands
-    elif term.operator in (np.divide, np.negative):
-        factors = term.operands[:1]
-    else:
-        return False
-    return any(phase in factor.parameters and _is_multiple_of_wave(factor, phase) for factor in factors)
+    if term.op in ("sin", "cos"):
+        return phase.name not in derivative(term.args[0], phase).parameters
+    factors = {"*": term.args, "/": term.args[:1], "neg": term.args}.get(term.op, ())
+    return any(phase.name in factor.parameters and _is_multiple_of_wave(factor, phase) for factor in factors)

@@ -8,7 +8,6 @@ from fitcli.arrays import Array
 from fitcli.core.numerics.matrix import Batch, Rows
 from fitcli.core.solvers.marquardt import lengths
 from fitcli.errors import DataError, counted
-from fitcli.fitting.curves.calculus import number, substituted
 from fitcli.fitting.curves.curve import Curve
 from fitcli.fitting.curves.descent import SETTLED, Descent, Opening, Passes, descend, robust_weights
 from fitcli.fitting.curves.diagnosis import (
@@ -37,8 +36,8 @@ class Task:
     def __init__(self, curve: Curve, rows: Rows, settings: Settings) -> None:
         self.curve, self.rows, self.settings = curve, rows, settings
         self.box = box_of(curve, settings)
-        holds = {j: number(self.box.low[j]) for j in np.flatnonzero(self.box.low == self.box.high).tolist()}
-        self.form = separable(substituted(curve.node, holds))
+        holds = {j: self.box.low[j] for j in np.flatnonzero(self.box.low == self.box.high).tolist()}
+        self.form = separable(curve, curve.simplified).holding(holds)
         if rows.size < max(len(self.form.free), 1):
             raise DataError(
                 f"{counted(len(self.form.free), 'parameter')} can't be fitted to {counted(rows.size, 'row')}",
@@ -151,7 +150,7 @@ class Task:
 
     def _plain(self, unphased: Array, sample: Batch) -> Array:
         projection = Projection(self._unphased.form, sample, self.box)
-        if all(wave.parameters.isdisjoint(self.start) for wave in projection.form.waves):
+        if all(self.curve.positions(wave).isdisjoint(self.start) for wave in projection.form.waves):
             unphased = slowest(projection, unphased)
         return self._unphased.to_original(plainest(projection, unphased, {} if self.settings.is_named else self.start))
 
@@ -182,9 +181,9 @@ class Task:
 
     def _along_corner(self, rows: Rows, stuck: Descent) -> Descent:
         """abs() gives J corners, where a minimum has a slope on both sides. Hold the corner and settle the rest."""
-        corners = [part.parameters for part in self.form.curve.walk() if part.operator is np.abs]
+        corners = map(self.curve.positions, self.form.corners)
         for position in sorted(frozenset().union(*corners)):
-            form = separable(substituted(self.form.curve, {position: number(stuck.point[position])}))
+            form = self.form.holding({position: stuck.point[position]})
             held = descend(self.passes(rows, form), stuck.point)
             stuck = stuck.followed_by(descend(self.passes(rows), held.point))
             if stuck.is_settled or (held.is_settled and stuck.cost >= held.cost * (1 - SETTLED)):
