@@ -1,11 +1,10 @@
-"""A workbook. A sketch of the sheet in CSV shows where its table is, and the values come from the cells themselves."""
+"""A workbook's sheet as a table. A copy in CSV shows where the table is, and the values come from the cells."""
 
-import csv
 import io
 import re
 from collections.abc import Iterator
 from datetime import date, timedelta
-from itertools import islice
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,39 +14,123 @@ import pyarrow as pa
 from fitcli.arrays import Array
 from fitcli.data.cells import units
 from fitcli.data.cells.dates import duration_text
-from fitcli.data.cells.objects import from_objects
+from fitcli.data.cells.objects import from_numpy, from_objects
 from fitcli.data.columns import Column
 from fitcli.data.formats.reader import SAMPLE_ROWS, Parsed, TypedReader, TypedRows, described
-from fitcli.data.formats.sheet_cells import Sheet
-from fitcli.data.formats.sheets import read_sheet
+from fitcli.data.formats.sheets import Sheet, read_sheet
 from fitcli.data.formats.text import DelimitedReader
 from fitcli.data.options import ReadOptions
 from fitcli.data.sources import Stream, encode
+from fitcli.errors import counted
 
-_NUMBERS = {float, int}
 _ROOM_ABOVE_PERCENTAGES = 2  # 1.2 beside 95% has only lost its format
+_ROWS_A_BLOCK = 2048  # of the copy in CSV
 
 
-def _sketch_cell(cell: Any) -> str:
-    if isinstance(cell, float):
-        return repr(cell).removesuffix(".0")
-    if isinstance(cell, timedelta):
-        return duration_text(cell / timedelta(days=1))
-    return "" if cell is None else str(cell)
+class WorkbookReader(TypedReader):
+    text_is_quoted = False
+
+    def __init__(self, stream: Stream, options: ReadOptions) -> None:
+        super().__init__(stream, options)
+        self._sheet = sheet = read_sheet(stream, options.sheet)
+        csv_options = options._replace(delimiter=",", decimal=None, live=False, block_bytes=None)
+        text = DelimitedReader(Stream(_as_csv(sheet), stream.name), csv_options, row_word="row")
+        found = [text.parse(piece, {0: pa.binary()}, every_row=True).lines for piece in text.pieces([0])]
+        self._rows = np.flatnonzero(np.isin(sheet.row_numbers, np.concatenate([np.zeros(0, int), *found])))
+        self.has_rows = bool(len(self._rows))
+        for at in np.flatnonzero(sheet.is_percent.any(axis=0)).tolist():
+            self._expose_other_scale(at)
+        for at, rows in sheet.merges:
+            for grid in (sheet.cells, sheet.numbers, sheet.is_percent):
+                grid[rows, at] = grid[rows.start, at]
+        self.columns = [self._described(at, column) for at, column in enumerate(text.columns)]
+        self.remarks = [*sheet.remarks, *text.remarks]
+        if hidden := np.count_nonzero(np.isin(sheet.row_numbers[self._rows], sheet.hidden_rows)):
+            self.remarks.append(f"included {counted(int(hidden), 'row')} that the sheet filters out or hides")
+
+    def _expose_other_scale(self, at: int) -> None:
+        """Where 35 stands beside 30%, the rarer kind becomes the text that it shows, and so is refused as in a CSV."""
+        cells, numbers = self._sheet.cells[:, at], self._sheet.numbers[:, at]
+        rows = self._rows[np.abs(numbers[self._rows]) > 0]
+        is_percent = self._sheet.is_percent[rows, at]
+        percent, bare = rows[is_percent], rows[~is_percent]
+        largest_fraction = np.max(_ROOM_ABOVE_PERCENTAGES * np.abs(numbers[percent]), initial=1)
+        too_large = bare[np.abs(numbers[bare]) > largest_fraction]
+        if len(percent) >= len(bare):
+            cells[too_large] = [str(cell).removesuffix(".0") for cell in cells[too_large]]
+            numbers[too_large] = np.nan
+        elif len(too_large):
+            cells[percent] = [f"{100 * cell:g}%" for cell in cells[percent]]
+            numbers[percent] = np.nan
+
+    def _described(self, at: int, column: Column) -> Column:
+        """A column with its kind and its unit, from its first cells that are not empty."""
+        rows = self._rows[~_are_empty(self._sheet, self._rows, at)][:SAMPLE_ROWS]
+        cells = self._sheet.cells[rows, at].tolist()
+        column = described(column, from_objects(cells), self.options)
+        if column.kind == "date":
+            return column._replace(has_swapped_dates=_are_half_converted(cells))
+        if column.stored_unit is None:
+            return column
+        sizes = np.abs(self._sheet.numbers[rows, at])
+        rows, sizes = rows[sizes > 0], sizes[sizes > 0]
+        are_percentages = 2 * self._sheet.is_percent[rows, at].sum() >= max(len(rows), 1)
+        return column._replace(
+            stored_unit=units.FRACTION if are_percentages else "", stored_peak=max(sizes.tolist(), default=None)
+        )
+
+    def pieces(self, positions: list[int]) -> Iterator[Array]:
+        size = self.batch_rows(positions)
+        return (self._rows[start : start + size] for start in range(0, len(self._rows), size))
+
+    def size_of(self, piece: Array) -> int:
+        return 0  # the sheet is in memory already
+
+    def batch_of(self, piece: Array, positions: list[int]) -> TypedRows:
+        return TypedRows(self._sheet.row_numbers[piece], {at: self._array(piece, at) for at in positions})
+
+    def _array(self, rows: Array, at: int) -> Any:
+        """Python's objects are slow to convert, so numbers that stand alone are taken as they are."""
+        numbers = self._sheet.numbers[rows, at]
+        if np.array_equal(np.isnan(numbers), _are_empty(self._sheet, rows, at)):
+            return from_numpy(numbers)
+        return from_objects(self._sheet.cells[rows, at].tolist())
+
+    def parse(self, piece: Array, types: dict[int, Any], mark: str = ".", every_row: bool = False) -> Parsed:
+        def blank(among: Array) -> Array:
+            return np.array([all(cell is None for cell in row) for row in self._sheet.cells[piece[among]]])
+
+        return super().parse(piece, types)._replace(blank=blank)
 
 
-def _sketch(sheet: Sheet) -> io.BytesIO:
+def _are_empty(sheet: Sheet, rows: Array, at: int) -> Array:
+    """Which of some cells of a column are empty. Only those that are no numbers need a look."""
+    empty: Array = np.isnan(sheet.numbers[rows, at])
+    empty[empty] = [cell is None for cell in sheet.cells[rows[empty], at].tolist()]
+    return empty
+
+
+def _as_csv(sheet: Sheet) -> io.BytesIO:
     """A line for each row of the sheet, so that line numbers are row numbers."""
-    text, last = io.StringIO(), 0
-    writer = csv.writer(text, lineterminator="\n")
-    for number, row in zip(sheet.row_numbers, zip(*sheet.columns, strict=True), strict=False):
-        text.write("\n" * (number - last - 1))
-        if _NUMBERS.issuperset(map(type, row)):  # most rows, which orjson writes ten times as fast
-            text.write((orjson.dumps(row).decode()[1:-1] + "\n").replace(".0,", ",").replace(".0\n", "\n"))
-        else:
-            writer.writerow(map(_sketch_cell, row))
-        last = number
-    return io.BytesIO(encode(text.getvalue()))
+    text, gaps = io.BytesIO(), np.diff(sheet.row_numbers, prepend=0) - 1
+    starts = sorted({*range(0, len(gaps), _ROWS_A_BLOCK), *np.flatnonzero(gaps).tolist()})
+    empty = b'""' if sheet.cells.shape[1] == 1 else b""  # a lone empty cell is not a blank line
+    for start, stop in pairwise([*starts, len(gaps)]):
+        # orjson writes numbers ten times as fast as Python does. It leaves a null where each other cell is to go.
+        numbers = np.ascontiguousarray(sheet.numbers[start:stop])
+        lines = orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY)[2:-2].replace(b"],[", b"\n") + b"\n"
+        lines = lines.replace(b".0,", b",").replace(b".0\n", b"\n")
+        if others := sheet.cells[start:stop][~np.isfinite(numbers)].tolist():
+            texts = {cell: empty if cell is None else _csv_cell(cell) for cell in set(others)}
+            lines = lines.replace(b"null", b"%b") % tuple(map(texts.__getitem__, others))
+        text.write(b"\n" * gaps[start] + lines)
+    text.seek(0)
+    return text
+
+
+def _csv_cell(cell: Any) -> bytes:
+    text = encode(duration_text(cell / timedelta(days=1)) if isinstance(cell, timedelta) else str(cell))
+    return b'"%b"' % text.replace(b'"', b'""') if b'"' in text or b"," in text else text
 
 
 def _are_half_converted(cells: list[Any]) -> bool:
@@ -60,81 +143,3 @@ def _are_half_converted(cells: list[Any]) -> bool:
     # Once swapped, the stored days are the months of the texts, and change no more often than the stored months.
     are_days_months = any(month in days for month, _ in parts) and max(days) <= 12 and len(days) <= len(months)
     return are_only_late_days and are_days_months
-
-
-class WorkbookReader(TypedReader):
-    text_is_quoted = False
-
-    def __init__(self, stream: Stream, options: ReadOptions) -> None:
-        super().__init__(stream, options)
-        self._sheet = sheet = read_sheet(stream, options.sheet)
-        sketch_options = options._replace(delimiter=",", decimal=None, live=False, block_bytes=None)
-        sketch = DelimitedReader(Stream(_sketch(sheet), stream.name), sketch_options, row_word="row")
-        found = [sketch.parse(piece, {0: pa.binary()}, every_row=True).lines for piece in sketch.pieces([0])]
-        lines = np.concatenate([np.zeros(0, np.int64), *found])
-        self._lines = lines[np.isin(lines, sheet.row_numbers)]
-        self._rows = np.searchsorted(sheet.row_numbers, self._lines)
-        for at in sheet.percentages.keys() & range(len(sheet.columns)):
-            self._expose_other_scale(at)
-        self._fill_merged_cells()
-        self.has_rows = bool(len(self._rows))
-        self.remarks = [*sheet.remarks, *sketch.remarks]
-        self.columns = [self._described(at, column) for at, column in enumerate(sketch.columns)]
-
-    def _expose_other_scale(self, at: int) -> None:
-        """Where 35 stands beside 30%, the rarer kind becomes the text that it shows, and so is refused as in a CSV."""
-        cells, shown = self._sheet.columns[at], self._sheet.percentages[at]
-        percent: list[int] = []
-        bare: list[int] = []
-        for row, number in zip(self._rows.tolist(), self._lines.tolist(), strict=True):
-            if type(cells[row]) in _NUMBERS and cells[row]:
-                (percent if number in shown else bare).append(row)
-        largest_fraction = max([1, *(_ROOM_ABOVE_PERCENTAGES * abs(cells[row]) for row in percent)])
-        too_large = [row for row in bare if abs(cells[row]) > largest_fraction]
-        if len(percent) >= len(bare):
-            for row in too_large:
-                cells[row] = _sketch_cell(cells[row])
-        elif too_large:
-            for row in percent:
-                cells[row] = f"{100 * cells[row]:g}%"
-
-    def _fill_merged_cells(self) -> None:
-        for at, top, bottom in self._sheet.merges:
-            cells = self._sheet.columns[at]
-            for row in range(top + 1, min(bottom + 1, len(cells))):
-                cells[row] = cells[top]
-
-    def _described(self, at: int, column: Column) -> Column:
-        cells = self._sheet.columns[at]
-        filled = list(islice((row for row in map(int, self._rows) if cells[row] is not None), SAMPLE_ROWS))
-        column = described(column, from_objects([cells[row] for row in filled]), self.options)
-        if column.kind == "date":
-            return column._replace(has_swapped_dates=_are_half_converted([cells[row] for row in filled]))
-        if column.stored_unit is None:
-            return column
-        rows = [row for row in filled if cells[row] and type(cells[row]) in _NUMBERS]
-        shown_as_percent = len(self._sheet.percentages.get(at, set()) & {self._sheet.row_numbers[row] for row in rows})
-        return column._replace(
-            stored_unit=units.FRACTION if 2 * shown_as_percent >= max(len(rows), 1) else "",
-            stored_peak=max((abs(cells[row]) for row in rows), default=None),
-        )
-
-    def pieces(self, positions: list[int]) -> Iterator[slice]:
-        size = self.batch_rows(positions)
-        return (slice(start, start + size) for start in range(0, len(self._rows), size))
-
-    def size_of(self, piece: slice) -> int:
-        return 0  # the sheet is in memory already
-
-    def batch_of(self, piece: slice, positions: list[int]) -> TypedRows:
-        rows, columns = self._rows[piece].tolist(), self._sheet.columns
-        return TypedRows(
-            self._lines[piece], {at: from_objects(list(map(columns[at].__getitem__, rows))) for at in positions}
-        )
-
-    def parse(self, piece: slice, types: dict[int, Any], mark: str = ".", every_row: bool = False) -> Parsed:
-        def blank(among: Array) -> Array:
-            rows = self._rows[piece][among].tolist()
-            return np.array([all(column[row] is None for column in self._sheet.columns) for row in rows])
-
-        return super().parse(piece, types)._replace(blank=blank)

@@ -1,13 +1,17 @@
 """A workbook's cells keep their types."""
 
+import csv
+import re
 import zipfile
 from datetime import date, timedelta
+from pathlib import Path
 
 import openpyxl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fitcli.data.formats import sheets
 from fitcli.data.formats.sheets import read_sheet
 from fitcli.data.sources import open_stream
 from fitcli.errors import DataError
@@ -94,7 +98,7 @@ def test_percentages_are_on_one_scale():
 def test_a_far_cell_is_not_paid_for(place):
     path = workbook([["x", "y"], [1, 0.1], [2, 0.2], [3, 0.3]], {"B": "0%"}, ["A3:A4"], {place: "end"})
     sheet = read_sheet(open_stream(path), None)
-    assert (len(sheet.columns), list(sheet.row_numbers)) == (2, [1, 2, 3, 4])
+    assert (sheet.cells.shape[1], list(sheet.row_numbers)) == (2, [1, 2, 3, 4])
     assert sheet.remarks == ["skipped a stray cell in row 1048576"]
     assert numbers(opened(path), "x") == [1, 2, 2]
     assert opened(path).columns["y"].stored_unit == "100%"
@@ -117,12 +121,13 @@ def ods_cell(kind, value, more=""):
     return f'<table:table-cell office:value-type="{kind}" office:{attribute}="{value}" {more}/>'
 
 
-def ods_row(*cells, times=1):
+def ods_row(*cells, times=1, visibility="visible"):
     written = (
         cell if str(cell).startswith("<") else ods_cell("string" if isinstance(cell, str) else "float", cell)
         for cell in cells
     )
-    return f'<table:table-row table:number-rows-repeated="{times}">{"".join(written)}</table:table-row>'
+    attributes = f'table:number-rows-repeated="{times}" table:visibility="{visibility}"'
+    return f"<table:table-row {attributes}>{''.join(written)}</table:table-row>"
 
 
 def ods(*rows):
@@ -182,14 +187,14 @@ def test_an_open_document_reads_alike_with_or_without_percentages(kind):
 )
 def test_a_gap_in_either_direction_is_closed_up(far):
     sheet = read_sheet(open_stream(ods(ods_row(1, 2), ods_row(3, 4), far)), None)
-    assert len(sheet.columns) * len(sheet.row_numbers) < 30
+    assert sheet.cells.size < 30
 
 
 def test_a_far_cell_of_an_open_document_is_not_paid_for():
     table = [ods_row("x", "y"), ods_row(1, 2), ods_row(3, 4)]
     path = ods(*table, ods_row(ods_gap(16_384), times=1_048_572), ods_row(ods_gap(16_383), "end"))
     sheet = read_sheet(open_stream(path), None)
-    assert sheet.columns == [["x", 1, 3], ["y", 2, 4]]
+    assert sheet.cells.tolist() == [["x", "y"], [1, 2], [3, 4]]
     assert sheet.remarks[0] == "skipped a stray cell in row 1048576"
 
 
@@ -245,3 +250,72 @@ def test_dates_that_a_sheet_converted_only_where_it_could_swap_them():
         assert numbers(opened(workbook([["v", "n"], *([day, 1] for day in sound), *later])), "v")[-1] == days(
             2024, 3, 14
         )
+
+
+def test_hidden_rows_are_used_with_a_notice():
+    book = openpyxl.load_workbook(workbook([["Survey"], ["x", "y"], [1, 2], [3, 4], [5, 6]]))
+    assert numbers(table := opened("t.xlsx"), "x") == [1, 3, 5]
+    assert "hides" not in str(table.notices)
+    book.active.auto_filter.ref = "A2:B5"
+    for row in (1, 3, 5, 9):  # of which two are rows of the table
+        book.active.row_dimensions[row].hidden = True
+    book.active.column_dimensions["B"].hidden = True
+    book.save("t.xlsx")
+    rows = [ods_row(1, 2, visibility="filter"), ods_row(3, 4), ods_row(5, 6, visibility="collapse")]
+    for path in ("t.xlsx", ods(ods_row("x", "y"), *rows)):
+        assert numbers(table := opened(path), "x") == [1, 3, 5]
+        assert "included 2 rows that the sheet filters out or hides" in table.notices[0]
+
+
+def rewritten(path, change, compression=zipfile.ZIP_DEFLATED):
+    with zipfile.ZipFile(path) as old, zipfile.ZipFile("other.xlsx", "w", compression) as new:
+        for name in old.namelist():
+            new.writestr(name, change(old.read(name)))
+    return "other.xlsx"
+
+
+@pytest.mark.parametrize("compression", [zipfile.ZIP_DEFLATED, zipfile.ZIP_STORED])
+def test_formatting_is_found_wherever_the_xml_is_cut(monkeypatch, compression):
+    monkeypatch.setattr(sheets, "_BLOCK_BYTES", 7)
+    path = workbook([["g", "v"], *([n, n / 64] for n in range(40))], {"B": "0%"}, ["A40:A41"])
+    sheet = read_sheet(open_stream(rewritten(path, bytes, compression)), None)
+    assert sheet.is_percent.tolist() == [[False, True]] * 41
+    assert sheet.merges == [(0, slice(39, 41))]
+
+
+def test_a_far_cell_in_a_sheet_that_states_no_size():
+    path = workbook([["x", "y"], [1, 2], [3, 4]], cells={"XFD50": "note"})
+    assert read_sheet(open_stream(path), None).cells.size < 100
+    path = rewritten(path, lambda xml: re.sub(rb"<dimension[^>]*>", b"", xml))
+    assert read_sheet(open_stream(path), None).cells.size < 100
+
+
+def test_an_empty_sheet():
+    with pytest.raises(DataError, match="empty"):
+        opened(workbook([]))
+
+
+@given(
+    st.lists(
+        st.tuples(st.integers(0, 99), st.sampled_from([None, "null", "a,b", 'a "b', "%b", "],[", "1.0,", "é"])),
+        min_size=3,
+    )
+)
+def test_a_sheet_reads_as_the_same_table_in_csv(rows):
+    rows = [["annulled, %b", "2.0,", "y"], *([x, text, x + 0.5] for x, text in rows)]
+    with open("t.csv", "w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows(rows)
+    assert echoed(opened(workbook(rows))) == echoed(opened("t.csv", delimiter=","))
+
+
+@pytest.mark.parametrize("share", [0.1, 0.5, 0.9])
+def test_changed_bytes_in_a_sheet_are_found(monkeypatch, share):
+    monkeypatch.setattr(sheets, "_BLOCK_BYTES", 100)
+    path = Path(workbook([["x", "y"], *([n, n * n % 977] for n in range(1000))]))
+    with zipfile.ZipFile(path) as archive:
+        part = archive.getinfo("xl/worksheets/sheet1.xml")
+    data, place = bytearray(path.read_bytes()), part.header_offset + int(share * part.compress_size)
+    data[place : place + 8] = b"\xff" * 8
+    path.write_bytes(data)
+    with pytest.raises(DataError, match="damaged"):
+        opened(path)
