@@ -59,11 +59,12 @@ def missing_numbers(reading: Reading) -> list[float]:
 
 
 def _dictionary_encoded(array: Any) -> Any:
-    if pa.types.is_integer(array.type) or array.type == pa.float64():  # so that only the distinct ones become text
-        return array.dictionary_encode()
-    if pa.types.is_dictionary(array.type) and len(array.dictionary) <= len(array):
-        return array
-    return as_text(array).dictionary_encode()
+    if pa.types.is_dictionary(array.type):
+        if len(array.dictionary) <= len(array):
+            return array
+        array = array.dictionary_decode()
+    is_number = pa.types.is_integer(array.type) or array.type == pa.float64()  # only the distinct ones become text
+    return (array if is_number else as_text(array)).dictionary_encode()
 
 
 class LabelReader:

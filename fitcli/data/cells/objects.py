@@ -54,6 +54,8 @@ def sort_of(cell_type: type) -> str:
 def from_objects(cells: Sequence[Any]) -> Any:
     """A plain array where the cells are of one sort, else a union."""
     types = set(map(type, cells))
+    if int in types and any(map(_is_long_id, cells)):
+        return from_objects([str(Decimal(cell)) if _is_long_id(cell) else cell for cell in cells])
     if float in types and types <= {float, type(None)}:
         return arrow_array(np.array(cells, float), pa.float64())
     if types in ({int}, {int, float}):
@@ -69,6 +71,11 @@ def from_objects(cells: Sequence[Any]) -> Any:
         return parts[0]
     children = np.minimum(np.searchsorted(present, sorts), len(present) - 1).astype(np.int8)
     return pa.UnionArray.from_sparse(arrow_array(children, pa.int8()), parts)
+
+
+def _is_long_id(cell: Any) -> bool:
+    """Such a whole number keeps all its digits as text, whether it is then read as a number or as a label."""
+    return type(cell) is int and abs(cell) >= _LARGEST_EXACT_INTEGER
 
 
 def _part(cells: Sequence[Any], sort: str, valid: Array) -> Any:
@@ -88,12 +95,10 @@ def _part(cells: Sequence[Any], sort: str, valid: Array) -> Any:
 
 
 def _numbers(cells: Sequence[Any]) -> Array:
-    """Long whole numbers stay whole, since they are often ids, in which every digit counts."""
+    """As doubles, unless numpy's own integers are too long for that."""
     values = np.array(cells)
     if values.dtype.kind in "iu" and np.abs(values).max() > _LARGEST_EXACT_INTEGER:
         return values
-    if values.dtype == object:  # Python's integers have no limit, and by way of text a huge one becomes infinite
-        return np.array([float(str(cell) if isinstance(cell, int) else cell) for cell in cells])
     return values.astype(float)
 
 

@@ -90,12 +90,21 @@ def _text_of(array: Any) -> Any:
         return _float_text(array)
     if pa.types.is_fixed_size_binary(array.type):
         return _with_nulls([(cell or b"").hex() for cell in array.to_pylist()], array)
+    if getattr(array.type, "extension_name", "") == "pandas.interval":
+        return _bin_text(array)
     try:
         if not isinstance(array.type, pa.BaseExtensionType):
             return _without_idle_zeros(array.cast(pa.string()), array.type).cast(pa.binary())
     except pa.ArrowNotImplementedError:
         pass  # lists and the like, which Python shows well enough
     return _with_nulls(list(map(str, array.to_pylist())), array)
+
+
+def _bin_text(bins: Any) -> Any:
+    """The levels of `pd.cut`, as pandas prints them: (0, 2.5]."""
+    form = {"right": "({}, {}]", "left": "[{}, {})", "both": "[{}, {}]", "neither": "({}, {})"}[bins.type.closed]
+    ends = zip(*(end.to_pylist() for end in bins.storage.flatten()), strict=True)
+    return _with_nulls([form.format(left, right) for left, right in ends], bins)
 
 
 def _has_no_months(intervals: Any) -> bool:

@@ -6,6 +6,7 @@ had. One that it refuses, for a number in quotes among bare ones or a damaged li
 
 import io
 import json
+import re
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
@@ -21,6 +22,7 @@ import pyarrow.json
 from fitcli import limits
 from fitcli.arrays import Array
 from fitcli.data.cells.objects import from_objects
+from fitcli.data.cells.shapes import values_of
 from fitcli.data.columns import named_columns
 from fitcli.data.formats.reader import LOOK_AHEAD_BYTES, SAMPLE_ROWS, EmptySource, TypedReader, TypedRows, described
 from fitcli.data.options import ReadOptions
@@ -36,6 +38,7 @@ _MOST_CHUNKS_BY_LINE = 4  # in looking ahead; of any more that Arrow refuses, on
 _MOST_SPOOLED_BYTES = 2 << 30  # of a pipe, in search of a key that may only be misspelled
 _DEEPEST = 16  # anything nested deeper is one cell of text
 _LONG_ID = 10**15  # a whole number that a double may not hold
+_LONG_DIGITS = re.compile(rb":\s*-?[0-9]{16}")
 _NEWLINE, _SPACE, _QUOTE, _OPEN, _CLOSE = b'\n "{}'
 
 
@@ -135,7 +138,7 @@ class JsonReader(TypedReader):
         arrays = piece.arrays
         if arrays is None or any(path not in arrays or arrays[path].type != types[path] for path in types):
             arrays = _parsed_by_arrow(piece, types, "ignore")
-        if arrays is None:
+        if arrays is None or (any(_may_be_rounded(arrays[path]) for path in types) and _LONG_DIGITS.search(piece.data)):
             return self._parsed_by_line(piece, positions)
         return TypedRows(piece.lines, {at: arrays[self._paths[at]] for at in positions})
 
@@ -175,7 +178,14 @@ def _refuse_document(record: dict[str, Any], source: str) -> None:
 # Keys and their types
 
 
+def _may_be_rounded(array: Any) -> bool:
+    """Whether some doubles are large enough to have been long ids."""
+    return bool(array.type == pa.float64() and (np.abs(values_of(array, np.float64)) > _LONG_ID).any())
+
+
 def _load(line: bytes) -> Any:
+    if _LONG_DIGITS.search(line):  # orjson would round a whole number of over 64 bits
+        return json.loads(decode(line))
     try:
         return orjson.loads(line)
     except ValueError:  # Python writes NaN, and some logs are not UTF-8

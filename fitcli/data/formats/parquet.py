@@ -1,5 +1,6 @@
 """Parquet: one file, or a folder of parts whose sub-folders, such as year=2024, are columns too."""
 
+import base64
 import io
 import json
 import os
@@ -18,7 +19,7 @@ import pyarrow.parquet
 
 from fitcli.data.cells.date_formats import MONTHS, WEEKDAYS
 from fitcli.data.cells.shapes import are_valid, arrow_array, binary_list, index_array, values_of
-from fitcli.data.columns import Column, named_columns, with_cells
+from fitcli.data.columns import Column, as_category, named_columns, with_cells
 from fitcli.data.formats.reader import (
     SAMPLE_ROWS,
     TypedReader,
@@ -56,6 +57,14 @@ def _damage_named(name: str) -> Iterator[None]:
         raise DataError(f"{name} can't be read as Parquet; it may be cut off: {error}") from error
 
 
+def _categories(metadata: dict[bytes, bytes]) -> set[str]:
+    """The columns that were written as dictionaries. Arrow restores only those of strings, and loses others' order."""
+    if b"ARROW:schema" not in metadata:
+        return set()
+    written = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(metadata[b"ARROW:schema"])))
+    return {field.name for field in written if pa.types.is_dictionary(field.type)}
+
+
 class _ParquetFile:
     def __init__(self, source: Any, name: str) -> None:
         self.name = name
@@ -68,6 +77,7 @@ class _ParquetFile:
             self.schema = flat_schema(self._file.schema_arrow)
             self._headings: list[str] = self.schema.names
             self._row_labels = row_labels(self.schema)
+            self._categories = _categories(self._file.metadata.metadata or {})
             self._decoders = _decoders(self._file.schema, self.schema)
         self.columns = named_columns([heading.strip() for heading in self._headings])
 
@@ -88,6 +98,8 @@ class _ParquetFile:
         """A column with its kind. Its first values are read only if its type doesn't tell."""
         column = self.columns[at]._replace(is_row_label=self._headings[at] in self._row_labels)
         arrow_type = self.schema.field(at).type
+        if self._headings[at] in self._categories and not pa.types.is_dictionary(arrow_type):
+            return as_category(column)
         if at not in self._decoders and not needs_cells(column, arrow_type, options):
             return described(column, pa.nulls(0, arrow_type), options)
         samples = (arrays[at] for _, arrays in islice(self.batches([at], SAMPLE_ROWS), _MOST_SAMPLES_LOOKED_AT))

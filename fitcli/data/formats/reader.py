@@ -14,7 +14,7 @@ from fitcli.arrays import Array
 from fitcli.data.cells.digit_dates import digit_formats, names_a_date
 from fitcli.data.cells.shapes import are_valid, arrow_array, binary_list, values_of
 from fitcli.data.cells.typed import as_text, parts_of, stored_kind
-from fitcli.data.columns import Column, Kind, kinds_of, majority, with_cells
+from fitcli.data.columns import Column, Kind, as_category, kinds_of, majority, with_cells
 from fitcli.data.options import ReadOptions
 from fitcli.data.sources import Stream, decode
 from fitcli.errors import DataError
@@ -125,6 +125,8 @@ def _with_infinities_as_text(array: Any) -> Any:
 
 def needs_cells(column: Column, arrow_type: Any, options: ReadOptions) -> bool:
     """Whether the type alone fails to say what a column holds."""
+    if pa.types.is_dictionary(arrow_type):
+        return True
     kind = stored_kind(arrow_type)
     if kind == "number":
         return bool(options.date_format) or names_a_date(column.name)
@@ -133,6 +135,11 @@ def needs_cells(column: Column, arrow_type: Any, options: ReadOptions) -> bool:
 
 def described(column: Column, sample: Any, options: ReadOptions) -> Column:
     """A column with its kind, from its first rows. There need be none unless it `needs_cells`."""
+    if pa.types.is_dictionary(sample.type):
+        # A polars Categorical has no order, and lists its labels as they came. Only it has such indices.
+        has_order = sample.type.ordered or sample.type.index_type != pa.uint32()
+        column = column._replace(cells=[cell for cell in _cells(sample) if cell])
+        return as_category(column, _cells(sample.dictionary) if has_order else ())
     parts = parts_of(sample)
     if len(parts) == 1 and pa.types.is_nested(sample.type):
         return column._replace(kind="text")

@@ -1,9 +1,15 @@
 """Labels are text: as levels, as groups, in --where, and for a saved model."""
 
+import json
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
+import fitcli
 from fitcli.data.cells.labels import LabelReader
-from tests.data.tables import levels, opened, written
+from tests.data.tables import levels, numbers, opened, written
 from tests.support import close, column
 from tests.support import table as csv_text
 
@@ -85,3 +91,64 @@ def test_python_sees_each_label_once(monkeypatch, form):
     cells = [form.format(row * 7 % 500) for row in range(5000)]
     assert levels(opened(written(cells), block_bytes=2000), "v") == cells
     assert len(seen) == 500
+
+
+SIZES, ORDER = ["mid", "low", "high"] * 4, ["unused", "low", "mid", "high"]
+EFFECTS = {"y": [5, 1, 9] * 4}
+
+
+def terms(data, **options):
+    return column(fitcli.fit(data, formula="y ~ g", **options).to_dict(), "term")[1:]
+
+
+def with_declared(labels, order):
+    codes = pa.array(map(order.index, labels), pa.int8())
+    return pa.table({"g": pa.DictionaryArray.from_arrays(codes, order), "x": range(len(labels)), **EFFECTS})
+
+
+@pytest.mark.parametrize("is_saved", [False, True], ids=["in memory", "parquet"])
+def test_a_declared_order_holds_for_terms_groups_and_classes(is_saved):
+    data = with_declared(SIZES, ORDER)
+    if is_saved:
+        pq.write_table(data, data := "data.parquet", row_group_size=2)
+    assert terms(data) == ["g[mid]", "g[high]"]
+    groups = fitcli.fit(data, formula="y ~ x", by="g").to_dict()["groups"]
+    assert [each["group"] for each in groups] == ["low", "mid", "high"]
+    fitcli.fit(data, formula="g ~ x", family="multinomial").save("m.json")
+    assert json.loads(Path("m.json").read_text())["classes"]["all"] == ["low", "mid", "high"]
+
+
+@pytest.mark.parametrize("order", [[2020, 2010, 1999], ["2024-03", "2024-02", "2024-01"], ["-", "1.0", "1"]], ids=str)
+def test_a_dictionary_is_a_category_whatever_its_labels_look_like(order):
+    data = with_declared(order * 4, order)
+    assert terms(data) == [f"g[{level}]" for level in order[1:]]
+    assert fitcli.fit(data, formula="y ~ g").predict(data).tolist() == close(EFFECTS["y"])
+
+
+def test_parquet_keeps_a_category_of_numbers_and_as_overrules_it():
+    pq.write_table(with_declared([3, 1, 2] * 4, [1, 2, 3]), "data.parquet")
+    assert terms("data.parquet") == ["g[2]", "g[3]"]
+    assert terms("data.parquet", as_="g=number") == terms(with_declared(list("312") * 4, list("123")), as_="g=number")
+    assert terms("data.parquet", as_="g=number") == ["g"]
+    with pytest.raises(fitcli.FitError, match="category") as raised:
+        fitcli.fit("data.parquet", formula="y ~ log(g)")
+    assert "--as g=number" in raised.value.hint
+
+
+def test_the_categories_of_data_frames():
+    pd, pl = pytest.importorskip("pandas"), pytest.importorskip("polars")
+    assert terms(pd.DataFrame({"g": pd.Categorical(SIZES, ORDER), **EFFECTS})) == ["g[mid]", "g[high]"]
+    assert terms(pl.DataFrame({"g": pl.Series(SIZES, dtype=pl.Enum(ORDER)), **EFFECTS})) == ["g[mid]", "g[high]"]
+    assert terms(pl.DataFrame({"g": pl.Series(SIZES, dtype=pl.Categorical), **EFFECTS})) == ["g[low]", "g[mid]"]
+    for bins in (pd.cut([7, 1, 12] * 4, [0, 2, 10, 20]), pd.cut([7, 1, 12] * 4, [0, 2.5, 10, 20], right=False)):
+        assert terms(pd.DataFrame({"g": bins, **EFFECTS})) == [f"g[{each}]" for each in bins.categories[1:]]
+
+
+@pytest.mark.parametrize("first", [2**53, 2**63, 2**64, -(2**70)])
+@pytest.mark.parametrize("before", [[], [0.5], [7] * 1500], ids=["alone", "beside a fraction", "late"])
+def test_long_ids_keep_every_digit_in_json_and_in_lists(first, before):
+    ids = [*before, first, first + 1]
+    Path("data.json").write_text("".join(f'{{"v": {each}, "y": 1}}\n' for each in ids))
+    for source in ("data.json", {"v": ids}):
+        assert levels(opened(source), "v") == list(map(str, ids))
+        assert numbers(opened(source), "v") == list(map(float, ids))
