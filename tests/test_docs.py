@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from fitcli import limits
-from fitcli.cli.commands import COMMANDS
+from fitcli.cli.subcommands import COMMANDS
 from tests.support import ROOT, SAMPLES
 
 PAGES = [ROOT / "README.md", SAMPLES / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -55,7 +55,7 @@ def test_links_lead_somewhere(page):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_the_reference_names_every_option(cli, command):
     reference = "".join(page.read_text("utf-8") for page in PAGES)
-    options = set(re.findall(r"(?m)^│ (--[a-z0-9-]+)", cli(f"{command} --help").out))
+    options = set(re.findall(r"(?m)^  (?:-., )?(--[a-z0-9-]+)", cli(f"{command} --help").out))
     assert len(options) > 10 and [option for option in options if f"`{option}" not in reference] == []
 
 

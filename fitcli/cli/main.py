@@ -2,74 +2,74 @@
 
 import os
 import sys
-from collections.abc import Callable
 from typing import NoReturn
 
 from fitcli import __version__
-from fitcli.cli.signals import ending_by_signal
-from fitcli.cli.startup import tune_process
-from fitcli.cli.streams import replace_streams
+from fitcli.cli.process import ending_by_signal, replace_streams, tune_process
 from fitcli.errors import DataError, FitError, NoAnswerError, UsageError
 
 EXIT_CODES = {DataError: 1, UsageError: 2, NoAnswerError: 3}
 INTERRUPTED = 130  # on Windows; elsewhere the process ends by the signal
+_COMPLETION_VARIABLE = "_FITCLI_COMPLETE"  # the shell sets it, and passes no arguments, when Tab is pressed
 
 
-def _reported(error: FitError, ascii_only: bool = False) -> int:
-    from fitcli.cli.output import say
+def run(arguments: list[str]) -> int:
+    """Run a command line, and give its exit code."""
+    try:
+        if arguments[:1] == ["--version"]:
+            print(f"fitcli {__version__}")
+        elif {"-h", "--help"}.intersection(arguments) or not (arguments or _COMPLETION_VARIABLE in os.environ):
+            _print_help(arguments)
+            return 0 if arguments else EXIT_CODES[UsageError]
+        else:
+            return _run_command(arguments)
+    except BrokenPipeError:
+        return 0
+    except SystemExit as stop:  # how typer ends, after shell completion or on a closed pipe
+        return 0 if isinstance(stop.__context__, BrokenPipeError) else int(stop.code or 0)
+    except MemoryError:
+        return _reported(DataError("out of memory", "use fewer terms, or lower FITCLI_MEMORY_MB"), arguments)
+    except FitError as error:
+        return _reported(error, arguments)
+    return 0
 
-    say("error", str(error), ascii_only)
-    if error.hint:
-        say("hint", error.hint, ascii_only)
-    return next(code for kind, code in EXIT_CODES.items() if isinstance(error, kind))
+
+def _print_help(arguments: list[str]) -> None:
+    from fitcli.cli.help import help_page
+    from fitcli.cli.subcommands import COMMANDS
+    from fitcli.render.text import can_show_symbols
+
+    name = next((word for word in arguments if word in COMMANDS), None)
+    ascii_only = "--ascii" in arguments or not can_show_symbols(sys.stdout.encoding)
+    sys.stdout.write(help_page(name, is_full="--help" in arguments, ascii_only=ascii_only))
 
 
-def _exit_code(work: Callable[[], None], ascii_only: bool) -> int:
+def _run_command(arguments: list[str]) -> int:
     import pyarrow
+    import typer
 
+    from fitcli.cli.application import application
     from fitcli.threads import working
 
     pyarrow.enable_signal_handlers(False)  # Arrow's own handlers lose a Ctrl-C that comes as a read ends
     try:
         with working():
-            work()
-    except BrokenPipeError:
-        return 0
-    except MemoryError:
-        return _reported(DataError("out of memory", "use fewer terms, or lower FITCLI_MEMORY_MB"), ascii_only)
-    except FitError as error:
-        return _reported(error, ascii_only)
-    return 0
-
-
-def _run_command(arguments: list[str]) -> int:
-    import typer
-
-    from fitcli.cli.application import application
-    from fitcli.cli.commands import COMMANDS
-
-    app = application(arguments, _exit_code)
-    try:
-        code = app(arguments or ["--help"], "fitcli", standalone_mode=False)
+            return int(application(arguments)(arguments, "fitcli", standalone_mode=False) or 0)
     except typer.TyperException as error:
-        message = error.format_message()
-        command = f"fitcli {arguments[0]}" if arguments[0] in COMMANDS else "fitcli"
-        raise UsageError(message[:1].lower() + message[1:], f"see {command} --help") from error
-    return int(code or 0) if arguments else EXIT_CODES[UsageError]
+        # Without typer's own guesses, which go by spelling alone and take --lr for --cluster.
+        message = error.format_message().partition(" (Possible options")[0].partition(" Did you mean")[0]
+        raise UsageError(message[:1].lower() + message[1:].rstrip("."), f"see fitcli {arguments[0]} --help") from error
 
 
-def run(arguments: list[str]) -> int:
-    try:
-        if arguments[:1] == ["--version"]:
-            print(f"fitcli {__version__}")
-            return 0
-        return _run_command(arguments)
-    except BrokenPipeError:
-        return 0
-    except SystemExit as stop:  # how typer and rich end, after shell completion or on a closed pipe
-        return 0 if isinstance(stop.__context__, BrokenPipeError) else int(stop.code or 0)
-    except FitError as error:
-        return _reported(error)
+def _reported(error: FitError, arguments: list[str]) -> int:
+    from fitcli.cli.hints import hint_for
+    from fitcli.cli.printing import say
+
+    ascii_only = "--ascii" in arguments
+    say("error", str(error), ascii_only)
+    if hint := hint_for(arguments, error):
+        say("hint", hint, ascii_only)
+    return next(code for kind, code in EXIT_CODES.items() if isinstance(error, kind))
 
 
 def main() -> NoReturn:

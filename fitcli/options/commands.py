@@ -22,11 +22,18 @@ class GroupOption(TypedDict, total=False):
 
 class _OfFit(TypedDict, total=False):
     level: Level
-    robust: Annotated[bool, Option("Errors", "HC3, for uneven noise. For outliers: --loss huber.")]
-    cluster: Annotated[str, Option("Errors", "Errors for rows that come in related groups.", "COLUMN")]
-    anova: Annotated[bool, Option("Errors", "Test each term as a whole.")]
-    trace: Annotated[Path, Option("Output", "Write each step's J and theta as CSV.", "FILE")]
-    save: Annotated[Path, Option("Output", "Write the model, for predict and cost.", "MODEL")]
+    robust: Annotated[
+        bool,
+        Option(
+            "Errors", "Standard errors that allow for uneven noise (HC3). To resist outliers, use --loss huber instead."
+        ),
+    ]
+    cluster: Annotated[
+        str, Option("Errors", "Standard errors that allow for related rows, such as those of one person.", "COLUMN")
+    ]
+    anova: Annotated[bool, Option("Errors", "Test each term as a whole, such as all the levels of a category.")]
+    trace: Annotated[Path, Option("Output", "Write J and θ at each step of descent to a CSV file.", "FILE")]
+    save: Annotated[Path, Option("Output", "Save the model as JSON, for predict and cost.", "MODEL")]
 
 
 class FitOptions(
@@ -37,7 +44,7 @@ class FitOptions(
 
 class _OfCost(TypedDict, total=False):
     theta: Thetas
-    model: Annotated[Path, Option("Parameters", "A saved model, to score on this data.", "MODEL")]
+    model: Annotated[Path, Option("Parameters", "Score a model that fit --save wrote.", "MODEL")]
 
 
 class CostOptions(_OfCost, ModelOptions, InputOptions, FigureOption):
@@ -46,13 +53,20 @@ class CostOptions(_OfCost, ModelOptions, InputOptions, FigureOption):
 
 class _OfSweep(TypedDict, total=False):
     param: Annotated[
-        Texts, Option("Parameters", "theta1 (default), or any name. Twice for contours.", "NAME", many="repeat")
+        Texts,
+        Option(
+            "Parameters",
+            "The parameter to vary; give it twice for a map. Name it by its term, or as theta0 for the intercept. "
+            "Default: theta1.",
+            "NAME",
+            many="repeat",
+        ),
     ]
     range: Annotated[
         Texts | tuple[float, float] | Sequence[tuple[float, float]],
         Option(
             "Parameters",
-            "One for each --param. Default: around the minimum.",
+            "The values to cover, one range for each --param. Default: a range around the minimum.",
             "LOW:HIGH",
             interval,
             many="repeat",
@@ -61,7 +75,13 @@ class _OfSweep(TypedDict, total=False):
     ]
     steps: Annotated[
         int | Sequence[int],
-        Option("Parameters", "Points along each, ends included.", "N", whole(2, limits.SWEEP_POINTS), many="repeat"),
+        Option(
+            "Parameters",
+            "The number of points along each parameter.",
+            "N",
+            whole(2, limits.SWEEP_POINTS),
+            many="repeat",
+        ),
     ]
 
 
@@ -70,9 +90,9 @@ class SweepOptions(_OfSweep, ConstraintOptions, ModelOptions, DescentOptions, In
 
 
 class _OfCompare(TypedDict, total=False):
-    terms: Annotated[Texts, Option("Model", "One candidate's features. Repeatable.", "TERMS", many="repeat")]
-    cv: Annotated[int, Option("Ranking", "By the J of held-out rows, in K folds.", "K", whole(2, limits.GROUPS))]
-    validate: Annotated[object, Option("Ranking", "By the J of the rows of another file.", "FILE", is_data=True)]
+    terms: Annotated[Texts, Option("Model", "The terms of one candidate; repeat for each.", "TERMS", many="repeat")]
+    cv: Annotated[int, Option("Ranking", "Rank by cross-validation in K folds.", "K", whole(2, limits.GROUPS))]
+    validate: Annotated[object, Option("Ranking", "Rank by J on the rows of another file.", "FILE", is_data=True)]
     theta: Thetas
 
 

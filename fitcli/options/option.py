@@ -16,8 +16,8 @@ Given = Mapping[str, Any]  # checked values, of only those options that were giv
 
 
 class Option(NamedTuple):
-    panel: str  # of --help
-    help: str
+    panel: str  # its section of --help
+    help: str  # in whole sentences; -h shows only the first, and only of a command's everyday options
     metavar: str | None = None  # None for a switch
     parse: Parse[Any] = any_text
     choices: tuple[str, ...] = ()
@@ -27,6 +27,11 @@ class Option(NamedTuple):
     short: str = ""
     has_opposite: bool = False  # a switch that --no-NAME turns off
     is_data: bool = False  # files, or from Python any table
+
+    def spellings(self, keyword: str) -> list[str]:
+        """As the command line has them, such as -y and --target."""
+        opposite = flag(f"no_{keyword}") if self.has_opposite else ""
+        return [spelling for spelling in (self.short, flag(keyword), opposite) if spelling]
 
 
 def flag(keyword: str) -> str:
@@ -44,13 +49,20 @@ def checked(options: Mapping[str, Option], values: Mapping[str, Any]) -> Given:
     given = {}
     for name, value in values.items():
         if name not in options:
-            import difflib
-
-            near = difflib.get_close_matches(name, options, 1)
-            raise UsageError(f"there is no option {name}", f"did you mean {near[0]}?" if near else "")
+            raise UsageError(f"there is no option {name}", _keyword_hint(name, options))
         if value is not None and (found := _value(options[name], flag(name), value)) is not None:
             given[name] = found
     return given
+
+
+def _keyword_hint(name: str, options: Mapping[str, Option]) -> str:
+    from difflib import get_close_matches
+
+    from fitcli.options.guesses import MEANINGS
+
+    meant, _, value = MEANINGS.get(name.lower().replace("_", "-"), "").partition(" ")
+    keywords = [keyword for keyword in options if flag(keyword) == meant] or get_close_matches(name, options, 1)
+    return f"did you mean {keywords[0]}{f'={value!r}' if value else ''}?" if keywords else ""
 
 
 def _value(option: Option, name: str, value: Any) -> Any:

@@ -27,25 +27,50 @@ def _figure_path(text: str, option: str) -> str:
 
 class FigureOption(TypedDict, total=False):
     figure: Annotated[
-        str | os.PathLike[str], Option("Output", "Write the plots as SVG, PNG or PDF.", "FILE", _figure_path)
+        str | os.PathLike[str], Option("Output", "Write the plots to an SVG, PNG or PDF file.", "FILE", _figure_path)
     ]
 
 
 class SweepPlot(TypedDict, total=False):
-    plot: Annotated[str, Option("Output", "contour or surface: J over two parameters.", "NAME", choices=SWEEP_PLOTS)]
+    plot: Annotated[
+        str,
+        Option(
+            "Output",
+            "Draw two parameters as a contour map or a surface. NAME is contour or surface.",
+            "NAME",
+            choices=SWEEP_PLOTS,
+        ),
+    ]
 
 
 class FitPlots(TypedDict, total=False):
-    plot: Annotated[Texts, Option("Output", f"Any of {', '.join(FIT_PLOTS)}.", "LIST", choices=FIT_PLOTS, many="list")]
+    plot: Annotated[
+        Texts,
+        Option(
+            "Output",
+            f"Choose the plots, such as residuals,qq. They are {', '.join(FIT_PLOTS)}.",
+            "LIST",
+            choices=FIT_PLOTS,
+            many="list",
+        ),
+    ]
 
 
 class ScreenOptions(TypedDict, total=False):
     """Only the command line has these."""
 
     format: Annotated[
-        str, Option("Output", "table, markdown, or in full precision json or csv.", "NAME", choices=FORMATS)
+        str,
+        Option(
+            "Output", "Print a table, markdown, json or csv. The last two have full precision.", "NAME", choices=FORMATS
+        ),
     ]
     no_plot: Annotated[bool, Option("Output", "Leave the plots off the screen.")]
     ascii: Annotated[bool, Option("Output", "Use only ASCII characters.")]
-    digits: Annotated[int, Option("Output", "Significant digits in a table. Default: 6.", "N", whole(1, 17))]
-    verbatim: Annotated[bool, Option("Output", "In CSV, put no ' before a cell such as =1+1.")]
+    digits: Annotated[int, Option("Output", "The significant digits in a table. Default: 6.", "N", whole(1, 17))]
+    verbatim: Annotated[
+        bool,
+        Option(
+            "Output", "Leave out the ' that CSV output puts before text that a spreadsheet would run, such as =1+1."
+        ),
+    ]

@@ -12,22 +12,41 @@ from fitcli.options.values import some_text
 class _OfPredict(TypedDict, total=False):
     at: Annotated[
         Texts | Mapping[str, object],
-        Option("Question", "A value, or LOW..HIGH, instead of a file. Repeatable.", "NAME=VALUE", many="repeat"),
+        Option(
+            "Question",
+            "Predict at a value, or over a range LOW..HIGH. Repeat it for each column of the model. It takes the "
+            "place of a file.",
+            "NAME=VALUE",
+            many="repeat",
+        ),
     ]
     step: Annotated[
         str | float | Iterable[str | float],
-        Option("Question", "Between the points of a range. Dates step in days.", "S", some_text, many="repeat"),
+        Option(
+            "Question",
+            "The distance between the points of a range. For dates it is in days.",
+            "S",
+            some_text,
+            many="repeat",
+        ),
     ]
     inverse: Annotated[
         str | float | Iterable[str | float],
-        Option("Question", "Solve for the x that gives Y: a list, or a column of FILE.", "Y", some_text, many="repeat"),
+        Option(
+            "Question",
+            "Find the x at which the model gives Y. Y is a list of values, or a column of FILE.",
+            "Y",
+            some_text,
+            many="repeat",
+        ),
     ]
-    by: Annotated[str, Option("Question", "With --inverse, average the readings of each group.", "COLUMN")]
+    by: Annotated[str, Option("Question", "With --inverse, average each group's readings.", "COLUMN")]
     interval: Annotated[
         str,
         Option(
             "Errors",
-            "confidence, for the mean, or prediction, for a new row.",
+            "Add a confidence or a prediction interval. KIND is confidence, for the mean, or prediction, for one new "
+            "row.",
             "KIND",
             choices=("confidence", "prediction"),
         ),

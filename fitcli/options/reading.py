@@ -51,21 +51,66 @@ def _spelling(text: str, option: str) -> str:
 
 
 class InputOptions(TypedDict, total=False):
-    delimiter: Annotated[str, Option("Input", "One character, tab or space.", "CHAR", _delimiter)]
-    decimal: Annotated[str, Option("Input", "Decimal mark: a point or a comma.", "MARK", choices=(".", ","))]
-    header: Annotated[bool, Option("Input", "Row 1 names the columns, or not.", has_opposite=True)]
+    delimiter: Annotated[
+        str,
+        Option(
+            "Input",
+            "What separates the columns: one character, or the word tab or space. Default: it is detected.",
+            "CHAR",
+            _delimiter,
+        ),
+    ]
+    decimal: Annotated[
+        str,
+        Option("Input", "The decimal mark, a point or a comma. Default: it is detected.", "MARK", choices=(".", ",")),
+    ]
+    header: Annotated[bool, Option("Input", "Say whether the first row names the columns.", has_opposite=True)]
     skip: Annotated[int, Option("Input", "Skip the first N lines.", "N", whole(0))]
-    table: Annotated[int, Option("Input", "The Nth table of the file.", "N", whole(1))]
-    sheet: Annotated[str | int, Option("Input", "A sheet, by name or number.", "NAME")]
-    date_format: Annotated[str, Option("Input", "As in %d/%m/%Y.", "FORMAT", _date_format)]
+    table: Annotated[int, Option("Input", "Read the Nth table of a file that holds several.", "N", whole(1))]
+    sheet: Annotated[str | int, Option("Input", "The sheet of a workbook to read, by name or number.", "NAME")]
+    date_format: Annotated[str, Option("Input", "How the dates are written, as in %d/%m/%Y.", "FORMAT", _date_format)]
     as_: Annotated[
         Texts | Mapping[str, str],
-        Option("Input", "number, category or a date format.", "COLUMN=KIND", _column_and_kind, many="repeat"),
+        Option(
+            "Input",
+            "Say how to read a column: as a number, a category, or dates in a format such as %d/%m/%Y.",
+            "COLUMN=KIND",
+            _column_and_kind,
+            many="repeat",
+        ),
     ]
-    encoding: Annotated[str, Option("Input", "Default: UTF-8, or as a BOM says.", "NAME", _encoding)]
-    na: Annotated[Texts, Option("Input", "Means a missing value. Repeatable.", "TEXT", _spelling, many="repeat")]
-    not_na: Annotated[Texts, Option("Input", "Is a real value. Repeatable.", "TEXT", _spelling, many="repeat")]
-    skip_bad_rows: Annotated[bool, Option("Input", "Drop and count unreadable rows.")]
+    encoding: Annotated[
+        str,
+        Option(
+            "Input",
+            "The encoding of the text, such as cp1252. Default: UTF-8, or what a byte-order mark says.",
+            "NAME",
+            _encoding,
+        ),
+    ]
+    na: Annotated[
+        Texts,
+        Option(
+            "Input",
+            "Read this text as a missing value, as in --na=-999. Repeat it for each text.",
+            "TEXT",
+            _spelling,
+            many="repeat",
+        ),
+    ]
+    not_na: Annotated[
+        Texts,
+        Option(
+            "Input",
+            "Read this text as data, though it usually means a missing value: NA may be Namibia.",
+            "TEXT",
+            _spelling,
+            many="repeat",
+        ),
+    ]
+    skip_bad_rows: Annotated[
+        bool, Option("Input", "Skip the rows that can't be read, and say how many, instead of stopping.")
+    ]
 
 
 def read_options(given: Given) -> ReadOptions:

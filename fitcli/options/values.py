@@ -12,6 +12,7 @@ Value = TypeVar("Value")
 Parse = Callable[[str, str], Value]  # from an option's text and its name
 
 _LARGEST_WHOLE = 10**15
+_TWO_DOTS = r"(?<!\.)\.\.(?!\.)"  # not three, as 0...5 could end at 5 or at .5
 
 
 def any_text(text: str, option: str) -> str:
@@ -60,18 +61,29 @@ def choice(names: Iterable[str], text: str, option: str) -> str:
     return chosen
 
 
+def with_colon(text: str, option: str = "") -> str:
+    """A range of numbers may be written LOW:HIGH or LOW..HIGH. This gives the first spelling."""
+    return re.sub(_TWO_DOTS, ":", text)
+
+
+def range_ends(text: str, *, may_hold_colons: bool = False) -> list[str]:
+    """The two ends of a range, or the text alone if it is one value. A time such as 12:30 `may_hold_colons`."""
+    ends = re.split(_TWO_DOTS, text)
+    return ends if len(ends) > 1 or may_hold_colons else text.split(":")
+
+
 def interval(text: str, option: str) -> tuple[float, float]:
-    ends = [real("two numbers, as in 0:2")(end, option) for end in text.split(":")]
+    ends = [real("two numbers, as in 0:2")(end, option) for end in range_ends(text)]
     if len(ends) != 2 or not ends[0] < ends[1]:
         raise UsageError(f"{option} needs LOW:HIGH with LOW below HIGH, not {quote(text)}")
     return ends[0], ends[1]
 
 
 def list_items(text: str, option: str) -> list[str]:
-    """A list joined by commas, in which 1:4 stands for 1,2,3,4."""
+    """A list joined by commas, in which 1:4 or 1..4 stands for 1,2,3,4."""
     items: list[str] = []
     for piece in text.split(","):
-        run = re.fullmatch(r"\s*([0-9]{1,3}):([0-9]{1,3})\s*", piece)
+        run = re.fullmatch(r"\s*([0-9]{1,3}):([0-9]{1,3})\s*", with_colon(piece))
         numbers = range(int(run[1]), int(run[2]) + 1) if run else ()
         items += map(str, numbers) if numbers else [piece]
     if len(items) > limits.CANDIDATES:

@@ -1,6 +1,7 @@
 """--at: one point given on the command line, or a grid of them where some values are ranges."""
 
 import math
+import re
 from collections.abc import Collection, Sequence
 from fractions import Fraction
 from typing import NamedTuple
@@ -16,12 +17,14 @@ from fitcli.data.options import ReadOptions
 from fitcli.data.sources import encode
 from fitcli.data.table import Table
 from fitcli.errors import DataError, UsageError, listed, quote
+from fitcli.options.values import range_ends
 from fitcli.predict.choosing import Models
 
 MOST_POINTS = 1_000_000
 _MOST_WHOLE_STEPS = 1_000  # of 1, unless another step is asked for
 _FEWEST_ROUND_STEPS = 10
 _CLOCK_STEPS = (21_600, 3_600, 900, 300, 60, 15, 5, 1)  # in seconds
+_TWO_DAYS = r"\d+[-/.][-/.\d]+:\d+[-/.][-/.\d]+"  # as in 2025-01-01:2025-03-31, where the colon is no clock's
 _MICROSECONDS_A_DAY = 1_000_000 * SECONDS_A_DAY
 
 
@@ -33,6 +36,15 @@ def assignments(texts: Sequence[str]) -> dict[str, str]:
             raise UsageError(f"--at needs NAME=VALUE, once for each name, not {quote(text)}")
         cells[name.strip()] = value
     return cells
+
+
+def typed_ends(models: Models, name: str, text: str) -> list[str]:
+    """The ends of the range that --at gives a column, or its one value."""
+    if name not in models.first.ranges:
+        return [text]
+    kind = models.first.kind_of(name)
+    is_two_days = kind == "date" and re.fullmatch(_TWO_DAYS, text.strip())
+    return range_ends(text, may_hold_colons=kind != "number" and not is_two_days)
 
 
 def read_cell(option: str, name: str, text: str, reading: Reading | None, options: ReadOptions) -> float:
@@ -82,7 +94,8 @@ class Points:
         usable = [*model.ranges, *models.labels, *model.target.columns]
         names = list(model_names(Table.of_cells("--at", cells, options), usable, weights).values())
         texts = list(cells.values())
-        ranged = [place for place, text in enumerate(texts) if ".." in text and names[place] in model.ranges]
+        ends = [typed_ends(models, name, text) for name, text in zip(names, texts, strict=True)]
+        ranged = [place for place, each in enumerate(ends) if len(each) > 1]
         if len(steps) > len(ranged) or 1 < len(steps) < len(ranged):
             raise UsageError("--step needs a range to go with it", "give one for each --at NAME=LOW..HIGH, or for all")
         each_step: Sequence[str | None] = steps if len(steps) > 1 else [next(iter(steps), None)] * len(ranged)
@@ -92,16 +105,16 @@ class Points:
         self._shape = [len(axis.values) for axis in self.axes]
         _check_count(math.prod(self._shape))
         for place in ranged:
-            texts[place] = texts[place].partition("..")[0]
+            texts[place] = ends[place][0]
         self._texts = texts
         self.table = Table.of_cells("--at", dict(zip(cells, texts, strict=True)), options)
 
     def _axis(self, name: str, place: int, text: str, step_text: str | None) -> Axis:
         kind, reading = self._models.first.kind_of(name), self._models.first.readings.get(name)
-        first, _, last = text.partition("..")
-        if not (first.strip() and last.strip()):
+        ends = typed_ends(self._models, name, text)
+        if len(ends) != 2 or not all(map(str.strip, ends)):
             raise UsageError(f"--at {name} needs both ends of a range, as LOW..HIGH, not {quote(text)}")
-        low, high = (_exact(read_cell("--at", name, end, reading, self._options), kind) for end in (first, last))
+        low, high = (_exact(read_cell("--at", name, end, reading, self._options), kind) for end in ends)
         if low > high:
             raise UsageError(f"--at {name} needs LOW..HIGH with LOW below HIGH, not {quote(text)}")
         step = _usual_step(low, high, kind) if step_text is None else self._step(name, step_text)

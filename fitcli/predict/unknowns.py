@@ -18,7 +18,7 @@ from fitcli.formula.lookup import find_column
 from fitcli.options.values import finite_number
 from fitcli.predict.answers import IntervalSpec, NewWeights
 from fitcli.predict.choosing import Models
-from fitcli.predict.points import model_names, read_cell
+from fitcli.predict.points import model_names, read_cell, typed_ends
 
 
 class Known(NamedTuple):
@@ -52,7 +52,7 @@ def fixed_values(models: Models, cells: dict[str, str], options: ReadOptions) ->
     names = list(model_names(table, [*model.ranges, *models.labels], weights=None).values())
     numbers = [name for name in names if name in model.ranges]
     labels = [name for name in names if name in models.labels]
-    if any(".." in text and name in numbers for name, text in zip(names, cells.values(), strict=True)):
+    if any(len(typed_ends(models, name, text)) > 1 for name, text in zip(names, cells.values(), strict=True)):
         raise UsageError("a range can't apply together with --inverse", "give --at one value")
     table.adopt(model.readings, names)
     (block,) = table.scan(numbers, labels, lambda block: block, keeps_every_row=True)

@@ -1,7 +1,6 @@
 import pytest
 
 from fitcli import __version__
-from fitcli.cli.commands import COMMANDS
 from tests.support import LINE
 
 
@@ -72,7 +71,14 @@ def test_an_option_that_can_not_apply_is_an_error(cli, command):
             "fit -x y",
         ),
         *("cost", "cost --theta 1,2,3", "cost --theta x=1", "cost --theta 1,inf", "cost --theta z=1,x=2"),
-        *("sweep --range 2:1", "sweep --range 1", "sweep --steps 1", "sweep --param theta2", "sweep --hold theta1=0"),
+        *(
+            "sweep --range 2:1",
+            "sweep --range 1",
+            "sweep --range 0...5",
+            "sweep --steps 1",
+            "sweep --param theta2",
+            "sweep --hold theta1=0",
+        ),
         *("compare --cv 5", "compare --cv 1", "compare --method best", "nothing"),
     ],
 )
@@ -80,10 +86,29 @@ def test_a_wrong_call_exits_2(cli, command):
     assert cli(command, LINE)[:2] == (2, "")
 
 
-@pytest.mark.parametrize("command", COMMANDS)
-def test_help_groups_options_and_shows_examples(cli, command):
-    text = cli(f"{command} --help").out
-    assert "─ Input ─" in text and f"fitcli {command} " in text.partition("Examples:")[2]
+@pytest.mark.parametrize(
+    "command",
+    [
+        "sweep data.csv --range=-1.5{}2",
+        "compare data.csv --degree 1{}2",
+        "fit data.csv --curve a*x --bound a=0{}0.5",
+        "fit data.csv --curve a*x --bound a={}0.5",
+        "predict m.json --at x=-1{}3",
+        "predict dated.json --at day=2024-01-30{}2024-02-02",
+    ],
+)
+def test_a_range_may_have_a_colon_or_two_dots(cli, command):
+    cli.json("fit --save dated.json", "day,y\n2024-01-01,1\n2024-01-02,3\n2024-01-04,4\n")
+    cli.json("fit --save m.json", LINE)
+    with_colon, with_dots = (cli.json(command.format(between)) for between in (":", ".."))
+    for candidate in (*with_colon.get("candidates", ()), *with_dots.get("candidates", ())):
+        del candidate["seconds"]
+    assert with_colon == with_dots
+
+
+def test_the_colon_of_a_time_is_no_range(cli):
+    cli.json("fit --save m.json", "time,y\n0:10:00,1\n0:20:00,2\n0:40:00,4\n")
+    assert float(cli("predict m.json --at time=0:30:00").out.split(",")[-1]) == pytest.approx(3)
 
 
 def test_a_repeated_option_joins_its_list_or_is_refused(cli):

@@ -8,8 +8,8 @@ from contextlib import suppress
 
 import pytest
 
-from fitcli.cli.startup import SELDOM_USED
-from tests.support import LINE, PROGRAM, process
+from fitcli.cli.process import SELDOM_USED
+from tests.support import LINE, PROGRAM
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and terminals")
 STOPS = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"]
@@ -106,9 +106,24 @@ def test_output_appended_to_the_input_is_refused(cli):
     assert (cli.folder / "data.csv").read_text() == LINE
 
 
-def test_shell_completion():
-    request = {"_FITCLI_COMPLETE": "complete_bash", "COMP_WORDS": "fitcli sweep --ra", "COMP_CWORD": "2"}
-    assert process("", env=os.environ | request).out.split() == ["--range"]
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("sweep --ra", ["--range"]),
+        ("fit data.csv -y pr", ["price"]),
+        ("fit data.csv -y price -x area+a", ["area+area", "area+age"]),
+        ("fit data.csv --by ", ["area", "age", "price"]),
+        ("fit missing.csv -y pr", []),
+        ("fit data.csv --curve mich", ["michaelis-menten"]),
+        ("fit --plot fit,re", ["fit,residuals"]),
+    ],
+)
+def test_shell_completion(cli, monkeypatch, typed, offered):
+    cli.write("area,age,$(date),price\n1,2,3,4\n2,3,5,7\n")
+    monkeypatch.setenv("_FITCLI_COMPLETE", "complete_bash")
+    monkeypatch.setenv("COMP_WORDS", f"fitcli {typed}")
+    monkeypatch.setenv("COMP_CWORD", str(typed.count(" ") + 1))
+    assert cli("").out.split() == offered
 
 
 @pytest.mark.parametrize(
@@ -117,7 +132,7 @@ def test_shell_completion():
         (["--version"], {"numpy", "pyarrow", "rich"}),
         (["fit", "--format", "json"], {"rich", "plotext", "contourpy", "pyarrow.compute", "python_calamine", "scipy"}),
         (["fit", "--format", "json"], {"threadpoolctl", *SELDOM_USED}),
-        (["fit"], {"plotext.prettydoc"}),
+        (["fit"], {"plotext.prettydoc", "PIL.Image", "fitcli.cli.hints", "fitcli.cli.help", "fitcli.cli.completion"}),
         (["fit", "--no-plot"], {"plotext", "contourpy", "numpy._typing._array_like"}),
     ],
 )
@@ -130,7 +145,7 @@ def test_libraries_load_only_when_needed(arguments, unwanted):
 
 
 def test_a_deferred_module_loads_when_it_is_used():
-    script = "from fitcli.cli.startup import defer_import; defer_import('colorsys'); import colorsys as first, sys\n"
+    script = "from fitcli.cli.process import defer_import; defer_import('colorsys'); import colorsys as first, sys\n"
     script += "assert 'ONE_THIRD' not in vars(first) and first.ONE_THIRD == 1 / 3\n"
     script += "assert 'ONE_THIRD' in vars(sys.modules['colorsys'])"
     subprocess.run([sys.executable, "-c", script], check=True)

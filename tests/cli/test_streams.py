@@ -12,8 +12,8 @@ import time
 
 import pytest
 
-from fitcli.cli import streams
 from fitcli.cli.main import run
+from fitcli.cli.process import replace_streams
 from tests.support import LINE, PROGRAM
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full and /proc")
@@ -157,7 +157,7 @@ def test_nul_and_a_closed_pipe_on_windows(cli, monkeypatch, options, code):
             patch.setattr(sys, name, io.TextIOWrapper(WindowsDevice(os.devnull, "w")))
             patch.setattr(sys, f"__{name}__", None)
         patch.setattr(sys, "platform", "win32")
-        streams.replace_streams()
+        replace_streams()
         assert run(arguments) == code
 
 

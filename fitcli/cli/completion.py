@@ -1,0 +1,35 @@
+"""What Tab offers for the value of an option."""
+
+import os
+import re
+from collections.abc import Iterable
+
+from fitcli.data.options import ReadOptions
+from fitcli.data.table import Table
+from fitcli.errors import FitError
+from fitcli.fitting.curves.named import NAMED_CURVES
+from fitcli.options.option import Option
+
+_OF_COLUMNS = ("TERM", "COLUMN")  # how the placeholders of options that take columns begin
+_PLAIN_NAME = r"[\w.-]+"  # a shell would not quote what it inserts, so other names are not offered
+
+
+def column_names(paths: Iterable[str]) -> list[str]:
+    """Of the first regular file that can be read. A pipe is left alone, as it can be read only once."""
+    for path in filter(os.path.isfile, map(os.path.expanduser, paths)):
+        try:
+            return [column.name for column in Table.open(path, ReadOptions()).columns.all]
+        except FitError:
+            continue
+    return []
+
+
+def completions(key: str, option: Option, files: list[str], typed: str) -> list[str]:
+    """In a list such as a,b or a+b, the last item is completed."""
+    if key == "curve":
+        return list(NAMED_CURVES)
+    names = list(option.choices)
+    if (option.metavar or "").startswith(_OF_COLUMNS):
+        names = [name for name in column_names(files) if re.fullmatch(_PLAIN_NAME, name)]
+    before = re.sub(r"[^,+]*$", "", typed)
+    return [before + name for name in names]
