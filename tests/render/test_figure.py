@@ -121,3 +121,17 @@ def test_many_groups_are_drawn_by_their_estimates(tmp_path, count, wanted):
     # With one degree of freedom t is tan(0.475 π), and the slope's standard error is 1/√3.
     assert points.y[[0, -1]] == close([0, count - 1], abs=1e-12)
     assert count > 30 or points.errors == close(np.tan(0.475 * np.pi) / np.sqrt(3), 1e-9)
+
+
+@pytest.mark.parametrize(("backend", "kept"), [("module://matplotlib_inline.backend_inline", ""), ("pdf", "pdf")])
+def test_a_figure_needs_no_back_end_and_leaves_the_callers(tmp_path, monkeypatch, backend, kept):
+    monkeypatch.setenv("MPLBACKEND", backend)
+    script = f"""
+import os, fitcli
+fitcli.fit({{"x": [0, 1, 3], "y": [1, 3, 4]}}, figure="f.svg")
+import matplotlib
+assert os.environ["MPLBACKEND"] == "{backend}"
+assert "{kept}" in ("", matplotlib.get_backend(auto_select=False))
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    assert "x" in lettering(tmp_path / "f.svg")
