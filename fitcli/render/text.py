@@ -4,6 +4,9 @@ import math
 import re
 
 USUAL_DIGITS = 6
+_MOST_DIGITS = 17  # that a double has
+_ROUNDING_NOISE = 1e-13  # of a value; a smaller error may come from rounding alone
+_NOISE_IN_ERRORS = 15  # an interval's end lies within this many, even on one degree of freedom
 
 # Controls, bidirectional overrides, undecodable bytes and non-characters: a terminal or an SVG reader would obey them
 # or choke on them.
@@ -35,8 +38,33 @@ def can_show_symbols(encoding: str | None) -> bool:
     return SYMBOLS.encode(encoding or "ascii", "replace").decode(encoding or "ascii") == SYMBOLS
 
 
-def number(value: float, digits: int) -> str:
-    return "n/a" if math.isnan(value) else f"{value + 0.0:.{digits}g}"
+def number(value: float, digits: int, error: float = math.nan) -> str:
+    """To so many significant digits, or to the second digit of its standard `error` if that takes more.
+
+    Give an interval's ends the error of their estimate. Fewer digits than usual were asked for, so they stand.
+    """
+    if math.isnan(value):
+        return "n/a"
+    text = f"{value + 0.0:.{digits}g}"
+    if digits < USUAL_DIGITS or not (math.isfinite(value) and value and math.ulp(value) / 2 < error < math.inf):
+        return text
+    is_rounding_noise = error < _ROUNDING_NOISE * abs(value)
+    if is_rounding_noise and abs(float(text) - value) < _NOISE_IN_ERRORS * error:  # an exact fit's 0.0999999999999996
+        return text
+    needed = _exponent(value) - _exponent(error) + 2
+    if needed <= digits:
+        return text
+    whole_digits = _exponent(value) + 1  # 7200005198 is easier to read than 7.2000052e+09
+    return f"{value:.{min(max(needed, whole_digits * (whole_digits <= _MOST_DIGITS)), _MOST_DIGITS)}g}"
+
+
+def error_of_interval(low: float, high: float) -> float:
+    """Roughly the standard error behind an interval, for `number` where only the interval is known."""
+    return (high - low) / 4
+
+
+def _exponent(value: float) -> int:
+    return math.floor(math.log10(abs(value)))
 
 
 def theta_symbol(parameter: str) -> str:

@@ -1,11 +1,13 @@
 """A report for people, built line by line to fit the terminal's width."""
 
 import io
+import math
 import os
 import random
 import re
 import sys
 from collections.abc import Iterable, Sequence
+from itertools import repeat
 from typing import Literal, NamedTuple, cast
 
 from rich.cells import cell_len
@@ -71,15 +73,19 @@ class Screen:
 
     # Numbers and names
 
-    def number(self, value: float) -> str:
-        return number(value, self.digits)
+    def number(self, value: float, error: float = math.nan) -> str:
+        """An estimate, or an end of its interval, is shown at least to the second digit of its standard `error`."""
+        return number(value, self.digits, error)
 
     def brief(self, value: float) -> str:
         """For a figure whose last digits decide nothing, such as t or p."""
         return number(value, _BRIEF_DIGITS if self.digits == USUAL_DIGITS else self.digits)
 
-    def numbers(self, title: str, values: Iterable[float], spare: int = 0) -> Column:
-        return Column(title, list(map(self.number, values)), spare=spare)
+    def numbers(
+        self, title: str, values: Iterable[float], spare: int = 0, errors: Iterable[float] | None = None
+    ) -> Column:
+        cells = map(self.number, values, repeat(math.nan) if errors is None else errors)
+        return Column(title, list(cells), spare=spare)
 
     def shown(self, text: str) -> str:
         return inert(text, self.ascii_only)
