@@ -5,8 +5,7 @@ import numpy as np
 from fitcli.arrays import Array
 from fitcli.commands.scene import Scene
 from fitcli.render.charts.axes import Axis
-from fitcli.render.charts.chart import MOST_STYLES, Chart, Regions, Series
-from fitcli.render.charts.contours import contour_line
+from fitcli.render.charts.chart import MOST_STYLES, Chart, Regions, Series, contour_line
 from fitcli.render.charts.data_charts import level_axis, sampling_caption, x_axis
 from fitcli.render.charts.tracing import Subject, even_along, heights, smooth_grid
 

@@ -8,8 +8,7 @@ import numpy as np
 from fitcli.arrays import Array
 from fitcli.core.solvers.driver import History
 from fitcli.render.charts.axes import Axis
-from fitcli.render.charts.chart import Chart, Heights, Series
-from fitcli.render.charts.contours import round_levels
+from fitcli.render.charts.chart import Chart, Heights, Series, round_levels
 from fitcli.render.text import theta_symbol
 
 if TYPE_CHECKING:

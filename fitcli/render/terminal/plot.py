@@ -73,7 +73,7 @@ def chart_lines(screen: Screen, chart: Chart, width: int, height: int) -> list[L
         below += screen.flowed(([(word, style)] for word in words), " ", width)
     rows = max(height - 1 - len(below) - FRAME_LINES, _LEAST_ROWS)
     if chart.in_perspective:
-        from fitcli.render.terminal.perspective import surface_lines
+        from fitcli.render.terminal.relief import surface_lines
 
         return [above, *surface_lines(screen, chart, pen, width, rows + FRAME_LINES), *below]
     return [above, *_plot(screen, chart, pen, width, rows), *below]
