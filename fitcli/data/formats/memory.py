@@ -61,7 +61,7 @@ def typed_in(name: str, cells: dict[str, str], options: ReadOptions) -> TypedRea
 
 def _mapping_reader(source: Mapping[Any, Any], options: ReadOptions) -> TypedReader:
     """Rows are matched by position, unless pandas Series differ in their indexes. Then it is by label, as in pandas."""
-    indexes = [values.index for values in source.values() if hasattr(values, "iloc")]
+    indexes = [values.index for values in source.values() if hasattr(values, "iloc") and values.ndim == 1]
     if all(index.equals(indexes[0]) for index in indexes):
         return ColumnsReader(_NAME, list(source.items()), options)
     if len(indexes) < len(source) or not all(index.is_unique for index in indexes):

@@ -20,6 +20,7 @@ _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 def refuse(options: ReadOptions, fields: Sequence[str], name: str, kind: str) -> None:
+    """Any of these options that was given, since it has no meaning for a source of this kind."""
     for field in fields:
         if getattr(options, field) is not None and not (field == "table" and options.table == 1):
             raise UsageError(f"--{field} can't apply to {name}, which is {kind}")
@@ -37,10 +38,12 @@ def open_file(path: str, options: ReadOptions, is_alone: bool) -> Reader:
     stream = open_stream(path)
     start = stream.peek_line(5)
     if start.startswith(b"PAR1") and not start[4:].isalnum() and start[4:] not in b",;\t |":
-        from fitcli.data.formats.parquet import ParquetReader
+        from fitcli.data.formats.parquet import ParquetReader, refuse_versioned_table
 
         refuse(refusable, (*LAYOUT_OPTIONS, "encoding"), stream.name, "Parquet")
-        return ParquetReader(stream, options, is_alone)
+        if not is_alone and path != "-":  # as from *.parquet
+            refuse_versioned_table(path)
+        return ParquetReader(stream, options)
     if start.startswith(_WORKBOOK_STARTS):
         from fitcli.data.formats.workbook import WorkbookReader
 

@@ -108,15 +108,12 @@ class _ParquetFile:
 
 
 class ParquetReader(TypedReader):
-    def __init__(self, stream: Stream, options: ReadOptions, is_alone: bool) -> None:
+    def __init__(self, stream: Stream, options: ReadOptions) -> None:
         super().__init__(stream, options)
         self._file = file = _ParquetFile(stream.seekable_copy(), stream.name)
         self.has_rows = file.rows > 0
         types = file.schema.types
         self.columns = [as_declared(file.described(at, options), each, options) for at, each in enumerate(types)]
-        # Several parts may have come from the table's own list of current files, but just as well from *.parquet.
-        if not is_alone and (table := _versioned_table(os.path.dirname(stream.name))):
-            self.remarks.append(f"is part of {table}, which may since have replaced these rows")
 
     def pieces(self, positions: list[int]) -> Iterator[TypedRows]:
         start = 1
@@ -226,10 +223,7 @@ def _files_under(folder: str) -> list[_Part]:
         if (real_path := os.path.realpath(place)) in seen:
             continue
         seen.add(real_path)
-        if table := _versioned_table(place):
-            raise DataError(
-                f"{place} belongs to {table}, whose parts may hold replaced or deleted rows", "export it as Parquet"
-            )
+        refuse_versioned_table(place)
         steps = (step.partition("=") for step in os.path.relpath(place, folder).split(os.sep) if "=" in step)
         partitions = {unquote(key): "" if value == _NO_PARTITION else unquote(value) for key, _, value in steps}
         try:
@@ -249,14 +243,15 @@ def _files_under(folder: str) -> list[_Part]:
     return sorted(files, key=lambda part: Path(part.path).parent.parts)
 
 
-def _versioned_table(folder: str) -> str | None:
-    """Which kind of table a folder is, or lies inside, if that kind keeps old parts."""
-    place = Path(folder).resolve()
+def refuse_versioned_table(path: str) -> None:
+    """For a part or a folder that lies anywhere in a table that keeps old parts."""
+    place = Path(path).resolve()
     for above in (place, *place.parents):
         for table, mark in _VERSIONED_TABLES.items():
             if any(above.glob(mark)):
-                return table
-    return None
+                raise DataError(
+                    f"{path} belongs to {table}, whose parts may hold replaced or deleted rows", "export it as Parquet"
+                )
 
 
 # Times that Arrow leaves raw: a database's intervals, and pandas' periods

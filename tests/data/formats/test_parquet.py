@@ -1,7 +1,8 @@
 """Parquet files, and folders of them."""
 
 import uuid
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
+from decimal import Decimal
 from pathlib import Path
 
 import duckdb
@@ -13,6 +14,7 @@ import pytest
 
 from fitcli.errors import DataError
 from tests.data.tables import days, echoed, levels, numbers, opened
+from tests.support import close, column, process
 
 pytestmark = pytest.mark.usefixtures("cli")
 
@@ -82,10 +84,10 @@ def test_no_folder_of_a_table_that_keeps_old_parts_is_read(named, log, kind):
     Path("t", log).parent.mkdir()
     Path("t", log).write_text("{}")
     Path("link").symlink_to("t/data/year=2024")
-    with pytest.raises(DataError, match=kind):
-        opened(named)
-    assert numbers(table := opened(parts), "v") == [0, 1]
-    assert kind in table.notices[0]
+    for source in (named, parts):
+        with pytest.raises(DataError, match=kind):
+            opened(source)
+    assert numbers(opened(parts[1]), "v") == [1]
 
 
 def test_a_linked_folder_is_read_and_only_once():
@@ -111,3 +113,22 @@ def test_a_type_that_arrow_lacks_is_not_called_damage():
     polars.DataFrame({"v": polars.Series([1], dtype=polars.Int128)}).write_parquet("t.parquet")
     with pytest.raises(DataError, match="a type that can't be read"):
         opened("t.parquet")
+
+
+def test_a_fit_from_a_file_and_from_a_pipe(cli):
+    columns = {
+        "x": pa.array([0, 1, None, 3, 4], pa.int16()),
+        "day": [date(1970, 1, 1 + n) for n in (0, 1, 2, 3, 4)],
+        "text": ["0,0", "1,0", None, "3,0", "4,0"],
+        "city": pa.array(["a", "b", "a", "a", "b"]).dictionary_encode(),
+        "nested": [[1]] * 5,
+        "y": [Decimal("1.0"), Decimal("3.0"), None, Decimal("3.0"), Decimal("5.0")],
+    }
+    pyarrow.parquet.write_table(pa.table(columns), "t.parquet", row_group_size=2)
+    for name in ("x", "day", "text"):
+        assert cli.estimates(f"t.parquet -x {name} --save m.json") == close([1.4, 0.8])
+    assert cli.estimates("t.parquet -x city") == close([2, 2])
+    assert cli("predict m.json t.parquet").out.splitlines()[2].startswith('1,1970-01-02,"1,0",b,[1],3.0,2.')
+    content = (cli.folder / "t.parquet").read_bytes()
+    assert column(process("fit -x x --format json", content).json) == close([1.4, 0.8])
+    assert "cut off" in cli.error("fit", content[:-20])

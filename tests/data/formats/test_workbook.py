@@ -319,3 +319,18 @@ def test_changed_bytes_in_a_sheet_are_found(monkeypatch, share):
     path.write_bytes(data)
     with pytest.raises(DataError, match="damaged"):
         opened(path)
+
+
+def test_choosing_a_sheet(cli):
+    book = openpyxl.Workbook()
+    book.active.append(["Read me"])
+    sheet = book.create_sheet("Data")
+    for row in [[], [None, "Survey"], [None, "day", "x", 2020]]:
+        sheet.append(row)
+    for x, y in ((0, 1), (1, 3.0), (2, "#DIV/0!"), (3, 3), (4, 5)):
+        sheet.append([None, date(1970, 1, 1 + x), x, y])
+    book.save("t.xlsx")
+    for options in ("-x x", "-x day --sheet data", "-x x -y 2020 --sheet 2"):
+        assert cli.estimates(f"t.xlsx {options}") == close([1.4, 0.8])
+    assert '"Data"' in cli.error("fit t.xlsx --sheet other", code=2)
+    assert "damaged" in cli.error("fit", (cli.folder / "t.xlsx").read_bytes()[:-200])
