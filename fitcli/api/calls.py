@@ -59,4 +59,4 @@ def compare(data: Any, **options: Unpack[CompareOptions]) -> CompareReport:
 def load(path: Path) -> FittedModel:
     """A model that `save` or `fitcli fit --save` wrote."""
     with working():
-        return FittedModel(model_file.load_any(os.fspath(path)))
+        return FittedModel(model_file.load(os.fspath(path)))

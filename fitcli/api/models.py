@@ -4,13 +4,13 @@ import os
 from typing import TYPE_CHECKING, Any, Unpack
 
 from fitcli.api.files import atomic_file, check_outputs
-from fitcli.fitting.model import GroupedModel, Model
 from fitcli.fitting.model_file import to_json
-from fitcli.fitting.spec import Source
+from fitcli.fitting.saved_model import SavedModel
 from fitcli.options.commands import Path
 from fitcli.options.option import checked, declared
 from fitcli.options.predict import PredictOptions
 from fitcli.options.reading import read_options
+from fitcli.options.spec import Source
 from fitcli.threads import working
 
 if TYPE_CHECKING:
@@ -18,15 +18,16 @@ if TYPE_CHECKING:
 
 
 class FittedModel:
-    def __init__(self, model: Model | GroupedModel) -> None:
+    def __init__(self, model: SavedModel) -> None:
         self.model = model
 
     @property
     def estimates(self) -> dict[str, Any]:
         """By term; for a model of groups, by group and then by term."""
-        if isinstance(self.model, GroupedModel):
-            return {name: FittedModel(model).estimates for name, model in self.model.models.items()}
-        return dict(zip(self.model.names, self.model.estimates.tolist(), strict=True))
+        by_group = {
+            name: dict(zip(fit.names, fit.estimates.tolist(), strict=True)) for name, fit in self.model.fits.items()
+        }
+        return by_group[""] if self.model.by is None else by_group
 
     def predict(self, data: Any = None, **options: Unpack[PredictOptions]) -> "Predictions":
         """For each row of `data`, or for the points of `at`. With `inverse`, the x for each reading."""

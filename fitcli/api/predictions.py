@@ -10,10 +10,10 @@ from fitcli.api.report import Report
 from fitcli.arrays import Array
 from fitcli.data.cells.dates import SECONDS_A_DAY
 from fitcli.errors import UsageError
-from fitcli.fitting.model import GroupedModel, Model
-from fitcli.fitting.spec import USUAL_LEVEL, Source
+from fitcli.fitting.saved_model import SavedModel
 from fitcli.options.option import Given, declared, refuse
 from fitcli.options.reading import InputOptions
+from fitcli.options.spec import USUAL_LEVEL, Source
 from fitcli.predict.answers import IntervalSpec
 from fitcli.predict.choosing import Models
 from fitcli.predict.predict import Predicting
@@ -180,7 +180,7 @@ def check_question(given: Given, *, has_data: bool) -> None:
         refuse(given, [name for name in declared(InputOptions) if name not in _OF_A_CELL], "without a file")
 
 
-def predict(saved: Model | GroupedModel, source: Source, given: Given) -> PredictReport | InverseReport:
+def predict(saved: SavedModel, source: Source, given: Given) -> PredictReport | InverseReport:
     """The options have passed `check_question`. The source's data is None where there is no table."""
     models, spec = (
         Models(saved),

@@ -16,7 +16,7 @@ from fitcli.threads import working
 if TYPE_CHECKING:
     from fitcli.api.models import FittedModel
     from fitcli.api.predictions import Predictions
-    from fitcli.fitting.model import GroupedModel, Model
+    from fitcli.commands.fit import FitResult
     from fitcli.options.commands import Path
     from fitcli.options.predict import PredictOptions
     from fitcli.render.charts.chart import Chart
@@ -90,16 +90,15 @@ class Report(ABC):
 class ModelReport(Report):
     """Of a fit, which can be saved and applied to new rows."""
 
-    @abstractmethod
-    def _trusted(self) -> "Model | GroupedModel | Failure":
-        """Or why there is none."""
+    def __init__(self, result: "FitResult") -> None:
+        self.result, self.notices, self.failure = result, result.notices, result.failure
 
     @cached_property
     def model(self) -> "FittedModel":
         from fitcli.api.models import FittedModel
 
         with working():
-            model = self._trusted()
+            model = self.result.model_to_save()
         if isinstance(model, Failure):
             raise NoAnswerError(f"there is no model to trust: {model.message}", model.hint)
         return FittedModel(model)
@@ -113,7 +112,7 @@ class ModelReport(Report):
     def save_if_trusted(self, path: str) -> None:
         from fitcli.api.models import FittedModel
 
-        model = self._trusted()
+        model = self.result.model_to_save()
         if isinstance(model, Failure):
             self.notices.append(f"{path} was not written, as there is no fit to trust")
             self.failure = model

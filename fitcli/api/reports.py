@@ -4,16 +4,13 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from fitcli.api.report import ModelReport, Report
-from fitcli.fitting.solution import Failure
 from fitcli.render.documents import results as documents
 
 if TYPE_CHECKING:
     from fitcli.commands.compare import CompareResult
     from fitcli.commands.cost import CostResult
     from fitcli.commands.fit import FitResult
-    from fitcli.commands.groups import GroupsResult
     from fitcli.commands.sweep import SweepResult
-    from fitcli.fitting.model import GroupedModel, Model
     from fitcli.render.charts.chart import Chart
     from fitcli.render.screens.wording import Digits
     from fitcli.render.terminal.screen import Screen
@@ -29,9 +26,14 @@ def _headed(charts: "list[Chart]", equations: str) -> "list[Chart]":
 
 class FitReport(ModelReport):
     def __init__(self, result: "FitResult") -> None:
-        self.result = result
-        self.status, self.cost, self.rows = result.fit.status, result.fit.cost, result.fit.rows
-        self.metrics, self.notices, self.failure = result.fit.metrics, result.fit.notices, result.fit.failure
+        super().__init__(result)
+        (self._fit,) = result.fits
+        self.status, self.cost, self.rows, self.metrics = (
+            self._fit.status,
+            self._fit.cost,
+            self._fit.rows,
+            self._fit.metrics,
+        )
 
     @property
     def estimates(self) -> dict[str, float]:
@@ -43,12 +45,8 @@ class FitReport(ModelReport):
         return self._column(1)
 
     def _column(self, field: int) -> dict[str, float]:
-        table, names = self.result.fit.table, self.result.heading.parameters.names
+        table, names = self._fit.table, self.result.heading.parameters.names
         return {} if table is None else dict(zip(names, table[:, field].tolist(), strict=True))
-
-    def _trusted(self) -> "Model | Failure":
-        assert self.result.model is not None
-        return self.result.model
 
     def json(self) -> Iterator[bytes]:
         return documents.fit_json(self.result)
@@ -69,32 +67,19 @@ class FitReport(ModelReport):
 
 
 class GroupsReport(ModelReport):
-    def __init__(self, result: "GroupsResult") -> None:
-        self.result, self.notices, self.failure = result, result.notices, result.failure
-
     @property
     def status(self) -> dict[str, str]:
-        return {group.name: group.fit.status for group in self.result.groups}
+        return {fit.group or "": fit.status for fit in self.result.fits}
 
     @property
     def estimates(self) -> dict[str, dict[str, float]]:
         """By group, then by term, for the groups that have a fit."""
         names = self.result.heading.parameters.names
-        tables = {group.name: group.fit.table for group in self.result.groups}
         return {
-            name: dict(zip(names, table[:, 0].tolist(), strict=True))
-            for name, table in tables.items()
-            if table is not None
+            fit.group or "": dict(zip(names, fit.table[:, 0].tolist(), strict=True))
+            for fit in self.result.fits
+            if fit.table is not None
         }
-
-    def _trusted(self) -> "GroupedModel | Failure":
-        from fitcli.fitting.model import GroupedModel
-
-        models = self.result.models()
-        if not models:
-            return self.failure or Failure("no group has a fit to trust", "fit one alone, with --where, to see why")
-        unfitted = tuple(group.name for group in self.result.groups if group.name not in models)
-        return GroupedModel(self.result.by, models, unfitted)
 
     def json(self) -> Iterator[bytes]:
         return documents.groups_json(self.result)

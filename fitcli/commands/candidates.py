@@ -5,31 +5,34 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fitcli import limits
+from fitcli.dataset.design import Design
 from fitcli.errors import UsageError
-from fitcli.fitting.setup import Design, Setup
-from fitcli.fitting.spec import Method, ModelSpec
+from fitcli.fitting.models import build_model
+from fitcli.fitting.models.terms_model import TermsModel
+from fitcli.options.spec import Method, Spec
 
 PATH_POINTS = 30
 
 
 class Entry(NamedTuple):
-    spec: ModelSpec
-    setup: Setup
-    formula: int  # its place in the plan
+    """One model with one method."""
+
+    spec: Spec
+    place: int  # of its model in the plan
     method: Method
 
     @property
     def settings(self) -> dict[str, Any]:
         """All that a label may show; None does not apply."""
-        wording, method, is_descent = self.spec.wording, self.method, self.method.name == "gd"
+        spec, method, is_descent = self.spec, self.method, self.method.name == "gd"
         return {
-            "terms": self.spec.curve or wording.formula or " + ".join(wording.features),
-            "degree": wording.degree,
-            "loss": self.setup.loss.name,
-            "quantile": self.spec.settings.quantile,
-            "delta": self.spec.settings.delta,
-            "l1": self.setup.penalty.l1,
-            "l2": self.setup.penalty.l2,
+            "terms": spec.curve or spec.formula or " + ".join(spec.features),
+            "degree": spec.degree,
+            "loss": spec.loss.name,
+            "quantile": spec.loss_settings.quantile,
+            "delta": spec.loss_settings.delta,
+            "l1": spec.penalty.l1,
+            "l2": spec.penalty.l2,
             "method": method.name,
             "alpha": method.alpha,
             "init": method.init,
@@ -47,11 +50,13 @@ def along_path(entry: Entry, design: Design) -> list[Entry]:
     """An entry for each λ of its path, the heaviest first, since each fit starts from the one before."""
     if (path := entry.spec.path) is None:
         return [entry]
-    lightest, heaviest = entry.setup.on(design).path_range(path)
+    model = build_model(entry.spec, design)
+    assert isinstance(model, TermsModel)
+    lightest, heaviest = model.path_range(path)
     strengths = [float(f"{value:.2g}") for value in np.geomspace(heaviest, lightest, PATH_POINTS)]
     strengths[0] = float(f"{heaviest * 1.05:.2g}")  # not rounded below it
-    penalties = (entry.setup.penalty._replace(**{path: strength}) for strength in dict.fromkeys(strengths))  # type: ignore[arg-type]
-    return [entry._replace(setup=entry.setup._replace(penalty=penalty)) for penalty in penalties]
+    penalties = (entry.spec.penalty._replace(**{path: strength}) for strength in dict.fromkeys(strengths))  # type: ignore[arg-type]
+    return [entry._replace(spec=entry.spec._replace(penalty=penalty)) for penalty in penalties]
 
 
 def varying_settings(entries: list[Entry], is_method_chosen: bool) -> list[dict[str, Any]]:

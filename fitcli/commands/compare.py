@@ -7,36 +7,32 @@ import numpy as np
 
 from fitcli.commands.candidates import PATH_POINTS, Entry, along_path, check_count, label_of, varying_settings
 from fitcli.commands.cost import cost_of_thetas
-from fitcli.commands.heading import Heading
 from fitcli.commands.ranking import Candidate, best_of_each_kind
 from fitcli.commands.scene import Scene
 from fitcli.commands.validation import Folds
 from fitcli.core.families.family import Loss
 from fitcli.core.families.linear import robust_aic
-from fitcli.core.numerics.least_squares import TRUSTED_DIGITS
 from fitcli.dataset.dataset import Dataset
+from fitcli.dataset.design import Design
+from fitcli.dataset.plan import Plan
+from fitcli.dataset.read import read
 from fitcli.errors import UsageError, listed
-from fitcli.fitting.advice import uneven_scales
-from fitcli.fitting.methods import solve
-from fitcli.fitting.plan import Planned, plan_models, read_like, settle_methods
-from fitcli.fitting.problems.problem import Problem
-from fitcli.fitting.setup import Design
-from fitcli.fitting.solution import SCALING_NOTICE, Failure, Solution
-from fitcli.fitting.spec import DIRECT, Method, ModelSpec, Source
+from fitcli.fitting.advice import penalty_advice
+from fitcli.fitting.methods import settle_methods, solve
+from fitcli.fitting.models import build_model, model_class
+from fitcli.fitting.models.base import Model
+from fitcli.fitting.planning import plan_models, read_like
+from fitcli.fitting.solution import SCALING_NOTICE, Failure, Solution, precision_failure
+from fitcli.fitting.summary import Heading, estimates_of
+from fitcli.formula.terms import Formula
+from fitcli.options.option import Given, declared, refuse
+from fitcli.options.shared import ConstraintOptions, DescentOptions
+from fitcli.options.spec import DIRECT, Method, Source, Spec, method_specs, model_specs, single_model
 from fitcli.progress import Progress
 
 _ZERO_COST = 1e-12  # of the variance of y
 _ROUNDING = 1e-14  # of the spread of y
 _CROWDED = 0.5  # estimates for each row, past which AIC keeps falling as a fit comes to pass through the rows
-
-
-class CompareSpec(NamedTuple):
-    models: list[ModelSpec]
-    methods: list[Method]
-    folds: int = 0
-    seed: int = 0
-    validation: Source | None = None
-    wants_scenes: bool = False
 
 
 class CompareResult(NamedTuple):
@@ -49,12 +45,12 @@ class CompareResult(NamedTuple):
 
 class _Run(NamedTuple):
     entry: Entry
-    problem: Problem
+    model: Model
     solution: Solution
     seconds: float
 
 
-def compare_lines(source: Source, spec: ModelSpec, thetas: list[str], *, wants_scene: bool) -> CompareResult:
+def _compare_lines(source: Source, spec: Spec, thetas: list[str], *, wants_scene: bool) -> CompareResult:
     result = cost_of_thetas(source, spec, thetas, wants_scene=wants_scene)
     heading = result.heading
     candidates = [
@@ -77,115 +73,139 @@ def compare_lines(source: Source, spec: ModelSpec, thetas: list[str], *, wants_s
     return CompareResult(candidates, best, "cost", heading, result.notices)
 
 
-def compare(source: Source, spec: CompareSpec) -> CompareResult:
-    check_count(len(spec.models) * len(spec.methods))
+def compare(source: Source, given: Given, *, wants_scenes: bool) -> CompareResult:
+    if "theta" in given:
+        fitting = ["terms", "cv", "validate", "method", *declared(DescentOptions, ConstraintOptions)]
+        refuse(given, fitting, "to fixed lines, which are not fitted")
+        return _compare_lines(source, single_model(given), given["theta"], wants_scene=wants_scenes)
+    if "validate" in given:
+        refuse(given, ["cv"], "together with --validate, which takes the place of folds")
+    if "cv" not in given and "batch_size" not in given:
+        refuse(given, ["seed"], "without --cv or --batch-size, as nothing else is random")
+    specs = model_specs(given)
+    methods, folds = _methods(given, specs), given.get("cv", 0)
+    check_count(len(specs) * len(methods))
+
     table = source.open()
-    planned = plan_models(table, spec.models)
-    entries = _entries(planned, spec)
-    keeps_rows = any(entry.method.batch_size for entry in entries)
-    dataset = planned.read(table, rows=keeps_rows, sample=spec.wants_scenes, folds=spec.folds, seed=spec.seed)
-    if spec.folds > dataset.tally.rows:
-        raise UsageError(
-            f"--cv {spec.folds} is more than the {dataset.tally.rows:,} rows",
-            f"--cv {dataset.tally.rows} leaves one out",
-        )
-    designs = [Design.of(dataset, formula) for formula in range(len(dataset.encodings))]
-    entries = [point for entry in entries for point in along_path(entry, designs[entry.formula])]
+    specs, plan = plan_models(table, specs)
+    entries = _entries(specs, methods, plan)
+    keeps_rows = plan.rows or any(entry.method.batch_size for entry in entries)
+    dataset = read(table, plan._replace(rows=keeps_rows, sample=wants_scenes, folds=folds, seed=given.get("seed", 0)))
+    if folds > dataset.tally.rows:
+        rows = dataset.tally.rows
+        raise UsageError(f"--cv {folds} is more than the {rows:,} rows", f"--cv {rows} leaves one out")
+    design_of = {formula: Design.of(dataset, plan.formulas.index(formula)) for formula in dict.fromkeys(plan.formulas)}
+    designs = [design_of[formula] for formula in plan.formulas]
+    entries = [point for entry in entries for point in along_path(entry, designs[entry.place])]
     runs = _run_all(entries, designs, source.progress)
-    judge = _Judge(runs, dataset, planned, spec, source.progress)
-    is_method_chosen = any(method.name for method in spec.methods)
+
+    unseen = None
+    if "validate" in given:
+        other = source._replace(data=given["validate"]).open()
+        unseen = read_like(other, plan._replace(like=dataset.learned, notices=()), dataset.readings)
+    judge = _Judge(runs, unseen=unseen, has_folds=folds > 0, wants_scenes=wants_scenes, progress=source.progress)
+    is_method_chosen = any(method.name for method in methods)
     candidates = [
         judge.candidate(run, own) for run, own in zip(runs, varying_settings(entries, is_method_chosen), strict=True)
     ]
-    zero_cost = _ZERO_COST * runs[0].problem.predictor_scale ** 2 if runs[0].problem.setup.loss.is_quadratic else 0.0
+    zero_cost = _ZERO_COST * runs[0].model.predictor_scale ** 2 if runs[0].model.spec.loss.is_quadratic else 0.0
     winners = best_of_each_kind(candidates, judge.criterion, zero_cost)
-    notices = [*dataset.notices, *judge.notices, *_cautions(runs, candidates, winners, judge.criterion)]
+    notices = [
+        *dict.fromkeys(notice for run in runs for notice in run.model.notices),
+        *judge.notices,
+        *_cautions(runs, candidates, winners, judge.criterion),
+    ]
     is_one_kind = len({candidate.kind for candidate in candidates}) == 1
     return CompareResult(
         candidates=candidates,
         best=next(iter(winners.values()), None) if is_one_kind else None,
         criterion=judge.criterion,
-        heading=Heading.of(runs[0].problem),
+        heading=Heading.of(runs[0].model),
         notices=notices,
     )
 
 
-def _entries(planned: Planned, spec: CompareSpec) -> list[Entry]:
+def _methods(given: Given, specs: list[Spec]) -> list[Method]:
+    """With nothing else to vary, the direct method meets gradient descent."""
+    has_one_model = len(specs) == 1 and specs[0].path is None
+    has_nothing_to_vary = has_one_model and not given.keys() & {"method", "alpha", "momentum", "batch_size", "init"}
+    return method_specs({**given, "method": [DIRECT, "gd"]} if has_nothing_to_vary else given)
+
+
+def _entries(specs: list[Spec], methods: list[Method], plan: Plan) -> list[Entry]:
+    """Every model with every method that applies to it."""
     entries = []
-    for model, setup, formula in zip(spec.models, planned.setups, planned.formula_of, strict=True):
-        methods = spec.methods
-        if methods[0].name == DIRECT and "gd" not in setup.kind.methods:  # there is no descent to set against it
-            methods = methods[:1]
-        entries += [Entry(model, setup, formula, method) for method in settle_methods(methods, setup)]
+    for place, (spec, formula) in enumerate(zip(specs, plan.formulas, strict=True)):
+        kind = model_class(spec, formula)
+        has_no_rival = methods[0].name == DIRECT and "gd" not in kind.methods
+        settled = settle_methods(methods[:1] if has_no_rival else methods, kind, spec)
+        entries += [Entry(spec, place, method) for method in settled]
     check_count(sum(PATH_POINTS if entry.spec.path else 1 for entry in entries))
     return entries
 
 
 def _run_all(entries: list[Entry], designs: list[Design], progress: Progress) -> list[_Run]:
+    """Methods share their model, and each λ of a path starts from the fit at the one before."""
     runs: list[_Run] = []
     for entry in entries:
         started, before = time.perf_counter(), runs[-1] if runs else None
-        if before and before.entry.setup is entry.setup:
-            problem = before.problem
+        if before and before.entry.spec is entry.spec:
+            model = before.model
+        elif before and entry.spec.path and before.entry.place == entry.place and not before.solution.failure:
+            model = build_model(entry.spec, designs[entry.place], before.solution.point.hi)
         else:
-            is_on_path = before and entry.spec.path and before.entry.spec is entry.spec and not before.solution.failure
-            problem = entry.setup.on(
-                designs[entry.formula], before.solution.point.hi if before and is_on_path else None
-            )
-        solution = solve(problem, entry.method, progress=progress)
-        runs.append(_Run(entry, problem, solution, time.perf_counter() - started))
+            model = build_model(entry.spec, designs[entry.place])
+        solution = solve(model, entry.method, progress=progress)
+        runs.append(_Run(entry, model, solution, time.perf_counter() - started))
     return runs
 
 
 def _size(run: _Run) -> int:
     """A redundant term adds nothing to it."""
-    problem = run.problem
-    return len(problem.names) - (0 if problem.penalty else int(problem.dropped.sum()))
+    model = run.model
+    return len(model.names) - (0 if model.penalty else int(model.dropped.sum()))
 
 
-def _is_perfect(problem: Problem, cost: float, loss: Loss) -> bool:
+def _is_perfect(model: Model, cost: float, loss: Loss) -> bool:
     """Whether a J is no more than that of residuals which are only rounding. The cross-products see that themselves."""
-    if loss.is_quadratic or not problem.family.is_in_units_of_y:
+    if loss.is_quadratic or not model.family.is_in_units_of_y:
         return False
-    return bool(cost <= loss.value(np.array([_ROUNDING * problem.predictor_scale]), np.zeros(1))[0])
+    return bool(cost <= loss.value(np.array([_ROUNDING * model.predictor_scale]), np.zeros(1))[0])
 
 
 class _Judge:
     """Scores each run by the criterion that suits the whole comparison."""
 
     def __init__(
-        self, runs: list[_Run], dataset: Dataset, planned: Planned, spec: CompareSpec, progress: Progress
+        self, runs: list[_Run], *, unseen: Dataset | None, has_folds: bool, wants_scenes: bool, progress: Progress
     ) -> None:
-        self._spec, self._progress = spec, progress
-        self.notices: list[str] = []
-        self._folds: dict[int, Folds] = {}
-        self._unseen = None
-        if spec.validation:
-            plan = planned.plan._replace(like=dataset.learned)
-            self._unseen = read_like(spec.validation.open(), plan, dataset.readings)
-            self.notices += [f"in --validate, {notice}" for notice in self._unseen.notices]
+        """`unseen` has the rows of --validate."""
+        self._unseen, self._wants_scenes, self._progress = unseen, wants_scenes, progress
+        self.notices = [f"in --validate, {notice}" for notice in unseen.notices] if unseen else []
+        self._folds: dict[Formula, Folds] = {}  # only of the latest formula, as they may be large
         shapes = {(_size(run), run.entry.spec.curve) for run in runs}
         self._has_aic = len(shapes) > 1 or any(run.entry.spec.path for run in runs)
-        self.criterion = "cv_cost" if spec.folds or spec.validation else "aic" if self._has_aic else "cost"
+        self.criterion = "cv_cost" if has_folds or unseen else "aic" if self._has_aic else "cost"
         # A loss that takes a scale from its fit is scored for all at that of the fit with the most parameters.
         self._references: dict[str, _Run] = {}
-        for run in sorted((run for run in runs if run.solution.has_estimates), key=lambda run: len(run.problem.names)):
+        for run in sorted((run for run in runs if run.solution.has_estimates), key=lambda run: len(run.model.names)):
             self._references[self._kind(run)] = run
 
     @staticmethod
     def _kind(run: _Run) -> str:
-        loss = run.entry.setup.loss
+        """Costs may be ranked against each other only if this agrees."""
+        loss = run.entry.spec.loss
         return loss.label if loss.settings.delta is None else f"{loss.label} at δ = {loss.settings.delta:g}"
 
     def candidate(self, run: _Run, settings: dict[str, Any]) -> Candidate:
-        entry, problem, solution, seconds = run
-        minimum = problem.true_minimum if solution.status != "imprecise" else None
+        entry, model, solution, seconds = run
+        minimum = model.true_minimum if solution.status != "imprecise" else None
         candidate = Candidate(
             label=label_of(settings, entry.method),
             status=solution.status,
             cost=solution.cost,
             kind=self._kind(run),
-            terms=problem.names,
+            terms=model.names,
             theta=None,
             settings=settings,
             iterations=solution.iterations,
@@ -198,43 +218,43 @@ class _Judge:
         if not solution.has_estimates:
             return candidate
         reference = self._references[candidate.kind]
-        training_cost = max(solution.cost - float(problem.strengths.total(solution.theta.hi)) / problem.weight, 0.0)
-        if entry.setup.loss.needs_scale:
-            training_cost = problem.unpenalised_cost(solution.point, reference.problem.loss)
+        training_cost = max(solution.cost - float(model.strengths.total(solution.theta)) / model.weight, 0.0)
+        if entry.spec.loss.needs_scale:
+            training_cost = model.unpenalised_cost(solution.point, reference.model.loss)
         candidate = candidate._replace(
-            theta=problem.estimates(solution),
+            theta=estimates_of(model, solution),
             training_cost=training_cost,
             aic=self._aic(run, training_cost, reference) if self._has_aic else np.nan,
             point=solution.point.hi,
-            scene=Scene.of(problem) if self._spec.wants_scenes else None,
+            scene=Scene.of(model) if self._wants_scenes else None,
         )
         if self.criterion != "cv_cost" or solution.failure:
             return candidate
-        held_out = self._held_out_cost(run, reference.problem.loss)
+        held_out = self._held_out_cost(run, reference.model.loss)
         if isinstance(held_out, Failure):
             self.notices.append(f"{candidate.label} has no held-out J: {'; '.join(held_out)}")
             return candidate
-        return candidate._replace(cv_cost=0.0 if _is_perfect(problem, held_out, reference.problem.loss) else held_out)
+        return candidate._replace(cv_cost=0.0 if _is_perfect(model, held_out, reference.model.loss) else held_out)
 
     def _aic(self, run: _Run, training_cost: float, reference: _Run) -> float:
-        problem, rank = run.problem, run.problem.rank(run.solution)
-        if _is_perfect(problem, training_cost, reference.problem.loss):
+        model, rank = run.model, run.model.rank(run.solution)
+        if _is_perfect(model, training_cost, reference.model.loss):
             return -np.inf
-        measures = problem.measures(run.solution.point, rank)
+        measures = model.measures(run.solution.point, rank)
         if "aic" in measures:
             return measures["aic"]
-        fitted = reference.problem.fitted(reference.solution.point, rank=None)
+        fitted = reference.model.fitted(reference.solution.point)
         return robust_aic(fitted, training_cost, rank)
 
     def _held_out_cost(self, run: _Run, scoring: Loss) -> float | Failure:
-        entry, problem, solution, _ = run
+        entry, model, solution, _ = run
         if self._unseen:
-            unseen = entry.setup.on(Design.of(self._unseen, entry.formula))
-            failure = problem.precision_failure(TRUSTED_DIGITS, of_errors=False)
+            unseen = build_model(entry.spec, Design.of(self._unseen, entry.place))
+            failure = precision_failure(model.digits(of_errors=False))
             return failure or unseen.unpenalised_cost(solution.point, scoring)
-        if entry.formula not in self._folds:
-            self._folds = {entry.formula: Folds(problem.design, self._progress)}
-        found = self._folds[entry.formula].held_out_cost(problem, entry.method, solution, scoring)
+        if model.design.formula not in self._folds:
+            self._folds = {model.design.formula: Folds(model.design, self._progress)}
+        found = self._folds[model.design.formula].held_out_cost(model, entry.method, solution, scoring)
         return (
             found._replace(message=f"without one of the folds, {found.message}")
             if isinstance(found, Failure)
@@ -243,6 +263,7 @@ class _Judge:
 
 
 def _cautions(runs: list[_Run], candidates: list[Candidate], winners: dict[str, int], criterion: str) -> list[str]:
+    """Why the ranking may mislead."""
     notices = []
     if any(run.solution.history and run.entry.method.name == "gd" and run.entry.method.standardises for run in runs):
         notices.append(SCALING_NOTICE)
@@ -251,14 +272,14 @@ def _cautions(runs: list[_Run], candidates: list[Candidate], winners: dict[str, 
         notices.append("these costs are of different kinds, so they are not ranked against each other")
         if len(kinds) < len(candidates):
             notices.append(f"the best of each kind: {listed(f'#{at + 1} for {kind}' for kind, at in winners.items())}")
-    if criterion == "cost" and len({run.entry.setup.penalty for run in runs}) > 1:
+    if criterion == "cost" and len({run.entry.spec.penalty for run in runs}) > 1:
         notices.append("these candidates minimise different J, so the lowest need not predict best; try --cv 5")
-    if penalised := next((run.problem for run in runs if run.problem.penalty), None):
-        notices += uneven_scales(penalised)
+    if penalised := next((run.model for run in runs if run.model.penalty), None):
+        notices += penalty_advice(penalised)
     if criterion == "aic" and any(_is_crowded(runs[at]) for at in winners.values()):
         notices.append("with so many terms for so few rows, AIC favours a fit that follows the noise; try --cv 5")
     return notices
 
 
 def _is_crowded(run: _Run) -> bool:
-    return bool(run.entry.spec.path and run.problem.rank(run.solution) > _CROWDED * run.problem.counts.rows)
+    return bool(run.entry.spec.path and run.model.rank(run.solution) > _CROWDED * run.model.counts.rows)

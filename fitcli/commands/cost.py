@@ -5,28 +5,41 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.commands.heading import Heading
 from fitcli.commands.scene import Scene
 from fitcli.core.families.family import Measures
 from fitcli.core.numerics.double_double import DoubleDouble
-from fitcli.core.numerics.least_squares import TRUSTED_DIGITS
-from fitcli.core.penalty import Penalty
+from fitcli.dataset.design import Design
 from fitcli.dataset.plan import Plan
-from fitcli.errors import DataError, NoAnswerError
-from fitcli.fitting.plan import plan_models, read_like
-from fitcli.fitting.problems.kinds import problem_kind
-from fitcli.fitting.problems.problem import Problem
-from fitcli.fitting.setup import CurveSetup, Design, Setup
-from fitcli.fitting.solution import Solution
-from fitcli.fitting.spec import ModelSpec, Source
+from fitcli.dataset.read import read
+from fitcli.errors import DataError, NoAnswerError, UsageError
+from fitcli.fitting.models import build_model, model_class
+from fitcli.fitting.models.base import Model
+from fitcli.fitting.planning import plan_models, read_like
+from fitcli.fitting.solution import Solution, precision_failure
+from fitcli.fitting.summary import Heading
+from fitcli.formula.terms import Roles, Term, variable_of
+from fitcli.options.option import Given, declared, refuse
+from fitcli.options.shared import ModelOptions
+from fitcli.options.spec import Source, Spec, single_model
 
 if TYPE_CHECKING:
-    from fitcli.fitting.model import Model
+    from fitcli.fitting.saved_model import SavedFit
 
-_NEED_A_FIT = ("adj_r_squared", "residual_sd", "f_statistic", "f_p_value", "aic", "dispersion")
+_NEED_A_FIT = (
+    "adj_r_squared",
+    "residual_sd",
+    "f_statistic",
+    "f_p_value",
+    "aic",
+    "dispersion",
+    "chi_squared",
+    "reduced_chi_squared",
+)
 
 
 class Guess(NamedTuple):
+    """One θ, with its J."""
+
     theta: Array
     point: Array  # in working coordinates
     cost: float
@@ -45,88 +58,103 @@ class CostResult(NamedTuple):
     notices: list[str]
 
 
-def require_precision(problem: Problem) -> None:
+def require_precision(model: Model) -> None:
     """For the commands that evaluate J away from its minimum."""
-    if failure := problem.precision_failure(TRUSTED_DIGITS):
+    if failure := precision_failure(model.digits()):
         raise NoAnswerError(*failure)
 
 
-def _minimum(problem: Problem) -> Solution | None:
+def _minimum(model: Model) -> Solution | None:
     """Parameters can be scored on rows that are too few to fit."""
     try:
-        return problem.true_minimum
+        return model.true_minimum
     except DataError:
         return None
 
 
-def _evaluate(problem: Problem, theta: Array, point: DoubleDouble) -> Guess:
-    objective, minimum = problem.objective, _minimum(problem)
-    cost, measures = objective.cost(point), problem.measures(point, rank=None)
+def _evaluate(model: Model, theta: Array, point: DoubleDouble) -> Guess:
+    objective, minimum = model.objective, _minimum(model)
+    cost, measures = objective.cost(point), model.measures(point)
     return Guess(
         theta=theta,
         point=point.hi,
         cost=cost,
         mse=objective.mean_squared_error(point),
-        gradient=problem.basis.to_working.transposed(objective.gradient(point)),
+        gradient=model.basis.to_working.transposed(objective.gradient(point)),
         excess=max(cost - minimum.cost, 0.0) if minimum else np.nan,
-        metrics={name: value for name, value in measures.items() if name not in _NEED_A_FIT} | problem.loss.measures,
+        metrics={name: value for name, value in measures.items() if name not in _NEED_A_FIT} | model.loss.measures,
     )
 
 
-def cost_of_thetas(source: Source, spec: ModelSpec, texts: list[str], *, wants_scene: bool) -> CostResult:
+def cost(source: Source, given: Given, *, wants_scene: bool) -> CostResult:
+    if "model" in given:
+        from fitcli.fitting.model_file import load
+
+        fixed = [name for name in declared(ModelOptions) if name != "where"]
+        refuse(given, ["theta", *fixed], "together with --model, which fixes the terms and their values")
+        saved = load(given["model"])
+        if saved.by is not None:
+            raise DataError(
+                f"{given['model']} holds a model for each {saved.by}, which only predict can use",
+                "save the model of one group, by fitting with --where in place of --by",
+            )
+        return _cost_of_saved(source, saved.first, given.get("where"), wants_scene=wants_scene)
+    if "theta" not in given:
+        raise UsageError("there are no parameters to cost", "give them, as in --theta 1.5,0.1, or a saved --model")
+    return cost_of_thetas(source, single_model(given), given["theta"], wants_scene=wants_scene)
+
+
+def cost_of_thetas(source: Source, spec: Spec, texts: list[str], *, wants_scene: bool) -> CostResult:
     table = source.open()
-    planned = plan_models(table, [spec])
-    dataset = planned.read(table, sample=wants_scene)
-    problem = planned.setups[0].on(Design.of(dataset))
-    thetas = [problem.parameters.theta(text, "--theta") for text in texts]
-    require_precision(problem)
-    guesses = [_evaluate(problem, theta, problem.working(theta)) for theta in thetas]
-    minimum = _minimum(problem) if wants_scene else None
-    notices = list(dataset.notices)
+    (spec,), plan = plan_models(table, [spec])
+    model = build_model(spec, Design.of(read(table, plan._replace(sample=wants_scene))))
+    thetas = [model.parameters.theta(text, "--theta") for text in texts]
+    require_precision(model)
+    guesses = [_evaluate(model, theta, model.working(theta)) for theta in thetas]
+    minimum = _minimum(model) if wants_scene else None
+    notices = list(model.notices)
     for text, guess in zip(texts, guesses, strict=True):
         if not np.isfinite(guess.cost):
             notices.append(f"J has no finite value at {text}: there the model overflows or is undefined for some row")
-    if problem.setup.loss.needs_scale:
-        notices.append(f"J has δ = {problem.loss.measures['delta']:.6g}, as the fit finds it; --delta sets another")
+    if model.spec.loss.needs_scale:
+        notices.append(f"J has δ = {model.loss.measures['delta']:.6g}, as the fit finds it; --delta sets another")
     return CostResult(
-        heading=Heading.of(problem),
+        heading=Heading.of(model),
         guesses=guesses,
-        best=_evaluate(problem, minimum.theta.hi, minimum.point) if minimum else None,
+        best=_evaluate(model, minimum.theta, minimum.point) if minimum else None,
         is_saved_model=False,
-        scene=Scene.of(problem) if wants_scene else None,
+        scene=Scene.of(model) if wants_scene else None,
         notices=notices,
     )
 
 
-def cost_of_model(source: Source, model: "Model", where: str | None, *, wants_scene: bool) -> CostResult:
+def _cost_of_saved(source: Source, saved: "SavedFit", where: str | None, *, wants_scene: bool) -> CostResult:
     """Scoring asks how well the model predicts, so the penalty that it was fitted with is left out."""
-    formula = model.transform.formula
-    curve = CurveSetup(model.curve, model.curve.text) if model.curve else None
-    kind = problem_kind(model.family, model.loss, Penalty(), is_curve=curve is not None, is_wide=formula.is_wide)
-    table, roles = source.open(), model.roles
+    formula = saved.transform.formula._replace(curve=saved.curve)
+    spec = Spec(curve=saved.curve.text if saved.curve else None, family_name=saved.family.name).with_loss(saved.loss)
+    kind, table, roles = model_class(spec, formula), source.open(), Roles(saved.roles)
     if where is not None:
         from fitcli.formula.arithmetic import parse_condition
 
-        roles = roles._replace(where=parse_condition(where, table.columns))
+        roles["where"] = Term.plain(variable_of(parse_condition(where, table.columns)))
     plan = Plan(
         formulas=[formula],
         roles=roles,
         gram=kind.needs_gram,
         rows=kind.needs_rows,
         sample=wants_scene,
-        target_kind=model.family.target_kind,
-        like=model.learned,
+        target_kind=saved.family.target_kind,
+        like=saved.learned,
     )
-    dataset = read_like(table, plan, model.readings)
-    problem = Setup(kind, model.family, model.loss, curve=curve).on(Design.of(dataset), model.point)
-    notices = list(dataset.notices)
-    if model.penalty:
+    model = kind(spec, Design.of(read_like(table, plan, saved.readings)), saved.point)
+    notices = list(model.notices)
+    if saved.penalty:
         notices.append("J leaves out the penalty that the model was fitted with")
     return CostResult(
-        heading=Heading.of(problem),
-        guesses=[_evaluate(problem, model.estimates, DoubleDouble(model.point))],
+        heading=Heading.of(model),
+        guesses=[_evaluate(model, saved.estimates, DoubleDouble(saved.point))],
         best=None,
         is_saved_model=True,
-        scene=Scene.of(problem) if wants_scene else None,
+        scene=Scene.of(model) if wants_scene else None,
         notices=notices,
     )

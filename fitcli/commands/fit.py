@@ -1,52 +1,38 @@
-"""fit: one model, its coefficients and its measures."""
+"""fit: one model, on all the rows or on each group of them."""
 
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from fitcli.arrays import Array
-from fitcli.commands.heading import Heading
 from fitcli.core.inference.covariance import Covariance
-from fitcli.core.numerics.least_squares import TRUSTED_DIGITS
-from fitcli.core.solvers.driver import History
 from fitcli.dataset.dataset import Dataset
+from fitcli.dataset.design import Design
+from fitcli.dataset.read import read
 from fitcli.errors import DataError, UsageError
-from fitcli.fitting.advice import advice
-from fitcli.fitting.methods import solve
-from fitcli.fitting.plan import plan_models, settle_methods
-from fitcli.fitting.problems.problem import Problem
-from fitcli.fitting.report import Fit, report
-from fitcli.fitting.setup import Design, Setup
-from fitcli.fitting.solution import Failure, Solution
-from fitcli.fitting.spec import Inference, Method, ModelSpec, Source
-from fitcli.fitting.uncertainty import choose_covariance
+from fitcli.fitting.advice import model_advice
+from fitcli.fitting.methods import settle_methods, solve
+from fitcli.fitting.models import build_model, model_class
+from fitcli.fitting.models.base import Model
+from fitcli.fitting.planning import plan_models
+from fitcli.fitting.solution import Failure, Solution, precision_failure
+from fitcli.fitting.standard_errors import choose_covariance
+from fitcli.fitting.summary import Fit, Heading, summarise
+from fitcli.options.option import Given, refuse
+from fitcli.options.spec import Method, Source, Spec, single_method, single_model
+from fitcli.progress import Progress
 
 if TYPE_CHECKING:
     from fitcli.commands.landscape import Surface
     from fitcli.commands.learning import LearningCurve
     from fitcli.commands.scene import Scene
-    from fitcli.fitting.model import Model
+    from fitcli.fitting.saved_model import SavedModel
 
-INFLUENTIAL_ROWS = 5
+StepWriter = Callable[[bool, Array, Array, Array], None]  # whether there is an intercept; steps' numbers, J and θ
+
+MOST_DRAWN_GROUPS = 12
+_INFLUENTIAL_ROWS = 5
 _PLOT_DIGITS = 3  # as many as a picture can show
-
-
-class FitSpec(NamedTuple):
-    model: ModelSpec = ModelSpec()
-    method: Method = Method()
-    inference: Inference = Inference()
-    plots: tuple[str, ...] | None = ()  # None leaves the choice to suit the method
-    wants_model: bool = False
-
-
-class Prepared(NamedTuple):
-    """A spec once the data has been read for it."""
-
-    dataset: Dataset
-    setup: Setup
-    method: Method
-    covariance: Covariance | None
-    plots: tuple[str, ...]
 
 
 class InfluentialRow(NamedTuple):
@@ -54,124 +40,169 @@ class InfluentialRow(NamedTuple):
     line: int
     residual: float
     leverage: float
-    distance: float
+    distance: float  # Cook's
 
 
 class FitResult(NamedTuple):
+    """The result of fit, with groups as an axis: without --by there is just one fit."""
+
     heading: Heading
-    fit: Fit
-    plots: tuple[str, ...]
-    point: Array | None  # in working coordinates
-    history: History | None
-    scene: "Scene | None"
-    surface: "Surface | None"
-    learning: "LearningCurve | None"
-    influential: list[InfluentialRow]
-    has_many_sources: bool
-    model: "Model | Failure | None"  # if it was wanted: the model, or why there is none to trust
+    fits: list[Fit]
+    notices: list[str]
+    failure: Failure | None  # why there is no answer to trust; among groups, only if none has one
+    dataset: Dataset  # without its rows
+
+    # What the plots need.
+    plots: tuple[str, ...] = ()
+    scenes: "tuple[Scene, ...]" = ()  # one for each fit, if they are drawn
+    surface: "Surface | None" = None
+    learning: "LearningCurve | None" = None
+    influential: tuple[InfluentialRow, ...] = ()
+
+    @property
+    def by(self) -> str | None:
+        return self.dataset.groups.column if self.dataset.groups else None
+
+    def model_to_save(self) -> "SavedModel | Failure":
+        from fitcli.fitting.saved_model import model_to_save
+
+        return model_to_save(self.dataset, self.heading, self.fits)
 
 
-def prepare(source: Source, spec: FitSpec) -> Prepared:
+def fit(
+    source: Source, given: Given, *, wants_plots: bool, wants_model: bool, trace: StepWriter | None = None
+) -> FitResult:
+    """Plan the read from the table's columns, read once, and fit."""
+    spec, method, is_grouped = single_model(given), single_method(given), "by" in given
+    if is_grouped:
+        refuse(given, ["trace"], "together with --by")
     table = source.open()
-    planned = plan_models(table, [spec.model])
-    (setup,) = planned.setups
-    (method,) = settle_methods([spec.method], setup)
-    covariance = choose_covariance(setup, method, spec.inference)
-    plots = _settle_plots(spec.plots, setup, method)
+    (spec,), plan = plan_models(table, [spec])
+    kind = model_class(spec, plan.formulas[0])
+    (method,) = settle_methods([method], kind, spec)
+    covariance = choose_covariance(kind, spec, method)
+    plots = _plots(given, kind, spec, method) if wants_plots or "plot" in given else ()
     if method.name != "gd" and {"cost", "path"} & {*plots}:  # else it may take a short cut, with no steps to draw
         method = method._replace(is_watched=True)
-    is_grouped = planned.plan.roles.by is not None
-    dataset = planned.read(
-        table,
-        rows=method.batch_size is not None or (covariance is not None and covariance.needs_rows),
-        few_passes=method.batch_size is None and not is_grouped,
-        places="residuals" in plots or setup.curve is not None,
+
+    plan = plan._replace(
+        rows=plan.rows or method.batch_size is not None or (covariance is not None and covariance.needs_rows),
+        few_passes=not plan.rows and method.batch_size is None and not is_grouped,
+        places="residuals" in plots or spec.curve is not None,
         sample=bool(plots),
-        run=covariance is not None and setup.family.is_in_units_of_y and not is_grouped,
-        group_ranges=spec.wants_model or bool(plots),
+        run=covariance is not None and spec.family.is_in_units_of_y and not is_grouped,
+        group_ranges=wants_model or bool(plots),
     )
-    if spec.inference.is_clustered and dataset.cluster_count < 2:
-        raise DataError(
-            f"{table.name}: {dataset.roles.cluster} has only one cluster",
-            "clustered errors need several, and are best with dozens",
-        )
-    return Prepared(dataset, setup, method, covariance, plots)
+    dataset = read(table, plan)
+    for clusters in dataset.role_levels.get("cluster", []):
+        if len(clusters.names) < 2:
+            raise DataError(
+                f"{table.name}: {clusters.column} has only one cluster",
+                "clustered errors need several, and are best with dozens",
+            )
+
+    if is_grouped:
+        result = _fit_each_group(spec, dataset, method, covariance, plots, source.progress)
+    else:
+        result = _fit_all_rows(build_model(spec, Design.of(dataset)), method, covariance, plots, source.progress, trace)
+    dataset.forget_rows()
+    return result
 
 
-def _settle_plots(plots: tuple[str, ...] | None, setup: Setup, method: Method) -> tuple[str, ...]:
-    if plots is None:
+def _plots(given: Given, kind: type[Model], spec: Spec, method: Method) -> tuple[str, ...]:
+    """Those that were asked for, or else those that suit the method."""
+    if "plot" not in given:
         return ("fit", "cost") if method.name == "gd" else ("fit",)
-    if {"cost", "path"} & {*plots} and method.name not in setup.kind.stepping_methods:
+    plots = tuple(given["plot"])
+    if "by" in given and (others := [plot for plot in plots if plot != "fit"]):
+        raise UsageError(f"--plot {others[0]} can't apply together with --by", "pick one group with --where")
+    if {"cost", "path"} & {*plots} and method.name not in kind.stepping_methods:
         raise UsageError(
             "--plot cost and --plot path can't apply to a direct solve, which takes no steps",
-            "add --method gd" if "gd" in setup.kind.methods else "fitcli sweep shows J",
+            "add --method gd" if "gd" in kind.methods else "fitcli sweep shows J",
         )
-    if {"path", "learning"} & {*plots} and not setup.kind.has_direct_method:
-        raise UsageError(f"--plot path and --plot learning can't apply to {setup.kind.description(setup)}")
+    if {"path", "learning"} & {*plots} and not kind.has_direct_method:
+        raise UsageError(f"--plot path and --plot learning can't apply to {kind.described(spec)}")
     return plots
 
 
-def fit(source: Source, spec: FitSpec, trace: Callable[[bool, Array, Array, Array], None] | None = None) -> FitResult:
-    """`trace` is told whether there is an intercept, and the numbers, costs and θ of some steps."""
-    dataset, setup, method, covariance, plots = prepare(source, spec)
-    problem = setup.on(Design.of(dataset))
-    solution = solve(
-        problem, method, progress=source.progress, trace=trace and partial(trace, problem.parameters.has_intercept)
-    )
-    result = report(problem, solution, covariance, spec.inference)._replace(rows_dropped=dataset.tally.dropped)
-    result.notices[:0] = dataset.notices
-    if result.table is not None:
-        result.notices.extend(advice(problem, solution, result, covariance, spec.inference))
-    if plots and result.table is not None and problem.precision_failure(_PLOT_DIGITS, of_errors=False):
-        result.notices.append("there is no plot, as precision runs out when this fit is evaluated")
-        plots = ()
-    scene = surface = learning = None
-    if plots:
-        from fitcli.commands.scene import Scene
+def _fit_all_rows(
+    model: Model,
+    method: Method,
+    covariance: Covariance | None,
+    plots: tuple[str, ...],
+    progress: Progress,
+    trace: StepWriter | None,
+) -> FitResult:
+    solution = solve(model, method, progress=progress, trace=trace and partial(trace, model.parameters.has_intercept))
+    dataset = model.design.dataset
+    fit = summarise(model, solution, covariance)._replace(rows_dropped=dataset.tally.dropped)
+    fit.notices[:0] = model.notices
+    if fit.table is not None:
+        fit.notices.extend(model_advice(model))
+    result = FitResult(Heading.of(model, covariance), [fit], fit.notices, fit.failure, dataset)
+    return _with_plots(result, model, solution, plots, progress) if plots else result
 
-        scene = Scene.of(problem)
+
+def _with_plots(
+    result: FitResult, model: Model, solution: Solution, plots: tuple[str, ...], progress: Progress
+) -> FitResult:
+    from fitcli.commands.scene import Scene
+
+    (fit,) = result.fits
+    if fit.table is not None and model.digits(of_errors=False) < _PLOT_DIGITS:
+        result.notices.append("there is no plot, as precision runs out when this fit is evaluated")
+        return result
+    scene = Scene.of(model)
+    result = result._replace(plots=plots, scenes=(scene,))
     if "path" in plots and solution.history:
         from fitcli.commands.landscape import surface_under
 
-        surface = surface_under(problem, solution.history)
-    if "learning" in plots and scene and result.table is not None:
+        result = result._replace(surface=surface_under(model, solution.history))
+    if "learning" in plots and fit.table is not None:
         from fitcli.commands.learning import learning_curve
 
-        learning = learning_curve(problem, solution, scene.sample, source.progress)
-        if learning is None:
+        result = result._replace(learning=learning_curve(model, solution, scene.sample, progress))
+        if result.learning is None:
             result.notices.append("there is no learning curve, as the rows are too few to fit subsets of them")
-    return FitResult(
-        heading=Heading.of(problem, covariance, spec.inference.level),
-        fit=result,
-        plots=plots,
-        point=None if result.table is None else solution.point.hi,
-        history=solution.history,
-        scene=scene,
-        surface=surface,
-        learning=learning,
-        influential=_influential(problem, solution, covariance, result) if "residuals" in plots else [],
-        has_many_sources=len(dataset.tally.sources) > 1,
-        model=model_to_trust(problem, solution, result) if spec.wants_model else None,
-    )
+    if "residuals" in plots:
+        result = result._replace(influential=_influential(model, solution, result.heading.covariance, fit))
+    return result
 
 
-def model_to_trust(problem: Problem, solution: Solution, fit: Fit) -> "Model | Failure":
-    from fitcli.fitting.model import Model
-
-    failure = fit.failure or problem.precision_failure(TRUSTED_DIGITS, of_errors=fit.uncertainty is not None)
-    return failure or Model.of(problem, solution, fit)
-
-
-def _influential(problem: Problem, solution: Solution, covariance: Covariance | None, fit: Fit) -> list[InfluentialRow]:
+def _influential(
+    model: Model, solution: Solution, covariance: Covariance | None, fit: Fit
+) -> tuple[InfluentialRow, ...]:
+    """The rows whose removal would move the fit most."""
     variance = fit.uncertainty.variance if fit.uncertainty else None
-    if covariance is None or variance is None or not variance > 0 or not problem.family.has_one_predictor:
-        return []
-    if problem.precision_failure(TRUSTED_DIGITS):
-        return []
+    if covariance is None or variance is None or not variance > 0 or not model.family.has_one_predictor:
+        return ()
+    if precision_failure(model.digits()):
+        return ()
     from fitcli.core.inference.sandwich import most_influential
 
-    minimum = problem.as_minimum(solution)
-    minimum = minimum._replace(cov_factor=covariance.hessian_factor(minimum))
-    found = most_influential(minimum, problem.family, variance=float(variance), count=INFLUENTIAL_ROWS)
+    fitted = model.at_minimum(solution)
+    fitted = fitted._replace(cov_factor=covariance.hessian_factor(fitted))
+    found = most_influential(fitted, model.family, variance=float(variance), count=_INFLUENTIAL_ROWS)
     rows = zip(*(field.tolist() for field in found), strict=True)
-    return [InfluentialRow(*problem.design.dataset.place(place), *rest) for place, *rest in rows]
+    return tuple(InfluentialRow(*model.design.dataset.place(place), *rest) for place, *rest in rows)
+
+
+def _fit_each_group(
+    spec: Spec,
+    dataset: Dataset,
+    method: Method,
+    covariance: Covariance | None,
+    plots: tuple[str, ...],
+    progress: Progress,
+) -> FitResult:
+    from fitcli.fitting.groups import any_group_model, fit_groups, groups_failure, groups_notices
+
+    fits, model = fit_groups(spec, dataset, method, covariance, progress), any_group_model(spec, dataset)
+    notices = [*model.notices, *groups_notices(fits), *model_advice(model)]
+    result = FitResult(Heading.of(model, covariance), fits, notices, groups_failure(fits), dataset, plots)
+    if plots and len(fits) <= MOST_DRAWN_GROUPS:
+        from fitcli.commands.scene import Scene
+
+        result = result._replace(scenes=tuple(Scene.of(model, fit) for fit in fits))
+    return result

@@ -10,7 +10,8 @@ from fitcli.arrays import Array
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.solvers.driver import History
 from fitcli.core.solvers.objective import inverse_factor_along
-from fitcli.fitting.problems.problem import Problem
+from fitcli.fitting.models.base import Model
+from fitcli.fitting.solution import Solution
 from fitcli.formula.expression import Expression
 from fitcli.rounding import multiple, round_step
 
@@ -76,23 +77,28 @@ def _divisors(node: Expression) -> Sequence[Expression]:
     return found
 
 
+def _exact_theta(model: Model, minimum: Solution) -> DoubleDouble:
+    """With the digits past a double's, which J needs where large terms cancel."""
+    return model.basis.to_raw.exactly(minimum.point).where(minimum.theta != 0)
+
+
 class Landscape:
-    def __init__(
-        self, problem: Problem, indices: list[int], fitted: DoubleDouble | None, holds: dict[int, float]
-    ) -> None:
-        """`fitted` is θ at the minimum, if there is one; otherwise the rest stays where descent starts."""
-        self._problem, self._indices, self._has_holds = problem, indices, bool(holds)
-        self._is_curve = problem.expression is not None
-        self.theta = fitted.copy() if fitted else DoubleDouble(problem.start(None))
+    """J as a function of one or two parameters."""
+
+    def __init__(self, model: Model, indices: list[int], minimum: Solution | None, holds: dict[int, float]) -> None:
+        """The other parameters stay at the `minimum`, or if there is none, where descent starts."""
+        self._model, self._indices, self._has_holds = model, indices, bool(holds)
+        self._is_curve = model.curve is not None
+        self.theta = DoubleDouble(model.start(None)) if minimum is None else _exact_theta(model, minimum)
         for index, value in holds.items():
             self.theta[index] = value
-        self._base = problem.basis.to_working.exactly(self.theta)
-        units = np.zeros((len(indices), len(problem.names)))
+        self._base = model.basis.to_working.exactly(self.theta)
+        units = np.zeros((len(indices), len(model.names)))
         units[range(len(indices)), indices] = 1
-        self._directions = problem.basis.to_working(units)
-        self.lowest = self.theta.hi[indices] if fitted else None
+        self._directions = model.basis.to_working(units)
+        self.lowest = self.theta.hi[indices] if minimum else None
         if holds:
-            lowest = problem.minimum_along(self._base, self._directions)
+            lowest = model.minimum_along(self._base, self._directions)
             self.lowest = None if lowest is None else lowest[indices]
 
     def least_cost(self) -> float:
@@ -100,22 +106,22 @@ class Landscape:
         if self.lowest is None:
             return np.nan
         if not self._has_holds:
-            return self._problem.objective.cost(self._base)
+            return self._model.objective.cost(self._base)
         return float(self.surface(list(self.lowest[:, None])).costs.item())
 
     def _reach(self, centre: Array) -> Array:
         """How far to look on each side of the centre."""
-        problem = self._problem
-        sizes = problem.sizes[self._indices]
+        model = self._model
+        sizes = model.sizes[self._indices]
         if self.lowest is None and self._is_curve:  # J is flat along a parameter that ran off, so its size is no guide
             return np.where(centre == 0, 1.0, 2 * np.abs(centre))
-        if self.lowest is None or not problem.setup.loss.is_convex:
+        if self.lowest is None or not model.spec.loss.is_convex:
             return np.asarray(_FLATTENING_SIZES * sizes + np.abs(centre))
-        if problem.frame is None:
+        if model.frame is None:
             return np.asarray(2 * sizes)
         point = self._base.hi + (centre - self.theta.hi[self._indices]) @ self._directions
-        inverse_factor = inverse_factor_along(problem.curvature(point), self._directions)
-        reach = problem.predictor_scale * len(self._indices) * np.linalg.norm(inverse_factor, axis=1)
+        inverse_factor = inverse_factor_along(model.broad_hessian(point), self._directions)
+        reach = model.predictor_scale * len(self._indices) * np.linalg.norm(inverse_factor, axis=1)
         reach = np.where((reach > 0) & (reach < _FLAT_SIZES * sizes), reach, sizes)
         # A wave has other valleys to show: a phase on both sides, and a period as far again as it is from zero.
         is_in_wave = self._are_within(_wave_arguments)
@@ -126,9 +132,9 @@ class Landscape:
 
     def _are_within(self, parts_of: Callable[[Expression], Sequence[Expression]]) -> Array:
         """Which of the swept parameters lie in such a part of some node of a curve."""
-        nodes = self._problem.expression.nodes() if self._problem.expression else []
+        nodes = self._model.curve.nodes() if self._model.curve else []
         names = {name for node in nodes for part in parts_of(node) for name in part.parameters}
-        return np.array([self._problem.names[index] in names for index in self._indices])
+        return np.array([self._model.names[index] in names for index in self._indices])
 
     def default_ranges(self, path: Array | None) -> list[tuple[float, float, int]]:
         """Round ends around the minimum and any path, wide enough to show J rise, and a count of round points."""
@@ -155,9 +161,9 @@ class Landscape:
         centre = self.theta[self._indices]
         offsets = [grid - high - low for grid, high, low in zip(grids, centre.hi, centre.lo, strict=True)]
         steps = np.stack(np.meshgrid(*offsets, indexing="ij"), axis=-1)
-        costs = self._problem.objective.along(self._base, self._directions, steps.reshape(-1, len(grids)))
-        names = [self._problem.parameters.symbols[index] for index in self._indices]
-        terms = [self._problem.names[index] for index in self._indices]
+        costs = self._model.objective.along(self._base, self._directions, steps.reshape(-1, len(grids)))
+        names = [self._model.parameters.symbols[index] for index in self._indices]
+        terms = [self._model.names[index] for index in self._indices]
         return Surface(
             parameters=names,
             terms=terms,
@@ -166,22 +172,21 @@ class Landscape:
             lowest=self.lowest,
             path=path,
             is_of_curve=self._is_curve,
-            is_convex=self._problem.is_convex,
+            is_convex=self._model.is_convex,
         )
 
     def picture_points(self) -> int:
         """Fine enough for a smooth picture, unless each point costs a pass over many rows."""
-        axes, work = len(self._indices), self._problem.objective.work
-        if not self._problem.is_convex and _BUMPY_PICTURE_POINTS[axes] ** axes * work <= _BUMPY_PICTURE_WORK:
+        axes, work = len(self._indices), self._model.objective.work
+        if not self._model.is_convex and _BUMPY_PICTURE_POINTS[axes] ** axes * work <= _BUMPY_PICTURE_WORK:
             return _BUMPY_PICTURE_POINTS[axes]
-        is_dear = work > _DEAR_WORK and not self._problem.is_free_to_evaluate
+        is_dear = work > _DEAR_WORK and self._model.needs_rows
         return _DEAR_PICTURE_POINTS if is_dear else PICTURE_POINTS[axes]
 
 
-def surface_under(problem: Problem, history: History) -> Surface:
+def surface_under(model: Model, history: History) -> Surface:
     """The contours of the first two parameters, with descent's path over them."""
-    fitted = problem.true_minimum.theta if problem.true_minimum else None
-    landscape = Landscape(problem, list(range(history.thetas.shape[1])), fitted, {})
+    landscape = Landscape(model, list(range(history.thetas.shape[1])), model.true_minimum, {})
     ranges = landscape.default_ranges(history.thetas)
     return landscape.surface(
         [even_grid(low, high, landscape.picture_points()) for low, high, _ in ranges], history.thetas

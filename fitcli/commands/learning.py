@@ -7,7 +7,8 @@ import numpy as np
 from fitcli.arrays import Array
 from fitcli.core.numerics.matrix import Batch
 from fitcli.errors import DataError
-from fitcli.fitting.problems.problem import Problem
+from fitcli.fitting.models import build_model
+from fitcli.fitting.models.base import Model
 from fitcli.fitting.solution import Solution
 from fitcli.progress import Progress
 
@@ -25,23 +26,23 @@ class LearningCurve(NamedTuple):
     held_out: Array
 
 
-def learning_curve(problem: Problem, solution: Solution, sample: Batch, progress: Progress) -> LearningCurve | None:
+def learning_curve(model: Model, solution: Solution, sample: Batch, progress: Progress) -> LearningCurve | None:
     """On random splits of the sample that the plots use. None where it has too few rows to vary."""
     rows = len(sample.y)
     most = rows - max(round(_HELD_OUT_SHARE * rows), 1)
-    least = min(len(problem.names) + 1, most // 2) if problem.penalty else len(problem.names) + 1
+    least = min(len(model.names) + 1, most // 2) if model.penalty else len(model.names) + 1
     if not 0 < least < most:
         return None
     sizes = np.unique(np.geomspace(least, most, _SIZES).round().astype(int))
-    setup, design, loss = problem.setup._replace(loss=problem.loss), problem.design, problem.loss
-    splits = _SPLITS if problem.has_terms else _CURVE_SPLITS
+    spec, design, loss = model.spec.with_loss(model.loss), model.design, model.loss
+    splits = _CURVE_SPLITS if model.curve else _SPLITS
     random, costs = np.random.default_rng(0), np.full((splits, len(sizes), 2), np.inf)
     for split in range(splits):
         progress("fitting subsets", split, splits)
         order = random.permutation(rows)
-        unseen = setup.on(design.of_batch(sample.take(order[most:])))
+        unseen = build_model(spec, design.of_batch(sample.take(order[most:])))
         for at, size in enumerate(sizes):
-            seen = setup.on(design.of_batch(sample.take(order[:size])), solution.point.hi)
+            seen = build_model(spec, design.of_batch(sample.take(order[:size])), solution.point.hi)
             try:
                 found = seen.true_minimum
             except DataError:

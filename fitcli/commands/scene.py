@@ -1,4 +1,4 @@
-"""What a picture of the data needs: a sample of the rows, and a way to score any point among them."""
+"""What a picture of the data needs: a sample of the rows, and a way to evaluate any point on them."""
 
 from typing import Literal, NamedTuple
 
@@ -9,9 +9,9 @@ from fitcli.core.families.family import Classes, Family, Loss
 from fitcli.core.numerics.matrix import Batch, Matrix
 from fitcli.core.predictors import Predictor
 from fitcli.dataset.dataset import Dataset
-from fitcli.fitting.problems.problem import Problem
-from fitcli.formula.roles import Roles
-from fitcli.formula.terms import Variable
+from fitcli.fitting.models.base import Model
+from fitcli.fitting.summary import Fit
+from fitcli.formula.terms import Roles, Variable
 from fitcli.formula.transform import Transform
 
 Kind = Literal["number", "date", "duration"]
@@ -45,13 +45,17 @@ class Scene(NamedTuple):
     roles: Roles
 
     @classmethod
-    def of(cls, problem: Problem) -> "Scene":
-        """Of a group, only its own part of the sample."""
-        dataset, encoding, group = problem.design.dataset, problem.design.encoding, problem.design.group
+    def of(cls, model: Model, fit: Fit | None = None) -> "Scene":
+        """With the `fit` of a group, only that group's part of the sample."""
+        dataset, encoding, group = model.design.dataset, model.design.encoding, fit.code if fit else 0
+        predictor = model.predictor
+        if fit and fit.curve:
+            from fitcli.fitting.curves.curve import Curve
+
+            predictor = Curve(fit.curve)
         values, batch = dataset.sample(encoding)
         own = np.flatnonzero(dataset.sample_groups() == group)
         transform, target = dataset.transform(encoding, group), dataset.roles.target
-        assert target is not None
         return cls(
             dimensions=[
                 Dimension(name, _kind(dataset, name), values[dataset.recipe.row_of(Variable(name)), own])
@@ -62,11 +66,11 @@ class Scene(NamedTuple):
             target_kind=_kind(dataset, target.label()),
             classes=dataset.classes,
             sample=batch.take(own),
-            rows=int(problem.counts.rows),
-            family=problem.family,
-            loss=problem.loss,
-            predictor=problem.predictor,
-            is_curve=problem.setup.curve is not None,
+            rows=fit.rows if fit else int(model.counts.rows),
+            family=model.family,
+            loss=(fit.loss or model.spec.loss) if fit else model.loss,
+            predictor=predictor,
+            is_curve=model.curve is not None,
             transform=transform,
             roles=dataset.roles,
         )
@@ -81,7 +85,7 @@ class Scene(NamedTuple):
     @property
     def is_of_rates(self) -> bool:
         """Counts with an offset are comparable only once they are divided by their exposure."""
-        return self.family.target_kind == "count" and self.roles.offset is not None
+        return self.family.target_kind == "count" and "offset" in self.roles
 
     @property
     def features(self) -> list[Dimension]:

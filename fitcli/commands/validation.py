@@ -9,13 +9,13 @@ from fitcli.core.families.family import Loss
 from fitcli.core.inference.measures import Counts
 from fitcli.core.numerics.folds import held_out_squares, training_grams
 from fitcli.core.numerics.gram import Gram
-from fitcli.core.numerics.least_squares import TRUSTED_DIGITS
+from fitcli.dataset.design import Design
 from fitcli.errors import DataError
 from fitcli.fitting.methods import solve
-from fitcli.fitting.problems.problem import Problem
-from fitcli.fitting.setup import Design
+from fitcli.fitting.models import build_model
+from fitcli.fitting.models.base import Model
 from fitcli.fitting.solution import Failure, Solution, precision_failure
-from fitcli.fitting.spec import Method
+from fitcli.options.spec import Method
 from fitcli.progress import Progress
 
 _SLAB_NUMBERS = 1 << 18  # in the cross-products of the folds that are solved together
@@ -60,31 +60,32 @@ class Folds:
                 whole._replace(counts=rest, gram=training_gram, rows=dataset.rows(whole.encoding, number.__ne__)),
             )
 
-    def held_out_cost(self, problem: Problem, method: Method, solution: Solution, scoring: Loss) -> float | Failure:
+    def held_out_cost(self, model: Model, method: Method, solution: Solution, scoring: Loss) -> float | Failure:
         """Or why some fold has no fit. A method that runs to the one minimum is stood in for by the direct one."""
-        direct = Method(problem.methods[0])
-        is_stood_in = problem.is_convex and method.iters is None and problem.has_direct_method
+        direct = Method(model.methods[0])
+        is_stood_in = model.is_convex and method.iters is None and model.has_direct_method
         method = direct if is_stood_in else method
         if method.name == "normal":
-            return self._by_least_squares(problem)
+            return self._by_least_squares(model)
         near: Array | None = solution.point.hi if method == direct else None
         total = 0.0
         for held, training in self._splits():
             try:
-                found = solve(problem.setup.on(training, near), method)
+                found = solve(build_model(model.spec, training, near), method)
             except DataError as error:
                 return Failure(str(error), error.hint)
             if found.failure:
                 return found.failure
-            total += float(held.counts.weight) * problem.setup.on(held).unpenalised_cost(found.point, scoring)
-        return total / problem.weight
+            total += float(held.counts.weight) * build_model(model.spec, held).unpenalised_cost(found.point, scoring)
+        return total / model.weight
 
-    def _by_least_squares(self, problem: Problem) -> float | Failure:
+    def _by_least_squares(self, model: Model) -> float | Failure:
+        """From the folds' cross-products alone, many folds at a time."""
         total = 0.0
         for _, held, training in self._kept or self._grams():
-            ridge = problem.penalty.on_gram(training, problem.basis).ridge
-            squares, digits = held_out_squares(held, training, problem.basis, ridge)
-            if digits.min() < TRUSTED_DIGITS:
-                return precision_failure(float(digits.min()), "its J")
+            ridge = model.penalty.on_gram(training, model.basis).ridge
+            squares, digits = held_out_squares(held, training, model.basis, ridge)
+            if failure := precision_failure(float(digits.min()), "its J"):
+                return failure
             total += float(squares.sum())
-        return total / (2 * problem.weight)
+        return total / (2 * model.weight)

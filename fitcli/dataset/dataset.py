@@ -17,7 +17,7 @@ from fitcli.dataset.sampling import Sample, TailRun
 from fitcli.dataset.store import RowStore, Stored
 from fitcli.dataset.sums import Sums
 from fitcli.formula.encoding import Encoding
-from fitcli.formula.levels import Classes, Clusters, Groups, Levels
+from fitcli.formula.levels import Classes, Levels
 from fitcli.formula.recipe import Recipe
 from fitcli.formula.terms import Variable
 from fitcli.formula.transform import Transform
@@ -36,46 +36,41 @@ class Kept(NamedTuple):
     group_ranges: GroupRanges | None
 
 
-class Labelling(NamedTuple):
-    """The levels of each column that is read as text."""
-
-    categories: dict[str, Levels]
-    classes: Classes | None
-    groups: Groups | None
-    clusters: Clusters | None
-
-    @property
-    def all(self) -> list[Levels]:
-        """In the order of the recipe's codes."""
-        return [*self.categories.values(), *filter(None, [self.classes, self.groups, self.clusters])]
-
-
 class Dataset:
+    """The rows of a table as some models need them: their cross-products, and the rows themselves if asked for."""
+
     def __init__(
         self,
         table: Table,
         plan: Plan,
         *,
         recipe: Recipe,
-        labelling: Labelling,
+        levels: list[Levels],
         tally: Tally,
         origins: Array,
         kept: Kept,
     ) -> None:
-        """Made by `read`, once the table has been read."""
+        """Made by `read`. `levels` has those of each of the recipe's rows of codes."""
         self.recipe, self.roles, self.tally, self._kept = recipe, plan.roles, tally, kept
         self.readings = table.readings
         self.dates = {name for name, reading in table.readings.items() if reading.kind == "date"} & {*recipe.numbers}
-        self.levels, self.groups = labelling.categories, labelling.groups
-        self.cluster_count = len(labelling.clusters.names) if labelling.clusters else 0
+        self.source = table.name
+        self.levels = dict(zip(recipe.categories, levels, strict=False))
+        self.role_levels = {role: [levels[row] for row in rows] for role, rows in recipe.code_rows.items()}
+        self.groups = None if recipe.group_row is None else levels[recipe.group_row]
         self.counts = kept.counts.totals(len(self.groups.names) if self.groups else plan.folds or 1)
         self.origins = np.zeros((len(self.groups.names) if self.groups else 1, recipe.height))
         self.origins[: len(origins)] = np.nan_to_num(origins)  # a group may have no usable row
         self.classes: tuple[str, ...] | None = None
-        if labelling.classes:
-            self.classes, self._y_of_class = labelling.classes.coding(plan.positive, table.name)
-        self.encodings = [Encoding(formula, recipe, self.levels) for formula in plan.formulas]
+        if recipe.class_row is not None and isinstance(classes := levels[recipe.class_row], Classes):
+            self.classes, self._y_of_class = classes.coding(plan.positive, table.name)
+        encodings = {formula: Encoding(formula, recipe, self.levels) for formula in dict.fromkeys(plan.formulas)}
+        self.encodings = [encodings[formula] for formula in plan.formulas]
         self.notices: list[str] = []
+
+    def forget_rows(self) -> None:
+        """Frees the memory and temporary files. What a saved model needs stays."""
+        self._kept = Kept(self._kept.counts, None, None, None, None, self._kept.group_ranges)
 
     @cached_property
     def ranges(self) -> dict[str, Range]:
@@ -100,18 +95,17 @@ class Dataset:
     @property
     def is_target_binary(self) -> bool:
         """Whether the target is a numeric column that holds both 0 and 1, and nothing else."""
-        is_column = self.roles.target is not None and self.roles.target.is_column
-        return is_column and self.tally.is_target_binary and self.target_range == (0, 1)
+        return self.roles.target.is_column and self.tally.is_target_binary and self.target_range == (0, 1)
 
     @property
     def learned(self) -> Learned:
         """Several formulas may differ in their baselines, so the levels then stay in their own order."""
-        baselines = dict(self.encodings[0].formula.baselines) if len(self.encodings) == 1 else {}
+        baselines = dict(self.encodings[0].formula.baselines) if len(set(self.encodings)) == 1 else {}
         return Learned(self._levels_in_order(baselines), self._origins_of(0), self.classes)
 
     def transform(self, encoding: Encoding, group: int = 0) -> Transform:
         levels = self._levels_in_order(dict(encoding.formula.baselines))
-        return Transform(encoding.formula, levels, self._origins_of(group), self.roles.offset)
+        return Transform(encoding.formula, levels, self._origins_of(group), self.roles.get("offset"))
 
     def _levels_in_order(self, baselines: dict[str, str]) -> dict[str, list[str]]:
         return {name: levels.in_order(baselines.get(name)) for name, levels in self.levels.items()}
@@ -175,18 +169,18 @@ class Dataset:
         recipe = self.recipe
         origins = self.origins if recipe.group_row is None else self.origins[codes[recipe.group_row]]
         columns = recipe.working.rounded(values, origins.T)
-        return self._batch(encoding, Stored.of(recipe, columns, codes, values.__getitem__))
+        return self._batch(encoding, Stored(columns, codes, values[list(recipe.kept_rows.values())]))
 
     def _batch(self, encoding: Encoding, stored: Stored) -> Batch:
         recipe = self.recipe
-        return Batch(
-            x=encoding.matrix(stored.columns, stored.codes, stored.offset),
-            y=self._y_of_class.take(stored.codes[recipe.class_row]) if stored.y is None else stored.y,
-            weights=stored.weights,
-            places=stored.places,
-            trials=stored.trials,
-            clusters=None if recipe.cluster_row is None else stored.codes[recipe.cluster_row],
-        )
+        roles = dict(zip(recipe.kept_rows, stored.values, strict=True))
+        y = roles.pop("target") if recipe.class_row is None else self._y_of_class.take(stored.codes[recipe.class_row])
+        x = encoding.matrix(stored.columns, stored.codes, roles.pop("offset", None))
+        weights = roles.pop("weights", None)
+        for role, rows in recipe.code_rows.items():
+            if role not in ("target", "by"):
+                roles[role] = stored.codes[rows[0] : rows[-1] + 1]
+        return Batch(x, y, weights, stored.places, roles)
 
     def place(self, number: int) -> tuple[str, int]:
         """The file and the line of a row."""

@@ -110,8 +110,8 @@ class Pager:
         most = _MOST_PAGE_NUMBERS // width
         # A page costs a square of sums for each of its cells, so it needs several rows for each column and cell.
         rows = max((KEPT_PAGE_NUMBERS if is_iterated else PAGE_NUMBERS) // width, min(8 * width, most))
-        cells = len(self.origins) if recipe.roles.by else self._plan.folds
-        if recipe.categories or cells > 16 or recipe.roles.by:
+        cells = len(self.origins) if "by" in recipe.roles else self._plan.folds
+        if recipe.categories or cells > 16 or "by" in recipe.roles:
             rows = max(rows, SORTED_PAGE_NUMBERS // (width + 4), min(32 * cells, most))
         return rows
 

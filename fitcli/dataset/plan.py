@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from fitcli.formula.roles import Roles, TargetKind
-from fitcli.formula.terms import Formula, Variable
+from fitcli.formula.terms import Formula, Roles, TargetKind, Variable
 
 
 class Learned(NamedTuple):
@@ -16,7 +15,9 @@ class Learned(NamedTuple):
 
 
 class Plan(NamedTuple):
-    formulas: Sequence[Formula]
+    """Which models a read is for, and what they need kept."""
+
+    formulas: Sequence[Formula]  # one for each model; they may repeat
     roles: Roles
     gram: bool = True  # the cross-products, unless there are too many terms
     rows: bool = False
@@ -30,3 +31,4 @@ class Plan(NamedTuple):
     group_ranges: bool = False
     run: bool = False  # the last rows, one after another
     few_passes: bool = False  # the rows will be passed over only once or twice, so they need not stay in memory
+    notices: Sequence[str] = ()  # of how the formulas and roles were chosen

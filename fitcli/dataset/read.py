@@ -4,7 +4,7 @@ from typing import Any, Protocol
 
 from fitcli.data.table import Table
 from fitcli.dataset.counting import GroupRanges, RowCounts
-from fitcli.dataset.dataset import Dataset, Kept, Labelling
+from fitcli.dataset.dataset import Dataset, Kept
 from fitcli.dataset.pages import Page, Pager, Tally
 from fitcli.dataset.plan import Plan
 from fitcli.dataset.sampling import Sample, TailRun, fold_numbers
@@ -12,7 +12,7 @@ from fitcli.dataset.screening import Screen
 from fitcli.dataset.store import RowStore
 from fitcli.dataset.sums import Sums
 from fitcli.errors import DataError, counted, listed, quote
-from fitcli.formula.levels import Classes, Clusters, Groups, ManyClasses, OneAgainstTheRest, levels_of
+from fitcli.formula.levels import Classes, Clusters, Groups, Levels, ManyClasses, OneAgainstTheRest, levels_of
 from fitcli.formula.recipe import Recipe
 from fitcli.threads import ordered_map
 
@@ -26,12 +26,13 @@ class Accumulator(Protocol):
 
 
 def read(table: Table, plan: Plan) -> Dataset:
+    """Screen each block, cut the usable rows into pages, and give each page to all the accumulators."""
     if table.is_empty:
         raise DataError(f"{table.name} has no rows of data")
     times = {name for name in table.columns.positions if table.columns[name].kind == "date"}
     recipe = Recipe(plan.formulas, plan.roles, times, subtracts_offset=plan.target_kind == "number")
-    labelling, kept = _labelling(recipe, plan), _accumulators(recipe, plan)
-    screen, pager = Screen(table, recipe, plan), Pager(recipe, labelling.all, plan)
+    levels, kept = _levels(recipe, plan), _accumulators(recipe, plan)
+    screen, pager = Screen(table, recipe, plan), Pager(recipe, levels, plan)
     accumulators: list[Accumulator] = [each for each in kept if each is not None]
 
     def reduced(page: Page) -> list[Any]:
@@ -39,7 +40,7 @@ def read(table: Table, plan: Plan) -> Dataset:
         return [accumulator.of_page(page) for accumulator in accumulators]
 
     pages = pager.pages(screen.blocks())
-    if kept.sums and not (plan.folds or plan.roles.by or recipe.has_classes):
+    if kept.sums and not (plan.folds or "by" in plan.roles or recipe.has_classes):
         pages = kept.sums.watching(pages)
     for results in ordered_map(reduced, pages):
         for accumulator, result in zip(accumulators, results, strict=True):
@@ -48,37 +49,36 @@ def read(table: Table, plan: Plan) -> Dataset:
     if not tally.rows:
         raise _no_rows(table, recipe, tally, screen.notices())
     recipe.check_magnitudes(tally.low, tally.high, table.name)
-    dataset = Dataset(table, plan, recipe=recipe, labelling=labelling, tally=tally, origins=pager.origins, kept=kept)
-    dataset.notices = [*table.notices, *screen.notices(), *_notices(dataset, labelling, table.name)]
+    dataset = Dataset(table, plan, recipe=recipe, levels=levels, tally=tally, origins=pager.origins, kept=kept)
+    dataset.notices = [*table.notices, *plan.notices, *screen.notices(), *_notices(dataset, levels)]
     return dataset
 
 
-def _labelling(recipe: Recipe, plan: Plan) -> Labelling:
-    roles, like = plan.roles, plan.like
-    categories = {
-        variable.name: levels_of(variable, like.levels[variable.name] if like else None)
-        for variable in recipe.category_variables
-    }
-    classes = None
-    if roles.target and recipe.has_classes:
-        kind = ManyClasses if plan.target_kind == "many classes" else OneAgainstTheRest if plan.positive else Classes
-        classes = kind(roles.target.label(), like.classes if like else None)
-    return Labelling(
-        categories=categories,
-        classes=classes,
-        groups=Groups(roles.by) if roles.by else None,
-        clusters=Clusters(roles.cluster) if roles.cluster else None,
-    )
+def _levels(recipe: Recipe, plan: Plan) -> list[Levels]:
+    """Empty levels for each of the recipe's rows of codes, or those that an earlier read has fixed."""
+    like = plan.like
+    levels = [levels_of(each, like.levels[each.name] if like else None) for each in recipe.category_variables]
+    for role, rows in recipe.code_rows.items():
+        for name in (recipe.coded[row].name for row in rows):
+            if role == "target":
+                is_many = plan.target_kind == "many classes"
+                kind = ManyClasses if is_many else OneAgainstTheRest if plan.positive else Classes
+                levels.append(kind(name, like.classes if like else None))
+            else:
+                levels.append(Groups(name) if role == "by" else Clusters(name))
+    return levels
 
 
 def _accumulators(recipe: Recipe, plan: Plan) -> Kept:
     return Kept(
         counts=RowCounts(recipe),
-        sums=Sums(recipe, plan.formulas) if plan.gram and not recipe.is_wide else None,
+        sums=Sums(recipe, list(dict.fromkeys(plan.formulas))) if plan.gram and not recipe.is_wide else None,
         store=RowStore(recipe, plan.few_passes) if plan.rows or plan.places else None,
         sample=Sample() if plan.sample else None,
         run=TailRun() if plan.run else None,
-        group_ranges=GroupRanges(len(recipe.numbers)) if plan.roles.by and (plan.rows or plan.group_ranges) else None,
+        group_ranges=GroupRanges(len(recipe.numbers))
+        if "by" in plan.roles and (plan.rows or plan.group_ranges)
+        else None,
     )
 
 
@@ -97,24 +97,24 @@ def _completed(page: Page, recipe: Recipe, plan: Plan) -> Page:
 
 def _dropping(tally: Tally, recipe: Recipe) -> list[str]:
     notices = [f"--where left out {counted(tally.filtered, 'row')}"] if tally.filtered else []
-    if reasons := tally.reasons(has_trials=recipe.trials_row is not None):
+    if reasons := tally.reasons(has_trials="trials" in recipe.roles):
         notices.append(f"dropped {' and '.join(reasons)}")
     return notices
 
 
-def _notices(dataset: Dataset, labelling: Labelling, source: str) -> list[str]:
+def _notices(dataset: Dataset, all_levels: list[Levels]) -> list[str]:
     notices = _dropping(dataset.tally, dataset.recipe)
     for levels in dataset.levels.values():
         if len(levels.names) == 1:
             if not all(encoding.names for encoding in dataset.encodings):
-                raise DataError(f"{source}: the model has no terms, since {levels.column} has only one level")
+                raise DataError(f"{dataset.source}: the model has no terms, since {levels.column} has only one level")
             notices.append(
                 f"{levels.column} has only one level, {quote(levels.names[0])}, so its effect can't be known"
             )
-    if labelling.classes and dataset.classes and len(labelling.classes.names) > len(dataset.classes):
-        rest = (quote(name) for name in labelling.classes.in_order() if name != dataset.classes[1])
+    if dataset.classes and len((classes := dataset.role_levels["target"][0]).names) > len(dataset.classes):
+        rest = (quote(name) for name in classes.in_order() if name != dataset.classes[1])
         notices.append(f"fitted {quote(dataset.classes[1])} against the rest: {listed(rest)}")
-    return notices + [notice for levels in labelling.all for notice in levels.notices()]
+    return notices + [notice for levels in all_levels for notice in levels.notices()]
 
 
 def _no_rows(table: Table, recipe: Recipe, tally: Tally, doubts: list[str]) -> DataError:

@@ -171,8 +171,8 @@ class Screen:
                 raise self._bad_count(problem, values[:, rows[0]], places.of(rows[0]))
             keep = keep & ~is_wrong
             others.unreadable += len(rows)
-        if recipe.trials_row is not None:  # before 0 successes of 0 trials could be called undefined
-            keep = self._weighted(values[recipe.trials_row], keep, others)
+        if "trials" in recipe.roles:  # before 0 successes of 0 trials could be called undefined
+            keep = self._weighted(values[recipe.value_rows["trials"]], keep, others)
         if len(values) > len(recipe.numbers):
             undefined = recipe.undefined(values, keep, places, skips)
             keep = keep & ~undefined
@@ -186,26 +186,26 @@ class Screen:
         return np.asarray(keep & (weights != 0))
 
     def _count_checks(self, values: Array) -> Iterator[tuple[Array, str]]:
-        recipe = self._recipe
-        if recipe.target_row is None or (recipe.trials_row is None and self._plan.target_kind != "count"):
+        rows = self._recipe.value_rows
+        if "trials" not in rows and self._plan.target_kind != "count":
             return
-        counts = values[recipe.target_row]
+        counts = values[rows["target"]]
         yield counts < 0, "a count can't be negative"
-        if recipe.trials_row is not None:
-            trials = values[recipe.trials_row]
+        if "trials" in rows:
+            trials = values[rows["trials"]]
             yield trials < 0, "the number of trials can't be negative"
             yield counts > trials, "there are more successes than trials"
             yield (counts > 0) & (counts < 1), "with --trials the target is a count of successes, not their share"
 
     def _bad_count(self, problem: str, row_values: Array, place: str) -> DataError:
         roles = self._recipe.roles
-        terms = [term for term in (roles.target, roles.trials) if term and term.columns]
+        terms = [term for term in (roles.target, roles.get("trials")) if term and term.columns]
         cells = " and ".join(f"{term.label()} is {row_values[self._recipe.rows[term]]:g}" for term in terms)
         return DataError(f"{place}: {problem}: {cells}", "correct the cell, or pass --skip-bad-rows")
 
     def _is_target_binary(self, values: Array, low: Array, high: Array) -> bool:
         """The range settles it for almost any other target, with no pass over the rows."""
-        row = self._recipe.target_row
+        row = self._recipe.value_rows.get("target")
         if row is None or low[row] < 0 or high[row] > 1:
             return False
         return bool(((values[row] == 0) | (values[row] == 1)).all())

@@ -17,18 +17,9 @@ class Stored(NamedTuple):
 
     columns: Array
     codes: Array
-    y: Array | None  # None for classes, which are among the codes
-    weights: Array | None
-    offset: Array | None
-    trials: Array | None
+    values: Array  # those of the recipe's `kept_rows`
     places: Array | None = None
     cells: Array | None = None  # the group or the fold
-
-    @classmethod
-    def of(cls, recipe: Recipe, columns: Array, codes: Array, value_row: Callable[[int], Array]) -> "Stored":
-        rows = (recipe.y_row, recipe.weights_row, recipe.offset_row, recipe.trials_row)
-        y, weights, offset, trials = (None if row is None else value_row(row) for row in rows)
-        return cls(columns=columns, codes=codes, y=y, weights=weights, offset=offset, trials=trials)
 
     @classmethod
     def joined(cls, parts: Sequence["Stored"]) -> "Stored":
@@ -68,8 +59,8 @@ class RowStore:
     def _batches(self, page: Page) -> list[Stored]:
         """A long page is cut up, so that the work on one batch stays small."""
         assert page.columns is not None
-        whole = Stored.of(self._recipe, page.columns, page.codes, lambda row: page.values.rows([row])[0])
-        whole = whole._replace(places=page.places, cells=page.cells)
+        values = page.values.rows(list(self._recipe.kept_rows.values()))
+        whole = Stored(page.columns, page.codes, values, page.places, page.cells)
         width, count = page.columns.shape
         size = max(KEPT_PAGE_NUMBERS // width + 2 * width, 2048)  # with the rows that a last page may hold back
         if count <= size:

@@ -1,1 +1,1 @@
-"""From a checked spec to a problem, its solution and the saved model."""
+"""From a checked spec to a model, its solution and the saved model."""

@@ -5,14 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from fitcli.arrays import Array
+from fitcli.core.families.family import Measures
 from fitcli.core.inference.covariance import Covariance
 from fitcli.core.inference.distributions import chi_squared_tail
-from fitcli.core.numerics.least_squares import TRUSTED_DIGITS
 from fitcli.core.numerics.matrix import Batch
-from fitcli.fitting.problems.problem import Problem
-from fitcli.fitting.report import Fit
-from fitcli.fitting.solution import Solution
-from fitcli.fitting.spec import Inference
+from fitcli.fitting.models.base import Model
+from fitcli.fitting.models.terms_model import TermsModel
+from fitcli.fitting.solution import Solution, precision_failure
 
 _UNEVEN_SCALES = 10  # the ratio of two columns' SDs at which a ridge falls 100 times harder on one
 _OVERDISPERSED = 1.5  # the errors are then a fifth too small
@@ -22,41 +21,49 @@ _FEWEST_IN_A_SERIES = 20
 _RESIDUAL_ROUNDING = 1e-12  # of y
 
 
-def advice(
-    problem: Problem, solution: Solution, fit: Fit, covariance: Covariance | None, inference: Inference
-) -> Iterator[str]:
-    """For a fit to a whole dataset."""
-    dataset, is_plain = problem.design.dataset, problem.loss.is_quadratic
-    if is_plain and problem.has_terms and dataset.is_target_binary:
+def model_advice(model: Model) -> Iterator[str]:
+    """About the choice of model, which is the same for every group."""
+    is_least_squares = model.loss.is_quadratic
+    if is_least_squares and not model.curve and model.design.dataset.is_target_binary:
         yield "the target is only ever 0 or 1; for a probability, use --family logistic"
-    if is_plain and inference.is_robust:
+    if is_least_squares and model.spec.errors == "hc3":
         yield "--robust changes only the errors; to keep outliers from pulling the fit, use --loss huber"
-    if problem.design.rows and (caution := problem.family.caution(problem.rows)):
+
+
+def fit_advice(model: Model, solution: Solution, metrics: Measures, covariance: Covariance | None) -> Iterator[str]:
+    """About one fit. `covariance` is None unless the fit has standard errors."""
+    if model.design.rows and (caution := model.family.caution(model.rows)):
         yield caution
-    yield from uneven_scales(problem)
-    if covariance and fit.uncertainty and covariance.is_model_based:
-        yield from _overdispersion(fit, problem.rank(solution))
-    if covariance and fit.uncertainty and covariance.assumes_independent_rows and problem.family.is_in_units_of_y:
-        yield from _serial_correlation(problem, solution.point.hi)
+    yield from penalty_advice(model)
+    if covariance and covariance.is_model_based:
+        yield from _overdispersion(metrics, df=float(model.counts.rows) - model.rank(solution))
+    is_series = model.family.is_in_units_of_y and not model.design.dataset.groups
+    if covariance and covariance.assumes_independent_rows and is_series:
+        yield from _serial_correlation(model, solution.point.hi)
 
 
-def uneven_scales(problem: Problem) -> Iterator[str]:
-    if not problem.penalty or problem.penalty.standardize:
-        return
-    spreads = problem.term_spreads
+def penalty_advice(model: Model) -> list[str]:
+    if not isinstance(model, TermsModel) or not model.penalty or model.penalty.standardize:
+        return []
+    return uneven_scales(model.design.encoding.names, model.term_spreads)
+
+
+def uneven_scales(names: list[str], spreads: Array) -> list[str]:
+    """A penalty falls hardest on the columns that vary least, unless they are standardised."""
     varying = np.flatnonzero(spreads > 0)
-    if len(varying) > 1:
-        names = problem.design.encoding.names
-        least, most = varying[spreads[varying].argmin()], varying[spreads[varying].argmax()]
-        if (ratio := spreads[most] / spreads[least]) > _UNEVEN_SCALES:
-            yield (
-                f"{names[most]} varies {float(f'{ratio:.2g}'):g} times as much as {names[least]}, so the penalty falls "
-                "on them unevenly; --standardize evens it out"
-            )
+    if len(varying) < 2:
+        return []
+    least, most = varying[spreads[varying].argmin()], varying[spreads[varying].argmax()]
+    if (ratio := spreads[most] / spreads[least]) <= _UNEVEN_SCALES:
+        return []
+    return [
+        f"{names[most]} varies {float(f'{ratio:.2g}'):g} times as much as {names[least]}, so the penalty falls "
+        "on them unevenly; --standardize evens it out"
+    ]
 
 
-def _overdispersion(fit: Fit, rank: float) -> Iterator[str]:
-    dispersion, df = fit.metrics.get("dispersion", np.nan), fit.rows - rank
+def _overdispersion(metrics: Measures, df: float) -> Iterator[str]:
+    dispersion = metrics.get("dispersion", np.nan)
     if dispersion > _OVERDISPERSED and chi_squared_tail(dispersion * df, df) < _UNLIKELY:
         yield (
             f"overdispersion: the counts vary {dispersion:.3g} times as much as the model allows, so the errors are "
@@ -69,9 +76,9 @@ def _is_sorted(values: Array) -> bool:
     return bool(steps.any() and ((steps >= 0).all() or (steps <= 0).all()))
 
 
-def _in_time_order(problem: Problem) -> Batch | None:
+def _in_time_order(model: Model) -> Batch | None:
     """The last rows, by a date among the terms or else as the file has them."""
-    dataset, encoding = problem.design.dataset, problem.design.encoding
+    dataset, encoding = model.design.dataset, model.design.encoding
     run = dataset.tail_run(encoding)
     dense_names = np.array(encoding.names)[run.x.dense_at]
     for name, column in zip(dense_names, run.x.dense, strict=True):
@@ -82,17 +89,18 @@ def _in_time_order(problem: Problem) -> Batch | None:
     return None if is_sorted_by_y else run
 
 
-def _serial_correlation(problem: Problem, point: Array) -> Iterator[str]:
+def _serial_correlation(model: Model, point: Array) -> Iterator[str]:
+    """The correlation between neighbouring rows' residuals, if it is strong and no accident."""
     if (
-        problem.counts.rows < _FEWEST_IN_A_SERIES
-        or problem.precision_failure(TRUSTED_DIGITS, of_errors=False)
-        or not (run := _in_time_order(problem))
+        model.counts.rows < _FEWEST_IN_A_SERIES
+        or precision_failure(model.digits(of_errors=False))
+        or not (run := _in_time_order(model))
     ):
         return
-    residuals = run.y - problem.predictor.evaluate(run.x, point)
+    residuals = run.y - model.predictor.evaluate(run.x, point)
     if np.abs(residuals).max() <= _RESIDUAL_ROUNDING * np.abs(run.y).max():
         return
-    pulls = problem.loss.weighted_gradient(run.y - residuals, run) / run.root_weighted(np.ones(len(run.y)))
+    pulls = model.loss.weighted_gradient(run.y - residuals, run) / run.root_weighted(np.ones(len(run.y)))
     pulls = (pulls - pulls.mean()) / np.abs(pulls).max()
     correlation = pulls[1:] @ pulls[:-1] / (pulls @ pulls)
     if correlation > _CORRELATED and chi_squared_tail(len(pulls) * correlation**2, 1) < _UNLIKELY:

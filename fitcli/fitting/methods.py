@@ -1,29 +1,57 @@
-"""A problem solved by the method asked for."""
+"""Which method applies to a model, and the model solved by it."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.core.numerics.least_squares import TRUSTED_DIGITS
 from fitcli.core.solvers.driver import Trace
-from fitcli.errors import counted, listed
-from fitcli.fitting.problems.problem import Problem
-from fitcli.fitting.solution import Solution
-from fitcli.fitting.spec import Method
+from fitcli.errors import UsageError, counted, listed
+from fitcli.fitting.models.base import Model
+from fitcli.fitting.solution import Solution, precision_failure
+from fitcli.options.spec import DIRECT, Method, Spec
+from fitcli.options.values import either
 from fitcli.progress import Progress, unwatched
 
 _STEPS_TO_SHOW = 1000  # of a descent that was asked for, though it leads nowhere
 
 
+def default_method(kind: type[Model], spec: Spec) -> str:
+    """The direct one, unless the loss has several minima, among which the start is to choose."""
+    return kind.methods[0] if spec.loss.is_convex else "gd"
+
+
+def settle_methods(methods: Sequence[Method], kind: type[Model], spec: Spec) -> list[Method]:
+    """Each with its name. The options that need steps go to the methods that take some, and must have one."""
+    settled = []
+    for method in methods:
+        name = kind.methods[0] if method.name == DIRECT else method.name or default_method(kind, spec)
+        if method.name is None and method.step_options and name not in kind.stepping_methods:
+            name = "gd" if "gd" in kind.methods else name
+        if name not in kind.methods:
+            raise UsageError(
+                f"--method {name} can't apply to {kind.described(spec)}",
+                f"use --method {either(kind.methods)}, or leave out the method and its options",
+            )
+        if method.batch_size and (spec.curve or not spec.family.has_one_predictor):
+            raise UsageError(f"--batch-size can't apply to {kind.described(spec)}")
+        settled.append(method._replace(name=name) if name in kind.stepping_methods else Method(name))
+    if methods[0].step_options and not any(method.step_options for method in settled):
+        hint = "use --method gd" if "gd" in kind.methods else f"{kind.described(spec)} is solved in one go"
+        raise UsageError(f"{methods[0].step_options[0]} can't apply to --method {settled[0].name}", hint)
+    return list(dict.fromkeys(settled))
+
+
 def solve(
-    problem: Problem,
+    model: Model,
     method: Method | None = None,
     *,
     progress: Progress = unwatched,
     watched: slice | Array = slice(2),
     trace: Trace | None = None,
 ) -> Solution:
-    """Without a method, by the problem's own default. `watched` picks the parameters whose path is kept."""
-    method = method or Method(problem.default_method(problem.setup))
+    """Without a method, by the model's own default. `watched` picks the parameters whose path is kept."""
+    method = method or Method(default_method(type(model), model.spec))
     assert method.name is not None
 
     def follow(numbers: Array, costs: Array, thetas: Array) -> None:
@@ -31,32 +59,33 @@ def solve(
         if trace:
             trace(numbers, costs, thetas)
 
-    uses_doubles = method.name == "gd" or not problem.is_free_to_evaluate
-    if uses_doubles and (failure := problem.precision_failure(TRUSTED_DIGITS)):
-        nowhere = problem.working(np.zeros(len(problem.names)))
-        return Solution(method.name, "imprecise", nowhere, nowhere, np.nan, failure=failure)
-    if problem.missing_minimum:
-        return _without_minimum(problem, method, watched, follow)
-    return _run(problem, method, watched, follow)
+    uses_doubles = method.name == "gd" or model.needs_rows
+    if uses_doubles and (failure := precision_failure(model.digits())):
+        nowhere = np.zeros(len(model.names))
+        return Solution(method.name, "imprecise", model.working(nowhere), nowhere, np.nan, failure=failure)
+    if model.missing_minimum:
+        return _without_minimum(model, method, watched, follow)
+    return _run(model, method, watched, follow)
 
 
-def _run(problem: Problem, method: Method, watched: slice | Array, trace: Trace) -> Solution:
+def _run(model: Model, method: Method, watched: slice | Array, trace: Trace) -> Solution:
     if method.name != "gd":
-        return problem.solve(method, trace)
-    from fitcli.fitting.descend import Descent
+        return model.solve(method, trace)
+    from fitcli.fitting.gradient_descent import Descent
 
-    return problem.after_descent(Descent(problem, method).run(watched, trace))
+    return model.judged(Descent(model, method).run(watched, trace))
 
 
-def _without_minimum(problem: Problem, method: Method, watched: slice | Array, trace: Trace) -> Solution:
-    assert problem.minimum is not None and method.name is not None
-    solution = problem.minimum._replace(method=method.name, iterations=0, history=None, notices=())
+def _without_minimum(model: Model, method: Method, watched: slice | Array, trace: Trace) -> Solution:
+    """Steps that were asked for are taken, to be watched, though they lead to no estimate."""
+    assert model.minimum is not None and method.name is not None
+    solution = model.minimum._replace(method=method.name, iterations=0, history=None, notices=())
     if method.is_watched or method.iters is not None:
         if method.name == "gd" and method.iters is None:
             method = method._replace(iters=_STEPS_TO_SHOW)
-        solution = _run(problem, method, watched, trace)
-        theta = listed(f"{value:.6g}" for value in solution.theta.hi)
+        solution = _run(model, method, watched, trace)
+        theta = listed(f"{value:.6g}" for value in solution.theta)
         solution = solution._replace(
             notices=(f"after {counted(solution.iterations, 'step')} θ is {theta}, which is no estimate",)
         )
-    return solution._replace(status="separated", cost=np.nan, failure=problem.missing_minimum)
+    return solution._replace(status="separated", cost=np.nan, failure=model.missing_minimum)

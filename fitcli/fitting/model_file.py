@@ -6,8 +6,8 @@ from typing import Any
 
 from fitcli import __version__
 from fitcli.errors import DataError
-from fitcli.fitting.model import GroupedModel, Model
 from fitcli.fitting.model_keys import SharedKeys, fitted_keys, require, shared_keys, texts
+from fitcli.fitting.saved_model import SavedModel
 
 FORMAT = "fitcli model"
 VERSION = 2
@@ -22,12 +22,12 @@ _KEYS = (
 _SAVE_AGAIN = "save it again with fitcli fit --save"
 
 
-def to_json(model: Model | GroupedModel) -> str:
-    if isinstance(model, GroupedModel):
-        groups = [{"group": name, **fitted_keys(each)} for name, each in model.models.items()]
+def to_json(model: SavedModel) -> str:
+    if model.by is not None:
+        groups = [{"group": name, **fitted_keys(each)} for name, each in model.fits.items()]
         keys = {**shared_keys(model.first), "by": model.by, "unfitted": model.unfitted, "groups": groups}
     else:
-        keys = {**shared_keys(model), **fitted_keys(model)}
+        keys = {**shared_keys(model.first), **fitted_keys(model.first)}
     document = {
         "format": FORMAT,
         "version": VERSION,
@@ -65,18 +65,7 @@ def _canonical(value: Any) -> Any:
     return value
 
 
-def load(path: str) -> Model:
-    """For a job that needs a single model."""
-    model = load_any(path)
-    if isinstance(model, GroupedModel):
-        raise DataError(
-            f"{path} holds a model for each {model.by}, which only predict can use",
-            "save the model of one group, by fitting with --where in place of --by",
-        )
-    return model
-
-
-def load_any(path: str) -> Model | GroupedModel:
+def load(path: str) -> SavedModel:
     document = _read(path)
     version = document.get("version")
     if isinstance(version, int) and version > VERSION:
@@ -86,7 +75,7 @@ def load_any(path: str) -> Model | GroupedModel:
         if version == 1:
             from fitcli.fitting.model_v1 import from_version_1
 
-            return from_version_1(document)
+            return SavedModel({"": from_version_1(document)})
         return _from_document(document)
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
         detail = f"{error} is missing" if isinstance(error, KeyError) else str(error)
@@ -108,14 +97,14 @@ def _read(path: str) -> dict[str, Any]:
     return document
 
 
-def _from_document(document: dict[str, Any]) -> Model | GroupedModel:
+def _from_document(document: dict[str, Any]) -> SavedModel:
     if document["checksum"] != checksum(document):
         raise ValueError("its contents disagree with its checksum, so a value was changed or rounded")
     shared = SharedKeys(document, exact_times=True)
     if "by" not in document:
-        return shared.model(document)
+        return SavedModel({"": shared.model(document)})
     (by,) = texts([document["by"]], "by")
     names = texts([group["group"] for group in document["groups"]], "groups")
     require(names, "groups")
     models = dict(zip(names, map(shared.model, document["groups"]), strict=True))
-    return GroupedModel(by, models, tuple(texts(document["unfitted"], "unfitted")))
+    return SavedModel(models, by, tuple(texts(document["unfitted"], "unfitted")))

@@ -14,18 +14,19 @@ from fitcli.core.families.registry import FAMILIES, LOSSES
 from fitcli.core.inference.covariance import Uncertainty
 from fitcli.core.penalty import Penalty
 from fitcli.data.cells.readings import Reading
-from fitcli.fitting.model import Model
+from fitcli.fitting.saved_model import SavedFit
 from fitcli.formula import saved
 from fitcli.formula.expression import Expression
 from fitcli.formula.recipe import Recipe
-from fitcli.formula.roles import Roles
-from fitcli.formula.terms import Formula, Term
+from fitcli.formula.terms import Formula, Roles, Term
 from fitcli.formula.transform import Transform
 
 Keys = dict[str, Any]
 
+_PLAIN_ROLES = ("offset", "trials")  # each is saved as a numeric term, or null
 
-def shared_keys(model: Model) -> Keys:
+
+def shared_keys(model: SavedFit) -> Keys:
     roles, formula, readings = model.roles, model.transform.formula, model.readings
     return {
         "family": model.family.name,
@@ -36,9 +37,8 @@ def shared_keys(model: Model) -> Keys:
         "quantile": model.loss.settings.quantile,
         "target": saved.term_to_json(model.target),
         "classes": _classes_to_json(model.classes),
-        "weights": roles.weights and {"term": saved.term_to_json(roles.weights), "is_sigma": roles.weights_are_sigmas},
-        "offset": roles.offset and saved.term_to_json(roles.offset),
-        "trials": roles.trials and saved.term_to_json(roles.trials),
+        "weights": roles.weights and {"term": saved.term_to_json(roles.weights), "is_sigma": "sigma" in roles},
+        **{role: saved.term_to_json(roles[role]) if role in roles else None for role in _PLAIN_ROLES},
         "intercept": formula.intercept,
         "terms": list(map(saved.term_to_json, formula.terms)),
         "levels": model.learned.levels,
@@ -49,7 +49,7 @@ def shared_keys(model: Model) -> Keys:
     }
 
 
-def fitted_keys(model: Model) -> Keys:
+def fitted_keys(model: SavedFit) -> Keys:
     estimates = zip(model.names, map(_null_unless_finite, model.estimates), strict=True)
     origins, uncertainty = model.transform.origins, model.uncertainty
     return {
@@ -126,14 +126,11 @@ def _numeric_term(value: Any, what: str) -> Term:
 
 
 def _roles(keys: Keys) -> Roles:
-    weights, offset, trials = keys["weights"], keys["offset"], keys["trials"]
-    return Roles(
-        target=saved.term_from_json(keys["target"]),
-        weights=None if weights is None else _numeric_term(weights["term"], "weights"),
-        weights_are_sigmas=weights is not None and _switch(weights, "is_sigma"),
-        offset=None if offset is None else _numeric_term(offset, "offset"),
-        trials=None if trials is None else _numeric_term(trials, "trials"),
-    )
+    roles = Roles(target=saved.term_from_json(keys["target"]))
+    if (weights := keys["weights"]) is not None:
+        roles["sigma" if _switch(weights, "is_sigma") else "weights"] = _numeric_term(weights["term"], "weights")
+    roles.update({role: _numeric_term(keys[role], role) for role in _PLAIN_ROLES if keys[role] is not None})
+    return roles
 
 
 def _classes(value: Any) -> Classes:
@@ -163,7 +160,7 @@ class SharedKeys:
         require((keys["family"], keys["loss"]) in LOSSES, "family or loss")
         self._family, self._loss_type = FAMILIES[keys["family"]], LOSSES[keys["family"], keys["loss"]]
         self._roles, self._classes = _roles(keys), _classes(keys["classes"])
-        self._settings = LossSettings(_number_or_null(keys, "quantile"), has_trials=self._roles.trials is not None)
+        self._settings = LossSettings(_number_or_null(keys, "quantile"), has_trials="trials" in self._roles)
         self._penalty = Penalty(_number(keys, "l1"), _number(keys, "l2"), _switch(keys, "standardize"))
         self._readings = {name: Reading.from_json(reading) for name, reading in keys["readings"].items()}
         self._check_target()
@@ -175,20 +172,19 @@ class SharedKeys:
         require(all(factor.variable.columns for term in self._formula.terms for factor in term.factors), "terms")
         self._recipe = Recipe([self._formula], self._roles)
         at_zero = dict.fromkeys(self._recipe.variables, 0.0)
-        self._unmoved = Transform(self._formula, levels, at_zero, self._roles.offset, exact_times)
+        self._unmoved = Transform(self._formula, levels, at_zero, self._roles.get("offset"), exact_times)
 
     def _check_target(self) -> None:
         target = self._roles.target
-        assert target is not None
-        has_classes = self._family.target_kind.endswith("classes") and self._roles.trials is None
+        has_classes = self._family.target_kind.endswith("classes") and "trials" not in self._roles
         require(target.columns and bool(target.categories) == has_classes, "target")
         require(len(self._classes or ()) >= 2 if has_classes else self._classes is None, "classes")
 
-    def model(self, fitted: Keys) -> Model:
+    def model(self, fitted: Keys) -> SavedFit:
         count = len(fitted["coefficients"])
         estimates = [_number_or_null(entry, "estimate") for entry in fitted["coefficients"]]
         require(type(fitted["rows"]) is int and fitted["rows"] > 0, "rows")
-        model = Model(
+        model = SavedFit(
             family=self._family,
             loss=self._loss_type(self._settings._replace(delta=_number_or_null(fitted, "delta"))),
             penalty=self._penalty,

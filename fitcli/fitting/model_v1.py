@@ -9,15 +9,15 @@ from fitcli.core.inference.covariance import Uncertainty
 from fitcli.data.cells.date_formats import TIME_ALONE
 from fitcli.data.cells.dates import USUAL_FIRST_YEAR
 from fitcli.data.cells.readings import Reading
-from fitcli.fitting.model import Model
 from fitcli.fitting.model_keys import Keys, SharedKeys, require, texts
+from fitcli.fitting.saved_model import SavedFit
 
 _KINDS = (("linear", "squared"), ("logistic", "log"), ("logistic", "squared"))  # each a family and a loss
 _LATER_KEYS = {"l1": 0.0, "standardize": False, **dict.fromkeys(("quantile", "delta", "curve", "offset", "trials"))}
 _AGREEMENT = 1e-6  # far above the rounding of any fit, and below an edit that would matter
 
 
-def from_version_1(document: Keys) -> Model:
+def from_version_1(document: Keys) -> SavedFit:
     require(not document.keys() & {"checksum", "readings"}, "version")
     require((document["family"], document["loss"]) in _KINDS, "family or loss")
     keys = {**document, **_LATER_KEYS, "readings": _readings(document)}
@@ -43,7 +43,7 @@ def _readings(document: Keys) -> Keys:
     return {name: reading.to_json() | spellings for name, reading in readings.items()}
 
 
-def _check_coefficients(model: Model) -> None:
+def _check_coefficients(model: SavedFit) -> None:
     to_raw = model.transform.basis().to_raw
     sizes = np.abs(model.point)  # of the parts that each plain coefficient is summed from
     sizes[to_raw.rows] += np.abs(to_raw.strip.hi) @ np.abs(model.point)
@@ -52,10 +52,10 @@ def _check_coefficients(model: Model) -> None:
     require((agrees | is_blank).all(), "coefficients, which disagree with the centred ones")
 
 
-def _check_uncertainty(model: Model, uncertainty: Uncertainty) -> None:
+def _check_uncertainty(model: SavedFit, uncertainty: Uncertainty) -> None:
     cov_factor, df, variance = uncertainty.cov_factor, uncertainty.degrees_of_freedom, uncertainty.variance
     count, rank = len(model.point), np.count_nonzero(~np.isnan(model.estimates))
-    is_least_squares, has_sigmas = model.loss.is_quadratic, model.roles.weights_are_sigmas
+    is_least_squares, has_sigmas = model.loss.is_quadratic, "sigma" in model.roles
     require(not model.penalty and variance is not None, "uncertainty")
     if is_least_squares and not has_sigmas:
         require(df == model.rows - rank, "degrees_of_freedom")
@@ -74,7 +74,7 @@ def _check_uncertainty(model: Model, uncertainty: Uncertainty) -> None:
         require(_fits_the_data(model, cov_factor, float(variance or 0)), "covariance_root, which the ranges rule out")
 
 
-def _fits_the_data(model: Model, cov_factor: Array, variance: float) -> bool:
+def _fits_the_data(model: SavedFit, cov_factor: Array, variance: float) -> bool:
     """A triangular root starts [[σ/√n, −m σ/√Sxx], [0, σ/√Sxx]], where m is the first term's mean less its origin."""
     rows, first = model.rows, model.transform.formula.terms[0]
     inflation = cov_factor[0, 0] ** 2 * rows / variance

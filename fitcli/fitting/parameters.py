@@ -1,12 +1,16 @@
 """A model's parameters, and how the user's text names them and gives them values."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.errors import UsageError, listed, quote
+from fitcli.options.spec import Spec
 from fitcli.options.values import finite_number
+
+Value = TypeVar("Value")
 
 
 def _squeezed(name: str) -> str:
@@ -19,9 +23,36 @@ def theta_symbols(count: int, has_intercept: bool) -> list[str]:
     return [f"theta{number}" for number in range(first, first + count)]
 
 
+def _bound(text: str) -> tuple[float, float]:
+    ends = [end.strip() for end in text.split(":")]
+    if len(ends) == 2 and any(ends):
+        low = -np.inf if ends[0].lower() in ("", "-inf") else finite_number(ends[0], "--bound")
+        high = np.inf if ends[1].lower() in ("", "inf") else finite_number(ends[1], "--bound")
+        if low <= high:
+            return low, high
+    raise UsageError(f"--bound needs LOW:HIGH with LOW below HIGH, not {quote(text)}", "either may be left empty")
+
+
 class Parameters(NamedTuple):
+    """The table of a model's parameters. Each is free, unless it is held or bounded."""
+
     names: list[str]
     has_intercept: bool
+    held: Mapping[int, float] = {}  # by position
+    bounds: Mapping[int, tuple[float, float]] = {}  # an open end is infinite
+
+    def constrained(self, spec: Spec) -> "Parameters":
+        """With the spec's --hold and --bound."""
+        bounds = {index: _bound(text) for index, text in self._assigned_texts(spec.bounds, "--bound").items()}
+        return self._replace(held=self.assignments(spec.holds, "--hold"), bounds=bounds)
+
+    def constraints(self, theta: Array) -> dict[str, str]:
+        """The parameters that were not free to move at θ, each with why."""
+        at_bound = {self.names[index]: "at bound" for index, ends in self.bounds.items() if theta[index] in ends}
+        return at_bound | {self.names[index]: "held" for index in self.held}
+
+    def by_name(self, values: Mapping[int, Value]) -> dict[str, Value]:
+        return {self.names[index]: value for index, value in values.items()}
 
     @property
     def symbols(self) -> list[str]:
@@ -41,7 +72,7 @@ class Parameters(NamedTuple):
         known = (f"{symbol} ({name})" for symbol, name in zip(symbols, self.names, strict=True))
         raise UsageError(f"the model has no parameter {quote(text)}", f"it has {listed(known)}")
 
-    def assigned_texts(self, texts: tuple[str, ...], option: str) -> dict[int, str]:
+    def _assigned_texts(self, texts: tuple[str, ...], option: str) -> dict[int, str]:
         """Each text is NAME=VALUE,NAME=VALUE, where a name may itself hold commas."""
         values = {}
         for text in texts:
@@ -60,7 +91,12 @@ class Parameters(NamedTuple):
         return values
 
     def assignments(self, texts: tuple[str, ...], option: str) -> dict[int, float]:
-        return {index: finite_number(text, option) for index, text in self.assigned_texts(texts, option).items()}
+        """The values that NAME=VALUE texts give, by position."""
+        return {index: finite_number(text, option) for index, text in self._assigned_texts(texts, option).items()}
+
+    def some_values(self, text: str, option: str) -> dict[int, float]:
+        """Some parameters by name, or all of them in order."""
+        return self.assignments((text,), option) if "=" in text else dict(enumerate(self.theta(text, option).tolist()))
 
     def theta(self, text: str, option: str) -> Array:
         """A value for every parameter, in order or by name."""

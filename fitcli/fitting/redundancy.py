@@ -1,24 +1,56 @@
-"""Words for the terms that can't be estimated."""
+"""Terms that repeat others, and so can't be estimated."""
 
 import numpy as np
 
-from fitcli.core.numerics.gram import Gram
+from fitcli.arrays import Array
+from fitcli.core.numerics.basis import block_diagonal
 from fitcli.core.numerics.least_squares import LeastSquares
+from fitcli.dataset.design import Design
 from fitcli.errors import counted, listed
+from fitcli.fitting.models.base import Model
+from fitcli.fitting.models.terms_model import TermsModel
 
 _MOST_EXPLAINED = 5
+_ROUNDING = 1e-12  # of a sum of weights
 LEAST_SHARE = 1e-7  # of a redundant term that another must supply to be named; less is rounding
 
 
-def redundancy_notices(
-    names: list[str], least: LeastSquares, gram: Gram, *, has_intercept: bool, rows: int, are_left_out: bool = True
-) -> list[str]:
+def folding_matrix(model: Model) -> Array | None:
+    """Moves the share of θ that redundant terms have to the terms that they repeat. None if there are none."""
+    if not (isinstance(model, TermsModel) and model.dropped.any()):
+        return None
+    least = model.least_squares
+    assert least.repeats is not None
+    return block_diagonal(np.linalg.inv(least.repeats) * ~least.dropped[:, None], model.runs)
+
+
+def absent_levels(design: Design) -> dict[str, list[str]]:
+    """Of each category, the levels that these rows lack, as a group's may."""
+    if design.gram is None:
+        return {}
+    encoding, total, absent = design.encoding, float(design.gram.weight), {}
+    for term, columns in zip(encoding.formula.terms, encoding.columns_of, strict=True):
+        if len(term.factors) > 1 or term.label() not in encoding.recipe.labels or term.numeric:
+            continue
+        # A level's weight is the sum of squares of its column, and the baseline has what is left.
+        weights = design.gram.norms[columns] ** 2
+        weight_of_code = dict(zip((encoding.features[at].levels[0][1] for at in columns), weights, strict=True))
+        of_baseline = 0.0 if total - weights.sum() <= _ROUNDING * total else total - weights.sum()
+        names = design.dataset.levels[term.label()].names
+        if lacking := [name for code, name in enumerate(names) if not weight_of_code.get(code, of_baseline)]:
+            absent[term.label()] = lacking
+    return absent
+
+
+def redundancy_notices(design: Design, least: LeastSquares, *, are_left_out: bool = True) -> list[str]:
     """Each redundant term, with the terms that it repeats. Fixed steps of descent don't leave such a term out."""
+    names, rows, gram = design.encoding.names, int(design.counts.rows), design.gram
+    has_intercept = design.basis.has_intercept
     positions = np.flatnonzero(least.dropped)
     if rows < len(names) and len(positions) == len(names) - rows:
         lost = listed(names[position] for position in positions)
         return [f"{counted(rows, 'row')} can't determine {len(names)} parameters, so there is no estimate for {lost}"]
-    assert least.repeats is not None
+    assert least.repeats is not None and gram is not None
     notices = []
     for position in positions[:_MOST_EXPLAINED]:
         shares = np.abs(least.repeats[:, position]) * gram.norms

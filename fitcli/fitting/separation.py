@@ -1,41 +1,40 @@
 """Which terms are to blame where J has no minimum."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
 import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.core.numerics.matrix import Rows
 from fitcli.errors import listed
-from fitcli.fitting.problems.terms import TermsProblem
+from fitcli.fitting.models.terms_model import TermsModel
 from fitcli.fitting.solution import Failure, Solution
 
-if TYPE_CHECKING:
-    from fitcli.fitting.problems.smooth import SmoothProblem
+Separates = Callable[[Rows, Array], bool]  # whether some θ within a frame separates some rows
 
 _MOST_TRIED_TERMS = 8
-_MOST_TRIAL_STEPS = 60
 _LEAST_PULL = 1e-5  # of the strongest term's; a weaker one moves only by rounding
 
 
-def separation_failure(problem: "SmoothProblem", found: Solution) -> Failure:
+def separation_failure(model: TermsModel, found: Solution, separates: Separates) -> Failure:
+    """Names the terms along which θ runs off."""
     if found.escape is None:
-        culprits = _fewest_that_separate(problem, _by_pull(problem, found.theta.hi))
-        return _failure(problem, _term_names(problem, culprits), is_partial=False)
-    direction = problem.basis.to_raw(found.escape)
-    culprits = _by_pull(problem, direction)
-    names = _levels_that_move(problem, direction, culprits) or _term_names(problem, culprits)
-    return _failure(problem, names, is_partial=True)
+        culprits = _fewest_that_separate(model, _by_pull(model, found.theta), separates)
+        return _failure(model, _term_names(model, culprits), is_partial=False)
+    direction = model.basis.to_raw(found.escape)
+    culprits = _by_pull(model, direction)
+    names = _levels_that_move(model, direction, culprits) or _term_names(model, culprits)
+    return _failure(model, names, is_partial=True)
 
 
-def complete_separation_failure(problem: TermsProblem, found: Solution) -> Failure:
-    return _failure(problem, _term_names(problem, _by_pull(problem, found.theta.hi)), is_partial=False)
+def complete_separation_failure(model: TermsModel, found: Solution) -> Failure:
+    return _failure(model, _term_names(model, _by_pull(model, found.theta)), is_partial=False)
 
 
-def _failure(problem: TermsProblem, names: list[str], *, is_partial: bool) -> Failure:
-    assert problem.family.separation is not None
+def _failure(model: TermsModel, names: list[str], *, is_partial: bool) -> Failure:
+    assert model.family.separation is not None
     is_plural = len(names) > 1
-    cause = problem.family.separation.explain(
+    cause = model.family.separation.explain(
         listed(names) or "the intercept", is_plural=is_plural, is_partial=is_partial
     )
     return Failure(
@@ -44,27 +43,27 @@ def _failure(problem: TermsProblem, names: list[str], *, is_partial: bool) -> Fa
     )
 
 
-def _term_names(problem: TermsProblem, positions: list[int]) -> list[str]:
-    return [problem.design.encoding.names[at] for at in sorted(positions)]
+def _term_names(model: TermsModel, positions: list[int]) -> list[str]:
+    return [model.design.encoding.names[at] for at in sorted(positions)]
 
 
-def _by_pull(problem: TermsProblem, direction: Array) -> list[int]:
+def _by_pull(model: TermsModel, direction: Array) -> list[int]:
     """The terms along which θ moves, the strongest first."""
-    largest = np.abs(direction.reshape(problem.scores, -1)).max(axis=0)
-    pulls = largest * problem.moments.spreads * problem.design.basis.penalised
+    largest = np.abs(direction.reshape(model.runs, -1)).max(axis=0)
+    pulls = largest * model.moments.spreads * model.design.basis.penalised
     return [int(at) for at in np.argsort(-pulls) if pulls[at] > _LEAST_PULL * pulls.max()]
 
 
-def _levels_that_move(problem: TermsProblem, direction: Array, culprits: list[int]) -> list[str]:
+def _levels_that_move(model: TermsModel, direction: Array, culprits: list[int]) -> list[str]:
     """Where one category is to blame. Its baseline has no term, and runs off through the intercept."""
-    encoding = problem.design.encoding
+    encoding = model.design.encoding
     for term, columns in zip(encoding.formula.terms, encoding.columns_of, strict=True):
         if len(term.factors) == 1 and term.categories and culprits and set(culprits) <= set(columns):
             baseline = dict(encoding.formula.baselines).get(term.categories[0])
-            levels = problem.design.dataset.levels[term.categories[0]].in_order(baseline)
-            if not problem.parameters.has_intercept or len(levels) != len(columns) + 1:
+            levels = model.design.dataset.levels[term.categories[0]].in_order(baseline)
+            if not model.parameters.has_intercept or len(levels) != len(columns) + 1:
                 return []
-            runs = direction.reshape(problem.scores, -1)
+            runs = direction.reshape(model.runs, -1)
             moves = np.abs(runs[:, :1] + np.column_stack([np.zeros(len(runs)), runs[:, columns]])).max(axis=0)
             return [
                 term.label([level])
@@ -74,23 +73,17 @@ def _levels_that_move(problem: TermsProblem, direction: Array, culprits: list[in
     return []
 
 
-def _fewest_that_separate(problem: "SmoothProblem", ranked: list[int]) -> list[int]:
+def _fewest_that_separate(model: TermsModel, ranked: list[int], separates: Separates) -> list[int]:
     """Any term can tilt a separating plane a little, so try the strongest few on their own."""
-    first = problem.rows.fetch(problem.rows.numbers[0])
-    to_working = problem.design.basis.to_working.matrix().hi
+    first = model.rows.fetch(model.rows.numbers[0])
+    to_working = model.design.basis.to_working.matrix().hi
     for count in range(1, min(len(ranked), _MOST_TRIED_TERMS)):
         directions = to_working[:, ranked[:count]]
-        if problem.parameters.has_intercept:
+        if model.parameters.has_intercept:
             directions[0] = 0  # the intercept takes up any offset
             directions = np.column_stack([to_working[:, 0], directions])
         directions /= np.maximum(np.abs(first.x.times(directions.T)).max(axis=1), np.finfo(float).tiny)
-        frame = np.kron(np.eye(problem.scores), directions)
-        if all(_separates(problem, rows, frame) for rows in (Rows.of(first), problem.rows)):
+        frame = np.kron(np.eye(model.runs), directions)
+        if all(separates(rows, frame) for rows in (Rows.of(first), model.rows)):
             return ranked[:count]
     return ranked
-
-
-def _separates(problem: "SmoothProblem", rows: Rows, frame: Array) -> bool:
-    objective = problem.on_rows(problem.family.losses[0](problem.loss.settings)).on(rows)
-    found = problem.newton(objective, np.zeros(len(problem.names)), most=_MOST_TRIAL_STEPS, frame=frame)
-    return found.status == "separated" and found.escape is None

@@ -6,6 +6,7 @@ import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.core.numerics.double_double import DoubleDouble
+from fitcli.core.numerics.least_squares import TRUSTED_DIGITS
 from fitcli.core.solvers.driver import History, Status
 
 if TYPE_CHECKING:
@@ -23,13 +24,15 @@ class Failure(NamedTuple):
 
 
 class Solution(NamedTuple):
+    """What any method returns."""
+
     method: str
     status: Status
     point: DoubleDouble  # in working coordinates
-    theta: DoubleDouble
+    theta: Array
     cost: float
     iterations: int = 0
-    cov_factor: Array | None = None  # as in core.inference.covariance.Minimum; None unless the point is a minimum
+    cov_factor: Array | None = None  # as in Fitted; None unless the point is a minimum
     history: History | None = None
     alpha: float | None = None
     notices: tuple[str, ...] = ()
@@ -58,7 +61,10 @@ class Solution(NamedTuple):
         return self._replace(status="imprecise", cost=np.nan, cov_factor=None, notices=(), failure=failure)
 
 
-def precision_failure(digits: float, of_what: str = "this fit") -> Failure:
+def precision_failure(digits: float, of_what: str = "what is worked out from this fit") -> Failure | None:
+    """None if so many right digits are enough."""
+    if digits >= TRUSTED_DIGITS:
+        return None
     right = f"only {int(digits)} digits" if digits >= 2 else "no digits"
     return Failure(
         f"precision ran out: the terms so nearly repeat one another that {right} of {of_what} can be vouched for",

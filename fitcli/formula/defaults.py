@@ -7,8 +7,7 @@ from fitcli.data.columns import Column, Columns, why_not_numeric
 from fitcli.errors import DataError, listed, quote
 from fitcli.formula.expression import ROW, Expression
 from fitcli.formula.lookup import usable
-from fitcli.formula.roles import Roles
-from fitcli.formula.terms import Factor, Term, Variable, variable_of
+from fitcli.formula.terms import Factor, Roles, Term, Variable, variable_of
 
 _INDEX_NAMES = {"index", "idx", "row", "rownum", "row_number", "obs", "no", "no.", "#"}
 _DESCRIPTIONS = {"number": "numbers", "date": "dates", "duration": "times", "empty": "no values at the start"}
@@ -68,7 +67,7 @@ def default_target(
 ) -> tuple[Term, list[str]]:
     """The last column that has no other role, and a notice if others could have been meant."""
     if len(columns.all) <= 2:  # a weight such as 1/y leaves y the target
-        roles = roles._replace(weights=None)
+        roles = roles.without("weights", "sigma")
     taken = roles.columns | _held_constant(roles.where) | set(in_curves)
     free = [column for column in columns.all if _is_filled(column) and column.name not in taken]
     candidates = [column for column in free if not _is_label(column)]
@@ -102,7 +101,7 @@ def default_features(columns: Columns, roles: Roles) -> tuple[list[Term], list[s
         return [Term.plain(variable_of(ROW))], ["the table has one column, so it is fitted against the row's number"]
     others = _others(columns, roles)
     measured = [column for column in others if not _is_label(column)]
-    in_target = roles.target.columns if roles.target else []
+    in_target = roles.target.columns
     weighting = [columns[name] for name in roles.weights.columns if name in columns.positions] if roles.weights else []
     choices = [
         [column for column in measured if column.kind == "number"],

@@ -2,31 +2,27 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import TYPE_CHECKING
 
 from fitcli.data.columns import Columns, why_not_numeric
 from fitcli.errors import UsageError, quote
 from fitcli.formula.defaults import all_other_terms, holds_garbled_values
 from fitcli.formula.parser import Terms, parse_target, parse_terms
-from fitcli.formula.roles import Roles
-from fitcli.formula.terms import Formula, Term, build_formula
-
-if TYPE_CHECKING:
-    from fitcli.formula.resolve import Wording
+from fitcli.formula.terms import Formula, Roles, Term, build_formula
+from fitcli.options.spec import Spec
 
 
-def _parsed(columns: Columns, wording: "Wording", others: Callable[[], list[Term]]) -> list[Terms]:
-    if wording.formula is None:
-        return [parse_terms(text, columns, others) for text in wording.features]
-    return [parse_terms(wording.formula, columns, others, start=parse_target(wording.formula, columns)[1])]
+def _parsed(columns: Columns, spec: Spec, others: Callable[[], list[Term]]) -> list[Terms]:
+    if spec.formula is None:
+        return [parse_terms(text, columns, others) for text in spec.features]
+    return [parse_terms(spec.formula, columns, others, start=parse_target(spec.formula, columns)[1])]
 
 
-def named_columns(columns: Columns, wording: "Wording") -> set[str]:
+def named_columns(columns: Columns, spec: Spec) -> set[str]:
     """Those that the terms spell out, which can be known before the target is."""
-    return {name for part in _parsed(columns, wording, list) for term in part.terms for name in term.columns}
+    return {name for part in _parsed(columns, spec, list) for term in part.terms for name in term.columns}
 
 
-def named_formula(columns: Columns, wording: "Wording", roles: Roles) -> tuple[Formula, list[str]]:
+def named_formula(columns: Columns, spec: Spec, roles: Roles) -> tuple[Formula, list[str]]:
     notices: list[str] = []
 
     @cache
@@ -35,24 +31,24 @@ def named_formula(columns: Columns, wording: "Wording", roles: Roles) -> tuple[F
         notices.extend(left_out)
         return terms
 
-    parts = _parsed(columns, wording, others)
+    parts = _parsed(columns, spec, others)
     terms = [term for part in parts for term in part.terms]
-    if wording.formula is not None or any(part.is_crossed for part in parts):
+    if spec.formula is not None or any(part.is_crossed for part in parts):
         terms.sort(key=lambda term: len(term.factors))  # as R does: main effects, then pairs, and so on
-    intercept = wording.intercept and all(part.intercept is not False for part in parts)
+    intercept = spec.intercept and all(part.intercept is not False for part in parts)
     if not terms and not intercept:
         raise UsageError("the model has no terms and no intercept")
     _check(terms, columns, roles, chosen_categories={name for part in parts for name in part.chosen_categories})
     baselines = {name: level for part in parts for name, level in part.baselines.items()}
-    formula = build_formula(terms, wording.degree, intercept)._replace(baselines=tuple(baselines.items()))
+    formula = build_formula(terms, spec.degree, intercept)._replace(baselines=tuple(baselines.items()))
     return formula, notices + [notice for part in parts for notice in part.notices]
 
 
 def _check(terms: list[Term], columns: Columns, roles: Roles, chosen_categories: set[str]) -> None:
-    target = roles.target.label() if roles.target else None
+    target = roles.target.label()
     if any(len(term.factors) == 1 and term.label() == target for term in terms):
         raise UsageError(
-            f"{quote(target or '')} is both the target and a feature",
+            f"{quote(target)} is both the target and a feature",
             "name the target with -y; it defaults to the last column",
         )
     for name in dict.fromkeys(name for term in terms for name in term.categories):

@@ -13,8 +13,7 @@ from fitcli.data.table import Table
 from fitcli.errors import DataError
 from fitcli.formula import calendar
 from fitcli.formula.expression import ROW, Expression, call, column
-from fitcli.formula.roles import Roles
-from fitcli.formula.terms import Factor, Formula, Term, Variable, variable_of
+from fitcli.formula.terms import Factor, Formula, Roles, Term, Variable, variable_of
 from fitcli.formula.working import ONE, Monomial, WorkingColumns
 
 _TRUTHS = {0: "false", 1: "true"}
@@ -41,7 +40,7 @@ def _with_exact_differences(term: Term, times: Collection[str]) -> Term:
 class Recipe:
     """A block's values are its numeric columns, the derived terms, the remainders of time stamps, and the weights.
 
-    Its codes are those of the categories, and then of the classes, the groups and the clusters, where there are any.
+    Its codes are those of the categories, and then those of each role that labels the rows.
     """
 
     def __init__(
@@ -50,7 +49,7 @@ class Recipe:
         """`times` are the columns that may have remainders. The offset may be taken from the cross-products' y."""
         self.roles = roles
         self.is_wide = any(formula.is_wide for formula in formulas)
-        self.has_classes = bool(roles.target and roles.target.categories)
+        self.has_classes = "target" in roles and bool(roles.target.categories)
         factors = dict.fromkeys(factor for formula in formulas for term in formula.terms for factor in term.factors)
         self.variables = list(dict.fromkeys(variable for variable, power in factors if power))
         categories = [variable for variable, power in factors if not power]
@@ -67,40 +66,34 @@ class Recipe:
         self.working = WorkingColumns(list(dict.fromkeys([ONE, *monomials, self.target])), self._remainder_rows)
 
     def _lay_out_labels(self) -> None:
-        roles, coded = self.roles, list(self.category_variables)
-
-        def add(variable: Variable) -> int:
-            coded.append(variable)
-            return len(coded) - 1
-
-        self.class_row = add(roles.target.factors[0].variable) if roles.target and self.has_classes else None
-        self.group_row = add(Variable(roles.by)) if roles.by else None
-        self.cluster_row = add(Variable(roles.cluster)) if roles.cluster else None
-        self.labels = [variable.name for variable in coded if not variable.derivation]  # the columns to read as text
-        self._derived_labels = {row: variable for row, variable in enumerate(coded) if variable.derivation}
+        self.coded = list(self.category_variables)
+        self.code_rows: dict[str, list[int]] = {}  # for each role that labels the rows
+        for role, term in self.roles.items():
+            if term.categories:
+                self.code_rows[role] = [len(self.coded) + place for place in range(len(term.factors))]
+                self.coded += [factor.variable for factor in term.factors]
+        self.class_row, self.group_row = (self.code_rows.get(role, [None])[0] for role in ("target", "by"))
+        self.labels = [variable.name for variable in self.coded if not variable.derivation]  # columns to read as text
+        self._derived_labels = {row: variable for row, variable in enumerate(self.coded) if variable.derivation}
 
     def _lay_out_values(self, times: Collection[str], subtracts_offset: bool) -> None:
         roles = self.roles
-        target = None if self.has_classes else roles.target
-        y = summed_y = target
-        if target and roles.trials:
-            y = summed_y = Term.plain(variable_of(call("/", target.expression, roles.trials.expression)))
-        elif target and roles.offset and subtracts_offset:
-            summed_y = Term.plain(variable_of(call("-", target.expression, roles.offset.expression)))
+        numeric = roles.without(*self.code_rows, "weights", "sigma", "where")
+        target = y = summed_y = numeric.get("target")
+        if target and "trials" in roles:
+            y = summed_y = Term.plain(variable_of(call("/", target.expression, roles["trials"].expression)))
+        elif target and "offset" in roles and subtracts_offset:
+            summed_y = Term.plain(variable_of(call("-", target.expression, roles["offset"].expression)))
         needed = [Term.plain(variable) for variable in (*self.variables, *self._derived_labels.values())]
-        needed += filter(None, [target, roles.offset, roles.trials, y, summed_y])
+        needed += filter(None, [target, *numeric.values(), y, summed_y])
         read = [*needed, roles.weights] if roles.weights else needed
         self.numbers = list(dict.fromkeys(name for term in read for name in term.columns))
         self._derived = list(dict.fromkeys(term for term in needed if not term.is_column))
         self.terms = [*(Term.plain(Variable(name)) for name in self.numbers), *self._derived]
         self.rows = {term: row for row, term in enumerate(self.terms)}
         self.counts_rows = any(ROW in term.expression.nodes() for term in read if not term.is_column)
-
-        def row_of(term: Term | None) -> int | None:
-            return None if term is None else self.rows[term]
-
-        self.target_row, self.y_row, self._summed_y_row = row_of(target), row_of(y), row_of(summed_y)
-        self.offset_row, self.trials_row = row_of(roles.offset), row_of(roles.trials)
+        self.value_rows = {role: self.rows[term] for role, term in numeric.items()}  # for each role that is a number
+        self.y_row, self._summed_y_row = (None if term is None else self.rows[term] for term in (y, summed_y))
         time_rows = [row for row, name in enumerate(self.numbers) if name in times]
         self._remainder_rows = {row: len(self.terms) + place for place, row in enumerate(time_rows)}
         self._input_rows = {name: row for row, name in enumerate(self.numbers)}
@@ -108,8 +101,10 @@ class Recipe:
         self._computed = [_with_exact_differences(term, times) for term in self._derived]
         self.height = len(self.terms) + len(time_rows)  # the number of rows of values
         self.weights_row = None
-        if roles.weights or roles.trials:
+        if roles.weights or "trials" in roles:
             self.weights_row, self.height = self.height, self.height + 1
+        kept = {**self.value_rows, "target": self.y_row, "weights": self.weights_row}
+        self.kept_rows = {role: row for role, row in kept.items() if row is not None}  # what a batch has beside X
 
     @property
     def required(self) -> list[str]:
@@ -145,10 +140,10 @@ class Recipe:
         for row, term in enumerate(self._computed, len(numbers)):
             values[row] = term.evaluate(values_of)
         if self.weights_row is not None:
-            values[self.weights_row] = 1.0 if self.trials_row is None else values[self.trials_row]
+            values[self.weights_row] = values[self.value_rows["trials"]] if "trials" in self.roles else 1.0
         if self.roles.weights:
             given = self.roles.weights.evaluate(values_of)
-            weights = given**-2.0 if self.roles.weights_are_sigmas else given
+            weights = given**-2.0 if "sigma" in self.roles else given
             values[self.weights_row] *= np.where((given < 0) | np.isinf(given), np.nan, weights)
         return values
 
@@ -175,7 +170,7 @@ class Recipe:
         cells = " and ".join(f"{name} is {values[self._input_rows[name], row]:g}" for name in term.columns)
         if which < len(self._derived):
             problem = f"{term.label()} has no finite value where {cells}"
-        elif self.roles.weights_are_sigmas:
+        elif "sigma" in self.roles:
             problem = f"--sigma {term.label()} must be above zero and finite, but {cells}"
         else:
             problem = f"the weight {term.label()} can't be negative or infinite, but {cells}"

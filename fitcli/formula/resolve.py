@@ -1,60 +1,41 @@
 """From what the user typed and the columns that the table has, to roles and formulas."""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
 
 from fitcli.data.columns import Columns, why_not_numeric
 from fitcli.errors import UsageError, quote
 from fitcli.formula import defaults
 from fitcli.formula.expression import Expression
 from fitcli.formula.lookup import find_column, holds_truths, look_past_words
-from fitcli.formula.roles import Roles, TargetKind
-from fitcli.formula.terms import Factor, Formula, Term, Variable, build_formula, variable_of
+from fitcli.formula.terms import Factor, Formula, Roles, Term, Variable, build_formula, variable_of
+from fitcli.options.spec import Spec
+
+_LABEL_ROLES = ("by", "cluster")
 
 
-class Wording(NamedTuple):
-    """The options that describe a model, as they were typed."""
-
-    formula: str | None = None
-    target: str | None = None
-    features: tuple[str, ...] = ()
-    degree: int = 1
-    intercept: bool = True
-    weights: str | None = None
-    sigma: str | None = None
-    offset: str | None = None
-    trials: str | None = None
-    by: str | None = None
-    cluster: str | None = None
-    where: str | None = None
-    curve: Expression | None = None
-    target_kind: TargetKind | None = None  # None decides from the data
-
-
-class Resolved(NamedTuple):
-    roles: Roles
-    formulas: list[Formula]
-    notices: list[str]
-
-
-def resolve(columns: Columns, wordings: Sequence[Wording]) -> Resolved:
-    """The wordings may differ only in their formula, features, degree and curve."""
-    if wordings[0].where is not None:
+def resolve(
+    columns: Columns, specs: Sequence[Spec], curves: Sequence[Expression | None]
+) -> tuple[Roles, list[Formula], list[str]]:
+    """The roles that the specs share, a formula for each spec, and notices. `curves` has each spec's, if it has one."""
+    first = specs[0]
+    if "where" in first.roles:
         look_past_words(columns)
-    roles = _lesser_roles(columns, wordings[0])
-    target, notices = _named_target(columns, wordings), list[str]()
+    roles = _lesser_roles(columns, first.roles)
+    # A comparison may have hundreds of candidates, but few distinct right sides to parse.
+    sides = [(spec.formula, spec.features, spec.degree, curve) for spec, curve in zip(specs, curves, strict=True)]
+    distinct = dict(zip(sides, specs, strict=True))
+    target, notices = _named_target(columns, list(distinct.values())), list[str]()
     if target is None:
-        in_curves = {name for wording in wordings if wording.curve for name in wording.curve.columns}
-        target, notices = defaults.default_target(columns, roles, in_curves, _in_features(columns, wordings))
-    roles = roles._replace(target=_of_its_kind(target, columns, wordings[0]))
-    notices += _position_notices(columns, wordings[0])
-    formulas = []
-    for wording in wordings:
-        formula, more = _formula(columns, wording, roles)
-        formulas.append(formula)
+        in_curves = {name for curve in curves if curve for name in curve.columns}
+        target, notices = defaults.default_target(columns, roles, in_curves, _in_features(columns, distinct.values()))
+    roles["target"] = _of_its_kind(target, columns, first)
+    notices += _position_notices(columns, first.roles)
+    formulas = {}
+    for side, spec in distinct.items():
+        formulas[side], more = _curve_formula(curve, roles) if (curve := side[-1]) else _formula(columns, spec, roles)
         notices += more
-    return Resolved(roles, formulas, list(dict.fromkeys(notices)))
+    return roles, [formulas[side] for side in sides], list(dict.fromkeys(notices))
 
 
 def _single(text: str, columns: Columns, option: str) -> Term:
@@ -86,73 +67,65 @@ def _constant(text: str, columns: Columns, option: str) -> Term | None:
     return Term.plain(variable_of(constant))
 
 
-def _position_notices(columns: Columns, wording: Wording) -> list[str]:
+def _position_notices(columns: Columns, texts: Mapping[str, str]) -> list[str]:
     """--trials 3 reads like a number of trials, but is the third column if there is one."""
     notices = []
-    for option, text in (("--trials", wording.trials), ("--offset", wording.offset)):
-        if text and not columns.named(text) and (found := columns.find(text)):
-            notices.append(f"{option} {text} is the column {found.name}; write 'I({text})' for the number itself")
+    for role in ("trials", "offset"):
+        if (text := texts.get(role)) and not columns.named(text) and (found := columns.find(text)):
+            notices.append(f"--{role} {text} is the column {found.name}; write 'I({text})' for the number itself")
     return notices
 
 
-def _lesser_roles(columns: Columns, wording: Wording) -> Roles:
+def _lesser_roles(columns: Columns, texts: Mapping[str, str]) -> Roles:
     """All but the target."""
+    roles = Roles()
+    for role, text in texts.items():
+        if role == "where":
+            from fitcli.formula.arithmetic import parse_condition
 
-    def term(text: str | None, option: str) -> Term | None:
-        if text is None:
-            return None
-        return _constant(text, columns, option) or _numeric(_single(text, columns, option), columns)
-
-    where = None
-    if wording.where is not None:
-        from fitcli.formula.arithmetic import parse_condition
-
-        where = parse_condition(wording.where, columns)
-    return Roles(
-        weights=term(wording.sigma, "--sigma") if wording.sigma else term(wording.weights or None, "--weights"),
-        weights_are_sigmas=bool(wording.sigma),
-        offset=term(wording.offset, "--offset"),
-        trials=term(wording.trials, "--trials"),
-        by=find_column(wording.by, columns).name if wording.by else None,
-        cluster=find_column(wording.cluster, columns).name if wording.cluster else None,
-        where=where,
-    )
+            roles[role] = Term.plain(variable_of(parse_condition(text, columns)))
+        elif role in _LABEL_ROLES:
+            roles[role] = Term.of_categories(find_column(text, columns).name)
+        elif role != "target":
+            option = f"--{role}"
+            roles[role] = _constant(text, columns, option) or _numeric(_single(text, columns, option), columns)
+    return roles
 
 
-def _named_target(columns: Columns, wordings: Sequence[Wording]) -> Term | None:
+def _named_target(columns: Columns, specs: Sequence[Spec]) -> Term | None:
     targets = []
-    for wording in wordings:
-        if wording.formula is None:
+    for spec in specs:
+        if spec.formula is None:
             continue
         from fitcli.formula.parser import parse_target
 
-        if wording.features:
+        if spec.features:
             raise UsageError("-f gives the terms, so -x can't go with it")
-        if target := parse_target(wording.formula, columns)[0]:
+        if target := parse_target(spec.formula, columns)[0]:
             targets.append(target)
-    if wordings[0].target is not None:
+    if (text := specs[0].roles.get("target")) is not None:
         if targets:
             raise UsageError("-f names the target, so -y can't go with it")
-        return _single(wordings[0].target, columns, "-y")
+        return _single(text, columns, "-y")
     if other := next((target for target in targets if target.key != targets[0].key), None):
         raise UsageError(f"the formulas must share one target, but have {targets[0].label()} and {other.label()}")
     return targets[0] if targets else None
 
 
-def _in_features(columns: Columns, wordings: Sequence[Wording]) -> set[str]:
+def _in_features(columns: Columns, specs: Iterable[Spec]) -> set[str]:
     """The columns that the user's terms name."""
     names: set[str] = set()
-    for wording in wordings:
-        if not wording.curve and (wording.features or wording.formula is not None):
+    for spec in specs:
+        if not spec.curve and (spec.features or spec.formula is not None):
             from fitcli.formula.features import named_columns
 
-            names |= named_columns(columns, wording)
+            names |= named_columns(columns, spec)
     return names
 
 
-def _of_its_kind(target: Term, columns: Columns, wording: Wording) -> Term:
+def _of_its_kind(target: Term, columns: Columns, spec: Spec) -> Term:
     """The target as numbers, or as a category of classes."""
-    kind = "count" if wording.trials else wording.target_kind
+    kind = "count" if "trials" in spec.roles else spec.family.target_kind if spec.family_name else None
     variable, power = target.factors[0]
     is_one_column = len(target.factors) == 1 and power <= 1 and variable.derivation is None
     if kind in ("two classes", "many classes"):
@@ -170,16 +143,18 @@ def _of_its_kind(target: Term, columns: Columns, wording: Wording) -> Term:
     return _numeric(target, columns, hint)
 
 
-def _formula(columns: Columns, wording: Wording, roles: Roles) -> tuple[Formula, list[str]]:
-    if wording.curve:
-        leaves = dict.fromkeys(node for node in wording.curve.nodes() if node.op in ("column", "row"))
-        terms = tuple(Term.plain(variable_of(leaf)) for leaf in leaves)
-        if roles.target in terms:
-            raise UsageError(f"{quote(roles.target.label())} is both the target and in the curve")
-        return Formula(terms, intercept=False), []
-    if wording.features or wording.formula is not None:
+def _curve_formula(curve: Expression, roles: Roles) -> tuple[Formula, list[str]]:
+    leaves = dict.fromkeys(node for node in curve.nodes() if node.op in ("column", "row"))
+    terms = tuple(Term.plain(variable_of(leaf)) for leaf in leaves)
+    if roles.target in terms:
+        raise UsageError(f"{quote(roles.target.label())} is both the target and in the curve")
+    return Formula(terms, intercept=False, curve=curve), []
+
+
+def _formula(columns: Columns, spec: Spec, roles: Roles) -> tuple[Formula, list[str]]:
+    if spec.features or spec.formula is not None:
         from fitcli.formula.features import named_formula
 
-        return named_formula(columns, wording, roles)
+        return named_formula(columns, spec, roles)
     features, notices = defaults.default_features(columns, roles)
-    return build_formula(features, wording.degree, wording.intercept)._replace(is_default=True), notices
+    return build_formula(features, spec.degree, spec.intercept)._replace(is_default=True), notices

@@ -1,10 +1,10 @@
-"""Terms, which are products of variables and categories, and the formula that lists them."""
+"""Terms, which are products of variables and categories; the formula that lists them; and the roles of others."""
 
 import math
 from collections.abc import Callable, Iterable
 from functools import partial, reduce
 from itertools import combinations_with_replacement
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from fitcli import limits
 from fitcli.arrays import Array
 from fitcli.errors import UsageError
 from fitcli.formula.expression import BINDING, Expression, call, column, number
+
+TargetKind = Literal["number", "count", "two classes", "many classes"]
 
 
 class Variable(NamedTuple):
@@ -73,6 +75,10 @@ class Term(NamedTuple):
     def plain(cls, variable: Variable) -> "Term":
         return cls((Factor(variable),))
 
+    @classmethod
+    def of_categories(cls, *names: str) -> "Term":
+        return cls(tuple(Factor(Variable(name), 0) for name in names))
+
     @property
     def key(self) -> frozenset[Factor]:
         """The same for a:b and b:a."""
@@ -120,11 +126,42 @@ class Term(NamedTuple):
         return undone(self.factors[0].expression, values)
 
 
+class Roles(dict[str, Term]):
+    """The term that each of --target, --weights, --by and the like was given, by the option's name.
+
+    A role that labels the rows, such as "by", "cluster" or a target of classes, is a term of categories.
+    """
+
+    @property
+    def target(self) -> Term:
+        return self["target"]
+
+    @property
+    def weights(self) -> Term | None:
+        """The term that the weights come from, which under --sigma is σ."""
+        return self.get("sigma") or self.get("weights")
+
+    @property
+    def where(self) -> Expression | None:
+        return self["where"].expression if "where" in self else None
+
+    @property
+    def columns(self) -> set[str]:
+        """Those that have a role. One that is only in --where may still be a feature, so it is not here."""
+        return {name for role, term in self.items() if role != "where" for name in term.columns}
+
+    def without(self, *roles: str) -> "Roles":
+        return Roles({role: term for role, term in self.items() if role not in roles})
+
+
 class Formula(NamedTuple):
+    """The right side of a model. For a curve, the terms are the columns that it uses."""
+
     terms: tuple[Term, ...]
     intercept: bool
     baselines: tuple[tuple[str, str], ...] = ()  # (category, level), where the user chose the first level
     is_default: bool = False  # whether fitcli chose the features
+    curve: Expression | None = None
 
     @property
     def label(self) -> str:

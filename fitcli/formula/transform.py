@@ -13,8 +13,7 @@ from fitcli.data.blocks import Block
 from fitcli.formula.encoding import Encoding
 from fitcli.formula.levels import MISSING_CODE, levels_of
 from fitcli.formula.recipe import Recipe
-from fitcli.formula.roles import Roles
-from fitcli.formula.terms import Formula, Term, Variable
+from fitcli.formula.terms import Formula, Roles, Term, Variable
 
 
 class Transform:
@@ -28,7 +27,7 @@ class Transform:
     ) -> None:
         """A model of format 1 was fitted to time stamps rounded to one double, so it has no `exact_times`."""
         self.formula, self.offset, self.exact_times = formula, offset, exact_times
-        self.recipe = Recipe([formula], Roles(offset=offset))
+        self.recipe = Recipe([formula], Roles(offset=offset) if offset else Roles())
         self.numbers, self.labels, self.required = self.recipe.numbers, self.recipe.labels, self.recipe.required
         self.levels = {each.name: levels_of(each, levels[each.name]) for each in self.recipe.category_variables}
         self.encoding = Encoding(formula, self.recipe, self.levels)
@@ -55,7 +54,7 @@ class Transform:
         return self._matrix(self.recipe, values, codes)
 
     def _matrix(self, recipe: Recipe, values: Array, codes: Array) -> Matrix:
-        offset = None if recipe.offset_row is None else values[recipe.offset_row]
+        offset = values[recipe.value_rows["offset"]] if self.offset else None
         return self.encoding.matrix(recipe.working.rounded(values, self._origin), codes, offset)
 
     def matrix_at(self, numbers: Array, codes: Sequence[int] = ()) -> Matrix:

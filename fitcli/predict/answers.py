@@ -14,11 +14,11 @@ from fitcli.core.numerics.matrix import SLAB, Matrix
 from fitcli.data.blocks import Places
 from fitcli.data.columns import Columns
 from fitcli.errors import UsageError, listed
-from fitcli.fitting.model import Model
-from fitcli.fitting.spec import USUAL_LEVEL
+from fitcli.fitting.saved_model import SavedFit
 from fitcli.formula.parser import parse_single
 from fitcli.formula.recipe import Recipe
-from fitcli.formula.roles import Roles
+from fitcli.formula.terms import Roles
+from fitcli.options.spec import USUAL_LEVEL
 
 
 class IntervalSpec(NamedTuple):
@@ -27,7 +27,7 @@ class IntervalSpec(NamedTuple):
     weights: str | None = None  # of the new rows: a number or a term, in place of the model's own
 
 
-def why_no_prediction_interval(model: Model) -> str | None:
+def why_no_prediction_interval(model: SavedFit) -> str | None:
     """For a model that has standard errors."""
     assert model.uncertainty is not None
     if not model.family.is_in_units_of_y:
@@ -37,7 +37,7 @@ def why_no_prediction_interval(model: Model) -> str | None:
     return None
 
 
-def check_interval(models: Sequence[Model], kind: str) -> None:
+def check_interval(models: Sequence[SavedFit], kind: str) -> None:
     model = next((model for model in models if model.uncertainty is not None), None)
     if model is None:
         raise UsageError(
@@ -56,7 +56,7 @@ def _critical_value(level: float, df: float) -> float:
 class Band:
     """The half-width of an interval around a score, by the delta method, which is exact for a linear predictor."""
 
-    def __init__(self, model: Model, kind: str, level: float) -> None:
+    def __init__(self, model: SavedFit, kind: str, level: float) -> None:
         assert model.uncertainty is not None
         self._model, self._predictor, self._root = model, model.predictor, model.uncertainty.cov_factor
         self._row_variance = float(model.uncertainty.variance or 0) if kind == "prediction" else 0.0
@@ -97,9 +97,9 @@ def _likeliest_log_odds(family: Family, scores: Array) -> tuple[Array, Array]:
 class NewWeights:
     """The weights of new rows, for a prediction interval: one number, or a term of their columns."""
 
-    def __init__(self, model: Model, spec: IntervalSpec, known: Collection[str], columns: Columns | None) -> None:
+    def __init__(self, model: SavedFit, spec: IntervalSpec, known: Collection[str], columns: Columns | None) -> None:
         """`known` names the columns that have values, and `columns` are those of a table, if there is one."""
-        are_sigmas = model.roles.weights_are_sigmas
+        are_sigmas = "sigma" in model.roles
         term = model.roles.weights if spec.kind == "prediction" else None
         given = 1.0  # the weight or σ of every row, where no column decides it
         if spec.weights is not None:
@@ -121,7 +121,7 @@ class NewWeights:
             given = float(term.expression.evaluate({}))
             term = None
         self._constant = given**-2 if are_sigmas else given
-        self._recipe = Recipe([], Roles(weights=term, weights_are_sigmas=are_sigmas))
+        self._recipe = Recipe([], Roles({"sigma" if are_sigmas else "weights": term} if term else {}))
         self.columns = self._recipe.numbers
 
     def of(self, numbers: Mapping[str, Array]) -> Array | float:
@@ -152,7 +152,7 @@ def _weight_number(text: str) -> float | None:
 class Answers:
     """For a model with one score for each row. Every answer is NaN where it is unknown; a class is its index."""
 
-    def __init__(self, model: Model, *, is_undone: bool) -> None:
+    def __init__(self, model: SavedFit, *, is_undone: bool) -> None:
         """With `is_undone`, a transformed target comes back in its column's own units."""
         self._model, self._family, self._is_undone = model, model.family, is_undone
         self.extra_columns: list[str] = []
@@ -185,7 +185,7 @@ class Answers:
 class ClassAnswers(Answers):
     """For a model with a score for each class. The prediction is the probability of the likeliest."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: SavedFit) -> None:
         super().__init__(model, is_undone=False)
         self.extra_columns = [f"p_{name}" for name in model.classes or ()]
 
@@ -203,7 +203,7 @@ class ClassAnswers(Answers):
         return dict(zip(self.extra_columns, self._family.mean(scores), strict=True))
 
 
-def interval_notices(model: Model, kind: str | None) -> list[str]:
+def interval_notices(model: SavedFit, kind: str | None) -> list[str]:
     """What a reader should know about any interval of that kind from this model."""
     if kind == "prediction" and not model.loss.is_quadratic:
         return [f"the interval is for a row that is no outlier, as {model.loss.label} discounts those"]

@@ -8,7 +8,7 @@ import numpy as np
 from fitcli.arrays import Array
 from fitcli.core.numerics.matrix import Matrix
 from fitcli.core.numerics.roots import Branches, search_grid, stretch_ends
-from fitcli.fitting.model import Model
+from fitcli.fitting.saved_model import SavedFit
 from fitcli.predict.answers import Band
 
 Cause = Literal["slope", "plateau", "distance"]
@@ -27,7 +27,7 @@ class Solved(NamedTuple):
 
 
 class Calibration:
-    def __init__(self, model: Model, variable: str, fixed: Mapping[str, float], codes: Sequence[int]) -> None:
+    def __init__(self, model: SavedFit, variable: str, fixed: Mapping[str, float], codes: Sequence[int]) -> None:
         """`fixed` holds the other numbers, and `codes` the level of each category."""
         self._model, self._predictor = model, model.predictor
         self._variable, self._fixed, self._codes = variable, fixed, codes

@@ -9,7 +9,7 @@ from fitcli.arrays import Array
 from fitcli.data.blocks import Places
 from fitcli.data.cells.labels import Labels
 from fitcli.errors import DataError, counted, listed, quote
-from fitcli.fitting.model import GroupedModel, Model
+from fitcli.fitting.saved_model import SavedModel
 from fitcli.formula.levels import Groups
 from fitcli.formula.transform import Transform
 
@@ -17,12 +17,9 @@ from fitcli.formula.transform import Transform
 class Models:
     """One model, or one for each group. A group's code is its place in `all`; one with no model comes after those."""
 
-    def __init__(self, saved: Model | GroupedModel) -> None:
-        if isinstance(saved, GroupedModel):
-            self.by: str | None = saved.by
-            self.all, self.names = list(saved.models.values()), [*saved.models, *saved.unfitted]
-        else:
-            self.by, self.all, self.names = None, [saved], []
+    def __init__(self, saved: SavedModel) -> None:
+        self.by, self.all = saved.by, list(saved.fits.values())
+        self.names = [] if saved.by is None else [*saved.fits, *saved.unfitted]
         self.first = self.all[0]  # for what they all share
         self.numbers = self.first.transform.numbers
         self.labels = [*self.first.transform.labels, *([] if self.by is None else [self.by])]

@@ -85,7 +85,7 @@ class Predicting:
 
     def _choose_columns(self) -> None:
         model, columns = self._model, self._table.columns
-        observed = [*model.target.columns, *(model.roles.trials.columns if model.roles.trials else ())]
+        observed = [*model.target.columns, *(model.roles["trials"].columns if "trials" in model.roles else ())]
         has_target = all(columns.named(name) for name in observed)
         needed = [*self._models.numbers, *self._weights.columns]
         self._reads_classes = has_target and bool(self.classes) and model.target.expression.op == "column"
@@ -197,7 +197,7 @@ class Predicting:
 
     def _observed(self, block: Block, numbers: dict[str, Array]) -> Array:
         """The target, as a prediction gives it."""
-        target, trials = self._model.target, self._model.roles.trials
+        target, trials = self._model.target, self._model.roles.get("trials")
         if self.classes and self._reads_classes:
             return Classes(target.columns[0], self.classes).recognised(block.labels[-1])
         if self.classes:  # of a comparison

@@ -6,7 +6,7 @@ from scipy import optimize, special, stats
 
 import fitcli
 from fitcli.core.families import logistic as logistic_family
-from fitcli.fitting.problems.smooth import SmoothProblem
+from fitcli.fitting.models.smooth_model import SmoothProblem
 from tests.support import REFERENCE, SAMPLES, close, column, table
 
 BUMPY = SAMPLES / "bumpy.csv"

@@ -9,12 +9,12 @@ from fitcli.core.families.family import LossSettings
 from fitcli.core.families.registry import FAMILIES, LOSSES
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.penalty import Penalty
-from fitcli.fitting.plan import plan_models
-from fitcli.fitting.problems.kinds import problem_kind
-from fitcli.fitting.setup import Design
-from fitcli.fitting.spec import Source, single_model
+from fitcli.dataset.design import Design
+from fitcli.fitting.models import problem_kind
+from fitcli.fitting.planning import plan_models
 from fitcli.options.commands import FitOptions
 from fitcli.options.option import checked, declared
+from fitcli.options.spec import Source, single_model
 from tests.support import close
 
 SETTINGS = {"quantile": 0.8, "delta": 0.7}

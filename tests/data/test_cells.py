@@ -5,7 +5,7 @@ import pytest
 
 from fitcli.data.options import ReadOptions
 from fitcli.errors import DataError
-from fitcli.fitting.spec import Source
+from fitcli.options.spec import Source
 from tests.support import LINE, close, column, process
 
 

@@ -18,8 +18,8 @@ from fitcli.data.options import ReadOptions
 from fitcli.data.sources import Stream
 from fitcli.dataset import pages
 from fitcli.errors import FitError
-from fitcli.fitting.spec import ModelSpec, Source
 from fitcli.formula.resolve import Wording
+from fitcli.options.spec import ModelSpec, Source
 from tests.data.test_layout import SAME
 from tests.data.test_regions import ONE_TABLE
 from tests.support import REFERENCE, close, exact_fit, floats, table

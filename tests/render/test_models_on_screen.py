@@ -126,7 +126,7 @@ def test_a_result_prints_as_its_table_with_plots_on_request(cli):
 
 
 def test_groups_build_their_models_only_when_asked(monkeypatch):
-    from fitcli.fitting.model import Model
+    from fitcli.fitting.saved_model import Model
 
     built, build = [], Model.of
     monkeypatch.setattr(Model, "of", lambda *arguments: built.append(1) or build(*arguments))

@@ -87,16 +87,31 @@ Classes = tuple[str, ...] | None  # the labels of a target that has them, the ba
 
 
 class Fitted(NamedTuple):
-    """Some parameters on some rows."""
+    """Some parameters on some rows, from which measures and standard errors come. Any leading axes are groups."""
 
-    rows: Rows
-    counts: Counts
+    point: Array  # in working coordinates
     loss: Loss
     predictor: Predictor
-    point: Array
-    rank: float | None  # the parameters that were estimated; None where they can't be counted, as under a penalty
+    counts: Counts
+    kept_rows: Rows | None  # None where the cross-products suffice
+    rank: Array  # the parameters that were estimated; NaN where they can't be counted, as under a penalty
     has_intercept: bool
     has_known_errors: bool = False
+
+    # The rest are known only at a minimum without a penalty.
+    # W with W Wᵀ the inverse of Σ w x xᵀ, or for a likelihood of its Hessian. It has a column for each estimate.
+    cov_factor: Array = np.empty((0, 0))
+    total_cost: Array = np.array(np.nan)  # m J
+    unit_errors: Array | None = None  # the row norms of W in the data's units, where they are known more exactly
+
+    @property
+    def rows(self) -> Rows:
+        assert self.kept_rows is not None
+        return self.kept_rows
+
+    @property
+    def residual_df(self) -> Array:
+        return np.asarray(self.counts.rows - self.rank, float)
 
     def linear_predictor(self, batch: Batch) -> Array:
         return self.predictor.evaluate(batch.x, self.point)

@@ -146,7 +146,7 @@ class Linear(Family):
             squares=DoubleDouble(squares),
             null_squares=DoubleDouble(null_squares),
             counts=fitted.counts,
-            rank=None if fitted.rank is None else np.array(fitted.rank),
+            rank=fitted.rank,
             has_intercept=fitted.has_intercept,
             has_known_errors=fitted.has_known_errors,
         )

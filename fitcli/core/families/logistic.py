@@ -126,7 +126,7 @@ class Logistic(Family):
             "auc": sorting.pop("auc"),
             "deviance": 2 * max(loss - least_loss, 0.0),
             "null_deviance": 2 * max(null_loss - least_loss, 0.0),
-            "aic": np.nan if fitted.rank is None else 2 * (loss - log_choices + fitted.rank),
+            "aic": 2 * (loss - log_choices + float(fitted.rank)),
             **sorting,
         }
         if log_loss.settings.has_trials:
@@ -171,8 +171,7 @@ def _trial_sums(fitted: Fitted, log_loss: LogLoss) -> list[float]:
     """The loss that h = y would leave, the log of the binomial coefficients, and Pearson's χ²."""
 
     def sums(batch: Batch) -> tuple[Array, ...]:
-        assert batch.trials is not None
-        y, trials, z = batch.y, batch.trials, fitted.linear_predictor(batch)
+        y, trials, z = batch.y, batch.roles["trials"], fitted.linear_predictor(batch)
         entropy = -np.nan_to_num(y * np.log(y) + (1 - y) * np.log1p(-y))
         log_choices = log_factorial(trials) - log_factorial(trials * y) - log_factorial(trials * (1 - y))
         pearson = np.nan_to_num(log_loss.gradient(z, y) ** 2 / log_loss.hessian(z, y))
@@ -200,7 +199,7 @@ class _Side(NamedTuple):
 
 def _sides(z: Array, batch: Batch) -> list[_Side]:
     """Negative, then positive. A row of several trials has a share in each."""
-    if batch.trials is not None:
+    if "trials" in batch.roles:
         return [_Side(z, batch.weighted(1 - batch.y)), _Side(z, batch.weighted(batch.y))]
     is_positive = batch.y > 0
     return [

@@ -133,7 +133,7 @@ class Multinomial(Family):
             "accuracy": float(np.trace(confusion) / confusion.sum()),
             "deviance": float(2 * loss),
             "null_deviance": float(-2 * sizes[sizes > 0] @ np.log(shares[sizes > 0])),
-            "aic": np.nan if fitted.rank is None else float(2 * (loss + fitted.rank)),
+            "aic": float(2 * (loss + fitted.rank)),
         }
 
     def confusion(self, fitted: Fitted) -> Array:

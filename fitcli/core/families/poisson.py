@@ -87,7 +87,7 @@ class Poisson(Family):
         return {
             "deviance": 2 * cost,
             "null_deviance": 2 * null_cost,
-            "aic": np.nan if fitted.rank is None else 2 * (cost + least + fitted.rank),
+            "aic": 2 * (cost + least + float(fitted.rank)),
             "dispersion": fitted.counts.per_degree_of_freedom(pearson, fitted.rank),
             "rmse": float(np.sqrt(squares / fitted.counts.weight)),
         }

@@ -6,37 +6,10 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from fitcli.arrays import Array, over_rows
-from fitcli.core.families.family import ErrorMethod, Loss
-from fitcli.core.numerics.matrix import Batch, Rows
-from fitcli.core.predictors import Predictor
+from fitcli.core.families.family import ErrorMethod, Fitted
+from fitcli.core.numerics.matrix import Batch
 
 _FEW_CURVED = 0.5  # as a share of the rows; a δ that comes from the residuals' median always holds more
-
-
-class Minimum(NamedTuple):
-    """A converged fit without a penalty."""
-
-    point: Array
-    # W with W Wᵀ the inverse of Σ w x xᵀ, or for a likelihood of its Hessian. It has a column for each estimate.
-    cov_factor: Array
-    row_count: Array
-    rank: Array
-    total_cost: Array  # m J
-    loss: Loss
-    predictor: Predictor
-    kept_rows: Rows | None = None
-    unit_errors: Array | None = (
-        None  # the row norms of `cov_factor` in the data's units, where they are known more exactly
-    )
-
-    @property
-    def rows(self) -> Rows:
-        assert self.kept_rows is not None
-        return self.kept_rows
-
-    @property
-    def residual_df(self) -> Array:
-        return np.asarray(self.row_count - self.rank, float)
 
 
 class Uncertainty(NamedTuple):
@@ -58,11 +31,11 @@ class Covariance(ABC):
     assumes_independent_rows: ClassVar[bool] = True
 
     @abstractmethod
-    def at(self, minimum: Minimum) -> Uncertainty: ...
+    def at(self, fitted: Fitted) -> Uncertainty: ...
 
-    def hessian_factor(self, minimum: Minimum) -> Array:
+    def hessian_factor(self, fitted: Fitted) -> Array:
         """W with W Wᵀ the inverse Hessian of m J."""
-        return minimum.cov_factor
+        return fitted.cov_factor
 
 
 class Classical(Covariance):
@@ -70,80 +43,78 @@ class Classical(Covariance):
 
     needs_rows = False
 
-    def at(self, minimum: Minimum) -> Uncertainty:
-        df = minimum.residual_df
-        variance = np.where(df > 0, 2 * minimum.total_cost / df, np.nan)
+    def at(self, fitted: Fitted) -> Uncertainty:
+        df = fitted.residual_df
+        variance = np.where(df > 0, 2 * fitted.total_cost / df, np.nan)
         sd = np.sqrt(variance)[..., None]
-        errors = None if minimum.unit_errors is None else minimum.unit_errors * sd
+        errors = None if fitted.unit_errors is None else fitted.unit_errors * sd
         return Uncertainty(
-            minimum.cov_factor * sd[..., None], df, variance, errors=errors, unit_errors=minimum.unit_errors
+            fitted.cov_factor * sd[..., None], df, variance, errors=errors, unit_errors=fitted.unit_errors
         )
 
 
-class Known(Covariance):
+class KnownVariance(Covariance):
     """The inverse Hessian as it is: for known errors, and for a likelihood with no scale to estimate."""
 
     needs_rows = False
 
-    def at(self, minimum: Minimum) -> Uncertainty:
-        ones = np.ones(minimum.rank.shape)
-        return Uncertainty(minimum.cov_factor, np.inf * ones, ones, errors=minimum.unit_errors)
+    def at(self, fitted: Fitted) -> Uncertainty:
+        ones = np.ones(fitted.rank.shape)
+        return Uncertainty(fitted.cov_factor, np.inf * ones, ones, errors=fitted.unit_errors)
 
 
 class MEstimator(Covariance):
     """Huber's κ² Σψ²/(n − p) / mean(ψ′)² (XᵀWX)⁻¹, as R's `summary.rlm`; ψ is the loss's slope."""
 
-    def at(self, minimum: Minimum) -> Uncertainty:
+    def at(self, fitted: Fitted) -> Uncertainty:
         def sums(batch: Batch) -> tuple[Array, ...]:
-            z, weights = minimum.predictor.evaluate(batch.x, minimum.point), batch.weighted(np.ones(len(batch.y)))
-            curvatures = minimum.loss.weighted_hessian(z, batch) / weights
+            z, weights = fitted.linear_predictor(batch), batch.weighted(np.ones(len(batch.y)))
+            curvatures = fitted.loss.weighted_hessian(z, batch) / weights
             return (
-                (minimum.loss.weighted_gradient(z, batch) ** 2 / weights).sum(),
+                (fitted.loss.weighted_gradient(z, batch) ** 2 / weights).sum(),
                 curvatures.sum(),
                 (curvatures**2).sum(),
             )
 
-        squared_slopes, curvature, squared_curvature = minimum.rows.sums(sums)
-        rows, df = minimum.row_count, minimum.residual_df
+        squared_slopes, curvature, squared_curvature = fitted.rows.sums(sums)
+        rows, df = fitted.counts.rows, fitted.residual_df
         mean = curvature / rows
         # However small δ is, the fit draws one row inside it for each estimate. Those say nothing of the noise.
-        if mean < _FEW_CURVED and curvature < 2 * minimum.rank:
+        if mean < _FEW_CURVED and curvature < 2 * fitted.rank:
             notice = "there are no standard errors, as too few rows lie where the loss is curved; raise --delta"
-            return Uncertainty(minimum.cov_factor * np.nan, df, np.array(np.nan), notice)
-        kappa = 1 + minimum.rank * (squared_curvature - rows * mean**2) / (rows - 1) / (rows * mean**2)
+            return Uncertainty(fitted.cov_factor * np.nan, df, np.array(np.nan), notice)
+        kappa = 1 + fitted.rank * (squared_curvature - rows * mean**2) / (rows - 1) / (rows * mean**2)
         sd = np.where(df > 0, np.sqrt(squared_slopes / df) * kappa / mean, np.nan)
-        return Uncertainty(minimum.cov_factor * sd, df, sd**2)
+        return Uncertainty(fitted.cov_factor * sd, df, sd**2)
 
-    def hessian_factor(self, minimum: Minimum) -> Array:
+    def hessian_factor(self, fitted: Fitted) -> Array:
         def hessian(slab: Batch) -> tuple[Array]:
-            curvatures = minimum.loss.weighted_hessian(minimum.predictor.evaluate(slab.x, minimum.point), slab)
-            whitened = minimum.predictor.jacobian(slab.x, minimum.point).times(minimum.cov_factor.T)
+            curvatures = fitted.loss.weighted_hessian(fitted.linear_predictor(slab), slab)
+            whitened = fitted.predictor.jacobian(slab.x, fitted.point).times(fitted.cov_factor.T)
             return (over_rows(whitened * curvatures, whitened.T),)
 
-        values, vectors = np.linalg.eigh(minimum.rows.sums(lambda batch: batch.sums(hessian, len(minimum.point)))[0])
-        return np.asarray(minimum.cov_factor @ (vectors / np.sqrt(values)))
+        values, vectors = np.linalg.eigh(fitted.rows.sums(lambda batch: batch.sums(hessian, len(fitted.point)))[0])
+        return np.asarray(fitted.cov_factor @ (vectors / np.sqrt(values)))
 
 
 class Kernel(Covariance):
     """Powell's sandwich for a quantile, as R's `summary.rq(se = "ker")`."""
 
-    def at(self, minimum: Minimum) -> Uncertainty:
+    def at(self, fitted: Fitted) -> Uncertainty:
         from fitcli.core.inference.kernel import kernel_factor
 
-        assert minimum.loss.quantile is not None
-        (weight,) = minimum.rows.sums(lambda batch: (batch.total(np.ones(len(batch.y))),))
-        cov_factor = kernel_factor(
-            minimum.rows, minimum.loss.quantile, minimum.point, minimum.cov_factor * np.sqrt(weight)
-        )
+        assert fitted.loss.quantile is not None
+        (weight,) = fitted.rows.sums(lambda batch: (batch.total(np.ones(len(batch.y))),))
+        cov_factor = kernel_factor(fitted.rows, fitted.loss.quantile, fitted.point, fitted.cov_factor * np.sqrt(weight))
         notice = None
-        if minimum.residual_df > 0 and np.isnan(cov_factor).any():
+        if fitted.residual_df > 0 and np.isnan(cov_factor).any():
             notice = "there are no standard errors, as too many residuals are equal to estimate their density"
-        return Uncertainty(cov_factor, minimum.residual_df, None, notice)
+        return Uncertainty(cov_factor, fitted.residual_df, None, notice)
 
 
 USUAL_COVARIANCES: dict[ErrorMethod, Covariance] = {
     "least squares": Classical(),
-    "likelihood": Known(),
+    "likelihood": KnownVariance(),
     "m-estimator": MEstimator(),
     "kernel": Kernel(),
 }

@@ -14,9 +14,9 @@ class Counts(NamedTuple):
     weight: Array  # Σ w
     log_weight: Array  # Σ log w
 
-    def per_degree_of_freedom(self, total: float, rank: float | None) -> float:
+    def per_degree_of_freedom(self, total: float, rank: Array) -> float:
         """NaN where no degree of freedom is left, or the parameters can't be counted."""
-        return np.nan if rank is None or self.rows <= rank else total / float(self.rows - rank)
+        return total / float(self.rows - rank) if self.rows > rank else np.nan
 
 
 def least_squares_measures(
@@ -24,17 +24,16 @@ def least_squares_measures(
     squares: DoubleDouble,
     null_squares: DoubleDouble,
     counts: Counts,
-    rank: Array | None,
+    rank: Array,
     has_intercept: bool,
     has_known_errors: bool,
 ) -> dict[str, Array]:
-    """What needs the `rank` is NaN without it."""
+    """What needs the `rank` is NaN where that is."""
     rows, residual = counts.rows, squares.hi
-    parameters = np.nan if rank is None else rank
-    residual_df = np.where(rows > parameters, rows - parameters, np.nan)
-    model_df = np.where(parameters > has_intercept, parameters - has_intercept, np.nan)
+    residual_df = np.where(rows > rank, rows - rank, np.nan)
+    model_df = np.where(rank > has_intercept, rank - has_intercept, np.nan)
     total = np.where(null_squares.hi > 0, null_squares.hi, np.nan)
-    explained = np.where(parameters == has_intercept, 0, (null_squares - squares).hi)
+    explained = np.where(rank == has_intercept, 0, (null_squares - squares).hi)
     variance = residual / residual_df
     if has_known_errors:  # the variance is 1 by assumption, so F is χ² over its degrees of freedom
         f_statistic, f_df = explained / model_df, np.array(np.inf)
@@ -49,7 +48,7 @@ def least_squares_measures(
         "residual_sd": np.sqrt(variance),
         "f_statistic": f_statistic,
         "f_p_value": f_tail(f_statistic, model_df, f_df),
-        "aic": np.where(rows > parameters, 2 * (parameters + 1) - 2 * log_likelihood, np.nan),
+        "aic": np.where(rows > rank, 2 * (rank + 1) - 2 * log_likelihood, np.nan),
     }
     if has_known_errors:
         measures |= {"chi_squared": residual, "reduced_chi_squared": variance}

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fitcli.arrays import Array, over_rows
-from fitcli.core.families.family import Family
-from fitcli.core.inference.covariance import Covariance, Minimum, Uncertainty
+from fitcli.core.families.family import Family, Fitted
+from fitcli.core.inference.covariance import Covariance, Uncertainty
 from fitcli.core.numerics.matrix import Batch
 
 _FULL_LEVERAGE = 1 - 1e-10  # within rounding of 1
@@ -21,13 +21,13 @@ class RowDiagnostics(NamedTuple):
     leverage: Array
 
     @classmethod
-    def of(cls, batch: Batch, minimum: Minimum) -> "RowDiagnostics":
-        """`minimum.cov_factor` must be that of the inverse Hessian."""
-        z = minimum.predictor.evaluate(batch.x, minimum.point)
-        whitened = minimum.predictor.jacobian(batch.x, minimum.point).times(minimum.cov_factor.T)
+    def of(cls, batch: Batch, fitted: Fitted) -> "RowDiagnostics":
+        """`fitted.cov_factor` must be that of the inverse Hessian."""
+        z = fitted.linear_predictor(batch)
+        whitened = fitted.predictor.jacobian(batch.x, fitted.point).times(fitted.cov_factor.T)
         squared_length = np.einsum("ij,ij->j", whitened, whitened)
-        leverage = minimum.loss.weighted_hessian(z, batch) * squared_length
-        return cls(z, whitened, minimum.loss.weighted_gradient(z, batch), squared_length, leverage)
+        leverage = fitted.loss.weighted_hessian(z, batch) * squared_length
+        return cls(z, whitened, fitted.loss.weighted_gradient(z, batch), squared_length, leverage)
 
     @property
     def one_minus_leverage(self) -> Array:
@@ -53,19 +53,19 @@ class Influence(NamedTuple):
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def most_influential(minimum: Minimum, family: Family, *, variance: float, count: int) -> Influence:
+def most_influential(fitted: Fitted, family: Family, *, variance: float, count: int) -> Influence:
     """The rows whose removal would move the fit most. One that decides a parameter alone comes first."""
 
     def of_slab(slab: Batch) -> Influence:
         assert slab.places is not None
-        found = RowDiagnostics.of(slab, minimum)
-        distances = (found.slopes / found.one_minus_leverage) ** 2 * found.squared_length / (minimum.rank * variance)
+        found = RowDiagnostics.of(slab, fitted)
+        distances = (found.slopes / found.one_minus_leverage) ** 2 * found.squared_length / (fitted.rank * variance)
         return Influence(slab.places, family.residuals(found.scores, slab.y), found.leverage, distances).top(count)
 
     def of_batch(batch: Batch) -> Influence:
-        return Influence.joined([of_slab(slab) for slab in batch.slabs(len(minimum.point))]).top(count)
+        return Influence.joined([of_slab(slab) for slab in batch.slabs(len(fitted.point))]).top(count)
 
-    return Influence.joined(list(minimum.rows.each(of_batch))).top(count)
+    return Influence.joined(list(fitted.rows.each(of_batch))).top(count)
 
 
 _CANCELLED = 1e-16  # a sum of gradients whose square is this share of their own squares is only rounding
@@ -78,23 +78,23 @@ class Sandwich(Covariance):
     def __init__(self, usual: Covariance) -> None:
         self._usual = usual
 
-    def hessian_factor(self, minimum: Minimum) -> Array:
-        return self._usual.hessian_factor(minimum)
+    def hessian_factor(self, fitted: Fitted) -> Array:
+        return self._usual.hessian_factor(fitted)
 
-    def at(self, minimum: Minimum) -> Uncertainty:
-        usual = self._usual.at(minimum)._replace(errors=None)
-        if usual.notice or not minimum.cov_factor.size:  # the Hessian can't be trusted, or nothing was estimated
+    def at(self, fitted: Fitted) -> Uncertainty:
+        usual = self._usual.at(fitted)._replace(errors=None)
+        if usual.notice or not fitted.cov_factor.size:  # the Hessian can't be trusted, or nothing was estimated
             return usual
-        bread = self.hessian_factor(minimum)
-        meat, uncertainty = self._meat(minimum._replace(cov_factor=bread), usual)
-        if meat is None or minimum.residual_df <= 0:
+        bread = self.hessian_factor(fitted)
+        meat, uncertainty = self._meat(fitted._replace(cov_factor=bread), usual)
+        if meat is None or fitted.residual_df <= 0:
             return uncertainty._replace(cov_factor=np.full(bread.shape, np.nan))
         values, vectors = np.linalg.eigh(meat)
         if values[0] > _WELL_CONDITIONED * values[-1]:
             return uncertainty._replace(cov_factor=bread @ (vectors * np.sqrt(values)))
         # Small errors drown in the rounding of large ones, unless each has an axis of its own to be summed along.
         bread = bread @ vectors
-        meat, uncertainty = self._meat(minimum._replace(cov_factor=bread), usual)
+        meat, uncertainty = self._meat(fitted._replace(cov_factor=bread), usual)
         assert meat is not None
         sizes = np.sqrt(np.diagonal(meat))
         units = np.where(sizes > 0, sizes, 1)
@@ -102,8 +102,8 @@ class Sandwich(Covariance):
         return uncertainty._replace(cov_factor=(bread * sizes) @ (vectors * np.sqrt(np.maximum(values, 0))))
 
     @abstractmethod
-    def _meat(self, minimum: Minimum, usual: Uncertainty) -> tuple[Array | None, Uncertainty]:
-        """Σ g gᵀ in the coordinates of `minimum.cov_factor`, or None where it is undefined; and what else changes."""
+    def _meat(self, fitted: Fitted, usual: Uncertainty) -> tuple[Array | None, Uncertainty]:
+        """Σ g gᵀ in the coordinates of `fitted.cov_factor`, or None where it is undefined; and what else changes."""
 
 
 class HC3(Sandwich):
@@ -111,13 +111,13 @@ class HC3(Sandwich):
 
     title = "robust se"
 
-    def _meat(self, minimum: Minimum, usual: Uncertainty) -> tuple[Array | None, Uncertainty]:
+    def _meat(self, fitted: Fitted, usual: Uncertainty) -> tuple[Array | None, Uncertainty]:
         def meat(slab: Batch) -> tuple[Array]:
-            found = RowDiagnostics.of(slab, minimum)
+            found = RowDiagnostics.of(slab, fitted)
             gradients = found.whitened * (found.slopes / found.one_minus_leverage)
             return (over_rows(gradients, gradients.T),)
 
-        (total,) = minimum.rows.sums(lambda batch: batch.sums(meat, len(minimum.point)))
+        (total,) = fitted.rows.sums(lambda batch: batch.sums(meat, len(fitted.point)))
         if np.isfinite(total).all():
             return total, usual
         return None, usual._replace(notice="robust errors are undefined, since one row alone decides some parameter")
@@ -130,22 +130,21 @@ class Clustered(Sandwich):
     assumes_independent_rows = False
     FEW_CLUSTERS = 10  # with fewer, the errors are known to be too small
 
-    def _meat(self, minimum: Minimum, usual: Uncertainty) -> tuple[Array | None, Uncertainty]:
-        rank = minimum.cov_factor.shape[1]
+    def _meat(self, fitted: Fitted, usual: Uncertainty) -> tuple[Array | None, Uncertainty]:
+        rank = fitted.cov_factor.shape[1]
 
         def cluster_sums(batch: Batch) -> tuple[Array, Array, Array]:
             """The clusters that a batch has, the gradient of each, and the squares of its rows' gradients."""
-            assert batch.clusters is not None
-            slopes = minimum.loss.weighted_gradient(minimum.predictor.evaluate(batch.x, minimum.point), batch)
-            whitened = minimum.predictor.jacobian(batch.x, minimum.point).times(minimum.cov_factor.T)
+            slopes = fitted.loss.weighted_gradient(fitted.linear_predictor(batch), batch)
+            whitened = fitted.predictor.jacobian(batch.x, fitted.point).times(fitted.cov_factor.T)
             whitened *= slopes
             gradients = whitened if slopes.ndim == 1 else whitened.sum(axis=1)
-            present, positions = np.unique(batch.clusters, return_inverse=True)
+            present, positions = np.unique(batch.roles["cluster"][0], return_inverse=True)
             sums = np.array([np.bincount(positions, row, len(present)) for row in gradients])
             return present, sums, np.einsum("ij,ij->i", gradients, gradients)
 
         sums, is_seen, row_squares = np.zeros((rank, 0)), np.zeros(0, bool), np.zeros(rank)
-        for present, gradients, squares in minimum.rows.each(cluster_sums):
+        for present, gradients, squares in fitted.rows.each(cluster_sums):
             row_squares += squares
             if (lacking := present.max(initial=-1) + 1 - len(is_seen)) > 0:
                 lacking = max(lacking, len(is_seen) // 2)
@@ -165,5 +164,5 @@ class Clustered(Sandwich):
         if (left := int(np.count_nonzero(~is_cancelled))) < min(clusters - 1, rank):
             notice = "some terms fit single clusters' means, so the errors of those terms are far too small"
             usual = usual._replace(rank_limit=left, notice=notice)
-        correction = clusters / (clusters - 1) * (minimum.row_count - 1) / minimum.residual_df
+        correction = clusters / (clusters - 1) * (fitted.counts.rows - 1) / fitted.residual_df
         return sums @ sums.T * correction, usual

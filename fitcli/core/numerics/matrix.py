@@ -1,6 +1,6 @@
 """Some rows of a design matrix. A category fills one column a row, so it is kept as that column's number."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -94,12 +94,14 @@ def _taken(per_row: Array | None, rows: slice | Array) -> Array | None:
 
 
 class Batch(NamedTuple):
+    """Some rows, along the last axis of each array."""
+
     x: Matrix
     y: Array
     weights: Array | None
     places: Array | None = None  # where each row stood in the input
-    trials: Array | None = None  # where y is a share of successes; the weights include them
-    clusters: Array | None = None  # the code of each row's cluster
+    # Any other role, such as "trials", which the weights include, or "cluster", with a row of codes for each column.
+    roles: Mapping[str, Array] = {}
 
     def weighted(self, per_row: Array) -> Array:
         return per_row if self.weights is None else per_row * self.weights
@@ -117,8 +119,7 @@ class Batch(NamedTuple):
             y=self.y[rows],
             weights=_taken(self.weights, rows),
             places=_taken(self.places, rows),
-            trials=_taken(self.trials, rows),
-            clusters=_taken(self.clusters, rows),
+            roles={role: values[..., rows] for role, values in self.roles.items()},
         )
 
     def slabs(self, numbers_a_row: int) -> Iterator["Batch"]:

@@ -60,11 +60,11 @@ def x_axis(scenes: Sequence[Scene], feature: int = 0) -> Axis:
 
 
 def _y_axis(scene: Scene) -> Axis:
-    target, offset = scene.roles.target, scene.roles.offset
+    target, offset = scene.roles.target, scene.roles.get("offset")
     if scene.classes:
         return Axis(scene.family.subject(scene.target, scene.classes))
-    if scene.roles.trials:
-        return Axis(f"{scene.target} as a share of {scene.roles.trials.label()}")
+    if trials := scene.roles.get("trials"):
+        return Axis(f"{scene.target} as a share of {trials.label()}")
     if offset and scene.is_of_rates:
         is_exposure = offset.expression.op == "log"
         exposure = variable_of(offset.expression.args[0]).name if is_exposure else f"exp({offset.label()})"
@@ -76,7 +76,7 @@ def _y_axis(scene: Scene) -> Axis:
 
 def _in_own_units(scene: Scene, y: Array) -> Array:
     """A fit of log(y) is shown as y, on a log axis."""
-    if scene.roles.target is None or _y_axis(scene).kind != "log":
+    if _y_axis(scene).kind != "log":
         return y
     undone = scene.roles.target.undo(y)
     return y if undone is None else undone
@@ -84,7 +84,7 @@ def _in_own_units(scene: Scene, y: Array) -> Array:
 
 def _rows(scene: Scene, x: Array, label: str, index: int) -> Series:
     weights, errors = scene.sample.weights, None
-    if scene.roles.weights_are_sigmas and weights is not None and _y_axis(scene).kind != "log":
+    if "sigma" in scene.roles and weights is not None and _y_axis(scene).kind != "log":
         errors = weights**-0.5
     return Series("data", x, _in_own_units(scene, observed(scene)), label, index, errors)
 

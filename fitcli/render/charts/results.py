@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from fitcli.commands.compare import CompareResult
     from fitcli.commands.cost import CostResult
     from fitcli.commands.fit import FitResult
-    from fitcli.commands.groups import GroupsResult
     from fitcli.commands.sweep import SweepResult
 
 
@@ -32,20 +31,21 @@ def fit_charts(result: "FitResult", equation: str = "") -> list[Chart]:
 
 
 def _fit_plot(result: "FitResult", plot: str) -> Chart | None:
-    scene, point = result.scene, result.point
+    (scene,), (fit,) = result.scenes, result.fits
+    point = fit.point
     if plot == "fit":
-        if scene is None or (point is None and result.fit.status != "separated"):
+        if point is None and fit.status != "separated":
             return None
-        return fit_chart(Subject("", scene, point, result.fit.uncertainty, result.heading.level))
+        return fit_chart(Subject("", scene, point, fit.uncertainty, result.heading.level))
     if plot in ("residuals", "qq"):
         from fitcli.render.charts.residual_charts import qq_chart, residuals_chart
 
         draw = qq_chart if plot == "qq" else residuals_chart
-        return draw(scene, point) if scene and point is not None else None
+        return draw(scene, point) if point is not None else None
     from fitcli.render.charts.cost_charts import learning_chart, steps_chart, surface_chart
 
-    if plot == "cost" and result.history:
-        return steps_chart([("", result.history)])
+    if plot == "cost" and fit.history:
+        return steps_chart([("", fit.history)])
     if plot == "path" and result.surface:
         has_others = len(result.heading.parameters.names) > 2
         caption = "the other θ are held at their fitted values" if has_others else ""
@@ -54,15 +54,15 @@ def _fit_plot(result: "FitResult", plot: str) -> Chart | None:
 
 
 @np.errstate(all="ignore")
-def groups_charts(result: "GroupsResult") -> list[Chart]:
-    if len(result.groups) > MOST_STYLES:
+def groups_charts(result: "FitResult") -> list[Chart]:
+    if len(result.fits) > MOST_STYLES:
         from fitcli.render.charts.estimate_charts import estimate_charts
 
         return estimate_charts(result)
     subjects = [
-        Subject(name, scene, model.point if model else None, fit.uncertainty, result.heading.level)
-        for name, fit, model, scene in result.groups
-        if scene and len(scene.sample.y)
+        Subject(fit.group or "", scene, None if fit.failure else fit.point, fit.uncertainty, result.heading.level)
+        for fit, scene in zip(result.fits, result.scenes, strict=False)
+        if len(scene.sample.y)
     ]
     sampling = sampling_caption(*(subject.scene for subject in subjects))
     if subjects and is_of_one_variable(subjects[0].scene):

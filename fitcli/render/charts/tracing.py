@@ -9,7 +9,7 @@ from fitcli.commands.scene import Scene
 from fitcli.core.inference.covariance import Uncertainty
 from fitcli.core.inference.distributions import critical_value
 from fitcli.core.numerics.matrix import Matrix
-from fitcli.fitting.spec import USUAL_LEVEL
+from fitcli.options.spec import USUAL_LEVEL
 from fitcli.render.charts.axes import Axis, distinct
 
 _GRID_SIZES = (241, 961, 3841, 15361)

@@ -24,12 +24,10 @@ if TYPE_CHECKING:
     from fitcli.commands.compare import CompareResult
     from fitcli.commands.cost import CostResult
     from fitcli.commands.fit import FitResult
-    from fitcli.commands.groups import GroupsResult
-    from fitcli.commands.heading import Heading, RowCount
     from fitcli.commands.ranking import Candidate
     from fitcli.commands.sweep import SweepResult
-    from fitcli.fitting.report import Fit
     from fitcli.fitting.solution import Failure
+    from fitcli.fitting.summary import Fit, Heading, RowCount
 
 
 def _notices(notices: list[str], failure: "Failure | None") -> list[str]:
@@ -83,43 +81,43 @@ class _FitLayout:
         }
         if fit.confusion is not None:
             keys["confusion"] = fit.confusion.tolist()
-        if fit.tests is not None:
-            keys["anova"] = [test._asdict() for test in fit.tests]
+        if fit.anova is not None:
+            keys["anova"] = [test._asdict() for test in fit.anova]
         keys["notices"] = _notices(fit.notices, fit.failure) if fit.notices or fit.failure else []
         return keys
 
 
 def fit_json(result: "FitResult") -> Iterator[bytes]:
-    return json_document(_FitLayout(result.heading).keys(result.fit, _count_keys(result.heading.rows)))
+    return json_document(_FitLayout(result.heading).keys(result.fits[0], _count_keys(result.heading.rows)))
 
 
 def fit_csv(result: "FitResult", verbatim: bool) -> Iterator[bytes]:
     layout = _FitLayout(result.heading)
-    return csv_rows([layout.fields, *layout.rows(result.fit)], verbatim)
+    return csv_rows([layout.fields, *layout.rows(result.fits[0])], verbatim)
 
 
-def groups_json(result: "GroupsResult") -> Iterator[bytes]:
+def groups_json(result: "FitResult") -> Iterator[bytes]:
     layout = _FitLayout(result.heading)
     groups = (
-        {"group": name, **layout.keys(fit, {"rows": fit.rows, "rows_dropped": fit.rows_dropped})}
-        for name, fit, *_ in result.groups
+        {"group": fit.group, **layout.keys(fit, {"rows": fit.rows, "rows_dropped": fit.rows_dropped})}
+        for fit in result.fits
     )
     yield from json_stream({"by": result.by}, "groups", json_items(groups))
     yield json_tail({"rows_filtered": result.heading.rows.filtered, **notices_key(result.notices)})
 
 
-def groups_csv(result: "GroupsResult", verbatim: bool) -> Iterator[bytes]:
+def groups_csv(result: "FitResult", verbatim: bool) -> Iterator[bytes]:
     """A row for each term of each group; a group without a fit has one row, for its status."""
     layout = _FitLayout(result.heading)
     yield from csv_rows([("group", *layout.fields, "status", "rows")], verbatim)
     terms = [b",".join(csv_cell(label, verbatim) for label in labels) for labels in layout.labels]
-    for start in range(0, len(result.groups), 1000):
-        groups = result.groups[start : start + 1000]
-        tables = [fit.table for _, fit, *_ in groups if fit.table is not None]
+    for start in range(0, len(result.fits), 1000):
+        fits = result.fits[start : start + 1000]
+        tables = [fit.table for fit in fits if fit.table is not None]
         numbers = iter(number_lines(layout.numbers(np.concatenate(tables))) if tables else ())
         lines = []
-        for name, fit, *_ in groups:
-            group, end = csv_cell(name, verbatim), b"%b,%d\n" % (fit.status.encode(), fit.rows)
+        for fit in fits:
+            group, end = csv_cell(fit.group, verbatim), b"%b,%d\n" % (fit.status.encode(), fit.rows)
             if fit.table is None:
                 lines.append(group + b"," * (len(layout.fields) + 1) + end)
             else:

@@ -3,8 +3,8 @@
 import math
 
 from fitcli.commands.cost import CostResult, Guess
-from fitcli.commands.heading import Heading
 from fitcli.commands.scene import Scene
+from fitcli.fitting.summary import Heading
 from fitcli.render.screens import wording
 from fitcli.render.terminal.screen import Column, Screen
 

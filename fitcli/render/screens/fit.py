@@ -6,16 +6,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fitcli.commands.fit import FitResult
-from fitcli.commands.heading import Heading
 from fitcli.errors import counted
-from fitcli.fitting.report import Fit
-from fitcli.fitting.spec import USUAL_LEVEL
+from fitcli.fitting.summary import Fit, Heading
 from fitcli.options.shared import METHODS
+from fitcli.options.spec import USUAL_LEVEL
 from fitcli.render.screens import wording
 from fitcli.render.terminal.screen import Column, Screen
 
 if TYPE_CHECKING:
-    from fitcli.fitting.term_tests import TermTest
+    from fitcli.fitting.hypotheses import TermTest
 
 _LEAST_P = 1e-300  # below which a tail has lost its digits
 _VERDICTS = {
@@ -29,7 +28,7 @@ _VERDICTS = {
 
 
 def show_fit(screen: Screen, result: FitResult) -> None:
-    heading, fit = result.heading, result.fit
+    heading, fit = result.heading, result.fits[0]
     screen.begin("verdict")
     if fit.status in _VERDICTS:
         screen.prose(_VERDICTS[fit.status], "bold" if fit.failure else "")
@@ -42,9 +41,9 @@ def show_fit(screen: Screen, result: FitResult) -> None:
         screen.gap()
         wording.show_measures(screen, heading, fit.cost, fit.metrics)
     screen.items(_circumstances(screen, heading, fit), style="dim")
-    if fit.tests:
+    if fit.anova:
         screen.gap()
-        screen.table(term_test_columns(screen, heading, fit.tests))
+        screen.table(term_test_columns(screen, heading, fit.anova))
         screen.prose("each term is tested after the others (type II)", "dim")
     wording.show_confusion(screen, heading, fit.metrics, fit.confusion)
     if result.influential:
@@ -53,7 +52,7 @@ def show_fit(screen: Screen, result: FitResult) -> None:
 
 def fit_equation(result: FitResult, number: wording.Digits) -> str:
     """For a figure."""
-    fit, lines = result.fit, []
+    fit, lines = result.fits[0], []
     if fit.status in _VERDICTS:
         lines.append(_VERDICTS[fit.status])
     if fit.table is not None:
@@ -106,7 +105,7 @@ def _p_column(screen: Screen, p_values: list[float]) -> Column:
 
 
 def term_test_columns(screen: Screen, heading: Heading, tests: "list[TermTest]") -> list[Column]:
-    from fitcli.fitting.term_tests import statistic_name
+    from fitcli.fitting.hypotheses import statistic_name
 
     assert heading.covariance is not None
     return [
@@ -143,7 +142,7 @@ def _show_influential(screen: Screen, result: FitResult) -> None:
         Column("leverage", [screen.brief(row.leverage) for row in rows], spare=1),
         Column("Cook's distance", distances),
     ]
-    if result.has_many_sources:
+    if len(result.dataset.tally.sources) > 1:
         columns.insert(0, Column("file", [row.source for row in rows], is_text=True))
     screen.begin("afterword")
     screen.gap()

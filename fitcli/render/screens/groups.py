@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from fitcli.commands.groups import Group, GroupsResult
-from fitcli.commands.heading import Heading
+from fitcli.commands.fit import FitResult
 from fitcli.core.inference.coefficients import COEFFICIENT_FIELDS
 from fitcli.errors import counted
-from fitcli.fitting.spec import USUAL_LEVEL
+from fitcli.fitting.summary import Fit, Heading
+from fitcli.options.spec import USUAL_LEVEL
 from fitcli.render.screens import wording
 from fitcli.render.screens.fit import term_test_columns
 from fitcli.render.terminal.screen import Column, Screen
@@ -21,22 +21,22 @@ _TERMS_ALWAYS_SHOWN = 2
 _ERROR_SPARE, _MEASURE_SPARE, _COST_SPARE = _MOST_TERMS + 1, _MOST_TERMS + 2, _MOST_TERMS + 3
 
 
-def _title(result: GroupsResult) -> str:
+def _title(result: FitResult) -> str:
     heading = result.heading
     subject = f"{heading.subject} = {heading.curve.label}" if heading.curve else heading.subject
-    return f"{subject} in {counted(len(result.groups), 'group')} of {result.by}"
+    return f"{subject} in {counted(len(result.fits), 'group')} of {result.by}"
 
 
-def groups_equations(result: GroupsResult, number: wording.Digits) -> str:
+def groups_equations(result: FitResult, number: wording.Digits) -> str:
     """For a figure."""
-    thetas = {group.name: group.fit.table[:, 0] for group in result.groups if group.fit.table is not None}
+    thetas = {fit.group: fit.table[:, 0] for fit in result.fits if fit.table is not None}
     if len(thetas) > wording.MOST_FIGURE_EQUATIONS:
         return _title(result)
     return wording.labelled_equations(result.heading, {f"{result.by} {name}": thetas[name] for name in thetas}, number)
 
 
-def show_groups(screen: Screen, result: GroupsResult) -> None:
-    heading, groups = result.heading, result.groups[: _MOST_PRINTED_GROUPS if screen.is_plain else None]
+def show_groups(screen: Screen, result: FitResult) -> None:
+    heading, groups = result.heading, result.fits[: _MOST_PRINTED_GROUPS if screen.is_plain else None]
     screen.begin("verdict")
     screen.prose(_title(result), "bold")
     screen.begin("answer")
@@ -44,25 +44,25 @@ def show_groups(screen: Screen, result: GroupsResult) -> None:
     shown = screen.table(_columns(screen, result, groups))
     if not set(heading.parameters.names) <= set(shown):
         screen.prose("not every term fits here; --format csv has them all", "dim")
-    if len(groups) < len(result.groups):
+    if len(groups) < len(result.fits):
         screen.prose(f"the first {len(groups):,} groups; .estimates and .to_dict() have them all", "dim")
     settings = wording.cost_settings(screen, heading, {})
     if heading.penalty:
         settings.append(wording.penalty_text(heading))
     screen.items([wording.rows_text(heading.rows), *settings], style="dim")
-    tested = [(group.name, test) for group in groups for test in group.fit.tests or ()]
+    tested = [(fit.group or "", test) for fit in groups for test in fit.anova or ()]
     if tested:
-        names = Column(result.by, [name for name, _ in tested], is_text=True)
+        names = Column(result.by or "", [name for name, _ in tested], is_text=True)
         screen.gap()
         screen.table([names, *term_test_columns(screen, heading, [test for _, test in tested])])
 
 
-def _columns(screen: Screen, result: GroupsResult, groups: list[Group]) -> list[Column]:
-    heading, fits = result.heading, [group.fit for group in groups]
+def _columns(screen: Screen, result: FitResult, fits: list[Fit]) -> list[Column]:
+    heading = result.heading
     columns = [
-        Column(result.by, [group.name for group in groups], is_text=True),
+        Column(result.by or "", [fit.group or "" for fit in fits], is_text=True),
         Column("rows", [f"{fit.rows:,}" for fit in fits], spare=1),
-        *_estimate_columns(screen, heading, groups),
+        *_estimate_columns(screen, heading, fits),
     ]
     names = wording.measure_names(heading)
     measure = heading.family.headline_measure if heading.family.headline_measure in names else "mae"
@@ -74,11 +74,11 @@ def _columns(screen: Screen, result: GroupsResult, groups: list[Group]) -> list[
     return columns
 
 
-def _estimate_columns(screen: Screen, heading: Heading, groups: list[Group]) -> list[Column]:
+def _estimate_columns(screen: Screen, heading: Heading, fits: list[Fit]) -> list[Column]:
     """Each term, with its standard error, or its interval's half width at a level that was asked for."""
     terms = heading.parameters.names[:_MOST_TERMS]
     unknown = np.full((len(terms), len(COEFFICIENT_FIELDS)), np.nan)
-    tables = np.array([unknown if group.fit.table is None else group.fit.table[: len(terms)] for group in groups])
+    tables = np.array([unknown if fit.table is None else fit.table[: len(terms)] for fit in fits])
     columns = []
     for position, term in enumerate(terms):
         estimates, errors, _, _, _, highs = tables[:, position].T

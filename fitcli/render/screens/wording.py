@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable
 
 from fitcli.arrays import Array
-from fitcli.commands.heading import Heading, RowCount
 from fitcli.core.families.family import Measures
 from fitcli.errors import counted
+from fitcli.fitting.summary import Heading, RowCount
 from fitcli.render.terminal.screen import Column, Screen
 from fitcli.rounding import round_step
 
@@ -46,8 +46,8 @@ def equations(heading: Heading, theta: Array, number: Digits, subject: str | Non
         by_class = zip(others[:_MOST_CLASS_EQUATIONS], theta.reshape(len(others), -1), strict=False)
         return [[f"log(P({name})/P({baseline})) =", *_sum(heading, own, number)] for name, own in by_class]
     pieces = _sum(heading, theta, number)
-    if heading.offset:
-        pieces.append(f"+ {heading.offset}")
+    if offset := heading.roles.get("offset"):
+        pieces.append(f"+ {offset.label()}")
     if function := heading.family.mean_function:
         pieces[0] = f"{function}({pieces[0]}"
         pieces[-1] += ")"

@@ -1,5 +1,6 @@
 """A fitted model on its own: all that is needed to apply it to new rows."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -11,23 +12,22 @@ from fitcli.core.penalty import Penalty
 from fitcli.core.predictors import Predictor
 from fitcli.data.cells.dates import SECONDS_A_DAY, value_text
 from fitcli.data.cells.readings import Reading
+from fitcli.dataset.dataset import Dataset
 from fitcli.dataset.plan import Learned
-from fitcli.fitting.problems.problem import Problem
-from fitcli.fitting.report import Fit
-from fitcli.fitting.setup import Design
-from fitcli.fitting.solution import Solution
+from fitcli.fitting.solution import Failure, precision_failure
+from fitcli.fitting.summary import Fit, Heading
 from fitcli.formula.expression import Expression
-from fitcli.formula.roles import Roles
-from fitcli.formula.terms import Term
+from fitcli.formula.terms import Roles, Term
 from fitcli.formula.transform import Transform
 
 # A transformation that is undone rightly comes back to within rounding; a wrong branch misses by far more.
 _UNDO_TOLERANCE = 1e-6
 _UNDO_TOLERANCE_AT_ZERO = 1e-9  # as a share of the column's size
-_ROUNDING = 1e-12  # of a sum of weights
 
 
-class Model(NamedTuple):
+class SavedFit(NamedTuple):
+    """One fit, with no tie to the rows that it came from."""
+
     family: Family
     loss: Loss  # complete, with the δ that the fit found
     penalty: Penalty
@@ -41,28 +41,7 @@ class Model(NamedTuple):
     uncertainty: Uncertainty | None
     ranges: dict[str, tuple[float, float]]
     readings: dict[str, Reading]  # how each column was read in training, which is how new data must be read
-    absent_levels: dict[str, list[str]]  # of each category, those that other groups had but this model's rows lacked
-
-    @classmethod
-    def of(cls, problem: Problem, solution: Solution, fit: Fit) -> "Model":
-        assert fit.table is not None
-        dataset, group, uncertainty = problem.design.dataset, problem.design.group, fit.uncertainty
-        return cls(
-            family=problem.family,
-            loss=problem.loss,
-            penalty=problem.penalty,
-            curve=problem.expression,
-            rows=fit.rows,
-            roles=dataset.roles._replace(by=None, cluster=None, where=None),
-            classes=dataset.classes,
-            transform=dataset.transform(problem.design.encoding, group),
-            estimates=fit.table[:, 0],
-            point=solution.point.hi,
-            uncertainty=uncertainty if uncertainty and np.isfinite(uncertainty.cov_factor).all() else None,
-            ranges=dataset.group_ranges(group),
-            readings=dataset.readings,
-            absent_levels=_absent_levels(problem.design) if np.isnan(fit.table[:, 0]).any() else {},
-        )
+    absent_levels: Mapping[str, list[str]]  # of each category, those that other groups had but this model's rows lacked
 
     @property
     def predictor(self) -> Predictor:
@@ -86,7 +65,6 @@ class Model(NamedTuple):
 
     @property
     def target(self) -> Term:
-        assert self.roles.target is not None
         return self.roles.target
 
     @property
@@ -123,31 +101,49 @@ class Model(NamedTuple):
         return np.asarray(np.round(values * SECONDS_A_DAY) / SECONDS_A_DAY)
 
 
-def _absent_levels(design: Design) -> dict[str, list[str]]:
-    """A level's weight is the sum of squares of its column, and the baseline has what is left."""
-    if design.gram is None:
-        return {}
-    encoding, total, absent = design.encoding, float(design.gram.weight), {}
-    for term, columns in zip(encoding.formula.terms, encoding.columns_of, strict=True):
-        if len(term.factors) > 1 or term.label() not in encoding.recipe.labels or term.numeric:
-            continue
-        weights = design.gram.norms[columns] ** 2
-        weight_of_code = dict(zip((encoding.features[at].levels[0][1] for at in columns), weights, strict=True))
-        of_baseline = 0.0 if total - weights.sum() <= _ROUNDING * total else total - weights.sum()
-        names = design.dataset.levels[term.label()].names
-        if lacking := [name for code, name in enumerate(names) if not weight_of_code.get(code, of_baseline)]:
-            absent[term.label()] = lacking
-    return absent
+class SavedModel(NamedTuple):
+    """What --save writes: one fit, or one for each group. They share their terms, levels and readings."""
 
-
-class GroupedModel(NamedTuple):
-    """A model for each value of a column. They share their terms, levels and readings."""
-
-    by: str
-    models: dict[str, Model]  # at least one
+    fits: dict[str, SavedFit]  # by group, or under "" if there are no groups
+    by: str | None = None
     unfitted: tuple[str, ...] = ()  # the groups that the data had, but that gave no fit to trust
 
     @property
-    def first(self) -> Model:
-        """For what all the models share."""
-        return next(iter(self.models.values()))
+    def first(self) -> SavedFit:
+        """For what all the fits share."""
+        return next(iter(self.fits.values()))
+
+
+def model_to_save(dataset: Dataset, heading: Heading, fits: list[Fit]) -> SavedModel | Failure:
+    """The fits that can be trusted, or why there is none."""
+    saved, failure = {}, None
+    for fit in fits:
+        failure = fit.failure or precision_failure(fit.digits)
+        if not failure and fit.table is not None:
+            saved[fit.group or ""] = _fit_to_save(dataset, heading, fit)
+    if not saved:
+        no_group = Failure("no group has a fit to trust", "fit one alone, with --where, to see why")
+        return failure if failure and not dataset.groups else no_group
+    unfitted = tuple(fit.group for fit in fits if fit.group and fit.group not in saved)
+    return SavedModel(saved, dataset.groups.column if dataset.groups else None, unfitted)
+
+
+def _fit_to_save(dataset: Dataset, heading: Heading, fit: Fit) -> SavedFit:
+    assert fit.table is not None and fit.point is not None
+    has_errors = fit.uncertainty is not None and np.isfinite(fit.uncertainty.cov_factor).all()
+    return SavedFit(
+        family=heading.family,
+        loss=fit.loss or heading.loss,
+        penalty=heading.penalty,
+        curve=fit.curve,
+        rows=fit.rows,
+        roles=dataset.roles.without("by", "cluster", "where"),
+        classes=dataset.classes,
+        transform=dataset.transform(dataset.encodings[0], fit.code),
+        estimates=fit.table[:, 0],
+        point=fit.point,
+        uncertainty=fit.uncertainty if has_errors else None,
+        ranges=dataset.group_ranges(fit.code),
+        readings=dataset.readings,
+        absent_levels=fit.absent_levels,
+    )

@@ -2,24 +2,15 @@
 
 from functools import cached_property
 
-from fitcli.arrays import Array
 from fitcli.core.solvers.quantile import solve_quantile
 from fitcli.errors import counted
-from fitcli.fitting.problems.terms import TermsProblem
-from fitcli.fitting.setup import Setup
+from fitcli.fitting.models.terms_model import TermsModel
 from fitcli.fitting.solution import NOT_UNIQUE, Failure, Solution
 
 
-class QuantileProblem(TermsProblem):
+class QuantileModel(TermsModel):
     methods = ("simplex",)
-
-    @classmethod
-    def description(cls, setup: Setup) -> str:
-        return f"{setup.loss.label}, whose J has corners"
-
-    @property
-    def y_origin(self) -> float:
-        return float(self.gram.y_origin)
+    description = "{loss}, whose J has corners"
 
     @cached_property
     def minimum(self) -> Solution:
@@ -30,7 +21,7 @@ class QuantileProblem(TermsProblem):
             method="simplex",
             status="converged",
             point=point,
-            theta=self.basis.to_raw.exactly(point),
+            theta=self.basis.to_raw.exactly(point).hi,
             cost=self.unpenalised_cost(point, self.loss),
             iterations=found.iterations,
             cov_factor=self.term_factor,
@@ -42,7 +33,3 @@ class QuantileProblem(TermsProblem):
         if not found.is_unique:
             return solution.with_notice(NOT_UNIQUE)
         return solution
-
-    def curvature(self, point: Array) -> Array:
-        """J has none of its own; this quadratic rises about as fast over the spread of y."""
-        return self.gram.xx.hi / self.weight

@@ -8,15 +8,15 @@ import numpy as np
 from fitcli.arrays import Array
 from fitcli.core.families.family import Loss
 from fitcli.core.numerics.double_double import DoubleDouble
+from fitcli.core.numerics.matrix import Rows
 from fitcli.core.solvers.driver import Trace, drive
 from fitcli.core.solvers.newton import MOST_STEPS, NewtonRule, newton_steps
 from fitcli.core.solvers.objective import RowObjective
 from fitcli.errors import counted, listed, quote
-from fitcli.fitting.problems.problem import SAME_MINIMUM
-from fitcli.fitting.problems.terms import TermsProblem
-from fitcli.fitting.setup import Setup
+from fitcli.fitting.models.base import SAME_MINIMUM
+from fitcli.fitting.models.terms_model import TermsModel
 from fitcli.fitting.solution import NOT_UNIQUE, Failure, Solution
-from fitcli.fitting.spec import Method
+from fitcli.options.spec import Method
 
 if TYPE_CHECKING:
     from fitcli.core.solvers.scale import Scale
@@ -25,25 +25,19 @@ _SAMPLE_STRIDE = 16  # on a large table Newton starts from a fit to one batch in
 _LEAST_SAMPLE_BATCHES = 4
 _SAMPLE_ROWS_A_PARAMETER = 50
 _MOST_SAMPLE_STEPS = 12
-_SCORE_ROUNDING = (
-    1e-9  # no residual is taken to be a smaller share of y, since a step could not then be told from noise
-)
+_MOST_TRIAL_STEPS = 60  # to find whether a few terms separate the classes
+_LEAST_RESIDUAL = 1e-9  # as a share of y; with smaller ones a step could not be told from noise
 _FLAT_INFLATION = 1e8  # the inverse Hessian is this much larger than that of least squares only where J is flat
 
 
-class SmoothProblem(TermsProblem):
+class SmoothModel(TermsModel):
+    """A generalised linear model, or Huber's loss."""
+
     methods: ClassVar[tuple[str, ...]] = ("newton", "gd")
     stepping_methods: ClassVar[tuple[str, ...]] = methods
 
-    @classmethod
-    def default_method(cls, setup: Setup) -> str:
-        return "newton" if setup.loss.is_convex else "gd"
-
-    @property
-    def y_origin(self) -> float:
-        return float(self.gram.y_origin) if self.family.is_in_units_of_y else 0.0
-
     def _cold_start(self) -> Array:
+        """Least squares if that is in the right units, and else the intercept alone."""
         if self.family.is_in_units_of_y:
             return self.least_squares.point.hi
         start = np.zeros(len(self.names))
@@ -60,12 +54,13 @@ class SmoothProblem(TermsProblem):
 
     @cached_property
     def _scale(self) -> "Scale | None":
-        if not self.setup.loss.needs_scale:
+        """The robust SD of the residuals, where the loss needs one."""
+        if not self.spec.loss.needs_scale:
             return None
         from fitcli.core.solvers.scale import settle_scale
 
         def refit(robust_sd: float, start: Array) -> Array:
-            found = self._refit(self.setup.loss.at_scale(robust_sd), self.centred(DoubleDouble(start), +1).hi)
+            found = self._refit(self.spec.loss.at_scale(robust_sd), self.centred(DoubleDouble(start), +1).hi)
             return self.centred(found.point).hi
 
         start = self.least_squares.point if self._near is None else DoubleDouble(self._near)
@@ -74,7 +69,7 @@ class SmoothProblem(TermsProblem):
 
     @cached_property
     def loss(self) -> Loss:
-        return self.setup.loss.at_scale(self._scale.robust_sd) if self._scale else self.setup.loss
+        return self.spec.loss.at_scale(self._scale.robust_sd) if self._scale else self.spec.loss
 
     def dispersion(self, objective: RowObjective, point: Array) -> float:
         """The mean square of the loss's slope, which for squared error is the variance; 1 for a likelihood."""
@@ -85,7 +80,7 @@ class SmoothProblem(TermsProblem):
         weights = some.weighted(np.ones(len(some.y)))
         slopes = objective.loss.weighted_gradient(self.predictor.evaluate(some.x, point), some)
         typical_y = np.partition(np.abs(some.y), len(some.y) // 2)[len(some.y) // 2]
-        return float(max((slopes**2 / weights).sum() / weights.sum(), (_SCORE_ROUNDING * typical_y) ** 2)) or 1.0
+        return float(max((slopes**2 / weights).sum() / weights.sum(), (_LEAST_RESIDUAL * typical_y) ** 2)) or 1.0
 
     def newton(
         self,
@@ -121,7 +116,7 @@ class SmoothProblem(TermsProblem):
             method="newton",
             status=run.status,
             point=point,
-            theta=self.basis.to_raw.exactly(point),
+            theta=self.basis.to_raw.exactly(point).hi,
             cost=cost,
             iterations=int(run.last.numbers[0]),
             cov_factor=cov_factor,
@@ -158,7 +153,7 @@ class SmoothProblem(TermsProblem):
         found = solve_quantile(rows, 0.5, self.frame, near.point.hi)
         if not found.is_converged:
             return near
-        theta = self.basis.to_raw.exactly(found.point)
+        theta = self.basis.to_raw.exactly(found.point).hi
         solution = near._replace(status="converged", point=found.point, theta=theta, cov_factor=self.term_factor)
         return solution if found.is_unique else solution.with_notice(NOT_UNIQUE)
 
@@ -168,10 +163,10 @@ class SmoothProblem(TermsProblem):
         if not self.is_convex and found.status != "separated":
             tried = [self.newton(self.on_rows(), start) for start in (np.zeros(len(self.names)), found.point.hi)]
             found = min(tried, key=lambda solution: (solution.status != "converged", solution.cost))
-        return self._judged(found)
+        return self._checked(found)
 
-    def _judged(self, found: Solution) -> Solution:
-        """With the root that the standard errors start from, and what the user should know of this minimum."""
+    def _checked(self, found: Solution) -> Solution:
+        """With the factor that the standard errors start from, and what the user should know of this minimum."""
         if found.cov_factor is None:
             return found
         if self._scale and (found := found.given_scale(self._scale)).cov_factor is None:
@@ -197,7 +192,7 @@ class SmoothProblem(TermsProblem):
 
     @cached_property
     def missing_minimum(self) -> Failure | None:
-        if self.scores > 1 and self.flawed_target:  # Newton's method can't see a whole class fade under a penalty
+        if self.runs > 1 and self.flawed_target:  # Newton's method can't see a whole class fade under a penalty
             return self.flawed_target
         if self.family.separation is None or self.convex_minimum.status == "converged":
             return None
@@ -205,28 +200,34 @@ class SmoothProblem(TermsProblem):
             return self.flawed_target
         from fitcli.fitting.separation import separation_failure
 
-        return separation_failure(self, self.convex_minimum)
+        return separation_failure(self, self.convex_minimum, self._separates)
+
+    def _separates(self, rows: Rows, frame: Array) -> bool:
+        """Whether some θ within the frame puts all of those rows on their own side."""
+        objective = self.on_rows(self.family.losses[0](self.loss.settings)).on(rows)
+        found = self.newton(objective, np.zeros(len(self.names)), most=_MOST_TRIAL_STEPS, frame=frame)
+        return found.status == "separated" and found.escape is None
 
     def solve(self, method: Method, trace: Trace | None = None) -> Solution:
         solution = self.minimum
         if method.step_options:
             start = self.working(np.where(self.dropped, 0, self.start(method.init))).hi
-            solution = self._judged(self.newton(self.on_rows(), start, iters=method.iters, trace=trace))
+            solution = self._checked(self.newton(self.on_rows(), start, iters=method.iters, trace=trace))
         if solution.status == "converged":
             return self._beside_other_minima(solution)
         if solution.failure:
             return solution
         steps = counted(solution.iterations, "step")
         if method.iters is not None and solution.status != "separated":
-            gap = np.abs(solution.theta.hi - self.minimum.theta.hi).max()
+            gap = np.abs(solution.theta - self.minimum.theta).max()
             return solution.with_notice(f"after {steps} θ is still up to {gap:.3g} from the minimum")
-        hint = "try another --init" if self.is_convex else f"try another --init, or {self.surer_way}"
-        if offset := self.design.dataset.roles.offset:
-            hint = f"the offset {offset.label()} is added to the score as it is; an exposure goes in as log(hours)"
+        hint = "try another --init" if self.is_convex else f"try another --init, or --loss {self.family.losses[0].name}"
+        if offset := self.design.dataset.roles.get("offset"):
+            hint = f"the offset {offset.label()} is added as it is, so an exposure goes in as log(hours)"
         status = "stalled" if solution.status == "separated" else solution.status
         return solution._replace(status=status, failure=Failure(f"Newton's method found no minimum in {steps}", hint))
 
-    def after_descent(self, solution: Solution) -> Solution:
+    def judged(self, solution: Solution) -> Solution:
         if solution.status != "converged":
             return solution
         if self.is_convex:
@@ -241,22 +242,9 @@ class SmoothProblem(TermsProblem):
             notice = f"this is only a local minimum: J is {self.minimum.cost:.6g} elsewhere; try another --init"
         return solution.with_notice(notice)
 
-    def curvature(self, point: Array) -> Array:
-        """A robust loss flattens out over the spread of y, so that of least squares is the better guide."""
-        return self.gram.xx.hi / self.weight if self.family.is_in_units_of_y else self.objective.hessian(point)
-
     def minimum_along(self, base: DoubleDouble, directions: Array) -> Array | None:
         found = self.newton(self.on_rows(), base.hi, frame=directions.T)
-        return found.theta.hi if found.status == "converged" else None
-
-    def cost_where_zero(self, conditions: Array) -> float:
-        if not len(conditions):
-            return self.minimum.cost
-        frame, start = self.frame_without(conditions, self.minimum.point.hi)
-        if not frame.size:
-            return self.objective.cost(DoubleDouble(start))
-        found = self.newton(self.on_rows(), start, frame=frame)
-        return found.cost if found.status == "converged" else np.nan
+        return found.theta if found.status == "converged" else None
 
     def rank(self, solution: Solution) -> float:
         """The trace of the hat matrix."""

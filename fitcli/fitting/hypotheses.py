@@ -9,8 +9,9 @@ from fitcli.core.families.family import Family
 from fitcli.core.inference.coefficients import wald_statistic, zero_conditions
 from fitcli.core.inference.covariance import Covariance, Uncertainty
 from fitcli.core.inference.distributions import chi_squared_tail, f_tail
-from fitcli.fitting.problems.problem import Problem
-from fitcli.fitting.redundancy import LEAST_SHARE
+from fitcli.fitting.models.base import Model
+from fitcli.fitting.models.smooth_model import SmoothModel
+from fitcli.fitting.redundancy import LEAST_SHARE, folding_matrix
 from fitcli.fitting.solution import Solution
 
 
@@ -41,33 +42,31 @@ def _wald(solution: Solution, uncertainty: Uncertainty, conditions: Array, teste
     return chi_squared, float(f_tail(np.array(chi_squared / tested), np.array(float(tested)), df))
 
 
-def overall_f(problem: Problem, solution: Solution, uncertainty: Uncertainty) -> dict[str, float]:
+def overall_f(model: Model, solution: Solution, uncertainty: Uncertainty) -> dict[str, float]:
     """That every parameter but the intercept is zero."""
-    tested = np.flatnonzero(~problem.dropped & (problem.basis.penalised > 0)).tolist()
-    conditions = zero_conditions(problem.basis, tested, np.flatnonzero(problem.dropped).tolist())
+    tested = np.flatnonzero(~model.dropped & (model.basis.penalised > 0)).tolist()
+    conditions = zero_conditions(model.basis, tested, np.flatnonzero(model.dropped).tolist())
     chi_squared, p_value = _wald(solution, uncertainty, conditions, len(tested))
     return {"f_statistic": chi_squared / max(len(tested), 1), "f_p_value": p_value}
 
 
-def term_tests(
-    problem: Problem, solution: Solution, covariance: Covariance, uncertainty: Uncertainty
-) -> list[TermTest]:
+def term_tests(model: Model, solution: Solution, covariance: Covariance, uncertainty: Uncertainty) -> list[TermTest]:
     """Type II, as R's `car::Anova`: each term after all the others, but for the interactions that hold it."""
-    encoding, name = problem.design.encoding, statistic_name(problem.family, covariance)
-    runs = range(0, len(problem.names), len(encoding.names))  # one for each class but the baseline
+    encoding, name = model.design.encoding, statistic_name(model.family, covariance)
+    runs = range(0, len(model.names), len(encoding.names))  # one for each class but the baseline
     parameters = {
         term: [start + column for start in runs for column in columns]
         for term, columns in zip(encoding.formula.terms, encoding.columns_of, strict=True)
     }
-    repeats = _repeats(problem) if problem.dropped.any() else None
+    repeats = _repeats(model) if model.dropped.any() else None
     tests = []
     for term, own in parameters.items():
         higher = [at for other, theirs in parameters.items() if term.key < other.key for at in theirs]
-        of_higher, of_own = _conditions(problem, repeats, higher, own)
+        of_higher, of_own = _conditions(model, repeats, higher, own)
         conditions, df = np.vstack([of_higher, of_own]), len(of_own)
         if name == "LR χ²" and df:
-            rise = problem.cost_where_zero(conditions) - problem.cost_where_zero(of_higher)
-            statistic = float(np.maximum(2 * problem.weight * rise, 0))
+            rise = _cost_where_zero(model, conditions) - _cost_where_zero(model, of_higher)
+            statistic = float(np.maximum(2 * model.weight * rise, 0))
             p_value = chi_squared_tail(statistic, df)
         else:
             statistic, p_value = _wald(solution, uncertainty, conditions, df)
@@ -75,10 +74,22 @@ def term_tests(
     return tests
 
 
-def _conditions(problem: Problem, repeats: _Repeats | None, higher: list[int], own: list[int]) -> tuple[Array, Array]:
+def _cost_where_zero(model: Model, conditions: Array) -> float:
+    """The least J at which `conditions` @ φ = 0, for a likelihood-ratio test; NaN if it can't be found."""
+    assert isinstance(model, SmoothModel)
+    if not len(conditions):
+        return model.minimum.cost
+    frame, start = model.frame_without(conditions, model.minimum.point.hi)
+    if not frame.size:
+        return float(model.on_rows().costs(start[None])[0])
+    found = model.newton(model.on_rows(), start, frame=frame)
+    return found.cost if found.status == "converged" else np.nan
+
+
+def _conditions(model: Model, repeats: _Repeats | None, higher: list[int], own: list[int]) -> tuple[Array, Array]:
     """Rows A with A φ = 0 in the model without the `higher` parameters, and those that leaving out its `own` adds."""
-    dropped = np.flatnonzero(problem.dropped).tolist()
-    kept_higher, kept_own = ([at for at in some if not problem.dropped[at]] for some in (higher, own))
+    dropped = np.flatnonzero(model.dropped).tolist()
+    kept_higher, kept_own = ([at for at in some if not model.dropped[at]] for some in (higher, own))
     kept = kept_higher + kept_own
     if repeats and kept:
         # A redundant term that stays in the model stands in for what it repeats, as a city does for its country.
@@ -87,18 +98,19 @@ def _conditions(problem: Problem, repeats: _Repeats | None, higher: list[int], o
             higher_stand_ins = np.delete(shares[kept_higher], higher, axis=1)
             of_higher = np.pad(_orthogonal_to(higher_stand_ins), [(0, 0), (0, len(kept_own))])
             of_own = _orthogonal_to(np.hstack([stand_ins, of_higher.T]))
-            raw = problem.basis.to_raw.transposed(np.equal.outer(kept, range(len(sizes))) * sizes)
+            raw = model.basis.to_raw.transposed(np.equal.outer(kept, range(len(sizes))) * sizes)
             return of_higher @ raw, of_own @ raw
-    of_higher = zero_conditions(problem.basis, kept_higher, dropped)
-    return of_higher, zero_conditions(problem.basis, kept_own, kept_higher + dropped)
+    of_higher = zero_conditions(model.basis, kept_higher, dropped)
+    return of_higher, zero_conditions(model.basis, kept_own, kept_higher + dropped)
 
 
-def _repeats(problem: Problem) -> _Repeats:
-    gram, fold = problem.design.gram, problem.fold
+def _repeats(model: Model) -> _Repeats:
+    """What each redundant term is made of."""
+    gram, fold = model.design.gram, folding_matrix(model)
     assert gram is not None and fold is not None
     sizes = np.resize(gram.norms, len(fold))
-    is_term = np.resize(problem.design.basis.penalised, len(fold))
-    parts = fold * problem.dropped * (sizes * is_term)[:, None]
+    is_term = np.resize(model.design.basis.penalised, len(fold))
+    parts = fold * model.dropped * (sizes * is_term)[:, None]
     wholes = np.maximum(np.abs(parts).max(axis=0), sizes)
     shares = parts / np.where(wholes > 0, wholes, 1)
     return _Repeats(np.where(np.abs(shares) > LEAST_SHARE, shares, 0), sizes)

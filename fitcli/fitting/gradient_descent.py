@@ -1,20 +1,27 @@
-"""Gradient descent on a problem: the run, and an account of how it ended."""
+"""Gradient descent on a model: the size of its steps, the run, and an account of how it ended."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cached_property
 
 import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.core.numerics.double_double import DoubleDouble
+from fitcli.core.solvers.coordinates import Coordinates
+from fitcli.core.solvers.descent import GradientDescent, largest_curvature, largest_stable_step
 from fitcli.core.solvers.driver import Run, Steps, Trace, drive
+from fitcli.core.solvers.minibatch import MiniBatches
 from fitcli.core.solvers.newton import view_at
 from fitcli.core.solvers.stopping import SIX_DIGITS, DescentRule, Distance, Extrapolation, Goal, Locate
 from fitcli.errors import counted
-from fitcli.fitting.problems.problem import Problem
+from fitcli.fitting.models.base import Model
+from fitcli.fitting.models.terms_model import TermsModel
+from fitcli.fitting.redundancy import folding_matrix
 from fitcli.fitting.solution import SCALING_NOTICE, Failure, Solution
-from fitcli.fitting.spec import Method
-from fitcli.fitting.step_sizes import StepSizes
+from fitcli.options.spec import Method
 from fitcli.rounding import round_down
+
+MatrixTimes = Callable[[Array], Array]
 
 # Caps on the steps of a run that is to converge.
 _MOST_MATRIX_STEPS = 10_000_000
@@ -33,47 +40,137 @@ _DEAR_WORK = 100_000  # numbers touched by a step
 _SLOW_STEPS = 10_000  # so many call for an explanation
 _NEARBY = 0.1  # of a parameter's natural size, within which Newton's step is trusted to find a minimum
 _TRUE_ZERO = 1e-15  # of that size
+_GUESSED_CONDITION = 100  # the greatest curvature over the least, where no minimum is known
+
+
+class StepSizes:
+    """How curved J is in descent's coordinates, which decides how large a step can be and how many are needed."""
+
+    def __init__(self, model: Model, method: Method, coordinates: Coordinates, start: Array) -> None:
+        """`start` is a working point."""
+        self._model, self._method, self._coordinates, self._start = model, method, coordinates, start
+        self.is_noisy = method.batch_size is not None and method.batch_size < int(model.counts.rows)
+
+    def descent(self, alpha: float) -> GradientDescent:
+        return GradientDescent(self._model.objective, self._coordinates, alpha, self._method.momentum)
+
+    def batches(self, alpha: float) -> MiniBatches:
+        assert self._method.batch_size is not None
+        return MiniBatches(self._model.on_rows(), self.descent(alpha), self._method.batch_size, self._method.seed)
+
+    def _largest_eigenvalue(self, hessian_times: MatrixTimes) -> float:
+        """From a Hessian in working coordinates to its largest eigenvalue in descent's."""
+        coordinates = self._coordinates
+        return largest_curvature(
+            lambda point: coordinates.pull_back(hessian_times(coordinates.to_working(point))), len(self._start)
+        )
+
+    @cached_property
+    def greatest_curvature(self) -> float:
+        """The most that descent should meet: the loss's bound times XᵀWX, or else the Hessian at either end."""
+        model = self._model
+        greatest, ridge = model.loss.greatest_curvature, model.strengths.ridge
+        if greatest is None or not isinstance(model, TermsModel):
+            points = [self._start, *([model.true_minimum.point.hi] if model.true_minimum else [])]
+            return max(self._largest_eigenvalue(model.objective.hessian(point).dot) for point in points)
+
+        def bound_times(point: Array) -> Array:
+            product = greatest * model.gram_times(point)
+            if ridge is not None:
+                product = product + model.basis.to_raw.transposed(ridge * model.basis.to_raw(point))
+            return np.asarray(product / model.weight)
+
+        return self._largest_eigenvalue(bound_times)
+
+    @cached_property
+    def least_curvature(self) -> float | None:
+        """At the minimum, among the directions that matter."""
+        minimum = self._model.minimum
+        if minimum is None or minimum.cov_factor is None or not minimum.cov_factor.size:
+            return None
+        cov_factor = self._coordinates.from_theta(self._model.basis.to_raw(minimum.cov_factor.T))
+        return 1 / (
+            self._model.weight * largest_curvature(lambda point: (cov_factor @ point) @ cov_factor, cov_factor.shape[1])
+        )
+
+    @property
+    def least_curvature_or_guess(self) -> float:
+        return self.least_curvature or self.greatest_curvature / _GUESSED_CONDITION
+
+    @cached_property
+    def safe(self) -> float:
+        """The default α, to two digits."""
+        curvature = self.greatest_curvature
+        if self.is_noisy:
+            minimum = self._model.true_minimum
+            points = [self._start, *([minimum.point.hi] if minimum else [])]
+            of_a_row = max(map(self.batches(0.0).row_curvature, points))
+            curvature += of_a_row
+        # Momentum carries θ past the minimum, to where a loss with no bound on its curvature is far steeper.
+        if self.is_noisy or self._model.loss.greatest_curvature is None:
+            curvature /= 1 - self._method.momentum
+        return float(f"{1 / curvature:.2g}") if 0 < curvature < np.inf else 1.0
+
+    @cached_property
+    def stable(self) -> float:
+        """The largest α that can settle at the minimum, or at any point where the minimum is not known."""
+        curvature, minimum = self.greatest_curvature, self._model.true_minimum
+        if minimum and self._model.needs_rows:
+            curvature = self._largest_eigenvalue(self._model.objective.hessian(minimum.point.hi).dot)
+        return largest_stable_step(curvature, self._method.momentum)
 
 
 class Descent:
-    def __init__(self, problem: Problem, method: Method) -> None:
-        self._problem, self._method = problem, method
-        self._coordinates = problem.coordinates(method)
-        self._start = self._coordinates.from_theta(problem.start(method.init))
-        self._sizes = StepSizes(problem, method, self._coordinates, self._coordinates.to_working(self._start))
+    """One run of gradient descent."""
+
+    def __init__(self, model: Model, method: Method) -> None:
+        self._model, self._method = model, method
+        self._coordinates = model.coordinates(method)
+        self._start = self._coordinates.from_theta(model.start(method.init))
+        self._sizes = StepSizes(model, method, self._coordinates, self._coordinates.to_working(self._start))
         self._alpha = method.alpha or self._sizes.safe
-        self._distance = Distance(problem.sizes, problem.fold)
-        self._minimum = problem.true_minimum if problem.is_convex else None  # the only one, if it is known
-        is_dear = problem.objective.work >= _DEAR_WORK and not self._sizes.is_noisy
+        self._distance = Distance(model.sizes, folding_matrix(model))
+        self._minimum = model.true_minimum if model.is_convex else None  # the only one, if it is known
+        is_dear = model.objective.work >= _DEAR_WORK and not self._sizes.is_noisy
         self._patience = _DEAR_PATIENCE if is_dear else _PATIENCE
 
     def _locate(self) -> Locate:
         """How to find the minimum that a run is heading for."""
-        problem, minimum, frame = self._problem, self._minimum, self._problem.frame
+        model, minimum, frame = self._model, self._minimum, self._model.frame
         if minimum:
-            return lambda steps, thetas: Goal(minimum.theta.hi, minimum.cost, self._sizes.stable)
+            return lambda steps, thetas: Goal(minimum.theta, minimum.cost, self._sizes.stable)
         if frame is None:
             # From a start outside the span of the rows, only the penalty pulls θ back, and it may do so unseen.
-            ridge, hidden_rate = problem.strengths.ridge, None
+            ridge, hidden_rate = model.strengths.ridge, None
             if ridge is not None and self._method.init is not None:
-                hidden_rate = self._alpha * (ridge / problem.weight / self._coordinates.scale**2).max()
-            return Extrapolation(self._sizes.stable if problem.loss.is_quadratic else np.inf, hidden_rate)
+                hidden_rate = self._alpha * (ridge / model.weight / self._coordinates.scale**2).max()
+            return Extrapolation(self._sizes.stable if model.loss.is_quadratic else np.inf, hidden_rate)
 
         def nearby_minimum(steps: Steps, thetas: Array) -> Goal | None:
-            view = view_at(problem.on_rows(), self._coordinates.to_working(steps.points[-1]), frame)
-            step = problem.basis.to_raw(view.curvature.step)
-            if view.curvature.is_positive_definite and (np.abs(step) < _NEARBY * problem.sizes).all():
+            view = view_at(model.on_rows(), self._coordinates.to_working(steps.points[-1]), frame)
+            step = model.basis.to_raw(view.curvature.step)
+            if view.curvature.is_positive_definite and (np.abs(step) < _NEARBY * model.sizes).all():
                 return Goal(self._distance.folded(thetas[-1]) + step, view.cost - view.curvature.decrement / 2)
             return None
 
         return nearby_minimum
+
+    def _separated_below(self) -> float:
+        """A J low enough to prove that there is no minimum, for a model that can't tell that itself.
+
+        It is the least that one row on the wrong side would cost, if every row has weight 1.
+        """
+        model = self._model
+        if model.has_direct_method or not model.family.separation or model.penalty or model.weight != model.counts.rows:
+            return 0.0
+        return float(model.loss.value(np.zeros(1), np.zeros(1))[0]) / model.weight
 
     def _most_steps(self) -> int:
         method = self._method
         if method.iters is not None:
             return method.iters
         if method.batch_size and self._sizes.is_noisy:
-            epochs_cap = _MOST_NOISY_EPOCHS * int(self._problem.counts.rows) // method.batch_size
+            epochs_cap = _MOST_NOISY_EPOCHS * int(self._model.counts.rows) // method.batch_size
             most = min(max(epochs_cap, _LEAST_NOISY_CAP), _MOST_NOISY_STEPS)
             # The error along the flattest direction must fall by several factors of e.
             settling = (1 - method.momentum) / (self._alpha * self._sizes.least_curvature_or_guess)
@@ -90,7 +187,8 @@ class Descent:
         return sizes.descent(self._alpha).steps(self._start, most=most, leaps_from=leaps_from)
 
     def run(self, watched: slice | Array, trace: Trace | None) -> Solution:
-        problem, is_fixed = self._problem, self._method.iters is not None
+        """`watched` picks the parameters whose path is kept."""
+        model, is_fixed = self._model, self._method.iters is not None
         locate, most = self._locate(), self._most_steps()
         rule = DescentRule(
             locate=locate,
@@ -99,8 +197,8 @@ class Descent:
             most=most,
             patience=self._patience,
             is_noisy=self._sizes.is_noisy,
-            zero_cost=(SIX_DIGITS * problem.predictor_scale) ** 2 / 2,
-            separated_below=0.0 if is_fixed else problem.separated_below(),
+            zero_cost=(SIX_DIGITS * model.predictor_scale) ** 2 / 2,
+            separated_below=0.0 if is_fixed else self._separated_below(),
         )
         run = drive(
             self._steps(most),
@@ -116,23 +214,23 @@ class Descent:
         goal = None if run.status == "diverged" else locate(run.last, theta[None])
         gap, cov_factor = self._gap(theta, cost, goal), None
         has_arrived = run.status == "converged" and not self._sizes.is_noisy
-        if has_arrived and self._minimum and not (is_fixed and problem.dropped.any()):
+        if has_arrived and self._minimum and not (is_fixed and model.dropped.any()):
             cov_factor = self._minimum.cov_factor
         if run.status != "diverged":
-            if not is_fixed and problem.fold is not None:
+            if not is_fixed and self._distance.fold is not None:
                 theta = self._distance.folded(theta)
-                point = problem.working(theta)
+                point = model.working(theta)
             if (
                 not is_fixed and cov_factor is not None and goal
             ):  # what is left of a true zero is below the accuracy reached
-                theta = np.where(np.abs(goal.theta) < _TRUE_ZERO * problem.sizes, 0.0, theta)
-            cost = problem.objective.cost(point)
+                theta = np.where(np.abs(goal.theta) < _TRUE_ZERO * model.sizes, 0.0, theta)
+            cost = model.objective.cost(point)
         failure = self._failure(run, gap, goal) if not is_fixed or run.status == "diverged" else None
         return Solution(
             method="gd",
             status=run.status,
             point=point,
-            theta=DoubleDouble(theta),
+            theta=theta,
             cost=cost,
             iterations=int(run.last.numbers[0]),
             cov_factor=cov_factor,
@@ -143,8 +241,9 @@ class Descent:
         )
 
     def _gap(self, theta: Array, cost: float, goal: Goal | None) -> str:
+        """How far θ is from the minimum, in words."""
         if goal is None:
-            is_known = self._problem.has_direct_method
+            is_known = self._model.has_direct_method
             return "θ is not near any minimum" if is_known else "the distance to the minimum is not known"
         error = float(self._distance(theta, goal))
         size = f"{100 * error:.3g}%" if error < 10 else f"{error:.2g} times its value"
@@ -168,22 +267,23 @@ class Descent:
 
     def _is_far_out(self) -> bool:
         """Whether the start is so far out on a straight side of the loss that the way in is the slow part."""
-        problem = self._problem
-        if not (self._minimum and problem.family.is_in_units_of_y) or problem.loss.is_quadratic:
+        model = self._model
+        if not (self._minimum and model.family.is_in_units_of_y) or model.loss.is_quadratic:
             return False
-        cost, gradient = problem.objective.cost_and_gradient(self._coordinates.to_working(self._start))
+        cost, gradient = model.objective.cost_and_gradient(self._coordinates.to_working(self._start))
         slope = self._coordinates.pull_back(gradient)
         return bool(cost - self._minimum.cost > _SLOW_STEPS * self._sizes.safe * (slope @ slope))
 
     def _why_slow(self) -> tuple[str, str]:
-        problem, sizes, alpha = self._problem, self._sizes, self._alpha
+        """The reason, and a hint."""
+        model, sizes, alpha = self._model, self._sizes, self._alpha
         least = sizes.least_curvature_or_guess
         condition = sizes.greatest_curvature / least
         if sizes.safe / alpha > np.clip(condition, 3, 100):
             return f"α is small for this data, which allows {sizes.safe:g}", "raise --alpha, or leave it out"
         if self._method.standardises and self._is_far_out():
             reason = "it starts far from y, where the loss is straight and its steps stay short"
-            return reason, f"start nearer with --init, or use --method {problem.methods[0]}"
+            return reason, f"start nearer with --init, or use --method {model.methods[0]}"
         if sizes.is_noisy and self._method.standardises:
             return "small batches are noisy", "raise --batch-size, or set the steps with --iters"
         if not sizes.is_noisy and 2 * (1 - alpha / sizes.stable) < alpha * least:
@@ -192,11 +292,11 @@ class Descent:
         if sizes.least_curvature is not None:
             shape, hint = (
                 f"{shape}, {condition:.2g} times as curved across as along",
-                f"{hint}, or --method {problem.methods[0]}",
+                f"{hint}, or --method {model.methods[0]}",
             )
         if not self._method.standardises:
             return f"{shape}, as the columns differ in scale or lie far from zero", "leave out --no-scale"
-        return f"{shape}, as {problem.family.valley_cause}", hint
+        return f"{shape}, as {model.family.valley_cause}", hint
 
     def _failure(self, run: Run, gap: str, goal: Goal | None) -> Failure | None:
         steps, first, last = counted(int(run.last.numbers[0]), "step"), run.history.costs[0], run.last.costs[0]
@@ -212,8 +312,8 @@ class Descent:
             if self._alpha < limit:  # J is more curved on the way than at either end
                 hint = f"try an --alpha well below {self._alpha:g}, or a nearer --init"
             return Failure(f"gradient descent diverged: {course}", hint)
-        is_lost = goal is None and not self._problem.is_convex
-        other_way = self._problem.surer_way
+        is_lost = goal is None and not self._model.is_convex
+        other_way = "--method lm with no --init" if self._model.curve else f"--loss {self._model.family.losses[0].name}"
         lost_hint = f"this J has plateaus and endless valleys: try another --init or --alpha, or {other_way}"
         if run.status == "stalled":
             return Failure(

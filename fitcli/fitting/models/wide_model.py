@@ -6,35 +6,30 @@ import numpy as np
 
 from fitcli import limits
 from fitcli.arrays import Array
-from fitcli.core.families.family import Family, Loss
 from fitcli.core.numerics.matrix import Batch
-from fitcli.core.penalty import Penalty, Strengths
+from fitcli.core.penalty import Strengths
 from fitcli.core.solvers.coordinates import Coordinates, Moments
-from fitcli.fitting.problems.terms import TermsProblem
+from fitcli.fitting.models.terms_model import TermsModel
 from fitcli.fitting.separation import complete_separation_failure
-from fitcli.fitting.setup import Setup
 from fitcli.fitting.solution import Solution
-from fitcli.fitting.spec import Method
+from fitcli.options.spec import Method, Spec
 
 
-class WideProblem(TermsProblem):
+def beyond_descent(spec: Spec) -> str | None:
+    """What the spec asks for that descent alone can't do."""
+    if spec.penalty.l1:
+        return "--l1"
+    if not spec.family.has_one_predictor:
+        return f"--family {spec.family.name}"
+    loss = spec.loss
+    return loss.label if loss.needs_scale or loss.greatest_curvature is None else None
+
+
+class WideModel(TermsModel):
     needs_gram = False
     has_direct_method = False
-    methods = ("gd",)
-    stepping_methods = methods
-
-    @staticmethod
-    def refusal(family: Family, loss: Loss, penalty: Penalty) -> str | None:
-        """What descent alone can't do."""
-        if penalty.l1:
-            return "--l1"
-        if not family.has_one_predictor:
-            return f"--family {family.name}"
-        return loss.label if loss.needs_scale or loss.greatest_curvature is None else None
-
-    @classmethod
-    def description(cls, setup: Setup) -> str:
-        return f"so many terms; its limit is {limits.DIRECT_TERMS:,}"
+    methods = stepping_methods = ("gd",)
+    description = f"so many terms; its limit is {limits.DIRECT_TERMS:,}"
 
     @cached_property
     def minimum(self) -> None:
@@ -45,8 +40,8 @@ class WideProblem(TermsProblem):
         sds = Moments.of_rows(self.rows, about_mean=True).spreads if self.penalty.standardize else np.zeros(0)
         return self.penalty.strengths(self.penalty.scales(self.basis, sds))
 
-    def precision_failure(self, least_digits: float, *, of_errors: bool = True) -> None:
-        return None
+    def digits(self, *, of_errors: bool = True) -> float:
+        return np.inf
 
     @property
     def dropped(self) -> Array:
@@ -54,10 +49,6 @@ class WideProblem(TermsProblem):
 
     @property
     def frame(self) -> None:  # type: ignore[override]
-        return None
-
-    @property
-    def fold(self) -> None:
         return None
 
     @cached_property
@@ -88,16 +79,10 @@ class WideProblem(TermsProblem):
             coordinates.scale[0] = np.sqrt(np.minimum(self.counts.rows / len(self.names), 1))
         return coordinates
 
-    def _products_times(self, points: Array) -> Array:
+    def gram_times(self, points: Array) -> Array:
         return self.rows.sums(lambda batch: (batch.x.weigh(batch.weighted(batch.x.times(points))),))[0]
 
-    def separated_below(self) -> float:
-        """What one row on the wrong side would cost at the least, if every row has weight 1."""
-        if self.family.separation is None or self.penalty or self.weight != self.counts.rows:
-            return 0.0
-        return float(self.loss.value(np.zeros(1), np.zeros(1))[0]) / self.weight
-
-    def after_descent(self, solution: Solution) -> Solution:
+    def judged(self, solution: Solution) -> Solution:
         separation = self.family.separation
         if separation and not self.penalty and solution.status != "diverged":
 

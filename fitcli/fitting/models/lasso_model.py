@@ -12,39 +12,36 @@ from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.solvers.coordinates import Coordinates
 from fitcli.core.solvers.driver import Trace
 from fitcli.core.solvers.lasso import LassoMinimum, lasso_of_gram
+from fitcli.core.solvers.objective import Objective, Quadratic, WithLasso
 from fitcli.core.solvers.proximal import SparseMinimum, proximal_newton
 from fitcli.errors import UsageError
-from fitcli.fitting.problems.least_squares import LeastSquaresProblem
-from fitcli.fitting.problems.smooth import SmoothProblem
-from fitcli.fitting.problems.terms import TermsProblem
-from fitcli.fitting.setup import Setup
+from fitcli.fitting.models.smooth_model import SmoothModel
+from fitcli.fitting.models.terms_model import LeastSquaresModel, TermsModel
 from fitcli.fitting.solution import Failure, Solution
-from fitcli.fitting.spec import Method
+from fitcli.options.spec import Method
 
 _LIGHTEST_LASSO = 1e-3  # of the heaviest
 
 
-class _SparseProblem(TermsProblem):
+class _SparseModel(TermsModel):
     """The penalty chooses among terms that repeat each other, so none is dropped."""
 
     methods: ClassVar[tuple[str, ...]] = ("cd",)
     stepping_methods: ClassVar[tuple[str, ...]] = ()
+    description = "the lasso, whose J has corners"
 
-    @classmethod
-    def description(cls, setup: Setup) -> str:
-        return "the lasso, whose J has corners"
-
-    @classmethod
-    def default_method(cls, setup: Setup) -> str:
-        return "cd"
+    @cached_property
+    def objective(self) -> Objective:
+        assert self.strengths.lasso is not None
+        return WithLasso(self._smooth_objective(), self.basis, self.strengths.lasso / self.weight)
 
     @property
     def dropped(self) -> Array:
         return np.zeros(len(self.names), bool)
 
-    def precision_failure(self, least_digits: float, *, of_errors: bool = True) -> Failure | None:
+    def digits(self, *, of_errors: bool = True) -> float:
         """The solver checks the conditions of the minimum itself."""
-        return None
+        return np.inf
 
     def solve(self, method: Method, trace: Trace | None = None) -> Solution:
         assert self.minimum is not None
@@ -74,16 +71,23 @@ class _SparseProblem(TermsProblem):
         gradient = self._smooth_objective().gradient(DoubleDouble(point)) * self.basis.penalised
         return np.asarray(self.weight * self.basis.to_working.transposed(gradient))
 
+    def _smooth_objective(self) -> Objective:
+        return (
+            self.on_rows()
+            if self.needs_rows
+            else Quadratic(self.gram, self.basis, self.strengths.ridge, self.least_squares)
+        )
+
     @abstractmethod
     def _lone_intercept(self) -> float: ...
 
     def rank(self, solution: Solution) -> float:
         """The estimates that are not zero, which is unbiased for the lasso's degrees of freedom."""
-        return float(np.count_nonzero(solution.theta.hi))
+        return float(np.count_nonzero(solution.theta))
 
     def _solution(self, found: LassoMinimum | SparseMinimum, point: DoubleDouble, theta: Array, loss: Loss) -> Solution:
         cost = self.unpenalised_cost(point, loss) + float(self.strengths.total(theta)) / self.weight
-        solution = Solution("cd", "converged", point, DoubleDouble(theta), cost, found.iterations)
+        solution = Solution("cd", "converged", point, theta, cost, found.iterations)
         if not found.is_converged:
             message = "precision ran out: the conditions for the lasso's minimum could not be met"
             hint = "add --standardize, raise --l1, or add a small --l2"
@@ -93,7 +97,7 @@ class _SparseProblem(TermsProblem):
         return solution
 
 
-class LassoProblem(_SparseProblem, LeastSquaresProblem):
+class LassoModel(_SparseModel, LeastSquaresModel):
     def _lone_intercept(self) -> float:
         return float(self.gram.y_origin + self.gram.xy.hi[0] / self.weight)
 
@@ -109,7 +113,7 @@ class LassoProblem(_SparseProblem, LeastSquaresProblem):
         return self._solution(found, found.point, found.theta, self.loss)
 
 
-class ProximalProblem(_SparseProblem, SmoothProblem):
+class ProximalModel(_SparseModel, SmoothModel):
     def _lone_intercept(self) -> float:
         start = np.zeros(len(self.names))
         start[0] = self._cold_start()[0]

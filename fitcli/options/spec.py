@@ -1,29 +1,33 @@
-"""What a command is asked for, checked as far as it can be before any data is seen.
+"""What is asked for: which model, by which method, from which data. It is checked before any data is seen.
 
 Each builder gives every combination of the values given, since compare takes lists.
 """
 
+from collections.abc import Mapping
 from itertools import product
 from typing import Any, NamedTuple
 
-from fitcli.core.families.family import LossSettings
-from fitcli.core.families.registry import ALIASES
+from fitcli.core.families.family import Family, Loss, LossSettings
+from fitcli.core.families.registry import ALIASES, FAMILIES, LOSSES
 from fitcli.core.penalty import Penalty
 from fitcli.data.options import ReadOptions
 from fitcli.data.table import Table
 from fitcli.errors import UsageError
-from fitcli.formula.resolve import Wording
 from fitcli.options.option import Given, flag, refuse
 from fitcli.options.shared import PATH
 from fitcli.progress import Progress, unwatched
 
 USUAL_LEVEL = 0.95
-DIRECT = "direct"  # in place of a method's name, the first that the problem has
+ROLES = ("target", "weights", "sigma", "offset", "trials", "by", "cluster", "where")  # options that name columns
+DIRECT = "direct"  # in place of a method's name, the first that the model has
 LARGEST_PENALTY = 1e100
+_NEED_ERRORS = ("robust", "cluster", "anova", "level")
 _ONLY_DESCENT = ("alpha", "momentum", "batch_size", "no_scale")
 
 
 class Source(NamedTuple):
+    """Where the rows come from, and how they are written."""
+
     data: Any  # paths, a mapping of columns, or an Arrow stream
     options: ReadOptions = ReadOptions()
     progress: Progress = unwatched
@@ -32,23 +36,48 @@ class Source(NamedTuple):
         return Table.open(self.data, self.options, self.progress)
 
 
-class ModelSpec(NamedTuple):
-    """A family or a loss that is None is chosen to suit the target."""
+class Spec(NamedTuple):
+    """One model, as the options describe it."""
 
-    wording: Wording = Wording()
-    family: str | None = None
-    loss: str | None = None
-    settings: LossSettings = LossSettings()
+    # The right side of the equation, as it was typed.
+    formula: str | None = None
+    features: tuple[str, ...] = ()
+    degree: int = 1
+    intercept: bool = True
+    curve: str | None = None
+    roles: Mapping[str, str] = {}  # the text of each option in ROLES that was given
+
+    # The cost J.
+    family_name: str | None = None  # None until it is chosen to suit the target
+    loss_name: str | None = None  # None for the family's usual loss
+    loss_settings: LossSettings = LossSettings()
     penalty: Penalty = Penalty()
     path: str | None = None  # "l1" or "l2", where that λ is to run over a range
     positive: str | None = None
-    curve: str | None = None
     holds: tuple[str, ...] = ()
     bounds: tuple[str, ...] = ()
 
+    # Errors and tests.
+    errors: str = "classical"  # or "hc3", or "cluster"
+    level: float = USUAL_LEVEL
+    anova: bool = False
+    error_options: tuple[str, ...] = ()  # those that were given, each of which needs standard errors
+
+    @property
+    def family(self) -> Family:
+        return FAMILIES[self.family_name or "linear"]
+
+    @property
+    def loss(self) -> Loss:
+        family = self.family
+        return LOSSES[family.name, self.loss_name or family.losses[0].name](self.loss_settings)
+
+    def with_loss(self, loss: Loss) -> "Spec":
+        return self._replace(loss_name=loss.name, loss_settings=loss.settings)
+
 
 class Method(NamedTuple):
-    """How to find the minimum. What is None is chosen to suit the problem."""
+    """How to find the minimum. What is None is chosen to suit the model."""
 
     name: str | None = None
     alpha: float | None = None
@@ -67,16 +96,7 @@ class Method(NamedTuple):
         return [option for option, is_asked in asked.items() if is_asked]
 
 
-class Inference(NamedTuple):
-    level: float = USUAL_LEVEL
-    is_robust: bool = False
-    is_clustered: bool = False
-    has_known_errors: bool = False  # the weights are 1/σ², so the residuals don't rescale the errors
-    tests_terms: bool = False
-    options: tuple[str, ...] = ()  # those given, each of which needs standard errors
-
-
-def model_specs(given: Given) -> list[ModelSpec]:
+def model_specs(given: Given) -> list[Spec]:
     if "sigma" in given:
         refuse(given, ["weights"], "together with --sigma")
     if "terms" in given:
@@ -89,38 +109,51 @@ def model_specs(given: Given) -> list[ModelSpec]:
         refuse(given, ["standardize"], "without --l1 or --l2", "descent standardises its columns anyway")
     if PATH in given.get("l1", ()) and PATH in given.get("l2", ()):
         raise UsageError("only one of --l1 and --l2 can be a path")
-    choices = product(_wordings(given), given.get("curve", [None]), _losses(given), _penalties(given))
+    shared = Spec(
+        intercept="no_intercept" not in given,
+        roles={role: given[role] for role in ROLES if role in given},
+        family_name=_family(given),
+        positive=given.get("positive"),
+        holds=tuple(given.get("hold", ())),
+        bounds=tuple(given.get("bound", ())),
+        errors=_kind_of_errors(given),
+        level=given.get("level", USUAL_LEVEL),
+        anova="anova" in given,
+        error_options=tuple(flag(name) for name in _NEED_ERRORS if name in given),
+    )
+    term_lists = [(terms,) for terms in given["terms"]] if "terms" in given else [tuple(given.get("features", ()))]
+    right_sides = product(
+        given.get("formula", [None]), term_lists, given.get("degree", [1]), given.get("curve", [None])
+    )
+    costs = list(product(_losses(given), _penalties(given)))
     return [
-        ModelSpec(
-            wording=wording,
-            family=_family(given),
-            loss=loss,
-            settings=settings,
+        shared._replace(
+            formula=formula,
+            features=features,
+            degree=degree,
+            curve=curve,
+            loss_name=loss,
+            loss_settings=settings,
             penalty=penalty,
             path=path,
-            positive=given.get("positive"),
-            curve=curve,
-            holds=tuple(given.get("hold", ())),
-            bounds=tuple(given.get("bound", ())),
         )
-        for wording, curve, (loss, settings), (penalty, path) in choices
+        for formula, features, degree, curve in right_sides
+        for (loss, settings), (penalty, path) in costs
     ]
+
+
+def _kind_of_errors(given: Given) -> str:
+    if "sigma" in given:
+        refuse(given, ["robust", "cluster"], "together with --sigma, which says that the errors are known")
+    if "cluster" in given:
+        refuse(given, ["robust"], "together with --cluster, whose errors are robust already")
+        return "cluster"
+    return "hc3" if "robust" in given else "classical"
 
 
 def _family(given: Given) -> str | None:
     name = given.get("family", "logistic" if "trials" in given or "positive" in given else None)
     return ALIASES.get(name, name)
-
-
-def _wordings(given: Given) -> list[Wording]:
-    roles = {
-        name: given.get(name) for name in ("target", "weights", "sigma", "offset", "trials", "by", "cluster", "where")
-    }
-    term_lists = [(terms,) for terms in given["terms"]] if "terms" in given else [tuple(given.get("features", ()))]
-    return [
-        Wording(formula=formula, features=features, degree=degree, intercept="no_intercept" not in given, **roles)
-        for formula, features, degree in product(given.get("formula", [None]), term_lists, given.get("degree", [1]))
-    ]
 
 
 def _losses(given: Given) -> list[tuple[str | None, LossSettings]]:
@@ -182,7 +215,7 @@ def _refuse_lists(given: Given, names: tuple[str, ...]) -> None:
             raise UsageError(f"{flag(name)} takes one value here", "fitcli compare takes several")
 
 
-def single_model(given: Given) -> ModelSpec:
+def single_model(given: Given) -> Spec:
     _refuse_lists(given, ("formula", "curve", "degree", "loss", "quantile", "delta", "l1", "l2"))
     spec, *others = model_specs(given)
     if others:
@@ -197,18 +230,3 @@ def single_method(given: Given) -> Method:
         refuse(given, ["seed"], "without --batch-size, as nothing else is random")
     _refuse_lists(given, ("method", "alpha", "momentum", "batch_size", "init"))
     return method_specs(given)[0]
-
-
-def inference_spec(given: Given) -> Inference:
-    if "sigma" in given:
-        refuse(given, ["robust", "cluster"], "together with --sigma, which says that the errors are known")
-    if "cluster" in given:
-        refuse(given, ["robust"], "together with --cluster, whose errors are robust already")
-    return Inference(
-        level=given.get("level", USUAL_LEVEL),
-        is_robust="robust" in given,
-        is_clustered="cluster" in given,
-        has_known_errors="sigma" in given,
-        tests_terms="anova" in given,
-        options=tuple(flag(name) for name in ("robust", "cluster", "anova", "level") if name in given),
-    )

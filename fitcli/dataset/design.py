@@ -1,49 +1,23 @@
-"""The two things that make a problem: what is to be minimised, and on which rows."""
+"""Some rows as a model sees them: their design matrix, or just its cross-products."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from fitcli.arrays import Array
-from fitcli.core.families.family import Classes, Family, Loss
+from fitcli.core.families.family import Classes
 from fitcli.core.inference.measures import Counts
 from fitcli.core.numerics.basis import Basis
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.numerics.gram import Gram
 from fitcli.core.numerics.least_squares import LeastSquares
 from fitcli.core.numerics.matrix import Batch, Rows
-from fitcli.core.penalty import Penalty
 from fitcli.dataset.dataset import Dataset
 from fitcli.formula.encoding import Encoding
-from fitcli.formula.expression import Expression
-
-if TYPE_CHECKING:
-    from fitcli.fitting.problems.problem import Problem
-
-
-class CurveSetup(NamedTuple):
-    expression: Expression
-    text: str  # as it was typed, which may be the name of a curve
-    holds: tuple[str, ...] = ()
-    bounds: tuple[str, ...] = ()
-
-
-class Setup(NamedTuple):
-    """What is to be minimised, and the kind of problem that does it."""
-
-    kind: "type[Problem]"
-    family: Family
-    loss: Loss
-    penalty: Penalty = Penalty()
-    curve: CurveSetup | None = None
-
-    def on(self, design: "Design", near: Array | None = None) -> "Problem":
-        """`near` is a working point near the minimum, where one is known."""
-        return self.kind(self, design, near)
+from fitcli.formula.terms import Formula
 
 
 class Design(NamedTuple):
-    """Some rows as a fit sees them: all of a dataset, a group, or a training set."""
+    """All the rows of a dataset, a group, or a training set."""
 
     dataset: Dataset
     encoding: Encoding
@@ -56,7 +30,7 @@ class Design(NamedTuple):
 
     @classmethod
     def of(cls, dataset: Dataset, model: int = 0) -> "Design":
-        """All the rows of a dataset that has no groups, for one of its formulas."""
+        """All the rows of a dataset that has no groups, for one of the plan's models."""
         encoding = dataset.encodings[model]
         gram = dataset.gram(encoding)
         return cls(
@@ -67,6 +41,10 @@ class Design(NamedTuple):
             gram=gram and gram.total(),
             rows=dataset.rows(encoding),
         )
+
+    @property
+    def formula(self) -> Formula:
+        return self.encoding.formula
 
     @property
     def classes(self) -> Classes:

@@ -1,0 +1,216 @@
+"""A fit for each group, from one read. Least squares solves many groups in each numpy call."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fitcli.core.families.family import Fitted
+from fitcli.core.inference.coefficients import coefficient_table
+from fitcli.core.inference.covariance import Covariance, Uncertainty
+from fitcli.core.inference.measures import Counts, least_squares_measures
+from fitcli.core.numerics import least_squares
+from fitcli.core.numerics.least_squares import TRUSTED_DIGITS
+from fitcli.core.penalty import column_spreads
+from fitcli.core.predictors import LINEAR_PREDICTOR
+from fitcli.dataset.dataset import Dataset
+from fitcli.dataset.design import Design
+from fitcli.errors import DataError, UsageError, counted, quote
+from fitcli.fitting.advice import uneven_scales
+from fitcli.fitting.methods import solve
+from fitcli.fitting.models import build_model
+from fitcli.fitting.models.base import Model
+from fitcli.fitting.redundancy import absent_levels, redundancy_notices
+from fitcli.fitting.solution import Failure, precision_failure
+from fitcli.fitting.summary import NO_RESIDUALS, Fit, summarise
+from fitcli.options.spec import Method, Spec
+from fitcli.progress import Progress
+from fitcli.threads import ordered_map
+
+_SLAB_NUMBERS = 1 << 17  # in the cross-products of the groups that are solved together
+
+
+def fit_groups(
+    spec: Spec, dataset: Dataset, method: Method, covariance: Covariance | None, progress: Progress
+) -> list[Fit]:
+    """In the order of the groups' names."""
+    if dataset.recipe.is_wide:
+        raise UsageError(f"--by can't apply to {len(dataset.encodings[0].names):,} terms")
+    assert dataset.groups is not None
+    if method.name == "normal" and not (spec.anova or (covariance and covariance.needs_rows)):
+        slabs = ordered_map(lambda slab: _all_at_once(spec, _stack(spec, dataset, slab), covariance), _slabs(dataset))
+        fits = [fit for slab in slabs for fit in slab]
+    else:
+        fits = list(_one_by_one(spec, dataset, method, covariance, progress))
+    for code in np.flatnonzero(dataset.tally.dropped_by_group).tolist():
+        fits[code] = fits[code]._replace(rows_dropped=int(dataset.tally.dropped_by_group[code]))
+    in_order = (fits[code] for code in dataset.groups.order())
+    return [_marked_if_degenerate(fit, dataset) if fit.notices else fit for fit in in_order]
+
+
+def any_group_model(spec: Spec, dataset: Dataset) -> Model:
+    """For what the groups' models share, such as the names of their parameters."""
+    design = _one_of(_stack(spec, dataset, slice(0, 1)), 0)
+    return build_model(spec, design._replace(rows=dataset.rows(design.encoding)))
+
+
+def groups_notices(fits: list[Fit]) -> list[str]:
+    """How many groups failed or came with a notice, and the first of each."""
+    notices, groups = [], counted(len(fits), "group")
+    if flawed := [fit for fit in fits if fit.status != "converged"]:
+        first = flawed[0]
+        reason = first.failure.message if first.failure else first.notices[0]
+        notices.append(f"{len(flawed):,} of {groups} did not give a full fit; in {quote(first.group or '')}, {reason}")
+    # Descent has notices of its own for every group.
+    if noted := [fit for fit in fits if fit.status == "converged" and fit.notices and fit.method != "gd"]:
+        first = noted[0]
+        notices.append(
+            f"{len(noted):,} of {groups} came with a notice; in {quote(first.group or '')}, {first.notices[0]}"
+        )
+    return notices
+
+
+def groups_failure(fits: list[Fit]) -> Failure | None:
+    if not all(fit.failure or fit.table is None for fit in fits):
+        return None
+    hints = (fit.failure.hint for fit in fits if fit.failure)
+    return Failure("no group has a fit to trust", next(hints, "check the column given to --by"))
+
+
+def _marked_if_degenerate(fit: Fit, dataset: Dataset) -> Fit:
+    """A group in which some term can't be estimated."""
+    if fit.status != "converged" or fit.table is None or not np.isnan(fit.table[:, 0]).any():
+        return fit
+    features = dataset.encodings[0].features
+    if any(feature.levels and np.isnan(estimate) for feature, estimate in zip(features, fit.table[:, 0], strict=False)):
+        fit.notices.insert(0, "a level has no estimate; if the baseline is absent, that level takes its place")
+    return fit._replace(status="degenerate")
+
+
+def _slabs(dataset: Dataset) -> list[slice]:
+    """Runs of groups whose cross-products fit in the cache together."""
+    count = len(dataset.counts.rows)
+    size = max(_SLAB_NUMBERS // len(dataset.encodings[0].names) ** 2, 1)
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def _stack(spec: Spec, dataset: Dataset, slab: slice) -> Design:
+    """A design with a leading axis of groups, and no rows."""
+    encoding = dataset.encodings[0]
+    gram, basis = dataset.gram(encoding, slab), encoding.basis(dataset.origins[slab])
+    least = least_squares.solve(gram, basis, spec.penalty.on_gram(gram, basis).ridge) if gram else None
+    counts = Counts(*(field[slab] for field in dataset.counts))
+    return Design(dataset, encoding, basis, counts, gram, rows=None, least_squares=least, group=slab.start)
+
+
+def _one_of(stack: Design, at: int) -> Design:
+    return stack._replace(
+        basis=stack.basis.of_groups(at),
+        counts=Counts(*(field[at] for field in stack.counts)),
+        gram=stack.gram and stack.gram.of_groups(at),
+        least_squares=stack.least_squares and stack.least_squares.of_group(at),
+        group=stack.group + at,
+    )
+
+
+def _without_fit(method: str, rows: int, reason: str) -> Fit:
+    return Fit(method, "degenerate", rows, cost=np.nan, table=None, metrics={}, notices=[reason])
+
+
+def _one_by_one(
+    spec: Spec, dataset: Dataset, method: Method, covariance: Covariance | None, progress: Progress
+) -> Iterator[Fit]:
+    assert dataset.groups is not None and method.name is not None
+    stacks = (_stack(spec, dataset, slab) for slab in _slabs(dataset))
+    designs = (_one_of(stack, at) for stack in stacks for at in range(len(stack.counts.rows)))
+    for name, design, rows in zip(dataset.groups.names, designs, dataset.group_rows(dataset.encodings[0]), strict=True):
+        progress("fitting groups", design.group, len(dataset.groups.names))
+        count = int(design.counts.rows)
+        if flaw := (rows and spec.family.flaw(rows)) if count else "no usable rows":
+            fit = _without_fit(method.name, count, f"the group has {flaw}")
+        else:
+            try:
+                model = build_model(spec, design._replace(rows=rows))
+                fit = summarise(model, solve(model, method), covariance)
+            except DataError as error:  # such as too few rows for a curve
+                fit = _without_fit(method.name, count, str(error))
+        yield fit._replace(group=name, code=design.group, history=None)
+
+
+def _all_at_once(spec: Spec, stack: Design, covariance: Covariance | None) -> list[Fit]:
+    """What `summarise` gives for each group of a stack, where the cross-products hold all that is needed."""
+    gram, least, counts, has_intercept = stack.gram, stack.least_squares, stack.counts, stack.basis.has_intercept
+    assert gram is not None and least is not None and stack.dataset.groups is not None
+    fitted = Fitted(
+        point=least.point.hi,
+        loss=spec.loss,
+        predictor=LINEAR_PREDICTOR,
+        counts=counts,
+        kept_rows=None,
+        rank=np.count_nonzero(~least.dropped, axis=1) if covariance else np.array(np.nan),
+        has_intercept=has_intercept,
+        has_known_errors="sigma" in spec.roles,
+        cov_factor=least.cov_factor,
+        total_cost=least.squares.hi / 2,
+        unit_errors=least.unit_errors,
+    )
+    uncertainty = covariance.at(fitted) if covariance else None
+    estimates = np.where(least.dropped, np.nan, least.theta.hi)
+    tables = coefficient_table(estimates, stack.basis, uncertainty, level=spec.level, without_error=least.dropped)
+    measures = least_squares_measures(
+        squares=least.residual_squares,
+        null_squares=gram.null_squares(has_intercept),
+        counts=counts,
+        rank=fitted.rank,
+        has_intercept=has_intercept,
+        has_known_errors=fitted.has_known_errors,
+    )
+    values = np.column_stack(list(measures.values())).tolist()
+    rows, costs = counts.rows.astype(int).tolist(), (fitted.total_cost / counts.weight).tolist()
+    digits = np.minimum(least.digits, least.double_digits if covariance else least.prediction_digits).tolist()
+    names = stack.dataset.groups.names
+    fits = [
+        Fit(
+            method="normal",
+            status="converged",
+            rows=rows[at],
+            cost=costs[at],
+            table=tables[at],
+            metrics=dict(zip(measures, values[at], strict=True)),
+            notices=[],
+            point=fitted.point[at],
+            uncertainty=uncertainty and _uncertainty_of(uncertainty, at),
+            digits=digits[at],
+            group=names[stack.group + at],
+            code=stack.group + at,
+        )
+        for at in range(len(rows))
+    ]
+    has_no_residuals = uncertainty.degrees_of_freedom == 0 if uncertainty else False
+    is_unusual = ~(least.digits >= TRUSTED_DIGITS) | least.dropped.any(axis=1) | has_no_residuals | (counts.rows == 0)
+    for at in np.flatnonzero(is_unusual).tolist():
+        fits[at] = _with_flaws(fits[at], _one_of(stack, at))
+    if spec.penalty and not spec.penalty.standardize:
+        spreads = column_spreads(gram, stack.basis, about_mean=has_intercept) * stack.basis.penalised
+        for fit, own in zip(fits, spreads, strict=True):
+            fit.notices.extend(uneven_scales(stack.encoding.names, own))
+    return fits
+
+
+def _uncertainty_of(stack: Uncertainty, at: int) -> Uncertainty:
+    assert stack.variance is not None
+    return Uncertainty(stack.cov_factor[at], stack.degrees_of_freedom[at], stack.variance[at])
+
+
+def _with_flaws(fit: Fit, design: Design) -> Fit:
+    """One fit of a stack that has no rows, too few digits, a redundant term or no residuals."""
+    least = design.least_squares
+    assert least is not None
+    if not fit.rows:
+        return _without_fit("normal", 0, "the group has no usable rows")._replace(group=fit.group, code=fit.code)
+    if failure := precision_failure(float(least.digits), "this fit"):
+        return fit._replace(status="imprecise", cost=np.nan, table=None, point=None, metrics={}, failure=failure)
+    if least.dropped.any():
+        fit = fit._replace(notices=redundancy_notices(design, least), absent_levels=absent_levels(design))
+    if fit.uncertainty and fit.uncertainty.degrees_of_freedom == 0:
+        fit.notices.append(NO_RESIDUALS)
+    return fit

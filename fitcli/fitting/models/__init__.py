@@ -1,0 +1,51 @@
+"""The kinds of model, and the one choice among them. Each is imported only by the runs that need it."""
+
+from fitcli import limits
+from fitcli.arrays import Array
+from fitcli.dataset.design import Design
+from fitcli.errors import UsageError
+from fitcli.fitting.models.base import Model
+from fitcli.formula.terms import Formula
+from fitcli.options.spec import Spec
+
+
+def build_model(spec: Spec, design: Design, near: Array | None = None) -> Model:
+    """`near` is a working point near the minimum, where one is known."""
+    return model_class(spec, design.formula)(spec, design, near)
+
+
+def model_class(spec: Spec, formula: Formula) -> type[Model]:
+    """The class whose direct method suits the shape of J."""
+    loss, penalty = spec.loss, spec.penalty
+    if not loss.is_smooth and (formula.curve or penalty):
+        raise UsageError(
+            f"{'--curve' if formula.curve else 'a penalty'} can't apply to {loss.label}, whose J has corners",
+            "--loss huber is smooth, and resists outliers too",
+        )
+    if penalty.l1 and not loss.is_convex:
+        raise UsageError(f"--l1 can't apply to {loss.label} in a {spec.family.name} model, whose J is not convex")
+    if formula.curve:
+        from fitcli.fitting.models.curve_model import CurveModel
+
+        return CurveModel
+    if formula.is_wide:
+        from fitcli.fitting.models.wide_model import WideModel, beyond_descent
+
+        if option := beyond_descent(spec):
+            raise UsageError(f"{option} can't apply to over {limits.DIRECT_TERMS:,} terms", "use fewer terms")
+        return WideModel
+    if not loss.is_smooth:
+        from fitcli.fitting.models.quantile_model import QuantileModel
+
+        return QuantileModel
+    if penalty.l1:
+        from fitcli.fitting.models.lasso_model import LassoModel, ProximalModel
+
+        return LassoModel if loss.is_quadratic else ProximalModel
+    if loss.is_quadratic:
+        from fitcli.fitting.models.terms_model import LeastSquaresModel
+
+        return LeastSquaresModel
+    from fitcli.fitting.models.smooth_model import SmoothModel
+
+    return SmoothModel

@@ -1,0 +1,203 @@
+"""What every model provides: its J, the minimum of J, and the scale of its parameters."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+from fitcli.arrays import Array
+from fitcli.core.families.family import Fitted, Loss, Measures
+from fitcli.core.numerics.basis import Basis
+from fitcli.core.numerics.double_double import DoubleDouble
+from fitcli.core.numerics.matrix import Rows
+from fitcli.core.penalty import Strengths
+from fitcli.core.predictors import Predictor
+from fitcli.core.solvers.driver import Trace
+from fitcli.dataset.design import Design
+from fitcli.fitting.parameters import Parameters
+from fitcli.fitting.solution import Failure, Solution
+from fitcli.options.spec import Method, Spec
+
+if TYPE_CHECKING:
+    from fitcli.core.solvers.coordinates import Coordinates
+    from fitcli.core.solvers.objective import Objective, RowObjective
+
+SAME_MINIMUM = 1e-4  # the share by which two costs must differ to be those of different minima
+
+
+class Model(ABC):
+    """A spec on some rows. Descent, sweeps, tests and advice are its clients.
+
+    θ is in the data's own units. A point is the same parameters in the working coordinates of `basis`.
+    """
+
+    needs_gram: ClassVar[bool] = True
+    needs_rows: ClassVar[bool] = True  # without them, J costs the same however many rows there were
+    methods: ClassVar[tuple[str, ...]]  # the direct one first
+    stepping_methods: ClassVar[tuple[str, ...]] = ()  # those that take --iters, --init and --trace
+    has_direct_method: ClassVar[bool] = True  # without one there is no `minimum`, `frame` or standard error
+    description: ClassVar[str] = "a {family} model with {loss}"  # as in "--method normal can't apply to ..."
+
+    parameters: Parameters
+    basis: Basis
+    predictor: Predictor
+
+    def __init__(self, spec: Spec, design: Design, near: Array | None = None) -> None:
+        self.spec, self.design, self.near = spec, design, near
+        self.family, self.penalty, self.counts = spec.family, spec.penalty, design.counts
+        self.weight = float(design.counts.weight)  # m
+        self.curve = design.formula.curve
+        self.notices = design.dataset.notices  # about the rows and the formula, whatever the fit
+
+    @classmethod
+    def described(cls, spec: Spec) -> str:
+        return cls.description.format(family=spec.family.name, loss=spec.loss.label)
+
+    @property
+    def names(self) -> list[str]:
+        return self.parameters.names
+
+    @property
+    def rows(self) -> Rows:
+        assert self.design.rows is not None
+        return self.design.rows
+
+    def working(self, theta: Array) -> DoubleDouble:
+        """From θ to a point."""
+        return self.basis.to_working.exactly(DoubleDouble(theta))
+
+    # J
+
+    @cached_property
+    def loss(self) -> Loss:
+        """Complete, with any scale that it takes from the fit, such as Huber's δ."""
+        return self.spec.loss
+
+    @cached_property
+    def strengths(self) -> Strengths:
+        """Of the penalty on each θ."""
+        return Strengths()
+
+    @property
+    def is_convex(self) -> bool:
+        return self.spec.loss.is_convex and self.curve is None
+
+    @cached_property
+    def objective(self) -> "Objective":
+        """J, its gradient and its Hessian, by the cheapest route."""
+        return self.on_rows()
+
+    def on_rows(self, loss: Loss | None = None) -> "RowObjective":
+        """The same but for any lasso, by a pass over the rows."""
+        from fitcli.core.solvers.objective import RowObjective
+
+        return RowObjective(
+            rows=self.rows,
+            weight=self.weight,
+            family=self.family,
+            loss=loss or self.loss,
+            predictor=self.predictor,
+            basis=self.basis,
+            ridge=self.strengths.ridge,
+        )
+
+    def unpenalised_cost(self, point: DoubleDouble, loss: Loss) -> float:
+        fitted = self.fitted(point)
+        return float(self.on_rows(loss)._replace(rows=fitted.rows, ridge=None).costs(fitted.point[None])[0])
+
+    # The minimum
+
+    @cached_property
+    @abstractmethod
+    def minimum(self) -> Solution | None:
+        """By the direct method; None where there is no such method. If J has several, the lowest one found."""
+
+    @property
+    def true_minimum(self) -> Solution | None:
+        """`minimum`, where there is one and the search reached it."""
+        return self.minimum if self.minimum and self.minimum.status == "converged" else None
+
+    @property
+    def missing_minimum(self) -> Failure | None:
+        """Why J is known to have no minimum, if it is."""
+        return None
+
+    def solve(self, method: Method, trace: Trace | None = None) -> Solution:
+        """By any of `methods` but gd, which is gradient_descent.py."""
+        assert self.minimum is not None
+        return self.minimum
+
+    def judged(self, solution: Solution) -> Solution:
+        """Where gradient descent ended, with what this model knows of that place."""
+        return solution
+
+    def minimum_along(self, base: DoubleDouble, directions: Array) -> Array | None:
+        """θ where J is least among base + v @ directions, if that can be found."""
+        return None
+
+    def digits(self, *, of_errors: bool = True) -> float:
+        """How many plain doubles keep in work with the minimum's point, and `of_errors` with its covariance."""
+        return np.inf
+
+    # What the errors and measures need
+
+    @property
+    def dropped(self) -> Array:
+        """Marks the parameters that repeat others."""
+        return np.zeros(len(self.names), bool)
+
+    def rank(self, solution: Solution) -> float:
+        """How many parameters were estimated. Under a penalty each counts for less than one."""
+        return float(np.count_nonzero(~self.dropped) if solution.cov_factor is None else solution.cov_factor.shape[1])
+
+    def fitted(self, point: DoubleDouble, rank: float = np.nan) -> Fitted:
+        return Fitted(
+            point=point.hi,
+            loss=self.loss,
+            predictor=self.predictor,
+            counts=self.counts,
+            kept_rows=self.design.rows,
+            rank=np.array(rank),
+            has_intercept=self.parameters.has_intercept,
+            has_known_errors="sigma" in self.spec.roles,
+        )
+
+    def at_minimum(self, solution: Solution) -> Fitted:
+        """With what a covariance starts from."""
+        assert solution.cov_factor is not None
+        fitted = self.fitted(solution.point, self.rank(solution))
+        return fitted._replace(cov_factor=solution.cov_factor, total_cost=np.array(solution.cost * self.weight))
+
+    def measures(self, point: DoubleDouble, rank: float = np.nan) -> Measures:
+        """R², AIC and the like. Those that need the rank are NaN without it."""
+        return self.family.measures(self.fitted(point, rank))
+
+    # The scale of the parameters, for descent and for pictures of J
+
+    @property
+    @abstractmethod
+    def predictor_scale(self) -> float:
+        """A change of the linear predictor that matters: the spread of y, or 1 on a log scale. Never zero."""
+
+    @property
+    @abstractmethod
+    def sizes(self) -> Array:
+        """How large each θ would be if it moved the linear predictor by `predictor_scale`."""
+
+    @abstractmethod
+    def coordinates(self, method: Method) -> "Coordinates":
+        """Those in which descent takes its steps."""
+
+    @property
+    def frame(self) -> Array | None:
+        """Directions that span what can be estimated, each of which moves the linear predictor by an RMS of 1."""
+        return None
+
+    def start(self, init: str | None) -> Array:
+        """The θ from which descent starts."""
+        return np.zeros(len(self.names)) if init is None else self.parameters.theta(init, "--init")
+
+    def broad_hessian(self, point: Array) -> Array:
+        """A Hessian by which to judge how far J must be followed to see it rise."""
+        return self.objective.hessian(point)
