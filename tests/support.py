@@ -13,6 +13,7 @@ from typing import NamedTuple
 from pytest import approx
 
 from fitcli.cli.main import run
+from fitcli.options.spec import ROLES, Spec
 
 ROOT = Path(__file__).parents[1]
 SAMPLES = ROOT / "sample_data"
@@ -23,6 +24,14 @@ LINE = "x,y\n0,1\n1,3\n3,3\n4,5\n"
 
 def close(expected, rel=1e-11, abs=0):
     return approx(expected, rel=rel, abs=abs)
+
+
+def spec_of(**settings):
+    """The spec that those of some settings describe which are its fields or roles."""
+    roles = {role: settings[role] for role in ROLES if settings.get(role) is not None}
+    kinds = {"number": "linear", "count": "poisson", "two classes": "logistic", "many classes": "multinomial"}
+    fields = {name: value for name, value in settings.items() if name in Spec._fields}
+    return Spec(**{"roles": roles, "family_name": kinds.get(settings.get("target_kind"))} | fields)
 
 
 def _not_json(name):

@@ -6,7 +6,7 @@ from scipy import optimize, special, stats
 
 import fitcli
 from fitcli.core.families import logistic as logistic_family
-from fitcli.fitting.models.smooth_model import SmoothProblem
+from fitcli.fitting.models.smooth_model import SmoothModel
 from tests.support import REFERENCE, SAMPLES, close, column, table
 
 BUMPY = SAMPLES / "bumpy.csv"
@@ -64,13 +64,13 @@ def test_mini_batches(cli):
 
 def test_a_large_file_gives_the_same_fit_from_disk_as_from_memory(cli, monkeypatch):
     monkeypatch.setattr("fitcli.dataset.pages.KEPT_PAGE_NUMBERS", 4096)
-    runs, newton = [], SmoothProblem.newton
+    runs, newton = [], SmoothModel.newton
 
     def recorded(problem, objective, *args, **named):
         runs.append(objective.rows.size)
         return newton(problem, objective, *args, **named)
 
-    monkeypatch.setattr(SmoothProblem, "newton", recorded)
+    monkeypatch.setattr(SmoothModel, "newton", recorded)
     a, b, y = noisy(60_000)
     in_memory = cli.json(FIT, table(a=a, b=b, y=y))
     assert len(runs) == 2 and runs[0] < runs[1] == 60_000  # a warm start from a sample

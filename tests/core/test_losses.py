@@ -8,13 +8,14 @@ import fitcli
 from fitcli.core.families.family import LossSettings
 from fitcli.core.families.registry import FAMILIES, LOSSES
 from fitcli.core.numerics.double_double import DoubleDouble
-from fitcli.core.penalty import Penalty
 from fitcli.dataset.design import Design
-from fitcli.fitting.models import problem_kind
+from fitcli.dataset.read import read
+from fitcli.fitting.models import build_model, model_class
 from fitcli.fitting.planning import plan_models
+from fitcli.formula.terms import Formula
 from fitcli.options.commands import FitOptions
 from fitcli.options.option import checked, declared
-from fitcli.options.spec import Source, single_model
+from fitcli.options.spec import Source, Spec, single_model
 from tests.support import close
 
 SETTINGS = {"quantile": 0.8, "delta": 0.7}
@@ -57,7 +58,7 @@ def loss_of(family, loss):
 
 
 def methods_of(family, loss):
-    return problem_kind(FAMILIES[family], loss_of(family, loss), Penalty(), is_curve=False, is_wide=False).methods
+    return model_class(Spec(family_name=family).with_loss(loss_of(family, loss)), Formula((), intercept=True)).methods
 
 
 def defined_cost(key, theta):
@@ -125,9 +126,9 @@ def test_the_objective_has_the_gradient_and_hessian_of_its_cost(key):
         declared(FitOptions), {"features": "poly(a,2) + g + a:g", "weights": "w", "l2": 3, **options_of(*key)}
     )
     table = Source(data).open()
-    planned = plan_models(table, [single_model(given)])
-    problem = planned.setups[0].on(Design.of(planned.read(table)))
-    objective, size = problem.objective, len(problem.names)
+    (spec,), plan = plan_models(table, [single_model(given)])
+    model = build_model(spec, Design.of(read(table, plan)))
+    objective, size = model.objective, len(model.names)
     point, steps = np.cos(np.arange(size)) / 10, 1e-6 * np.eye(size)
 
     def difference(function):

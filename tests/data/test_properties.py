@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fitcli import threads
-from fitcli.commands.fit import FitSpec, fit
+from fitcli.commands.fit import fit
 from fitcli.data.cells import numbers
 from fitcli.data.cells.shapes import Cells, binary_list
 from fitcli.data.formats.text import DelimitedReader
@@ -18,8 +18,9 @@ from fitcli.data.options import ReadOptions
 from fitcli.data.sources import Stream
 from fitcli.dataset import pages
 from fitcli.errors import FitError
-from fitcli.formula.resolve import Wording
-from fitcli.options.spec import ModelSpec, Source
+from fitcli.options.commands import FitOptions, GroupOption
+from fitcli.options.option import checked, declared
+from fitcli.options.spec import Source
 from tests.data.test_layout import SAME
 from tests.data.test_regions import ONE_TABLE
 from tests.support import REFERENCE, close, exact_fit, floats, table
@@ -37,8 +38,8 @@ STYLES = {
 
 def fitted(block_bytes, table=None, family=None, **wording):
     source = Source(("data.csv",), ReadOptions(block_bytes=block_bytes, table=table))
-    model = ModelSpec(Wording(**wording))
-    return fit(source, FitSpec(model._replace(family=family) if family else model)).fit
+    given = checked(declared(FitOptions, GroupOption), {**wording, "family": family})
+    return fit(source, given, wants_plots=False, wants_model=False).fits[0]
 
 
 @settings(max_examples=300)

@@ -6,7 +6,8 @@ from fitcli.data.options import ReadOptions
 from fitcli.data.table import Table
 from fitcli.dataset.plan import Plan
 from fitcli.dataset.read import read
-from fitcli.formula.resolve import Wording, resolve
+from fitcli.formula.resolve import resolve
+from tests.support import spec_of
 
 
 def opened(folder, text, **options):
@@ -16,13 +17,13 @@ def opened(folder, text, **options):
 
 
 def dataset_of(folder, text, **settings):
-    """Each setting goes to whichever of the read options, the wording and the plan have such a field."""
+    """Each setting goes to whichever of the read options, the spec and the plan have such a field."""
 
     def those_of(kind):
         return {name: value for name, value in settings.items() if name in kind._fields}
 
     table = opened(folder, text, **those_of(ReadOptions))
-    roles, formulas, _ = resolve(table.columns, [Wording(**those_of(Wording))])
+    roles, formulas, _ = resolve(table.columns, [spec_of(**settings)], [None])
     return read(table, Plan(formulas, roles, **{"rows": True} | those_of(Plan)))
 
 

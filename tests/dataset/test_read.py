@@ -44,7 +44,11 @@ def test_trials_turn_successes_into_weighted_shares(tmp_path):
     text = "x,n,w,y\n1,4,2,1\n2,0,1,0\n3,10,3,10\n"
     dataset = dataset_of(tmp_path, text, trials="n", weights="w", target_kind="two classes", sample=True)
     for batch in (dataset.rows(dataset.encodings[0]).fetch(0), dataset.sample(dataset.encodings[0])[1]):
-        assert (batch.y.tolist(), batch.weights.tolist(), batch.trials.tolist()) == ([0.25, 1], [8, 30], [4, 10])
+        assert (batch.y.tolist(), batch.weights.tolist(), batch.roles["trials"].tolist()) == (
+            [0.25, 1],
+            [8, 30],
+            [4, 10],
+        )
     assert (dataset.tally.dropped, dataset.counts.weight.tolist()) == (1, [38])
 
 
@@ -73,7 +77,7 @@ def test_clusters_have_no_limit(tmp_path):
     firms = [f"f{row // 2}" for row in range(8000)]
     dataset = dataset_of(tmp_path, table(firm=firms, x=range(8000), y=range(8000)), cluster="firm")
     assert dataset.cluster_count == 4000
-    assert field(dataset, lambda batch: batch.clusters).tolist() == [row // 2 for row in range(8000)]
+    assert field(dataset, lambda batch: batch.roles["cluster"][0]).tolist() == [row // 2 for row in range(8000)]
 
 
 @pytest.mark.parametrize(("y", "is_binary"), [([0, 1, 1], True), ([0, 0.5, 1], False), ([0, 1, 2], False)])

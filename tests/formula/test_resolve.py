@@ -3,7 +3,8 @@ import pytest
 from fitcli.data.columns import Column, Columns
 from fitcli.errors import DataError, FitError, UsageError
 from fitcli.formula.curve_parser import parse_curve
-from fitcli.formula.resolve import Wording, resolve
+from fitcli.formula.resolve import resolve
+from tests.support import spec_of
 
 TEXT = {"g": [*"pqpq"], "name": ["Al", "Bo", "Cy", "Di"], "passed": ["no", "Yes", "yes"], "mode": [*"abca"]}
 
@@ -17,7 +18,7 @@ def columns_of(names):
 
 
 def resolved(names, **wording):
-    return resolve(columns_of(names), [Wording(**wording)])
+    return resolve(columns_of(names), [spec_of(**wording)], [None])
 
 
 # Each right side is what R's terms() gives, but for the spelling of cat().
@@ -137,7 +138,7 @@ def test_defaults(names, wording, model, notice):
 
 
 def test_two_words_are_classes_and_more_point_to_multinomial():
-    assert resolved("x passed").roles.target.categories == ["passed"]
+    assert resolved("x passed")[0].target.categories == ["passed"]
     with pytest.raises(DataError) as caught:
         resolved("x mode")
     assert "--family multinomial" in caught.value.hint
@@ -148,13 +149,13 @@ def test_two_words_are_classes_and_more_point_to_multinomial():
 
 def test_a_curve_is_read_as_its_raw_columns():
     columns = columns_of("y x t")
-    roles, [formula], _ = resolve(columns, [Wording(curve=parse_curve("a*t + exp(b*x/t)", columns))])
+    roles, [formula], _ = resolve(columns, [spec_of()], [parse_curve("a*t + exp(b*x/t)", columns)])
     assert (roles.target.label(), formula.label, formula.intercept) == ("y", "t + x", False)
 
 
 def test_formulas_that_are_compared_share_a_target():
     with pytest.raises(FitError, match="one target"):
-        resolve(columns_of("a y"), [Wording(formula="y ~ a"), Wording(formula="log(y) ~ a")])
+        resolve(columns_of("a y"), [spec_of(formula="y ~ a"), spec_of(formula="log(y) ~ a")], [None, None])
 
 
 @pytest.mark.parametrize(
@@ -162,7 +163,7 @@ def test_formulas_that_are_compared_share_a_target():
 )
 def test_a_number_is_a_constant_unless_it_is_a_position(trials, label):
     roles, _, notices = resolved("x y n", target="y", features=("x",), trials=trials)
-    assert roles.trials.label() == label
+    assert roles["trials"].label() == label
     assert any("I(3)" in notice for notice in notices) == (trials == "3")
 
 

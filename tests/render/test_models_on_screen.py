@@ -126,10 +126,10 @@ def test_a_result_prints_as_its_table_with_plots_on_request(cli):
 
 
 def test_groups_build_their_models_only_when_asked(monkeypatch):
-    from fitcli.fitting.saved_model import Model
+    from fitcli.fitting import saved_model
 
-    built, build = [], Model.of
-    monkeypatch.setattr(Model, "of", lambda *arguments: built.append(1) or build(*arguments))
+    built, build = [], saved_model._fit_to_save
+    monkeypatch.setattr(saved_model, "_fit_to_save", lambda *arguments: built.append(1) or build(*arguments))
     result = fitcli.fit({"g": list("aaabbb"), "x": [0, 1, 2] * 2, "y": [1, 3, 5, 0, -1, -2]}, target="y", by="g")
     assert not built
     assert result.predict({"g": ["b", "a"], "x": [10, 10]}).tolist() == close([-10, 21]) and len(built) == 2
