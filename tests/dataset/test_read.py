@@ -76,7 +76,7 @@ def test_the_offset_stays_apart_in_rows_and_leaves_the_cross_products_target(tmp
 def test_clusters_have_no_limit(tmp_path):
     firms = [f"f{row // 2}" for row in range(8000)]
     dataset = dataset_of(tmp_path, table(firm=firms, x=range(8000), y=range(8000)), cluster="firm")
-    assert dataset.cluster_count == 4000
+    assert len(dataset.role_levels["cluster"][0].names) == 4000
     assert field(dataset, lambda batch: batch.roles["cluster"][0]).tolist() == [row // 2 for row in range(8000)]
 
 

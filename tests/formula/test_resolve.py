@@ -40,7 +40,7 @@ def resolved(names, **wording):
     ],
 )
 def test_a_formula_expands_as_in_r(formula, terms, intercept):
-    [found] = resolved("id name a b c g y", formula=formula).formulas
+    [found] = resolved("id name a b c g y", formula=formula)[1]
     assert (found.label, found.intercept) == (terms, intercept)
 
 
@@ -60,7 +60,7 @@ def test_a_formula_expands_as_in_r(formula, terms, intercept):
     ],
 )
 def test_among_features_one_is_a_position_unless_it_is_added_to_a_name(features, terms, intercept):
-    [found] = resolved("a b c y", features=(features,)).formulas
+    [found] = resolved("a b c y", features=(features,))[1]
     assert (found.label, found.intercept) == (terms, intercept)
 
 
@@ -75,7 +75,7 @@ def test_among_features_one_is_a_position_unless_it_is_added_to_a_name(features,
     ],
 )
 def test_a_columns_name_wins_where_it_is_spelled_out(names, features, terms, columns):
-    [found] = resolved(names, features=(features,)).formulas
+    [found] = resolved(names, features=(features,))[1]
     assert found.label == terms
     assert list(dict.fromkeys(name for term in found.terms for name in term.columns)) == columns
 
@@ -109,8 +109,8 @@ def test_wrong_wordings_say_why(wording, words):
 
 
 def test_crossing_two_numbers_says_what_the_product_is():
-    assert "write a:b for the product alone" in resolved("a b y", formula="y ~ a*b").notices[0]
-    assert resolved("a g y", formula="y ~ a*g").notices == []
+    assert "write a:b for the product alone" in resolved("a b y", formula="y ~ a*b")[2][0]
+    assert resolved("a g y", formula="y ~ a*g")[2] == []
 
 
 @pytest.mark.parametrize(
