@@ -231,11 +231,11 @@ def _with_model_first(arguments: list[_Argument]) -> list[_Argument]:
 
 
 def _first_variable(saved: str) -> str:
-    from fitcli.fitting.model_file import load_any
+    from fitcli.fitting.model_file import load
     from fitcli.predict.choosing import Models
 
     with suppress(FitError, StopIteration):
-        return next(iter(Models(load_any(saved)).first.ranges))
+        return next(iter(Models(load(saved)).first.ranges))
     return "NAME"
 
 

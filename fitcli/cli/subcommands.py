@@ -10,12 +10,12 @@ from fitcli.api.files import descriptor_named, identity
 from fitcli.api.report import Report
 from fitcli.cli.printing import Output, end_when_reader_leaves
 from fitcli.errors import UsageError
-from fitcli.fitting.spec import Source
 from fitcli.options.commands import CompareOptions, CostOptions, FitOptions, GroupOption, SweepOptions
 from fitcli.options.option import Given, refuse
 from fitcli.options.output import ScreenOptions
 from fitcli.options.predict import PredictOptions
 from fitcli.options.reading import read_options
+from fitcli.options.spec import Source
 
 _STDERR = 2
 
@@ -60,7 +60,7 @@ def _reporting(job: Callable[[jobs.Request], Report]) -> Callable[[list[str], Gi
 
 def _predict(arguments: list[str], given: Given) -> None:
     from fitcli.api import predictions
-    from fitcli.fitting.model_file import load_any
+    from fitcli.fitting.model_file import load
 
     saved, *files = arguments
     is_inverse = "inverse" in given
@@ -68,7 +68,7 @@ def _predict(arguments: list[str], given: Given) -> None:
     has_data = bool(files) or "by" in given or not (is_inverse or "at" in given)
     with Output(given, "table" if is_inverse else "csv") as output:
         predictions.check_question(given, has_data=has_data)
-        model, options = load_any(saved), read_options(given)
+        model, options = load(saved), read_options(given)
         paths = input_paths(files) if has_data else None
         if paths and not is_inverse:
             options = options._replace(live=any(map(_may_stall, paths)))

@@ -5,11 +5,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitcli.commands.candidates import PATH_POINTS, Entry, along_path, check_count, label_of, varying_settings
+from fitcli.commands.candidates import (
+    PATH_POINTS,
+    Candidate,
+    Entry,
+    along_path,
+    best_of_each_kind,
+    check_count,
+    label_of,
+    varying_settings,
+)
 from fitcli.commands.cost import cost_of_thetas
-from fitcli.commands.ranking import Candidate, best_of_each_kind
+from fitcli.commands.cross_validation import Folds
 from fitcli.commands.scene import Scene
-from fitcli.commands.validation import Folds
 from fitcli.core.families.family import Loss
 from fitcli.core.families.linear import robust_aic
 from fitcli.dataset.dataset import Dataset

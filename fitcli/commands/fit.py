@@ -23,8 +23,8 @@ from fitcli.options.spec import Method, Source, Spec, single_method, single_mode
 from fitcli.progress import Progress
 
 if TYPE_CHECKING:
+    from fitcli.commands.cross_validation import LearningCurve
     from fitcli.commands.landscape import Surface
-    from fitcli.commands.learning import LearningCurve
     from fitcli.commands.scene import Scene
     from fitcli.fitting.saved_model import SavedModel
 
@@ -160,7 +160,7 @@ def _with_plots(
 
         result = result._replace(surface=surface_under(model, solution.history))
     if "learning" in plots and fit.table is not None:
-        from fitcli.commands.learning import learning_curve
+        from fitcli.commands.cross_validation import learning_curve
 
         result = result._replace(learning=learning_curve(model, solution, scene.sample, progress))
         if result.learning is None:

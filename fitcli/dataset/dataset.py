@@ -10,11 +10,9 @@ from fitcli.arrays import Array
 from fitcli.core.numerics.gram import Gram
 from fitcli.core.numerics.matrix import Batch, Rows
 from fitcli.data.table import Table
-from fitcli.dataset.counting import GroupRanges, RowCounts
+from fitcli.dataset.accumulators import GroupRanges, RowCounts, RowStore, Sample, Stored, TailRun
 from fitcli.dataset.pages import LINES_A_FILE, Tally
 from fitcli.dataset.plan import Learned, Plan
-from fitcli.dataset.sampling import Sample, TailRun
-from fitcli.dataset.store import RowStore, Stored
 from fitcli.dataset.sums import Sums
 from fitcli.formula.encoding import Encoding
 from fitcli.formula.levels import Classes, Levels

@@ -3,13 +3,11 @@
 from typing import Any, Protocol
 
 from fitcli.data.table import Table
-from fitcli.dataset.counting import GroupRanges, RowCounts
+from fitcli.dataset.accumulators import GroupRanges, RowCounts, RowStore, Sample, TailRun, fold_numbers
 from fitcli.dataset.dataset import Dataset, Kept
 from fitcli.dataset.pages import Page, Pager, Tally
 from fitcli.dataset.plan import Plan
-from fitcli.dataset.sampling import Sample, TailRun, fold_numbers
-from fitcli.dataset.screening import Screen
-from fitcli.dataset.store import RowStore
+from fitcli.dataset.screening import RowScreen
 from fitcli.dataset.sums import Sums
 from fitcli.errors import DataError, counted, listed, quote
 from fitcli.formula.levels import Classes, Clusters, Groups, Levels, ManyClasses, OneAgainstTheRest, levels_of
@@ -32,7 +30,7 @@ def read(table: Table, plan: Plan) -> Dataset:
     times = {name for name in table.columns.positions if table.columns[name].kind == "date"}
     recipe = Recipe(plan.formulas, plan.roles, times, subtracts_offset=plan.target_kind == "number")
     levels, kept = _levels(recipe, plan), _accumulators(recipe, plan)
-    screen, pager = Screen(table, recipe, plan), Pager(recipe, levels, plan)
+    screen, pager = RowScreen(table, recipe, plan), Pager(recipe, levels, plan)
     accumulators: list[Accumulator] = [each for each in kept if each is not None]
 
     def reduced(page: Page) -> list[Any]:

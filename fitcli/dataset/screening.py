@@ -1,7 +1,7 @@
 """Which rows of a block a fit can use, and why it can't use the others."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,8 @@ from fitcli.data.blocks import BadCells, Block, Places
 from fitcli.data.cells.labels import Labels
 from fitcli.data.table import Table
 from fitcli.dataset.plan import Plan
-from fitcli.errors import DataError, counted, listed
+from fitcli.errors import DataError, counted, listed, quote
+from fitcli.formula.expression import Expression, column
 from fitcli.formula.recipe import Recipe, scan
 
 _FEW_BAD_CELLS = 3  # so few in a block may be slips of the hand in a column that is worth keeping
@@ -64,14 +65,14 @@ def _count(rows: Array) -> int:
     return int(np.count_nonzero(rows))
 
 
-class Screen:
+class RowScreen:
+    """Sorts the rows of each block into those that a fit can use and those that it drops."""
+
     def __init__(self, table: Table, recipe: Recipe, plan: Plan) -> None:
         self._table, self._recipe, self._plan = table, recipe, plan
         self._numbers, self._labels = list(recipe.numbers), list(recipe.labels)
         self._filter = None
         if recipe.roles.where:
-            from fitcli.dataset.filtering import RowFilter
-
             self._filter = RowFilter(recipe.roles.where)
             self._numbers += [name for name in self._filter.numbers if name not in recipe.numbers]
             self._labels += [name for name in self._filter.labels if name not in recipe.labels]
@@ -209,3 +210,38 @@ class Screen:
         if row is None or low[row] < 0 or high[row] > 1:
             return False
         return bool(((values[row] == 0) | (values[row] == 1)).all())
+
+
+def _is_level_test(node: Expression) -> bool:
+    return node.is_condition and node.args[-1].op == "quoted" and not node.args[-1].args
+
+
+class RowFilter:
+    """--where: whether a condition holds on each row of a block."""
+
+    def __init__(self, condition: Expression) -> None:
+        self._tests = list(dict.fromkeys(filter(_is_level_test, condition.nodes())))
+        # Each test of a level is worked out first, and then stands in the condition as a column would.
+        self._condition = condition.substitute({test: column(test.text) for test in self._tests})
+        stand_ins = {test.text for test in self._tests}
+        self.numbers = [name for name in self._condition.columns if name not in stand_ins]
+        self.labels = list(dict.fromkeys(test.args[0].name for test in self._tests))
+        self._matched: set[Expression] = set()
+
+    def truth(self, numbers: Mapping[str, Array], labels: Mapping[str, Labels]) -> Array:
+        """1 where the condition holds, 0 where it fails, and NaN where a missing value leaves it open."""
+        values = dict(numbers)
+        for test in self._tests:
+            values[test.text] = self._level_truth(test, labels[test.args[0].name])
+        return self._condition.evaluate(values)
+
+    def _level_truth(self, test: Expression, labels: Labels) -> Array:
+        matches = labels.equal_to(test.args[1].name)
+        if (matches == 1).any():
+            self._matched.add(test)
+        return matches if test.op == "==" else 1 - matches
+
+    def notices(self) -> list[str]:
+        """A level that no row has is most likely misspelled."""
+        unmatched = (test.args for test in self._tests if test not in self._matched)
+        return [f"--where names {quote(level.name)}, but {name.name} has no such value" for name, level in unmatched]

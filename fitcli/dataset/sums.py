@@ -13,12 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fitcli import limits
-from fitcli.arrays import Array
+from fitcli.arrays import Array, Strip
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.numerics.gram import PLAIN_PAGE_ERROR, ExactRows, Gram, KeptRows
-from fitcli.core.numerics.products import cross_products, padded_cells
-from fitcli.dataset.close_fit import CloseFit
-from fitcli.dataset.first_rows import MOST_NUMBERS_OF_A_TABLE, exact_rows, shortened
+from fitcli.core.numerics.products import cross_products, padded_cells, pilot_fit, products_about_pilot
 from fitcli.dataset.pages import Page
 from fitcli.errors import DataError
 from fitcli.formula.encoding import Encoding, Feature
@@ -52,6 +50,8 @@ def _check_size(shape: Sequence[int]) -> None:
 
 
 class Sums:
+    """The accumulator of cross-products. It also keeps the first page, for the questions that those can't settle."""
+
     def __init__(self, recipe: Recipe, formulas: Sequence[Formula]) -> None:
         self._recipe, self._formulas = recipe, formulas
         used: dict[Signature, set[Monomial]] = {(): {ONE, recipe.target}}
@@ -196,3 +196,67 @@ def _exact_columns(
 ) -> DoubleDouble:
     """`values` gives (variables, cells, rows)."""
     return working.exact(values()[:, :, rows][:, cells], origin[:, cells]).swapaxes(0, 1)
+
+
+MOST_NUMBERS_OF_A_TABLE = 1 << 23  # in double-doubles, that is 128 MB
+_MOST_NUMBERS_OF_A_PART = 1 << 18  # a part of a table only serves to check an answer
+
+
+def shortened(page: Page, width: int) -> Page:
+    """A whole table that is small enough at so many columns, or else its first rows."""
+    if page.is_whole_table and page.values.length * width <= MOST_NUMBERS_OF_A_TABLE:
+        return page._replace(columns=None)
+    rows = np.arange(min(max(_MOST_NUMBERS_OF_A_PART // width, 1), page.values.length))
+    return Page(
+        start=0,
+        values=Strip([page.values.columns(rows)]),
+        codes=page.codes[:, rows],
+        places=None,
+        origins=page.origins,
+        is_whole_table=False,
+        cells=None if page.cells is None else page.cells[rows],
+    )
+
+
+def exact_rows(page: Page, encoding: Encoding) -> ExactRows:
+    """[1 X y], with each level as a column of its own."""
+    recipe = encoding.recipe
+    page = shortened(page, len(encoding.features))
+    values = page.values.whole()
+    origin = page.origins.T if recipe.group_row is None else page.origins[page.cells].T
+    features = [Feature(ONE), *encoding.features, Feature(recipe.target)]
+    columns = recipe.working.exact(values, origin)[[recipe.working.positions[each.monomial] for each in features]]
+    for position, feature in enumerate(features):
+        for category, code in feature.levels:
+            columns[position] = columns[position].scaled(page.codes[category] == code)
+    return ExactRows(
+        columns=columns,
+        weights=None if recipe.weights_row is None else values[recipe.weights_row],
+        cells=np.zeros(page.values.length, int) if page.cells is None else page.cells,
+        is_whole_table=page.is_whole_table,
+    )
+
+
+_PILOT_ROWS = 256
+_MOST_TERMS = 64  # so that the pilot has rows to spare, and costs every other fit under a millisecond
+
+
+class CloseFit:
+    """A second set of cross-products, with y less a pilot fit, for a large table that the terms all but reproduce."""
+
+    def __init__(self, recipe: Recipe, positions: list[int], pilot: Array) -> None:
+        self._recipe, self._positions, self._pilot = recipe, positions, pilot
+
+    @classmethod
+    def seen_in(cls, page: Page, recipe: Recipe, formula: Formula) -> "CloseFit | None":
+        terms = [ONE, *recipe.monomials(formula)] if formula.intercept else recipe.monomials(formula)
+        if len(terms) > _MOST_TERMS or page.values.length < _PILOT_ROWS:
+            return None
+        positions = [recipe.working.positions[monomial] for monomial in (ONE, *terms, recipe.target)]
+        sample = page.values.columns(np.linspace(0, page.values.length - 1, _PILOT_ROWS).astype(int))
+        pilot = pilot_fit(recipe.working.rounded(sample, page.origins.T)[positions[1:]])
+        return None if pilot is None else cls(recipe, positions, pilot)
+
+    def of_page(self, page: Page, weights: Array | None) -> DoubleDouble:
+        columns = self._recipe.working.exact(page.values.whole(), page.origins.T)[self._positions]
+        return products_about_pilot(columns, None if weights is None else weights[0], self._pilot)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import special
 
 from fitcli.arrays import Strip
-from fitcli.dataset.sampling import SAMPLE_ROWS, Sample, fold_numbers
+from fitcli.dataset.accumulators import SAMPLE_ROWS, Sample, fold_numbers
 from tests.commands.test_logistic import noisy, optimum
 from tests.support import LINE, SAMPLES, close, exact_fit, floats, table
 

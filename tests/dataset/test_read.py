@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fitcli.dataset.sampling import RUN_ROWS
+from fitcli.dataset.accumulators import RUN_ROWS
 from fitcli.errors import DataError, UsageError
 from tests.dataset.support import dataset_of, design, field
 from tests.support import close, table

@@ -12,8 +12,8 @@ from fitcli.render.charts.chart import Chart, Heights, Series, round_levels
 from fitcli.render.text import theta_symbol
 
 if TYPE_CHECKING:
+    from fitcli.commands.cross_validation import LearningCurve
     from fitcli.commands.landscape import Surface
-    from fitcli.commands.learning import LearningCurve
 
 _ROUNDING = 1e-14  # of J; a smaller height above the minimum is noise
 _WALL = 30  # J that rises to this many times its typical height is cut off, so that the valleys can be seen

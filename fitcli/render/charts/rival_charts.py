@@ -3,8 +3,8 @@
 import numpy as np
 
 from fitcli.arrays import Array
+from fitcli.commands.candidates import Candidate
 from fitcli.commands.compare import CompareResult
-from fitcli.commands.ranking import Candidate
 from fitcli.commands.scene import Scene
 from fitcli.render.charts.axes import Axis, log_axis
 from fitcli.render.charts.chart import MOST_STYLES, Chart, Series

@@ -2,8 +2,8 @@
 
 import math
 
+from fitcli.commands.candidates import Candidate
 from fitcli.commands.compare import CompareResult
-from fitcli.commands.ranking import Candidate
 from fitcli.render.screens import wording
 from fitcli.render.terminal.screen import Column, Screen
 from fitcli.render.text import theta_symbol
