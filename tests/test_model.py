@@ -29,7 +29,7 @@ def test_a_version_1_model_still_opens(cli):
         ("", "not a fitcli model"),
         (LINE, "not a fitcli model"),
         ('{"cost": 1}', "not a fitcli model"),
-        (VERSION_1.replace('"version": 1', '"version": 3'), "newer"),
+        (VERSION_1.replace('"version": 1', '"version": 4'), "newer"),
         (VERSION_1.replace('"log"', '"__import__"'), "damaged"),
         (VERSION_1.replace("3.99036", "4.99036"), "disagree"),
     ],

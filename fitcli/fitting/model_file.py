@@ -10,7 +10,7 @@ from fitcli.fitting.model_keys import SharedKeys, fitted_keys, require, shared_k
 from fitcli.fitting.saved_model import SavedModel
 
 FORMAT = "fitcli model"
-VERSION = 2
+VERSION = 3
 
 # The keys that the checksum covers, in the order in which they are written. A user may add others.
 _KEYS = (
@@ -71,7 +71,7 @@ def load(path: str) -> SavedModel:
     if isinstance(version, int) and version > VERSION:
         raise DataError(f"{path} has format version {version}, newer than this fitcli's {VERSION}", "upgrade fitcli")
     try:
-        require(version in (1, VERSION) and version is not True, "version")
+        require(version in range(1, VERSION + 1) and version is not True, "version")
         if version == 1:
             from fitcli.fitting.model_v1 import from_version_1
 

@@ -67,7 +67,7 @@ def test_a_blank_dose_has_a_place_a_tick_and_a_caption():
     assert chart.x.kind == "log" and np.count_nonzero(points.x == chart.x.zero_at) == 2
     values, labels = chart.scales()[0].ticks(8)
     assert (values[0], labels[0]) == (points.x.min(), "0") and "0 is at the left" in chart.caption
-    assert line.y[0] == pytest.approx(result.fit.table[1, 0])  # the bottom of the curve
+    assert line.y[0] == pytest.approx(result.fits[0].table[1, 0])  # the bottom of the curve
 
 
 def test_each_level_has_its_own_line_over_its_own_rows():
@@ -136,7 +136,7 @@ def test_trials_are_shares_with_the_binomial_s_deviance_residuals():
     x, dead, n = np.arange(5.0), np.array([0, 3, 9, 14, 20.0]), np.array([10, 20, 20, 15, 20.0])
     options = {"formula": "dead ~ x", "family": "logistic", "trials": "n", "plot": ["fit", "residuals"]}
     result, (chart, residuals) = run("fit", {"x": x, "dead": dead, "n": n}, **options)
-    expected = n * special.expit(result.fit.table[0, 0] + result.fit.table[1, 0] * x)
+    expected = n * special.expit(result.fits[0].table[0, 0] + result.fits[0].table[1, 0] * x)
     deviances = 2 * (special.rel_entr(dead, expected) + special.rel_entr(n - dead, n - expected))
     assert np.allclose(having(chart, "data")[0].y, dead / n)
     assert np.allclose(having(residuals, "data")[0].y, np.sign(dead - expected) * np.sqrt(deviances))
