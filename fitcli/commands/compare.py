@@ -16,7 +16,7 @@ from fitcli.commands.candidates import (
     varying_settings,
 )
 from fitcli.commands.cost import cost_of_thetas
-from fitcli.commands.cross_validation import Folds
+from fitcli.commands.cross_validation import Folds, Trial
 from fitcli.commands.scene import Scene
 from fitcli.core.families.family import Loss
 from fitcli.core.families.linear import robust_aic
@@ -32,7 +32,6 @@ from fitcli.fitting.models.base import Model
 from fitcli.fitting.planning import plan_models, read_like
 from fitcli.fitting.solution import SCALING_NOTICE, Failure, Solution, precision_failure
 from fitcli.fitting.summary import Heading, estimates_of
-from fitcli.formula.terms import Formula
 from fitcli.options.option import Given, declared, refuse
 from fitcli.options.shared import ConstraintOptions, DescentOptions
 from fitcli.options.spec import DIRECT, Method, Source, Spec, method_specs, model_specs, single_model
@@ -156,6 +155,7 @@ def _run_all(entries: list[Entry], designs: list[Design], progress: Progress) ->
     """Methods share their model, and each λ of a path starts from the fit at the one before."""
     runs: list[_Run] = []
     for entry in entries:
+        progress("fitting", len(runs), len(entries))
         started, before = time.perf_counter(), runs[-1] if runs else None
         if before and before.entry.spec is entry.spec:
             model = before.model
@@ -190,7 +190,8 @@ class _Judge:
         """`unseen` has the rows of --validate."""
         self._unseen, self._wants_scenes, self._progress = unseen, wants_scenes, progress
         self.notices = [f"in --validate, {notice}" for notice in unseen.notices] if unseen else []
-        self._folds: dict[Formula, Folds] = {}  # only of the latest formula, as they may be large
+        self._runs = runs
+        self._fold_costs: dict[int, float | Failure] = {}  # by the id of a run
         shapes = {(_size(run), run.entry.spec.curve) for run in runs}
         self._has_aic = len(shapes) > 1 or any(run.entry.spec.path for run in runs)
         self.criterion = "cv_cost" if has_folds or unseen else "aic" if self._has_aic else "cost"
@@ -260,14 +261,24 @@ class _Judge:
             unseen = build_model(entry.spec, Design.of(self._unseen, entry.place))
             failure = precision_failure(model.digits(of_errors=False))
             return failure or unseen.unpenalised_cost(solution.point, scoring)
-        if model.design.formula not in self._folds:
-            self._folds = {model.design.formula: Folds(model.design, self._progress)}
-        found = self._folds[model.design.formula].held_out_cost(model, entry.method, solution, scoring)
+        if id(run) not in self._fold_costs:
+            self._cross_validate(model.design)
+        found = self._fold_costs[id(run)]
         return (
             found._replace(message=f"without one of the folds, {found.message}")
             if isinstance(found, Failure)
             else found
         )
+
+    def _cross_validate(self, design: Design) -> None:
+        """All the sound runs of one formula together, since they share its folds."""
+        runs = [run for run in self._runs if run.model.design is design]
+        runs = [run for run in runs if run.solution.has_estimates and not run.solution.failure]
+        trials = [
+            Trial(run.model, run.entry.method, run.solution, scoring=self._references[self._kind(run)].model.loss)
+            for run in runs
+        ]
+        self._fold_costs |= zip(map(id, runs), Folds(design, self._progress).held_out_costs(trials), strict=True)
 
 
 def _cautions(runs: list[_Run], candidates: list[Candidate], winners: dict[str, int], criterion: str) -> list[str]:

@@ -16,11 +16,42 @@ from fitcli.errors import DataError
 from fitcli.fitting.methods import solve
 from fitcli.fitting.models import build_model
 from fitcli.fitting.models.base import Model
+from fitcli.fitting.models.smooth_model import SmoothModel
 from fitcli.fitting.solution import Failure, Solution, precision_failure
 from fitcli.options.spec import Method
 from fitcli.progress import Progress
 
 _SLAB_NUMBERS = 1 << 18  # in the cross-products of the folds that are solved together
+
+
+class Trial(NamedTuple):
+    """A fit to all the rows that is to be repeated without each fold, and the loss that scores it."""
+
+    model: Model
+    method: Method
+    solution: Solution
+    scoring: Loss
+
+    @property
+    def fold_method(self) -> Method:
+        """A method that runs to the one minimum is stood in for by the direct one."""
+        is_stood_in = self.model.is_convex and self.method.iters is None and self.model.has_direct_method
+        return Method(self.model.methods[0]) if is_stood_in else self.method
+
+    @property
+    def is_direct(self) -> bool:
+        return self.fold_method == Method(self.model.methods[0])
+
+    def refit(self, training: Design, previous: Array | None) -> Solution | Failure:
+        """A lasso's path starts from the `previous` fit to the same rows, which has nearly the right terms."""
+        spec, near = self.model.spec, self.solution.point.hi if self.is_direct else None
+        if spec.path == "l1" and previous is not None:
+            near = previous
+        try:
+            found = solve(build_model(spec, training, near), self.fold_method)
+        except DataError as error:
+            return Failure(str(error), error.hint)
+        return found.failure or found
 
 
 class Folds:
@@ -49,37 +80,41 @@ class Folds:
             for at in range(slab.stop - slab.start):
                 yield held.of_groups(at), training.of_groups(at)
 
-    def _splits(self) -> Iterator[tuple[Design, Design]]:
-        """Each fold's held-out rows, and its training rows."""
-        whole, dataset = self._whole, self._whole.dataset
-        for fold, (held_gram, training_gram) in enumerate(self._gram_pairs()):
-            self._progress("cross-validating", fold, self._count)
-            held = Counts(*(field[fold] for field in dataset.counts))
-            rest = Counts(*(np.delete(field, fold).sum() for field in dataset.counts))
-            number = np.array(fold)
-            yield (
-                whole._replace(counts=held, gram=held_gram, rows=dataset.rows(whole.encoding, number.__eq__)),
-                whole._replace(counts=rest, gram=training_gram, rows=dataset.rows(whole.encoding, number.__ne__)),
-            )
+    def _split(self, fold: int, held_gram: Gram | None, training_gram: Gram | None) -> tuple[Design, Design]:
+        """A fold's held-out rows, and its training rows."""
+        whole, dataset, number = self._whole, self._whole.dataset, np.array(fold)
+        held = Counts(*(field[fold] for field in dataset.counts))
+        rest = Counts(*(np.delete(field, fold).sum() for field in dataset.counts))
+        return (
+            whole._replace(counts=held, gram=held_gram, rows=dataset.rows(whole.encoding, number.__eq__)),
+            whole._replace(counts=rest, gram=training_gram, rows=dataset.rows(whole.encoding, number.__ne__)),
+        )
 
-    def held_out_cost(self, model: Model, method: Method, solution: Solution, scoring: Loss) -> float | Failure:
-        """Or why some fold has no fit. A method that runs to the one minimum is stood in for by the direct one."""
-        direct = Method(model.methods[0])
-        is_stood_in = model.is_convex and method.iters is None and model.has_direct_method
-        method = direct if is_stood_in else method
-        if method.name == "normal":
-            return self._by_least_squares(model)
-        near: Array | None = solution.point.hi if method == direct else None
-        total = 0.0
-        for held, training in self._splits():
-            try:
-                found = solve(build_model(model.spec, training, near), method)
-            except DataError as error:
-                return Failure(str(error), error.hint)
-            if found.failure:
-                return found.failure
-            total += float(held.counts.weight) * build_model(model.spec, held).unpenalised_cost(found.point, scoring)
-        return total / model.weight
+    def held_out_costs(self, trials: list[Trial]) -> list[float | Failure]:
+        """For each trial, or why some fold has no fit. Each fold is formed once, and serves all the trials."""
+        losses = np.full((len(trials), self._count), np.nan)
+        done: dict[int, float | Failure] = {}
+        for at, trial in enumerate(trials):
+            if trial.fold_method.name == "normal":
+                done[at] = self._by_least_squares(trial.model)
+            elif trial.is_direct and isinstance(trial.model, SmoothModel):
+                losses[at] = trial.model.small_fold_losses(trial.scoring, self._progress)
+        for fold, grams in enumerate(self._gram_pairs() if len(done) < len(trials) else []):
+            left = [at for at in np.flatnonzero(np.isnan(losses[:, fold])).tolist() if at not in done]
+            if not left:
+                continue
+            held, training = self._split(fold, *grams)
+            previous = None
+            for at in left:
+                self._progress("cross-validating", fold + at / len(trials), self._count)
+                found = trials[at].refit(training, previous)
+                if isinstance(found, Failure):
+                    done[at] = found
+                    continue
+                previous = found.point.hi
+                cost = build_model(trials[at].model.spec, held).unpenalised_cost(found.point, trials[at].scoring)
+                losses[at, fold] = float(held.counts.weight) * cost
+        return [done.get(at, float(losses[at].sum()) / trial.model.weight) for at, trial in enumerate(trials)]
 
     def _by_least_squares(self, model: Model) -> float | Failure:
         """From the folds' cross-products alone, many folds at a time."""

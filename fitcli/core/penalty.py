@@ -8,6 +8,8 @@ from fitcli.arrays import Array
 from fitcli.core.numerics.basis import Basis
 from fitcli.core.numerics.gram import Gram
 
+_CONSTANT = 1e-14  # of its mean: a column with a smaller SD varies only by rounding
+
 
 class Strengths(NamedTuple):
     """A penalty as it falls on each raw θ: Σ lasso |θ| + Σ ridge θ² / 2. A part that is absent is None."""
@@ -39,9 +41,17 @@ class Penalty(NamedTuple):
             return f"λ1 = {self.l1:g}, λ2 = {self.l2:g}"
         return f"lasso λ = {self.l1:g}" if self.l1 else f"λ = {self.l2:g}"
 
-    def scales(self, basis: Basis, sds: Array) -> Array:
-        """sj, with 0 for the intercept. A constant column has no SD, and is penalised as it is."""
-        return np.asarray(basis.penalised * (np.where(sds > 0, sds, 1.0) if self.standardize else 1.0))
+    def scales(self, basis: Basis, sds: Array, means: Array | float = 0.0) -> Array:
+        """sj, with 0 for the intercept.
+
+        A constant column has an SD of 0, so it is free of the penalty too, and serves as the intercept. Where it has
+        nothing to add, being all zeros or beside an intercept, sj = 1 picks θj = 0 among the equal minima.
+        """
+        if not self.standardize:
+            return basis.penalised
+        is_constant = sds <= _CONSTANT * np.abs(means)
+        is_idle = basis.has_intercept | (means == 0)
+        return np.asarray(basis.penalised * np.where(is_constant, is_idle, sds))
 
     def strengths(self, scales: Array) -> Strengths:
         return Strengths(lasso=self.l1 * scales if self.l1 else None, ridge=self.l2 * scales**2 if self.l2 else None)
@@ -50,8 +60,9 @@ class Penalty(NamedTuple):
         """For each of the groups or folds that a Gram holds."""
         if not self:
             return Strengths()
-        sds = column_spreads(gram, basis, about_mean=True) if self.standardize else np.zeros(0)
-        return self.strengths(self.scales(basis, sds))
+        if not self.standardize:
+            return self.strengths(basis.penalised)
+        return self.strengths(self.scales(basis, column_spreads(gram, basis, about_mean=True), gram.means))
 
 
 def column_spreads(gram: Gram, basis: Basis, *, about_mean: bool) -> Array:

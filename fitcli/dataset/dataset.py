@@ -178,6 +178,8 @@ class Dataset:
         for role, rows in recipe.code_rows.items():
             if role not in ("target", "by"):
                 roles[role] = stored.codes[rows[0] : rows[-1] + 1]
+        if stored.cells is not None:
+            roles["cell"] = stored.cells
         return Batch(x, y, weights, stored.places, roles)
 
     def place(self, number: int) -> tuple[str, int]:

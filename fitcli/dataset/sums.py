@@ -84,8 +84,8 @@ class Sums:
         recipe, rows, width = self._recipe, page.values.length, len(self._recipe.working.monomials)
         exact = self._always_exact or (page.is_whole_table and rows * width**2 < _CHEAP_EXACT_PRODUCTS)
         first_page = shortened(page, width) if page.start == 0 else None
-        is_one_cell = page.is_whole_table and page.cells is None and not recipe.categories
-        if is_one_cell and rows < width and rows * width <= MOST_NUMBERS_OF_A_TABLE:
+        are_all_rows_kept = rows * (limits.DIRECT_TERMS if recipe.categories else width) <= MOST_NUMBERS_OF_A_TABLE
+        if page.is_whole_table and recipe.group_row is None and rows < width and are_all_rows_kept:
             return _PageSums([], True, first_page)  # the rows themselves are smaller than their cross-products
         weights = None if recipe.weights_row is None else page.values.rows([recipe.weights_row])
         parts = []

@@ -44,6 +44,10 @@ class Shear(NamedTuple):
         result[..., self.rows, :] = matrix[..., self.rows, :] + self.strip @ matrix
         return result
 
+    def of_terms(self, terms: Array) -> "Shear":
+        """Its rows and columns at some ascending positions, which must include the dense rows."""
+        return Shear(np.searchsorted(terms, self.rows), self.strip[..., terms])
+
     def dense_rows(self) -> DoubleDouble:
         """The rows that differ from the identity's."""
         ones: Array = np.equal.outer(self.rows, np.arange(self.strip.shape[-1])).astype(float)
@@ -68,6 +72,12 @@ class Basis(NamedTuple):
     def of_groups(self, groups: int | slice) -> "Basis":
         raw, working = (Shear(shear.rows, shear.strip[groups]) for shear in (self.to_raw, self.to_working))
         return Basis(raw, working, self.has_intercept, self.offsets[groups], self.degrees)
+
+    def of_terms(self, terms: Array) -> "Basis":
+        """For a model in which every other θ is zero. `terms` must include any intercept and the dense rows."""
+        raw, working = (shear.of_terms(terms) for shear in (self.to_raw, self.to_working))
+        degrees = None if self.degrees is None else self.degrees[terms]
+        return Basis(raw, working, self.has_intercept, self.offsets[..., terms], degrees)
 
     def for_groups(self, count: int) -> "Basis":
         """With a leading axis of that many groups, though they may all share one basis."""

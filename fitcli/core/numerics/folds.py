@@ -36,15 +36,23 @@ def training_grams(fold_grams: Callable[[slice], Gram], folds: int, slab: int) -
         count = run.stop - run.start
         if count <= slab:
             held = fold_grams(run)
-            kept = held.kept and held.kept._replace(is_complement=True)
-            yield run, held, Gram(_sums_of_others(held.products) + outside, held.y_origin, held.page_error, kept)
+            yield run, held, _of_other_folds(held, _sums_of_others(held.products) + outside)
             return
         parts = _cut(run, max(slab, -(-count // branches)))
         others = _sums_of_others(DoubleDouble.stack([total(part) for part in parts])) + outside
         for position, part in enumerate(parts):
             yield from descend(part, others[position])
 
-    return descend(slice(0, folds), 0.0)
+    if not fold_grams(slice(0, 0)).is_thin:
+        yield from descend(slice(0, folds), 0.0)
+        return
+    for run in _cut(slice(0, folds), slab):  # the rows stand in for the cross-products, so there is nothing to sum
+        held = fold_grams(run)
+        yield run, held, _of_other_folds(held, None)
+
+
+def _of_other_folds(held: Gram, products: DoubleDouble | None) -> Gram:
+    return Gram(products, held.y_origin, held.page_error, held.kept and held.kept._replace(is_complement=True))
 
 
 def _cut(run: slice, size: int) -> list[slice]:

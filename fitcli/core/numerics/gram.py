@@ -67,14 +67,15 @@ class KeptRows(NamedTuple):
 
 ROUNDING = 1e-30  # what double-double sums leave of a true zero, as a share of their terms
 PLAIN_PAGE_ERROR = 1e-10  # the most that plain products put into any sum of squares, as a share of that sum
+_FEW_TERMS = 0.25  # as a share of all; for more, the whole square is formed once, and serves every later choice
 
 
 class Gram:
     """Any leading axes are groups or folds. X is in working columns, and y is measured from `y_origin`.
 
     `page_error` is 0 if every page was multiplied exactly. With fewer rows than terms the square is larger than the
-    table, so `products` may be None if `kept` holds every row of a single group. Only `products`, `xx`, `xy` and
-    `centred` then form it. `about_pilot` is the products again with y less a close fit to it; see `pilot_fit`.
+    table, so `products` may be None if `kept` holds every row. Only `products`, `xx`, `xy` and `centred`
+    then form it. `about_pilot` is the products again with y less a close fit to it; see `pilot_fit`.
     """
 
     def __init__(
@@ -95,9 +96,11 @@ class Gram:
 
     @cached_property
     def _factor(self) -> DoubleDouble:
+        """F with F Fᵀ the cross-products: the kept rows, with zeros for those of other folds."""
         assert self.kept is not None
-        factor = self.kept.fetch().factor()
-        return factor[None] if np.ndim(self.y_origin) else factor
+        rows = self.kept.fetch()
+        is_own = (rows.cells == self.kept.cells[..., None]) != self.kept.is_complement
+        return rows.factor().scaled(is_own[..., None, :])
 
     @cached_property
     def products(self) -> DoubleDouble:
@@ -117,14 +120,22 @@ class Gram:
         """Of all the folds together."""
         if len(self.y_origin) == 1:
             return self.of_groups(0)
-        return Gram(self.products.sum(0), self.y_origin[0], self.page_error, self.kept and self.kept.of_all_cells())
+        products = None if self._products is None else self._products.sum(0)
+        return Gram(products, self.y_origin[0], self.page_error, self.kept and self.kept.of_all_cells())
+
+    def of_terms(self, terms: Array) -> "Gram":
+        """The cross-products of one group with only these columns of X."""
+        columns = np.concatenate([[0], 1 + terms, [-1]])
+        is_from_rows = self.is_thin and len(terms) < _FEW_TERMS * self._factor.shape[0]
+        products = self._factor[columns].gram() if is_from_rows else self.products[np.ix_(columns, columns)]
+        return Gram(products, self.y_origin, self.page_error)
 
     def _product(self, first: int, second: int) -> DoubleDouble:
         if self.is_thin:
             return (self._factor[..., first, :] * self._factor[..., second, :]).sum(-1)
         return self.products[..., first, second]
 
-    @property
+    @cached_property
     def weight(self) -> Array:
         return self._product(0, 0).hi
 
@@ -136,7 +147,7 @@ class Gram:
     def xy(self) -> DoubleDouble:
         return self.products[..., 1:-1, -1]
 
-    @property
+    @cached_property
     def yy(self) -> DoubleDouble:
         return self._product(-1, -1)
 
@@ -164,12 +175,19 @@ class Gram:
     def term_products(self, rows: Array, about_mean: bool) -> tuple[Array, Array]:
         """The diagonal of XᵀX and some of its rows, without forming the square of a thin table."""
         if not self.is_thin:
-            square = self.centred(slice(1, -1)).hi if about_mean else self.xx.hi
-            return np.diagonal(square, axis1=-2, axis2=-1), square[..., rows, :]
-        x = self._factor.hi[..., 1:-1, :]
-        if about_mean:
-            x = x - self.means[..., None] * self._factor.hi[..., :1, :]
+            at = np.arange(self.xx.shape[-1])
+            diagonal, crossed = self.xx[..., at, at], self.xx[..., rows, :]
+            if about_mean:
+                sums = self.products[..., 0, 1:-1]
+                means = sums / self.products[..., 0, :1]
+                diagonal, crossed = diagonal - sums * means, crossed - sums[..., rows, None] * means[..., None, :]
+            return diagonal.hi, crossed.hi
+        x = self._centred_factor if about_mean else self._factor.hi[..., 1:-1, :]
         return np.vecdot(x, x), x[..., rows, :] @ x.mT
+
+    @cached_property
+    def _centred_factor(self) -> Array:
+        return np.asarray(self._factor.hi[..., 1:-1, :] - self.means[..., None] * self._factor.hi[..., :1, :])
 
     def null_squares(self, has_intercept: bool) -> DoubleDouble:
         """Σ w (y - h)² for the model with no terms."""
@@ -188,11 +206,22 @@ class Gram:
     def squares(self, point: DoubleDouble) -> DoubleDouble:
         """Σ w (y - h)² at a point in working coordinates."""
         point = self.from_origin(point)
+        # A lasso leaves most terms at zero. The first is kept, so that no sum is empty.
+        used = np.append(0, 1 + np.flatnonzero(np.atleast_2d(point.hi)[:, 1:].any(axis=0)))
         if self.is_thin:
-            residuals = self._factor[..., -1, :] - self._factor[..., 1:-1, :].mT.times(point)
+            residuals = self._factor[..., -1, :] - self._factor[..., 1 + used, :].mT.times(point[..., used])
             squares = (residuals * residuals).sum(-1)
             return squares.where(squares.hi > ROUNDING * self.yy.hi)
-        return self.squares_given(point, self.xy - self.xx.times(point))
+        downhill = self.xy.copy()
+        downhill[..., used] = downhill[..., used] - self.xx[..., used[:, None], used].times(point[..., used])
+        return self.squares_given(point, downhill)
+
+    def rounded_gradient(self, point: DoubleDouble) -> Array:
+        """Σ w (h - y) x for one group, in plain doubles."""
+        coefficients = np.concatenate([[0], self.from_origin(point).hi, [-1]])
+        if self.is_thin:
+            return np.asarray(self._factor.hi[1:-1] @ (coefficients @ self._factor.hi))
+        return np.asarray(self.products.hi[1:-1] @ coefficients)
 
     def squares_given(self, point: DoubleDouble, downhill: DoubleDouble) -> DoubleDouble:
         """The same, for a point from the origin of y whose Xᵀ(y - h) is known."""

@@ -28,7 +28,7 @@ def solve(gram: Gram, basis: Basis, ridge: Array | None = None) -> LeastSquares:
     """
     ridge = np.broadcast_to(ridge, gram.norms.shape) if ridge is not None and ridge.any() else None
     basis = basis.for_groups(len(gram.y_origin))
-    if gram.is_thin and (thin := solve_thin(gram, basis, ridge)):
+    if gram.is_thin and len(gram.y_origin) == 1 and (thin := solve_thin(gram, basis, ridge)):
         return thin
     found, doubts = solve_from_gram(gram, basis, ridge)
     if gram.about_pilot is not None and ridge is None:

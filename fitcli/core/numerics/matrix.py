@@ -80,6 +80,16 @@ class Matrix(NamedTuple):
         np.put_along_axis(full, self.slots, self.values, axis=0)
         return full[:-1]
 
+    def of_terms(self, terms: Array) -> "Matrix":
+        """Only the columns at these ascending positions."""
+        positions = np.full(self.width + 1, len(terms))  # a level that is left out becomes a baseline
+        positions[terms] = np.arange(len(terms))
+        dense_at = positions[:-1][self.dense_at]
+        is_kept = dense_at < len(terms)
+        return self._replace(
+            width=len(terms), dense=self.dense[is_kept], dense_at=dense_at[is_kept], slots=positions[self.slots]
+        )
+
     def take(self, rows: slice | Array) -> "Matrix":
         return self._replace(
             dense=self.dense[:, rows],

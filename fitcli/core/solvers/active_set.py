@@ -1,9 +1,12 @@
-"""The lasso's last steps, in double-double, for terms that are dependent or nearly so.
+"""The minimum of θᵀHθ/2 - xyᵀθ + Σ l1 |θ|. For least squares, H is XᵀX and xy is Xᵀy.
 
-With the signs of the active terms fixed the cost is quadratic, so one solve gives its minimum. A term that reaches
-zero on the way there leaves, and then the term that most breaks the KKT conditions enters (Osborne's method).
+The terms that are not zero are called active. With their signs fixed the cost is quadratic, so one solve gives its
+minimum. Coordinate descent finds those signs, in doubles. Where terms are dependent or nearly so, Osborne's method
+takes over in double-double: a term that reaches zero leaves, and the one that most breaks the KKT conditions enters.
+Those conditions say that `downhill`, which is xy - Hθ, equals l1 sign θ for an active term, and is within ±l1 else.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,70 +15,187 @@ from fitcli.arrays import Array
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.numerics.normal_equation import whiten
 
-_L1_ROUNDING = 2e-15  # l1 is a product of doubles, and a slope within this share of it counts as equal to it
-_TIED = 1e-9  # a slope within this share of l1 might belong to a term that repeats an active one
+_DOUBLE_ROUNDING = 2e-15  # of a sum or product of doubles, as a share of its terms
+_GRAM_ROUNDING = 1e-28  # the square of the input's: spreadsheets keep 15 digits
+_DAMPING = 1e-10  # on H's unit diagonal, so that dependent terms can be solved for; the steps then run to a zero
+_MOST_INFLATION = 1e4  # of a term's variance by the others, for a solve in doubles to keep 12 digits
+_TIED = 1e-9  # a gradient within this share of l1 might belong to a term that repeats an active one
+_MOST_ROUNDS = 30
 _MOST_REFINEMENTS = 30
 
 
-class ExactLasso(NamedTuple):
-    """θᵀHθ/2 - pullᵀθ + Σ l1 |θ|"""
+class QuadraticMinimum(NamedTuple):
+    theta: DoubleDouble
+    iterations: int
+    is_converged: bool
+    is_unique: bool
+
+
+class _Estimate(NamedTuple):
+    theta: Array
+    rounds: int
+    inverse: Array | None  # of H on the active terms, where θ is clearly the one minimum
+
+
+@np.errstate(all="ignore")
+def quadratic_lasso(hessian: Array, xy: Array, l1: Array, start: Array) -> QuadraticMinimum:
+    """For H and xy that are known only in doubles."""
+    estimate = _in_doubles(hessian, xy, l1, start)
+    if estimate.inverse is not None:
+        return QuadraticMinimum(DoubleDouble(estimate.theta), estimate.rounds, is_converged=True, is_unique=True)
+    return _ExactLasso(DoubleDouble(hessian), DoubleDouble(xy), l1, _DOUBLE_ROUNDING).finish(estimate)
+
+
+@np.errstate(all="ignore")
+def exact_quadratic_lasso(hessian: DoubleDouble, xy: DoubleDouble, l1: Array, start: Array) -> QuadraticMinimum:
+    """For H and xy in double-double: a clear minimum in doubles is corrected once by its exact gradient."""
+    estimate = _in_doubles(hessian.hi, xy.hi, l1, start)
+    if estimate.inverse is not None:
+        theta, signs = DoubleDouble(estimate.theta.copy()), np.sign(estimate.theta)
+        if len(active := np.flatnonzero(signs)):
+            misses = xy[active] - hessian[np.ix_(active, active)].times(theta[active]) - (l1 * signs)[active]
+            theta[active] = theta[active] + estimate.inverse @ misses.hi
+        if (np.sign(theta.hi) == signs).all():
+            return QuadraticMinimum(theta, estimate.rounds, is_converged=True, is_unique=True)
+    return _ExactLasso(hessian, xy, l1, _GRAM_ROUNDING).finish(estimate)
+
+
+def _in_doubles(hessian: Array, xy: Array, l1: Array, start: Array) -> _Estimate:
+    """Solves for the active terms, lets in any that break the KKT conditions, and repeats."""
+    sizes = np.sqrt(np.maximum(np.diagonal(hessian), 0))
+    units = np.where(sizes > 0, 1 / sizes, 0)
+    theta = start * sizes
+    is_idle = (sizes == 0) & (l1 == 0)  # any value of such a term is as good
+    hessian, xy, l1 = hessian * units * units[:, None], xy * units, np.where(sizes > 0, l1 * units, 1)
+    for rounds in range(1, _MOST_ROUNDS + 1):
+        inverse = _solve_active(hessian, xy, l1, theta)
+        downhill, is_zero = xy - hessian @ theta, theta == 0
+        noise = _DOUBLE_ROUNDING * (np.abs(xy) + np.abs(theta).sum())
+        excess = np.abs(downhill) - l1
+        if not (is_zero & (excess > noise)).any():
+            is_clear = np.where(is_zero, excess < -_TIED * l1 - noise, np.abs(downhill - l1 * np.sign(theta)) <= noise)
+            if is_clear.all() and not is_idle.any() and np.abs(inverse).max(initial=0) < _MOST_INFLATION:
+                return _Estimate(theta * units, rounds, inverse * units[~is_zero] * units[~is_zero, None])
+            break
+        _coordinate_descent(hessian, downhill, l1, theta, noise)
+    return _Estimate(theta * units, rounds, None)
+
+
+def _coordinate_descent(hessian: Array, downhill: Array, l1: Array, theta: Array, noise: Array) -> None:
+    """Sweeps over θ, in place, until its signs hold still. H has a unit diagonal."""
+    for _ in range(1 + len(theta) // 20):  # a sweep costs p², and so a solve as much as many of them
+        signs = np.sign(theta)
+        for term in np.flatnonzero((signs != 0) | (np.abs(downhill) > l1)).tolist():
+            free = theta[term] + downhill[term]
+            excess = abs(free) - l1[term]
+            best = math.copysign(excess, free) if excess > noise[term] else 0.0
+            downhill -= (best - theta[term]) * hessian[term]
+            theta[term] = best
+        if (np.sign(theta) == signs).all():
+            break
+
+
+def _solve_active(hessian: Array, xy: Array, l1: Array, theta: Array) -> Array:
+    """Newton's steps on the terms that are not zero, in place, dropping any that reach it. Returns their H⁻¹."""
+    active = np.flatnonzero(theta)
+    hessian, values = hessian[active][:, active], theta[active]
+    target, is_penalised = xy[active] - l1[active] * np.sign(values), l1[active] > 0
+    inverse = np.linalg.inv(hessian + _DAMPING * np.eye(len(active)))
+    for _ in range(3):  # the later steps make up for the damping
+        step = inverse @ (target - hessian @ values)
+        inverse = _step_and_drop(values, step, inverse, is_penalised)
+    theta[active] = values
+    return np.asarray(inverse[values != 0][:, values != 0])
+
+
+def _step_and_drop(values: Array, step: Array, inverse: Array, is_penalised: Array) -> Array:
+    """Moves the values in place. One that reaches zero stays there, and the step turns to the minimum without it.
+
+    Returns H⁻¹ with zeros for those terms. Each takes a column times a row from it, which is cheapest done for all of
+    them at once. The computed inverse is not quite symmetric, and for dependent terms that difference matters.
+    """
+    columns, rows, dropped = np.empty(inverse.shape), np.empty(inverse.shape), list[int]()
+    while (is_falling := is_penalised & (values * (values + step) < 0)).any():
+        shares = np.where(is_falling, -values / step, np.inf)
+        term, count = int(shares.argmin()), len(dropped)
+        values += shares[term] * step
+        column = inverse[:, term] - rows[:count, term] @ columns[:count]
+        rows[count] = inverse[term] - columns[:count, term] @ rows[:count]
+        columns[count] = column / column[term]
+        step = (1 - shares[term]) * (step - columns[count] * step[term])
+        dropped.append(term)
+        values[dropped] = step[dropped] = 0
+    values += step
+    if dropped:
+        inverse = inverse - columns[: len(dropped)].T @ rows[: len(dropped)]
+        inverse[dropped] = inverse[:, dropped] = 0
+    return inverse
+
+
+class _ExactLasso(NamedTuple):
+    """Osborne's active-set method, in double-double."""
 
     hessian: DoubleDouble
-    pull: DoubleDouble
+    xy: DoubleDouble
     l1: Array
-    rounding: float  # of H and the pull, as a share of their size
+    rounding: float  # of H and xy, as a share of their size
 
-    def minimum(self, start: Array) -> tuple[DoubleDouble, int, bool]:
+    def finish(self, estimate: _Estimate) -> QuadraticMinimum:
+        theta, solves, is_converged = self._minimum(estimate.theta)
+        return QuadraticMinimum(theta, estimate.rounds + solves, is_converged, self._is_unique(theta))
+
+    def _minimum(self, start: Array) -> tuple[DoubleDouble, int, bool]:
         """θ, the number of solves, and whether the KKT conditions hold."""
         theta, signs = DoubleDouble(start.copy()), np.sign(start)
-        is_spurned = np.zeros(len(start), bool)  # it entered and left at once, so only rounding had called for it
+        is_barred = np.zeros(len(start), bool)  # it entered and left at once, so only rounding had called for it
         entered = None
         for solves in range(1, 50 + 10 * len(start)):
             active = np.flatnonzero(signs)
             left = self._move(theta, signs, active) if len(active) else None
             if left is not None:
-                is_spurned[left] = left == entered
+                is_barred[left] = left == entered
                 theta[left], signs[left], entered = 0.0, 0, None
                 continue
             if entered is not None:
-                is_spurned[:] = False
-            slopes = self._slopes(theta)
-            excess = (slopes.scaled(np.sign(slopes.hi)) - self.l1).hi
+                is_barred[:] = False
+            downhill = self._downhill(theta)
+            excess = (downhill.scaled(np.sign(downhill.hi)) - self.l1).hi
             noise = self._noise(theta)
-            is_wanted = (signs == 0) & ~is_spurned & (excess > noise)
+            is_wanted = (signs == 0) & ~is_barred & (excess > noise)
             if not is_wanted.any():
-                misses = np.where(signs == 0, excess, np.abs(slopes.hi - signs * self.l1))
+                misses = np.where(signs == 0, excess, np.abs(downhill.hi - signs * self.l1))
                 return theta, solves, bool((misses <= self._tied(theta)).all())
             entered = int(np.where(is_wanted, excess / self._sizes(), -np.inf).argmax())
-            signs[entered] = np.sign(slopes.hi[entered])
+            signs[entered] = np.sign(downhill.hi[entered])
         return theta, solves, False
 
-    def is_unique(self, theta: DoubleDouble) -> bool:
-        """Other minima differ by a combination of columns that vanishes, among terms whose slope is as large as l1."""
-        slopes, is_zero = self._slopes(theta).hi, theta.hi == 0
-        tied = np.flatnonzero(is_zero & (np.abs(slopes) >= self.l1 - self._tied(theta)))
+    def _is_unique(self, theta: DoubleDouble) -> bool:
+        """Other minima differ by a combination of columns that vanishes, among terms whose gradient reaches l1."""
+        downhill, is_zero = self._downhill(theta).hi, theta.hi == 0
+        tied = np.flatnonzero(is_zero & (np.abs(downhill) >= self.l1 - self._tied(theta)))
         if not len(tied):
             return True
         terms = np.append(np.flatnonzero(~is_zero), tied)
         _, vanishing = self._factor(terms)
-        # A penalised term can leave zero only in the sense of its slope.
-        senses = np.where(is_zero & (self.l1 > 0), np.sign(slopes), 0)[terms]
+        # A penalised term can leave zero only by going downhill.
+        senses = np.where(is_zero & (self.l1 > 0), np.sign(downhill), 0)[terms]
         return not any((senses * way >= 0).all() or (senses * way <= 0).all() for way in vanishing)
 
-    def _slopes(self, theta: DoubleDouble) -> DoubleDouble:
-        """Downhill, of the smooth part."""
-        return self.pull - self.hessian.times(theta)
+    def _downhill(self, theta: DoubleDouble) -> DoubleDouble:
+        return self.xy - self.hessian.times(theta)
 
     def _sizes(self) -> Array:
+        """The norm of each term's column."""
         return np.asarray(np.sqrt(np.abs(np.diagonal(self.hessian.hi))))
 
     def _noise(self, theta: DoubleDouble) -> Array:
-        terms = np.abs(self.pull.hi) + self._sizes() * (self._sizes() @ np.abs(theta.hi))
-        return np.asarray(self.rounding * terms + _L1_ROUNDING * self.l1)
+        """How far rounding may have moved each term's gradient."""
+        terms = np.abs(self.xy.hi) + self._sizes() * (self._sizes() @ np.abs(theta.hi))
+        return np.asarray(self.rounding * terms + _DOUBLE_ROUNDING * self.l1)
 
     def _tied(self, theta: DoubleDouble) -> Array:
-        """Dependent columns differ by their input's rounding, and their slopes by as large a share of the pull."""
-        return np.asarray(100 * self._noise(theta) + np.where(self.l1 > 0, _TIED * self.l1, _TIED * abs(self.pull.hi)))
+        """Dependent columns differ by their input's rounding, and their gradients by as large a share of xy."""
+        return np.asarray(100 * self._noise(theta) + np.where(self.l1 > 0, _TIED * self.l1, _TIED * abs(self.xy.hi)))
 
     def _factor(self, terms: Array) -> tuple[Array, Array]:
         """W with W Wᵀ the inverse of these terms' H, and as rows the combinations of them that vanish."""
@@ -112,8 +232,9 @@ class ExactLasso(NamedTuple):
         return int(active[first])
 
     def _newton_step(self, theta: DoubleDouble, signs: Array, active: Array, cov_factor: Array) -> DoubleDouble:
+        """The step to the minimum for these signs, refined until double-double has no more to give."""
         hessian = self.hessian[np.ix_(active, active)]
-        target = self.pull[active] - (self.l1 * signs)[active]
+        target = self.xy[active] - (self.l1 * signs)[active]
         moved, previous = theta[active], np.inf
         for _ in range(_MOST_REFINEMENTS):
             whitened = (target - hessian.times(moved)).hi @ cov_factor

@@ -10,7 +10,7 @@ from fitcli.core.numerics.matrix import Batch, Rows
 from fitcli.core.numerics.order import quantiles
 from fitcli.core.predictors import Predictor
 
-_NORMAL_MAD = 0.6745  # the median of |r| for a standard normal, rounded as R's rlm has it
+NORMAL_MAD = 0.6745  # the median of |r| for a standard normal, rounded as R's rlm has it
 _TOLERANCE = 1e-9
 _MOST_ROUNDS = 200
 _FASTEST_SHRINK = 1e-3  # a secant step may cut the scale by no more, so that it passes no solution unseen
@@ -31,7 +31,7 @@ def robust_sd(rows: Rows, predictor: Predictor, point: Array) -> float:
     def sizes(batch: Batch) -> Array:
         return np.asarray(np.abs(batch.root_weighted(batch.y - predictor.evaluate(batch.x, point))))
 
-    return quantiles(rows, sizes, [0.5], weighted=False)[0] / _NORMAL_MAD
+    return quantiles(rows, sizes, [0.5], weighted=False)[0] / NORMAL_MAD
 
 
 def settle_scale(rows: Rows, predictor: Predictor, start: Array, refit: Callable[[float, Array], Array]) -> Scale:

@@ -28,6 +28,10 @@ def model_class(spec: Spec, formula: Formula) -> type[Model]:
         from fitcli.fitting.models.curve_model import CurveModel
 
         return CurveModel
+    if penalty.l1:
+        from fitcli.fitting.models.lasso_model import LassoModel, ProximalModel, WideLassoModel
+
+        return WideLassoModel if formula.is_wide else LassoModel if loss.is_quadratic else ProximalModel
     if formula.is_wide:
         from fitcli.fitting.models.wide_model import WideModel, beyond_descent
 
@@ -38,10 +42,6 @@ def model_class(spec: Spec, formula: Formula) -> type[Model]:
         from fitcli.fitting.models.quantile_model import QuantileModel
 
         return QuantileModel
-    if penalty.l1:
-        from fitcli.fitting.models.lasso_model import LassoModel, ProximalModel
-
-        return LassoModel if loss.is_quadratic else ProximalModel
     if loss.is_quadratic:
         from fitcli.fitting.models.terms_model import LeastSquaresModel
 

@@ -1,4 +1,4 @@
-"""The lasso: on the cross-products for squared error, and by proximal Newton for any other smooth loss."""
+"""The lasso: on the cross-products for squared error, and on the rows for any other smooth loss."""
 
 from abc import abstractmethod
 from functools import cached_property
@@ -9,14 +9,13 @@ import numpy as np
 from fitcli.arrays import Array
 from fitcli.core.families.family import Loss
 from fitcli.core.numerics.double_double import DoubleDouble
-from fitcli.core.solvers.coordinates import Coordinates
 from fitcli.core.solvers.driver import Trace
-from fitcli.core.solvers.lasso import LassoMinimum, lasso_of_gram
+from fitcli.core.solvers.lasso import GramLasso, LassoSolver, RowLasso
 from fitcli.core.solvers.objective import Objective, Quadratic, WithLasso
-from fitcli.core.solvers.proximal import SparseMinimum, proximal_newton
 from fitcli.errors import UsageError
 from fitcli.fitting.models.smooth_model import SmoothModel
 from fitcli.fitting.models.terms_model import LeastSquaresModel, TermsModel
+from fitcli.fitting.models.wide_model import WideModel
 from fitcli.fitting.solution import Failure, Solution
 from fitcli.options.spec import Method
 
@@ -30,10 +29,28 @@ class _SparseModel(TermsModel):
     stepping_methods: ClassVar[tuple[str, ...]] = ()
     description = "the lasso, whose J has corners"
 
+    @abstractmethod
+    def _solver(self, loss: Loss, start: Array) -> LassoSolver: ...
+
+    @abstractmethod
+    def _smooth_objective(self) -> Objective:
+        """J without the lasso."""
+
+    @property
+    def _l1(self) -> Array:
+        assert self.strengths.lasso is not None
+        return self.strengths.lasso
+
+    @property
+    def _held(self) -> Array:
+        """The value of each θ that is held, and NaN for the others."""
+        held = np.full(len(self.names), np.nan)
+        held[list(self.parameters.held)] = list(self.parameters.held.values())
+        return held
+
     @cached_property
     def objective(self) -> Objective:
-        assert self.strengths.lasso is not None
-        return WithLasso(self._smooth_objective(), self.basis, self.strengths.lasso / self.weight)
+        return WithLasso(self._smooth_objective(), self.basis, self._l1 / self.weight)
 
     @property
     def dropped(self) -> Array:
@@ -43,51 +60,17 @@ class _SparseModel(TermsModel):
         """The solver checks the conditions of the minimum itself."""
         return np.inf
 
-    def solve(self, method: Method, trace: Trace | None = None) -> Solution:
-        assert self.minimum is not None
-        return self.minimum
+    def _cold_start(self) -> Array:
+        """The intercept alone, since most terms stay at zero."""
+        start = np.zeros(len(self.names))
+        if self.parameters.has_intercept and self.needs_rows:
+            start[0] = self.y_origin + self.family.starting_intercept(self.rows)
+        return start
 
-    def minimum_along(self, base: DoubleDouble, directions: Array) -> None:
-        return None
-
-    def path_range(self, penalty: str) -> tuple[float, float]:
-        """The lasso's path ends where it first sets every term to zero."""
-        if penalty != "l1":
-            return super().path_range(penalty)
-        assert self.strengths.lasso is not None
-        scales = self.strengths.lasso / self.penalty.l1
-        pulls = np.abs(self._pulls_without_terms())[scales > 0] / scales[scales > 0]
-        if not pulls.any():
-            raise UsageError("--l1 path can't apply, as no term has any effect on the target")
-        # Where the columns differ in scale, the penalty holds the small ones at zero for longer.
-        spreads = (self.term_spreads / np.where(scales > 0, scales, 1))[self.term_spreads > 0]
-        return _LIGHTEST_LASSO * float(pulls.max() * spreads.min() / spreads.max()), float(pulls.max())
-
-    def _pulls_without_terms(self) -> Array:
-        """The gradient of m J in raw θ, at the fit of the intercept alone."""
-        point = np.zeros(len(self.names))
-        if self.parameters.has_intercept:
-            point[0] = self._lone_intercept()
-        gradient = self._smooth_objective().gradient(DoubleDouble(point)) * self.basis.penalised
-        return np.asarray(self.weight * self.basis.to_working.transposed(gradient))
-
-    def _smooth_objective(self) -> Objective:
-        return (
-            self.on_rows()
-            if self.needs_rows
-            else Quadratic(self.gram, self.basis, self.strengths.ridge, self.least_squares)
-        )
-
-    @abstractmethod
-    def _lone_intercept(self) -> float: ...
-
-    def rank(self, solution: Solution) -> float:
-        """The estimates that are not zero, which is unbiased for the lasso's degrees of freedom."""
-        return float(np.count_nonzero(solution.theta))
-
-    def _solution(self, found: LassoMinimum | SparseMinimum, point: DoubleDouble, theta: Array, loss: Loss) -> Solution:
-        cost = self.unpenalised_cost(point, loss) + float(self.strengths.total(theta)) / self.weight
-        solution = Solution("cd", "converged", point, theta, cost, found.iterations)
+    def _refit(self, loss: Loss, start: Array) -> Solution:
+        found = self._solver(loss, start).minimum(self._l1, self._held, start)
+        cost = self.unpenalised_cost(found.point, loss) + float(self.strengths.total(found.theta)) / self.weight
+        solution = Solution("cd", "converged", found.point, found.theta, cost, found.iterations)
         if not found.is_converged:
             message = "precision ran out: the conditions for the lasso's minimum could not be met"
             hint = "add --standardize, raise --l1, or add a small --l2"
@@ -96,50 +79,65 @@ class _SparseModel(TermsModel):
             return solution.with_notice("the minimum is not unique, as some terms repeat others; --l2 would make it so")
         return solution
 
+    def solve(self, method: Method, trace: Trace | None = None) -> Solution:
+        assert self.minimum is not None
+        return self.minimum
+
+    def minimum_along(self, base: DoubleDouble, directions: Array) -> None:
+        return None
+
+    def path_range(self, penalty: str) -> tuple[float, float]:
+        """The lasso's path ends at the λ that first sets every penalised term to zero."""
+        if penalty != "l1":
+            return super().path_range(penalty)
+        is_penalised, start = np.isnan(self._held) & (self._l1 > 0), self._cold_start()
+        held, scales = np.where(is_penalised, 0, self._held), self._l1[is_penalised] / self.penalty.l1
+        solver = self._solver(self.loss, start)
+        gradient, rounding = solver.raw_gradient(solver.minimum(self._l1, held, start).point, held)
+        spreads = self.term_spreads[is_penalised] / scales
+        if not (spreads.any() and (np.abs(gradient) > rounding)[is_penalised].any()):
+            raise UsageError("--l1 path can't apply, as no term has any effect on the target")
+        heaviest = float((np.abs(gradient[is_penalised]) / scales).max())
+        # Where the columns differ in scale, the penalty holds the small ones at zero for longer.
+        return _LIGHTEST_LASSO * heaviest * float(spreads[spreads > 0].min() / spreads.max()), heaviest
+
+    def rank(self, solution: Solution) -> float:
+        """The estimates that are not zero, which is unbiased for the lasso's degrees of freedom."""
+        return float(np.count_nonzero(solution.theta[np.isnan(self._held)]))
+
 
 class LassoModel(_SparseModel, LeastSquaresModel):
-    def _lone_intercept(self) -> float:
-        return float(self.gram.y_origin + self.gram.xy.hi[0] / self.weight)
+    def _solver(self, loss: Loss, start: Array) -> LassoSolver:
+        return GramLasso(self.gram, self.basis, self.strengths.ridge)
+
+    def _smooth_objective(self) -> Objective:
+        return Quadratic(self.gram, self.basis, self.strengths.ridge, self.least_squares)
 
     def residual_squares(self, point: DoubleDouble) -> DoubleDouble:
         return self.gram.squares(point)
 
     @cached_property
     def minimum(self) -> Solution:
-        lasso, ridge = self.strengths
-        assert lasso is not None
-        start = None if self.near is None else self.basis.to_raw(self.near)
-        found = lasso_of_gram(self.gram, self.basis, lasso, np.zeros(len(lasso)) if ridge is None else ridge, start)
-        return self._solution(found, found.point, found.theta, self.loss)
+        return self._refit(self.loss, self._cold_start() if self.near is None else self.near)
 
 
 class ProximalModel(_SparseModel, SmoothModel):
-    def _lone_intercept(self) -> float:
-        start = np.zeros(len(self.names))
-        start[0] = self._cold_start()[0]
-        return float(self.newton(self.on_rows(), start, frame=np.eye(len(start), 1)).point.hi[0])
+    def _solver(self, loss: Loss, start: Array) -> LassoSolver:
+        objective = self.on_rows(loss)
+        return RowLasso(objective, self.term_spreads, self.dispersion(objective, start))
+
+    def _smooth_objective(self) -> Objective:
+        return self.on_rows()
 
     @cached_property
     def missing_minimum(self) -> Failure | None:
         return self.flawed_target
 
-    def _refit(self, loss: Loss, start: Array) -> Solution:
-        # The columns stay at their working origins. A far row drags a mean away, and the others then look alike.
-        uncentred = self.moments._replace(working_means=1 - self.basis.penalised)
-        coordinates = Coordinates.standardised(self.basis, uncentred)
-        lasso, objective = self.strengths.lasso, self.on_rows(loss)
-        assert lasso is not None
-        found = proximal_newton(
-            objective,
-            coordinates,
-            lasso / self.weight,
-            start=coordinates.from_theta(self.basis.to_raw(start)),
-            dispersion=self.dispersion(objective, start),
-        )
-        point, theta = DoubleDouble(coordinates.to_working(found.point)), coordinates.to_theta(found.point)
-        return self._solution(found, point, theta, loss)
-
     @cached_property
     def minimum(self) -> Solution:
         near = self._scale.point if self._scale else self.near
         return self._refit(self.loss, self._cold_start() if near is None else near)
+
+
+class WideLassoModel(ProximalModel, WideModel):  # type: ignore[misc]
+    """With too many terms for cross-products, squared error is fitted on the rows like any other loss."""

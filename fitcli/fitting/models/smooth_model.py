@@ -17,6 +17,7 @@ from fitcli.fitting.models.base import SAME_MINIMUM
 from fitcli.fitting.models.terms_model import TermsModel
 from fitcli.fitting.solution import NOT_UNIQUE, Failure, Solution
 from fitcli.options.spec import Method
+from fitcli.progress import Progress
 
 if TYPE_CHECKING:
     from fitcli.core.solvers.scale import Scale
@@ -63,7 +64,7 @@ class SmoothModel(TermsModel):
             found = self._refit(self.spec.loss.at_scale(robust_sd), self.centred(DoubleDouble(start), +1).hi)
             return self.centred(found.point).hi
 
-        start = self.least_squares.point if self._near is None else DoubleDouble(self._near)
+        start = DoubleDouble(self._cold_start() if self._near is None else self._near)
         scale = settle_scale(self.centred_rows(self.rows), self.predictor, self.centred(start).hi, refit)
         return scale._replace(point=self.centred(DoubleDouble(scale.point), +1).hi)
 
@@ -241,6 +242,19 @@ class SmoothModel(TermsModel):
         if self.minimum.cost < solution.cost * (1 - SAME_MINIMUM):
             notice = f"this is only a local minimum: J is {self.minimum.cost:.6g} elsewhere; try another --init"
         return solution.with_notice(notice)
+
+    def small_fold_losses(self, scoring: Loss, progress: Progress) -> Array | float:
+        """The total loss of each fold under the fit to the others, where one Hessian serves them all; else NaN."""
+        has_same_penalty = not (self.penalty.l1 or self.penalty.standardize)
+        rescales = self.spec.loss.needs_scale
+        is_plain = self.runs == 1 and len(self.rows.numbers) == 1 and (self.family.is_in_units_of_y or not rescales)
+        if not (has_same_penalty and is_plain and self.minimum.cov_factor is not None and self.frame.size):
+            return np.nan
+        from fitcli.core.solvers.jackknife import Jackknife
+
+        fitted = self.fitted(self.minimum.point)
+        jackknife = Jackknife(self.on_rows()._replace(rows=fitted.rows), fitted.point, self.frame, rescales=rescales)
+        return jackknife.held_out_losses(scoring, progress)
 
     def minimum_along(self, base: DoubleDouble, directions: Array) -> Array | None:
         found = self.newton(self.on_rows(), base.hi, frame=directions.T)

@@ -17,8 +17,6 @@ from fitcli.options.spec import Method, Spec
 
 def beyond_descent(spec: Spec) -> str | None:
     """What the spec asks for that descent alone can't do."""
-    if spec.penalty.l1:
-        return "--l1"
     if not spec.family.has_one_predictor:
         return f"--family {spec.family.name}"
     loss = spec.loss
@@ -37,8 +35,10 @@ class WideModel(TermsModel):
 
     @cached_property
     def term_strengths(self) -> Strengths:
-        sds = Moments.of_rows(self.rows, about_mean=True).spreads if self.penalty.standardize else np.zeros(0)
-        return self.penalty.strengths(self.penalty.scales(self.basis, sds))
+        if not self.penalty.standardize:
+            return self.penalty.strengths(self.basis.penalised)
+        means, sds = Moments.of_rows(self.rows, about_mean=True)
+        return self.penalty.strengths(self.penalty.scales(self.basis, sds, means))
 
     def digits(self, *, of_errors: bool = True) -> float:
         return np.inf
