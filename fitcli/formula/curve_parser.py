@@ -1,10 +1,12 @@
-"""The text of --curve to an expression, in which the names that are not columns are parameters."""
+"""The text of --curve to an expression: a named curve of one x, or a formula whose unknown names are parameters."""
 
 import math
+import re
+from collections.abc import Collection, Mapping
 
-from fitcli.data.columns import Columns
-from fitcli.errors import UsageError, listed, quote
-from fitcli.formula.arithmetic import ArithmeticParser
+from fitcli.data.columns import Column, Columns
+from fitcli.errors import DataError, UsageError, listed, quote
+from fitcli.formula.arithmetic import TIME_KINDS, ArithmeticParser
 from fitcli.formula.expression import ROW, Expression, call, column, number, parameter
 
 
@@ -51,3 +53,112 @@ def _with_eulers_number(curve: Expression) -> Expression:
 
     with_exp = rewritten(curve)
     return curve if "e" in with_exp.parameters else with_exp
+
+
+NAMED_CURVES = {
+    "exponential": "a*exp(-x/tau) + c",
+    "biexponential": "a1*exp(-x/tau1) + a2*exp(-x/tau2) + c",
+    "power": "a*x^b",
+    "michaelis-menten": "vmax*x/(km + x)",
+    "4pl": "top + (bottom - top)/(1 + (x/ec50)^hill)",
+    "5pl": "top + (bottom - top)/(1 + (x/c)^hill)^asymmetry",
+    "growth": "capacity/(1 + exp(-rate*(x - midpoint)))",
+    "gompertz": "capacity*exp(-exp(-rate*(x - midpoint)))",
+    "gaussian": "height*exp(-(x - centre)^2/(2*width^2)) + c",
+    "lorentzian": "height/(1 + ((x - centre)/width)^2) + c",
+    "broken-stick": "level + before*min(x - knot, 0) + after*max(x - knot, 0)",
+    "sine": "amplitude*sin(2*pi*x/period + phase) + c",
+}
+_X = Column("x", "number")  # what -x stands in for
+_USUAL_PARAMETERS = set("abcdek")
+
+
+def curve_name(text: str) -> str | None:
+    """The name of the curve, unless the text is a formula."""
+    name = text.strip().lower()
+    return name if name in NAMED_CURVES else None
+
+
+def curve_expression(
+    text: str, features: tuple[str, ...], columns: Columns, target: str | None, taken: Collection[str | None] = ()
+) -> Expression:
+    """`taken` has the texts of the options that use up columns, such as --weights. y defaults to the last other."""
+    if len(features) > 1:
+        raise UsageError("a curve takes one -x", "a formula can name several columns itself")
+    x = _feature(features[0], columns) if features else None
+    if name := curve_name(text):
+        formula = parse_curve(NAMED_CURVES[name], Columns([_X], name))
+        return formula.substitute({column("x"): x or _only_other_column(name, columns, target, taken)})
+    _refuse_near_misses(text, columns)
+    if x and "x" not in columns.positions:
+        expression = parse_curve(text, Columns([*columns.all, _X], columns.source)).substitute({column("x"): x})
+    else:
+        expression = parse_curve(text, columns)
+    if x and x not in expression.nodes():
+        raise UsageError(f"the curve {quote(text)} does not use -x {features[0]}", "write that column in the formula")
+    if not expression.parameters:
+        raise UsageError(
+            f"the curve {quote(text)} has no parameter to fit", "any name that is not a column's is a parameter"
+        )
+    return expression
+
+
+def log_dose_advice(text: str, expression: Expression, ranges: Mapping[str, tuple[float, float]]) -> str | None:
+    """No dose is negative. On their logarithms the 4pl has no value, or fits well with a meaningless hill."""
+    x = column(expression.columns[0])
+    if curve_name(text) == "4pl" and call("/", x, parameter("ec50")) in expression.nodes() and ranges[x.name][0] < 0:
+        return f"the 4pl curve takes doses, but {x.name} is negative; if it is their log10, pass -x '10^{x.text}'"
+    return None
+
+
+def column_notices(expression: Expression) -> list[str]:
+    """The c of a*exp(-t/tau) + c is data if the table happens to have such a column."""
+    if _USUAL_PARAMETERS.issuperset(expression.columns):
+        return []
+    names = [name for name in expression.columns if name in _USUAL_PARAMETERS]
+    return [f"{name} is a column, so it is data in the curve, and not a parameter" for name in names]
+
+
+def _feature(text: str, columns: Columns) -> Expression:
+    found = columns.find(text)
+    parser = ArithmeticParser(text, columns)
+    feature = column(found.name) if found else parser.whole()
+    parser.check_numeric(feature, 0)
+    if not feature.columns or any(node.is_condition for node in feature.nodes()):
+        raise UsageError(f"-x must be a column, or arithmetic on columns, not {quote(text)}")
+    return feature
+
+
+def _only_other_column(name: str, columns: Columns, target: str | None, taken: Collection[str | None]) -> Expression:
+    spent = {used for text in taken if text for used in _columns_of(text, columns)}
+    usable = [found for found in columns.all if found.name not in spent and (found.heading or found.kind != "empty")]
+    used = _columns_of(target, columns) if target else [found.name for found in usable[-1:]]
+    others = [found for found in usable if found.name not in used and not found.is_row_label]
+    choices = [found.name for found in others if found.kind in ("number", *TIME_KINDS)]
+    if not choices and spent:  # as with --weights 1/x
+        choices = [found.name for found in columns.all if found.name in spent and found.kind == "number"]
+    if len(choices) > 1:
+        raise UsageError(f"the {name} curve takes one x", f"choose from {listed(map(quote, choices))} with -x")
+    if choices:
+        return column(choices[0])
+    if len(usable) == 1:
+        return ROW
+    raise DataError(f"{columns.source} has no numeric column to use as the curve's x", "-x row counts the rows")
+
+
+def _columns_of(target: str, columns: Columns) -> list[str]:
+    found = columns.find(target)
+    return [found.name] if found else ArithmeticParser(target, columns).whole().columns
+
+
+def _refuse_near_misses(text: str, columns: Columns) -> None:
+    word = text.strip()
+    if (sides := re.fullmatch(r"([^=~<>!`]+)[=~]([^=~]+)", word)) and not {"=", "~"} & columns.letters:
+        left, right = (side.strip() for side in sides.groups())
+        target = "" if re.fullmatch(r"\w\(\w+\)", left) else f"-y '{left}' "  # f(x) names no column
+        raise UsageError("--curve takes only the right side of the equation", f"write {target}--curve '{right}'")
+    if word.replace("-", "").isalnum() and not any(part in columns.positions for part in word.split("-")):
+        raise UsageError(
+            f"{quote(word)} is not a named curve, and names no column of {columns.source}",
+            f"give a formula, such as a*exp(-x/tau) + c, or one of {', '.join(NAMED_CURVES)}",
+        )

@@ -6,8 +6,8 @@ from fitcli.core.numerics.matrix import Batch, Matrix, Rows
 from fitcli.data.columns import Column, Columns
 from fitcli.fitting.curves.curve import Curve
 from fitcli.fitting.curves.fit import fit_curve
-from fitcli.fitting.curves.named import curve_expression, curve_name
 from fitcli.fitting.curves.settings import Settings
+from fitcli.formula.curve_parser import curve_expression, curve_name
 
 
 def curve_of(text, *names):

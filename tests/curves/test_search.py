@@ -1,7 +1,10 @@
-"""Finding the minimum with no start, and giving the plainest of the answers that are equal."""
+"""Finding the minimum with no start, and choosing among the answers that are equal."""
+
+import re
 
 import numpy as np
 import pytest
+from scipy.special import erfc, voigt_profile
 
 from tests.curves.planted import TUNED, UNSEEN, plant
 from tests.curves.support import fitted, standard_errors
@@ -22,11 +25,19 @@ def test_planted_curves_are_recovered_in_any_units(name):
 
 
 @pytest.mark.parametrize(
-    ("text", "y", "plain"),
+    ("text", "y", "canonical"),
     [
         ("gaussian", -2 * np.exp(-((X - 4) ** 2) / 2) + 1, [-2, 4, 1, 1]),
-        ("4pl", 1 + 2 / (1 + (X / 3) ** 2), [1, 3, 3, 2]),
+        ("4pl", 1 + 2 / (1 + (X / 3) ** 2), [3, 1, 3, -2]),
         ("sine", -2 * np.sin(3 * X + 1) + 5, [2, 2 * np.pi / 3, 1 - np.pi, 5]),
+        ("lorentzian", -2 / (1 + ((X - 4) / 0.5) ** 2) + 1, [-2, 4, 0.5, 1]),
+        ("biexponential", 3 * np.exp(-X / 3) + 5 * np.exp(-X / 0.5) + 1, [5, 0.5, 3, 3, 1]),
+        ("gompertz", 4 * np.exp(-np.exp(-0.8 * (X - 4))), [4, 0.8, 4]),
+        ("broken-stick", np.where(X < 4, 2 + (X - 4), 2 - 3 * (X - 4)), [2, 1, 4, -3]),
+        ("5pl", 9 - 8 / (1 + (X / 3) ** 3) ** 0.5, [9, 1, 3, 3, 0.5]),
+        ("a*erfc((x - m)/s) + c", 2 * erfc((X - 4) / 1.5) + 1, [2, 4, 1.5, 1]),
+        ("min(a + b*x, top)", np.minimum(1 + X, 7), [1, 1, 7]),
+        ("a*voigt(x - m, s, g)", 9 * voigt_profile(X - 4, 0.5, 0.7), [9, 4, 0.5, 0.7]),
         ("a*tanh((x - m)/w)", 2 * np.tanh((X - 4) / -2), [-2, 4, 2]),
         ("a*cos(w*(x - s))", 2 * np.cos(2 * (X - 7)), [2, 2, 7 - 2 * np.pi]),
         ("a*sin(k*x + f)^2 + c", -2 * np.sin(X + 2) ** 2 + 3, [2, 1, 2 - np.pi / 2, 1]),
@@ -38,10 +49,45 @@ def test_planted_curves_are_recovered_in_any_units(name):
         ),
     ],
 )
-def test_the_plainest_answer_is_given(text, y, plain):
+def test_the_canonical_form_is_given(text, y, canonical):
     fit = fitted(text, X, y + NOISE)
-    assert fit.theta == close(plain, rel=0.02)
-    assert not fit.notices
+    assert fit.theta == close(canonical, rel=0.02)
+    assert not [notice for notice in fit.notices if "exactly the same curve" not in notice]
+
+
+ORAL = 10 * 1.5 / (1.5 - 0.2) * (np.exp(-0.2 * X) - np.exp(-1.5 * X))
+RISING = 1 + 6 / (1 + (3 / (X + 1e-9)) ** 3)
+
+
+@pytest.mark.parametrize(
+    ("text", "y", "canonical", "other"),
+    [
+        ("a*ka/(ka - ke)*(exp(-ke*x) - exp(-ka*x))", ORAL, [10, 1.5, 0.2], [10 * 1.5 / 0.2, 0.2, 1.5]),
+        ("ka/(v*(ka - ke))*(exp(-ke*x) - exp(-ka*x))", ORAL, [1.5, 0.1, 0.2], [0.2, 0.1 * 0.2 / 1.5, 1.5]),
+        ("a + (b - a)/(1 + (x/ec50)^h)", RISING, [7, 1, 3, 3], [1, 7, 3, -3]),
+        ("a + (b - a)/(1 + 9*(x/ec90)^h)", RISING, [7, 1, 3 * 9 ** (1 / 3), 3], [1, 7, 3 / 9 ** (1 / 3), -3]),
+        ("a*exp(-x/s) + b*exp(-x/t)", 3 * np.exp(-X / 4) + 5 * np.exp(-X / 0.5), [5, 0.5, 3, 4], [3, 4, 5, 0.5]),
+    ],
+)
+def test_an_exact_tie_is_told_with_the_start_that_gives_it(text, y, canonical, other):
+    fit = fitted(text, X, y + NOISE)
+    assert fit.theta == close(canonical, rel=0.02)
+    (notice,) = fit.notices
+    start = {name: float(value) for name, value in re.findall(r"(\w+)=([^,]+)", notice)}
+    assert fitted(text, X, y + NOISE, start=start).theta == close(other, rel=0.02)
+
+
+@pytest.mark.parametrize(("text", "y"), [("a*exp(-((x - m)/s)^2)", np.exp(-((X - 4) ** 2))), ("4pl", RISING)])
+def test_a_tie_of_signs_alone_or_in_a_named_curve_is_not_told(text, y):
+    assert not fitted(text, X, y + NOISE).notices
+
+
+def test_a_jump_is_put_between_the_right_rows():
+    y = 1 + 2 * (X > 6.3) + NOISE
+    fit = fitted("c + a*(x > k)", X, y)
+    assert fit.theta[:2] == close([y[X < 6.3].mean(), y[X > 6.3].mean() - y[X < 6.3].mean()])
+    assert ((fit.theta[2] < X) == (X > 6.3)).all()
+    assert "a jump fits as well anywhere between two rows" in fit.notices[0]
 
 
 def test_a_wave_has_its_slowest_alias_unless_it_is_started_at_another():
@@ -59,11 +105,11 @@ def test_a_start_says_which_of_the_equal_answers_is_meant():
 
 
 def test_a_named_curve_is_canonical_whatever_the_start():
-    fit = fitted("4pl", X, 1 + 2 / (1 + (X / 3) ** 2), start={"top": 3, "bottom": 1, "ec50": 2, "hill": -1})
-    assert fit.theta == close([1, 3, 3, 2])
+    fit = fitted("4pl", X, 1 + 2 / (1 + (X / 3) ** 2), start={"top": 1, "bottom": 3, "ec50": 2, "hill": 1})
+    assert fit.theta == close([3, 1, 3, -2])
 
 
-def test_a_full_start_stays_in_its_valley():
+def test_a_full_start_keeps_to_its_local_minimum():
     fit = fitted("a*sin(w*x)", X, np.sin(3 * X) + NOISE, start={"a": 1, "w": 1.3})
     assert fit.failure is None
     assert 1 < fit.theta[1] < 1.6
@@ -117,13 +163,13 @@ def test_a_faint_bend_is_put_in_the_best_of_all_the_gaps(seed):
     assert fitted("a + b*x + c*abs(x - k)", x, y).squares <= lowest * (1 + 1e-9)
 
 
-def test_a_hold_that_narrows_the_valley_does_not_hide_it():
+def test_a_hold_that_narrows_the_minimum_does_not_hide_it():
     years = np.linspace(1950, 2020, 150)
     fit = fitted("P*(1 + r)^x", years, 2e-24 * 1.033**years, holds={"P": 2e-24})
     assert fit.theta == close([2e-24, 0.033], rel=1e-9)
 
 
-def test_very_uneven_weights_do_not_hide_the_valley():
+def test_very_uneven_weights_do_not_hide_the_minimum():
     x = np.linspace(0.05, 10, 150)
     y = np.sin(2 * x + 0.15 * x**2)
     noisy = y * np.random.default_rng(0).normal(1, 0.03, 150)

@@ -26,6 +26,10 @@ class Box(NamedTuple):
     def clip(self, points: Array) -> Array:
         return np.asarray(np.minimum(np.maximum(points, self.low), self.high))
 
+    def holding(self, position: int, value: float) -> "Box":
+        is_held = np.arange(len(self.low)) == position
+        return Box(np.where(is_held, value, self.low), np.where(is_held, value, self.high))
+
     def take(self, parameters: list[int]) -> "Box":
         return Box(self.low[parameters], self.high[parameters])
 

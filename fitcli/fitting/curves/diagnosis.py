@@ -7,11 +7,11 @@ import numpy as np
 from fitcli.arrays import Array
 from fitcli.core.numerics.matrix import Batch, Matrix, Rows
 from fitcli.core.solvers.driver import Status
-from fitcli.core.solvers.marquardt import Box, lengths
+from fitcli.core.solvers.marquardt import lengths
 from fitcli.errors import DataError
 from fitcli.fitting.curves.curve import Curve
 from fitcli.fitting.curves.projection import Projection
-from fitcli.fitting.curves.rank import Information, information
+from fitcli.fitting.curves.refinement import Information, information
 from fitcli.fitting.curves.search import SAME_COST, ordinary_points
 from fitcli.formula.derivatives import derivative
 from fitcli.formula.expression import call, number
@@ -25,7 +25,7 @@ _PROBE_STEPS = 30
 DOMAIN_HINT = "leave such rows out with --where, or change the curve"
 
 
-class Failure(NamedTuple):
+class Diagnosis(NamedTuple):
     status: Status
     reason: str
     hint: str
@@ -67,6 +67,16 @@ def usual_rank(curve: Curve, projection: Projection, positions: list[int]) -> in
     return max(rank_at(curve, projection, rows, point, positions) for point in points)
 
 
+def always_undetermined(projection: Projection, positions: list[int], rank: int) -> set[int]:
+    """Those undetermined at ordinary points of that rank. At an extreme point, some may seem to be determined."""
+    curve = projection.form.curve
+    jacobians = curve.linearise(projection.rows.x.dense, ordinary_points(projection))[1]
+    found = [information(jacobian, positions) for jacobian in jacobians]
+    if max(known.rank for known in found) != rank:
+        return set()
+    return {position for known in found if known.rank == rank for position in known.undetermined}
+
+
 def brought_near(rows: Batch) -> Batch:
     """With each column that is far from 0 made to start just above it."""
     near = [x - x.min() + np.ptp(x) / 100 if _is_far(x) else x for x in rows.x.dense]
@@ -101,18 +111,18 @@ def origin_hint(curve: Curve, name: str, first: float) -> str:
     return f"count {name} from its first value: --curve '{shifted.text}'"
 
 
-def out_of_range(curve: Curve, point: Array, free: list[int], is_minimum: bool) -> Failure | None:
+def out_of_range(curve: Curve, point: Array, free: list[int], is_minimum: bool) -> Diagnosis | None:
     """A parameter near the end of a double's range. At a true minimum it may be, as a is in a*2^(year/T)."""
     limit = _LARGEST if is_minimum else _EXTREME
     for position in free:
         name, value = curve.parameters[position], point[position]
         if value and not 1 / limit < abs(value) < limit:
             reason = f"{name} runs off to {'0' if abs(value) < 1 else 'infinity'}: it had reached {value:.0e}"
-            return Failure("unbounded", reason, "try a curve that suits the data better, or other units")
+            return Diagnosis("unbounded", reason, "try a curve that suits the data better, or other units")
     return None
 
 
-def runaway(curve: Curve, projection: Projection, point: Array) -> Failure | None:
+def runaway(curve: Curve, projection: Projection, point: Array) -> Diagnosis | None:
     """A parameter that can go to infinity, or to a 0 at which the curve breaks down, while J falls or stays."""
     form = projection.form
     level = projection.costs(point[None, form.nonlinear])[0] * (1 + SAME_COST) + projection.floor
@@ -122,8 +132,7 @@ def runaway(curve: Curve, projection: Projection, point: Array) -> Failure | Non
         moved[position] *= factor
         if projection.box.clip(moved)[position] != moved[position]:
             return False
-        is_pinned = np.arange(len(point)) == position
-        box = Box(np.where(is_pinned, moved, projection.box.low), np.where(is_pinned, moved, projection.box.high))
+        box = projection.box.holding(position, moved[position])
         refitted = Projection(form, projection.rows, box).descend(moved[None, form.nonlinear], _PROBE_STEPS, 1e-9)
         return bool(refitted.costs[0] <= level)
 
@@ -140,7 +149,7 @@ def runaway(curve: Curve, projection: Projection, point: Array) -> Failure | Non
             continue
         name = curve.parameters[position]
         hint = f"try a simpler curve, or --hold {name}=VALUE, or --bound {name}=LOW:HIGH"
-        return Failure("unbounded", f"{name} runs off to {limit} as J falls, so it has no best value", hint)
+        return Diagnosis("unbounded", f"{name} runs off to {limit} as J falls, so it has no best value", hint)
     return None
 
 
@@ -162,7 +171,7 @@ def _breaks_down_at_zero(curve: Curve, projection: Projection, point: Array, pos
     return not lengths(residuals[1]) <= 2 * lengths(residuals[0]) + np.sqrt(projection.floor)
 
 
-def cancellation(curve: Curve, projection: Projection, point: Array) -> Failure | None:
+def cancellation(curve: Curve, projection: Projection, point: Array) -> Diagnosis | None:
     """Linear terms far larger than the data, as when an exponential flattens towards a straight line."""
     form = projection.form
 
@@ -183,10 +192,10 @@ def cancellation(curve: Curve, projection: Projection, point: Array) -> Failure 
         if min(smaller, larger) < sizes.max() / 10 < max(smaller, larger):
             reason += f", while {curve.parameters[position]} goes to {'infinity' if smaller < larger else '0'}"
             break
-    return Failure("unbounded", reason, "the data follow a simpler curve: try one, or --hold a parameter")
+    return Diagnosis("unbounded", reason, "the data follow a simpler curve: try one, or --hold a parameter")
 
 
-def domain_edge(curve: Curve, projection: Projection, point: Array, nudges: Array) -> Failure | None:
+def domain_edge(curve: Curve, projection: Projection, point: Array, nudges: Array) -> Diagnosis | None:
     """A row that loses its value when a parameter is nudged, by that much or in its ninth digit."""
     for position in projection.form.nonlinear:
         if point[position] in (projection.box.low[position], projection.box.high[position]):
@@ -201,7 +210,9 @@ def domain_edge(curve: Curve, projection: Projection, point: Array, nudges: Arra
         if row := above or below:
             name = curve.parameters[position]
             reason = f"{name} stopped at the edge of the curve's domain: past it, {_row_text(curve, row)} has no value"
-            return Failure("stalled", reason, f"leave that row out with --where, or --hold {name}={point[position]:g}")
+            return Diagnosis(
+                "stalled", reason, f"leave that row out with --where, or --hold {name}={point[position]:g}"
+            )
     return None
 
 
@@ -212,11 +223,11 @@ def _is_all_but_zero(curve: Curve, rows: Batch, point: Array, position: int) -> 
     return bool((changes[rows.x.dense.all(axis=0)] <= _UNNOTICED * np.ptp(rows.y)).all())
 
 
-def unsettled(curve: Curve, known: Information) -> Failure:
+def unsettled(curve: Curve, known: Information) -> Diagnosis:
     """For a fit that stopped short for none of the plainer reasons."""
     moving = known.undetermined or known.weakest or list(range(len(curve.parameters)))
     if len(moving) == 1:
         reason = f"the search did not settle: J hardly depends on {curve.names(moving)} here"
     else:
         reason = f"the search did not settle: {curve.names(moving)} make up for each other, and may run off to infinity"
-    return Failure("stalled", reason, "try a simpler curve, or fix one of its parameters with --hold")
+    return Diagnosis("stalled", reason, "try a simpler curve, or fix one of its parameters with --hold")

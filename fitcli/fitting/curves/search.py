@@ -1,7 +1,7 @@
-"""The search for the lowest valley of J, on a sample of the rows.
+"""The multi-start search for the lowest local minimum of the sum of squares, on a sample of the rows.
 
-Each round draws groups of candidates, takes the best of each group a few steps downhill on a few rows, and takes the
-best of those to the bottom on the whole sample. Later rounds keep part of the best fit and draw the rest again.
+Each round draws groups of starts, takes the best of each group a few steps downhill on a few rows, and takes the best
+of those to convergence on the whole sample. Later rounds keep part of the best fit and draw the rest again.
 """
 
 from typing import NamedTuple
@@ -9,11 +9,82 @@ from typing import NamedTuple
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.fitting.curves.candidates import Candidates, Evidence
+from fitcli.core.numerics.matrix import Batch, Matrix, Rows
+from fitcli.core.numerics.random_numbers import RandomDraws
 from fitcli.fitting.curves.projection import Projection
-from fitcli.fitting.curves.sampling import Dice, surprises, thinned
+from fitcli.fitting.curves.starts import Evidence, RandomStarts
 from fitcli.formula.derivatives import derivative
 from fitcli.formula.expression import Values
+
+SAMPLE_ROWS = 8192
+_NEIGHBOURS = 3  # on each side, so that up to three outliers in a row are seen
+_SPIKE = 5  # in usual steps from row to row, which on normal noise is about as many SDs
+
+
+def sample_of(rows: Rows) -> Batch:
+    """All the rows, or about SAMPLE_ROWS of them, with those where a column is at its extremes.
+
+    The extremes are where a curve leaves its domain. The spacing is uneven, so that no wave has an alias.
+    """
+    stride = rows.size / SAMPLE_ROWS
+
+    def choose(batch: Batch) -> Batch:
+        size = len(batch.y)
+        if stride <= 1 or size == 0:
+            return batch
+        count = int(size / stride) + 1
+        spread = (np.arange(count) + RandomDraws(count, seed=size).between()) * (size / count)
+        extremes = [batch.x.dense.argmin(axis=1), batch.x.dense.argmax(axis=1)]
+        return batch.take(np.concatenate([spread.astype(np.intp), *extremes]))
+
+    parts = list(rows.each(choose))
+    return Batch(
+        x=Matrix.of_dense(np.concatenate([part.x.dense for part in parts], axis=1)),
+        y=np.concatenate([part.y for part in parts]),
+        weights=_joined([part.weights for part in parts]),
+        places=_joined([part.places for part in parts]),
+    )
+
+
+def _joined(parts: list[Array | None]) -> Array | None:
+    present = [part for part in parts if part is not None]
+    return np.concatenate(present, axis=-1) if present else None
+
+
+def surprises(residuals: Array) -> Array:
+    """Chances for each row that add up to 1: half are shared equally, and half go by the squared residual."""
+    squares = np.square(residuals / np.abs(residuals).max(initial=np.finfo(float).tiny)) + np.finfo(float).eps
+    return np.asarray((1 / len(squares) + squares / squares.sum()) / 2)
+
+
+def thinned(sample: Batch, chances: Array, count: int) -> Batch:
+    """About `count` rows, spread along the first column, and weighted so that their cost estimates the whole's.
+
+    Rows with high chances are favoured, so a narrow peak is not lost between them.
+    """
+    if len(sample.y) <= count:
+        return sample
+    order = np.argsort(sample.x.dense[0], kind="stable")
+    marks = (np.arange(count) + RandomDraws(count).between()) / count
+    hits = order[np.minimum(np.searchsorted(np.cumsum(chances[order]), marks), len(order) - 1)]
+    stands_for = np.bincount(hits, minlength=len(order)) / (count * chances)
+    for extremes in (sample.x.dense.argmin(axis=1), sample.x.dense.argmax(axis=1)):
+        stands_for[extremes] = np.maximum(stands_for[extremes], 1)
+    return sample._replace(weights=sample.weighted(stands_for)).take(np.flatnonzero(stands_for))
+
+
+def despiked(sample: Batch) -> Batch:
+    """With next to no weight on the rows that stand out from their neighbours along the first column (Hampel)."""
+    order = np.argsort(sample.x.dense[0], kind="stable")
+    padded = np.pad(sample.y[order], _NEIGHBOURS, mode="reflect")
+    windows = np.sort(np.lib.stride_tricks.sliding_window_view(padded, 2 * _NEIGHBOURS + 1), axis=1)
+    gaps = np.empty(len(order))
+    gaps[order] = np.abs(sample.y[order] - windows[:, _NEIGHBOURS])
+    # On a steep slope most rows are their window's median, so the steps between rows give the usual size instead.
+    usual = np.sort(np.abs(np.diff(padded)))[len(padded) // 2]
+    shares = np.where(gaps > _SPIKE * usual, np.square(usual / gaps) / 100 + 1e-12, 1.0)
+    return sample._replace(weights=sample.weighted(shares))
+
 
 _SCOUTING_ROWS = 128
 _GROUP_SIZE = 24
@@ -23,16 +94,16 @@ _FINAL_STEPS, _FINAL_TOLERANCE = 50, 1e-9
 _MOST_ROUNDS = 16
 _MOST_GAPS = 256
 _HALF_TURNS = np.outer([-1, 1], 2.0 ** np.arange(12)).ravel()  # strides along a row of fringes
-SAME_COST = 1e-6  # costs this close, as a share, are taken to be of one valley
+SAME_COST = 1e-6  # costs this close, as a share, are taken to be of one minimum
 
 
-class Valley(NamedTuple):
+class LocalMinimum(NamedTuple):
     cost: float
     shape: Array  # the nonlinear parameters
 
 
-def search(projection: Projection, start: dict[int, float], stride: float, lead: Array | None) -> list[Valley]:
-    """The valleys found, lowest first; none if the curve was nowhere finite on all the rows.
+def search(projection: Projection, start: dict[int, float], stride: float, lead: Array | None) -> list[LocalMinimum]:
+    """The local minima found, lowest first; none if the curve was nowhere finite on all the rows.
 
     Every candidate begins from the values in `start`. Each row of the sample stands for `stride` rows of the data.
     `lead` is one more shape to descend from.
@@ -41,15 +112,15 @@ def search(projection: Projection, start: dict[int, float], stride: float, lead:
     given = np.array([start.get(position, 0.0) for position in nonlinear])
     is_given = np.array([position in start for position in nonlinear], bool)
     if is_given.all():
-        return _bottoms(projection, given[None])
+        return _minima_below(projection, given[None])
     unknowns = len(nonlinear) - int(is_given.sum())
     groups = min(8 * unknowns, 32)
     is_simple = unknowns <= 2 and not _separate_terms(projection)  # with several terms, all may chase one feature
-    valleys: list[Valley] = []
+    minima: list[LocalMinimum] = []
     idle_rounds = 0
     for turn in range(_MOST_ROUNDS):
-        dice = Dice(groups * _GROUP_SIZE, seed=turn)
-        best = valleys[0] if valleys else None
+        draws = RandomDraws(groups * _GROUP_SIZE, seed=turn)
+        best = minima[0] if minima else None
         if best and turn % 2 == 1 and unknowns > 1:
             kept, is_kept = _variations(projection, best.shape, groups, turn)
             unexplained = projection.completed(best.shape[None])[1][0]
@@ -58,88 +129,86 @@ def search(projection: Projection, start: dict[int, float], stride: float, lead:
             unexplained = projection.rows.y - _middle(projection.rows.y)
         kept, is_kept = np.where(is_given, given, kept), is_kept | is_given
         scouts, evidence = _scouting(projection, unexplained, stride)
-        candidates = Candidates(projection.form, projection.box, evidence, dice)
+        candidates = RandomStarts(projection.form, projection.box, evidence, draws)
         shapes = candidates.draw(kept.repeat(_GROUP_SIZE, axis=0), is_kept.repeat(_GROUP_SIZE, axis=0))
         found, votes = _run_round(projection, scouts, shapes)
-        valleys = _lowest_first(valleys + found)
-        if not valleys:
+        minima = _lowest_first(minima + found)
+        if not minima:
             continue
-        has_gained = best is None or valleys[0].cost < best.cost * (1 - SAME_COST) - projection.floor
+        has_gained = best is None or minima[0].cost < best.cost * (1 - SAME_COST) - projection.floor
         idle_rounds = 0 if has_gained else idle_rounds + 1
         is_agreed = is_simple and turn == 0 and votes >= groups / 2
         if is_agreed or idle_rounds >= min(unknowns, 4):
             break
     if lead is not None:
-        valleys = _lowest_first(valleys + _bottoms(projection, lead[None]))
-    if not valleys:
-        return valleys
-    return _across_corners(projection, _across_fringes(projection, valleys, is_given), is_given)
+        minima = _lowest_first(minima + _minima_below(projection, lead[None]))
+    if not minima:
+        return minima
+    return _across_corners(projection, _across_fringes(projection, minima, is_given), is_given)
 
 
-def _lowest_first(valleys: list[Valley]) -> list[Valley]:
-    return sorted(valleys, key=lambda valley: valley.cost)
+def _lowest_first(minima: list[LocalMinimum]) -> list[LocalMinimum]:
+    return sorted(minima, key=lambda minimum: minimum.cost)
 
 
-def _best_of(projection: Projection, shapes: Array) -> list[Valley]:
-    """The valleys below the few shapes that start lowest."""
-    return _bottoms(projection, shapes[np.argsort(projection.costs(shapes), kind="stable")[:_FINALISTS]])
+def _best_of(projection: Projection, shapes: Array) -> list[LocalMinimum]:
+    """The local minima below the few shapes that start lowest."""
+    return _minima_below(projection, shapes[np.argsort(projection.costs(shapes), kind="stable")[:_FINALISTS]])
 
 
 def _values_at(projection: Projection, shape: Array) -> Values:
     return projection.form.curve.values_at(projection.rows.x.dense, projection.completed(shape[None])[0][0])
 
 
-def _across_corners(projection: Projection, valleys: list[Valley], is_given: Array) -> list[Valley]:
-    """With abs(x - k), J may have a valley between any two rows. Try k in each of the gaps near the best."""
+def _across_corners(projection: Projection, minima: list[LocalMinimum], is_given: Array) -> list[LocalMinimum]:
+    """With abs(x - k) or (x > k), J may have a local minimum between any two rows. Try k in each gap near the best."""
     form = projection.form
     for inner in form.corners:
         for index in np.flatnonzero(np.isin(form.nonlinear, list(form.curve.positions(inner))) & ~is_given):
-            values = _values_at(projection, valleys[0].shape)
+            values = _values_at(projection, minima[0].shape)
             slope = derivative(inner, form.curve.leaves[form.nonlinear[index]])
             moves = np.ravel(-values(inner) / values(slope))  # to each row's corner
             moves = np.array(sorted(set(moves[np.isfinite(moves)].tolist())))
             gaps = (moves[1:] + moves[:-1]) / 2
             if len(gaps):
                 nearest = gaps[np.argsort(np.abs(gaps))[:_MOST_GAPS]]
-                shapes = np.tile(valleys[0].shape, (len(nearest), 1))
+                shapes = np.tile(minima[0].shape, (len(nearest), 1))
                 shapes[:, index] += nearest
-                valleys = _lowest_first(
-                    valleys + _best_of(projection, projection.box.take(form.nonlinear).clip(shapes))
-                )
-    return valleys
+                minima = _lowest_first(minima + _best_of(projection, projection.box.take(form.nonlinear).clip(shapes)))
+    return minima
 
 
-def _across_fringes(projection: Projection, valleys: list[Valley], is_given: Array) -> list[Valley]:
-    """A wave with no phase of its own, far from x = 0, has a row of narrow valleys, a half turn apart. Walk down it."""
+def _across_fringes(projection: Projection, minima: list[LocalMinimum], is_given: Array) -> list[LocalMinimum]:
+    """A wave with no phase of its own, far from x = 0, has a row of narrow minima, a half turn apart. Walk down it."""
     form = projection.form
     angles = [wave.args[0] for wave in form.waves]
     for angle in (angle for angle in angles if angles.count(angle) == 1):  # a sine with its cosine has any phase
         for index in np.flatnonzero(np.isin(form.nonlinear, list(form.curve.positions(angle))) & ~is_given):
             for _ in range(_MOST_ROUNDS):
-                best = valleys[0]
+                best = minima[0]
                 values = _values_at(projection, best.shape)
                 by_share = values(derivative(angle, form.curve.leaves[form.nonlinear[index]])) * best.shape[index]
                 if not np.abs(by_share.mean()) > np.ptp(by_share) > np.pi:
                     break
                 shapes = np.tile(best.shape, (len(_HALF_TURNS), 1))
                 shapes[:, index] *= 1 + np.pi * _HALF_TURNS / by_share.mean()
-                valleys = _lowest_first(valleys + _best_of(projection, shapes))
-                if valleys[0].cost >= best.cost * (1 - SAME_COST):
+                minima = _lowest_first(minima + _best_of(projection, shapes))
+                if minima[0].cost >= best.cost * (1 - SAME_COST):
                     break
-    return valleys
+    return minima
 
 
 def ordinary_points(projection: Projection, count: int = 12) -> Array:
     """Whole points with nothing special about them, for learning what the formula is like on these rows."""
-    form, dice = projection.form, Dice(count)
+    form, draws = projection.form, RandomDraws(count)
     evidence = _scouting(projection, projection.rows.y - _middle(projection.rows.y), stride=1)[1]
     none_kept = np.zeros((count, len(form.nonlinear)), bool)
     points = projection.box.clip(np.ones((count, len(projection.box.low))))
-    points[:, form.nonlinear] = Candidates(form, projection.box, evidence, dice).draw(
+    points[:, form.nonlinear] = RandomStarts(form, projection.box, evidence, draws).draw(
         points[:, form.nonlinear], none_kept
     )
     for position in form.linear:
-        points[:, position] = dice.factors(0.5, 2)
+        points[:, position] = draws.factors(0.5, 2)
     return points
 
 
@@ -161,7 +230,7 @@ def _variations(projection: Projection, best: Array, groups: int, seed: int) -> 
     """
     nonlinear = projection.form.nonlinear
     kept = np.tile(best, (groups, 1))
-    is_kept = Dice(kept.size, seed).between().reshape(kept.shape) < 0.5
+    is_kept = RandomDraws(kept.size, seed).between().reshape(kept.shape) < 0.5
     if terms := _separate_terms(projection):
         for turn, group in enumerate(range(0, groups, 2)):
             is_kept[group] = [position not in terms[turn % len(terms)] for position in nonlinear]
@@ -183,8 +252,8 @@ def _scouting(projection: Projection, unexplained: Array, stride: float) -> tupl
     return Projection(projection.form, few, projection.box), evidence
 
 
-def _run_round(projection: Projection, scouts: Projection, shapes: Array) -> tuple[list[Valley], int]:
-    """The valleys that these candidates lead to, and how many groups agreed on the lowest."""
+def _run_round(projection: Projection, scouts: Projection, shapes: Array) -> tuple[list[LocalMinimum], int]:
+    """The local minima that these starts lead to, and how many groups agreed on the lowest."""
     costs = scouts.costs(shapes).reshape(-1, _GROUP_SIZE)
     winners = costs.argmin(axis=1) + _GROUP_SIZE * np.arange(len(costs))
     reached = scouts.descend(shapes[winners], _SCOUTING_STEPS, _SCOUTING_TOLERANCE)
@@ -192,12 +261,12 @@ def _run_round(projection: Projection, scouts: Projection, shapes: Array) -> tup
     ranked = reached.costs[order]
     is_new = np.append(True, ranked[1:] > ranked[:-1] * (1 + 10 * _SCOUTING_TOLERANCE) + scouts.floor)
     votes = int(np.sum(np.cumsum(is_new) == 1))
-    return _bottoms(projection, reached.points[order[is_new][:_FINALISTS]]), votes
+    return _minima_below(projection, reached.points[order[is_new][:_FINALISTS]]), votes
 
 
-def _bottoms(projection: Projection, shapes: Array) -> list[Valley]:
+def _minima_below(projection: Projection, shapes: Array) -> list[LocalMinimum]:
     if projection.form.nonlinear:
         shapes, costs, *_ = projection.descend(shapes, _FINAL_STEPS, _FINAL_TOLERANCE)
     else:
         costs = projection.costs(shapes)
-    return [Valley(float(cost), shape) for cost, shape in zip(costs, shapes, strict=True) if np.isfinite(cost)]
+    return [LocalMinimum(float(cost), shape) for cost, shape in zip(costs, shapes, strict=True) if np.isfinite(cost)]

@@ -1,8 +1,8 @@
-"""Random values for the nonlinear parameters, each of a size at which it matters, whatever the data's units.
+"""Random starting values for the nonlinear parameters, each of a size at which it matters, whatever the data's units.
 
 From a parameter p, go up the formula through products and powers, which keep the form g × p^k, to the first sum or
 function. In a sum, the term should cancel or rival the other side, as m does in x - m. In a function, it should change
-by about 1 over the data, as x/tau does in exp(-x/tau). Shapes: k candidates, n rows.
+by about 1 over the data, as x/tau does in exp(-x/tau). A wave's frequency comes from a periodogram.
 """
 
 from collections.abc import Callable, Iterator
@@ -13,10 +13,9 @@ import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.core.numerics.matrix import Batch
+from fitcli.core.numerics.random_numbers import RandomDraws
 from fitcli.core.solvers.marquardt import Box
-from fitcli.fitting.curves.frequencies import periodogram
-from fitcli.fitting.curves.sampling import Dice
-from fitcli.fitting.curves.separable import WAVES, Separable
+from fitcli.fitting.curves.projection import WAVES, Separable
 from fitcli.formula.expression import COMPARISONS, ONE, ZERO, Expression, number, simplified
 
 _WILD_SHARE = 0.05  # of the draws ignore the formula, in case it misleads
@@ -123,9 +122,9 @@ def _plan(form: Separable) -> list[tuple[int, list[Site]]]:
     return plan
 
 
-class Candidates:
-    def __init__(self, form: Separable, box: Box, evidence: Evidence, dice: Dice) -> None:
-        self._form, self._box, self._evidence, self._dice = form, box, evidence, dice
+class RandomStarts:
+    def __init__(self, form: Separable, box: Box, evidence: Evidence, draws: RandomDraws) -> None:
+        self._form, self._box, self._evidence, self._draws = form, box, evidence, draws
         self._values = form.curve.values(evidence.rows.x.dense, {})
         self._first_candidate: dict[int, Array] = {}
 
@@ -134,8 +133,8 @@ class Candidates:
         shapes = np.empty(is_kept.shape)
         for position, sites in _plan(self._form):
             index = self._form.nonlinear.index(position)
-            drawn = self._dice.one_of(*map(self._at_site, sites))
-            drawn = np.where(np.isfinite(drawn) & (self._dice.between() > _WILD_SHARE), drawn, self._wild())
+            drawn = self._draws.one_of(*map(self._at_site, sites))
+            drawn = np.where(np.isfinite(drawn) & (self._draws.between() > _WILD_SHARE), drawn, self._wild())
             shapes[:, index] = np.where(is_kept[:, index], kept[:, index], self._within_bounds(drawn, position))
             self._values.known[self._form.curve.leaves[position]] = shapes[:, index, None]
             self._first_candidate[position] = shapes[0, index]
@@ -144,9 +143,9 @@ class Candidates:
     def _at_site(self, site: Site) -> Array:
         factor = self._values(site.factor)
         if site.step is None:  # as large as y or its spread, or about 1 if another parameter gives it y's units
-            y, dice = self._evidence.rows.y, self._dice
-            size = dice.one_of(self._at_a_row(y), np.ptp(y) * dice.signs(), np.ones(dice.count))
-            raised = size * dice.factors(0.2, 5) / self._at_a_row(factor)
+            y, draws = self._evidence.rows.y, self._draws
+            size = draws.one_of(self._at_a_row(y), np.ptp(y) * draws.signs(), np.ones(draws.count))
+            raised = size * draws.factors(0.2, 5) / self._at_a_row(factor)
         elif site.step.op in ("+", "-"):
             sign = -1 if site.step.op == "+" else 1
             is_location = bool(site.step.other.columns) and not site.factor.columns
@@ -154,7 +153,7 @@ class Candidates:
         elif site.factor.columns:
             raised = self._in_function(site, factor)
         else:  # an exponent or a phase, which has no units
-            raised = self._dice.signs() * self._dice.factors(0.1, 6) / self._at_a_row(factor)
+            raised = self._draws.signs() * self._draws.factors(0.1, 6) / self._at_a_row(factor)
         drawn = np.abs(raised) ** (1 / site.power)
         if site.power % 2 == 1:
             drawn = drawn * np.sign(raised)
@@ -162,26 +161,26 @@ class Candidates:
 
     def _in_sum(self, cancelling: Array, power: float, is_location: bool) -> Array:
         """`cancelling` is the value of p^power at which the sum would be 0, for each row."""
-        dice = self._dice
+        draws = self._draws
         here, there = self._at_a_row(cancelling), self._at_a_row(cancelling)
-        nearby = here + (there - here) * dice.signs() * dice.factors(0.001, 1)
-        rival = here * dice.signs() * dice.factors(0.03, 30) ** max(abs(power), 1)
+        nearby = here + (there - here) * draws.signs() * draws.factors(0.001, 1)
+        rival = here * draws.signs() * draws.factors(0.03, 30) ** max(abs(power), 1)
         if not is_location:
-            return dice.one_of(nearby, rival)
+            return draws.one_of(nearby, rival)
         low, high = cancelling.min(axis=-1), cancelling.max(axis=-1)
-        margin = (high - low) * dice.factors(0.01, 10)
-        return dice.one_of(nearby, nearby, rival, dice.one_of(low - margin, high + margin))
+        margin = (high - low) * draws.factors(0.01, 10)
+        return draws.one_of(nearby, nearby, rival, draws.one_of(low - margin, high + margin))
 
     def _in_function(self, site: Site, factor: Array) -> Array:
         assert site.step is not None
-        dice, stretch = self._dice, max(abs(site.power), 1)
+        draws, stretch = self._draws, max(abs(site.power), 1)
         here, there = self._at_a_row(factor), self._at_a_row(factor)
         if site.step.op == "^" and site.step.is_first:  # a base, which should pass 1 within the data
-            return np.asarray(dice.factors(0.3, 3) / here)
-        raised = dice.signs() * dice.one_of(
-            dice.factors(0.1, 50) ** stretch / np.ptp(factor, axis=-1),
-            dice.factors(0.3, 10) ** stretch / (here - there),
-            dice.factors(0.1, 10) ** stretch / here,
+            return np.asarray(draws.factors(0.3, 3) / here)
+        raised = draws.signs() * draws.one_of(
+            draws.factors(0.1, 50) ** stretch / np.ptp(factor, axis=-1),
+            draws.factors(0.3, 10) ** stretch / (here - there),
+            draws.factors(0.1, 10) ** stretch / here,
         )
         if site.step.op not in WAVES:
             return np.asarray(raised)
@@ -190,35 +189,69 @@ class Candidates:
         if spectrum is None:
             return np.asarray(raised)
         frequencies, power = spectrum
-        strong, strongest = frequencies[dice.positions(power)], frequencies[dice.positions(power**8)]
+        strong, strongest = frequencies[draws.positions(power)], frequencies[draws.positions(power**8)]
         if not self._form.multiplies_waves:
-            return dice.one_of(np.abs(raised), strong, strongest)
+            return draws.one_of(np.abs(raised), strong, strongest)
         # A product of two waves shows at the sum and the difference of their frequencies.
-        mixed = np.abs(strongest + dice.signs() * frequencies[dice.positions(power**2)]) / 2
-        return dice.one_of(np.abs(raised), strong, strongest, strongest / 2, mixed, mixed)
+        mixed = np.abs(strongest + draws.signs() * frequencies[draws.positions(power**2)]) / 2
+        return draws.one_of(np.abs(raised), strong, strongest, strongest / 2, mixed, mixed)
 
     def _wild(self) -> Array:
         """About as large as a column, or its inverse, or 1."""
-        dice, columns = self._dice, self._evidence.rows.x.dense
-        sizes = [dice.one_of(np.ptp(x) * dice.factors(0.01, 10), self._at_a_row(x)) for x in columns[:8]]
-        size = dice.one_of(*sizes)
-        drawn = dice.one_of(size, 1 / size, dice.factors(0.1, 10)) * np.where(dice.between() < 0.25, -1, 1)
+        draws, columns = self._draws, self._evidence.rows.x.dense
+        sizes = [draws.one_of(np.ptp(x) * draws.factors(0.01, 10), self._at_a_row(x)) for x in columns[:8]]
+        size = draws.one_of(*sizes)
+        drawn = draws.one_of(size, 1 / size, draws.factors(0.1, 10)) * np.where(draws.between() < 0.25, -1, 1)
         return np.where(np.isfinite(drawn), drawn, 1.0)
 
     def _within_bounds(self, drawn: Array, position: int) -> Array:
         low, high = self._box.low[position], self._box.high[position]
         if np.isfinite(low) and np.isfinite(high):
-            inside = self._dice.between(low, high)
+            inside = self._draws.between(low, high)
         elif np.isfinite(low):
-            inside = low + (low - drawn) * self._dice.factors(0.01, 1)
+            inside = low + (low - drawn) * self._draws.factors(0.01, 1)
         elif np.isfinite(high):
-            inside = high - (drawn - high) * self._dice.factors(0.01, 1)
+            inside = high - (drawn - high) * self._draws.factors(0.01, 1)
         else:
             return drawn
         return np.where((drawn < low) | (drawn > high), inside, drawn)
 
     def _at_a_row(self, values: Array) -> Array:
         """For each candidate, its value at a row of its own."""
-        rows = self._dice.positions(self._evidence.chances)
-        whole = np.broadcast_to(values, (self._dice.count, len(self._evidence.chances)))
+        rows = self._draws.positions(self._evidence.chances)
+        whole = np.broadcast_to(values, (self._draws.count, len(self._evidence.chances)))
         return np.asarray(whole[np.arange(len(rows)), rows])
+
+
+_FINEST_GRID = 1 << 20  # bounds the time and memory of the transform
+_FINE_ENOUGH = 1 << 16  # past this size, a transform is padded only as much as it must be
+_FEWEST_GAPS = 64  # a few uneven rows can show a wave that is faster than their usual gap allows
+
+
+def periodogram(u: Array, y: Array, stride: float) -> tuple[Array, Array] | None:
+    """Angular frequencies up to Nyquist's for the usual gap in u, and the power of y at each; None if u is constant.
+
+    J has a local minimum every cycle or so, which is too many to find the lowest by chance.
+    The rows are put on a fine even grid, so one FFT serves for any spacing. Each stands for `stride` rows of the data.
+    """
+    gaps = np.sort(np.diff(np.sort(u)))
+    gaps = gaps[gaps > 0]
+    if len(gaps) == 0 or not np.isfinite(u).all():
+        return None
+    span = np.ptp(u)
+    shares = (u - u.min()) / span
+    usual_gaps = min(span / gaps[len(gaps) // 2], 4 * len(u))  # in the span; tight clusters must not inflate it
+    usual_gaps = max(usual_gaps, min(span / gaps[0], _FEWEST_GAPS))
+    intervals = int(min(usual_gaps * stride, _FINEST_GRID)) + 1
+    fineness = 4 if intervals < _FINE_ENOUGH else 2
+    cells = fineness * intervals
+    size = 1 << (fineness * cells - 1).bit_length()
+    on_grid = np.bincount(np.rint(shares * cells).astype(np.intp), _without_trend(shares, y))
+    power = np.abs(np.fft.rfft(on_grid, size)[1 : size // (2 * fineness) + 1]) ** 2
+    frequencies = 2 * np.pi * np.arange(1, len(power) + 1) / size * cells / span
+    return frequencies, power / power.max(initial=np.finfo(float).tiny)
+
+
+def _without_trend(x: Array, y: Array) -> Array:
+    x, y = x - x.mean(), y - y.mean()
+    return np.asarray(y - x * (np.dot(x, y) / np.dot(x, x)))

@@ -1,4 +1,4 @@
-"""From a good point to the bottom of its valley, on all the rows, one pass over them for each step."""
+"""From a good start to its local minimum on all the rows, with one pass over them for each step."""
 
 from itertools import chain, islice
 from typing import Literal, NamedTuple
@@ -8,16 +8,15 @@ import numpy as np
 from fitcli.arrays import Array, over_rows
 from fitcli.core.families.family import Loss
 from fitcli.core.numerics.matrix import Batch, Rows
-from fitcli.core.solvers.marquardt import Box, Directions, Linearised, lengths, marquardt
-from fitcli.fitting.curves.projection import EPSILON
-from fitcli.fitting.curves.separable import Separable
+from fitcli.core.solvers.marquardt import RANK_TOLERANCE, Box, Directions, Linearised, lengths, marquardt
+from fitcli.fitting.curves.projection import EPSILON, Separable
 from fitcli.formula.derivatives import finite_derivative
 
 _MANY_ROWS = 50_000  # from here on, passes are worth saving
 _MOST_STEPS, _MOST_STEPS_ON_MANY_ROWS = 500, 100
 # Each of these is a share of the cost, to compare with the gain that a Gauss-Newton step promises.
 _VISIBLE = 1e-13  # above this, the cost itself can tell a good step from a bad one
-SETTLED = 1e-10  # the point is then within 1e-5 residual lengths of the minimum, as R's nls asks
+CONVERGED = 1e-10  # the point is then within 1e-5 residual lengths of the minimum, as R's nls asks
 _EXACT = 1e-22  # the estimates then have some 10 digits
 _WELL_CONDITIONED = 1e-6  # the least eigenvalue of the scaled JᵀJ at which Cholesky still keeps 9 digits
 _NUMBERS_A_ROW = 8  # sizes the slabs, so that a formula's intermediate arrays stay in the cache
@@ -29,7 +28,7 @@ def robust_weights(loss: Loss, scores: Array, rows: Batch) -> Array:
     return np.where(misses == 0, rows.weighted(np.ones(len(misses))), loss.weighted_gradient(scores, rows) / misses)
 
 
-class Passes:
+class CurveObjective:
     """Reduces all the rows, at a point, to a problem with as many rows as there are free parameters."""
 
     def __init__(self, form: Separable, rows: Rows, box: Box, loss: Loss | None, y_length: float) -> None:
@@ -59,7 +58,7 @@ class Passes:
         return Directions(at, lengths(at.jacobians), self.box)
 
     def with_linear_solved(self, at: Linearised, to_beat: float) -> Linearised:
-        """In a bent valley, a step that looks bad is often good once the linear parameters have followed it."""
+        """A step that looks bad is often good once the linear parameters have followed it."""
         for _ in range(3):  # more than once only if they were so far off that the correction cancelled their digits
             if not to_beat <= at.costs[0] < np.inf or not self.form.linear:
                 break
@@ -128,9 +127,9 @@ def _merged(parts: list[tuple[float, Array]]) -> tuple[float, Array]:
     return sum(costs), _triangle(np.concatenate(triangles))
 
 
-class Descent(NamedTuple):
+class Refinement(NamedTuple):
     at: Linearised  # the last point
-    is_settled: bool
+    has_converged: bool
     ran_out: bool  # of steps
     points: list[Array]  # every iterate, from the start
     costs: list[float]
@@ -143,53 +142,81 @@ class Descent(NamedTuple):
     def cost(self) -> float:
         return self.costs[-1]
 
-    def followed_by(self, later: "Descent") -> "Descent":
+    def followed_by(self, later: "Refinement") -> "Refinement":
         """All of the later one counts as a single step."""
         return later._replace(points=[*self.points, later.point], costs=[*self.costs, later.cost])
 
 
-# Short first steps keep a rough start in its valley. So does solving for the linear parameters, in which J is a bowl.
+# Short first steps keep to the minimum nearest a rough start. So does first solving for the linear parameters.
 Opening = Literal["full steps", "short steps", "linear first"]
 
 
-def descend(passes: Passes, start: Array, most: int | None = None, opening: Opening = "full steps") -> Descent:
+def refine(
+    objective: CurveObjective, start: Array, most: int | None = None, opening: Opening = "full steps"
+) -> Refinement:
     """Levenberg-Marquardt while the cost can guide it, and then Gauss-Newton for as long as its steps shrink."""
-    has_many_rows = passes.rows.size >= _MANY_ROWS
+    has_many_rows = objective.rows.size >= _MANY_ROWS
     if most is None:
         most = _MOST_STEPS_ON_MANY_ROWS if has_many_rows else _MOST_STEPS
-    at = passes.linearise(start)
+    at = objective.linearise(start)
     points, costs = [start], [float(at.costs[0])]
     if not np.isfinite(costs[0]):
-        return Descent(at, is_settled=False, ran_out=False, points=points, costs=costs)
+        return Refinement(at, has_converged=False, ran_out=False, points=points, costs=costs)
 
     def measure(trials: Array) -> Linearised:
-        return passes.with_linear_solved(passes.linearise(trials[0]), to_beat=costs[-1])
+        return objective.with_linear_solved(objective.linearise(trials[0]), to_beat=costs[-1])
 
     if opening == "linear first" and most > 0:
-        at = min(at, passes.with_linear_solved(at, to_beat=costs[0]), key=lambda each: each.costs[0])
+        at = min(at, objective.with_linear_solved(at, to_beat=costs[0]), key=lambda each: each.costs[0])
     reach = np.inf if opening == "full steps" else 0.5
-    trials = chain([at], marquardt(measure, at, passes.box, _VISIBLE, floor=passes.floor, reach=reach))
+    trials = chain([at], marquardt(measure, at, objective.box, _VISIBLE, floor=objective.floor, reach=reach))
     for _ in islice(trials, 3 * most + 50):  # most trials are taken, but a few dozen in a row may not be
         if at.costs[0] < costs[-1]:
             points.append(at.points[0].copy())
             costs.append(float(at.costs[0]))
         if len(points) > most:
             break
-    directions = passes.directions(at)
+    directions = objective.directions(at)
     while len(points) <= most and directions.decrements[0] > _EXACT * costs[-1]:
-        point = passes.box.clip(at.points + directions.gauss_newton())[0]
+        point = objective.box.clip(at.points + directions.gauss_newton())[0]
         if has_many_rows and directions.decrements[0] <= _VISIBLE * costs[-1]:
             points.append(point)  # too small a step to change the cost or the errors, so not worth a pass
             costs.append(costs[-1])
             break
-        trial = passes.linearise(point)
-        if np.sqrt(trial.costs[0]) > np.sqrt(costs[-1]) * (1 + SETTLED) + passes.noise(at):
+        trial = objective.linearise(point)
+        if np.sqrt(trial.costs[0]) > np.sqrt(costs[-1]) * (1 + CONVERGED) + objective.noise(at):
             break
-        onward = passes.directions(trial)
+        onward = objective.directions(trial)
         if onward.decrements[0] >= directions.decrements[0]:
             break
         at, directions = trial, onward
         points.append(point)
         costs.append(float(at.costs[0]))
-    is_settled = np.sqrt(directions.decrements[0]) <= np.sqrt(SETTLED * costs[-1]) + passes.noise(at)
-    return Descent(at, is_settled=bool(is_settled), ran_out=len(points) > most, points=points, costs=costs)
+    has_converged = np.sqrt(directions.decrements[0]) <= np.sqrt(CONVERGED * costs[-1]) + objective.noise(at)
+    return Refinement(at, has_converged=bool(has_converged), ran_out=len(points) > most, points=points, costs=costs)
+
+
+_TAKES_PART = 1e-4  # a parameter with less than this share in a direction is there only by rounding
+
+
+class Information(NamedTuple):
+    rank: int
+    cov_factor: Array  # (parameters, rank): F Fᵀ is a generalised inverse of JᵀWJ
+    undetermined: list[int]  # the parameters that can move, alone or together, without changing the curve
+    weakest: list[int]  # those that make up the direction in which the curve changes least
+
+
+def information(jacobian: Array, positions: list[int]) -> Information:
+    """`jacobian` is (parameters, rows), with no fewer rows than `positions`; the other parameters count as known."""
+    scales = lengths(jacobian[positions])
+    scales[scales == 0] = 1
+    axes, singular, _ = np.linalg.svd(jacobian[positions] / scales[:, None], full_matrices=False)
+    rank = int(np.sum(singular > RANK_TOLERANCE * singular[:1]))
+    cov_factor = np.zeros((len(jacobian), rank))
+    cov_factor[positions] = axes[:, :rank] / singular[:rank] / scales[:, None]
+    return Information(
+        rank=rank,
+        cov_factor=cov_factor,
+        undetermined=[j for j, axis in zip(positions, axes, strict=True) if lengths(axis[rank:]) > _TAKES_PART],
+        weakest=[j for j, axis in zip(positions, axes, strict=True) if abs(axis[-1]) > 0.1],
+    )

@@ -1,0 +1,241 @@
+"""From a curve, its rows and the user's constraints to the lowest local minima: search, then refine."""
+
+from functools import cached_property
+
+import numpy as np
+
+from fitcli.arrays import Array
+from fitcli.core.numerics.matrix import Batch, Rows
+from fitcli.core.solvers.marquardt import lengths
+from fitcli.core.solvers.scale import Scale, robust_sd, settle_scale
+from fitcli.errors import DataError, counted
+from fitcli.fitting.curves.canonical import canonical_form, slowest_alias
+from fitcli.fitting.curves.curve import Curve
+from fitcli.fitting.curves.diagnosis import (
+    DOMAIN_HINT,
+    OutsideDomainError,
+    far_column,
+    first_undefined,
+    hardest_row,
+    origin_hint,
+    out_of_range,
+)
+from fitcli.fitting.curves.projection import LinearPhases, Projection, Separable, separable
+from fitcli.fitting.curves.refinement import (
+    CONVERGED,
+    CurveObjective,
+    Opening,
+    Refinement,
+    information,
+    refine,
+    robust_weights,
+)
+from fitcli.fitting.curves.search import SAME_COST, LocalMinimum, despiked, sample_of, search
+from fitcli.fitting.curves.settings import Settings, box_of
+
+_CONTENDER_VARIANCES = 20  # on the sample, a minimum this close to the best may yet win on all the rows
+_MOST_CONTENDERS = 3
+_UNEVEN_WEIGHTS = 1e4  # with weights this many times apart, a few rows shape J
+
+
+class Minimiser:
+    """One curve on some rows, with its holds, bounds and loss."""
+
+    def __init__(self, curve: Curve, rows: Rows, settings: Settings) -> None:
+        self.curve, self.rows, self.settings = curve, rows, settings
+        self.box = box_of(curve, settings)
+        holds = {j: self.box.low[j] for j in np.flatnonzero(self.box.low == self.box.high).tolist()}
+        self.form = separable(curve, curve.simplified).holding(holds)
+        if rows.size < max(len(self.form.free), 1):
+            raise DataError(
+                f"{counted(len(self.form.free), 'parameter')} can't be fitted to {counted(rows.size, 'row')}",
+                "add rows, or fix parameters with --hold",
+            )
+        self.start = {curve.parameters.index(name): value for name, value in settings.start.items()}
+        self.sample = sample_of(rows)
+        self.projection = Projection(self.form, self.sample, self.box)
+        bounded = np.flatnonzero(np.isfinite(self.box.low) | np.isfinite(self.box.high))
+        self._phases = LinearPhases(self.form, frozenset(bounded.tolist()))
+
+    def objective(self, rows: Rows, form: Separable | None = None, is_robust: bool = True) -> CurveObjective:
+        y_length = lengths(self.sample.y * self.projection.root_weights) * np.sqrt(rows.size / len(self.sample.y))
+        return CurveObjective(
+            form or self.form, rows, self.box, self.settings.loss if is_robust else None, float(y_length)
+        )
+
+    def projection_at(self, point: Array) -> Projection:
+        """Least squares on the sample, with the weights that the loss gives its rows at that point."""
+        if self.settings.loss is None:
+            return self.projection
+        weights = robust_weights(self.settings.loss, self.curve.evaluate(self.sample.x, point), self.sample)
+        return Projection(self.form, self.sample._replace(weights=weights), self.box)
+
+    def refinements(self) -> list[Refinement]:
+        """The best first, and then any others that came close."""
+        if set(self.form.free) <= set(self.start):
+            return [self._from_given_start()]
+        if self.settings.loss is not None:
+            # Bending the curve to a lone outlier can lower J without end. A true minimum is worth more than that.
+            refinements = [self._refined_from(point) for point in self._robust_contenders()]
+            return sorted(refinements, key=lambda refined: (not self._is_proper(refined), refined.cost))
+        refinements = [self._refined_from(point) for point in self._contenders()]
+        lowest = min(refined.cost for refined in refinements) * (1 + SAME_COST) + self.projection.floor
+        # Of those that tie, one that has settled is the answer.
+        return sorted(refinements, key=lambda refined: (max(refined.cost, lowest), not refined.has_converged))
+
+    def _is_proper(self, refined: Refinement) -> bool:
+        return refined.has_converged and not information(refined.at.jacobians[0], self.form.free).undetermined
+
+    def _from_given_start(self) -> Refinement:
+        start = self.box.clip(np.array([self.start.get(j, 1.0) for j in range(len(self.curve.parameters))]))
+        if self.settings.most_steps is None and self.rows.size > len(self.sample.y):
+            refined = self._refined_from(self._refine_from_afar(Rows.of(self.sample), start).point)
+        else:
+            refined = self._refine_from_afar(self.rows, start)
+        if not refined.has_converged:
+            return refined
+        if self.settings.is_named:
+            canonical = self._canonical(self._phases.from_original(refined.point), self.sample)
+        else:  # two terms may have changed places on the way
+            canonical = canonical_form(self.projection, refined.point, near=self.start)
+        if np.allclose(canonical, refined.point, rtol=1e-9, atol=0):
+            return refined
+        return refined.followed_by(self._refine(self.rows, canonical))
+
+    def _refine_from_afar(self, rows: Rows, start: Array) -> Refinement:
+        """Solving for the linear parameters first is usually best, but can bring two terms to cancel each other."""
+        refined = self._refine(rows, start, "linear first")
+        if refined.has_converged or refined.ran_out:
+            return refined
+        return min(refined, self._refine(rows, start, "short steps"), key=lambda each: each.cost)
+
+    def _contenders(self) -> list[Array]:
+        """Each local minimum of the sample that may be the lowest on all the rows, in its canonical form."""
+        sample, minima = self.sample, self._search(self.sample)
+        spare_rows = max(len(sample.y) - len(self.form.free), 1)
+        highest = minima[0].cost * (1 + _CONTENDER_VARIANCES / spare_rows) + self.projection.floor
+        distinct: list[LocalMinimum] = []
+        for minimum in minima:
+            if minimum.cost <= highest and not any(_is_twin(minimum, other) for other in distinct):
+                distinct.append(minimum)
+        return [self._canonical(self._completed(minimum, sample), sample) for minimum in distinct[:_MOST_CONTENDERS]]
+
+    def _robust_contenders(self) -> list[Array]:
+        """Outliers mislead least squares, so search without the spikes, and then with the loss's own weights."""
+
+        def minimum_of(rows: Batch) -> Refinement:
+            start = self._canonical(self._completed(self._search(rows)[0], rows), rows)
+            return refine(self.objective(Rows.of(self.sample)), start)
+
+        first = minimum_of(despiked(self.sample))
+        second = minimum_of(self.projection_at(first.point).rows)
+        return [first.point] if abs(second.cost - first.cost) <= SAME_COST * first.cost else [first.point, second.point]
+
+    def _search(self, sample: Batch) -> list[LocalMinimum]:
+        projection = Projection(self._phases.form, sample, self.box)
+        if minima := search(projection, self.start, stride=self.rows.size / len(sample.y), lead=self._lead):
+            return minima
+        far = far_column(self.curve, sample)
+        hint = origin_hint(self.curve, *far) if far else DOMAIN_HINT
+        if self.settings.holds:
+            hint = f"check the value of --hold, or {hint}"
+        raise OutsideDomainError(self.curve, hardest_row(projection, self.start), hint)
+
+    @cached_property
+    def _lead(self) -> Array | None:
+        """Holds and very uneven weights make the minima narrow, so the best fit without them is worth starting from."""
+        weights = self.sample.weights
+        is_uneven = weights is not None and weights.max() > _UNEVEN_WEIGHTS * weights.min()
+        if not (self.settings.holds or is_uneven) or set(self._phases.form.nonlinear) <= set(self.start):
+            return None
+        try:
+            easier = Minimiser(
+                self.curve, Rows.of(self.sample._replace(weights=None)), self.settings._replace(holds={})
+            )
+            point = self.box.clip(easier._contenders()[0])
+        except DataError:
+            return None
+        return self._phases.from_original(point)[self._phases.form.nonlinear]
+
+    def _completed(self, minimum: LocalMinimum, sample: Batch) -> Array:
+        return np.asarray(Projection(self._phases.form, sample, self.box).completed(minimum.shape[None])[0][0])
+
+    def _canonical(self, unphased: Array, sample: Batch) -> Array:
+        projection = Projection(self._phases.form, sample, self.box)
+        if all(self.curve.positions(wave).isdisjoint(self.start) for wave in projection.form.waves):
+            unphased = slowest_alias(projection, unphased)
+        if self.settings.is_named:
+            is_4pl = self.curve.parameters[-2:] == ["ec50", "hill"]
+            unphased = canonical_form(projection, unphased, above=(0, 1) if is_4pl else None)
+        else:
+            unphased = canonical_form(projection, unphased, near=self.start)
+        return self._phases.to_original(unphased)
+
+    def _refined_from(self, point: Array) -> Refinement:
+        unphased = self._phases
+        if not unphased.waves or set(self.form.free) <= set(self.start):
+            return self._refine(self.rows, point)
+        if self.rows.size > len(self.sample.y) or self.settings.loss is not None:
+            objective = self.objective(self.rows, unphased.form)
+            point = unphased.to_original(refine(objective, unphased.from_original(point)).point)
+        refined = self._refine(self.rows, point)
+        # Where x is far from 0, the last digits of a frequency move the phase by whole turns.
+        wrapped = unphased.to_original(unphased.from_original(refined.point))
+        if np.allclose(wrapped, refined.point, rtol=1e-9, atol=0):
+            return refined
+        last = refine(self.objective(self.rows), wrapped, most=0)
+        return refined.followed_by(last._replace(has_converged=refined.has_converged, ran_out=refined.ran_out))
+
+    def _refine(self, rows: Rows, start: Array, opening: Opening = "full steps") -> Refinement:
+        refined = refine(self.objective(rows), start, self.settings.most_steps, opening)
+        if not np.isfinite(refined.cost):
+            if self.start or not out_of_range(self.curve, start, self.form.free, is_minimum=False):
+                raise self._undefined_at(start)
+            return refined  # the search ran to the end of a double's range, which the diagnosis will say
+        if refined.has_converged or refined.ran_out:
+            return refined
+        return self._along_corner(rows, refined)
+
+    def _along_corner(self, rows: Rows, stuck: Refinement) -> Refinement:
+        """abs() gives J corners, where a minimum has a slope on both sides. Hold the corner and settle the rest."""
+        corners = map(self.curve.positions, self.form.corners)
+        for position in sorted(frozenset().union(*corners)):
+            form = self.form.holding({position: stuck.point[position]})
+            held = refine(self.objective(rows, form), stuck.point)
+            stuck = stuck.followed_by(refine(self.objective(rows), held.point))
+            if stuck.has_converged or (held.has_converged and stuck.cost >= held.cost * (1 - CONVERGED)):
+                return stuck._replace(has_converged=True)
+        return stuck
+
+    def _undefined_at(self, point: Array) -> DataError:
+        values = ", ".join(f"{name} = {value:.6g}" for name, value in zip(self.curve.parameters, point, strict=True))
+        if row := first_undefined(self.curve, self.rows, point):
+            return OutsideDomainError(self.curve, row, f"that is with {values}; change those, or use --where")
+        return DataError(f"J overflows at {values}", "start nearer to the data, or leave out --init")
+
+
+def _is_twin(one: LocalMinimum, other: LocalMinimum) -> bool:
+    """Whether they differ only in signs and order."""
+    sizes, other_sizes = np.sort(np.abs(one.shape)), np.sort(np.abs(other.shape))
+    return bool((np.abs(sizes - other_sizes) <= 1e-3 * sizes).all()) and one.cost <= other.cost * (1 + SAME_COST)
+
+
+def robust_scale(curve: Curve, rows: Rows, settings: Settings) -> Scale:
+    """The robust SD of the residuals, from which Huber's loss takes its δ.
+
+    The minimum is chosen on the sample, with a rough scale; then the scale and the fit settle on all the rows.
+    """
+    loss = settings.loss
+    assert loss is not None
+
+    def minimiser_at(scale: float, on: Rows) -> Minimiser:
+        return Minimiser(curve, on, settings._replace(loss=loss.at_scale(scale)))
+
+    def refit(scale: float, start: Array) -> Array:
+        return refine(minimiser_at(scale, rows).objective(rows), start).point
+
+    sample = Rows.of(sample_of(rows))
+    start = Minimiser(curve, Rows.of(despiked(sample.fetch(0))), settings._replace(loss=None)).refinements()[0].point
+    if rough := robust_sd(sample, curve, start):
+        start = minimiser_at(rough, sample).refinements()[0].point
+    return settle_scale(rows, curve, start, refit)
