@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from fitcli.data.options import ReadOptions
 from fitcli.data.table import Table
 from fitcli.errors import FitError
-from fitcli.fitting.curves.named import NAMED_CURVES
+from fitcli.formula.curve_parser import NAMED_CURVES
 from fitcli.options.option import Option
 
 _OF_COLUMNS = ("TERM", "COLUMN")  # how the placeholders of options that take columns begin

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from fitcli.cli.subcommands import COMMANDS
-from fitcli.fitting.curves.named import NAMED_CURVES
+from fitcli.formula.curve_parser import NAMED_CURVES
 from fitcli.options.option import Option, declared
 from fitcli.render.terminal.screen import Screen
 from fitcli.render.widths import wrapped

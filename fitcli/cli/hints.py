@@ -11,7 +11,7 @@ from typing import NamedTuple
 from fitcli.cli.completion import column_names
 from fitcli.cli.subcommands import COMMANDS
 from fitcli.errors import FitError, quote
-from fitcli.fitting.curves.named import NAMED_CURVES
+from fitcli.formula.curve_parser import NAMED_CURVES
 from fitcli.options.guesses import MEANINGS
 from fitcli.options.option import Option, declared, flag
 from fitcli.options.output import FIGURE_FORMATS, figure_format

@@ -53,7 +53,7 @@ def read_like(table: Table, plan: Plan, readings: Mapping[str, Reading]) -> Data
 def _curve(spec: Spec, table: Table) -> Expression | None:
     if spec.curve is None:
         return None
-    from fitcli.fitting.curves.named import curve_expression
+    from fitcli.formula.curve_parser import curve_expression
 
     taken = [text for role, text in spec.roles.items() if role not in ("target", "where")]
     return curve_expression(spec.curve, spec.features, table.columns, spec.roles.get("target"), taken)

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Collection, Mapping
+from typing import NamedTuple
 
 from fitcli.data.columns import Column, Columns
 from fitcli.errors import DataError, UsageError, listed, quote
@@ -55,19 +56,27 @@ def _with_eulers_number(curve: Expression) -> Expression:
     return curve if "e" in with_exp.parameters else with_exp
 
 
+class NamedCurve(NamedTuple):
+    formula: str
+    above: tuple[str, str] | None = None  # in the canonical form, the first of these parameters is the larger
+    derived: tuple[str, ...] = ()  # as --derive takes them
+
+
 NAMED_CURVES = {
-    "exponential": "a*exp(-x/tau) + c",
-    "biexponential": "a1*exp(-x/tau1) + a2*exp(-x/tau2) + c",
-    "power": "a*x^b",
-    "michaelis-menten": "vmax*x/(km + x)",
-    "4pl": "top + (bottom - top)/(1 + (x/ec50)^hill)",
-    "5pl": "top + (bottom - top)/(1 + (x/c)^hill)^asymmetry",
-    "growth": "capacity/(1 + exp(-rate*(x - midpoint)))",
-    "gompertz": "capacity*exp(-exp(-rate*(x - midpoint)))",
-    "gaussian": "height*exp(-(x - centre)^2/(2*width^2)) + c",
-    "lorentzian": "height/(1 + ((x - centre)/width)^2) + c",
-    "broken-stick": "level + before*min(x - knot, 0) + after*max(x - knot, 0)",
-    "sine": "amplitude*sin(2*pi*x/period + phase) + c",
+    "exponential": NamedCurve("a*exp(-x/tau) + c"),
+    "biexponential": NamedCurve("a1*exp(-x/tau1) + a2*exp(-x/tau2) + c", above=("tau2", "tau1")),
+    "power": NamedCurve("a*x^b"),
+    "michaelis-menten": NamedCurve("vmax*x/(km + x)"),
+    "4pl": NamedCurve("top + (bottom - top)/(1 + (x/ec50)^hill)", above=("top", "bottom")),
+    "5pl": NamedCurve(
+        "top + (bottom - top)/(1 + (x/c)^hill)^asymmetry", derived=("ec50 = c*(2^(1/asymmetry) - 1)^(1/hill)",)
+    ),
+    "growth": NamedCurve("capacity/(1 + exp(-rate*(x - midpoint)))"),
+    "gompertz": NamedCurve("capacity*exp(-exp(-rate*(x - midpoint)))"),
+    "gaussian": NamedCurve("height*exp(-(x - centre)^2/(2*width^2)) + c"),
+    "lorentzian": NamedCurve("height/(1 + ((x - centre)/width)^2) + c"),
+    "broken-stick": NamedCurve("level + before*min(x - knot, 0) + after*max(x - knot, 0)"),
+    "sine": NamedCurve("amplitude*sin(2*pi*x/period + phase) + c"),
 }
 _X = Column("x", "number")  # what -x stands in for
 _USUAL_PARAMETERS = set("abcdek")
@@ -87,7 +96,7 @@ def curve_expression(
         raise UsageError("a curve takes one -x", "a formula can name several columns itself")
     x = _feature(features[0], columns) if features else None
     if name := curve_name(text):
-        formula = parse_curve(NAMED_CURVES[name], Columns([_X], name))
+        formula = parse_curve(NAMED_CURVES[name].formula, Columns([_X], name))
         return formula.substitute({column("x"): x or _only_other_column(name, columns, target, taken)})
     _refuse_near_misses(text, columns)
     if x and "x" not in columns.positions:

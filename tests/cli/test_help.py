@@ -3,7 +3,7 @@ import shlex
 import pytest
 
 from fitcli.cli.subcommands import COMMANDS
-from fitcli.fitting.curves.named import NAMED_CURVES
+from fitcli.formula.curve_parser import NAMED_CURVES
 from fitcli.options.option import declared, flag
 
 

@@ -2,7 +2,7 @@ import pytest
 
 import fitcli
 from fitcli.cli.subcommands import COMMANDS
-from fitcli.fitting.curves.named import NAMED_CURVES
+from fitcli.formula.curve_parser import NAMED_CURVES
 from fitcli.options.guesses import MEANINGS
 from fitcli.options.option import checked, declared, flag
 from tests.support import LINE

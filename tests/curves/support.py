@@ -6,8 +6,9 @@ from fitcli.core.numerics.matrix import Batch, Matrix, Rows
 from fitcli.data.columns import Column, Columns
 from fitcli.fitting.curves.curve import Curve
 from fitcli.fitting.curves.fit import fit_curve
-from fitcli.fitting.curves.settings import Settings
-from fitcli.formula.curve_parser import curve_expression, curve_name
+from fitcli.fitting.curves.fitter import CurveFitter
+from fitcli.fitting.parameters import Parameters
+from fitcli.formula.curve_parser import NAMED_CURVES, curve_expression, curve_name
 
 
 def curve_of(text, *names):
@@ -15,15 +16,21 @@ def curve_of(text, *names):
     return Curve(curve_expression(text, (), columns, "y"))
 
 
-def fitted(text, x, y, weights=None, batch_rows=None, **settings):
-    """`x` is one column, or a mapping of several."""
+def fitted(text, x, y, weights=None, batch_rows=None, start=(), holds=(), bounds=()):
+    """`x` is one column, or a mapping of several. The fit's cost is its sum of squares."""
     columns = x if isinstance(x, dict) else {"x": x}
     curve = curve_of(text, *columns)
     dense = np.array([columns[name] for name in curve.columns], float)
     whole, size = Batch(Matrix.of_dense(dense), np.asarray(y, float), weights), batch_rows or len(y)
     rows = Rows(lambda start: whole.take(slice(start, start + size)), range(0, len(y), size), len(y))
-    return fit_curve(curve, rows, Settings(is_named=bool(curve_name(text)), **settings))
+
+    def by_position(values):
+        return {curve.parameters.index(name): value for name, value in dict(values).items()}
+
+    table = Parameters(curve.parameters, has_intercept=False, held=by_position(holds), bounds=by_position(bounds))
+    fitter = CurveFitter(curve, rows, table, start=by_position(start), named=NAMED_CURVES.get(curve_name(text)))
+    return fit_curve(fitter, weight=0.5)
 
 
 def standard_errors(fit, rows):
-    return np.linalg.norm(fit.cov_factor, axis=1) * np.sqrt(fit.squares / (rows - fit.rank))
+    return np.linalg.norm(fit.cov_factor, axis=1) * np.sqrt(fit.cost / (rows - fit.cov_factor.shape[1]))

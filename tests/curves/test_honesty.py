@@ -31,7 +31,7 @@ EXPONENTIAL = "a*exp(-x/tau) + c"
     ],
 )
 def test_a_fit_with_no_answer_says_why(text, x, y, reason):
-    assert reason in fitted(text, x, y).failure.reason
+    assert reason in fitted(text, x, y).failure.message
 
 
 @pytest.mark.parametrize(
@@ -50,22 +50,25 @@ def test_rows_that_cannot_be_fitted_are_refused(text, x, message):
 
 def test_redundant_parameters_are_named_and_the_others_keep_their_errors():
     plain, redundant = fitted(EXPONENTIAL, X, DECAY), fitted("a*exp(-(x - t0)/tau) + c", X, DECAY)
-    assert (redundant.failure, redundant.undetermined, redundant.rank) == (None, ["a", "t0"], 3)
-    assert redundant.has_error.tolist() == [False, False, True, True]
+    assert (redundant.failure, redundant.cov_factor.shape) == (None, (4, 3))
+    assert "can't tell a and t0 apart" in redundant.notices[0]
+    assert redundant.without_error.tolist() == [True, True, False, False]
     assert redundant.theta == close(np.insert(plain.theta, 1, 0), rel=1e-8)
     assert standard_errors(redundant, 30)[2:] == close(standard_errors(plain, 30)[1:], rel=1e-8)
 
 
 def test_too_few_distinct_x_leave_parameters_undetermined():
     fit = fitted(EXPONENTIAL, np.repeat([1.0, 2.0], 15), DECAY)
-    assert (fit.failure, fit.undetermined) == (None, ["a", "tau", "c"])
-    assert fit.squares == close(15 * (DECAY[:15].var() + DECAY[15:].var()))
+    assert fit.failure is None
+    assert "can't tell a, tau and c apart" in fit.notices[0]
+    assert fit.cost == close(15 * (DECAY[:15].var() + DECAY[15:].var()))
 
 
 def test_a_term_that_is_absent_leaves_its_shape_undetermined():
-    assert fitted(EXPONENTIAL, X, DECAY, holds={"a": 0}).undetermined == ["tau"]
+    assert "don't determine tau:" in fitted(EXPONENTIAL, X, DECAY, holds={"a": 0}).notices[0]
     fit = fitted("a*exp(-x/s) + b*sin(w*x)", X, 5 * np.exp(-X / 3))
-    assert (fit.failure, fit.undetermined) == (None, ["w"])
+    assert fit.failure is None
+    assert "don't determine w:" in fit.notices[0]
 
 
 def test_a_rival_minimum_is_mentioned():
@@ -77,7 +80,7 @@ def test_a_rival_minimum_is_mentioned():
 
 
 def test_a_start_on_a_plateau_is_blamed():
-    assert fitted(EXPONENTIAL, X, DECAY, start={"a": 1, "tau": 1e-9, "c": 0}).failure.reason.startswith(
+    assert fitted(EXPONENTIAL, X, DECAY, start={"a": 1, "tau": 1e-9, "c": 0}).failure.message.startswith(
         "from this start"
     )
 
@@ -98,12 +101,12 @@ def test_a_sine_that_passes_on_noise_draws_the_curve_that_it_scored(seed):
     if fit.failure is None:
         amplitude, period, phase, c = fit.theta
         assert 0 < amplitude < 1e6
-        assert np.sum((amplitude * np.sin(2 * np.pi * x / period + phase) + c - y) ** 2) == close(fit.squares, rel=1e-6)
+        assert np.sum((amplitude * np.sin(2 * np.pi * x / period + phase) + c - y) ** 2) == close(fit.cost, rel=1e-6)
 
 
 def test_a_step_in_noise_is_not_blamed_on_the_domain():
     fits = [fitted("4pl", X[1:11], np.random.default_rng(seed).normal(size=10)) for seed in range(12)]
-    assert not [fit.failure.reason for fit in fits if fit.failure and "domain" in fit.failure.reason]
+    assert not [fit.failure.message for fit in fits if fit.failure and "domain" in fit.failure.message]
 
 
 def test_a_named_curve_keeps_its_form_where_the_data_leave_it_open():

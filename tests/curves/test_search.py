@@ -113,8 +113,8 @@ def test_a_full_start_keeps_to_its_local_minimum():
     fit = fitted("a*sin(w*x)", X, np.sin(3 * X) + NOISE, start={"a": 1, "w": 1.3})
     assert fit.failure is None
     assert 1 < fit.theta[1] < 1.6
-    assert fit.iterates[0].tolist() == [1, 1.3]
-    assert (np.diff(fit.iterate_squares) <= 1e-12).all()
+    assert fit.history.thetas[0].tolist() == [1, 1.3]
+    assert (np.diff(fit.history.costs) <= 1e-12).all()
 
 
 def test_a_wave_is_found_on_raw_time_stamps():
@@ -139,8 +139,8 @@ def test_many_rows_in_batches_give_the_answer_of_their_means(offset):
     x, y = np.repeat(X + offset, len(deviations))[rows], (means[:, None] + deviations).ravel()[rows]
     few, many = fitted("a*exp(-x/tau) + c", X + offset, means), fitted("a*exp(-x/tau) + c", x, y, batch_rows=7000)
     assert many.theta == close(few.theta, rel=1e-6)
-    assert many.squares == close(1000 * few.squares + 0.09 * len(y))
-    unit_errors = standard_errors(few, len(X)) / np.sqrt(few.squares / 57)
+    assert many.cost == close(1000 * few.cost + 0.09 * len(y))
+    unit_errors = standard_errors(few, len(X)) / np.sqrt(few.cost / 57)
     assert np.linalg.norm(many.cov_factor, axis=1) == close(unit_errors / np.sqrt(1000), rel=1e-4)
 
 
@@ -160,7 +160,7 @@ def test_a_faint_bend_is_put_in_the_best_of_all_the_gaps(seed):
     y = x + abs(x - random.uniform(2, 8)) / 2 + random.normal(0, 0.6, 150)
     bends = np.append(x[1:-1], np.linspace(x[1], x[-2], 300))
     lowest = min(np.linalg.lstsq(np.column_stack([x**0, x, abs(x - k)]), y)[1][0] for k in bends)
-    assert fitted("a + b*x + c*abs(x - k)", x, y).squares <= lowest * (1 + 1e-9)
+    assert fitted("a + b*x + c*abs(x - k)", x, y).cost <= lowest * (1 + 1e-9)
 
 
 def test_a_hold_that_narrows_the_minimum_does_not_hide_it():

@@ -26,16 +26,17 @@ _NO_TIE = 0.01  # near a tie a step promises to remove all the cost, so give up 
 
 
 def canonical_form(
-    projection: Projection, point: Array, near: Mapping[int, float] = {}, above: tuple[int, int] | None = None
+    projection: Projection, point: Array, near: Mapping[int, float] = {}, above: tuple[str, str] | None = None
 ) -> Array:
     """Of the points that draw the same curve on these rows, the one that ranks first.
 
     Nearness to the values in `near` counts before all else: they may be the user's start, or another group's answer.
-    `above` has the positions of two parameters, of which the first should be the larger.
+    `above` names two parameters, of which the first should be the larger.
     """
 
     def rank(each: Array) -> tuple[Any, ...]:
-        return above is not None and each[above[0]] < each[above[1]], *_rank(projection.form, each, near)
+        values = dict(zip(projection.form.curve.parameters, each, strict=True))
+        return above is not None and values[above[0]] < values[above[1]], *_rank(projection.form, each, near)
 
     for _ in range(_MOST_CHANGES):
         best = min([point, *_equivalents(projection, point)], key=rank)

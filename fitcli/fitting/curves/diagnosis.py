@@ -1,5 +1,6 @@
 """Why a fit has no answer to trust. Each check runs on the sample, and only once something looks wrong."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -51,7 +52,7 @@ def first_undefined(curve: Curve, rows: Rows, point: Array) -> Batch | None:
     return None
 
 
-def hardest_row(projection: Projection, start: dict[int, float]) -> Batch:
+def hardest_row(projection: Projection, start: Mapping[int, float]) -> Batch:
     """The row at which the fewest candidates have a value."""
     points = ordinary_points(projection)
     points[:, list(start)] = list(start.values())

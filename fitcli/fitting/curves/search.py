@@ -4,6 +4,7 @@ Each round draws groups of starts, takes the best of each group a few steps down
 of those to convergence on the whole sample. Later rounds keep part of the best fit and draw the rest again.
 """
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -102,7 +103,7 @@ class LocalMinimum(NamedTuple):
     shape: Array  # the nonlinear parameters
 
 
-def search(projection: Projection, start: dict[int, float], stride: float, lead: Array | None) -> list[LocalMinimum]:
+def search(projection: Projection, start: Mapping[int, float], stride: float, lead: Array | None) -> list[LocalMinimum]:
     """The local minima found, lowest first; none if the curve was nowhere finite on all the rows.
 
     Every candidate begins from the values in `start`. Each row of the sample stands for `stride` rows of the data.

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,20 +12,20 @@ from fitcli.arrays import Array
 from fitcli.core.families.family import Loss, Measures
 from fitcli.core.numerics.basis import Basis, Shear
 from fitcli.core.numerics.double_double import DoubleDouble
-from fitcli.core.solvers.driver import History, Trace
+from fitcli.core.solvers.driver import Trace
 from fitcli.core.solvers.marquardt import lengths
 from fitcli.data.cells.dates import value_text
 from fitcli.dataset.design import Design
 from fitcli.errors import DataError, UsageError, counted
 from fitcli.fitting.curves.curve import Curve
 from fitcli.fitting.curves.diagnosis import OutsideDomainError, is_scale
-from fitcli.fitting.curves.fit import CurveFit, fit_curve
-from fitcli.fitting.curves.named import column_notices, curve_name, log_dose_advice
-from fitcli.fitting.curves.sampling import sample_of
-from fitcli.fitting.curves.settings import Settings
+from fitcli.fitting.curves.fit import fit_curve
+from fitcli.fitting.curves.fitter import CurveFitter, robust_scale
+from fitcli.fitting.curves.search import sample_of
 from fitcli.fitting.models.base import SAME_MINIMUM, Model
 from fitcli.fitting.parameters import Parameters
-from fitcli.fitting.solution import SCALING_NOTICE, Failure, Solution
+from fitcli.fitting.solution import SCALING_NOTICE, Solution
+from fitcli.formula.curve_parser import NAMED_CURVES, column_notices, curve_name, log_dose_advice
 from fitcli.formula.expression import Expression, call, column, number
 from fitcli.options.spec import Method, Spec
 
@@ -52,24 +53,26 @@ class CurveModel(Model):
         self.notices = [*self.notices, *filter(None, [origin_notice, self._advice]), *column_notices(self.curve)]
         self._curve = Curve(self.curve)
         table = self.parameters = Parameters(self.curve.parameters, has_intercept=False).constrained(spec)
-        self._settings = Settings(
-            holds=table.by_name(table.held), bounds=table.by_name(table.bounds), is_named=bool(curve_name(spec.curve))
-        )
+        self.named = NAMED_CURVES.get(curve_name(spec.curve) or "")
         self.predictor = Curve(self.curve, list(table.held))
         unsheared = Shear(np.empty(0, int), DoubleDouble.zeros((0, len(self.names))))
         self.basis = Basis(unsheared, unsheared, has_intercept=False, offsets=np.zeros(len(self.names)))
 
-    def _given_start(self, init: str | None) -> dict[str, float]:
-        return {} if init is None else self.parameters.by_name(self.parameters.some_values(init, "--init"))
+    def _given_start(self, init: str | None) -> dict[int, float]:
+        return {} if init is None else self.parameters.some_values(init, "--init")
+
+    @cached_property
+    def fitter(self) -> CurveFitter:
+        """For least squares with no start."""
+        with np.errstate(all="ignore"):
+            return CurveFitter(self._curve, self.rows, self.parameters, named=self.named)
 
     @cached_property
     def _scale(self) -> "Scale | None":
         if not self.spec.loss.needs_scale:
             return None
-        from fitcli.fitting.curves.robust import robust_scale
-
         with self._naming_lines():
-            return robust_scale(self._curve, self.rows, self._settings._replace(loss=self.spec.loss))
+            return robust_scale(self.fitter, self.spec.loss)
 
     @cached_property
     def loss(self) -> Loss:
@@ -87,22 +90,24 @@ class CurveModel(Model):
             source, line = self.design.dataset.place(error.place)
             raise DataError(f"{source}, line {line:,}: {error}", self._advice or error.hint) from None
 
-    def _fit(self, settings: Settings) -> Solution:
-        settings = settings._replace(loss=None if self.loss.is_quadratic else self.loss)
-        with self._naming_lines():
-            solution = _solution(fit_curve(self._curve, self.rows, settings), self.weight)
+    def _fit(self, **changes: Any) -> Solution:
+        """`changes` are to the fields of the fitter."""
+        loss = None if self.loss.is_quadratic else self.loss
+        with self._naming_lines(), np.errstate(all="ignore"):
+            fitter = replace(self.fitter, loss=loss, **changes) if loss or changes else self.fitter
+            solution = fit_curve(fitter, self.weight)
         return solution.given_scale(self._scale) if self._scale and solution.cov_factor is not None else solution
 
     @cached_property
     def minimum(self) -> Solution:
-        return self._fit(self._settings)
+        return self._fit()
 
     def solve(self, method: Method, trace: Trace | None = None) -> Solution:
         if method.init is None and method.iters is None:
             solution = self._watchable() if method.is_watched else self.minimum
         else:
             start = self._given_start(method.init)
-            solution = self._fit(self._settings._replace(start=start, most_steps=method.iters))
+            solution = self._fit(start=start, most_steps=method.iters)
         assert solution.history is not None
         if trace:
             trace(*solution.history)
@@ -115,9 +120,8 @@ class CurveModel(Model):
     def _watchable(self) -> Solution:
         """The search leaves only the last digits to watch, so descend to its minimum again from a little way off."""
         if self.true_minimum and self.true_minimum.cov_factor is not None:
-            start = self._settings._replace(start=dict(zip(self.names, self.start(None), strict=True)))
             with suppress(DataError, UsageError):  # that start may be outside the curve's domain, or a bound
-                again = self._fit(start)
+                again = self._fit(start=dict(enumerate(self.start(None))))
                 if np.allclose(again.theta, self.minimum.theta, rtol=1e-6, atol=0):
                     return self.minimum._replace(history=again.history, iterations=again.iterations)
         return self.minimum
@@ -127,8 +131,7 @@ class CurveModel(Model):
         solution = solution._replace(notices=tuple(scaled if n == SCALING_NOTICE else n for n in solution.notices))
         if solution.status != "converged":
             return solution
-        start = dict(zip(self.names, solution.theta, strict=True))
-        there = self._fit(self._settings._replace(start=start, is_named=False))
+        there = self._fit(start=dict(enumerate(solution.theta)), named=None)
         if there.failure:
             return solution._replace(status=there.status, failure=there.failure)
         notices = (*solution.notices, *there.notices)
@@ -144,9 +147,9 @@ class CurveModel(Model):
 
     def minimum_along(self, base: DoubleDouble, directions: Array) -> Array | None:
         is_still = np.count_nonzero(directions, axis=0) == 0
-        holds = {name: value for name, value, still in zip(self.names, base.hi, is_still, strict=True) if still}
+        holds = {j: float(base.hi[j]) for j in np.flatnonzero(is_still).tolist()}
         try:
-            found = self._fit(self._settings._replace(holds=holds, bounds={}))
+            found = self._fit(parameters=self.parameters._replace(held=holds, bounds={}))
         except DataError:
             return None
         return found.theta if found.status == "converged" else None
@@ -179,7 +182,7 @@ class CurveModel(Model):
     def coordinates(self, method: Method) -> "Coordinates":
         from fitcli.core.solvers.coordinates import Coordinates
 
-        if self._settings.bounds:
+        if self.parameters.bounds:
             raise UsageError("--bound can't apply to --method gd", "use --method lm, or --hold")
         if not method.standardises:
             return Coordinates.scaled(self.basis, np.ones(len(self.names)))
@@ -199,29 +202,12 @@ class CurveModel(Model):
 
     def start(self, init: str | None) -> Array:
         """Zeros are seldom a curve at all, so what is not given starts a little way from the minimum."""
-        given = self._given_start(init) | dict(self._settings.holds)
+        given = self._given_start(init) | dict(self.parameters.held)
         if len(given) == len(self.names):
-            return np.array([given[name] for name in self.names])
+            return np.array([given[j] for j in range(len(given))])
         theta = self.minimum.theta
         nearby = theta - _HEAD_START * np.sign(theta) * np.minimum(self.sizes, np.abs(theta))
-        return np.array([given.get(name, value) for name, value in zip(self.names, nearby, strict=True)])
-
-
-def _solution(fit: CurveFit, weight: float) -> Solution:
-    costs = fit.iterate_squares / (2 * weight)
-    return Solution(
-        method="lm",
-        status=fit.failure.status if fit.failure else "converged",
-        point=DoubleDouble(fit.theta),
-        theta=fit.theta,
-        cost=fit.squares / (2 * weight),
-        iterations=len(costs) - 1,
-        cov_factor=None if fit.failure else fit.cov_factor,
-        history=History(np.arange(len(costs)), costs, fit.iterates),
-        notices=tuple(fit.notices),
-        failure=Failure(fit.failure.reason, fit.failure.hint) if fit.failure else None,
-        without_error=~fit.has_error,
-    )
+        return np.array([given.get(j, value) for j, value in enumerate(nearby)])
 
 
 def _with_origin(expression: Expression, text: str, design: Design) -> tuple[Expression, str | None]:

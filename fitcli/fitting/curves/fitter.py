@@ -1,14 +1,17 @@
 """From a curve, its rows and the user's constraints to the lowest local minima: search, then refine."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from fitcli.arrays import Array
+from fitcli.core.families.family import Loss
 from fitcli.core.numerics.matrix import Batch, Rows
-from fitcli.core.solvers.marquardt import lengths
+from fitcli.core.solvers.marquardt import Box, lengths
 from fitcli.core.solvers.scale import Scale, robust_sd, settle_scale
-from fitcli.errors import DataError, counted
+from fitcli.errors import DataError, UsageError, counted
 from fitcli.fitting.curves.canonical import canonical_form, slowest_alias
 from fitcli.fitting.curves.curve import Curve
 from fitcli.fitting.curves.diagnosis import (
@@ -31,19 +34,29 @@ from fitcli.fitting.curves.refinement import (
     robust_weights,
 )
 from fitcli.fitting.curves.search import SAME_COST, LocalMinimum, despiked, sample_of, search
-from fitcli.fitting.curves.settings import Settings, box_of
+from fitcli.fitting.parameters import Parameters
+from fitcli.formula.curve_parser import NamedCurve
 
 _CONTENDER_VARIANCES = 20  # on the sample, a minimum this close to the best may yet win on all the rows
 _MOST_CONTENDERS = 3
 _UNEVEN_WEIGHTS = 1e4  # with weights this many times apart, a few rows shape J
 
 
-class Minimiser:
-    """One curve on some rows, with its holds, bounds and loss."""
+@dataclass
+class CurveFitter:
+    """One curve on some rows. Parameters go by position."""
 
-    def __init__(self, curve: Curve, rows: Rows, settings: Settings) -> None:
-        self.curve, self.rows, self.settings = curve, rows, settings
-        self.box = box_of(curve, settings)
+    curve: Curve
+    rows: Rows
+    parameters: Parameters  # with their holds and bounds
+    start: Mapping[int, float] = field(default_factory=dict)  # with every free parameter, there is no search
+    loss: Loss | None = None  # of the curve's value; None for least squares
+    most_steps: int | None = None
+    named: NamedCurve | None = None  # whose answer takes its canonical form, whatever the start
+
+    def __post_init__(self) -> None:
+        curve, rows = self.curve, self.rows
+        self.box = box_of(self.parameters, self.start)
         holds = {j: self.box.low[j] for j in np.flatnonzero(self.box.low == self.box.high).tolist()}
         self.form = separable(curve, curve.simplified).holding(holds)
         if rows.size < max(len(self.form.free), 1):
@@ -51,7 +64,6 @@ class Minimiser:
                 f"{counted(len(self.form.free), 'parameter')} can't be fitted to {counted(rows.size, 'row')}",
                 "add rows, or fix parameters with --hold",
             )
-        self.start = {curve.parameters.index(name): value for name, value in settings.start.items()}
         self.sample = sample_of(rows)
         self.projection = Projection(self.form, self.sample, self.box)
         bounded = np.flatnonzero(np.isfinite(self.box.low) | np.isfinite(self.box.high))
@@ -59,22 +71,20 @@ class Minimiser:
 
     def objective(self, rows: Rows, form: Separable | None = None, is_robust: bool = True) -> CurveObjective:
         y_length = lengths(self.sample.y * self.projection.root_weights) * np.sqrt(rows.size / len(self.sample.y))
-        return CurveObjective(
-            form or self.form, rows, self.box, self.settings.loss if is_robust else None, float(y_length)
-        )
+        return CurveObjective(form or self.form, rows, self.box, self.loss if is_robust else None, float(y_length))
 
     def projection_at(self, point: Array) -> Projection:
         """Least squares on the sample, with the weights that the loss gives its rows at that point."""
-        if self.settings.loss is None:
+        if self.loss is None:
             return self.projection
-        weights = robust_weights(self.settings.loss, self.curve.evaluate(self.sample.x, point), self.sample)
+        weights = robust_weights(self.loss, self.curve.evaluate(self.sample.x, point), self.sample)
         return Projection(self.form, self.sample._replace(weights=weights), self.box)
 
     def refinements(self) -> list[Refinement]:
         """The best first, and then any others that came close."""
         if set(self.form.free) <= set(self.start):
             return [self._from_given_start()]
-        if self.settings.loss is not None:
+        if self.loss is not None:
             # Bending the curve to a lone outlier can lower J without end. A true minimum is worth more than that.
             refinements = [self._refined_from(point) for point in self._robust_contenders()]
             return sorted(refinements, key=lambda refined: (not self._is_proper(refined), refined.cost))
@@ -88,13 +98,13 @@ class Minimiser:
 
     def _from_given_start(self) -> Refinement:
         start = self.box.clip(np.array([self.start.get(j, 1.0) for j in range(len(self.curve.parameters))]))
-        if self.settings.most_steps is None and self.rows.size > len(self.sample.y):
+        if self.most_steps is None and self.rows.size > len(self.sample.y):
             refined = self._refined_from(self._refine_from_afar(Rows.of(self.sample), start).point)
         else:
             refined = self._refine_from_afar(self.rows, start)
         if not refined.has_converged:
             return refined
-        if self.settings.is_named:
+        if self.named:
             canonical = self._canonical(self._phases.from_original(refined.point), self.sample)
         else:  # two terms may have changed places on the way
             canonical = canonical_form(self.projection, refined.point, near=self.start)
@@ -137,7 +147,7 @@ class Minimiser:
             return minima
         far = far_column(self.curve, sample)
         hint = origin_hint(self.curve, *far) if far else DOMAIN_HINT
-        if self.settings.holds:
+        if self.parameters.held:
             hint = f"check the value of --hold, or {hint}"
         raise OutsideDomainError(self.curve, hardest_row(projection, self.start), hint)
 
@@ -146,12 +156,11 @@ class Minimiser:
         """Holds and very uneven weights make the minima narrow, so the best fit without them is worth starting from."""
         weights = self.sample.weights
         is_uneven = weights is not None and weights.max() > _UNEVEN_WEIGHTS * weights.min()
-        if not (self.settings.holds or is_uneven) or set(self._phases.form.nonlinear) <= set(self.start):
+        if not (self.parameters.held or is_uneven) or set(self._phases.form.nonlinear) <= set(self.start):
             return None
         try:
-            easier = Minimiser(
-                self.curve, Rows.of(self.sample._replace(weights=None)), self.settings._replace(holds={})
-            )
+            unweighted = Rows.of(self.sample._replace(weights=None))
+            easier = replace(self, rows=unweighted, parameters=self.parameters._replace(held={}))
             point = self.box.clip(easier._contenders()[0])
         except DataError:
             return None
@@ -164,9 +173,8 @@ class Minimiser:
         projection = Projection(self._phases.form, sample, self.box)
         if all(self.curve.positions(wave).isdisjoint(self.start) for wave in projection.form.waves):
             unphased = slowest_alias(projection, unphased)
-        if self.settings.is_named:
-            is_4pl = self.curve.parameters[-2:] == ["ec50", "hill"]
-            unphased = canonical_form(projection, unphased, above=(0, 1) if is_4pl else None)
+        if self.named:
+            unphased = canonical_form(projection, unphased, above=self.named.above)
         else:
             unphased = canonical_form(projection, unphased, near=self.start)
         return self._phases.to_original(unphased)
@@ -175,7 +183,7 @@ class Minimiser:
         unphased = self._phases
         if not unphased.waves or set(self.form.free) <= set(self.start):
             return self._refine(self.rows, point)
-        if self.rows.size > len(self.sample.y) or self.settings.loss is not None:
+        if self.rows.size > len(self.sample.y) or self.loss is not None:
             objective = self.objective(self.rows, unphased.form)
             point = unphased.to_original(refine(objective, unphased.from_original(point)).point)
         refined = self._refine(self.rows, point)
@@ -187,7 +195,7 @@ class Minimiser:
         return refined.followed_by(last._replace(has_converged=refined.has_converged, ran_out=refined.ran_out))
 
     def _refine(self, rows: Rows, start: Array, opening: Opening = "full steps") -> Refinement:
-        refined = refine(self.objective(rows), start, self.settings.most_steps, opening)
+        refined = refine(self.objective(rows), start, self.most_steps, opening)
         if not np.isfinite(refined.cost):
             if self.start or not out_of_range(self.curve, start, self.form.free, is_minimum=False):
                 raise self._undefined_at(start)
@@ -220,22 +228,33 @@ def _is_twin(one: LocalMinimum, other: LocalMinimum) -> bool:
     return bool((np.abs(sizes - other_sizes) <= 1e-3 * sizes).all()) and one.cost <= other.cost * (1 + SAME_COST)
 
 
-def robust_scale(curve: Curve, rows: Rows, settings: Settings) -> Scale:
+def box_of(parameters: Parameters, start: Mapping[int, float] = {}) -> Box:
+    """A parameter that is held has that value for both its bounds."""
+    box = Box(np.full(len(parameters.names), -np.inf), np.full(len(parameters.names), np.inf))
+    for j, name in enumerate(parameters.names):
+        low, high = parameters.bounds.get(j, (-np.inf, np.inf))
+        for option, values in (("--init", start), ("--hold", parameters.held)):
+            if j in values and not low <= values[j] <= high:
+                raise UsageError(f"{option} puts {name} at {values[j]:g}, outside its bound {low:g}:{high:g}")
+        box.low[j], box.high[j] = parameters.held.get(j, low), parameters.held.get(j, high)
+    return box
+
+
+def robust_scale(fitter: CurveFitter, loss: Loss) -> Scale:
     """The robust SD of the residuals, from which Huber's loss takes its δ.
 
     The minimum is chosen on the sample, with a rough scale; then the scale and the fit settle on all the rows.
     """
-    loss = settings.loss
-    assert loss is not None
+    curve, rows = fitter.curve, fitter.rows
 
-    def minimiser_at(scale: float, on: Rows) -> Minimiser:
-        return Minimiser(curve, on, settings._replace(loss=loss.at_scale(scale)))
+    def fitter_at(scale: float, on: Rows) -> CurveFitter:
+        return replace(fitter, rows=on, loss=loss.at_scale(scale))
 
     def refit(scale: float, start: Array) -> Array:
-        return refine(minimiser_at(scale, rows).objective(rows), start).point
+        return refine(fitter_at(scale, rows).objective(rows), start).point
 
-    sample = Rows.of(sample_of(rows))
-    start = Minimiser(curve, Rows.of(despiked(sample.fetch(0))), settings._replace(loss=None)).refinements()[0].point
+    sample = Rows.of(fitter.sample)
+    start = replace(fitter, rows=Rows.of(despiked(fitter.sample))).refinements()[0].point
     if rough := robust_sd(sample, curve, start):
-        start = minimiser_at(rough, sample).refinements()[0].point
+        start = fitter_at(rough, sample).refinements()[0].point
     return settle_scale(rows, curve, start, refit)
