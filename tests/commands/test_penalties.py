@@ -5,7 +5,7 @@ import pytest
 
 import fitcli
 from fitcli.core.numerics.double_double import DoubleDouble
-from tests.support import close, table
+from tests.support import close, column, table
 
 MEANS = {"linear": lambda z: z, "logistic": lambda z: 1 / (1 + np.exp(-z)), "poisson": np.exp}
 
@@ -70,3 +70,13 @@ def test_a_constant_column_is_not_penalised_when_standardised(cli, options, cons
     assert cli.estimates(f"{options} --standardize --no-intercept", data) == close(
         [intercept / constant, 0, slope], 1e-9
     )
+
+
+@pytest.mark.parametrize("width", [3, 60])
+def test_a_lasso_under_hubers_loss_has_the_delta_of_its_own_residuals(cli, width):
+    x, y, columns = wide("linear", 40, width)
+    found = cli.json("fit --loss huber --l1 9", table(**columns))
+    theta, delta = np.array(column(found)), found["metrics"]["delta"]
+    residuals = y - theta[0] - theta[1:] @ x
+    assert delta == close(1.345 * np.median(np.abs(residuals)) / 0.6745, rel=1e-7)
+    assert np.abs(x @ residuals.clip(-delta, delta)).max() == close(9, rel=1e-7)

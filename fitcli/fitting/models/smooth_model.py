@@ -72,6 +72,11 @@ class SmoothModel(TermsModel):
     def loss(self) -> Loss:
         return self.spec.loss.at_scale(self._scale.robust_sd) if self._scale else self.spec.loss
 
+    def unpenalised_cost(self, point: DoubleDouble, loss: Loss) -> float:
+        """Without the model's own loss, whose scale may be still unknown, or not worth finding on these rows."""
+        objective = self.on_rows(loss)._replace(rows=self.centred_rows(self.rows), ridge=None)
+        return objective.cost(self.centred(point))
+
     def dispersion(self, objective: RowObjective, point: Array) -> float:
         """The mean square of the loss's slope, which for squared error is the variance; 1 for a likelihood."""
         if not self.family.is_in_units_of_y:
