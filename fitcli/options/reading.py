@@ -67,6 +67,15 @@ class InputOptions(TypedDict, total=False):
     header: Annotated[bool, Option("Input", "Say whether the first row names the columns.", has_opposite=True)]
     skip: Annotated[int, Option("Input", "Skip the first N lines.", "N", whole(0))]
     table: Annotated[int, Option("Input", "Read the Nth table of a file that holds several.", "N", whole(1))]
+    summaries: Annotated[
+        str,
+        Option(
+            "Input",
+            "Keep rows such as Total and Mean as data, or skip them and also a last row that holds the sums.",
+            "keep|skip",
+            choices=("keep", "skip"),
+        ),
+    ]
     sheet: Annotated[str | int, Option("Input", "The sheet of a workbook to read, by name or number.", "NAME")]
     date_format: Annotated[str, Option("Input", "How the dates are written, as in %d/%m/%Y.", "FORMAT", _date_format)]
     as_: Annotated[

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from fitcli.data.formats import text_parser
 from fitcli.data.formats.text_parser import TextParser
-from fitcli.data.layout import bits
+from fitcli.data.layout import bitmaps
 from fitcli.data.layout.records import Chunk, Punctuation, Records, find_quotes
 from fitcli.data.options import ReadOptions
 from tests.support import close
@@ -66,14 +66,14 @@ def test_every_route_gives_the_same_batch(monkeypatch, data):
 def test_marks_are_counted_and_found(flags, spacing):
     mask = np.zeros(len(flags) * spacing + 1, bool)
     mask[::spacing] = [*flags, True]
-    words, places, everywhere = bits.pack(mask), np.flatnonzero(mask), np.arange(len(mask))
-    marks = bits.Marks(words)
-    assert bits.places(words).tolist() == marks.nth(np.arange(len(places))).tolist() == places.tolist()
+    words, places, everywhere = bitmaps.pack(mask), np.flatnonzero(mask), np.arange(len(mask))
+    marks = bitmaps.Marks(words)
+    assert bitmaps.places(words).tolist() == marks.nth(np.arange(len(places))).tolist() == places.tolist()
     for step, first in ((1, 0), (3, 0), (3, 2)):
         assert marks.every(step, first, len(places[first::step])).tolist() == places[first::step].tolist()
     assert marks.before(everywhere).tolist() == (np.cumsum(mask) - mask).tolist()
     assert marks.next_from(everywhere).tolist() == places[np.searchsorted(places, everywhere)].tolist()
-    assert bits.are_set(bits.between_pairs(words), everywhere).tolist() == (np.cumsum(mask) % 2 == 1).tolist()
+    assert bitmaps.are_set(bitmaps.between_pairs(words), everywhere).tolist() == (np.cumsum(mask) % 2 == 1).tolist()
 
 
 @settings(max_examples=300)

@@ -62,21 +62,25 @@ ONE_TABLE = {
     "min, max and median": NAMED + "Min,101,50.0\nMax,108,64.4\nMedian,104.5,57.00\n",
     "n, sem and variance": NAMED + "n,8,8\nSEM,0.866,1.795\nVariance,6,25.77\nCV (%),2.34,8.89\nSkewness,0,0.07\n",
     "abbreviations with stops": NAMED + "Ave.,104.5,57.09\nS.D.,2.449,5.076\nS.E.M.,0.866,1.795\n",
-    "means with no label": NAMED + ",104.5,57.09\n",
     "a mean of one column": NAMED + "Average,,57.1\n",
     "german summaries": NAMED.replace(",", ";").replace(".", ",") + "Mittelwert;104,5;57,09\nStabw;2,449;5,076\n",
     "summaries under numbers": "k,x,y\n" + rows("{n},{x},{y}") + "mean,104.5,57.09\nsd,2.4,5.1\n",
     "a rule above the total": "s x y\n" + rows("s{n} {x} {y}") + "-----------\nTotal 836 456.7\n",
     "people called Min and Max": NAMED.replace("s7", "Min").replace("s8", "Max"),
-    "Max above the mean": NAMED.replace("s8", "Max") + "Mean,104.5,57.09\n",
     "a total on top": NAMED.replace("s1,", "Total,836,456.7\ns1,"),
     "subtotals": NAMED.replace("s5,", "Subtotal,410,211.6\ns5,") + "Subtotal,426,245.1\nTotal,836,456.7\n",
     "means of groups": NAMED.replace("s5,", "Mean,102.5,52.9\n\ns5,") + "Mean,106.5,61.3\n",
-    "a total with no label at all": PLAIN + "836,456.7\n",
     "pandas' description": NAMED + "mean,104.5,57.09\nmin,101,50\n25%,102.75,53.3\n50%,104.5,57\nmax,108,64.4\n",
     "mean ± sd": NAMED + "Mean ± SD,104.5 ± 2.4,57.1 ± 5.1\n",
     "labview": "Date\t2024/01/05\n\t\nChannels\t2\t\t\nSamples\t8\t8\t\nDate\t2024/01/05\t2024/01/05\t\n"
     "X0\t0.0\t0.0\t\nDelta_X\t0.1\t0.1\t\n***End_of_Header***\t\t\t\nX_Value\tx\ty\tComment\n" + rows("{n}\t{x}\t{y}"),
+    "labview with a line of words among its settings": "Samples\t8\t8\t8\nX_Dimension\tTime\tTime\tTime\n"
+    + "X0"
+    + "\t0.0000000000000000E+0" * 3
+    + "\nDelta_X"
+    + "\t1.0000000000000000E-3" * 3
+    + "\n***End_of_Header***\nX_Value\tx\ty\tz\n"
+    + rows("0.{n}\t{x}\t{y}\t1"),
     "settings with units below": PLAIN + "\n[Info]\nModel,V-670\nStep,1 nm\nSpeed,400 nm/min\nWidth,2.0 nm\n",
     "a river gauge": "#\nagency\tday\tx\ty\n5s\t20d\t14n\t14n\n" + rows("USGS\t2024-01-0{n}\t{x}\t{y}"),
     "an end marker": PLAIN + ">>>>>End of spectrum<<<<<\n",
@@ -221,6 +225,18 @@ def test_two_tables_are_never_one(cli, name):
 def test_two_lists_are_two_tables(cli, names):
     data = f"{names[0]}\nAnn,12\nBob,9\nCy,15\n\n{names[1]}\nRome,3\nOslo,5\nLima,4\nBern,8\n"
     assert "line 1 and another at line 6" in cli.error("fit -x 1", data)
+
+
+@pytest.mark.parametrize("count", [8, 30_000])
+@pytest.mark.parametrize("margin", ["", ","])
+@pytest.mark.parametrize("heading", ["\nResults,,\n,1,2\n", ",,\n<>,1,2\n"])
+@pytest.mark.parametrize("first", ["0:0{n}:00", "well {n}"])
+def test_a_plate_readers_grid_is_another_table(cli, first, heading, margin, count):
+    data = "t,x,y\n" + rows(first + ",{x},{y}") * (count // 8) + heading + "A,0.51,0.62\nB,0.48,0.55\n"
+    data = "".join(margin + line for line in data.splitlines(keepends=True))
+    assert "--table" in cli.error("fit -x x -y y", data)
+    found = cli.json("fit -x x -y y --table 1", data)
+    assert (column(found), found["rows"]) == (close(BEST), count)
 
 
 def test_every_table_is_listed(cli):

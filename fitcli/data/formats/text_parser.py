@@ -11,9 +11,8 @@ import pyarrow as pa
 import pyarrow.csv
 
 from fitcli.arrays import Array
-from fitcli.data.cells.shapes import DTYPES, arrow_array, binary_array, bytes_of, missing_values, values_of
-from fitcli.data.layout.records import NEWLINE, RETURN, Chunk, Records
-from fitcli.data.layout.screen import Probe
+from fitcli.data.cells.shapes import DTYPES, arrow_array, binary_array, missing_values, values_of
+from fitcli.data.layout.records import RETURN, Chunk, Records, gathered
 from fitcli.data.options import ReadOptions
 from fitcli.data.sources import encode
 
@@ -23,9 +22,6 @@ FEWEST_BYTES = 1 << 16  # in a smaller chunk nothing is gained
 _WHOLE_CHUNK = 1 << 30  # a block size that no chunk reaches
 
 
-_NO_PROBE = Probe([], lambda *_: False)
-
-
 class TextParser:
     def __init__(self, between: str, width: int, options: ReadOptions) -> None:
         self._between, self._width = between, width
@@ -33,39 +29,25 @@ class TextParser:
         self._expects_missing = bool(options.na)
         self._last_options: tuple[Any, Any] = None, None
 
-    def read(self, chunk: Chunk, types: dict[int, Any], mark: str, probe: Probe = _NO_PROBE) -> Any:
-        """A record batch, or None where a row has the wrong width, a cell is not of its type, or the probe objects."""
+    def read(self, chunk: Chunk, types: dict[int, Any], mark: str) -> Any:
+        """A record batch, or None where a row has the wrong width or a cell is not of its type."""
         if not chunk.data:
             return pa.record_batch([pa.nulls(0, kind) for kind in types.values()], list(map(str, types)))
         share = FEW_QUOTED_COLUMNS if chunk.punctuation else FEW_COLUMNS
         if 0 < len(types) <= share * self._width and len(chunk.data) >= FEWEST_BYTES and not chunk.loose_quotes:
-            return self._read_few(chunk, types, mark, probe)
-        asked = types | {at: pa.binary() for at in probe.positions if at not in types}
-        batch = self._split_and_convert(chunk.data, None, asked, mark)
-        for at in probe.positions if batch is not None else ():
-            column = batch.column(str(at))
-            view, bounds = bytes_of(column.dictionary if pa.types.is_dictionary(column.type) else column)
-            if probe.objects(at, view, bounds[:-1], bounds[1:]):
-                return None
-        return batch.select(range(len(types))) if batch is not None and len(asked) > len(types) else batch
+            return self._read_few(chunk, types, mark)
+        return self._split_and_convert(chunk.data, None, types, mark)
 
-    def _read_few(self, chunk: Chunk, types: dict[int, Any], mark: str, probe: Probe) -> Any:
+    def _read_few(self, chunk: Chunk, types: dict[int, Any], mark: str) -> Any:
         records, positions = Records(chunk, self._between), sorted(types)
         if (records.widths != self._width).any():
             return None
-        found = sorted({*positions, *probe.positions})
-        starts, ends = records.spans(found)
-        if any(
-            probe.objects(at, records.view, starts[found.index(at)], ends[found.index(at)]) for at in probe.positions
-        ):
-            return None
-        if found != positions:
-            starts, ends = (bounds[[found.index(at) for at in positions]] for bounds in (starts, ends))
+        starts, ends = records.spans(positions)
         if mark == "." and not self._expects_missing:
             columns = _cast_columns(records.view, starts, ends, [types[at] for at in positions])
             if columns is not None:
                 return pa.record_batch([columns[positions.index(at)] for at in types], list(map(str, types)))
-        return self._split_and_convert(_gathered(records.view, starts.T, ends.T), positions, types, mark)
+        return self._split_and_convert(gathered(records.view, starts.T, ends.T), positions, types, mark)
 
     def _split_and_convert(self, data: Any, positions: list[int] | None, types: dict[int, Any], mark: str) -> Any:
         """`positions` are those of the columns in the data, if it does not hold them all."""
@@ -97,16 +79,6 @@ class TextParser:
 def _has_hex(data: bytes | bytearray) -> bool:
     """Arrow would read 0x10 as an integer."""
     return any(letter in data and re.search(letter + b"(?<=0.)", data) for letter in (b"x", b"X"))
-
-
-def _gathered(view: Array, starts: Array, ends: Array) -> bytes:
-    """Some cells of each row, as delimited text of their own."""
-    lengths = (ends - starts + 1).ravel()  # each with what ends it
-    bounds = np.cumsum(lengths, dtype=np.int32)
-    shifts = (ends.ravel() + 1 - bounds).astype(np.int32)
-    text = view.take(np.repeat(shifts, lengths) + np.arange(bounds[-1], dtype=np.int32))
-    text[bounds.reshape(starts.shape)[:, -1] - 1] = NEWLINE
-    return bytes(text.data)
 
 
 def _cast_columns(view: Array, starts: Array, ends: Array, kinds: list[Any]) -> list[Any] | None:

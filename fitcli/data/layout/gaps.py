@@ -1,90 +1,236 @@
-"""The lines between and after a table's rows: comments, repeats of its header, summaries, notes and other tables."""
+"""The lines between and under a table's rows: comments, repeated headers, notes, and the start of another table."""
 
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+import math
+import re
+from collections.abc import Collection, Iterable, Sequence
+from itertools import pairwise
 
 from fitcli import limits
-from fitcli.data.layout.boundaries import Gap, is_marked_as_note, is_title
-from fitcli.data.layout.layout import Ending, Layout
-from fitcli.data.layout.rows import Row, is_failed_reading
-from fitcli.data.layout.samples import Sight
+from fitcli.data.layout.header import find_header, has_numbers_for_names, has_years_for_names
+from fitcli.data.layout.lines import SplitLine, is_failed_reading, label_pattern, read_value
+from fitcli.data.layout.runs import find_runs
 from fitcli.data.layout.skipped import BLANK, COMMENT, NOTE, REPEAT
-from fitcli.data.layout.verdicts import find_summaries
+from fitcli.data.layout.table_layout import TableEnd, TableLayout
 
 _SKIPPED_ANYWHERE = {"comment": COMMENT, "repeat": REPEAT}
+_FAULT = r"\b(ERROR|WARNING|(?i:bad|invalid|corrupt(ed)?|timeout|garbage))\b"
+_CLOSING = r"(?i)\W*(end( of (data|file))?|eof|eod|done)\W*$|(sources?|notes?):|copyright\b"  # and never a title
+_NOTE = _CLOSING + r"|\W*(end|done|finished|elapsed)\b|[*©\x1a]|```|\(\d+ rows?\)|[-+=_~]{3,}$"
+_RESULT = r"(?i)(elapsed|trailer)\b|([a-z].*)?[:=]$"  # a name that one value follows
 
 
-class Gaps(NamedTuple):
-    spans: list[range]  # of the indices of lines that are not plainly rows
-    end: int  # the index after the table's last line
-    ending: Ending | None  # where another table follows
+class Gaps:
+    """The runs of lines that are not rows, down to the end of the table or of some lines."""
+
+    def __init__(
+        self,
+        lines: Sequence[SplitLine],
+        suspects: Iterable[int],
+        layout: TableLayout,
+        row_above: SplitLine | None = None,
+    ) -> None:
+        """Only the lines at the indices in `suspects`, and their neighbours, are looked at."""
+        self._lines, self._layout, self._row_above = lines, layout, row_above
+        self.spans: list[range] = []  # of indices
+        self.stop = len(lines)  # the index after the table's last line
+        self.table_end: TableEnd | None = None  # where another table follows
+        stop = 0
+        for index in suspects:
+            if index < stop or not self._is_in_gap(index):
+                continue
+            start = index
+            while start > stop and self._is_in_gap(start - 1):
+                start -= 1
+            stop, next_table = self._end_of_gap(start)
+            if next_table is not None:
+                stop = next(at for at in range(start, stop + 1) if lines[at].number >= next_table)
+                while stop > start and (lines[stop - 1].is_blank or _is_title(lines[stop - 1], layout)):
+                    stop -= 1
+                self.stop, self.table_end = stop, TableEnd(lines[stop].number - 1, next_table)
+            self.spans.append(range(start, stop))
+            if self.table_end:
+                return
+
+    def _is_in_gap(self, index: int) -> bool:
+        return self._layout.role(self._lines[index]) != "row"
+
+    def _end_of_gap(self, start: int) -> tuple[int, int | None]:
+        """The index of the next row, and the line of any table that starts on the way there."""
+        lines, stop, limit = self._lines, start, start
+        while stop == limit < len(lines):  # a table of another width is all one gap, and need not be read to its end
+            limit = min(stop + max(limits.HEAD_LINES, stop - start), len(lines))
+            stop = next((at for at in range(stop, limit) if not self._is_in_gap(at)), limit)
+            row_above = lines[start - 1] if start else self._row_above
+            gap = _Gap([lines[at] for at in range(start, stop)], row_above, self._layout)
+            if (next_table := gap.next_table(lines[stop] if stop < limit else None)) is not None:
+                return stop, next_table
+        return stop, None
+
+    def reasons_to_skip(self, is_last: bool, summaries: Collection[int] = ()) -> dict[int, str]:
+        """By index, as `summaries` is. `is_last` says that no rows follow these lines. What stays may be damaged."""
+        roles = {index: self._layout.role(self._lines[index]) for span in self.spans for index in span}
+        reasons = {index: _SKIPPED_ANYWHERE[role] for index, role in roles.items() if role in _SKIPPED_ANYWHERE}
+        for span in self.spans:  # each of some files that were joined may end in a note
+            above_repeat = range(span.start, next((at for at in span if roles[at] == "repeat"), span.start))
+            reasons = {at: NOTE for at in above_repeat if _is_marked_as_note(self._lines[at], self._layout)} | reasons
+        if not is_last:
+            return reasons
+        start = next((at + 1 for at in reversed(range(self.stop)) if at not in roles and at not in summaries), 0)
+        notes: dict[int, str] = {}
+        is_apart = has_notes = False
+        for index in range(start, self.stop):
+            line = self._lines[index]
+            if index in summaries or index in reasons:
+                is_apart = is_apart or roles.get(index) != "comment"
+            elif line.is_blank:
+                notes[index], is_apart = BLANK, True
+            elif has_notes or _is_note(line, is_apart, self._layout):
+                notes[index], has_notes = NOTE, True
+            else:  # a damaged row, so the lines above it are not at the end
+                notes, is_apart = {}, False
+        return reasons | notes
 
 
-def find_gaps(rows: Sequence[Row], suspects: Iterable[int], layout: Layout) -> Gaps:
-    """Only `suspects` and their neighbours are looked at."""
-    spans: list[range] = []
-    stop = 0
-    for index in suspects:
-        if index < stop or layout.role(rows[index]) == "row":
-            continue
-        start = index - layout.gap_length(rows[at] for at in reversed(range(stop, index)))
-        stop = limit = index
-        while stop == limit < len(rows):  # a table of another width is all one gap, and need not be read to its end
-            limit = min(stop + max(limits.HEAD_LINES, stop - start), len(rows))
-            stop += layout.gap_length(rows[at] for at in range(stop, limit))
-            line = Gap([rows[at] for at in range(start, stop)], layout).next_table(rows[stop] if stop < limit else None)
-            if line is not None:
-                end = next(at for at in range(start, stop + 1) if rows[at].line >= line)
-                while end > start and (rows[end - 1].is_blank or is_title(rows[end - 1], layout)):
-                    end -= 1
-                return Gaps([*spans, range(start, end)], end, Ending(rows[end].line - 1, line))
-        spans.append(range(start, stop))
-    return Gaps(spans, len(rows), None)
-
-
-def reasons_to_skip(sight: Sight, gaps: Gaps, is_closing: bool) -> dict[int, str]:
-    """By index. `is_closing` says that no rows of the table follow these. What stays may be damaged."""
-    rows, layout = sight.rows, sight.layout
-    roles = {index: layout.role(rows[index]) for span in gaps.spans for index in span}
-    reasons = {index: _SKIPPED_ANYWHERE[role] for index, role in roles.items() if role in _SKIPPED_ANYWHERE}
-    for span in gaps.spans:  # each of some files that were joined may end in a note
-        above_repeat = range(span.start, next((at for at in span if roles[at] == "repeat"), span.start))
-        reasons |= {at: NOTE for at in above_repeat if at not in reasons and is_marked_as_note(rows[at], layout)}
-    closing = next((span for span in gaps.spans[-1:] if is_closing and span.stop == gaps.end), range(0))
-    if layout.shape.valued and (sight.is_head or not layout.is_whole):
-        reasons |= find_summaries(sight, roles, is_closing)
-    reasons |= {index: layout.summaries[rows[index].line] for index in roles if rows[index].line in layout.summaries}
-    notes: dict[int, str] = {}
-    is_apart = False
-    for index in closing:
-        row = rows[index]
-        if index in reasons or roles[index] == "blank":
-            is_apart = is_apart or roles[index] != "comment"
-            if index not in reasons:
-                notes[index] = BLANK
-        elif layout.shape.role(row) != "row" and (NOTE in notes.values() or _is_note(row, is_apart, layout)):
-            notes[index] = NOTE
-        else:  # a row after all, so the lines above it are not at the end
-            notes, is_apart = {}, False
-    return reasons | notes
-
-
-def _is_note(row: Row, is_apart: bool, layout: Layout) -> bool:
-    """Mere labels could be a row that is cut off or lacks its values, so a note needs a gap or a sentence."""
-    shape, first = layout.shape, row.cells[0]
-    is_full, is_damaged = shape.has_width(row), shape.role(row) == "damaged"
-    if is_apart and len(row.filled) == 2 and 0 in shape.valued and first[:1].isalpha() and not is_failed_reading(first):
-        return True  # a result, such as "slope,2.03"
-    if is_marked_as_note(row, layout):
+def _is_note(line: SplitLine, is_apart: bool, layout: TableLayout) -> bool:
+    """Mere labels could be a row that is cut off or lacks its values, so a note needs a blank line or a sentence."""
+    shape, first = layout.shape, line.cells[0]
+    is_full, is_alone, word_count = shape.has_width(line), len(line.filled) == 1, len(line.text.split())
+    is_named_value = len(line.filled) == 2 and 0 in shape.value_columns and first[:1].isalpha()  # such as slope,2.03
+    if _is_marked_as_note(line, layout) or (is_apart and is_named_value and not is_failed_reading(first)):
         return True
-    if is_damaged or (layout.feed.lacks_last_line_end and not is_full and not is_apart):
+    if shape.role(line) == "damaged" or (layout.feed.lacks_last_line_end and not is_full and not is_apart):
         return False
-    word_count, is_alone = len(row.text.split()), len(row.filled) == 1
-    if shape.words_and_values(row)[0]:
-        if shape.width == 1:
-            return is_apart or word_count > 2
-        is_sentence = shape.kinds[0] != "text" and (shape.is_spaced or word_count > shape.width + 1)
-        return not is_full or is_alone or is_apart or is_sentence or "±" in row.cells[0]
-    if is_apart:
-        return not is_full or (is_alone and (word_count > 2 or not row.cells[0]))
-    return is_alone and not is_full and (word_count > 3 or ": " in first)
+    if not shape.words_and_values(line)[0]:  # its words are all where labels are
+        if is_apart:
+            return not is_full or (is_alone and (word_count > 2 or not first))
+        return is_alone and not is_full and (word_count > 3 or ": " in first)
+    if shape.width == 1:
+        return is_apart or word_count > 2
+    is_sentence = shape.kinds[0] != "text" and (shape.is_spaced or word_count > shape.width + 1)
+    return not is_full or is_alone or is_apart or is_sentence
+
+
+def _is_marked_as_note(line: SplitLine, layout: TableLayout) -> bool:
+    shape, first = layout.shape, line.cells[0]
+    is_full, starts_with_value = shape.has_width(line), 0 in shape.value_columns
+    is_no_row = shape.role(line) == "words" or not is_full
+    if re.match(_RESULT, first) and line.value_count < 2:
+        return is_no_row or starts_with_value
+    is_no_row = is_no_row or (starts_with_value and ": " in first)  # as in Source: ONS, 2024
+    return is_no_row and bool(re.match(_NOTE, first if is_full else line.text.strip(' "')))
+
+
+def _is_title(line: SplitLine, layout: TableLayout) -> bool:
+    is_short = len(line.filled) == 1 < layout.shape.width or not layout.shape.has_width(line)
+    return is_short and layout.role(line) == "words" and not re.match(_CLOSING, line.text)
+
+
+class _Gap:
+    """Lines that are not rows, in which another table may start."""
+
+    def __init__(self, lines: list[SplitLine], row_above: SplitLine | None, layout: TableLayout) -> None:
+        self._layout, self._shape, self._row_above = layout, layout.shape, row_above
+        self._lines = [line for line in lines if not line.is_blank]
+        self._first_blank = min((line.number for line in lines if line.is_blank), default=math.inf)
+        self._titles = [line for line in self._lines if _is_title(line, layout)]
+        self._own_names = [name.casefold() for name in layout.names if name]
+
+    def next_table(self, row_below: SplitLine | None) -> int | None:
+        """The line of its header, or of its first row."""
+        if not self._shape.value_columns:
+            return None
+        for line in [*self._lines, row_below] if row_below else self._lines[:-1]:
+            if self._has_numbers_for_names(line):
+                return line.number
+        # The rows of a table that is unlike this one lie in the gap.
+        for run in find_runs(self._lines, self._layout.dialect) if len(self._lines) > 1 else ():
+            has_width = self._shape.has_width(run.rows[0])
+            if run.is_table and run.names and (has_width or run.names == self._own_names):
+                return self._start_above(run.rows[0], run.above)
+            if run.is_table and not has_width and (run.names or self._is_apart(run.line)):
+                return run.line
+        return self._start_above(row_below, self._lines) if row_below and self._lines else None
+
+    def _is_titled(self, number: int) -> bool:
+        return bool(self._titles) and self._titles[0].number < number
+
+    def _is_apart(self, number: int) -> bool:
+        return self._first_blank < number or self._is_titled(number)
+
+    def _has_numbers_for_names(self, line: SplitLine) -> bool:
+        """Whether it heads a table with other years, or a grid with 1, 2, 3, as a plate reader's results are."""
+        if line.value_count < 2 or not has_numbers_for_names(line) or self._layout.repeats_heading(line):
+            return False
+        if self._layout.role(line) == "words" and self._shape.role(line) == "row":
+            return True  # it starts with the header's first name
+        numbers = [cell for cell, kind in zip(line.cells, line.kinds, strict=True) if kind == "number"]
+        has_corner = line.kinds != self._shape.kinds or "<>" in line.cells
+        is_grid = has_corner and numbers == [str(count + 1) for count in range(len(numbers))]
+        are_years = line.cells[0].isalpha() and has_years_for_names(line, self._shape)
+        return self._is_apart(line.number) and (is_grid or are_years)
+
+    def _start_above(self, row: SplitLine, above: list[SplitLine]) -> int | None:
+        """Where the table of a row that could be this one's starts, if it is another."""
+        layout = self._layout
+        header = find_header(above, row, self._shape)
+        if header.names and self._could_be_names(header.names):
+            top = next(line for line in header.lines if line not in self._titles or line is header.names)
+            return top.number if header.names.number > layout.first_line and self._heads(header.names, row) else None
+        # With no names of its own it takes a blank line and a title, which gnuplot writes as a comment.
+        titles = [title for title in self._titles if not self._could_be_a_row(title)]
+        if not layout.has_plain_header and not any(map(layout.repeats_heading, above)):
+            titles += [line for line in above if re.fullmatch(r"\s*#\s*\S+ \D+", line.text) and not line.value_count]
+        is_titled = titles and self._first_blank < titles[-1].number
+        return row.number if is_titled and not self._is_interruption(titles[-1], row) else None
+
+    def _could_be_a_row(self, title: SplitLine) -> bool:
+        """One that lacks its values, or labels a section. Site B can't be one among s1, s2 and s3."""
+        shape, patterns = self._shape, self._shape.label_patterns(0)
+        has_sections = any(len(line.filled) == 1 for line in (*self._layout.above[-1:], *self._layout.rows[:1]))
+        is_unlike = shape.kinds[0] == "text" and len(patterns) == 1 and label_pattern(title.cells[0]) not in patterns
+        return shape.has_width(title) and (has_sections or not is_unlike)
+
+    def _could_be_names(self, line: SplitLine) -> bool:
+        """Distinct words over the columns of values, and no label like those of the rows."""
+        shape, (words, _) = self._shape, self._shape.words_and_values(line)
+        if line.is_comment() or (words and not set(line.filled).isdisjoint(self._layout.names)):
+            return True
+        for at, (cell, kind) in enumerate(zip(line.cells, shape.kinds, strict=False)):
+            if kind == "text" and label_pattern(cell) in shape.label_patterns(at):
+                return False
+        are_distinct = min(2, shape.width) <= len(line.filled) == len(set(line.filled))
+        return are_distinct and shape.role(line) == "words" and any(re.search(r"\w", word) for word in words)
+
+    def _heads(self, names: SplitLine, row: SplitLine) -> bool:
+        """Whether words that could be names start another table."""
+        folded, is_apart = [name.casefold() for name in names.filled], self._is_apart(names.number)
+        if folded == self._own_names:
+            return self._is_titled(names.number)  # without a title of its own, the same header continues the table
+        shares_name, is_break = not set(folded).isdisjoint(self._own_names), not self._is_interruption(names, row)
+        if names.is_comment() and self._layout.has_plain_header:  # it is likelier to be only a comment
+            return is_apart and is_break and (shares_name or not self._shape.is_spaced)
+        fewest_words = 2 if names.number > self._layout.first_line + 1 else 3  # under one row, nothing shows a break
+        has_words = len(self._shape.words_and_values(names)[0]) >= fewest_words
+        return shares_name or self._is_titled(names.number) or (is_break and (is_apart or has_words))
+
+    def _is_interruption(self, words: SplitLine, row: SplitLine) -> bool:
+        """Whether words that could head a table are a damaged row: they tell of a fault, or the numbers carry on."""
+        shape, options, last = self._shape, self._layout.dialect.options, self._row_above
+        if shape.role(row) != "row" or (options.table and not options.skip_bad_rows):
+            return False  # with --table, the user has said that there are several
+        if re.search(_FAULT, words.text):
+            return True
+        if last is None or not shape.has_width(last):
+            return False
+        earlier = [*(other for other in shape.rows if other.number < last.number), last, row]
+        are_in_range = []
+        for at in shape.number_columns:
+            mark = shape.decimal_mark(at)
+            *values, value = (read_value(other.cells[at], mark) for other in earlier)
+            values = [each for each in values if not math.isnan(each)] or [math.nan]
+            directions = {later > former for former, later in pairwise(values) if later != former}
+            if len(directions) == 1 and len(values) > 2:  # an ordered column, such as a time, settles it
+                return value == values[-1] or {value > values[-1]} == directions
+            low, high = min(values), max(values)
+            are_in_range.append(not (value < 2 * low - high or value > 2 * high - low))
+        return all(are_in_range) and not self._is_apart(words.number + 1)

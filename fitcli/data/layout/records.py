@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.data.layout import bits
+from fitcli.data.layout import bitmaps
 
 SPACES = " "  # any run of spaces and tabs separates
 WIDE_GAPS = "  "  # a tab or two spaces separate, so that a cell may hold single spaces
@@ -31,8 +31,8 @@ class Punctuation(NamedTuple):
     ) -> "Punctuation":
         view = np.frombuffer(data, np.uint8)
         mask = view == ord(between)
-        separators = bits.pack(mask)
-        newlines = bits.pack(np.equal(view, NEWLINE, out=mask)) if newlines is None else newlines[: len(separators)]
+        separators = bitmaps.pack(mask)
+        newlines = bitmaps.pack(np.equal(view, NEWLINE, out=mask)) if newlines is None else newlines[: len(separators)]
         if QUOTE not in data:
             return cls(newlines, separators)
         if loose_quotes:
@@ -41,31 +41,34 @@ class Punctuation(NamedTuple):
             mask[opens] = mask[closes[closes < len(view)]] = True
         else:
             np.equal(view, QUOTE, out=mask)
-        quotes = bits.pack(mask)
-        return cls(newlines, separators, quotes, bits.between_pairs(quotes))
+        quotes = bitmaps.pack(mask)
+        return cls(newlines, separators, quotes, bitmaps.between_pairs(quotes))
 
     def has_plain_quotes(self, data: bytes | bytearray) -> bool:
         """Whether quotes stand only at the edges of cells, or doubled, and no cell runs over two lines."""
         if self.quotes is None or self.quoted is None:
             return True
         edges = self.newlines | self.separators | self.quotes
-        if (self.quoted & (self.newlines | (self.quotes & ~bits.moved_up(edges)))).any():
+        if (self.quoted & (self.newlines | (self.quotes & ~bitmaps.moved_up(edges)))).any():
             return False
         if RETURN in data:
-            edges |= bits.of_byte(data, RETURN)
-        strays = bits.places(bits.moved_up(self.quotes & ~self.quoted) & ~edges)
+            edges |= bitmaps.of_byte(data, RETURN)
+        strays = bitmaps.places(bitmaps.moved_up(self.quotes & ~self.quoted) & ~edges)
         return not ((strays > 0) & (strays < len(data))).any()
 
 
 class Chunk(NamedTuple):
+    """Some lines of a table, which can be parsed apart from the others."""
+
     data: bytes | bytearray  # whole records; the last one ends with a newline too
     line: int  # of the first record, as an editor counts
     line_count: int
     loose_quotes: bool = False  # some quote is inside a cell, or has spaces outside it
-    is_closing: bool = False  # its last lines are not plainly rows, and may be summaries or notes
+    is_last: bool = False  # of the table, so that it may end in summaries and notes
     punctuation: Punctuation | None = None  # where the cutting needed it already; it may run past the data
     newlines: Array | None = None  # in bits, as the cutting counted them; so may these
-    earlier: tuple[bytes, ...] = ()  # a sample of the table's lines above it
+    record_above: str = ""  # the last one of the chunk before
+    summaries: tuple[tuple[int, str], ...] = ()  # the line and label of each row to skip
 
     def holding(self, data: bytes | bytearray) -> "Chunk":
         return self._replace(data=data, punctuation=None, newlines=None)
@@ -102,6 +105,7 @@ NO_QUOTES = Quotes(np.empty(0, np.intp), np.empty(0, np.intp), loose=False)
 
 
 def find_quotes(data: bytes | bytearray, delimiter: str) -> Quotes:
+    """Where each quoted cell opens and closes."""
     view = np.frombuffer(data, np.uint8)
     marks = np.flatnonzero(view == QUOTE) if QUOTE in data else np.empty(0, np.intp)
     is_edge = np.zeros(256, bool)
@@ -169,16 +173,16 @@ class Records:
     def __init__(self, chunk: Chunk, between: str) -> None:
         self.view, self.between = np.frombuffer(chunk.data, np.uint8), between
         found = chunk.punctuation or Punctuation.of(chunk.data, between, chunk.loose_quotes, chunk.newlines)
-        marks, newlines = found.newlines | found.separators, bits.places(found.newlines)
+        marks, newlines = found.newlines | found.separators, bitmaps.places(found.newlines)
         newlines = newlines[: np.searchsorted(newlines, len(self.view))]
         self._line_ends = np.arange(len(newlines))  # those of all the line ends that end a record
         if found.quoted is not None:
             marks &= ~found.quoted
             if (found.quoted & found.newlines).any():
-                self._line_ends = np.flatnonzero(~bits.are_set(found.quoted, newlines))
+                self._line_ends = np.flatnonzero(~bitmaps.are_set(found.quoted, newlines))
                 newlines = newlines[self._line_ends]
         self._first_line = chunk.line
-        self.cell_ends = bits.Marks(marks)  # separators and line ends, outside quotes
+        self.cell_ends = bitmaps.Marks(marks)  # separators and line ends, outside quotes
         self.ends = newlines + 1
         self.starts = np.append(0, self.ends)[:-1]
         self.first_cells = np.append(0, self.cell_ends.before(self.ends))  # by number, with one past the last
@@ -198,6 +202,15 @@ class Records:
         if position == 0:
             return self.starts[rows]
         return self.cell_ends.nth(self.first_cells[:-1][rows] + (position - 1)) + 1
+
+    def first_bytes(self, places: Array) -> Array:
+        """The first byte of each cell that starts at one of some places, past any spaces and quotes."""
+        places, found = places.copy(), self.view[places]
+        padded = np.flatnonzero(found <= QUOTE)
+        while len(padded := padded[(found[padded] == ord(" ")) | (found[padded] == QUOTE)]):
+            places[padded] += 1
+            found[padded] = self.view[places[padded]]
+        return np.asarray(found)
 
     def spans(self, positions: list[int]) -> tuple[Array, Array]:
         """Where some cells start, and their separators or line ends: a row for each column. Records have one width."""
@@ -219,11 +232,21 @@ def has_comments(data: bytes | bytearray, punctuation: Punctuation | None = None
         return False
     view = np.frombuffer(data, np.uint8)
     if punctuation:
-        first_bytes = view.take(np.append(0, bits.places(punctuation.newlines) + 1), mode="clip")
+        first_bytes = view.take(np.append(0, bitmaps.places(punctuation.newlines) + 1), mode="clip")
         is_likely = ord("#") in first_bytes or ord(" ") in first_bytes
     else:
-        is_likely = bool((bits.pack(view == ord("#")) & bits.moved_up(bits.pack(view <= ord(" ")))).any())
+        is_likely = bool((bitmaps.pack(view == ord("#")) & bitmaps.moved_up(bitmaps.pack(view <= ord(" ")))).any())
     return bool(is_likely and (re.match(rb" *#", data) or re.search(rb"\n *#", data)))
+
+
+def gathered(view: Array, starts: Array, ends: Array, row_end: int = NEWLINE) -> bytes:
+    """Some cells as delimited text of their own. The bounds have a row for each record."""
+    lengths = (ends - starts + 1).ravel()  # each with what ends it
+    bounds = np.cumsum(lengths, dtype=np.int32)
+    shifts = (ends.ravel() + 1 - bounds).astype(np.int32)
+    text = view.take(np.repeat(shifts, lengths) + np.arange(lengths.sum(), dtype=np.int32))
+    text[bounds.reshape(starts.shape)[:, -1] - 1] = row_end
+    return bytes(text.data)
 
 
 def for_arrow(chunk: Chunk, delimiter: str, most_cells: int | None) -> Chunk:

@@ -23,11 +23,11 @@ def summary_reason(label: str) -> str:
     return _SUMMARY.format(label=quote(label) if label else "summary")
 
 
-def is_summary(reason: str) -> bool:
+def _is_summary(reason: str) -> bool:
     return reason.endswith(" row on {}")
 
 
-class Lines(NamedTuple):
+class SkippedLines(NamedTuple):
     """How many lines there are, and the first runs of them."""
 
     total: int = 0
@@ -41,18 +41,18 @@ class Lines(NamedTuple):
             spans.append("...")
         return f"{self.total:,} {row_word}s ({', '.join(spans)})"
 
-    def then(self, later: "Lines") -> "Lines":
-        return Lines(self.total + later.total, _joined(sorted(self.spans + later.spans)))
+    def then(self, later: "SkippedLines") -> "SkippedLines":
+        return SkippedLines(self.total + later.total, _joined(sorted(self.spans + later.spans)))
 
 
-def by_reason(skipped: Iterable[tuple[int, int, str]]) -> dict[str, Lines]:
+def by_reason(skipped: Iterable[tuple[int, int, str]]) -> dict[str, SkippedLines]:
     """From runs of lines: the first, how many there are, and the reason."""
     runs: dict[str, list[tuple[int, int]]] = {}
     for line, count, reason in skipped:
         if reason != BLANK:
             runs.setdefault(reason, []).append((line, line + count - 1))
     return {
-        reason: Lines(sum(last + 1 - first for first, last in spans), _joined(sorted(spans)))
+        reason: SkippedLines(sum(last + 1 - first for first, last in spans), _joined(sorted(spans)))
         for reason, spans in runs.items()
     }
 
@@ -70,12 +70,12 @@ def _joined(ordered: list[tuple[int, int]]) -> tuple[tuple[int, int], ...]:
     return tuple(spans)
 
 
-def skipped_remarks(parts: Iterable[dict[str, Lines]], row_word: str) -> list[str]:
+def skipped_remarks(parts: Iterable[dict[str, SkippedLines]], row_word: str) -> list[str]:
     """One remark for each reason, from the parts of a file."""
     found = sorted((item for part in parts for item in part.items()), key=lambda item: item[1].spans)
-    summaries = {reason for reason, _ in found if is_summary(reason)}
-    merged: dict[str, Lines] = {}
+    summaries = {reason for reason, _ in found if _is_summary(reason)}
+    merged: dict[str, SkippedLines] = {}
     for reason, lines in found:
         reason = SUMMARIES if reason in summaries and len(summaries) > _MOST_SPANS else reason
-        merged[reason] = merged.get(reason, Lines()).then(lines)
+        merged[reason] = merged.get(reason, SkippedLines()).then(lines)
     return [lines.told(row_word).join(reason.rsplit("{}", 1)) for reason, lines in merged.items()]

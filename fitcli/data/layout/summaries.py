@@ -1,155 +1,360 @@
-"""The search for rows that sum up others: which rows to try, and against which groups."""
+"""Rows that sum up other rows. A listed word in the label is always needed: numbers alone never remove a row.
 
-import math
+At either end of a table the label may be enough. Elsewhere the numbers must be that statistic of the row's group.
+"""
+
+import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from itertools import islice, pairwise
+from collections.abc import Collection, Iterator
+from functools import cached_property, lru_cache
+from itertools import chain, islice
+from typing import NamedTuple
 
-from fitcli.data.layout.claims import Group, claims_of
-from fitcli.data.layout.labels import Label, is_minor_statistic, label_of, lacks_usual_label
-from fitcli.data.layout.layout import MOST_SUMMARIES, Layout
-from fitcli.data.layout.proofs import Candidate, is_summary
-from fitcli.data.layout.rows import Row, label_pattern
-from fitcli.data.layout.samples import MOST_ROWS, SAMPLE_ROWS, Sight
-from fitcli.data.layout.subtotals import Sums
+import numpy as np
 
-LAST_ROWS = 4  # that are tried whatever their labels
-_MOST_TRIES = 3  # of a label that is not borne out, or of rows that lack one
-_NO_LABEL = ""
+from fitcli import limits
+from fitcli.arrays import Array
+from fitcli.data.layout.group_statistics import ROUNDING, matching_numbers, sum_error
+from fitcli.data.layout.lines import RowShape, SplitLine, read_value
+from fitcli.data.layout.records import Chunk, Records, for_arrow, gathered, separator
+from fitcli.data.sources import decode
+from fitcli.errors import DataError, quote
+
+SEARCHED_BYTES = 4 << 20  # if so much has no inner summary, no later line is searched
+MOST_IN_A_ROW = 20  # with more, the labels are part of the data
+
+_SURE_WORDS = {
+    "sum": "total totals subtotal sum summe gesamt gesamtergebnis totale totaal итого 合计 合計",
+    "mean": "mean average avg mittelwert moyenne",
+    "median": "median",
+    "sd": "std stdev stddev deviation stabw",
+    "sem": "sem stderr",
+    "variance": "variance",
+}
+_WORDS_THAT_MAY_BE_NAMES = {
+    "sum or mean": "all overall",
+    "mean": "ave",
+    "min": "min minimum",
+    "max": "max maximum",
+    "count": "n count",
+    "sd": "sd",
+    "sem": "se",
+    "unchecked": "cv rsd range skewness kurtosis",
+}
+_STATISTIC_OF = {
+    word: statistic
+    for statistic, words in (*_SURE_WORDS.items(), *_WORDS_THAT_MAY_BE_NAMES.items())
+    for word in words.split()
+}
+_SURE = frozenset(" ".join(_SURE_WORDS.values()).split())
+_QUARTILES = ("25%", "50%", "75%")  # as pandas describes a table
+_QUALIFIERS = {"grand", "sub", "weighted", "geometric", "standard", "dev", "error", "±"}
+_PUNCTUATION_TO_SPACES = bytes.maketrans(b'\0",:;-/*%=[]()', b" " * 14)
+_MOST_WORDS = 4
+_MOST_CHECKED_COLUMNS = 20
+_FEWEST_SUMMED_ROWS = 4  # under fewer, a last row may well be their sum by chance
 
 
-class Search:
-    """One pass down some lines. `roles` has those that are not plainly rows, by index."""
+class SummaryLabel(NamedTuple):
+    text: str
+    statistic: str
+    form: str  # "* total" for both East Total and West Total, which stand or fall together
+    is_listed: bool  # it has no other words, as East Total has
+    is_sure: bool  # it is listed, and is no name as Max is
 
-    def __init__(self, sight: Sight, roles: Mapping[int, str], is_closing: bool) -> None:
-        self._sight, self._rows, self._layout, self._shape = sight, sight.rows, sight.layout, sight.layout.shape
-        self._roles, self._is_complete = roles, is_closing and sight.is_head
-        end = len(self._rows)
-        self._labelled = {at for at in roles if roles[at] == "labelled"}
-        self._closing_from = self._start_of_closing() if is_closing else end
-        lines = range(end) if sight.is_head else sorted({*roles, *range(self._closing_from, end)})
-        self.indices = [at for at in lines if roles.get(at) not in ("comment", "repeat") and self._rows[at].value_count]
-        self._odd = {at for at in self.indices if lacks_usual_label(self._rows[at], self._shape)}
-        self._left_out = {at for at in roles if roles[at] == "repeat" or self._shape.role(self._rows[at]) != "row"}
-        self._sums = Sums(self._rows if sight.is_head else [], self._shape)
-        self._chained = self._sums.chained(self.indices, self._is_complete) if sight.is_head else set()
-        self._failures: Counter[str] = Counter()
-        self._proven: set[str] = set()  # the forms of labels
-        self.found: dict[int, range] = {}  # each summary, with the indices of the group above it
 
-    def _start_of_closing(self) -> int:
-        """Of the last rows and the summaries among them. A table of labels alone has none."""
-        last_rows = list(islice((at for at in reversed(range(len(self._rows))) if at not in self._roles), LAST_ROWS))
-        labelled = sorted(self._labelled)[-MOST_SUMMARIES - 1 : -MOST_SUMMARIES]
-        return max([min(last_rows, default=len(self._rows) if self._sight.is_head else 0), *labelled])
+def _words(text: bytes) -> list[str]:
+    """In lower case, and without stops, so that S.D. is sd."""
+    return decode(text.translate(_PUNCTUATION_TO_SPACES, b".")).lower().split()
 
-    def run(self) -> None:
-        start = after_label = 0  # of the rows since the last summary, and since the last label
-        sums = self._running_sums(start)
-        for before, index in pairwise([-1, *self.indices]):
-            gap = range(before + 1, index)
-            between = [self._roles.get(at, "row") for at in gap[-LAST_ROWS:]] if gap else []
-            if before in self.found or "repeat" in between:
-                start, sums = before + 1, self._running_sums(before + 1)
-            in_company = before in self.found and "row" not in between
-            is_odd = index in self._odd and self._failures[_NO_LABEL] < _MOST_TRIES
-            if in_company or is_odd or index in sums or index in self._labelled or index >= self._closing_from:
-                candidate = self._candidate(index, in_company, is_after_gap="blank" in between)
-                own = self.found[before] if in_company else range(start, index)
-                may_lead = candidate.label and candidate.is_near_end and before >= 0 and not (in_company or between)
-                if may_lead and is_minor_statistic(self._rows[before], self._shape):  # as Q1 does above a median
-                    self._try(candidate, [before, index], [range(start, before)])
-                if index not in self.found:
-                    self._try(candidate, [index], [own, range(after_label, index), range(index)])
-                if index not in self.found and (candidate.label or is_odd):
-                    self._failures[candidate.label.form if candidate.label else _NO_LABEL] += 1
-            if index in self._labelled or index in self._odd:
-                after_label = index + 1
 
-    def _try(self, candidate: Candidate, indices: list[int], above: list[range]) -> None:
-        """The last of `indices` is the candidate's, and the others stand or fall with it."""
-        if self._is_summary(candidate, indices[-1], above):
-            self.found |= dict.fromkeys(indices, above[0])
-            self._left_out.update(indices)
-            self._proven |= {candidate.label.form} if candidate.label else set()
+@lru_cache(maxsize=4096)
+def _read_label(text: str) -> SummaryLabel | None:
+    if text.lower() == "points possible":  # the first row of a gradebook
+        return SummaryLabel(text, "unchecked", "points possible", is_listed=True, is_sure=True)
+    words = _words(text.partition("(")[0].encode(errors="replace"))
+    known = [word for word in words if word in _STATISTIC_OF]
+    if not known or len(words) > _MOST_WORDS:
+        return None
+    word = known[-1]
+    is_listed = all(each in _STATISTIC_OF or each in _QUALIFIERS for each in words)
+    form = " ".join(words) if is_listed else f"* {word}" if word == words[-1] else f"{word} *"
+    statistic = "sem" if "error" in words else _STATISTIC_OF[word]
+    return SummaryLabel(text, statistic, form, is_listed, is_sure=is_listed and not _SURE.isdisjoint(words))
 
-    def _is_summary(self, candidate: Candidate, index: int, above: list[range]) -> bool:
-        """An ordinary row is tried against a sample first, which spares most tables the splitting of every line."""
-        if self._layout.is_marked(candidate.row):
-            return True
-        neighbour = index + 1 if candidate.in_company or index == 0 or candidate.is_first else index - 1
-        is_level = index in self._labelled and index < self._closing_from
-        if candidate.label is None and (is_level or self._are_named_alike(index, neighbour)):
+
+def _label_columns(shape: RowShape) -> list[int]:
+    """The first column, the first two of text, and the one after a group's name, where Mean may replace a number."""
+    texts = [at for at, kind in enumerate(shape.kinds) if kind == "text"][:2]
+    after_name = [at + 1 for at in texts if len(texts) == 1 and at + 2 < shape.least_width]
+    first = next((at for at, kind in enumerate(shape.kinds) if kind != "empty"), 0)
+    return sorted({0, first, *texts, *after_name})
+
+
+def label_of(line: SplitLine, shape: RowShape) -> SummaryLabel | None:
+    if line.cells[0] in _QUARTILES and not shape.rows[0].cells[0].endswith("%"):
+        return SummaryLabel(line.cells[0], "unchecked", line.cells[0], is_listed=True, is_sure=False)
+    if "text" not in line.kinds or not shape.number_columns or len(line.filled) < 2 or line.is_comment():
+        return None
+    if not shape.has_width(line):
+        return _read_label(" ".join(cell for cell, kind in zip(line.cells, line.kinds, strict=True) if kind == "text"))
+    return next(filter(None, (_read_label(line.cells[at]) for at in _label_columns(shape))), None)
+
+
+class _ChunkRows:
+    """The records of a chunk that have the table's width. Their cells are fetched only if they are needed."""
+
+    def __init__(self, chunk: Chunk, shape: RowShape) -> None:
+        self.chunk, self._shape = chunk, shape
+        self._cells: dict[int, list[str]] = {}
+        self._numbers: dict[int, Array] = {}
+
+    @cached_property
+    def _records(self) -> Records:
+        dialect = self._shape.dialect
+        return Records(for_arrow(self.chunk, dialect.delimiter, dialect.most_cells), separator(dialect.delimiter))
+
+    @cached_property
+    def _rows(self) -> Array:
+        records = self._records
+        first, second = (records.view.take(records.starts + offset, mode="clip") for offset in (0, 1))
+        are_comments = (first == ord("#")) & ((second <= ord(" ")) | (self._shape.kinds[0] != "text"))
+        are_blank = records.stops - records.starts < records.widths
+        return np.flatnonzero((records.widths >= self._shape.least_width) & ~are_comments & ~are_blank)
+
+    @property
+    def lines(self) -> Array:
+        return np.asarray(self._records.lines[self._rows])
+
+    def _column(self, position: int) -> bytes:
+        """Its cells, with a NUL after each."""
+        starts = self._records.cell_starts(position, self._rows)[:, None]
+        ends = self._records.cell_ends.next_from(starts[:, 0])[:, None]
+        return gathered(np.maximum(self._records.view, 1), starts, ends, row_end=0)
+
+    def cells(self, position: int) -> list[str]:
+        if position not in self._cells:
+            self._cells[position] = decode(self._column(position).translate(None, b'"\r')).split("\0")[:-1]
+        return self._cells[position]
+
+    def numbers(self, position: int) -> Array:
+        if position not in self._numbers:
+            mark = self._shape.decimal_mark(position)
+            values = np.array([read_value(cell, mark) for cell in self.cells(position)], float)
+            self._numbers[position] = np.where(np.isfinite(values), values, np.nan)
+        return self._numbers[position]
+
+    @cached_property
+    def labels(self) -> dict[int, SummaryLabel]:
+        """By line. Most chunks have no listed word, and show it without a look at each cell."""
+        labels: dict[int, SummaryLabel] = {}
+        if np.frombuffer(self.chunk.data, np.uint8).max(initial=0) < ord("A"):
+            return labels
+        for position in reversed(_label_columns(self._shape)):
+            if not _STATISTIC_OF.keys().isdisjoint(_words(self._column(position).translate(None, b"0123456789"))):
+                cells = self.cells(position)
+                known = {cell: label for cell in set(cells) if (label := _read_label(cell.strip()))}
+                pairs = zip(self.lines.tolist(), cells, strict=True)
+                labels |= {line: known[cell] for line, cell in pairs if cell in known}
+        return labels
+
+    def lines_from(self, step: int) -> Iterator[SplitLine]:
+        """The records of any width: from the top for a step of 1, and from the bottom for -1."""
+        records = self._records
+        for at in range(len(records.starts))[::step][: limits.HEAD_LINES]:
+            text = decode(records.view[records.starts[at] : records.stops[at]].tobytes())
+            yield self._shape.dialect.split(int(records.lines[at]), text)
+
+
+class _Batch:
+    """A few megabytes of rows, in which labels are checked against numbers."""
+
+    def __init__(self, parts: list[_ChunkRows], shape: RowShape) -> None:
+        self.parts, self._shape = parts, shape
+        self.labels = {line: label for part in parts for line, label in part.labels.items()}
+
+    @cached_property
+    def lines(self) -> Array:
+        return np.concatenate([part.lines for part in self.parts])
+
+    def numbers(self, position: int) -> Array:
+        return np.concatenate([part.numbers(position) for part in self.parts])
+
+    def matches(self, forms: Collection[str]) -> dict[int, int]:
+        """By line, for each row with such a label that holds its statistic: how many of its numbers show that."""
+        lines_of: dict[str, list[int]] = {}
+        for line, label in sorted(self.labels.items()):
+            lines_of.setdefault(label.form, []).append(line)
+        if lines_of.keys().isdisjoint(forms):
+            return {}
+        positions = self._shape.number_columns[:_MOST_CHECKED_COLUMNS]
+        values = np.column_stack([self.numbers(position) for position in positions])
+        errors = self._rounding_errors(positions)
+        found: dict[int, int] = {}
+        left_out = list(self.labels)
+        for _ in range(2):  # the second time, a group keeps the rows whose labels have proved to be only names
+            for form in lines_of.keys() & forms:
+                lines = lines_of[form]
+                if all(line in found for line in lines):
+                    continue
+                rows, are_data = self.lines.searchsorted(lines), ~np.isin(self.lines, left_out + lines)
+                statistic = self.labels[lines[0]].statistic
+                hits = matching_numbers(
+                    statistic, values[rows], errors[rows], values[are_data], are_data.cumsum()[rows]
+                )
+                found |= {line: count for line, count in zip(lines, hits.tolist(), strict=True) if count}
+            left_out = list(found)
+        return found
+
+    def _rounding_errors(self, positions: list[int]) -> Array:
+        """In the labelled rows, half a unit of each number's last printed digit."""
+        errors, rows = np.zeros((len(self.lines), len(positions))), self.lines.searchsorted(list(self.labels))
+        for slot, position in enumerate(positions):
+            cells, mark = [*chain(*(part.cells(position) for part in self.parts))], self._shape.decimal_mark(position)
+            errors[rows, slot] = [_rounding_error(cells[row], mark) for row in rows.tolist()]
+        return errors
+
+    def holds_sums(self, last: SplitLine, skipped: Collection[int]) -> bool:
+        """Whether a row holds the sums of four or more rows above it, in every one of two or more columns."""
+        marks = {at: self._shape.decimal_mark(at) for at in self._shape.number_columns if last.kinds[at] == "number"}
+        totals = {at: read_value(last.cells[at], mark) for at, mark in marks.items()}
+        if sum(map(bool, totals.values())) < 2:
             return False
-        if index in self._chained:
-            return True
-        is_ordinary = not (self._sight.is_head or candidate.label or candidate.in_company or candidate.is_after_gap)
-        return all(
-            is_summary(candidate, self._groups(index, above, most_rows), self._shape)
-            for most_rows in ((SAMPLE_ROWS, MOST_ROWS) if is_ordinary else (MOST_ROWS,))
+        for at, total in totals.items():  # the first rows settle it for most tables, with no more numbers read
+            first = [read_value(row.cells[at], marks[at]) for row in self._shape.rows if row.number not in skipped]
+            if not any(value < 0 for value in first) and any(value > total for value in first):
+                return False
+        are_above = (self.lines < last.number) & ~np.isin(self.lines, list(skipped))
+        are_terms = np.zeros(np.count_nonzero(are_above), bool)
+        for at, total in totals.items():
+            terms = np.nan_to_num(self.numbers(at)[are_above])
+            error = sum_error(np.array(_rounding_error(last.cells[at], marks[at])), np.array(len(terms)))
+            if not abs(terms.sum() - total) <= error + ROUNDING * abs(terms).sum():
+                return False
+            are_terms |= terms != 0
+        return bool(are_terms.sum() >= _FEWEST_SUMMED_ROWS)
+
+
+def _rounding_error(cell: str, mark: str) -> float:
+    digits = re.search(rf"(?:\{mark}(\d*))?(?:[eE]([-+]?\d{{1,2}}))?\D*$", cell)
+    return 0.5 * 10.0 ** (int(digits[2] or 0) - len(digits[1] or "")) if digits else 0
+
+
+class SummaryFinder:
+    """Marks the summaries in the chunks of one table, which it takes in order."""
+
+    def __init__(self, shape: RowShape, source: str, row_word: str, is_live: bool) -> None:
+        self._shape, self._source, self._row_word, self._is_live = shape, source, row_word, is_live
+        self._choice = shape.dialect.options.summaries
+        self._inner_forms: set[str] = set()  # of the labels that the first batch shows to be those of summaries
+        self._data_lines: dict[str, set[int]] = {}  # by form, the other labelled lines of the first batch
+        self._kept: dict[int, str] = {}  # by line, the labels that one might have expected to go
+
+    def remarks(self) -> list[str]:
+        lines = sorted(self._kept)[:1]
+        return [f"kept the {quote(self._kept[line])} row on {self._row_word} {line} as data" for line in lines]
+
+    def marked(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+        if self._choice == "keep" or not self._shape.number_columns:
+            return chunks
+        return self._marked(_ChunkRows(chunk, self._shape) for chunk in chunks)
+
+    def _marked(self, parts: Iterator[_ChunkRows]) -> Iterator[Chunk]:
+        above: list[_ChunkRows] = []
+        current = self._next_parts(parts)
+        found = self._at_start(_Batch(current, self._shape)) if current else {}
+        while self._inner_forms and current:  # a group may run on from the batch above, or into the one below
+            below = [] if self._is_live else self._next_parts(parts)
+            if above or below:
+                batch = _Batch([*above, *current, *below], self._shape)
+                found |= {line: batch.labels[line].text for line in batch.matches(self._inner_forms)}
+            yield from (self._with_summaries(part, found) for part in current)
+            above, current, found = current, self._next_parts(parts) if self._is_live else below, {}
+        while current:
+            yield self._with_summaries(current.pop(0), found)
+        yield from (self._with_summaries(part, {}) for part in parts)
+
+    def _next_parts(self, parts: Iterator[_ChunkRows]) -> list[_ChunkRows]:
+        """A few megabytes, or what a live pipe has sent."""
+        taken = []
+        for part in parts:
+            taken.append(part)
+            if self._is_live or _size(taken) >= SEARCHED_BYTES:
+                break
+        return taken
+
+    def _at_start(self, batch: _Batch) -> dict[int, str]:
+        """The labels of the summaries in the first batch, by line. Like labels stand or fall together."""
+        labels, is_whole = batch.labels, not self._is_live and _size(batch.parts) < SEARCHED_BYTES
+        if labels and len(labels) == len(batch.lines):  # a table of statistics, with nothing else to fit
+            self._data_lines = {label.form: {0} for label in labels.values()}
+            return {}
+        # A label on three lines running is a level, as N is beside Y, and needs no look at the numbers.
+        levels = {label.form for line, label in labels.items() if labels.get(line - 1) == label == labels.get(line + 1)}
+        row_counts = Counter(label.form for label in labels.values())
+        matches = batch.matches(row_counts.keys() - levels)
+        for form, count in Counter(labels[line].form for line in matches).items():
+            lines = [line for line in matches if labels[line].form == form]
+            # By chance a lone row may hold one mean, or a Max Weber the highest values, but seldom a sum.
+            label = labels[lines[0]]
+            is_shown = count > 1 or label.statistic == "sum" or (label.is_listed and matches[lines[0]] > 1)
+            if is_shown and 2 * count > row_counts[form]:
+                self._inner_forms.add(form)
+        found = {line: labels[line].text for line in matches if labels[line].form in self._inner_forms}
+        for line in labels.keys() - found.keys():
+            self._data_lines.setdefault(labels[line].form, set()).add(line)
+            if labels[line].is_sure and labels[line].statistic == "sum":
+                self._kept[line] = labels[line].text
+        found |= self._at_end(batch.parts[0].lines_from(1), matches)
+        if is_whole:
+            found |= self._at_end(self._last_first(batch), matches)
+            found |= self._closing_sums(batch, found)
+        return found
+
+    def _last_first(self, batch: _Batch) -> Iterator[SplitLine]:
+        return chain.from_iterable(part.lines_from(-1) for part in reversed(batch.parts))
+
+    def _at_end(self, lines: Iterator[SplitLine], proven: Collection[int]) -> dict[int, str]:
+        """The summaries that come before any row of data, from one end of the table."""
+        run: dict[int, SummaryLabel] = {}
+        for line in lines:
+            label = label_of(line, self._shape)
+            if label and (label.is_listed or line.number in proven) and len(run) < MOST_IN_A_ROW:
+                run[line.number] = label
+            elif self._shape.role(line) == "row":
+                break
+        counts = Counter(label.text for line, label in run.items() if line not in proven)
+        for index, (number, label) in enumerate(run.items()):
+            is_level = counts[label.text] > 1 or not self._data_lines.get(label.form, set()) <= {number}
+            if is_level:
+                run = dict(islice(run.items(), index))
+                break
+        is_sure = any(label.is_sure for label in run.values())
+        return {line: label.text for line, label in run.items() if is_sure or line in proven}
+
+    def _closing_sums(self, batch: _Batch, found: dict[int, str]) -> dict[int, str]:
+        """A last row that holds the sums of the others, and has no listed label, is for the user to settle."""
+        shape, lines = self._shape, (line for line in self._last_first(batch) if line.number not in found)
+        last = next((line for line in lines if shape.role(line) in ("row", "damaged") and shape.has_width(line)), None)
+        if last is None or not batch.holds_sums(last, found):
+            return {}
+        label = label_of(last, shape)
+        if self._choice == "skip" or (label and label.is_sure):
+            return {last.number: label.text if label else ""}
+        raise DataError(
+            f"{self._source}, {self._row_word} {last.number} holds the sums of the rows above it",
+            "pass --summaries skip if it is a total, or --summaries keep if it is data",
         )
 
-    def _are_named_alike(self, index: int, other: int) -> bool:
-        """As s8 and s9 are, which makes both data whatever their numbers."""
-        if other == len(self._rows):
-            return False
-        own, theirs = (
-            [label_pattern(cell) for cell, kind in zip(row.cells, row.kinds, strict=True) if kind in ("text", "date")]
-            for row in (self._rows[index], self._rows[other])
-        )
-        is_alike = own == theirs and self._rows[index].kinds == self._rows[other].kinds
-        return bool(own) and is_alike
-
-    def _running_sums(self, start: int) -> set[int]:
-        """In the head, the rows that may be totals by no known word: the first, and any that equals a running sum."""
-        is_first_in_doubt = self._is_complete or (self._sight.is_head and self._shape.kinds[0] == "text")
-        return self._sums.totals_from(start) | self._chained | set(self.indices[:1] if is_first_in_doubt else ())
-
-    def _candidate(self, index: int, in_company: bool, is_after_gap: bool) -> Candidate:
-        ends_file = self._roles.get(index + 1) == "repeat"
-        is_last = index >= self._closing_from and all(at in self._roles for at in range(index + 1, len(self._rows)))
-        return Candidate(
-            row=self._rows[index],
-            label=self._label(index, tries=1 if is_last and not in_company else _MOST_TRIES),
-            in_company=in_company,
-            is_first=self._sight.is_head and index == self.indices[0],
-            is_above_label=index + 1 in self._labelled or (index >= self._closing_from and index + 2 in self._labelled),
-            is_after_gap=is_after_gap,
-            is_near_end=ends_file or index >= self._closing_from,
-            closes=ends_file or is_last,
-        )
-
-    def _label(self, index: int, tries: int) -> Label | None:
-        """None for a level: a label that has failed so often, or a new one that the next row has too."""
-        label = label_of(self._rows[index], self._shape)
-        if label is None or label.form in self._layout.levels or self._failures[label.form] >= tries:
-            return None
-        neighbours = (self._rows[at] for at in (index - 1, index + 1) if 0 <= at < len(self._rows))
-        is_new = label.form not in self._proven  # else the table's may follow its last group's
-        return None if is_new and any(label.text in other.cells for other in neighbours) else label
-
-    def _groups(self, index: int, above: list[range], most_rows: int) -> Iterator[Group]:
-        """The rows that a summary may be of: some above it, its group below, or on top of a table all the rest."""
-        for span in dict.fromkeys(above):
-            yield self._sight.group(span, self._left_out, most_rows)
-        if not self._sight.is_head:
-            return
-        end, apart = len(self._rows), self._labelled | self._odd
-        later = {at for at in apart if at > index}
-        below = next(at for at in range(index + 1, end + 1) if at not in later)
-        stop = min((at for at in later if at > below), default=end)
-        spans = [(range(below, stop), self._left_out)] if index in apart else []
-        if self.indices[len(self.found)] == index:  # only summaries stand above it
-            spans += [(range(index + 1, end), self._left_out | others) for others in {frozenset(), frozenset(later)}]
-        for span, left_out in spans:
-            group = self._sight.group(span, left_out)
-            yield group if span.stop < end or self._is_complete else group._replace(size=math.inf)
+    def _with_summaries(self, part: _ChunkRows, found: dict[int, str]) -> Chunk:
+        chunk = part.chunk
+        if chunk.is_last:
+            found = self._at_end(part.lines_from(-1), found) | found
+        own = {line: label for line, label in found.items() if 0 <= line - chunk.line < chunk.line_count}
+        for line in own:
+            self._kept.pop(line, None)
+        return chunk._replace(summaries=tuple(own.items()))
 
 
-def ends_plainly(last: list[Row], layout: Layout) -> bool:
-    """Whether a table's last lines are all rows, none of them with a number that is far out or finer."""
-    if any(layout.role(row) != "row" for row in last):
-        return False
-    others = [row for row in (*layout.rows[:10], *last[:1]) if layout.shape.role(row) == "row"]
-    claims = (claim for row in last[1:] for claim in claims_of(row, Group(others, len(others)), layout.shape))
-    return layout.is_whole or not any(claim.is_far_out or claim.is_finer for claim in claims)
+def _size(parts: list[_ChunkRows]) -> int:
+    return sum(len(part.chunk.data) for part in parts)

@@ -1,107 +1,187 @@
 """The tables of a text file, one after another, and the choice among them."""
 
 import io
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 
-from fitcli.data.layout.chunks import Cutting, cut
-from fitcli.data.layout.feed import Feed
-from fitcli.data.layout.heads import first_layout, later_layout
-from fitcli.data.layout.layout import Layout
+from fitcli import limits
+from fitcli.data.layout.chunks import Cutter, Feed
+from fitcli.data.layout.cleaning import ChunkLines
+from fitcli.data.layout.gaps import Gaps
+from fitcli.data.layout.header import is_units
+from fitcli.data.layout.lines import Dialect
 from fitcli.data.layout.records import Chunk, for_arrow
-from fitcli.data.layout.screen import Screen
+from fitcli.data.layout.runs import FirstLines, RowRun
+from fitcli.data.layout.table_layout import TableLayout
 from fitcli.data.options import ReadOptions
-from fitcli.data.sources import Stream
+from fitcli.data.sources import Stream, decode
 from fitcli.errors import DataError, FitError, counted
 
-_MINOR_SHARE = 10  # a table above one this many times its length is part of the preamble, like a list of channels
+_HEAD_BYTES = 64 << 10
+_FEWEST_HEAD_LINES = 8
 _MOST_LISTED = 8
-_PASSING_BYTES = 2 << 20
+_PASSING_BYTES = 2 << 20  # of the chunks of a table that is passed over
 
 
-def choose_table(feed: Feed, options: ReadOptions) -> Layout | None:
+def choose_table(feed: Feed, options: ReadOptions) -> TableLayout | None:
     """The table to read, with the feed at its first row. None for an empty file."""
-    first = first_layout(feed, options)
+    first = _first_table(feed, options)
     if first is None:
         return None
-    tables = _tables(feed, first)
-    passed: list[Layout] = []
+    tables = _tables_from(first)
+    if not options.table:
+        if first.end:
+            raise several_tables(first, first.end.next_table, islice(tables, 2, None))
+        return first
+    passed: list[int] = []
     for layout in tables:
-        if not options.table and passed and not _is_minor(passed[-1], layout):
-            raise several_tables(layout, [table.line for table in (*passed, layout)], tables)
-        if options.table == len(passed) + 1 or (not options.table and layout.ending is None):
-            layout.earlier_tables, layout.top_line = [table.line for table in passed], first.top_line
+        if options.table == len(passed) + 1:
+            layout.earlier_tables, layout.top_line = passed, first.top_line
             return layout
-        if options.table:
-            layout.rows = []  # only its line is needed now, and there may be thousands of tables
-        passed.append(layout)
+        passed.append(layout.line)
     raise DataError(
         f"{feed.name} has {counted(len(passed), 'table')}, so there is no --table {options.table}",
-        f"the tables start at {_lines([table.line for table in passed], feed.row_word)}",
+        f"the tables start at {_listed_lines(passed, feed.row_word)}",
     )
 
 
-def several_tables(first: Layout, lines: list[int], later: Iterator[Layout]) -> DataError:
+def several_tables(layout: TableLayout, next_table: int, later: Iterator[TableLayout]) -> DataError:
+    first, *others = [*layout.earlier_tables, layout.line, next_table]
     with suppress(FitError):  # a fault in a later table can wait until that table is chosen
-        for layout in islice(later, _MOST_LISTED):
-            lines.append(layout.line)
+        for table in islice(later, _MOST_LISTED):
+            others.append(table.line)
     return DataError(
-        f"{first.source} has a table at {first.row_word} {lines[0]} and {'another' if len(lines) == 2 else 'others'} "
-        f"at {_lines(lines[1:], first.row_word)}",
+        f"{layout.source} has a table at {layout.row_word} {first} and {'another' if len(others) == 1 else 'others'} "
+        f"at {_listed_lines(others, layout.row_word)}",
         "choose one with --table N, counting from 1; if such a line is a row of missing values, name them with --na",
     )
 
 
-def tables_in(chunk: Chunk, line: int, layout: Layout) -> Iterator[Layout]:
+def tables_after(line: int, chunk: Chunk, layout: TableLayout) -> Iterator[TableLayout]:
     """The tables that start in a chunk after the one at `line`."""
     feed = Feed(Stream(io.BytesIO(chunk.data), layout.source), line=chunk.line)
     feed.skip_lines(line - chunk.line)
-    yield from islice(_tables(feed, later_layout(feed, layout.dialect)), 1, None)
+    yield from islice(_tables_from(_later_table(feed, layout.dialect)), 1, None)
 
 
-def up_to_next_table(feed: Feed, layout: Layout, cutting: Cutting) -> Iterator[Chunk]:
-    """A table's chunks. Each is searched here, in order, and the feed is left at the next table."""
-    from fitcli.data.layout.sieve import Sieve
-
-    screen = Screen(layout)
-    for chunk in cut(feed, layout, cutting):
-        if layout.ending is None:
-            sieve = Sieve(for_arrow(chunk, layout.dialect.delimiter, layout.dialect.most_cells), screen)
-            layout.ending = sieve.gaps.ending
-        if layout.ending is None or chunk.line + chunk.line_count <= layout.ending.last_line:
+def up_to_next_table(layout: TableLayout, cutter: Cutter) -> Iterator[Chunk]:
+    """A table's chunks. Each is searched here, in order, and the feed is left after the table's last line."""
+    feed, dialect = layout.feed, layout.dialect
+    for chunk in cutter:
+        if layout.end is None:
+            layout.end = ChunkLines(for_arrow(chunk, dialect.delimiter, dialect.most_cells), layout).gaps.table_end
+        if layout.end is None or chunk.line + chunk.line_count <= layout.end.last_line:
             yield chunk
             continue
-        lines, count = bytes(chunk.data).splitlines(keepends=True), layout.ending.last_line + 1 - chunk.line
+        lines, count = bytes(chunk.data).splitlines(keepends=True), layout.end.last_line + 1 - chunk.line
         feed.put_back(b"".join(lines[count:]))
         feed.line = chunk.line + count
         if count:
-            yield chunk.holding(b"".join(lines[:count]))._replace(line_count=count, is_closing=True)
+            yield chunk.holding(b"".join(lines[:count]))._replace(line_count=count, is_last=True)
         return
 
 
-def _tables(feed: Feed, layout: Layout | None) -> Iterator[Layout]:
+def _tables_from(layout: TableLayout | None) -> Iterator[TableLayout]:
     while layout:
         yield layout
-        if feed.is_live and layout.ending is None and not layout.dialect.options.table:
+        feed = layout.feed
+        if feed.is_live and layout.end is None and not layout.dialect.options.table:
             return
-        for _ in up_to_next_table(feed, layout, Cutting(_PASSING_BYTES)):
+        for _ in up_to_next_table(layout, Cutter(feed, layout.dialect.delimiter, layout.footer_length, _PASSING_BYTES)):
             pass
-        if layout.ending is None:
+        if layout.end is None:
             return
-        feed.skip_lines(layout.ending.next_table - feed.line)
-        layout = later_layout(feed, layout.dialect)
+        feed.skip_lines(layout.end.next_table - feed.line)
+        layout = _later_table(feed, layout.dialect)
 
 
-def _is_minor(upper: Layout, lower: Layout) -> bool:
-    """Whether a table is only part of the preamble of the next: small beside it, and about something else."""
-    shares_name = not {name.casefold() for name in upper.names if name}.isdisjoint(map(str.casefold, lower.names))
-    is_small = _MINOR_SHARE * len(upper.rows) <= len(lower.rows) or len(upper.rows) < min(3, len(lower.rows))
-    is_apart = upper.ending is not None and upper.ending.last_line + 1 < lower.line
-    is_unlike = upper.shape.width != lower.shape.width or (is_apart and upper.shape.kinds != lower.shape.kinds)
-    return is_small and not shares_name and (is_unlike or (len(upper.rows) == 1 and is_apart))
+def _first_table(feed: Feed, options: ReadOptions) -> TableLayout | None:
+    """Without --table, small tables of something else above a long one are passed over."""
+    feed.skip_lines(options.skip or 0)
+    texts, is_whole = _head_lines(feed)
+    if texts and "=" in texts[0][:5] and (hint := re.fullmatch(r'(?i)"?sep=(.)"?', texts[0])):
+        options = options._replace(delimiter=options.delimiter or hint[1])
+        feed.skip_lines(1)
+        texts, is_whole = _head_lines(feed)
+    top_line = feed.line
+    # Comments may fill the head. The last of them stay, as one may be the header.
+    while not is_whole and not feed.is_live and texts and _are_comments(texts[: len(texts) * 3 // 4 + 1]):
+        feed.skip_lines(len(texts) // 2 + 1)
+        texts, is_whole = _head_lines(feed)
+    while True:
+        head = FirstLines.in_best_dialect(texts, feed.line, options, feed.name)
+        runs = head.tables()
+        if is_whole or not feed.is_live or len(texts) >= limits.HEAD_LINES or (runs and _has_a_row(runs[0])):
+            break
+        texts, is_whole = _head_lines(feed, more_than=len(texts))
+    _refuse_binary(texts, feed, runs)
+    if not runs:
+        return None
+    chosen = next(run for run in runs if run is runs[-1] or options.table or not run.is_minor_beside(runs[-1]))
+    layout = _layout_of(head, chosen, feed, is_whole)
+    layout.top_line, layout.earlier_tables = top_line, [run.line for run in runs[: runs.index(chosen)]]
+    return layout
 
 
-def _lines(lines: list[int], row_word: str) -> str:
+def _later_table(feed: Feed, dialect: Dialect) -> TableLayout | None:
+    texts, is_whole = _head_lines(feed, more_than=2)
+    head = FirstLines.split(texts, feed.line, dialect, feed.name)
+    runs = head.runs or head.tables()
+    return _layout_of(head, runs[0], feed, is_whole) if runs else None
+
+
+def _layout_of(head: FirstLines, run: RowRun, feed: Feed, is_whole: bool) -> TableLayout:
+    """The layout of a run of rows, which keeps as its first rows only those that are its own."""
+    layout = TableLayout(head, run, feed, is_whole)
+    feed.skip_lines(layout.first_line - feed.line)
+    gaps = Gaps(layout.rows, range(len(layout.rows)), layout)
+    layout.end = gaps.table_end
+    skipped = gaps.reasons_to_skip(is_last=is_whole or layout.end is not None)
+    layout.rows = [row for at, row in enumerate(layout.rows[: gaps.stop]) if at not in skipped and not row.is_blank]
+    return layout
+
+
+def _has_a_row(run: RowRun) -> bool:
+    """Whether the lines that a live pipe has sent go past its titles, header and units."""
+    if run.shape.value_columns:
+        return bool(run.names) or not run.is_list or len(run.rows) >= _FEWEST_HEAD_LINES
+    return len(run.rows) > 1 and len(run.rows[-1].cells) == run.shape.width and not is_units(run.rows[-1])
+
+
+def _are_comments(texts: list[str]) -> bool:
+    return all(text.lstrip()[:2] in ("", "#", "# ", "##", "#\t") for text in texts)
+
+
+def _head_lines(feed: Feed, more_than: int = 0) -> tuple[list[str], bool]:
+    """The next whole lines, which are left in the feed, and whether they are all."""
+    size, enough = _HEAD_BYTES, more_than if feed.is_live else _FEWEST_HEAD_LINES
+    while True:
+        data = feed.take(size)
+        has_ended = feed.has_ended
+        *lines, rest = data.split(b"\n")
+        is_enough = has_ended or len(lines) > enough or (b"\0" in data and len(data) >= _HEAD_BYTES)
+        feed.put_back(data, wants_more=not is_enough)
+        for number, line in enumerate([*lines, rest] if size > limits.LINE_BYTES else (), feed.line):
+            if len(line) > limits.LINE_BYTES:
+                raise feed.line_too_long(number)
+        if is_enough:
+            texts = [decode(line).rstrip("\r") for line in (lines or [rest])[: limits.HEAD_LINES]]
+            return texts, has_ended and len(lines) <= limits.HEAD_LINES
+        size = max(size, 2 * len(data))
+
+
+def _refuse_binary(texts: list[str], feed: Feed, runs: list[RowRun]) -> None:
+    """Instruments pad their settings with NUL bytes, but a table does not start with one, as a tar archive does."""
+    padded = {number for number, text in enumerate(texts, feed.line) if "\0" in text}
+    if padded and (not runs or not runs[0].is_table or runs[0].line in padded):
+        raise DataError(
+            f"{feed.name} is not a table in text, Parquet or xlsx",
+            "unpack it if it is an archive, or name its --encoding",
+        )
+
+
+def _listed_lines(lines: list[int], row_word: str) -> str:
     shown = [str(line) for line in lines[:_MOST_LISTED]] + (["more"] if len(lines) > _MOST_LISTED else [])
     return f"{row_word}s {', '.join(shown[:-1])} and {shown[-1]}" if len(shown) > 1 else f"{row_word} {shown[0]}"
