@@ -12,7 +12,6 @@ from fitcli.options.option import Given
 from fitcli.options.reading import read_options
 from fitcli.options.spec import Source
 from fitcli.progress import Progress, unwatched
-from fitcli.render.text import USUAL_DIGITS
 
 _OUTPUTS = ("trace", "save", "figure")
 _OTHER_INPUTS = ("model", "validate")
@@ -43,10 +42,11 @@ class Request(NamedTuple):
         check_outputs(inputs, **{name: self.given.get(name) for name in _OUTPUTS})
 
     def finished(self, report: SomeReport) -> SomeReport:
-        report.shows_plots = self.shows_plots
+        """With its figure written, if one was asked for."""
+        report.given, report.shows_plots = self.given, self.shows_plots
         if "figure" in self.given:
             self.progress("drawing", 0, None)
-            report.write_figure(self.given["figure"], self.given.get("digits", USUAL_DIGITS))
+            report.write_figure(self.given["figure"])
         return report
 
 

@@ -1,15 +1,18 @@
 """What every job gives back: a result, with each form in which it can be had. A form is imported when asked for."""
 
 import json
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from functools import cached_property, partial
+from functools import cached_property
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Unpack
 
 from fitcli.api.files import atomic_file
 from fitcli.errors import NoAnswerError
 from fitcli.fitting.solution import Failure
-from fitcli.options.output import figure_format
+from fitcli.options.option import Given, declared
+from fitcli.options.output import StyleOptions, figure_format
 from fitcli.render import text
 from fitcli.threads import working
 
@@ -20,7 +23,6 @@ if TYPE_CHECKING:
     from fitcli.options.commands import Path
     from fitcli.options.predict import PredictOptions
     from fitcli.render.charts.chart import Chart
-    from fitcli.render.screens.wording import Digits
     from fitcli.render.terminal.screen import Screen
 
 
@@ -28,7 +30,8 @@ class Report(ABC):
     notices: list[str]
     failure: Failure | None = None  # why there is no answer to trust
     shows_plots = False  # on the screen
-    figure: str | None = None  # the file that its plots were written to
+    given: Given = MappingProxyType({})  # the options of the call
+    figure_path: str | None = None  # the file that its plots were written to
 
     @abstractmethod
     def json(self) -> Iterator[bytes]: ...
@@ -40,9 +43,21 @@ class Report(ABC):
     def show(self, screen: "Screen", with_plots: bool) -> None:
         """Its words and tables, which may leave to the plots what those will show."""
 
-    def charts(self, number: "Digits") -> "list[Chart]":
-        """`number` writes the numbers of their equations."""
+    def _charts(self, for_figure: bool) -> "list[Chart]":
         return []
+
+    def _number(self, value: float, error: float = math.nan) -> str:
+        """For the equation over a chart."""
+        return text.number(value, self.given.get("digits", text.USUAL_DIGITS), error)
+
+    def charts(self, *, for_figure: bool = False, style: Given | None = None) -> "list[Chart]":
+        """With the log axes, title and labels of the call, or of a later `style`."""
+        charts, given = self._charts(for_figure), {**self.given, **(style or {})}
+        if given.keys().isdisjoint(declared(StyleOptions)):
+            return charts
+        from fitcli.render.charts.styling import styled
+
+        return styled(charts, given)
 
     def to_dict(self) -> dict[str, Any]:
         """The command's JSON."""
@@ -58,8 +73,8 @@ class Report(ABC):
             remarks += [("error", self.failure.message), ("hint", self.failure.hint)]
         return remarks
 
-    def write_figure(self, path: str, digits: int) -> None:
-        charts = self.charts(partial(text.number, digits=digits))
+    def write_figure(self, path: str) -> None:
+        charts = self.charts(for_figure=True)
         if not charts:
             self.notices.append(f"{path} was not written, as there is nothing to draw")
             self.failure = self.failure or Failure(
@@ -68,10 +83,10 @@ class Report(ABC):
             return
         from fitcli.render.figure.page import drawn
 
-        content, notices = drawn(charts, figure_format(path))
+        content, notices = drawn(charts, figure_format(path), self.given.get("size"))
         with atomic_file(path) as file:
             file.write(content)
-        self.figure = path
+        self.figure_path = path
         self.notices += notices
 
     def __repr__(self) -> str:
@@ -81,7 +96,7 @@ class Report(ABC):
         screen = Screen(is_plain=True)
         with working():
             self.show(screen, self.shows_plots)
-            lay_out(screen, self.charts(screen.number) if self.shows_plots else [])
+            lay_out(screen, self.charts() if self.shows_plots else [])
         for label, remark in self.remarks:
             screen.prose(f"{label}: {remark}")
         return screen.text().rstrip("\n")

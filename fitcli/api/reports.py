@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from fitcli.commands.fit import FitResult
     from fitcli.commands.sweep import SweepResult
     from fitcli.render.charts.chart import Chart
-    from fitcli.render.screens.wording import Digits
     from fitcli.render.terminal.screen import Screen
 
 
@@ -59,11 +58,11 @@ class FitReport(ModelReport):
 
         show_fit(screen, self.result)
 
-    def charts(self, number: "Digits") -> "list[Chart]":
+    def _charts(self, for_figure: bool) -> "list[Chart]":
         from fitcli.render.charts.results import fit_charts
         from fitcli.render.screens.fit import fit_equation
 
-        return fit_charts(self.result, fit_equation(self.result, number))
+        return fit_charts(self.result, fit_equation(self.result, self._number))
 
 
 class GroupsReport(ModelReport):
@@ -92,11 +91,11 @@ class GroupsReport(ModelReport):
 
         show_groups(screen, self.result)
 
-    def charts(self, number: "Digits") -> "list[Chart]":
+    def _charts(self, for_figure: bool) -> "list[Chart]":
         from fitcli.render.charts.results import groups_charts
         from fitcli.render.screens.groups import groups_equations
 
-        return _headed(groups_charts(self.result), groups_equations(self.result, number))
+        return _headed(groups_charts(self.result, for_figure), groups_equations(self.result, self._number))
 
 
 class CostReport(Report):
@@ -115,11 +114,11 @@ class CostReport(Report):
 
         show_costs(screen, self.result)
 
-    def charts(self, number: "Digits") -> "list[Chart]":
+    def _charts(self, for_figure: bool) -> "list[Chart]":
         from fitcli.render.charts.results import cost_charts
         from fitcli.render.screens.cost import cost_equations
 
-        return _headed(cost_charts(self.result), cost_equations(self.result, number))
+        return _headed(cost_charts(self.result), cost_equations(self.result, self._number))
 
 
 class SweepReport(Report):
@@ -139,7 +138,7 @@ class SweepReport(Report):
 
         show_sweep(screen, self.result, with_plots)
 
-    def charts(self, number: "Digits") -> "list[Chart]":
+    def _charts(self, for_figure: bool) -> "list[Chart]":
         from fitcli.render.charts.results import sweep_charts
 
         return sweep_charts(self.result, self._as_surface)
@@ -161,8 +160,8 @@ class CompareReport(Report):
 
         show_comparison(screen, self.result)
 
-    def charts(self, number: "Digits") -> "list[Chart]":
+    def _charts(self, for_figure: bool) -> "list[Chart]":
         from fitcli.render.charts.results import compare_charts
         from fitcli.render.screens.compare import rival_equations
 
-        return _headed(compare_charts(self.result), rival_equations(self.result, number))
+        return _headed(compare_charts(self.result), rival_equations(self.result, self._number))

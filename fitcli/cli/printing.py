@@ -83,15 +83,15 @@ class Output:
 
             page = Markdown(self._digits, ascii_only)
             report.show(page, with_plots=False)
-            if report.figure:
-                page.image(report.figure)
+            if report.figure_path:
+                page.image(report.figure_path)
             return page
         from fitcli.render.terminal.screen import Screen
         from fitcli.render.terminal.window import lay_out
 
         screen = Screen(self._digits, ascii_only)
         report.show(screen, report.shows_plots)
-        lay_out(screen, report.charts(screen.number) if report.shows_plots else [], self._remark_lines(report))
+        lay_out(screen, report.charts() if report.shows_plots else [], self._remark_lines(report))
         return screen
 
     def _remark_lines(self, report: "Report") -> int:

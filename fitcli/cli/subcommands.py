@@ -11,8 +11,8 @@ from fitcli.api.report import Report
 from fitcli.cli.printing import Output, end_when_reader_leaves
 from fitcli.errors import UsageError
 from fitcli.options.commands import CompareOptions, CostOptions, FitOptions, GroupOption, SweepOptions
-from fitcli.options.option import Given, refuse
-from fitcli.options.output import ScreenOptions
+from fitcli.options.option import Given, declared, refuse
+from fitcli.options.output import ScreenOptions, StyleOptions
 from fitcli.options.predict import PredictOptions
 from fitcli.options.reading import read_options
 from fitcli.options.spec import Source
@@ -43,9 +43,11 @@ def input_paths(files: list[str]) -> list[str]:
 def _reporting(job: Callable[[jobs.Request], Report]) -> Callable[[list[str], Given], None]:
     def run(files: list[str], given: Given) -> None:
         with Output(given) as output:
+            if "figure" not in given:
+                refuse(given, ["size"], "without --figure")
             if not output.has_plots and "figure" not in given:
                 reason = "together with --no-plot" if "no_plot" in given else f"to --format {output.format}"
-                refuse(given, ["plot"], reason, "--figure FILE writes the plots to a file")
+                refuse(given, ["plot", *declared(StyleOptions)], reason, "--figure FILE writes the plots to a file")
             request = jobs.Request(
                 data=input_paths(files),
                 given=given,

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 StepWriter = Callable[[bool, Array, Array, Array], None]  # whether there is an intercept; steps' numbers, J and θ
 
-MOST_DRAWN_GROUPS = 12
+MOST_DRAWN_GROUPS = 384  # the wells of a large plate
 _INFLUENTIAL_ROWS = 5
 _PLOT_DIGITS = 3  # as many as a picture can show
 
@@ -204,5 +204,5 @@ def _fit_each_group(
     if plots and len(fits) <= MOST_DRAWN_GROUPS:
         from fitcli.commands.scene import Scene
 
-        result = result._replace(scenes=tuple(Scene.of(model, fit) for fit in fits))
+        result = result._replace(scenes=Scene.of_groups(model, fits))
     return result

@@ -43,37 +43,50 @@ class Scene(NamedTuple):
     is_curve: bool
     transform: Transform
     roles: Roles
+    constants: frozenset[str] = frozenset()  # the dimensions that have one value in each group
 
     @classmethod
-    def of(cls, model: Model, fit: Fit | None = None) -> "Scene":
-        """With the `fit` of a group, only that group's part of the sample."""
-        dataset, encoding, group = model.design.dataset, model.design.encoding, fit.code if fit else 0
-        predictor = model.predictor
-        if fit and fit.curve:
-            from fitcli.fitting.curves.curve import Curve
-
-            predictor = Curve(fit.curve)
+    def of(cls, model: Model) -> "Scene":
+        dataset, encoding = model.design.dataset, model.design.encoding
         values, batch = dataset.sample(encoding)
-        own = np.flatnonzero(dataset.sample_groups() == group)
-        transform, target = dataset.transform(encoding, group), dataset.roles.target
+        transform, target = dataset.transform(encoding, 0), dataset.roles.target
+        dimensions = [
+            Dimension(name, _kind(dataset, name), values[dataset.recipe.row_of(Variable(name))])
+            for name in transform.numbers
+        ]
         return cls(
-            dimensions=[
-                Dimension(name, _kind(dataset, name), values[dataset.recipe.row_of(Variable(name)), own])
-                for name in transform.numbers
-            ],
-            categories=[_category(dataset, transform, name, own) for name in transform.labels],
+            dimensions=dimensions,
+            constants=_constant_columns(dimensions),
+            categories=[_category(dataset, transform, name) for name in transform.labels],
             target=target.label(),
             target_kind=_kind(dataset, target.label()),
             classes=dataset.classes,
-            sample=batch.take(own),
-            rows=fit.rows if fit else int(model.counts.rows),
+            sample=batch,
+            rows=int(model.counts.rows),
             family=model.family,
-            loss=(fit.loss or model.spec.loss) if fit else model.loss,
-            predictor=predictor,
+            loss=model.spec.loss if dataset.groups else model.loss,
+            predictor=model.predictor,
             is_curve=model.curve is not None,
             transform=transform,
             roles=dataset.roles,
         )
+
+    @classmethod
+    def of_groups(cls, model: Model, fits: list[Fit]) -> tuple["Scene", ...]:
+        """Each with its own part of the sample. A column that is constant in each group, as a dose is, is no axis."""
+        dataset, whole, scenes = model.design.dataset, cls.of(model), []
+        groups = dataset.sample_groups()
+        for fit in fits:
+            scene = whole.take(np.flatnonzero(groups == fit.code))
+            transform = dataset.transform(model.design.encoding, fit.code)
+            scene = scene._replace(rows=fit.rows, loss=fit.loss or whole.loss, transform=transform)
+            if fit.curve:
+                from fitcli.fitting.curves.curve import Curve
+
+                scene = scene._replace(predictor=Curve(fit.curve))
+            scenes.append(scene)
+        constants = frozenset.intersection(*(_constant_columns(scene.dimensions) for scene in scenes))
+        return tuple(scene._replace(constants=constants) for scene in scenes)
 
     def take(self, rows: Array) -> "Scene":
         return self._replace(
@@ -90,10 +103,11 @@ class Scene(NamedTuple):
     @property
     def features(self) -> list[Dimension]:
         """The dimensions along which a picture of the model varies. A rate does not vary with its exposure."""
+        varying = [each for each in self.dimensions if each.name not in self.constants] or self.dimensions
         if not self.is_of_rates:
-            return self.dimensions
+            return varying
         used = {name for term in self.transform.formula.terms for name in term.columns}
-        return [each for each in self.dimensions if each.name in used]
+        return [each for each in varying if each.name in used]
 
     def linear_predictor(self, point: Array) -> Array:
         return self.predictor.evaluate(self.sample.x, point)
@@ -108,14 +122,18 @@ class Scene(NamedTuple):
         return self.transform.matrix_at(np.array(numbers), [each.codes[0] for each in self.categories])
 
 
+def _constant_columns(dimensions: list[Dimension]) -> frozenset[str]:
+    return frozenset(each.name for each in dimensions if (each.values == each.values[:1]).all())
+
+
 def _kind(dataset: Dataset, column: str) -> Kind:
     kind = dataset.readings[column].kind if column in dataset.readings else None
     return "date" if kind == "date" else "duration" if kind == "duration" else "number"
 
 
-def _category(dataset: Dataset, transform: Transform, name: str, rows: Array) -> Category:
+def _category(dataset: Dataset, transform: Transform, name: str) -> Category:
     """The dataset numbers levels as it meets them, and a transform in their sorted order."""
     levels = list(transform.levels[name].names)
     place = {level: code for code, level in enumerate(levels)}
     recoded = np.array([place.get(level, 0) for level in dataset.levels[name].names])
-    return Category(name, levels, recoded[dataset.sample_codes()[dataset.recipe.categories.index(name), rows]])
+    return Category(name, levels, recoded[dataset.sample_codes()[dataset.recipe.categories.index(name)]])

@@ -47,6 +47,12 @@ _GUESSES = {
     "--na": "missing na-values",
     "--digits": "precision",
     "--format markdown": "md",
+    "--log x": "logx semilogx xlog",
+    "--log y": "logy semilogy ylog",
+    "--log xy": "loglog",
+    "--x-label": "xlabel xlab",
+    "--y-label": "ylabel ylab",
+    "--size": "figsize",
     "--no-plot": "quiet q plot=none",
 }
 MEANINGS = {guess: meaning for meaning, guesses in _GUESSES.items() for guess in guesses.split()}

@@ -1,17 +1,19 @@
 """The options that say how a result is shown."""
 
 import os
+import re
 from typing import Annotated, TypedDict
 
 from fitcli.errors import UsageError, quote
 from fitcli.options.option import Option
 from fitcli.options.shared import Texts
-from fitcli.options.values import either, whole
+from fitcli.options.values import either, real, whole
 
 FIT_PLOTS = ("fit", "cost", "path", "residuals", "qq", "learning")
 SWEEP_PLOTS = ("contour", "surface")
 FORMATS = ("table", "markdown", "json", "csv")
 FIGURE_FORMATS = ("svg", "png", "pdf")
+_LEAST_INCHES, _MOST_INCHES = 1.5, 30
 
 
 def figure_format(path: str) -> str:
@@ -25,10 +27,46 @@ def _figure_path(text: str, option: str) -> str:
     return text
 
 
-class FigureOption(TypedDict, total=False):
-    figure: Annotated[
-        str | os.PathLike[str], Option("Output", "Write the plots to an SVG, PNG or PDF file.", "FILE", _figure_path)
+def _inches(text: str, option: str) -> tuple[float, float]:
+    sides = re.split("[x×,]", text.lower())
+    if len(sides) != 2:
+        raise UsageError(f"{option} needs a width and a height in inches, as in 6x4, not {quote(text)}")
+    side = real(
+        f"inches from {_LEAST_INCHES:g} to {_MOST_INCHES:g}", lambda inches: _LEAST_INCHES <= inches <= _MOST_INCHES
+    )
+    return side(sides[0], option), side(sides[1], option)
+
+
+class StyleOptions(TypedDict, total=False):
+    """They apply to the first plot, on the screen as in a figure; but the size is that of the whole figure."""
+
+    log: Annotated[
+        str,
+        Option(
+            "Figure",
+            "Which axes have a log scale: x, y, xy or none. It changes the plot, and not the fit. "
+            "Default: those on which the data span decades.",
+            "AXES",
+            choices=("x", "y", "xy", "none"),
+        ),
     ]
+    title: Annotated[str, Option("Figure", "A title, in place of the equation. Give '' for none.", "TEXT")]
+    x_label: Annotated[str, Option("Figure", "The label of the x axis. Default: the column's name.", "TEXT")]
+    y_label: Annotated[str, Option("Figure", "The label of the y axis.", "TEXT")]
+    size: Annotated[
+        str | tuple[float, float],
+        Option("Figure", "The width and height of the figure in inches, as in 3.5x3.", "WxH", _inches, joiner="x"),
+    ]
+
+
+class _FigureFile(TypedDict, total=False):
+    figure: Annotated[
+        str | os.PathLike[str], Option("Figure", "Write the plots to an SVG, PNG or PDF file.", "FILE", _figure_path)
+    ]
+
+
+class FigureOption(_FigureFile, StyleOptions):
+    """Any of these."""
 
 
 class SweepPlot(TypedDict, total=False):

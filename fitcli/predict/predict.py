@@ -83,6 +83,14 @@ class Predicting:
         self._lowest, self._highest = models.ranges(self._features)
         self._tally = _Tally(np.zeros(len(self._features), int), empty=0, ragged=0, groups=frozenset())
 
+    @property
+    def residual_sd(self) -> float:
+        """The least among the models, where it is in the units of the predictions; otherwise NaN."""
+        variances = [each.uncertainty.variance for each in self._models.all if each.uncertainty]
+        known = [float(variance) for variance in variances if variance is not None]
+        is_in_own_units = self._model.family.is_in_units_of_y and self._model.target.is_column
+        return min(known) ** 0.5 if known and is_in_own_units else np.nan
+
     def _choose_columns(self) -> None:
         model, columns = self._model, self._table.columns
         observed = [*model.target.columns, *(model.roles["trials"].columns if "trials" in model.roles else ())]

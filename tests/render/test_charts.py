@@ -64,9 +64,9 @@ def test_a_straight_line_is_not_bent_by_a_log_axis():
 def test_a_blank_dose_has_a_place_a_tick_and_a_caption():
     result, (chart,) = run("fit", "elisa.csv", curve="4pl")
     (line,), (points,) = having(chart, "line"), having(chart, "data")
-    assert chart.x.kind == "log" and np.count_nonzero(points.x == chart.x.zero_at) == 2
+    assert chart.x.kind == "log" and np.count_nonzero(points.x == 0) == 2
     values, labels = chart.scales()[0].ticks(8)
-    assert (values[0], labels[0]) == (points.x.min(), "0") and "0 is at the left" in chart.caption
+    assert (values[0], labels[0]) == (chart.x.zero_at, "0") and values[0] < 0.1 and "0 is at the left" in chart.notes
     assert line.y[0] == pytest.approx(result.fits[0].table[1, 0])  # the bottom of the curve
 
 

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import fitcli
-from tests.support import LINE, SAMPLES, close
+from fitcli.render.figure.page import figure_of
+from tests.support import LINE, SAMPLES, close, table
 
 SVG = "{http://www.w3.org/2000/svg}"
 
@@ -117,7 +118,7 @@ def test_many_groups_are_drawn_by_their_estimates(tmp_path, count, wanted):
     data = {"g": [f"g{slope:03}" for slope in slopes], "x": x, "y": slopes * x + (x == 1)}
     result = fitcli.fit(data, target="y", features="x", by="g", figure=tmp_path / "out.svg")
     assert any(wanted in text for text in lettering(tmp_path / "out.svg"))
-    ((points,),) = (chart.series for chart in result.charts(str))
+    ((points,),) = (chart.series for chart in result.charts())
     # With one degree of freedom t is tan(0.475 π), and the slope's standard error is 1/√3.
     assert points.y[[0, -1]] == close([0, count - 1], abs=1e-12)
     assert count > 30 or points.errors == close(np.tan(0.475 * np.pi) / np.sqrt(3), 1e-9)
@@ -135,3 +136,26 @@ assert "{kept}" in ("", matplotlib.get_backend(auto_select=False))
 """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     assert "x" in lettering(tmp_path / "f.svg")
+
+
+def test_a_title_labels_and_a_size_are_kept_exactly(cli):
+    cli.json("fit --title 'Run $3$' --x-label 'Time (s)' --y-label '' --size 3.5x3 --figure out.svg", LINE)
+    texts, page = lettering("out.svg"), ElementTree.parse("out.svg").getroot()
+    assert {"Run $3$", "Time (s)"} <= set(texts) and not {"x", "y", "y = 1.4 + 0.8·x"} & set(texts)
+    assert (page.get("width"), page.get("height")) == ("252pt", "216pt")
+
+
+def test_five_groups_leave_their_values_to_the_table(cli):
+    dose = np.tile([0.1, 1, 3, 10, 30, 100], 5)
+    signal = 1 + 1 / (1 + np.arange(1, 6).repeat(6) / dose) + np.sin(np.arange(30)) / 100
+    cli.json("fit --curve 4pl --by g --figure out.svg", table(g=np.repeat(list("abcde"), 6), dose=dose, signal=signal))
+    assert [text for text in lettering("out.svg") if " = " in text] == [
+        "signal = top + (bottom - top)/(1 + (dose/ec50)^hill)"
+    ]
+
+
+def test_three_plots_leave_no_quarter_empty(cli):
+    charts = fitcli.fit(cli.write(LINE), plot="fit,residuals,qq").charts()
+    figure, _ = figure_of(charts)
+    figure.draw_without_rendering()
+    assert sum(area.bbox_relative.size.prod() for area in figure.subfigs) == close(1, 0.05)

@@ -38,3 +38,26 @@ def test_rounding_moves_an_estimate_by_at_most_a_twentieth_of_its_error(size, po
 
 def test_fewer_digits_that_were_asked_for_stand():
     assert number(7200005198.5, 3, 3.2) == "7.2e+09"
+
+
+# y = 7200005198 + x, with residuals of ±1 that are orthogonal to x; so every error is below 1.
+OFFSET = "g,x,y\n" + "".join(f"a,{x},{7200005198 + x + miss}\n" for x, miss in enumerate([1, -1, -1, 1] * 2))
+
+
+@pytest.mark.parametrize(
+    ("command", "shown"),
+    [
+        ("fit data.csv --no-plot", ["y = 7200005198 + 1·x", "7200005196.18", "7200005199.82"]),
+        ("fit data.csv --format markdown", ["y = 7200005198 + 1·x", "7200005196.18"]),
+        ("fit data.csv --by g --no-plot", ["7200005198"]),
+        ("fit data.csv --curve a+b*x --no-plot", ["7200005198"]),
+        ("predict m.json --at x=0.5 --format table", ["7200005198.5"]),
+        ("predict m.json --at x=0 --interval confidence --format table", ["7200005196.18", "7200005199.82"]),
+        ("predict inverse.json --inverse 3.5", ["y = 7200005201.5"]),
+    ],
+)
+def test_every_screen_shows_an_estimate_as_finely_as_it_is_known(cli, command, shown):
+    cli.json("fit --save m.json", OFFSET)
+    cli.json("fit data.csv -y x -x y --save inverse.json")
+    text = cli(command).out
+    assert "7.20001e+09" not in text and [each for each in shown if each not in text] == []

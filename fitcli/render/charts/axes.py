@@ -1,6 +1,7 @@
 """An axis: its limits, its round ticks, and the map from data to the unit interval."""
 
 import math
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ Tick = tuple[float, str]
 
 _FAR = 1e6  # in lengths of the axis; a point further out is drawn toward here, which keeps clipping finite
 _LARGEST_POWER = 308.25  # of ten, in a double
+_PLAIN_LETTERS = 7  # a label this short needs no exponent
 _DAY = 86_400  # seconds
 _CALENDAR_DAYS = 2e6  # from 1970, within which a date has a year of four digits
 _DECADES = 100  # the ratio of the largest value to the smallest at which a log axis comes into question
@@ -33,18 +35,25 @@ class Axis(NamedTuple):
     limits: tuple[float, float] | None = None  # what lies beyond them is clipped
     labels: tuple[Tick, ...] = ()  # to show in place of round ticks, as for categories
     zero_at: float | None = None  # where a log axis shows 0, left of all else
+    gap: float = 1.0  # the ratio of the least positive value to that place
+    label: str | None = None  # the user's own, in place of the name
+
+    @property
+    def title(self) -> str:
+        return self.label if self.label is not None else f"{self.name} (log scale)" if self.kind == "log" else self.name
 
     def placed(self, values: Array) -> Array:
+        """The values as the axis shows them, which differ only at a log axis's 0."""
         return values if self.zero_at is None else np.where(values == 0, self.zero_at, values)
 
 
 def log_axis(name: str, values: Array) -> Axis:
-    """For values that are not negative. Any at 0, such as a blank dose, get a place and a tick of their own."""
+    """Any values at 0, such as a blank dose, get a place and a tick of their own."""
     positive = values[values > 0]
-    if len(positive) == len(values):
+    if not (values == 0).any():
         return Axis(name, "log")
     gap = max((positive.max() / positive.min()) ** 0.15, 2.0)
-    return Axis(name, "log", zero_at=float(positive.min() / gap))
+    return Axis(name, "log", zero_at=float(positive.min() / gap), gap=float(gap))
 
 
 def distinct(values: Array) -> Array:
@@ -54,6 +63,7 @@ def distinct(values: Array) -> Array:
 
 
 def spans_decades(values: Array) -> bool:
+    """Whether the values are so spread, and so crowded at the low end, that they read better on a log axis."""
     positive = distinct(values[values > 0])
     if len(positive) < 4 or values.min() < 0:
         return False
@@ -79,14 +89,19 @@ class Scale:
 
     def _warped(self, values: Array) -> Array:
         with np.errstate(all="ignore"):
-            return np.log10(values) if self.axis.kind == "log" else np.asarray(values, float)
+            return np.log10(self.axis.placed(values)) if self.axis.kind == "log" else np.asarray(values, float)
 
     def _unwarped(self, value: float) -> float:
         return float(10 ** min(value, _LARGEST_POWER)) if self.axis.kind == "log" else value
 
     def __call__(self, values: Array) -> Array:
+        """From 0 at the low limit to 1 at the high one. What a log axis can't show is NaN."""
         shares = (self._warped(values) * self._shrink - self.low * self._shrink) / self._span
         return np.asarray(np.clip(shares, -_FAR, _FAR))
+
+    def reach(self, low: Array, high: Array) -> tuple[Array, Array]:
+        """The ends of bars or a band. On a log axis, one that goes below 0 runs off the bottom."""
+        return np.where(np.isnan(self(low)) & (low < 0), -_FAR, self(low)), self(high)
 
     @property
     def limits(self) -> tuple[float, float]:
@@ -125,14 +140,16 @@ class Scale:
         if 0.9 < high - low < 3 and abs(low) < 300:
             rungs = (1, 2, 5) if 3 * (high - low) <= count else (1, 3)
             values = [float(f"{rung}e{power}") for power in range(math.floor(low), math.ceil(high)) for rung in rungs]
-            return [(math.log10(value), round_label(value)) for value in values if low <= math.log10(value) <= high]
+            values = [value for value in values if low <= math.log10(value) <= high]
+            return list(zip(map(math.log10, values), round_labels(values), strict=True))
         if high - low < 1.5:
             plain = Scale(Axis(""), np.array(self.limits))._ticks(count)
             return [(math.log10(value), label) for value, label in plain if value > 0]
-        powers = [power for power, _ in self._round_ticks(count, is_whole=True)]
-        return [(power, round_label(float(f"1e{power:.0f}"))) for power in powers if abs(power) < _LARGEST_POWER]
+        powers = [power for power, _ in self._round_ticks(count, is_whole=True) if abs(power) < _LARGEST_POWER]
+        return list(zip(powers, round_labels([float(f"1e{power:.0f}") for power in powers]), strict=True))
 
     def _round_ticks(self, count: int, *, is_whole: bool) -> list[Tick]:
+        """Multiples of 1, 2 or 5 times a power of ten; at least two of them."""
         low, high = self.low, self.high
         rough = max(self._span / count / self._shrink, 1e-15 * abs(low), 1e-15 * abs(high), 1e-320)
         step = min(round_step(rough, 1), 1e308)
@@ -141,17 +158,22 @@ class Scale:
         values = [value for at in steps if math.isfinite(value := multiple(at, step))]
         if len(values) < 2 and count < 20 and (finer := self._round_ticks(count + 1, is_whole=is_whole)):
             return finer
-        return [(value, round_label(value)) for value in values]
+        return list(zip(values, round_labels(values), strict=True))
 
 
-def round_label(value: float) -> str:
-    """The shorter of plain and scientific notation, with all the digits that tell it from its neighbours."""
-    plain = np.format_float_positional(value + 0.0, trim="-")
-    scientific = np.format_float_scientific(value, trim="-", exp_digits=1).replace("e+", "e")
-    return plain if len(plain) <= max(len(scientific) + 1, 7) else scientific
+def round_labels(values: Sequence[float]) -> list[str]:
+    """All plain or all scientific, whichever is shorter, with all the digits that tell each from its neighbours."""
+    plain = [np.format_float_positional(value + 0.0, trim="-") for value in values]
+    scientific = [
+        np.format_float_scientific(value, trim="-", exp_digits=1).replace("e+", "e") if value else "0"
+        for value in values
+    ]
+    plain_width, scientific_width = (max(map(len, labels), default=0) for labels in (plain, scientific))
+    return plain if plain_width <= max(scientific_width + 1, _PLAIN_LETTERS) else scientific
 
 
 def _date_ticks(low: float, high: float, count: int) -> list[Tick]:
+    """At round moments of the calendar, with no more of the date than tells them apart."""
     size, unit = next(
         ((size, unit) for size, unit in _DATE_STEPS if size * _DAYS[unit] * count >= high - low), _DATE_STEPS[-1]
     )

@@ -6,18 +6,25 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from fitcli.arrays import Array
+from fitcli.errors import counted
 from fitcli.render.charts.axes import Axis, Scale
 
 Role = Literal[
     "data",  # points, one for each row
+    "means",  # of the rows that share an x, which a figure draws over those rows
     "line",  # a fit, or J; NaN breaks it
     "scores",  # a few points, joined by a line
     "guide",  # a faint line to judge the rest by
+    "choice",  # an upright line at the x that was chosen
     "path",  # the steps of descent, joined by a line
     "start",  # of descent
     "best",  # a minimum, or the winner of a comparison
 ]
 MOST_STYLES = 12  # the indices that a back end must tell apart
+_LEVELS = 6
+_TOP_SHARE = 0.93  # of the map lies below the top; the rest may be a wall that would flatten all else
+_CROWDING = 1.8  # levels rise as this power of their number, which spaces the rings of a bowl about evenly
+_STUB = 0.3  # of the gap between a log axis's 0 and its first value
 
 
 class Series(NamedTuple):
@@ -68,6 +75,15 @@ class Heights(NamedTuple):
         return low, min(float(finite.max()), low + 3 * (self.levels[-1] - low))
 
 
+class Panel(NamedTuple):
+    """A small plot of some of a chart's series, on the same scales as the other panels."""
+
+    title: str
+    indices: tuple[int, ...]  # of the series and bands that it shows
+    row: int
+    column: int
+
+
 class Chart(NamedTuple):
     x: Axis
     y: Axis
@@ -80,6 +96,7 @@ class Chart(NamedTuple):
     equation: str = ""  # for a figure; on a screen it stands above the table
     caption: str = ""
     strip: "Chart | None" = None  # of residuals, on the same x axis, for a figure to put below
+    panels: Sequence[Panel] = ()  # in which to draw lines that would hide each other, where there is room
     is_optional: bool = False  # a terminal that is short of room gives it to the other charts
 
     def with_bands_in_view(self) -> "Chart":
@@ -90,19 +107,74 @@ class Chart(NamedTuple):
         return self._replace(y=self.y._replace(limits=self.scales()[1].widened_to(ends)))
 
     def scales(self) -> tuple[Scale, Scale]:
-        """An axis without limits of its own shows all of every series."""
-        xs, ys = [np.empty(0)], [np.empty(0)]
+        """An axis without limits of its own shows every series, but no line so far out that the rows look flat."""
+        has_rows = any(series.role == "data" for series in self.series)
+        xs, ys, lines = [np.empty(0)], [np.empty(0)], [np.empty(0)]
         for series in self.series:
+            if has_rows and series.role == "line":
+                lines.append(series.y)
+                continue
             xs.append(series.x)
             ys.append(series.y)
             if series.errors is not None:
                 ys += [series.y - series.errors, series.y + series.errors]
-        return Scale(self.x, np.concatenate(xs)), Scale(self.y, np.concatenate(ys))
+        y_scale = Scale(self.y, np.concatenate(ys))
+        if self.y.limits is None and len(lines) > 1:
+            y_scale = Scale(self.y._replace(limits=y_scale.widened_to(np.concatenate(lines))), np.empty(0))
+        return Scale(self.x, np.concatenate(xs)), y_scale
 
+    def with_gap_at_zero(self) -> "Chart":
+        """Where a log axis shows 0, a line has a short stub there, and starts again at the first positive value."""
+        zero_at, gap = self.x.zero_at, self.x.gap
+        if zero_at is None:
+            return self
 
-_LEVELS = 6
-_TOP_SHARE = 0.93  # of the map lies below the top; the rest may be a wall that would flatten all else
-_CROWDING = 1.8  # levels rise as this power of their number, which spaces the rings of a bowl about evenly
+        def broken(x: Array, *heights: Array) -> list[Array]:
+            kept, zeros = ~(x < zero_at * gap * (1 - 1e-9)), np.flatnonzero(x == 0)[:1]
+            stub = [0.0, zero_at * gap**_STUB, np.nan] if len(zeros) else []
+            return [np.append(stub, x[kept]), *(np.append(y[zeros].repeat(3), y[kept]) for y in heights)]
+
+        series = []
+        for each in self.series:
+            x, y = broken(each.x, each.y) if each.role == "line" else (each.x, each.y)
+            series.append(each._replace(x=x, y=y))
+        bands = []
+        for band in self.bands:
+            x, low, high = broken(band.x, band.low, band.high)
+            bands.append(band._replace(x=x, low=low, high=high))
+        return self._replace(series=series, bands=bands)
+
+    @property
+    def notes(self) -> str:
+        """The caption, with what its log axes move or leave out."""
+        notes = [self.caption, "0 is at the left end, off the log scale" if self.x.zero_at else ""]
+        hidden = sum(
+            np.count_nonzero(((series.x < 0) & (self.x.kind == "log")) | ((series.y <= 0) & (self.y.kind == "log")))
+            for series in self.series
+            if series.role == "data" and self.y.zero_at is None
+        )
+        if hidden:
+            notes.append(f"the log scale leaves out {counted(int(hidden), 'row')} at or below 0")
+        return "; ".join(filter(None, notes))
+
+    @property
+    def grid(self) -> tuple[int, int]:
+        """The rows and columns of its panels."""
+        return max(panel.row for panel in self.panels) + 1, max(panel.column for panel in self.panels) + 1
+
+    def in_panels(self) -> list["Chart"]:
+        """A chart for each panel, with the limits of the whole. Rows have one colour in all, and lines another."""
+        x, y = (scale.axis._replace(limits=scale.limits) for scale in self.scales())
+        charts = []
+        for panel in self.panels:
+            series = [
+                each._replace(index=int(each.role == "line"), label="")
+                for each in self.series
+                if each.index in panel.indices
+            ]
+            bands = [band._replace(index=1) for band in self.bands if band.index in panel.indices]
+            charts.append(Chart(x, y, series, bands, title=panel.title))
+        return charts
 
 
 def contour_line(x: Array, y: Array, heights: Array, level: float) -> tuple[Array, Array]:

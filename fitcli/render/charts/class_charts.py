@@ -41,7 +41,7 @@ def own_class_chart(fits: list[tuple[str, Scene, Array]]) -> Chart:
 
 def _regions_chart(scene: Scene, classes: tuple[str, ...], point: Array | None) -> Chart:
     axes = x_axis([scene], 0), x_axis([scene], 1)
-    across, up = (axis.placed(feature.values) for axis, feature in zip(axes, scene.features, strict=True))
+    across, up = (feature.values for feature in scene.features)
     series = []
     for index, name in enumerate(classes):
         rows = scene.sample.y == index
@@ -49,7 +49,9 @@ def _regions_chart(scene: Scene, classes: tuple[str, ...], point: Array | None) 
     chart = Chart(*axes, series, caption=sampling_caption(scene))
     if point is None:
         return chart
-    x, y = even_along(axes[0], across, _REGION_POINTS), even_along(axes[1], up, _REGION_POINTS)
+    x, y = (
+        even_along(axis, axis.placed(values), _REGION_POINTS) for axis, values in zip(axes, (across, up), strict=True)
+    )
     matrix = scene.matrix_at(*(grid.ravel() for grid in np.meshgrid(x, y, indexing="ij")))
     others = scene.predictor.evaluate(matrix, point).reshape(-1, len(x), len(y))
     scores = np.concatenate([np.zeros_like(others[:1]), others])  # the baseline's is zero
@@ -64,18 +66,18 @@ def _regions_chart(scene: Scene, classes: tuple[str, ...], point: Array | None) 
 
 def _probabilities_chart(scene: Scene, classes: tuple[str, ...], point: Array) -> Chart:
     x, values, y = x_axis([scene]), scene.features[0].values, scene.sample.y
-    grid, places = smooth_grid(scene, point, x)
+    grid = smooth_grid(scene, point, x)
     probabilities = heights(scene, scene.matrix_at(grid), point)
     weights = scene.sample.weighted(np.ones(len(y)))
     # Rows with one value stay in one bin, or the order of the file would decide their shares.
     count = min(max(len(y) // _ROWS_A_BIN, 2), _MOST_BINS)
     bin_of_row = np.searchsorted(np.sort(values), values) * count // len(y)
     bins = [bin_of_row == number for number in np.unique(bin_of_row)]
-    centres = x.placed(np.array([np.median(values[rows]) for rows in bins]))
+    centres = np.array([np.median(values[rows]) for rows in bins])
     lines, points = [], []
     for index, name in enumerate(classes):
         shares = np.array([weights[rows & (y == index)].sum() / weights[rows].sum() for rows in bins])
-        lines.append(Series("line", places, probabilities[index], "", index))
+        lines.append(Series("line", grid, probabilities[index], "", index))
         points.append(Series("data", centres, shares, name, index))
     notes = [f"points are shares of the rows in {len(bins)} bins", sampling_caption(scene)]
     y_axis = Axis(f"P({scene.target})", limits=(0, 1))

@@ -14,10 +14,13 @@ from fitcli.render.charts.tracing import Subject, band_around, heights, observed
 _LOGS = ("log", "log2", "log10")
 _SHORTEST_SEASON = 7  # a shorter cycle of levels reads as well with a line for each
 _LONGEST_GAP = 3.5  # between nearly all the dates of a series, in shortest gaps; a weekend makes 3
+_FEWEST_DOSES, _MOST_DOSES = 4, 40  # distinct values of x, for their replicates to be shown as means
+_REPLICATED_SHARE = 0.8  # of those values, which must have two rows or more
 _LEVEL_WIDTH = 0.35  # of the line at a level's mean, on each side
 
 
 def fit_chart(subject: Subject) -> Chart | None:
+    """The most direct picture of a model over its rows that its columns allow."""
     scene, features = subject.scene, subject.scene.features
     if scene.classes and (not scene.family.has_one_predictor or (len(features) == 2 and not scene.categories)):
         from fitcli.render.charts.class_charts import class_chart
@@ -95,7 +98,7 @@ def lines_chart(subjects: Sequence[Subject], *, shares_rows: bool, sampling: str
     owners = subjects[:1] if shares_rows else subjects
     x, y = x_axis(scenes), _y_axis(scenes[0])
     points = [
-        _rows(scene, x.placed(scene.features[0].values), "data" if shares_rows else label, index)
+        _rows(scene, scene.features[0].values, "data" if shares_rows else label, index)
         for index, (label, scene, *_) in enumerate(owners)
     ]
     lines: list[Series] = []
@@ -104,23 +107,23 @@ def lines_chart(subjects: Sequence[Subject], *, shares_rows: bool, sampling: str
         if subject.point is None:
             continue
         scene = subject.scene
-        grid, places = smooth_grid(scene, subject.point, x)
+        grid = smooth_grid(scene, subject.point, x)
         matrix = scene.matrix_at(grid)
         line = _in_own_units(scene, heights(scene, matrix, subject.point))
-        lines.append(Series("line", places, line, subject.label if shares_rows else "", index))
+        lines.append(Series("line", grid, line, subject.label if shares_rows else "", index))
         if ends := band_around(subject, matrix):
             low, high = (_in_own_units(scene, end) for end in ends)
-            bands.append(Band(places, low, high, "" if bands else f"{100 * subject.level:g}% confidence", index))
+            bands.append(Band(grid, low, high, "" if bands else f"{100 * subject.level:g}% confidence", index))
     if x.kind == "log" and y.kind == "number" and _are_power_laws(points, lines):
         y = y._replace(kind="log")
     sampling = sampling_caption(scenes[0]) if sampling is None else sampling
-    notes = [sampling, "0 is at the left end, off the log scale" if x.zero_at else ""]
+    means = [] if sampling else _replicate_means(owners, points)
     return Chart(
         x,
-        y._replace(limits=(0.0, 1.0) if scenes[0].classes else _view(y, points, lines)),
-        series=[*lines, *points],
+        y._replace(limits=(0.0, 1.0)) if scenes[0].classes else y,
+        series=[*lines, *points, *means],
         bands=bands,
-        caption="; ".join(filter(None, notes)),
+        caption=sampling,
         strip=_strip(x, owners, points) if len(owners) == len(subjects) else None,
     )
 
@@ -136,12 +139,27 @@ def _are_power_laws(points: list[Series], lines: list[Series]) -> bool:
     return True
 
 
-def _view(axis: Axis, points: list[Series], lines: list[Series]) -> tuple[float, float]:
-    of_points = Chart(Axis(""), axis, points).scales()[1]
-    return of_points.widened_to(np.concatenate([np.empty(0), *(line.y for line in lines)]))
+def _replicate_means(subjects: Sequence[Subject], points: list[Series]) -> list[Series]:
+    """The mean and SD at each x, if every group has replicates that count alike, and no errors of their own."""
+    means: list[Series] = []
+    for subject, rows in zip(subjects, points, strict=True):
+        scene, doses = subject.scene, distinct(rows.x)
+        dose_of_row = np.searchsorted(doses, rows.x)
+        counts = np.bincount(dose_of_row)
+        has_replicates = _FEWEST_DOSES <= len(doses) <= _MOST_DOSES and np.mean(counts > 1) >= _REPLICATED_SHARE
+        if not has_replicates or scene.classes or rows.errors is not None:
+            return []
+        weights = scene.sample.weighted(np.ones(len(rows.x)))
+        if not np.allclose(weights, (np.bincount(dose_of_row, weights) / counts)[dose_of_row], atol=0):
+            return []
+        mean = np.bincount(dose_of_row, rows.y) / counts
+        sd = np.sqrt(np.bincount(dose_of_row, (rows.y - mean[dose_of_row]) ** 2) / (counts - 1))
+        means.append(Series("means", doses, mean, "" if means else "mean ± SD", rows.index, sd))
+    return means
 
 
 def _strip(x: Axis, subjects: Sequence[Subject], points: list[Series]) -> Chart | None:
+    """The residuals, to go below the rows."""
     residuals = [
         rows._replace(y=scene.sample.y - scene.fitted(point), label="")
         for (_, scene, point, *_), rows in zip(subjects, points, strict=True)
@@ -188,6 +206,7 @@ def _fitted_rows(scene: Scene, point: Array) -> Array:
 
 
 def _time_chart(scene: Scene, point: Array, time: Dimension) -> Chart:
+    """The rows and the fitted values, in order of time."""
     order = np.argsort(time.values)
     x, rows = Axis(time.name, time.kind), _rows(scene, time.values, "data", 0)
     line = Series("line", time.values[order], _fitted_rows(scene, point)[order], "fit", 1)
@@ -200,6 +219,7 @@ def level_axis(name: str, levels: Sequence[str]) -> Axis:
 
 
 def _levels_chart(scene: Scene, point: Array) -> Chart:
+    """For one category alone: its rows, and a short line at each level's fitted value."""
     ((name, levels, codes),) = scene.categories
     seen, first_rows = np.unique(codes, return_index=True)
     across = (seen[:, None] + [-_LEVEL_WIDTH, _LEVEL_WIDTH, np.nan]).ravel()
@@ -209,7 +229,7 @@ def _levels_chart(scene: Scene, point: Array) -> Chart:
 
 
 def agreement_chart(subjects: Sequence[Subject]) -> Chart:
-    """For models of many variables: predicted against actual, or for two classes, the class against the score."""
+    """For many variables: predicted against actual, or for two classes, the class against the linear predictor."""
     scene = subjects[0].scene
     y, caption = _y_axis(scene), sampling_caption(scene)
     fits = [(label, own, point) for label, own, point, *_ in subjects if point is not None]
@@ -222,7 +242,7 @@ def agreement_chart(subjects: Sequence[Subject]) -> Chart:
         scores = np.concatenate([series.x for series in points])
         z = np.linspace(scores.min(), scores.max(), 241)
         line = Series("line", z, scene.family.mean(z), "fit", len(points))
-        return Chart(Axis("score θ·x"), y, [line, *points], caption=caption)
+        return Chart(Axis("linear predictor θ·x"), y, [line, *points], caption=caption)
     points = [
         Series("data", _in_own_units(own, observed(own)), _fitted_rows(own, point), label, at)
         for at, (label, own, point) in enumerate(fits)

@@ -54,19 +54,24 @@ def _fit_plot(result: "FitResult", plot: str) -> Chart | None:
 
 
 @np.errstate(all="ignore")
-def groups_charts(result: "FitResult") -> list[Chart]:
-    if len(result.fits) > MOST_STYLES:
-        from fitcli.render.charts.estimate_charts import estimate_charts
+def groups_charts(result: "FitResult", for_figure: bool = False) -> list[Chart]:
+    """A few groups share a plot, unless their lines overlap. More get a panel each, or a plot of their estimates."""
+    from fitcli.render.charts.estimate_charts import estimate_charts
+    from fitcli.render.charts.panels import lines_overlap, panels_for, suit_panels
 
-        return estimate_charts(result)
     subjects = [
         Subject(fit.group or "", scene, None if fit.failure else fit.point, fit.uncertainty, result.heading.level)
         for fit, scene in zip(result.fits, result.scenes, strict=False)
         if len(scene.sample.y)
     ]
+    names, are_many = [subject.label for subject in subjects], len(result.fits) > MOST_STYLES
+    has_lines = bool(subjects) and is_of_one_variable(subjects[0].scene)
+    if are_many and not (for_figure and has_lines and suit_panels(names)):
+        return estimate_charts(result)
     sampling = sampling_caption(*(subject.scene for subject in subjects))
-    if subjects and is_of_one_variable(subjects[0].scene):
-        return [lines_chart(subjects, shares_rows=False, sampling=sampling)]
+    if has_lines:
+        chart = lines_chart(subjects, shares_rows=False, sampling=sampling)
+        return [chart._replace(panels=panels_for(names)) if are_many or lines_overlap(chart) else chart]
     if all(subject.point is None for subject in subjects):
         return []
     return [agreement_chart(subjects)._replace(caption=sampling)]

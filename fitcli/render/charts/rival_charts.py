@@ -10,6 +10,7 @@ from fitcli.render.charts.axes import Axis, log_axis
 from fitcli.render.charts.chart import MOST_STYLES, Chart, Series
 from fitcli.render.charts.cost_charts import cost_axis, steps_chart
 from fitcli.render.charts.data_charts import agreement_chart, is_of_one_variable, lines_chart
+from fitcli.render.charts.panels import lines_overlap, panels_for
 from fitcli.render.charts.tracing import Subject
 
 _DIALS = {"l1": "lasso λ", "l2": "ridge λ", "degree": "degree"}  # the settings that can be an axis
@@ -35,6 +36,8 @@ def rival_charts(result: CompareResult) -> list[Chart]:
     if len({each.kind for each in candidates}) > 1:  # costs that may not be ranked share no axis
         return lines or ([agreement_chart(subjects[:MOST_STYLES])] if subjects else [])
     if dial := _dial(candidates):
+        if dial == "degree" and lines and lines_overlap(lines[0]):
+            lines = [lines[0]._replace(panels=panels_for([each.label for each in subjects], shares_rows=True))]
         paths = (
             _paths_chart(result, dial)
             if varying == {dial} and (len(subjects) > _FEW_LINES or not lines) and dial != "degree"
@@ -76,8 +79,7 @@ def _dial_axis(candidates: list[Candidate], dial: str | None) -> tuple[Axis, Arr
     if dial is None:
         return Axis("candidate #", "whole"), np.arange(1.0, len(candidates) + 1)
     values = np.array([each.settings[dial] for each in candidates], float)
-    axis = Axis(dial, "whole") if dial == "degree" else log_axis(_DIALS[dial], values)
-    return axis, axis.placed(values)
+    return Axis(dial, "whole") if dial == "degree" else log_axis(_DIALS[dial], values), values
 
 
 def _scores_chart(result: CompareResult, dial: str | None) -> Chart:
@@ -123,14 +125,13 @@ def _paths_chart(result: CompareResult, dial: str) -> Chart | None:
     faint = [Series("guide", places[fitted], paths[at]) for at in largest[_MOST_NAMED_PATHS:]]
     series = [*faint, *named]
     if result.best is not None and result.criterion != "cost" and named:
-        foot = paths.min() - 0.2 * np.ptp(paths)  # on the axis, below every path
-        series.append(Series("best", places[[result.best]], np.array([foot]), "best λ"))
+        series.insert(0, Series("choice", places[[result.best] * 2], np.array([paths.min(), paths.max()]), "best λ"))
     caption = f"the {len(named)} largest of {len(slopes):,} are named" if len(named) < len(slopes) else ""
     return Chart(x, Axis("θ times its term's SD"), series, caption=caption)
 
 
 def _spreads(scene: Scene) -> Array:
-    """The SD of each term in the sample, which is that of the score when its θ alone is 1."""
+    """The SD of each term in the sample, which is that of the linear predictor when its θ alone is 1."""
     x, rows = scene.sample.x, len(scene.sample.y)
     if x.width <= _MOST_SCORED_TERMS:
         return np.asarray(x.times(scene.transform.basis().to_working(np.eye(x.width))).std(axis=-1))

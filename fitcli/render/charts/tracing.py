@@ -64,21 +64,20 @@ def even_along(axis: Axis, values: Array, count: int) -> Array:
     return np.linspace(values.min(), values.max(), count)
 
 
-def smooth_grid(scene: Scene, point: Array, axis: Axis) -> tuple[Array, Array]:
-    """Values of the one feature, and their places on the axis, which differ only at a log axis's 0."""
+def smooth_grid(scene: Scene, point: Array, axis: Axis) -> Array:
+    """Values of the one feature, close enough for the line to look smooth on a plain axis and on a log one."""
     values = scene.features[0].values
     if len(scene.transform.levels) > len(scene.categories):  # weekday(d) and the like have no value between rows
-        return distinct(values), distinct(values)
+        return distinct(values)
     for count in _GRID_SIZES:
         grid = even_along(axis, values, count)
         if _looks_smooth(scene, point, grid):
             break
+    other_axis = Axis("", "number" if axis.kind == "log" else "log")
+    parts = [grid, even_along(other_axis, values, _GRID_SIZES[0])]
     if scene.is_curve:  # a narrow peak may fall between any two points, but it was fitted to some row
-        grid = distinct(np.append(grid, values[values >= grid[0]]))
-    if axis.zero_at is None or values.min() > 0:
-        return grid, grid
-    stub = axis.zero_at * (grid[0] / axis.zero_at) ** 0.4 if grid[0] > 0 else axis.zero_at
-    return np.append([0.0, 0.0, np.nan], grid), np.append([axis.zero_at, stub, np.nan], grid)
+        parts.append(values)
+    return distinct(np.concatenate(parts))
 
 
 def _looks_smooth(scene: Scene, point: Array, grid: Array) -> bool:

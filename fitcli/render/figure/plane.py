@@ -8,19 +8,20 @@ from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis as Ruler
 from matplotlib.colors import BoundaryNorm
 
-from fitcli.render.charts.axes import Scale, round_label
+from fitcli.render.charts.axes import Scale, round_labels
 from fitcli.render.charts.chart import Chart, Heights, Regions, Series
 from fitcli.render.figure import style
 
-Keys = list[tuple[Artist, str]]  # for a legend
+Keys = list[tuple[Any, str]]  # for a legend: an artist or a container of them, and its label
 
 _NAME_WIDTH = 46  # in letters, of a line of an axis's name
-_TICK_ROOM = 66  # letters along an x axis
+_LEAST_NAME_WIDTH = 14
+_TICK_LETTERS_AN_INCH = 11  # along an x axis
+_SMALL_PANEL = 2.0  # inches; a smaller one has smaller marks
 _MARGIN = 0.04  # of an axis, at each end
 _LONE_SHADE, _SHARED_SHADE = 0.18, 0.09  # the opacity of a band, which adds up where several overlap
 _MANY_POINTS = 300  # beyond which marks are small and translucent
@@ -30,8 +31,9 @@ _LEVEL_WIDTH = 16
 _UPRIGHT_PAD = 10  # points
 
 
-def draw_plane(axes: Axes, chart: Chart, x_scale: Scale | None = None, y_ticks: int = 7) -> Keys:
-    """A strip is given the `x_scale` of the chart above it."""
+def draw_plane(axes: Axes, chart: Chart, size: tuple[float, float], x_scale: Scale | None = None) -> Keys:
+    """`size` is about the room that it has, in inches. A strip is given the `x_scale` of the chart above it."""
+    (width, height), chart = size, chart.with_gap_at_zero()
     own_x_scale, y_scale = chart.with_bands_in_view().scales()
     x_scale = x_scale or own_x_scale
     if chart.heights:
@@ -41,21 +43,27 @@ def draw_plane(axes: Axes, chart: Chart, x_scale: Scale | None = None, y_ticks: 
     keys: Keys = []
     for series in chart.series:
         x, y, look = x_scale(series.x), y_scale(series.y), look_of(chart, series)
+        if max(size) < _SMALL_PANEL:
+            look |= {"markersize": look.get("markersize", 0) * max(max(size) / _SMALL_PANEL, 0.4), "linewidth": 1.0}
         if series.errors is not None:
-            ends = y_scale(series.y - series.errors), y_scale(series.y + series.errors)
+            ends = y_scale.reach(series.y - series.errors, series.y + series.errors)
             axes.vlines(x, *ends, color=look["color"], linewidth=0.8, alpha=look["alpha"])
         is_inside = bool(np.all((np.abs(x - 0.5) <= 0.5) & (np.abs(y - 0.5) <= 0.5)))  # then no mark need be cut
         (line,) = axes.plot(x, y, clip_on=not is_inside, **look)
-        keys.append((line, f"{series.label} ± σ" if series.label and series.errors is not None else series.label))
+        if series.role == "means" and series.label:  # its key shows a bar, and belongs to no one group
+            keys.append((axes.errorbar([], [], yerr=[], fmt="o", color=style.GREY, linewidth=0.8), series.label))
+            continue
+        has_sigmas = series.role == "data" and series.label and series.errors is not None
+        keys.append((line, f"{series.label} ± σ" if has_sigmas else series.label))
     shade = _LONE_SHADE if len(chart.bands) == 1 else _SHARED_SHADE
     for band in chart.bands:
-        ends, colour = (y_scale(band.low), y_scale(band.high)), style.colour_of(band.index)
+        ends, colour = y_scale.reach(band.low, band.high), style.colour_of(band.index)
         keys.append((axes.fill_between(x_scale(band.x), *ends, color=colour, alpha=shade, linewidth=0), band.label))
 
     margin = 0.0 if chart.heights or chart.regions else _MARGIN
     axes.set(xlim=(-margin, 1 + margin), ylim=(-margin, 1 + margin))
-    set_ticks(axes.xaxis, x_scale, most=9, room=_TICK_ROOM)
-    set_ticks(axes.yaxis, y_scale, most=y_ticks)
+    set_ticks(axes.xaxis, x_scale, most=9, room=round(width * _TICK_LETTERS_AN_INCH))
+    set_ticks(axes.yaxis, y_scale, most=min(round(3 + height), 7), name_width=round(height * style.LETTERS_AN_INCH))
     if len(axes.get_ylabel()) == 1:  # a lone J on its side is hard to know
         axes.set_ylabel(axes.get_ylabel(), rotation=0, labelpad=_UPRIGHT_PAD)
     if len(chart.x.labels) > _MOST_UPRIGHT_LEVELS:
@@ -71,7 +79,13 @@ def look_of(chart: Chart, series: Series) -> dict[str, Any]:
         case "data":
             is_crowded = sum(len(each.x) for each in chart.series if each.role == "data") > _MANY_POINTS
             look |= {"marker": style.marker_of(series.index), "markeredgewidth": 0, "zorder": 2}
+            if any(each.role == "means" for each in chart.series):
+                return look | {"markersize": 3.5, "alpha": 0.4}
             return look | ({"markersize": 3, "alpha": 0.45} if is_crowded else {"markersize": 5, "alpha": 0.85})
+        case "means":
+            return look | {"marker": style.marker_of(series.index), "markeredgewidth": 0, "markersize": 6, "zorder": 3}
+        case "choice":
+            return look | {"color": "black", "linestyle": "dotted", "linewidth": 1.2, "zorder": 1.5}
         case "line" | "scores":
             # Lines that the legend names need dashes of their own; the others are told by the rows around them.
             named = [each.index for each in chart.series if each.role == series.role and each.label]
@@ -89,15 +103,14 @@ def look_of(chart: Chart, series: Series) -> dict[str, Any]:
             return look | outlined | {"marker": "*", "markersize": 13}
 
 
-def set_ticks(ruler: Ruler, scale: Scale, *, most: int, room: int | None = None) -> None:
+def set_ticks(ruler: Ruler, scale: Scale, *, most: int, room: int | None = None, name_width: int = _NAME_WIDTH) -> None:
     values, labels = scale.ticks(most, room)
     if scale.axis.labels:
         labels = [style.lettering(label, _LEVEL_WIDTH) for label in labels]
     elif scale.axis.kind != "date":
         labels = [label.replace("-", "−") for label in labels]
     ruler.set_ticks(scale(np.array(values)), labels)
-    name = f"{scale.axis.name} (log scale)" if scale.axis.kind == "log" else scale.axis.name
-    ruler.set_label_text(style.lettering(name, _NAME_WIDTH, most_lines=2))
+    ruler.set_label_text(style.lettering(scale.axis.title, max(name_width, _LEAST_NAME_WIDTH), most_lines=2))
 
 
 def _draw_map(axes: Axes, heights: Heights, x_scale: Scale, y_scale: Scale) -> None:
@@ -110,7 +123,7 @@ def _draw_map(axes: Axes, heights: Heights, x_scale: Scale, y_scale: Scale) -> N
     axes.contour(*grid, z, heights.levels, colors="white", linewidths=0.4, zorder=1)
     key = axes.figure.colorbar(shading, ax=axes)
     key.ax.set_title(heights.name, fontsize="medium")
-    key.set_ticks(heights.levels, labels=list(map(round_label, heights.levels)))
+    key.set_ticks(heights.levels, labels=round_labels(heights.levels))
 
 
 def _draw_regions(axes: Axes, regions: Regions, x_scale: Scale, y_scale: Scale) -> None:

@@ -17,6 +17,7 @@ _COLOURS = (
 )
 _MARKERS = "os^DvPX<>phd"
 _DASHES = ("solid", "dashed", "dashdot", "dotted")
+LETTERS_AN_INCH = 11.5  # at the usual size of type
 GREY = "#666666"
 HEIGHT_COLOURS = "viridis"  # its lightness rises evenly, so it also reads in grey
 

@@ -33,7 +33,7 @@ def show_fit(screen: Screen, result: FitResult) -> None:
     if fit.status in _VERDICTS:
         screen.prose(_VERDICTS[fit.status], "bold" if fit.failure else "")
     if fit.table is not None:
-        for equation in wording.equations(heading, fit.table[:, 0], screen.number):
+        for equation in wording.equations(heading, fit.table[:, 0], screen.number, errors=fit.table[:, 1]):
             wording.show_equation(screen, equation)
         screen.begin("answer")
         screen.gap()
@@ -56,14 +56,14 @@ def fit_equation(result: FitResult, number: wording.Digits) -> str:
     if fit.status in _VERDICTS:
         lines.append(_VERDICTS[fit.status])
     if fit.table is not None:
-        lines.append(wording.labelled_equations(result.heading, {"": fit.table[:, 0]}, number))
+        lines.append(wording.labelled_equations(result.heading, {"": fit.table[:, 0]}, number, {"": fit.table[:, 1]}))
     return "\n".join(lines)
 
 
 def _coefficient_columns(screen: Screen, heading: Heading, fit: Fit) -> list[Column]:
     assert fit.table is not None
     estimates, errors = fit.table[:, 0], fit.table[:, 1]
-    columns = [*_name_columns(heading, fit), screen.numbers("estimate", estimates.tolist())]
+    columns = [*_name_columns(heading, fit), screen.numbers("estimate", estimates.tolist(), errors=errors)]
     if not np.isnan(errors).all():
         columns += _error_columns(screen, heading, fit)
     if ratio := heading.family.ratio:
@@ -90,8 +90,8 @@ def _error_columns(screen: Screen, heading: Heading, fit: Fit) -> list[Column]:
         screen.numbers(heading.covariance.title, errors, error_spare),
         Column("z" if is_normal else "t", list(map(screen.brief, statistics)), spare=5),
         _p_column(screen, p_values)._replace(spare=4),
-        screen.numbers(f"{100 * heading.level:g}% low", lows, interval_spare),
-        screen.numbers(f"{100 * heading.level:g}% high", highs, interval_spare),
+        screen.numbers(f"{100 * heading.level:g}% low", lows, interval_spare, errors),
+        screen.numbers(f"{100 * heading.level:g}% high", highs, interval_spare, errors),
     ]
     is_free = [name not in fit.constraints for name in heading.parameters.names]
     return [

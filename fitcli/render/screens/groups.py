@@ -29,10 +29,11 @@ def _title(result: FitResult) -> str:
 
 def groups_equations(result: FitResult, number: wording.Digits) -> str:
     """For a figure."""
-    thetas = {fit.group: fit.table[:, 0] for fit in result.fits if fit.table is not None}
-    if len(thetas) > wording.MOST_FIGURE_EQUATIONS:
+    if len(result.fits) > wording.MOST_FIGURE_EQUATIONS:
         return _title(result)
-    return wording.labelled_equations(result.heading, {f"{result.by} {name}": thetas[name] for name in thetas}, number)
+    tables = {f"{result.by} {fit.group}": fit.table for fit in result.fits if fit.table is not None}
+    thetas, errors = ({label: table[:, field] for label, table in tables.items()} for field in (0, 1))
+    return wording.labelled_equations(result.heading, thetas, number, errors) or _title(result)
 
 
 def show_groups(screen: Screen, result: FitResult) -> None:
@@ -82,7 +83,8 @@ def _estimate_columns(screen: Screen, heading: Heading, fits: list[Fit]) -> list
     columns = []
     for position, term in enumerate(terms):
         estimates, errors, _, _, _, highs = tables[:, position].T
-        columns.append(screen.numbers(term, estimates.tolist(), 0 if position < _TERMS_ALWAYS_SHOWN else 1 + position))
+        spare = 0 if position < _TERMS_ALWAYS_SHOWN else 1 + position
+        columns.append(screen.numbers(term, estimates.tolist(), spare, errors.tolist()))
         if heading.level != USUAL_LEVEL:
             columns.append(screen.numbers(f"± {100 * heading.level:g}%", (highs - estimates).tolist(), 1 + position))
         elif len(terms) <= _MOST_TERMS_WITH_ERRORS and not np.isnan(errors).all():

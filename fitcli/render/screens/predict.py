@@ -3,11 +3,13 @@
 import math
 from typing import TYPE_CHECKING, Any
 
+from fitcli.arrays import Array
 from fitcli.data.cells.dates import value_text
 from fitcli.data.sources import decode
 from fitcli.errors import counted
 from fitcli.predict.predict import Predicting
 from fitcli.render.terminal.screen import Column, Screen
+from fitcli.render.text import error_of_interval
 
 if TYPE_CHECKING:
     from fitcli.predict.inverse import InverseResult
@@ -15,12 +17,19 @@ if TYPE_CHECKING:
 _MOST_ROWS = 1000
 
 
-def _text(screen: Screen, value: Any, kind: str) -> str:
+def _text(screen: Screen, value: Any, kind: str, error: float = math.nan) -> str:
     if kind in ("text", "count"):
         return "n/a" if value is None else str(value)
     if math.isinf(value):
         return "unbounded"
-    return screen.number(value) if kind == "number" else value_text(value, kind)
+    return screen.number(value, error) if kind == "number" else value_text(value, kind)
+
+
+def _errors(columns: dict[str, Array], otherwise: float = math.nan) -> list[float]:
+    """For each row, the error to whose second digit its numbers are shown."""
+    if "low" in columns:
+        return list(map(error_of_interval, columns["low"].tolist(), columns["high"].tolist()))
+    return [otherwise] * len(columns["prediction"])
 
 
 def _say_if_cut(screen: Screen, rows: int) -> None:
@@ -38,12 +47,15 @@ def show_predictions(screen: Screen, job: Predicting) -> None:
         if room and block.echo:
             for cells, array in zip(inputs, block.echo.cells(), strict=True):
                 cells += (decode(cell or b"") for cell in array[:room].to_pylist())
+        errors = _errors({name: values[:room] for name, values in block.columns.items()}, job.residual_sd)
         for name, kind in job.outputs.items():
             values = block.columns[name][:room].tolist()
             if kind == "class":
                 outputs[name] += ("n/a" if code < 0 else job.classes[code] for code in values)
             else:
-                outputs[name] += (_text(screen, value, kind) for value in values)
+                outputs[name] += (
+                    _text(screen, value, kind, error) for value, error in zip(values, errors, strict=True)
+                )
 
     # Where space is short, unused inputs go first, from the right. The first input stays, as it often names the row.
     columns = []
@@ -67,11 +79,15 @@ def show_inverse(screen: Screen, result: "InverseResult") -> None:
         hidden |= {"low", "high"}
     else:
         titles |= {end: f"{100 * result.level:g}% {end}" for end in ("low", "high")}
-    columns = []
-    for name, values in result.columns.items():
+    shown = {name: values[:_MOST_ROWS] for name, values in result.columns.items()}
+    columns, errors = [], _errors(shown)
+    for name, values in shown.items():
         if name not in hidden:
             kind = result.kinds[name]
-            cells = [_text(screen, value, kind) for value in values[:_MOST_ROWS].tolist()]
+            own_errors = errors if name in ("x", "low", "high") else [math.nan] * len(errors)
+            cells = [
+                _text(screen, value, kind, error) for value, error in zip(values.tolist(), own_errors, strict=True)
+            ]
             columns.append(Column(titles.get(name, name), cells, is_text=kind == "text"))
     screen.table(columns)
     _say_if_cut(screen, len(result.columns["x"]))
@@ -80,7 +96,7 @@ def show_inverse(screen: Screen, result: "InverseResult") -> None:
 def _show_one_reading(screen: Screen, result: "InverseResult") -> None:
     goal = f"{result.subject} = {result.asked}"
     for values in zip(*(result.columns[name].tolist() for name in ("x", "low", "high")), strict=True):
-        x, low, high = (_text(screen, value, result.kinds["x"]) for value in values)
+        x, low, high = (_text(screen, value, result.kinds["x"], error_of_interval(*values[1:])) for value in values)
         screen.items([goal, f"at {result.variable} = {x}"], " ", "bold")
         has_low, has_high = map(math.isfinite, values[1:])
         if has_low and has_high:

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable
 
+import numpy as np
+
 from fitcli.arrays import Array
 from fitcli.core.families.family import Measures
 from fitcli.errors import counted
@@ -11,11 +13,12 @@ from fitcli.render.terminal.screen import Column, Screen
 from fitcli.rounding import round_step
 
 Equation = list[str]  # in pieces, between which a line may break
-Digits = Callable[[float], str]  # writes a number
+Digits = Callable[[float, float], str]  # writes an estimate, given its standard error
 
 MOST_FIGURE_EQUATIONS = 6
 MOST_NAMED_VALUES = 12  # terms in an equation, or parameters in a line
 _MOST_CLASS_EQUATIONS = 4
+_MOST_TITLE_LINES, _TITLE_WIDTH = 4, 68  # of a figure, in letters
 _MEASURE_NAMES = {
     "accuracy": "accuracy",
     "auc": "AUC",
@@ -36,16 +39,23 @@ _OF_SQUARES = ("mse", "r_squared")  # which would only measure the outliers that
 _TWO_CLASS_COUNTS = (("true_negatives", "false_positives"), ("false_negatives", "true_positives"))
 
 
-def equations(heading: Heading, theta: Array, number: Digits, subject: str | None = None) -> list[Equation]:
+def equations(
+    heading: Heading, theta: Array, number: Digits, subject: str | None = None, errors: Array | None = None
+) -> list[Equation]:
     """One, or one for each class but the baseline. A curve's has its parameters by name."""
+    errors = _or_unknown(errors, theta)
     start = f"{subject or heading.subject} ="
     if heading.curve:
         return [[start, *heading.curve.label.split(" ")]]
     if heading.parameter_classes and heading.classes:
         baseline, *others = heading.classes
-        by_class = zip(others[:_MOST_CLASS_EQUATIONS], theta.reshape(len(others), -1), strict=False)
-        return [[f"log(P({name})/P({baseline})) =", *_sum(heading, own, number)] for name, own in by_class]
-    pieces = _sum(heading, theta, number)
+        shape = len(others), -1
+        by_class = zip(others[:_MOST_CLASS_EQUATIONS], theta.reshape(shape), errors.reshape(shape), strict=False)
+        return [
+            [f"log(P({name})/P({baseline})) =", *_sum(heading, own, own_errors, number)]
+            for name, own, own_errors in by_class
+        ]
+    pieces = _sum(heading, theta, errors, number)
     if offset := heading.roles.get("offset"):
         pieces.append(f"+ {offset.label()}")
     if function := heading.family.mean_function:
@@ -54,7 +64,11 @@ def equations(heading: Heading, theta: Array, number: Digits, subject: str | Non
     return [[start, *pieces]]
 
 
-def _sum(heading: Heading, theta: Array, number: Digits) -> Equation:
+def _or_unknown(errors: Array | None, theta: Array) -> Array:
+    return np.full(len(theta), np.nan) if errors is None else errors
+
+
+def _sum(heading: Heading, theta: Array, errors: Array, number: Digits) -> Equation:
     """Without the terms that are redundant, or that the lasso has set to zero."""
     pieces: Equation = []
     for position, (term, value) in enumerate(zip(heading.terms, theta.tolist(), strict=True)):
@@ -69,26 +83,34 @@ def _sum(heading: Heading, theta: Array, number: Digits) -> Equation:
         else:
             factor = f"·{term}"
         if pieces:
-            pieces.append(f"{'-' if value < 0 else '+'} {number(abs(value))}{factor}")
+            pieces.append(f"{'-' if value < 0 else '+'} {number(abs(value), errors[position])}{factor}")
         else:
-            pieces.append(number(value) + factor)
+            pieces.append(number(value, errors[position]) + factor)
     return pieces or ["0"]
 
 
-def parameter_values(heading: Heading, theta: Array, number: Digits) -> list[str]:
-    return [f"{name} = {number(value)}" for name, value in zip(heading.parameters.names, theta.tolist(), strict=True)]
+def parameter_values(heading: Heading, theta: Array, number: Digits, errors: Array | None = None) -> list[str]:
+    values = zip(heading.parameters.names, theta.tolist(), _or_unknown(errors, theta).tolist(), strict=True)
+    return [f"{name} = {number(value, error)}" for name, value, error in values]
 
 
-def labelled_equations(heading: Heading, thetas: dict[str, Array], number: Digits) -> str:
-    """For a figure of several lines of one model, each named as in the legend. A curve's formula comes only once."""
-    lines = [f"{heading.subject} = {heading.curve.label}"] if heading.curve else []
+def labelled_equations(
+    heading: Heading, thetas: dict[str, Array], number: Digits, errors: dict[str, Array] | None = None
+) -> str:
+    """For a figure of several lines of one model, each named as in the legend. A curve's formula comes only once.
+
+    Where their values would make too long a title, they are left to the table.
+    """
+    formula = [f"{heading.subject} = {heading.curve.label}"] if heading.curve else []
+    lines = [*formula]
     for label, theta in thetas.items():
-        start = f"{label}: " if label else ""
+        start, own_errors = f"{label}: " if label else "", errors[label] if errors else None
         if heading.curve:
-            lines.append(start + ", ".join(parameter_values(heading, theta, number)))
+            lines.append(start + ", ".join(parameter_values(heading, theta, number, own_errors)))
         else:
-            lines += [start + " ".join(equation) for equation in equations(heading, theta, number)]
-    return "\n".join(lines)
+            lines += [start + " ".join(each) for each in equations(heading, theta, number, errors=own_errors)]
+    is_too_long = len(thetas) > 1 and sum(math.ceil(len(line) / _TITLE_WIDTH) for line in lines) > _MOST_TITLE_LINES
+    return "\n".join(formula if is_too_long else lines)
 
 
 def with_commas(texts: list[str]) -> list[str]:

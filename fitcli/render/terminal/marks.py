@@ -43,7 +43,7 @@ class Pen:
     def _ink(self, series: Series) -> Ink:
         if series.role in _SPECIAL:
             return _ON_SHADING if self._chart.heights else Ink(_SPECIAL[series.role][2])
-        return GREY if series.role == "guide" else _ink_of(series.index)
+        return GREY if series.role in ("guide", "choice") else _ink_of(series.index)
 
     def _marker(self, series: Series) -> str:
         is_ascii = self._screen.ascii_only
@@ -56,6 +56,8 @@ class Pen:
 
     def _stroke(self, series: Series) -> str | None:
         """The letter that a line is made of; None is braille dots."""
+        if series.role == "choice":
+            return "|" if self._screen.ascii_only else "│"
         if not self._screen.ascii_only:
             return None
         if series.role == "line" and self._marks_lines:
@@ -63,9 +65,9 @@ class Pen:
         return "*" if series.role in ("line", "path") and not self._has_many_lines else "."
 
     def key(self, series: Series) -> Line:
-        is_plain_line = series.role == "guide" or (series.role == "line" and not self._marks_lines)
+        is_plain_line = series.role in ("guide", "choice") or (series.role == "line" and not self._marks_lines)
         stroke = self._stroke(series) or "⠒"
-        sample = stroke + stroke if is_plain_line else self._marker(series)
+        sample = stroke * (1 if series.role == "choice" else 2) if is_plain_line else self._marker(series)
         return [(sample, self._ink(series).rich_style), (" " + self._screen.shown(series.label), "")]
 
     def draw(self, canvas: Canvas, x_scale: Scale, y_scale: Scale) -> None:
@@ -73,7 +75,7 @@ class Pen:
         if sum(len(series.x) for series in placed if series.errors is not None) <= _MOST_BARS:
             for series in self._chart.series:
                 if series.errors is not None:
-                    low, high = y_scale(series.y - series.errors), y_scale(series.y + series.errors)
+                    low, high = y_scale.reach(series.y - series.errors, series.y + series.errors)
                     self._draw_bars(canvas, x_scale(series.x), low, high, self._ink(series))
         self.draw_placed(canvas, placed)
 
@@ -87,7 +89,7 @@ class Pen:
         if self._is_crowded:
             self._draw_points(canvas, [series for series in placed if series.role == "data"])
         for series in placed:
-            if series.role in ("line", "guide", "scores", "path"):
+            if series.role in ("line", "guide", "choice", "scores", "path"):
                 canvas.line(series.x, series.y, self._ink(series), self._stroke(series))
         for series in placed:
             if series.role == "line" and self._marks_lines:

@@ -1,8 +1,9 @@
 """Charts as lines of text, within a given width and number of lines.
 
-Bands, regions and residual strips are left to a figure, since at this size they would bury the rows.
+Bands, regions, means and residual strips are left to a figure, since at this size they would bury the rows.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -19,6 +20,8 @@ _USUAL_LINES, _USUAL_MAP_LINES = 14, 22
 _MOST_LINES, _MOST_MAP_LINES = 24, 32
 _LEAST_ROWS = 5  # inside the frame
 _LEAST_WIDTH, _ROOMY_WIDTH, _MOST_WIDTH = 38, 53, 110
+_PANEL_LINES, _LEAST_PANEL_LINES, _LEAST_PANEL_WIDTH = 10, 8, 18
+_LINES_AROUND_PANELS = 3  # the names of the axes, and a caption
 _GUTTER = 3
 _LEAST_LABEL = 5  # letters of a level's name
 
@@ -38,13 +41,20 @@ def charts_lines(screen: Screen, charts: Sequence[Chart], width: int, lines: int
         height = _USUAL_MAP_LINES if is_map else _USUAL_LINES
         if lines is not None:
             height = min(max((lines + 1) // len(rows) - 1, LEAST_LINES), _MOST_MAP_LINES if is_map else _MOST_LINES)
-        left, *others = (chart_lines(screen, chart, each_width, height) for chart in row)
-        for right in others:
-            left += [[] for _ in range(len(right) - len(left))]
-            for at, line in enumerate(right):
-                left[at] = [*left[at], _spaces(each_width + _GUTTER - width_of(left[at])), *line]
-        drawn += [[], *left] if drawn else left
+        elif row[0].panels and len(charts) == 1:
+            height = max(height, _PANEL_LINES * row[0].grid[0] + _LINES_AROUND_PANELS)
+        block = _side_by_side([chart_lines(screen, chart, each_width, height) for chart in row], each_width + _GUTTER)
+        drawn += [[], *block] if drawn else block
     return drawn
+
+
+def _side_by_side(blocks: list[list[Line]], stride: int) -> list[Line]:
+    """Each block of lines starts `stride` columns right of the one before."""
+    lines: list[Line] = [[] for _ in range(max(map(len, blocks)))]
+    for number, block in enumerate(blocks):
+        for line, part in zip(lines, block, strict=False):
+            line += [_spaces(number * stride - width_of(line)), *part] if number else part
+    return lines
 
 
 def _spaces(count: int) -> tuple[str, str]:
@@ -54,6 +64,9 @@ def _spaces(count: int) -> tuple[str, str]:
 @np.errstate(all="ignore")
 def chart_lines(screen: Screen, chart: Chart, width: int, height: int) -> list[Line]:
     """The y axis is named above the frame; the x axis, the legend and the caption go below it."""
+    chart = chart._replace(series=[each for each in chart.series if each.role != "means"]).with_gap_at_zero()
+    if chart.panels and (in_panels := _panels_lines(screen, chart, width, height)):
+        return in_panels
     pen = Pen(screen, chart)
     keys = [pen.key(series) for series in chart.series if series.label]
     keys = [[mark, (screen.shortened(label, width - 2), style)] for mark, (label, style) in keys]
@@ -68,9 +81,7 @@ def chart_lines(screen: Screen, chart: Chart, width: int, height: int) -> list[L
         from fitcli.render.terminal.relief import heights_key
 
         below += screen.flowed(heights_key(screen, chart), " ", width)
-    for text, style in ((chart.title, ""), (chart.caption, "dim")):
-        words = (screen.shortened(word, width) for word in screen.shown(text).split())
-        below += screen.flowed(([(word, style)] for word in words), " ", width)
+    below += _captions(screen, chart, width)
     rows = max(height - 1 - len(below) - FRAME_LINES, _LEAST_ROWS)
     if chart.in_perspective:
         from fitcli.render.terminal.relief import surface_lines
@@ -79,9 +90,36 @@ def chart_lines(screen: Screen, chart: Chart, width: int, height: int) -> list[L
     return [above, *_plot(screen, chart, pen, width, rows), *below]
 
 
+def _panels_lines(screen: Screen, chart: Chart, width: int, height: int) -> list[Line]:
+    """As many panels to a row as the height calls for. None at all if they would be too small to read."""
+    below = [_centred(_name(screen, chart.x, width), width), *_captions(screen, chart, width)]
+    room, panels = height - 1 - len(below), chart.in_panels()
+    down = min(chart.grid[0], room // _LEAST_PANEL_LINES)
+    across = math.ceil(len(panels) / max(down, 1))
+    stride = (width + 1) // across
+    if down < 1 or stride <= _LEAST_PANEL_WIDTH:
+        return []
+    lines = [_name(screen, chart.y, width)]
+    for start in range(0, len(panels), across):
+        blocks = []
+        for panel in panels[start : start + across]:
+            title = _centred([(screen.shortened(screen.shown(panel.title), stride - 1), "")], stride - 1)
+            rows = room // down - 1 - FRAME_LINES
+            blocks.append([title, *_plot(screen, panel, Pen(screen, panel), stride - 1, rows)])
+        lines += _side_by_side(blocks, stride)
+    return [*lines, *below]
+
+
+def _captions(screen: Screen, chart: Chart, width: int) -> list[Line]:
+    lines: list[Line] = []
+    for text, style in ((chart.title, ""), (chart.notes, "dim")):
+        words = (screen.shortened(word, width) for word in screen.shown(text).split())
+        lines += screen.flowed(([(word, style)] for word in words), " ", width)
+    return lines
+
+
 def _name(screen: Screen, axis: Axis, width: int) -> Line:
-    name = f"{axis.name} (log scale)" if axis.kind == "log" else axis.name
-    return [(screen.shortened(screen.shown(name), width), "bold")]
+    return [(screen.shortened(screen.shown(axis.title), width), "bold")]
 
 
 def _centred(line: Line, width: int) -> Line:
@@ -89,6 +127,7 @@ def _centred(line: Line, width: int) -> Line:
 
 
 def _plot(screen: Screen, chart: Chart, pen: Pen, width: int, rows: int) -> list[Line]:
+    """The frame with its ticks, and so many `rows` of marks inside it."""
     x_scale, y_scale = chart.scales()
     values, labels = y_scale.ticks((rows + 1) // 2)
     canvas = Canvas(max(width - 2 - max(map(len, labels), default=0), 2), rows)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.render.charts.axes import Scale, round_label
+from fitcli.render.charts.axes import Scale, round_labels
 from fitcli.render.charts.chart import Chart, Heights, contour_line
 from fitcli.render.terminal.canvas import UNPAINTED, Canvas, Ink
 from fitcli.render.terminal.marks import GREY, Pen
@@ -62,7 +62,7 @@ def heights_key(screen: Screen, chart: Chart) -> list[Line]:
     """The shades with the levels between them, or the level of each letter."""
     heights = chart.heights
     assert heights is not None
-    labels = list(map(round_label, heights.levels))
+    labels = round_labels(heights.levels)
     if not screen.has_colour and not chart.in_perspective and heights.is_convex:
         return [[(f"{letter} {heights.name}={label} ", "")] for letter, label in zip(_LETTERS, labels, strict=False)]
     if not labels or (chart.in_perspective and not screen.has_colour and not screen.ascii_only):  # a mesh
