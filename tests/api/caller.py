@@ -70,7 +70,7 @@ def nothing_changes():
         check(example.command)
     repr(fitcli.fit(LINE, plot="residuals"))
     check("a plot")
-    days = np.datetime64("2026-01-01") + np.arange(6)
+    days = np.datetime64("2026-01-01") + np.arange(6).astype("m8[D]")
     small = {"day": days, "kind": list("aabbab"), "y": [1, 3, None, 4.5, 9, 2]}
     for data in (small, pyarrow.csv.read_csv(LINE), wide_table()):
         fitcli.fit(data).predict(data)

@@ -12,6 +12,7 @@ import time
 
 import pytest
 
+from fitcli.blas import THREAD_VARIABLES
 from fitcli.cli.main import run
 from fitcli.cli.process import replace_streams
 from tests.support import LINE, PROGRAM
@@ -138,6 +139,12 @@ def test_non_blocking_pipes_lose_nothing(cli):
     assert child.returncode == 0
 
 
+def pretend_windows(patch):
+    patch.setattr(sys, "platform", "win32")
+    for name in THREAD_VARIABLES:  # as the program sets them, so that threadpoolctl does not look for Windows' DLLs
+        patch.setenv(name, "1")
+
+
 class WindowsDevice(io.FileIO):
     """Like NUL it claims to be a terminal, and like a closed pipe it finds each write invalid."""
 
@@ -156,7 +163,7 @@ def test_nul_and_a_closed_pipe_on_windows(cli, monkeypatch, options, code):
         for name in ("stdout", "stderr"):
             patch.setattr(sys, name, io.TextIOWrapper(WindowsDevice(os.devnull, "w")))
             patch.setattr(sys, f"__{name}__", None)
-        patch.setattr(sys, "platform", "win32")
+        pretend_windows(patch)
         replace_streams()
         assert run(arguments) == code
 
@@ -166,6 +173,6 @@ def test_windows_expands_the_files_and_not_the_terms(cli, monkeypatch):
         cli.write("a,b,y\n1,2,3\n2,1,5\n3,5,4\n4,3,9\n", name)
     expected = cli.json("fit one[1].csv two[1].csv -x a*b")
     assert "can't read *[1].csv" in cli.error("fit *[1].csv")
-    monkeypatch.setattr(sys, "platform", "win32")
+    pretend_windows(monkeypatch)
     assert cli.json("fit *[1].csv -x a*b") == expected
     assert "can't read *.tsv" in cli.error("fit *.tsv")

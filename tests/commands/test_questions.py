@@ -128,7 +128,7 @@ def test_advice_comes_only_where_it_applies(words, options, given, not_given):
 
 def test_correlation_is_sought_in_the_order_of_the_dates():
     order = RANDOM.permutation(120)
-    days = np.datetime64("2024-01-01") + order
+    days = np.datetime64("2024-01-01") + order.astype("m8[D]")
     assert said(fitcli.fit({"day": days, "y": np.cumsum(NOISE)[order]}), "too narrow")
 
 

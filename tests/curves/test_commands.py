@@ -71,7 +71,7 @@ def test_measures_are_about_the_mean_and_have_no_f_test(cli):
 
 @pytest.mark.parametrize("kind", ["dates", "stamps"])
 def test_the_exponential_counts_from_the_first_date_and_saves_that(cli, kind):
-    days = np.datetime64("2024-03-01") + T.astype(int)
+    days = np.datetime64("2024-03-01") + T.astype(int).astype("m8[D]")
     when = days.astype(str) if kind == "dates" else 1_700_000_000 + T.astype(int)
     found = cli.json("fit --curve exponential --save model.json", table(when=when, temp=TEMP))
     assert column(found) == near(ESTIMATES)
@@ -184,7 +184,7 @@ def test_the_formula_that_is_suggested_for_time_stamps_fits(cli):
 
 
 def test_days_may_be_counted_from_a_date_in_quotes(cli):
-    data = table(day=np.datetime64("2026-01-01") + T.astype(int), temp=TEMP)
+    data = table(day=np.datetime64("2026-01-01") + T.astype(int).astype("m8[D]"), temp=TEMP)
     curve = """--curve "a*exp(-(day - '2026-01-01')/tau) + c" --save m.json"""
     assert cli.estimates(curve, data) == near(ESTIMATES)
     [at_start] = cli.json("predict m.json --at day=2026-01-01")["predictions"]

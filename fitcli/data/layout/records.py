@@ -185,7 +185,7 @@ class Records:
         self.cell_ends = bitmaps.Marks(marks)  # separators and line ends, outside quotes
         self.ends = newlines + 1
         self.starts = np.append(0, self.ends)[:-1]
-        self.first_cells = np.append(0, self.cell_ends.before(self.ends))  # by number, with one past the last
+        self.first_cells = np.append(np.intp(0), self.cell_ends.before(self.ends))  # by number, and one past the last
         self.widths = np.diff(self.first_cells)
 
     @cached_property
