@@ -12,8 +12,8 @@ from fitcli.data.cells.labels import Labels
 from fitcli.data.table import Table
 from fitcli.dataset.plan import Plan
 from fitcli.errors import DataError, counted, listed, quote
-from fitcli.formula.expression import Expression, column
-from fitcli.formula.recipe import Recipe, scan
+from fitcli.formula.expression import Expression
+from fitcli.formula.recipe import Recipe, level_truth, scan
 
 _FEW_BAD_CELLS = 3  # so few in a block may be slips of the hand in a column that is worth keeping
 
@@ -86,7 +86,7 @@ class RowScreen:
     def _usable(self, block: Block) -> Usable:
         recipe, others = self._recipe, Dropped()
         numbers = block.numbers[: len(recipe.numbers)]
-        values = recipe.values(numbers, block.remainders)
+        values = recipe.values(numbers, block.remainders, block.labels)
         wanted, is_open = self._wanted(block)
         others.filtered = len(wanted) - _count(wanted)
         keep = self._readable(block.bad_cells, wanted, others) if block.bad_cells else wanted
@@ -212,19 +212,13 @@ class RowScreen:
         return bool(((values[row] == 0) | (values[row] == 1)).all())
 
 
-def _is_level_test(node: Expression) -> bool:
-    return node.is_condition and node.args[-1].op == "quoted" and not node.args[-1].args
-
-
 class RowFilter:
     """--where: whether a condition holds on each row of a block."""
 
     def __init__(self, condition: Expression) -> None:
-        self._tests = list(dict.fromkeys(filter(_is_level_test, condition.nodes())))
-        # Each test of a level is worked out first, and then stands in the condition as a column would.
-        self._condition = condition.substitute({test: column(test.text) for test in self._tests})
-        stand_ins = {test.text for test in self._tests}
-        self.numbers = [name for name in self._condition.columns if name not in stand_ins]
+        self._condition = condition
+        self._tests = [node for node in condition.inputs if node.is_level_test]
+        self.numbers = [node.name for node in condition.inputs if not node.is_level_test]
         self.labels = list(dict.fromkeys(test.args[0].name for test in self._tests))
         self._matched: set[Expression] = set()
 
@@ -236,10 +230,10 @@ class RowFilter:
         return self._condition.evaluate(values)
 
     def _level_truth(self, test: Expression, labels: Labels) -> Array:
-        matches = labels.equal_to(test.args[1].name)
-        if (matches == 1).any():
+        truth = level_truth(test, labels)
+        if (truth == (test.op == "==")).any():
             self._matched.add(test)
-        return matches if test.op == "==" else 1 - matches
+        return truth
 
     def notices(self) -> list[str]:
         """A level that no row has is most likely misspelled."""

@@ -169,7 +169,7 @@ class SharedKeys:
         self._formula = Formula(tuple(map(saved.term_from_json, keys["terms"])), _switch(keys, "intercept"))
         levels = {name: texts(names, "levels") for name, names in keys["levels"].items()}
         require(all(levels.values()), "levels")
-        require(all(factor.variable.columns for term in self._formula.terms for factor in term.factors), "terms")
+        require(all(factor.expression.columns for term in self._formula.terms for factor in term.factors), "terms")
         self._recipe = Recipe([self._formula], self._roles)
         at_zero = dict.fromkeys(self._recipe.variables, 0.0)
         self._unmoved = Transform(self._formula, levels, at_zero, self._roles.get("offset"), exact_times)
@@ -214,7 +214,7 @@ class SharedKeys:
         if value is None:
             return None
         curve = saved.expression_from_json(value)
-        require(curve.columns == [name for term in self._formula.terms for name in term.columns], "curve")
+        require(curve.inputs == [term.expression for term in self._formula.terms], "curve")
         return curve
 
     def _transform(self, entries: Any) -> Transform:

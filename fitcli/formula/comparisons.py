@@ -43,7 +43,7 @@ def compared(parser: "ArithmeticParser", op: str, left: Expression, right: Expre
         raise parser.fault("a level can only be compared with a column, by == or !=", "numbers take no quotes", at)
     if value is None:
         raise parser.fault(f"{quote(right.name)} can't be a value of {left.label}", hint, at)
-    return call(op, left, right._replace(args=(number(value),)))
+    return call(op, left, Expression("quoted", (number(value),), name=right.name))
 
 
 def _with_every_digit(parser: "ArithmeticParser", left: Expression, right: Expression, at: int) -> Expression:

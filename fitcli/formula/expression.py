@@ -192,9 +192,6 @@ class Expression:
         """In order of first appearance."""
         return [node for node in _parts_in_order(self) if node.is_input]
 
-    def _replace(self, args: tuple["Expression", ...]) -> "Expression":
-        return Expression(self.op, args, self.value, self.name)
-
     def substitute(self, replacements: Mapping["Expression", "Expression"]) -> "Expression":
         if self in replacements:
             return replacements[self]

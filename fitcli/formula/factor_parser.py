@@ -26,6 +26,8 @@ class FactorParser(ArithmeticParser):
             if choices and len(choices) > 1:
                 raise self.fault("expected one term, not several,", at=at)
             factors += choices or [self.factor(self.expression(), at)]
+        if any(factor.variable.level_tests for factor in factors):
+            raise self.fault("only terms, curves and --where can compare levels", "a target takes --positive LEVEL", 0)
         return Term.of(factors)
 
     def is_at_name(self) -> bool:
@@ -46,9 +48,6 @@ class FactorParser(ArithmeticParser):
     def factor(self, node: Expression, at: int) -> Factor:
         if node.op == "quoted":
             self.check_numeric(node, at)
-        if any(part.op == "quoted" and not part.args for part in node.nodes()):
-            hint = "use the category itself as a term, or as the target with --positive LEVEL"
-            raise self.fault("only --where can compare levels", hint, at)
         if node.columns:
             self.names_seen += 1
         elif by_position := self.with_column(node):

@@ -27,7 +27,7 @@ def _with_exact_differences(term: Term, times: Collection[str]) -> Term:
     """In end - start the leading digits cancel, which makes room for the time stamps' remainders."""
 
     def exact(node: Expression) -> Expression:
-        result = node._replace(args=tuple(map(exact, node.args)))
+        result = Expression(node.op, tuple(map(exact, node.args)), node.value, node.name)
         if node.op == "-":
             for sign, arg in zip("+-", node.args, strict=True):
                 if arg.op == "column" and arg.name in times:
@@ -35,6 +35,12 @@ def _with_exact_differences(term: Term, times: Collection[str]) -> Term:
         return result
 
     return Term(tuple(Factor(variable_of(exact(variable.expression)), power) for variable, power in term.factors))
+
+
+def level_truth(test: Expression, labels: Labels) -> Array:
+    """Of g == 'a' or g != 'a': 1, 0, or NaN where the label is missing."""
+    matches = labels.equal_to(test.args[1].name)
+    return matches if test.op == "==" else 1 - matches
 
 
 class Recipe:
@@ -53,6 +59,8 @@ class Recipe:
         factors = dict.fromkeys(factor for formula in formulas for term in formula.terms for factor in term.factors)
         self.variables = list(dict.fromkeys(variable for variable, power in factors if power))
         categories = [variable for variable, power in factors if not power]
+        self._level_tests = list(dict.fromkeys(test for variable, _ in factors for test in variable.level_tests))
+        categories = list(dict.fromkeys(categories + [Variable(test.args[0].name) for test in self._level_tests]))
         self.category_variables = sorted(categories, key=lambda variable: variable.derivation is not None)
         self.categories = [variable.name for variable in self.category_variables]
         self._lay_out_labels()
@@ -125,15 +133,23 @@ class Recipe:
             monomials.append(Monomial(tuple(powers), centred) if powers else ONE)
         return monomials
 
-    def values(self, numbers: Array, remainders: Mapping[int, Array] | None = None) -> Array:
-        """NaN or infinite where a term is undefined. `remainders` are for some rows of `numbers`."""
+    def values(
+        self, numbers: Array, remainders: Mapping[int, Array] | None = None, labels: Sequence[Labels] = ()
+    ) -> Array:
+        """NaN or infinite where a term is undefined. `remainders` are for some rows of `numbers`.
+
+        `labels` start with those of `self.labels`. Only a test of a level needs them.
+        """
         if self.height == len(self.numbers):
             return numbers
         values = np.empty((self.height, numbers.shape[1]))
         values[: len(numbers)] = numbers
+        truths = {
+            test.text: level_truth(test, labels[self.labels.index(test.args[0].name)]) for test in self._level_tests
+        }
 
         def values_of(name: str) -> Array:
-            return np.asarray(values[self._input_rows[name]])
+            return np.asarray(truths[name] if name in truths else values[self._input_rows[name]])
 
         for row, remainder_row in self._remainder_rows.items():
             values[remainder_row] = remainders.get(row, 0.0) if remainders else 0.0

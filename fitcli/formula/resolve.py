@@ -144,8 +144,7 @@ def _of_its_kind(target: Term, columns: Columns, spec: Spec) -> Term:
 
 
 def _curve_formula(curve: Expression, roles: Roles) -> tuple[Formula, list[str]]:
-    leaves = dict.fromkeys(node for node in curve.nodes() if node.op in ("column", "row"))
-    terms = tuple(Term.plain(variable_of(leaf)) for leaf in leaves)
+    terms = tuple(Term.plain(variable_of(node)) for node in curve.inputs)
     if roles.target in terms:
         raise UsageError(f"{quote(roles.target.label())} is both the target and in the curve")
     return Formula(terms, intercept=False, curve=curve), []

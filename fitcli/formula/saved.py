@@ -62,8 +62,9 @@ def variable_from_json(value: Any) -> Variable:
     """Other keys may stand beside the variable's own."""
     _require(isinstance(value, dict) and ("column" in value) != ("expression" in value), "variable")
     expression = expression_from_json(value["expression"]) if "expression" in value else _after_steps(value)
-    has_level = any(node.op == "quoted" and not node.args for node in expression.nodes())
-    _require(not expression.parameters and not has_level, "expression of a term")
+    levels = sum(node.op == "quoted" and not node.args for node in expression.nodes())
+    tests = sum(node.is_level_test and node.args[0].op == "column" for node in expression.nodes())
+    _require(not expression.parameters and levels == tests, "expression of a term")
     return variable_of(expression)
 
 

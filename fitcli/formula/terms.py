@@ -28,12 +28,19 @@ class Variable(NamedTuple):
 
     @property
     def columns(self) -> list[str]:
-        return self.derivation.columns if self.derivation else [self.name]
+        """But for those that are only in its `level_tests`."""
+        return [node.name for node in self.derivation.inputs if not node.args] if self.derivation else [self.name]
+
+    @property
+    def level_tests(self) -> list[Expression]:
+        """Such as g == 'a', whose values come from the labels."""
+        return [node for node in self.derivation.inputs if node.args] if self.derivation else []
 
     def evaluate(self, values_of: Callable[[str], Array]) -> Array:
         if self.derivation is None:
             return values_of(self.name)
-        return self.derivation.evaluate({name: values_of(name) for name in self.columns}, strict=True)
+        names = [*self.columns, *(test.text for test in self.level_tests)]
+        return self.derivation.evaluate({name: values_of(name) for name in names}, strict=True)
 
 
 def variable_of(expression: Expression) -> Variable:

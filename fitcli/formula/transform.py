@@ -10,6 +10,7 @@ from fitcli.arrays import Array
 from fitcli.core.numerics.basis import Basis
 from fitcli.core.numerics.matrix import Matrix
 from fitcli.data.blocks import Block
+from fitcli.data.cells.labels import Labels
 from fitcli.formula.encoding import Encoding
 from fitcli.formula.levels import MISSING_CODE, levels_of
 from fitcli.formula.recipe import Recipe
@@ -59,8 +60,9 @@ class Transform:
 
     def matrix_at(self, numbers: Array, codes: Sequence[int] = ()) -> Matrix:
         """At some values of the numeric columns, with each of `labels` held at one level."""
-        values = self.recipe.values(numbers)
         rows = [np.full(numbers.shape[1], code) for code in codes]
+        held = [Labels(row, [*self.levels[name].names]) for row, name in zip(rows, self.labels, strict=False)]
+        values = self.recipe.values(numbers, labels=held)
         calendars = list(self.levels.values())[len(self.labels) :]
         for levels, labels in zip(calendars, self.recipe.all_labels([], values), strict=True):
             rows.append(levels.known_codes(labels))
@@ -73,7 +75,7 @@ class Transform:
         count = len(self.numbers)
         times = tuple(self.numbers[row] for row in block.remainders if row < count)
         recipe = self._recipe_for(times if self.exact_times else ())
-        values = recipe.values(block.numbers[:count], block.remainders)
+        values = recipe.values(block.numbers[:count], block.remainders, block.labels)
         codes = np.empty((len(self.levels), values.shape[1]), np.int32)
         all_labels = recipe.all_labels(block.labels[: len(self.labels)], values)
         for row, (levels, labels) in enumerate(zip(self.levels.values(), all_labels, strict=True)):

@@ -197,3 +197,21 @@ def test_a_sweep_with_a_hold_finds_the_minimum_along_it(cli):
     best = least_squares(lambda tau: 60 * np.exp(-T / tau) + 25 - TEMP, [10], xtol=1e-15, ftol=1e-15, gtol=1e-15).x[0]
     result = cli(f"sweep {DECAY} --param tau --hold a=60 --hold c=25 --range 1:2", COOLING)
     assert f"the minimum lies outside this range, at tau = {best:.6g}" in result.err
+
+
+def test_a_level_in_quotes_is_0_or_1_in_curves_and_terms(cli):
+    cups = np.array(["tea", "milk", "tea"] * 7)
+    is_tea = 1.0 * (cups == "tea")
+    y = TEMP + 5 * is_tea
+    data = table(t=T, cup=cups, temp=y)
+    best = least_squares(lambda p: p[0] * np.exp(-T / p[1]) + p[2] + p[3] * is_tea - y, [68, 12, 21, 5], ftol=1e-15).x
+    assert cli.estimates("""--curve "a*exp(-t/tau) + c + d*(cup == 'tea')" --save m.json""", data) == near(best)
+    predictions = cli.json("predict m.json", table(t=[0, 0], cup=["milk", "tea"]))["predictions"]
+    assert [row["prediction"] for row in predictions] == near(best[0] + best[2] + np.array([0, best[3]]))
+    assert cli.estimates("""-x "I(t*(cup != 'tea'))" """, data) == near(np.polyfit(T * (1 - is_tea), y, 1)[::-1])
+
+
+def test_e_is_a_parameter_unless_it_is_raised_to_a_column(cli):
+    found = cli.json("fit --curve c+d*dose^h/(e^h+dose^h)", ELISA)
+    assert column(found, "term") == ["c", "d", "h", "e"]
+    assert column(found)[2:] == near([1.186946319, 7.906232919])
