@@ -33,6 +33,13 @@ def _bound(text: str) -> tuple[float, float]:
     raise UsageError(f"--bound needs LOW:HIGH with LOW below HIGH, not {quote(text)}", "either may be left empty")
 
 
+class Effects(NamedTuple):
+    """What each level of an absorbed factor adds to the prediction that the terms give."""
+
+    levels: list[str]
+    values: Array
+
+
 class Parameters(NamedTuple):
     """The table of a model's parameters. Each is free, unless it is held or bounded."""
 

@@ -31,11 +31,13 @@ def plan_models(table: Table, specs: Sequence[Spec]) -> tuple[list[Spec], Plan]:
         _refuse_foreign_options(spec)
         _refuse_foreign_loss(spec)
     kinds = list(map(model_class, specs, formulas))
+    needs_rows = any(kind.needs_rows for kind in kinds)
     return specs, Plan(
         formulas=formulas,
         roles=roles,
         gram=any(kind.needs_gram for kind in kinds),
-        rows=any(kind.needs_rows for kind in kinds),
+        rows=needs_rows or "effects" in roles,
+        few_passes="effects" in roles and not needs_rows,
         target_kind=specs[0].family.target_kind,
         positive=specs[0].positive,
         notices=notices,

@@ -42,6 +42,26 @@ def absent_levels(design: Design) -> dict[str, list[str]]:
     return absent
 
 
+def _terms_that_levels_absorb(design: Design, least: LeastSquares) -> list[str]:
+    """As in R, a term that comes before a category keeps its estimate, though it takes the place of some level."""
+    encoding, gram = design.encoding, design.gram
+    assert least.repeats is not None and gram is not None
+    notices = []
+    for term, columns in zip(encoding.formula.terms, encoding.columns_of, strict=True):
+        lost = [column for column in columns if least.dropped[column]]
+        if not lost or len(term.factors) > 1 or not term.categories or not design.basis.has_intercept:
+            continue
+        shares = np.abs(least.repeats[:, lost]) * gram.norms[:, None]
+        stands_in = (shares > LEAST_SHARE * shares.max(axis=0)).any(axis=1)
+        stands_in[[0, *columns]] = False
+        if culprits := [encoding.names[at] for at in np.flatnonzero(stands_in) if not encoding.features[at].levels]:
+            notices.append(
+                f"the levels of {term.label()} absorb {listed(culprits)}, so the estimate there depends on which "
+                f"level is left out and is no effect; list the category first, or write | {term.label()}"
+            )
+    return notices
+
+
 def redundancy_notices(design: Design, least: LeastSquares, *, are_left_out: bool = True) -> list[str]:
     """Each redundant term, with the terms that it repeats. Fixed steps of descent don't leave such a term out."""
     names, rows, gram = design.encoding.names, int(design.counts.rows), design.gram
@@ -51,7 +71,7 @@ def redundancy_notices(design: Design, least: LeastSquares, *, are_left_out: boo
         lost = listed(names[position] for position in positions)
         return [f"{counted(rows, 'row')} can't determine {len(names)} parameters, so there is no estimate for {lost}"]
     assert least.repeats is not None and gram is not None
-    notices = []
+    notices = _terms_that_levels_absorb(design, least)
     for position in positions[:_MOST_EXPLAINED]:
         shares = np.abs(least.repeats[:, position]) * gram.norms
         shares[position] = 0
@@ -62,6 +82,9 @@ def redundancy_notices(design: Design, least: LeastSquares, *, are_left_out: boo
             reason = f"repeats {listed(others)}" if len(others) == 1 else f"is a combination of {listed(others)}"
         else:
             reason = "is constant" if has_intercept else "is always zero"
+        if effects := design.formula.effects:
+            absorbed = f"the effects of {listed(effects)}"
+            reason = f"{reason} once {absorbed} are taken out" if others else f"is absorbed by {absorbed}"
         notices.append(
             f"{names[position]} {reason}, so it {'has no estimate' if are_left_out else 'could have any value'}"
         )

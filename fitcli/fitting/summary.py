@@ -14,7 +14,7 @@ from fitcli.core.solvers.driver import History
 from fitcli.fitting.advice import fit_advice
 from fitcli.fitting.models.base import Model
 from fitcli.fitting.models.terms_model import TermsModel
-from fitcli.fitting.parameters import Parameters
+from fitcli.fitting.parameters import Effects, Parameters
 from fitcli.fitting.redundancy import absent_levels, redundancy_notices
 from fitcli.fitting.solution import Failure, Solution, precision_failure
 from fitcli.formula.expression import Expression
@@ -43,13 +43,15 @@ class Heading(NamedTuple):
     terms: list[str]  # with many classes the parameters are these for each class but the first
     classes: Classes
     curve: Expression | None
+    effects: tuple[str, ...]
     rows: RowCount
     covariance: Covariance | None
     level: float
 
     @classmethod
     def of(cls, model: Model, covariance: Covariance | None = None) -> "Heading":
-        dataset = model.design.dataset
+        dataset, tally = model.design.dataset, model.design.dataset.tally
+        used = tally.rows if dataset.groups else int(model.counts.rows)  # absorbed effects drop their singletons
         return cls(
             family=model.family,
             loss=model.spec.loss,
@@ -59,7 +61,8 @@ class Heading(NamedTuple):
             terms=model.names if model.curve else model.design.encoding.names,
             classes=dataset.classes,
             curve=model.design.formula.curve if dataset.groups else model.curve,  # each group may have its own origin
-            rows=RowCount(dataset.tally.rows, dataset.tally.dropped, dataset.tally.filtered),
+            effects=model.design.formula.effects,
+            rows=RowCount(used, tally.rows + tally.dropped - used, tally.filtered),
             covariance=covariance,
             level=model.spec.level,
         )
@@ -111,6 +114,7 @@ class Fit(NamedTuple):
     loss: Loss | None = None  # with any scale that this fit found for it
     curve: Expression | None = None  # with any origin of its own
     absent_levels: Mapping[str, list[str]] = {}
+    effects: Mapping[str, Effects] = {}  # of each absorbed factor; not kept for groups
 
 
 def estimates_of(model: Model, solution: Solution) -> Array:
@@ -160,6 +164,7 @@ def summarise(model: Model, solution: Solution, covariance: Covariance | None) -
         confusion=model.family.confusion(model.fitted(solution.point)),
         constraints=model.parameters.constraints(solution.theta),
         absent_levels=absent_levels(model.design) if has_gaps else {},
+        effects={} if model.design.dataset.groups else model.effects(solution.point.hi),
     )
 
 

@@ -84,7 +84,7 @@ class Encoding:
         if columns > most + 1:  # the intercept is free
             raise DataError(
                 f"the categories make {columns:,} terms; the limit is {most:,}",
-                "use categories with fewer levels, or fit each group on its own with --by",
+                "absorb a category of many levels, as in y ~ x | firm; or fit each group on its own with --by",
             )
 
     def matrix(self, columns: Array, codes: Array, offset: Array | None = None) -> Matrix:
@@ -132,6 +132,8 @@ class _Expansion:
             for exponents in lower_exponents:
                 parts = [(row, k, j) for (row, k), j in zip(powers, exponents, strict=True)]
                 lower = tuple((row, j) for row, _, j in parts if j)
+                if (lower, levels) not in positions:  # the constant, which absorbed effects take up
+                    continue
                 entries.append((positions[lower, levels], column, math.prod(math.comb(k, j) for _, k, j in parts)))
                 origin_powers.append([(row, k - j) for row, k, j in parts])
         self._width = len(features)

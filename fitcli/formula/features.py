@@ -22,6 +22,11 @@ def named_columns(columns: Columns, spec: Spec) -> set[str]:
     return {name for part in _parsed(columns, spec, list) for term in part.terms for name in term.columns}
 
 
+def named_effects(columns: Columns, spec: Spec) -> list[str]:
+    """The columns behind a |."""
+    return list(dict.fromkeys(name for part in _parsed(columns, spec, list) for name in part.effects))
+
+
 def named_formula(columns: Columns, spec: Spec, roles: Roles) -> tuple[Formula, list[str]]:
     notices: list[str] = []
 
@@ -36,11 +41,19 @@ def named_formula(columns: Columns, spec: Spec, roles: Roles) -> tuple[Formula, 
     if spec.formula is not None or any(part.is_crossed for part in parts):
         terms.sort(key=lambda term: len(term.factors))  # as R does: main effects, then pairs, and so on
     intercept = spec.intercept and all(part.intercept is not False for part in parts)
+    effects = tuple(dict.fromkeys(name for part in parts for name in part.effects))
+    if effects and not terms:
+        raise UsageError(
+            "the model has no terms beside its absorbed effects", "to see a mean for each level, use cat()"
+        )
+    if roles.target.label() in effects:
+        raise UsageError(f"{quote(roles.target.label())} is both the target and an absorbed effect")
     if not terms and not intercept:
         raise UsageError("the model has no terms and no intercept")
     _check(terms, columns, roles, chosen_categories={name for part in parts for name in part.chosen_categories})
     baselines = {name: level for part in parts for name, level in part.baselines.items()}
-    formula = build_formula(terms, spec.degree, intercept)._replace(baselines=tuple(baselines.items()))
+    formula = build_formula(terms, spec.degree, intercept and not effects)
+    formula = formula._replace(baselines=tuple(baselines.items()), effects=effects)
     return formula, notices + [notice for part in parts for notice in part.notices]
 
 

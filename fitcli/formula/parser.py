@@ -8,9 +8,9 @@ from fitcli.data.columns import Columns
 from fitcli.errors import DataError, UsageError, quote
 from fitcli.formula.expression import BINDING, COMPARISONS, Expression, number
 from fitcli.formula.factor_parser import FactorParser
-from fitcli.formula.terms import Term
+from fitcli.formula.terms import Factor, Term, Variable
 
-_BARE_DIGIT = r"([01])(?=\s*(?:$|[-+,)]))"
+_BARE_DIGIT = r"([01])(?=\s*(?:$|[-+,)|]))"
 _NOT_AS_IN_R = "^ and / are arithmetic; for R's (a + b)^2 write a*b, and for its g/x write g + g:x"
 
 
@@ -22,6 +22,7 @@ class Terms(NamedTuple):
     baselines: dict[str, str]
     chosen_categories: set[str]
     is_crossed: bool
+    effects: list[str]  # the columns behind a |
     notices: list[str]
 
 
@@ -40,9 +41,24 @@ class _TermsParser(FactorParser):
         terms = self._sum([])
         while self.take(","):
             terms = self._sum(terms)
+        effects = self._effects() if self.take("|") else []
         self.finish()
         notices = list(dict.fromkeys(self._notices))
-        return Terms(terms, self._intercept, self.baselines, self.chosen_categories, self._is_crossed, notices)
+        return Terms(terms, self._intercept, self.baselines, self.chosen_categories, self._is_crossed, effects, notices)
+
+    def _effects(self) -> list[str]:
+        """Columns joined by +. Each is a category, whatever it holds."""
+        names: list[str] = []
+        while not names or self.take("+", ","):
+            if self.is_done:
+                raise self.fault("expected a column to absorb", "as in y ~ x | firm + year")
+            at, found = self.at, self.column()
+            factors = [Factor(Variable(found.name))] if found else self.special_factors()
+            variable, power = factors[-1] if factors else self.factor(self.expression(BINDING["^"]), at)
+            if variable.derivation or power > 1 or self.peek(":", "*", "^", "[", "|", "~"):
+                raise self.fault("only columns can be absorbed,", "anything else is a term, before the |", at)
+            names.append(variable.name)
+        return names
 
     def _sum(self, terms: list[Term]) -> list[Term]:
         """Adds to the terms so far."""

@@ -69,7 +69,8 @@ class Recipe:
         self._monomials = {formula: self._centred_monomials(formula) for formula in formulas}
         self.target = ONE  # a stand-in, where the target is no number
         if self._summed_y_row is not None:
-            self.target = Monomial(((self._summed_y_row, 1),), formulas[0].intercept)
+            # Only an intercept can take up the origin of y, and the formulas share their cross-products.
+            self.target = Monomial(((self._summed_y_row, 1),), all(formula.intercept for formula in formulas))
         monomials = [monomial for formula in formulas for monomial in self.monomials(formula)]
         self.working = WorkingColumns(list(dict.fromkeys([ONE, *monomials, self.target])), self._remainder_rows)
 

@@ -25,6 +25,8 @@ def resolve(
     # A comparison may have hundreds of candidates, but few distinct right sides to parse.
     sides = [(spec.formula, spec.features, spec.degree, curve) for spec, curve in zip(specs, curves, strict=True)]
     distinct = dict(zip(sides, specs, strict=True))
+    if effects := _effects(columns, distinct.values()):
+        roles["effects"] = Term.of_categories(*effects)
     target, notices = _named_target(columns, list(distinct.values())), list[str]()
     if target is None:
         in_curves = {name for curve in curves if curve for name in curve.columns}
@@ -110,6 +112,17 @@ def _named_target(columns: Columns, specs: Sequence[Spec]) -> Term | None:
     if other := next((target for target in targets if target.key != targets[0].key), None):
         raise UsageError(f"the formulas must share one target, but have {targets[0].label()} and {other.label()}")
     return targets[0] if targets else None
+
+
+def _effects(columns: Columns, specs: Iterable[Spec]) -> list[str]:
+    """The columns that any of the specs absorbs."""
+    names: list[str] = []
+    for spec in specs:
+        if not spec.curve and "|" in "".join([spec.formula or "", *spec.features]):
+            from fitcli.formula.features import named_effects
+
+            names += named_effects(columns, spec)
+    return list(dict.fromkeys(names))
 
 
 def _in_features(columns: Columns, specs: Iterable[Spec]) -> set[str]:

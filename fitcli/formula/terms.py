@@ -169,10 +169,16 @@ class Formula(NamedTuple):
     baselines: tuple[tuple[str, str], ...] = ()  # (category, level), where the user chose the first level
     is_default: bool = False  # whether fitcli chose the features
     curve: Expression | None = None
+    effects: tuple[str, ...] = ()  # the columns whose levels are absorbed, in place of an intercept
 
     @property
     def label(self) -> str:
-        return " + ".join(term.label() for term in self.terms) or "1"
+        terms = " + ".join(term.label() for term in self.terms) or "1"
+        return f"{terms} | {' + '.join(self.effects)}" if self.effects else terms
+
+    @property
+    def has_constant(self) -> bool:
+        return self.intercept or bool(self.effects)
 
     @property
     def is_wide(self) -> bool:
@@ -185,7 +191,7 @@ class Formula(NamedTuple):
         """
         if not any(factor.is_category for term in self.terms for factor in term.factors):
             return [() for _ in self.terms]
-        present = {term.key for term in self.terms} | ({frozenset[Factor]()} if self.intercept else set())
+        present = {term.key for term in self.terms} | ({frozenset[Factor]()} if self.has_constant else set())
         flags = []
         for term in self.terms:
             flags.append(tuple(term.key - {factor} in present for factor in term.factors if factor.is_category))
@@ -198,7 +204,7 @@ class Formula(NamedTuple):
 
         (x - c)² holds some x and some 1, so it spans the same models as x² only beside those.
         """
-        done = {(frozenset[Factor](), frozenset[str]())} if self.intercept else set()
+        done = {(frozenset[Factor](), frozenset[str]())} if self.has_constant else set()
         flags = []
         for term, contrasts in zip(self.terms, self.contrasted(), strict=True):
             coding = frozenset(name for name, flag in zip(term.categories, contrasts, strict=True) if flag)

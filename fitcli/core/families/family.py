@@ -102,6 +102,7 @@ class Fitted(NamedTuple):
     # W with W Wᵀ the inverse of Σ w x xᵀ, or for a likelihood of its Hessian. It has a column for each estimate.
     cov_factor: Array = np.empty((0, 0))
     total_cost: Array = np.array(np.nan)  # m J
+    nested_effects: int = 0  # absorbed levels that lie within clusters, and so cost clustered errors nothing
     unit_errors: Array | None = None  # the row norms of W in the data's units, where they are known more exactly
 
     @property

@@ -24,6 +24,16 @@ def model_class(spec: Spec, formula: Formula) -> type[Model]:
         )
     if penalty.l1 and not loss.is_convex:
         raise UsageError(f"--l1 can't apply to {loss.label} in a {spec.family.name} model, whose J is not convex")
+    if formula.effects:
+        from fitcli.fitting.models.absorbed_model import AbsorbedModel
+
+        if not loss.is_quadratic or penalty.l1 or formula.is_wide:
+            what = "--l1" if penalty.l1 else "so many terms" if formula.is_wide else Model.described(spec)
+            raise UsageError(
+                f"absorbed effects are for least squares, and can't apply to {what}",
+                f"write them as terms, such as cat({formula.effects[0]})",
+            )
+        return AbsorbedModel
     if formula.curve:
         from fitcli.fitting.models.curve_model import CurveModel
 

@@ -10,12 +10,12 @@ from fitcli.arrays import Array
 from fitcli.core.families.family import Fitted, Loss, Measures
 from fitcli.core.numerics.basis import Basis
 from fitcli.core.numerics.double_double import DoubleDouble
-from fitcli.core.numerics.matrix import Rows
+from fitcli.core.numerics.matrix import Batch, Rows
 from fitcli.core.penalty import Strengths
 from fitcli.core.predictors import Predictor
 from fitcli.core.solvers.driver import Trace
 from fitcli.dataset.design import Design
-from fitcli.fitting.parameters import Parameters
+from fitcli.fitting.parameters import Effects, Parameters
 from fitcli.fitting.solution import Failure, Solution
 from fitcli.options.spec import Method, Spec
 
@@ -66,6 +66,10 @@ class Model(ABC):
     def working(self, theta: Array) -> DoubleDouble:
         """From θ to a point."""
         return self.basis.to_working.exactly(DoubleDouble(theta))
+
+    def as_fitted(self, batch: Batch) -> Batch:
+        """Other rows of the dataset, such as its sample, in the form that `rows` have."""
+        return batch
 
     # J
 
@@ -146,6 +150,10 @@ class Model(ABC):
     def dropped(self) -> Array:
         """Marks the parameters that repeat others."""
         return np.zeros(len(self.names), bool)
+
+    def effects(self, point: Array) -> dict[str, Effects]:
+        """Those of each absorbed factor, at a point."""
+        return {}
 
     def rank(self, solution: Solution) -> float:
         """How many parameters were estimated. Under a penalty each counts for less than one."""
