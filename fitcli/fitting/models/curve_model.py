@@ -67,6 +67,11 @@ class CurveModel(Model):
         with np.errstate(all="ignore"):
             return CurveFitter(self._curve, self.rows, self.parameters, named=self.named)
 
+    def fitter_from(self, method: Method) -> CurveFitter:
+        """With the model's loss, and the method's start."""
+        loss = None if self.loss.is_quadratic else self.loss
+        return replace(self.fitter, start=self._given_start(method.init), loss=loss)
+
     @cached_property
     def _scale(self) -> "Scale | None":
         if not self.spec.loss.needs_scale:

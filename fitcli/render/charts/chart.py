@@ -34,7 +34,13 @@ class Series(NamedTuple):
     label: str = ""  # for the legend; empty is left out of it
     # Parts with one index belong together, as a group's rows, line and band do.
     index: int = 0  # type: ignore[assignment]
-    errors: Array | None = None  # each point's bar reaches this far above and below it
+    errors: Array | None = None  # how far each point's bar reaches; as two rows, below it and above it
+
+    @property
+    def bar_ends(self) -> tuple[Array, Array]:
+        assert self.errors is not None
+        below, above = np.broadcast_to(self.errors, (2, len(self.y)))
+        return self.y - below, self.y + above
 
 
 class Band(NamedTuple):
@@ -117,7 +123,7 @@ class Chart(NamedTuple):
             xs.append(series.x)
             ys.append(series.y)
             if series.errors is not None:
-                ys += [series.y - series.errors, series.y + series.errors]
+                ys += series.bar_ends
         y_scale = Scale(self.y, np.concatenate(ys))
         if self.y.limits is None and len(lines) > 1:
             y_scale = Scale(self.y._replace(limits=y_scale.widened_to(np.concatenate(lines))), np.empty(0))

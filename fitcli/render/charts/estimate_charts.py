@@ -33,12 +33,12 @@ def estimate_charts(result: FitResult) -> list[Chart]:
 
 def _chart(result: FitResult, parameter: str, groups: list[str], table: Array, sampling: str) -> Chart:
     """A few groups by name, each with its interval; many in the order of their estimates."""
-    estimates, _, _, _, _, highs = table.T
+    estimates, _, _, _, lows, highs = table.T
     y = Axis(f"estimate for {parameter}")
     if len(groups) > _MOST_NAMED_GROUPS:
         series = [Series("data", np.linspace(0, 1, len(groups)), np.sort(estimates))]
         return Chart(Axis(f"quantile among the groups of {result.by}"), y, series, caption=sampling)
-    reaches = None if np.isnan(highs).all() else highs - estimates
+    reaches = None if np.isnan(highs).all() else np.array([estimates - lows, highs - estimates])
     caption = "" if reaches is None else f"bars are {100 * result.heading.level:g}% intervals"
     series = [Series("data", np.arange(len(groups), dtype=float), estimates, errors=reaches)]
     return Chart(level_axis(result.by or "", groups), y, series, caption=caption)

@@ -46,7 +46,7 @@ def draw_plane(axes: Axes, chart: Chart, size: tuple[float, float], x_scale: Sca
         if max(size) < _SMALL_PANEL:
             look |= {"markersize": look.get("markersize", 0) * max(max(size) / _SMALL_PANEL, 0.4), "linewidth": 1.0}
         if series.errors is not None:
-            ends = y_scale.reach(series.y - series.errors, series.y + series.errors)
+            ends = y_scale.reach(*series.bar_ends)
             axes.vlines(x, *ends, color=look["color"], linewidth=0.8, alpha=look["alpha"])
         is_inside = bool(np.all((np.abs(x - 0.5) <= 0.5) & (np.abs(y - 0.5) <= 0.5)))  # then no mark need be cut
         (line,) = axes.plot(x, y, clip_on=not is_inside, **look)

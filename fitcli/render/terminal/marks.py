@@ -75,7 +75,7 @@ class Pen:
         if sum(len(series.x) for series in placed if series.errors is not None) <= _MOST_BARS:
             for series in self._chart.series:
                 if series.errors is not None:
-                    low, high = y_scale.reach(series.y - series.errors, series.y + series.errors)
+                    low, high = y_scale.reach(*series.bar_ends)
                     self._draw_bars(canvas, x_scale(series.x), low, high, self._ink(series))
         self.draw_placed(canvas, placed)
 
