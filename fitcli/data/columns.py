@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 from fitcli.data.cells import dates, numbers, units
 from fitcli.data.cells.date_formats import DAY_FIRST, MONTHS, WEEKDAYS, WITHOUT_YEAR, has_date
 from fitcli.data.cells.digit_dates import digit_formats
+from fitcli.data.cells.hints import suggests
 from fitcli.data.cells.shapes import MISSING_VALUES, shape_of, shapes_of
 from fitcli.data.options import ReadOptions
 from fitcli.data.sources import ENCODING_HINT, is_undecodable
@@ -20,6 +21,7 @@ from fitcli.errors import DataError, UsageError, listed, quote
 # Only a cell is a "quantity", a number with a word after it. A column of them is "number" or "text".
 Kind = Literal["number", "quantity", "date", "duration", "text", "empty"]
 VALUES: tuple[Kind, ...] = ("number", "date", "duration", "quantity")  # in the order that breaks a tie
+ELAPSED = "elapsed"  # for --as: times of day that gain a day at each midnight
 _MISSING_SHAPES = frozenset(map(shape_of, MISSING_VALUES))
 _INFINITIES = ("inf", "infinity", "∞")
 _WITHOUT_UNDECODABLE = dict.fromkeys(range(0xDC80, 0xDD00))
@@ -27,13 +29,14 @@ _SHARE_IN_ONE_UNIT = 0.9  # below this they are codes, such as seats 12A and 14C
 _MOST_LEVELS_LIKE_QUANTITIES = 12  # with more, a word among them is a bad cell of a measurement
 _LARGEST_SHARE = 2  # 200%
 _TELLING_CELLS = 50
+_LONGEST_SPAN = 50  # years
+_YEAR_AND_PERIOD = r"(1[5-9]|20)\d\d:(0?[1-9]|1[0-2])"  # as economists write a quarter or a month
 _UNIT_LETTERS = "CFKLMNVWdghklmsxy"  # alone after a whole number, any other is likelier to be part of a name
-_RATIO_NAME = r"dilut|(?<![a-z])(?:ratio|tit(?:er|re)|score|odds|aspect)"
-_LIKE_A_DATE = r"\d\W+\w+\W+\d|\d[-/ ]?[A-Z][a-zé]{2}|^[A-Z][a-zé]{2,8}\W{1,2}\d|\d\d ?[/hHQT]\d"
-_TIME_NAME = "time|clock|hour|min|duration"
 
 
 class Column(NamedTuple):
+    """What is known of a column before the table is read."""
+
     name: str
     kind: Kind
     cells: Sequence[str] = ()  # the first ones that are text in the source, without those that are missing
@@ -86,6 +89,7 @@ def _kind_of_shape(shape: str, date_format: str | None) -> Kind:
 
 
 def _may_be_date(shape: str) -> bool:
+    """A quick test that most text fails."""
     if shape[:2].isalpha() and shape[:3].lower() not in (*WEEKDAYS, *MONTHS):
         return False
     has_digits = shape.count("9") >= 3 or re.fullmatch(r"[A-Za-z]{3,9}\W{0,2}99", shape)
@@ -124,7 +128,7 @@ def with_cells(column: Column, cells: Sequence[str], options: ReadOptions) -> Co
         kind = "number" if is_in_one_unit and not _are_levels(present, has_words="text" in kinds) else "text"
     elif kind == "number" and (formats := digit_formats(column.name, present, options)):
         kind = "duration" if formats == [options.date_format] and not has_date(formats[0]) else "date"
-    elif kind in ("date", "duration") and not options.date_format and _only_look_so(kind, column.name, present):
+    elif _only_look_like_values(kind, column.name, present, options):
         kind = "text"
     return column._replace(kind=kind, cells=present)
 
@@ -136,18 +140,32 @@ def as_category(column: Column, levels: Sequence[str] = ()) -> Column:
 
 
 def overruled(column: Column, kind: str) -> Column:
-    """The column as --as says: "number", "category", or a format of dates or times."""
+    """The column as --as says: "number", "category", ELAPSED, or a format of dates or times."""
     column = column._replace(given=kind, is_row_label=False, has_swapped_dates=False)
     if kind == "category":
         return as_category(column, column.levels or ())
     column = column._replace(cells=column.levels or column.cells, levels=None)
     if kind == "number":
         return column._replace(kind="number")
-    return column._replace(kind="date" if has_date(kind) else "duration", stored_unit=None)
+    return column._replace(kind="date" if kind != ELAPSED and has_date(kind) else "duration", stored_unit=None)
 
 
-def _only_look_so(kind: Kind, name: str, cells: Sequence[str]) -> bool:
-    return _are_ratios(name, cells) if kind == "duration" else _are_codes(cells) or _are_seasons(cells)
+def as_option(name: str, kind: str) -> str:
+    """--as for a column, as it would be typed in a shell."""
+    return f"--as {shlex.quote(f'{name}={kind}')}"
+
+
+def _only_look_like_values(kind: Kind, name: str, cells: Sequence[str], options: ReadOptions) -> bool:
+    """Whether cells that each pass for a number, a date or a time are labels, as only the whole column shows."""
+    if kind == "number":
+        return _are_open_ranges(cells)
+    if kind not in ("date", "duration") or (
+        options.date_format and dates.spelling(shape_of(cells[0]), options.date_format)
+    ):
+        return False
+    if kind == "date":
+        return _are_codes(cells) or _are_spans_of_years(cells)
+    return _are_ratios(name, cells) or all(re.fullmatch(_YEAR_AND_PERIOD, cell) for cell in cells)
 
 
 def usual_unit(cells: Sequence[str]) -> str:
@@ -163,6 +181,7 @@ def usual_unit(cells: Sequence[str]) -> str:
 
 
 def _in_other_units(cells: Sequence[str]) -> list[str]:
+    """The cells that can't be converted to the commonest unit."""
     usual, found = usual_unit(cells), list(map(numbers.unit_of, shapes_of(cells)))
     odd = {unit for unit in set(found) if unit and not units.ratio(unit, usual)}
     if usual != "m" and not {"d", "wk"}.isdisjoint(found):
@@ -187,9 +206,9 @@ def _is_like_a_name(quantity: str) -> bool:
 def _are_ratios(name: str, cells: Sequence[str]) -> bool:
     """Whether cells that pass for times are dilutions such as 1:10, 1:20, 1:40, shares such as 70:30, or scores."""
     matches = [re.fullmatch(r"(0|[1-9]\d*):(0|[1-9]\d*)", cell) for cell in set(cells)]
-    if not all(matches) or re.search(_TIME_NAME, name.lower()):
+    if not all(matches) or suggests(name, "clock"):
         return False
-    if re.search(_RATIO_NAME, name.lower()):
+    if suggests(name, "ratio"):
         return True
     pairs = sorted((int(match[1]), int(match[2])) for match in matches if match)
     are_quarter_hours = all(second in (15, 30, 45) for _, second in pairs)
@@ -197,11 +216,20 @@ def _are_ratios(name: str, cells: Sequence[str]) -> bool:
     return len(pairs) > 1 and ((are_doubling and not are_quarter_hours) or all(sum(pair) == 100 for pair in pairs))
 
 
-def _are_seasons(cells: Sequence[str]) -> bool:
-    """Whether all are like 2010-11, where 11 is the next year and no month."""
-    return len(set(cells)) > 1 and all(
-        re.fullmatch(r"\d{4}[-/]\d\d", cell) and (int(cell[:4]) + 1) % 100 == int(cell[5:]) for cell in cells
-    )
+def _are_open_ranges(cells: Sequence[str]) -> bool:
+    """Whether most are like 1935-. After an amount such as 12.50, or in only a few cells, the dash is a minus."""
+    text = "\n".join(cells) + "\n"
+    return 2 * text.count("-\n") > len(cells) and 2 * len(re.findall(r"(?m)^\d+ ?-$", text)) > len(cells)
+
+
+def _are_spans_of_years(cells: Sequence[str]) -> bool:
+    """Whether they are like 1960-64, or like the seasons 2010-11 and 2011-12, and not months."""
+    distinct = set(cells)
+    spans = {int(cell[:4]): int(cell[5:]) for cell in distinct if re.fullmatch(r"\d{4}[-/]\d\d", cell)}
+    if len(spans) < len(distinct):  # a year has several months, but starts only one span
+        return False
+    lengths = {(end - start) % 100 for start, end in spans.items()}
+    return (len(spans) > 1 and len(lengths) == 1) or (max(spans.values()) > 12 and max(lengths) < _LONGEST_SPAN)
 
 
 def _are_codes(cells: Sequence[str]) -> bool:
@@ -216,12 +244,12 @@ def _are_codes(cells: Sequence[str]) -> bool:
 
 def why_not_numeric(column: Column, source: str, hint: str = "") -> DataError:
     """The error for a column of text where numbers are needed. `hint` is for one that holds ordinary words."""
-    where = f"{source}, column {quote(column.name)}"
+    where, name = f"{source}, column {quote(column.name)}", column.name
     if column.levels is not None:
-        advice = "choose another column" if column.given else f"pass --as {shlex.quote(f'{column.name}=number')}"
+        advice = "choose another column" if column.given else f"pass {as_option(name, 'number')} to read it as numbers"
         return DataError(f"{where} is declared to be a category, not numbers", hint or advice)
     kinds = kinds_of(column.cells, ReadOptions())
-    as_levels = f"write cat({column.name}) if these are categories"
+    as_levels = f"write cat({name}) if these are categories"
     if majority(kinds) == "quantity" and (odd := _in_other_units(column.cells)):
         unit = usual_unit(column.cells)
         usual = next(cell for cell in column.cells if numbers.unit_of(shape_of(cell)) == unit)
@@ -233,23 +261,12 @@ def why_not_numeric(column: Column, source: str, hint: str = "") -> DataError:
     if not texts:
         return DataError(f"{where} does not hold numbers", hint or "choose another column")
     example = texts[0]
+    for pattern, what, advice in _familiar_texts(name, example, as_levels):
+        if re.fullmatch(pattern, example):
+            return DataError(f"{where} holds {what} such as {quote(example)}, not single numbers", advice)
     if is_undecodable(example):
         hint = ENCODING_HINT
-    elif re.match(r"[<>≤≥]=? ?[-\d.,]", example):
-        return DataError(
-            f"{where} holds limits such as {quote(example)}, not measured values",
-            "replace them with numbers, or name them as missing with --na",
-        )
-    elif re.fullmatch(r"\W?[\d.,]+ ?(?:-|–|to|±|\+/?-) ?\W?[\d.,]+\D{0,8}", example):
-        return DataError(
-            f"{where} holds ranges such as {quote(example)}, not single numbers", f"split them, or {as_levels}"
-        )
-    elif re.fullmatch(r"\d+:\d+", example):
-        return DataError(
-            f"{where} holds ratios or scores such as {quote(example)}, not single numbers",
-            f"split them, {as_levels}, or pass --date-format %H:%M if they are times",
-        )
-    elif re.search(_LIKE_A_DATE, example):
+    elif re.search(r"\d\W+\w+\W+\d|\d[-/ ]?[A-Z][a-zé]{2}|^[A-Z][a-zé]{2,8}\W{1,2}\d|\d\d ?[/hHQT]\d", example):
         hint = f"if these are dates, give their --date-format; {as_levels}"
     elif "number" in kinds or ("quantity" in kinds and "text" in kinds):
         hint = f"if that means no value, name it with --na; {as_levels}"
@@ -259,6 +276,19 @@ def why_not_numeric(column: Column, source: str, hint: str = "") -> DataError:
         f"{where} holds text such as {quote(example)}, not numbers",
         hint or "correct the cells, or choose another column",
     )
+
+
+def _familiar_texts(name: str, example: str, as_levels: str) -> list[tuple[str, str, str]]:
+    """Text that people have in place of a number: its pattern, what it is, and what to do about it."""
+    quarters = "%Y:0%q" if ":0" in example else "%Y:%q"
+    as_periods = f"pass {as_option(name, quarters)} for quarters or {as_option(name, '%Y:%m')} for months"
+    return [
+        (r"[<>≤≥]=? ?[-\d.,].*", "limits", "replace them with numbers, or name them as missing with --na"),
+        (r"\d+ ?-", "open ranges", f"{as_levels}, or pass {as_option(name, 'number')} if they are negative"),
+        (r"\W?[\d.,]+ ?(?:-|–|to|±|\+/?-) ?\W?[\d.,]+\D{0,8}", "ranges", f"split them, or {as_levels}"),
+        (_YEAR_AND_PERIOD, "periods", as_periods),
+        (r"\d+:\d+", "ratios or scores", f"split them, {as_levels}, or pass {as_option(name, '%H:%M')} for times"),
+    ]
 
 
 def named_columns(headings: list[str]) -> list[Column]:

@@ -6,14 +6,15 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from fitcli.data.blocks import Block, Wanted
-from fitcli.data.cells.candidates import Precedent, fits
-from fitcli.data.cells.contest import Contest
-from fitcli.data.cells.convert import BlockMaker
-from fitcli.data.cells.notices import reading_remarks
+from fitcli.data.candidates import EarlierReading, fits
 from fitcli.data.cells.readings import Reading
 from fitcli.data.columns import Columns, overruled
+from fitcli.data.convert import BlockMaker
 from fitcli.data.formats.opening import open_file
 from fitcli.data.formats.reader import EmptySource, Reader
+from fitcli.data.infer import FileReadings
+from fitcli.data.midnight import Midnights
+from fitcli.data.notices import reading_remarks
 from fitcli.data.options import ReadOptions
 from fitcli.data.scan import Scan
 from fitcli.data.sources import ENCODING_HINT, is_undecodable
@@ -50,6 +51,8 @@ def _open_unless_empty(path: str, options: ReadOptions, notices: list[str]) -> R
 
 
 class Table:
+    """The first file gives the columns. The others are opened in turn, and their columns are matched by name."""
+
     def __init__(self, first: Reader, others: Sequence[str], options: ReadOptions, progress: Progress) -> None:
         self._first, self._others, self._options, self._progress = first, others, options, progress
         self.name = first.stream.name
@@ -58,7 +61,8 @@ class Table:
         self.skips_bad_rows = options.skip_bad_rows
         self.notices: list[str] = []
         self.readings: dict[str, Reading] = {}  # of each column read, once a scan has ended
-        self._precedents: dict[str, Precedent] = {}
+        self._earlier: dict[str, EarlierReading] = {}
+        self._midnights: dict[str, Midnights] = {}  # a log may run on into the next file
 
     @classmethod
     def open(cls, source: Any, options: ReadOptions, progress: Progress = unwatched) -> "Table":
@@ -88,6 +92,7 @@ class Table:
         return table
 
     def _check_date_format(self) -> None:
+        """A format that no column has is most likely mistyped."""
         date_format = self._options.date_format
         timed = [column for column in self.columns.all if column.kind in ("date", "duration", "empty")]
         if date_format and self._first.has_rows and not any(fits(date_format, column.cells) for column in timed):
@@ -124,7 +129,7 @@ class Table:
             at = self.columns.positions[name] = self.columns.positions[column.name]
             if name in readings:
                 reading = readings[name]
-                self._precedents[name] = self._precedents[column.name] = Precedent(reading)
+                self._earlier[name] = self._earlier[column.name] = EarlierReading(reading)
                 if column.given and reading.kind not in ("text", column.kind):
                     raise UsageError(f"--as can't apply: the model needs {quote(name)} as a {reading.kind}")
                 if reading.kind != "text":
@@ -172,22 +177,25 @@ class Table:
     def _scan_file(
         self, reader: Reader, wanted: Wanted, positions: dict[str, int], work: Callable[[Block], Result]
     ) -> Iterator[Result]:
-        precedents = {at: self._precedents[name] for name, at in positions.items() if name in self._precedents}
-        contest = Contest(reader, wanted.numbers, self._options, precedents)
-        maker = BlockMaker(reader, wanted, contest, self._options)
+        earlier = {at: self._earlier[name] for name, at in positions.items() if name in self._earlier}
+        midnights = {at: self._midnights[name] for name, at in positions.items() if name in self._midnights}
+        readings = FileReadings(reader, wanted.numbers, self._options, earlier, midnights)
+        maker = BlockMaker(reader, wanted, readings, self._options)
         source = reader.stream.origin
-        for result in Scan(reader, maker, contest, work, self._options.live):
+        for result in Scan(reader, maker, readings, work, self._options.live):
             self._progress(f"reading {source.name}", source.fetched, source.size or None)
             yield result
         source.close()
         for name, at in positions.items():
             self.readings[name] = reading = maker.reading(at)
-            if at not in precedents or precedents[at].source:  # later files follow this one
-                self._precedents[name] = Precedent(reading, source.name, contest.midnights.get(at))
+            if at not in earlier or earlier[at].file:  # later files follow this one
+                self._earlier[name] = EarlierReading(reading, source.name)
+                if at in readings.midnights:
+                    self._midnights[name] = readings.midnights[at]
         remarks = list(reader.remarks)
         if wanted.echo and len(reader.columns) > len(wanted.echo):
             remarks.append(f"left out the columns that {self.name} lacks")
-        remarks += reading_remarks(contest, reader.columns)
+        remarks += reading_remarks(readings, reader.columns)
         remarks += [remark for levels in maker.label_readers for remark in levels.remarks()]
         if remarks:
             self.notices.append(f"{source.name}: {'; '.join(remarks)}")

@@ -2,14 +2,12 @@
 
 import re
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING
+from typing import Protocol
 
-from fitcli.errors import listed, quote
+from fitcli.data.columns import Columns
+from fitcli.errors import UsageError, listed, quote
 from fitcli.formula import calendar
 from fitcli.formula.expression import CALENDAR, Expression, call, number
-
-if TYPE_CHECKING:
-    from fitcli.formula.arithmetic import ArithmeticParser
 
 DATE_HINT = "write it as '2026-02-01' or '2026-02-01 13:30'"
 _DAY = timedelta(days=1)
@@ -18,7 +16,21 @@ _LONG_WHOLE_NUMBER = re.compile(r"-?[0-9]{16,}")
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 
 
-def compared(parser: "ArithmeticParser", op: str, left: Expression, right: Expression, at: int) -> Expression:
+class _Parser(Protocol):
+    """What a comparison needs of the parser that met it."""
+
+    text: str
+    at: int
+    columns: Columns
+
+    def kind_of(self, node: Expression) -> str | None: ...
+
+    def joined(self, op: str, *args: Expression, at: int) -> Expression: ...
+
+    def fault(self, problem: str, hint: str = "", at: int | None = None) -> UsageError: ...
+
+
+def compared(parser: _Parser, op: str, left: Expression, right: Expression, at: int) -> Expression:
     """The comparison, with any quoted text on its right."""
     if left.op == "quoted" or not left.columns:
         op, left, right = _MIRRORED[op], right, left
@@ -46,7 +58,7 @@ def compared(parser: "ArithmeticParser", op: str, left: Expression, right: Expre
     return call(op, left, Expression("quoted", (number(value),), name=right.name))
 
 
-def _with_every_digit(parser: "ArithmeticParser", left: Expression, right: Expression, at: int) -> Expression:
+def _with_every_digit(parser: _Parser, left: Expression, right: Expression, at: int) -> Expression:
     """A long identifier as text, since as a double it would equal its neighbours too."""
     if right.op == "column" and any(map(_LONG_WHOLE_NUMBER.fullmatch, parser.columns[left.name].cells)):
         raise parser.fault(f"{left.text} holds numbers too long to compare exactly with another column", at=at)

@@ -77,6 +77,7 @@ class Levels:
         return recoding
 
     def _codes_of(self, names: list[str | None], places: Places) -> list[int]:
+        """Admits those that are new. `places` has a row for each name."""
         codes = self._codes
         for row, name in enumerate(names):
             if name is not None and name not in codes:

@@ -119,6 +119,7 @@ def spelled_out(date_format: str) -> str:
 
 
 def _template_of(date_format: str) -> str:
+    """A format as a pattern over shapes, whose directives `compiled` then fills in."""
     words = re.sub(r"\d", "9", spelled_out(date_format)).split()
     template = r"\s+".join(map(re.escape, words))
     # With nothing between the parts only the first may be short, as when 01122023 has been stored as a number.

@@ -8,7 +8,7 @@ import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.data.cells.date_formats import MONTHS, WEEKDAYS, ZONE_HOURS, compiled, templates
-from fitcli.data.cells.shapes import LONGEST_VALUE, Cells, Values, byte_offset
+from fitcli.data.cells.shapes import LONGEST_VALUE, Cells, Numbers, byte_offset
 
 SECONDS_A_DAY = 86_400
 MICROSECONDS_A_DAY = SECONDS_A_DAY * 10**6
@@ -18,7 +18,7 @@ SERIAL_OF_1970 = 25_569  # spreadsheets count days from 1899-12-30
 _DATE_PARTS = frozenset({"year", "month", "month_name", "day", "day_of_year"})
 
 
-class Spelling(NamedTuple):
+class DateSpelling(NamedTuple):
     """Where the cells of one shape keep each part of a moment."""
 
     spans: dict[str, tuple[int, int]]
@@ -30,7 +30,7 @@ class Spelling(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
-def spelling(shape: str, style: str) -> Spelling | None:
+def spelling(shape: str, style: str) -> DateSpelling | None:
     """`style` is one of the ORDERS, TIME_ALONE, or a format as for strptime."""
     if len(shape) > LONGEST_VALUE:
         return None
@@ -44,31 +44,31 @@ def spelling(shape: str, style: str) -> Spelling | None:
                     for name, text in parts.items()
                     if text.isdigit()
                 }
-                return Spelling(spans, parts)
+                return DateSpelling(spans, parts)
     return None
 
 
-def split_days(ticks: Array, ticks_a_day: int) -> Values:
+def split_days(ticks: Array, ticks_a_day: int) -> Numbers:
     """Whole numbers of some part of a second as days, with what rounding to a double took off each."""
     days = ticks / ticks_a_day
     whole_days = ticks // ticks_a_day
     rest = ticks - whole_days * ticks_a_day
-    return Values(days, (whole_days - days) + rest / ticks_a_day if rest.any() else None)
+    return Numbers(days, (whole_days - days) + rest / ticks_a_day if rest.any() else None)
 
 
-def read_dates(cells: Cells, style: str, first_year: int = USUAL_FIRST_YEAR) -> Values:
+def read_dates(cells: Cells, style: str, first_year: int = USUAL_FIRST_YEAR) -> Numbers:
     """NaN where a cell is not a date."""
     days, remainders = np.full(len(cells.codes), np.nan), np.zeros(len(cells.codes))
     for shape, rows, digits_at in cells.by_shape():
         if how := spelling(shape, style):
             days[rows], remainders[rows] = _Parts(digits_at, how).moments(first_year)
-    return Values(days, remainders if remainders.any() else None)
+    return Numbers(days, remainders if remainders.any() else None)
 
 
 class _Parts:
     """The year, month, hour and so on of the cells of one shape. Each step narrows `valid`."""
 
-    def __init__(self, digits_at: Callable[[int], Array], how: Spelling) -> None:
+    def __init__(self, digits_at: Callable[[int], Array], how: DateSpelling) -> None:
         self._digits_at, self._how = digits_at, how
         self._valid = np.ones(len(digits_at(0)), bool)
 
@@ -83,6 +83,7 @@ class _Parts:
         return number
 
     def moments(self, first_year: int) -> tuple[Array, Array]:
+        """The days since 1970-01-01, and what rounding to a double took off each."""
         date, time = self._date(first_year), self._seconds()
         if not time.any() and "fraction" not in self._how.words:
             return np.where(self._valid, date, np.nan), np.array(0.0)

@@ -9,16 +9,11 @@ import numpy as np
 
 from fitcli.data.cells import dates, numbers
 from fitcli.data.cells.date_formats import has_date, spelled_out
+from fitcli.data.cells.hints import suggests
 from fitcli.data.cells.readings import SERIAL
 from fitcli.data.cells.shapes import Cells, shape_of, shapes_of
 from fitcli.data.options import ReadOptions
 
-_DATE_WORDS = frozenset({"date", "dates", "datetime", "dob", "datum", "fecha", "dato"})
-_PERIOD_WORDS = frozenset({"day", "week", "month"})  # alone they name dates, but steps_day counts something
-_OTHER_TIME_WORDS = frozenset({"dt", "time", "timestamp", "ts", "period", "at", "on", "ym", "ymd"})
-_COUNT_WORDS = frozenset(
-    {"per", "count", "total", "sales", "to", "rate", "price", "amount", "revenue", "diff", "since"}
-)
 _FORMATS_BY_SHAPE = {
     "999999": ["%Y%m", "%y%m%d", "%d%m%y", "%m%d%y"],
     "9999999": ["%Y%j", "%d%m%Y", "%m%d%Y"],
@@ -35,30 +30,9 @@ _LIKELY_DAYS = (-62_091, 65_744)  # from 1800 to 2150
 _LIKELY_SERIALS = (10_000, 55_000)  # from 1927 to 2050, which stops short of modified Julian dates
 
 
-def _words(name: str) -> list[str]:
-    words = " ".join(re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)).lower()
-    return re.sub(r"\b(year|iso|epi|cal|fiscal)(week|month|quarter)\b", r"\1 \2", words).split()
-
-
-def _names_days(name: str) -> bool:
-    words = _words(name)
-    is_compound = name.lower().endswith(("date", "datum")) and not name.lower().endswith(("update", "idate", "todate"))
-    is_dated = is_compound or not _DATE_WORDS.isdisjoint(words) or "".join(words) in _PERIOD_WORDS
-    return is_dated and _COUNT_WORDS.isdisjoint(words)
-
-
 def names_a_date(name: str) -> bool:
-    words = _words(name)
-    is_timed = bool(words) and (words[-1] in _OTHER_TIME_WORDS | _PERIOD_WORDS or "yyyy" in words[-1])
-    return _names_days(name) or ((is_timed or "timestamp" in words) and _COUNT_WORDS.isdisjoint(words))
-
-
-def names_weeks(name: str) -> bool:
-    return "week" in _words(name)
-
-
-def names_quarters(name: str) -> bool:
-    return not {"quarter", "qtr"}.isdisjoint(_words(name))
+    """Whether numbers under this name may be dates."""
+    return suggests(name, "date") or suggests(name, "stamp")
 
 
 def lacks_trailing_zeros(cells: Sequence[str]) -> bool:
@@ -79,18 +53,18 @@ def digit_formats(name: str, cells: Sequence[str], options: ReadOptions) -> list
         # No number is written 09.2023.
         is_padded = shape == "99.9999" and any(cell.startswith("0") for cell in cells)
         return possible_formats(cells) if is_padded else []
-    formats = _FORMATS_BY_SHAPE.get(shape, [])
-    if not _names_days(name):  # a time of 120105 or 3.2001 may well be a number of seconds
+    formats, names_days = _FORMATS_BY_SHAPE.get(shape, []), suggests(name, "date")
+    if not names_days:  # a time of 120105 or 3.2001 may well be a number of seconds
         formats = [
-            each for each in formats if each.startswith("%Y%m%d") or (each == "%Y%m" and "time" not in name.lower())
+            each for each in formats if each.startswith("%Y%m%d") or (each == "%Y%m" and not suggests(name, "clock"))
         ]
-    if names_weeks(name):
+    if suggests(name, "week"):
         formats = ["%G%V" if each == "%Y%m" else each for each in formats]
     shares = {each: _share_of_dates(cells, each) for each in formats}
-    if shares and (best := max(shares.values())) > (0.5 if _names_days(name) else 0.99):
+    if shares and (best := max(shares.values())) > (0.5 if names_days else 0.99):
         fitting = [each for each in formats if shares[each] == best]
         return fitting[:1] if fitting[0].startswith(("%Y", "%G")) else fitting
-    return [SERIAL] if _names_days(name) and _are_serials(cells) else []
+    return [SERIAL] if names_days and _are_serials(cells) else []
 
 
 def possible_formats(cells: Sequence[str]) -> list[str]:
@@ -115,7 +89,7 @@ def look_like_dates(cells: Sequence[str]) -> bool:
 def _follows(date_format: str, name: str, cells: Sequence[str]) -> bool:
     """Whether --date-format is meant for this column, since other numbers may fit it by chance."""
     share = _share_of_dates(cells, date_format)
-    if names_a_date(name) or not {"year", "hour"}.isdisjoint(_words(name)):
+    if names_a_date(name) or suggests(name, "year"):
         return share > 0.5
     spelled = spelled_out(date_format)
     width = len(spelled) + 2 * spelled.count("%Y") + spelled.count("%j") + 8 * spelled.count("%s")
@@ -125,11 +99,13 @@ def _follows(date_format: str, name: str, cells: Sequence[str]) -> bool:
 
 
 def _share_of_dates(cells: Sequence[str], date_format: str) -> float:
+    """The share of the cells that are likely dates in this format."""
     days = dates.read_dates(Cells.of_texts(cells), date_format).numbers
     return float(np.mean((days >= _LIKELY_DAYS[0]) & (days <= _LIKELY_DAYS[1])))
 
 
 def _are_serials(cells: Sequence[str]) -> bool:
+    """Whether nearly all are a spreadsheet's counts of days to some likely date."""
     values = [numbers.read_number(cell.replace(",", "."), ".") for cell in cells]
     low, high = _LIKELY_SERIALS
     likely = [value for value in values if value is not None and low <= value <= high]

@@ -27,7 +27,7 @@ _PATTERNS = (
 )
 
 
-class Spelling(NamedTuple):
+class DurationSpelling(NamedTuple):
     """A duration is a weighted sum of its digits."""
 
     nanoseconds: dict[int, float]  # by the digit's place in the cell
@@ -35,7 +35,8 @@ class Spelling(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
-def spelling(shape: str, minutes_first: bool = False) -> Spelling | None:
+def spelling(shape: str, minutes_first: bool = False) -> DurationSpelling | None:
+    """None if cells of this shape are no durations."""
     if len(shape) > LONGEST_VALUE:
         return None
     start, end = len(shape) - len(shape.lstrip()), len(shape.rstrip())
@@ -45,7 +46,7 @@ def spelling(shape: str, minutes_first: bool = False) -> Spelling | None:
     return None
 
 
-def _spelling_of(match: re.Match[str]) -> Spelling:
+def _spelling_of(match: re.Match[str]) -> DurationSpelling:
     parts = match.groupdict()
     weights: dict[int, float] = {}
     tens = []
@@ -56,10 +57,11 @@ def _spelling_of(match: re.Match[str]) -> Spelling:
             weights |= _digit_weights(text, start, -size if is_negative else size)
             if match.string[: match.start(name)].endswith(":"):
                 tens.append(start)
-    return Spelling(weights, tuple(tens))
+    return DurationSpelling(weights, tuple(tens))
 
 
 def _digit_weights(number: str, start: int, size: float) -> dict[int, float]:
+    """What each digit of a number counts for, by its place in the cell, if the number counts things of this size."""
     point = len(number) - len(number.lstrip("9"))
     whole = {start + at: size * 10 ** (point - 1 - at) for at in range(point)}
     return whole | {start + at: size / 10 ** (at - point) for at in range(point + 1, len(number))}

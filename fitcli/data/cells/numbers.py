@@ -28,7 +28,7 @@ MARKS = (".", ",")
 _PLAIN = re.compile(r" *([-+]?)(9+\.?9*|\.9+)([eE][-+]?9+|[dD][-+]9+)? *")  # D is Fortran's E
 _FORTRAN = r" *([-+]?)(9*\.9+|9+\.)[dD]9+ *"  # a sign or a point tells it from a code such as 1D3
 _MINUS = "-−–"
-THOUSANDS_MARKS = "thousands marks"
+DECIMAL_COMMAS, THOUSANDS_MARKS = "decimal commas", "thousands marks"
 _PERCENT_SIGNS = "percent signs (5% is 5)"
 _FOOTNOTE_MARKS = "*#†"  # as on the estimates in official statistics
 _DROP = 0xFF
@@ -36,6 +36,7 @@ _DROP = 0xFF
 
 @cache
 def _grammar(mark: str) -> re.Pattern[str]:
+    """Signs and a currency, digits in groups of three or in lakhs, a fraction and an exponent, and what may follow."""
     other, trailing = (",", r"\.") if mark == "." else (r"\.", "")  # 5. is a number, but 5, is part of a list
     return re.compile(
         rf"""\s*+(?P<before>[(+{re.escape(_MINUS)}]?)\s*+(?P<currency>{CURRENCY})?\s*+
@@ -48,7 +49,7 @@ def _grammar(mark: str) -> re.Pattern[str]:
     )
 
 
-class Spelling(NamedTuple):
+class NumberSpelling(NamedTuple):
     """How the cells of one shape become plain numbers."""
 
     edits: bytes  # for each byte, what to xor it with, or _DROP
@@ -59,17 +60,18 @@ class Spelling(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
-def spelling(shape: str, mark: str) -> Spelling | None:
+def spelling(shape: str, mark: str) -> NumberSpelling | None:
+    """None if cells of this shape are no numbers with this decimal mark."""
     if len(shape) > LONGEST_VALUE:
         return None
     if "9" not in shape:  # accountants write zero as a currency sign and a dash
         if "-" not in shape or not re.fullmatch(rf"\s*(?:{CURRENCY}\s*-|-\s*{CURRENCY})\s*", shape):
             return None
         edits = bytes(byte ^ ord("0") if byte == ord("-") else _DROP for byte in encode(shape))
-        return Spelling(edits, features=("currency signs",), unit=shape.replace("-", "").strip())
+        return NumberSpelling(edits, features=("currency signs",), unit=shape.replace("-", "").strip())
     plain = _PLAIN.fullmatch(shape) or (re.fullmatch(_FORTRAN, shape) if "d9" in shape.lower() else None)
     if plain and (mark == "." or "." not in shape):
-        return Spelling(_edits(shape, plain.start(2), len(shape.rstrip()), mark), negative=plain[1] == "-")
+        return NumberSpelling(_edits(shape, plain.start(2), len(shape.rstrip()), mark), negative=plain[1] == "-")
     # Names and plain fractions are ruled out here, since a clean file should not pay for compiling the grammar.
     is_word = any(letter.islower() and letter not in CURRENCY + "e" for letter in shape)
     is_fraction = mark == "," and "." in shape and (".999" not in shape or ".9999" in shape)
@@ -83,13 +85,14 @@ def spelling(shape: str, mark: str) -> Spelling | None:
         return None  # $1,234 is not a dollar and a quarter
     grouped = bool(match["gap"] or match["lakh"])
     features = {
-        "decimal commas": mark == "," and "," in shape,
+        DECIMAL_COMMAS: mark == "," and "," in shape,
         THOUSANDS_MARKS: grouped,
         "currency signs": bool(match["currency"]) or match["unit"] not in (None, "%"),
         _PERCENT_SIGNS: match["unit"] == "%",
         "negatives in brackets": signs == "()",
+        "trailing minus signs": match["after"] == "-",
     }
-    return Spelling(
+    return NumberSpelling(
         edits=_edits(shape, *match.span("digits"), mark),
         negative=signs not in ("", "+"),
         grouped_at=byte_offset(shape, match.start("digits")) if grouped else -1,
@@ -99,7 +102,7 @@ def spelling(shape: str, mark: str) -> Spelling | None:
 
 
 @lru_cache(maxsize=4096)
-def quantity_spelling(shape: str, mark: str) -> Spelling | None:
+def quantity_spelling(shape: str, mark: str) -> NumberSpelling | None:
     """The same for a number that may have a unit after it, such as 12ms."""
     if (how := spelling(shape, mark)) or len(shape) > LONGEST_VALUE:
         return how
@@ -114,6 +117,7 @@ def quantity_spelling(shape: str, mark: str) -> Spelling | None:
 
 
 def _edits(shape: str, start: int, end: int, mark: str) -> bytes:
+    """Those that leave only the number between two places of a shape, as Arrow and `float` want it."""
     plain = {"9": "9", "e": "e", "E": "E", "d": "e", "D": "e", "+": "+", mark: "."} | dict.fromkeys(_MINUS, "-")
     edits = bytearray()
     for position, letter in enumerate(shape):
@@ -133,7 +137,7 @@ def read_quantity(cell: str, mark: str) -> float | None:
     return _read(cell, quantity_spelling(shape_of(cell), mark))
 
 
-def _read(cell: str, how: Spelling | None) -> float | None:
+def _read(cell: str, how: NumberSpelling | None) -> float | None:
     data = encode(cell)
     if how is None or (how.grouped_at >= 0 and data[how.grouped_at] == ord("0")):
         return None
@@ -160,7 +164,7 @@ def unit_of(shape: str) -> str | None:
 def read_numbers(cells: Cells, mark: str, unit: str | None = None) -> Array:
     """NaN where a cell is not a number, or can't be had in the unit."""
     spellings = [
-        quantity_spelling(shape, mark) or Spelling(bytes([_DROP]) * len(encode(shape))) for shape in cells.shapes
+        quantity_spelling(shape, mark) or NumberSpelling(bytes([_DROP]) * len(encode(shape))) for shape in cells.shapes
     ]
     edits, _ = bytes_of(binary_list([how.edits for how in spellings]).take(index_array(cells.codes)))
     lengths = np.array([len(how.edits) - how.edits.count(_DROP) for how in spellings], np.int32)[cells.codes]

@@ -79,6 +79,7 @@ def _is_long_id(cell: Any) -> bool:
 
 
 def _part(cells: Sequence[Any], sort: str, valid: Array) -> Any:
+    """The cells of one sort as an Arrow array, which is null in the other rows."""
     rows = np.flatnonzero(valid)
     chosen = [cells[row] for row in rows.tolist()]
     if sort == "text":

@@ -27,7 +27,7 @@ DTYPES = {pa.int64(): np.int64, pa.float64(): np.float64}
 _NINES = bytes.maketrans(b"012345678", b"9" * 9)
 
 
-class Values(NamedTuple):
+class Numbers(NamedTuple):
     """A column as numbers."""
 
     numbers: Array
@@ -98,6 +98,7 @@ def index_array(indices: Array) -> Any:
 
 
 def _are_all_alike(data: Array, bounds: Array) -> bool:
+    """Whether all the cells have the same bytes."""
     width = int(bounds[1]) if len(bounds) > 1 else 0
     if not width or len(data) != width * (len(bounds) - 1):
         return False
@@ -105,6 +106,8 @@ def _are_all_alike(data: Array, bounds: Array) -> bool:
 
 
 class Cells(NamedTuple):
+    """The bytes of some cells, as `bytes_of` gives them, and their shapes."""
+
     data: Array
     bounds: Array
     codes: Array  # of each cell's shape
@@ -143,6 +146,7 @@ class Cells(NamedTuple):
         return np.asarray(self.data[offset:].take(starts) & 15)
 
     def missing(self, spellings: tuple[str, ...]) -> Array:
+        """Which cells have one of the spellings, whatever their outer spaces."""
         found = np.zeros(len(self.codes), bool)
         by_shape: dict[str, list[str]] = {}
         for spelling in spellings:

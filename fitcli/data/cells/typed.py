@@ -3,21 +3,20 @@
 A column whose cells differ in type, as a workbook's may, is a sparse union with a child for each type.
 """
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 
 from fitcli.arrays import Array
 from fitcli.data.cells import dates
-from fitcli.data.cells.shapes import Values, are_valid, arrow_array, binary_array, binary_list, bytes_of, values_of
-from fitcli.data.columns import Kind
+from fitcli.data.cells.shapes import Numbers, are_valid, arrow_array, binary_array, binary_list, bytes_of, values_of
 from fitcli.data.sources import encode
 
 _TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
-def stored_kind(arrow_type: Any) -> Kind | None:
+def stored_kind(arrow_type: Any) -> Literal["number", "date", "duration"] | None:
     """None for text, and for whatever can only be shown as text."""
     if pa.types.is_dictionary(arrow_type):
         return stored_kind(arrow_type.value_type)
@@ -41,16 +40,16 @@ def matrix_of(batch: Any) -> Array:
     return tensor if tensor.flags.writeable else tensor.copy()
 
 
-def stored_values(array: Any) -> Values:
+def stored_values(array: Any) -> Numbers:
     """Numbers as they are, and dates and durations as days. Nulls become NaN."""
     if pa.types.is_dictionary(array.type):
         array = array.dictionary_decode()
     if not pa.types.is_temporal(array.type):
         if pa.types.is_decimal(array.type):
             array = array.cast(pa.string())  # the direct cast misrounds
-        return Values(matrix_of(pa.record_batch([array.cast(pa.float64(), safe=False)], ["number"]))[0])
+        return Numbers(matrix_of(pa.record_batch([array.cast(pa.float64(), safe=False)], ["number"]))[0])
     if pa.types.is_interval(array.type):
-        return Values(_interval_days(array))
+        return Numbers(_interval_days(array))
     if array.type == pa.date32():
         return stored_values(array.view(pa.int32()))
     ticks = values_of(array, np.int32 if array.type.bit_width == 32 else np.int64).astype(np.int64, copy=False)
@@ -59,7 +58,7 @@ def stored_values(array: Any) -> Values:
     days, remainders = dates.split_days(ticks if valid is None else ticks * valid, ticks_a_day)
     if valid is not None:
         days[~valid] = np.nan
-    return Values(days, remainders if stored_kind(array.type) == "date" else None)
+    return Numbers(days, remainders if stored_kind(array.type) == "date" else None)
 
 
 def _interval_days(array: Any) -> Array:

@@ -17,11 +17,18 @@ from fitcli.data.columns import why_not_numeric
 from fitcli.data.options import ReadOptions
 from fitcli.data.table import Table
 from fitcli.errors import DataError, FitError, UsageError
-from tests.data.tables import days, levels, numbers, opened, written
+from tests.data.tables import days, levels, numbers, opened
 from tests.support import close
 from tests.support import table as csv_text
 
 pytestmark = pytest.mark.usefixtures("cli")
+
+
+def written(cells, name="v", delimiter=";", path="data.csv"):
+    """A file with a column of cells, beside measurements that change from row to row."""
+    rows = (f"{cell}{delimiter}{1 + row % 2}" for row, cell in enumerate(cells))
+    Path(path).write_text("\n".join([f"{name}{delimiter}n", *rows]), "utf-8")
+    return path
 
 
 @pytest.fixture(params=[None, 1], ids=["one block", "a block a row"])
@@ -82,6 +89,11 @@ def test_a_cell_on_another_scale_is_refused(read, cells):
         ["1:10", "1:10", "1:100", "1:1000"],
         ["1:2", "1:4", "1:16", "1:32"],
         ["50:50", "70:30"],
+        ["1935-", "1940-", "1945-"],
+        ["20-", "30-", "40-", "0"],
+        ["1960-64", "1965-69", "1970-79"],
+        ["2000-04", "2005-09"],
+        ["1957:01", "1957:02", "1958:01"],
     ],
 )
 def test_codes_stay_text(cells):
@@ -140,7 +152,6 @@ def test_ordinary_numbers_earn_no_question(read, cells):
         ("v", ["98/12/30", "99/01/02"], [(1998, 12, 30), (1999, 1, 2)]),
         ("v", ["15-Mar-55", "15-Mar-67", "15-Mar-83"], [(1955, 3, 15), (1967, 3, 15), (1983, 3, 15)]),
         ("v", ["15-Mar-70", "15-Mar-24"], [(1970, 3, 15), (2024, 3, 15)]),
-        ("v", [f"15-Mar-{y % 100:02}" for y in range(1930, 2021, 10)], [(y, 3, 15) for y in range(1930, 2021, 10)]),
         ("v", ["2024-03-09 12:00 EST", "2024-03-10 12:00 EDT"], [(2024, 3, 9, 17), (2024, 3, 10, 16)]),
         ("v", ["2024q1", "2024m5"], [(2024, 1, 1), (2024, 5, 1)]),
         ("date", ["1122023", "30122023", "31122023"], [(2023, 12, 1), (2023, 12, 30), (2023, 12, 31)]),
@@ -172,10 +183,12 @@ def test_dates(read, name, cells, moments):
         (["13/03/45", "14/03/88", "15/03/05", "16/03/62"], "century"),
         (["24/01/13", "24/01/15", "24/01/17"], "--date-format '%y/%m/%d'"),
         (["Jan-05", "Feb-12", "Mar-03", "Apr-21"], "--date-format '%b-%d'"),
+        (["Oct18", "Oct24", "Nov09", "Dec01"], "--date-format '%b%d'"),
         (["Jan-24", "Jan-25", "Jan-26"], "--date-format '%b-%d'"),
         ([f"15-Mar-{year:02}" for year in range(100)], "century"),
         (["22:00", "23:00", "00:00", "01:00", "22:00", "23:00", "00:00", "01:00"], "midnight"),
         ([f"15-Mar-{year}" for year in (40, 90, 20, 60, 80, 10)], "century"),
+        ([f"15-Mar-{year % 100:02}" for year in range(1930, 2021, 10)], "century"),
         (["23:10", "00:40", "22:30", "01:15", "23:50"], "midnight"),
     ],
 )
@@ -198,32 +211,53 @@ def test_a_log_of_several_days(read, hours):
 @pytest.mark.parametrize("block_bytes", [None, 1])
 @pytest.mark.parametrize("order", [1, -1], ids=["oldest first", "newest first"])
 @pytest.mark.parametrize(
-    ("beside", "is_log"),
+    ("beside", "meaning"),
     [
-        (lambda hour: f"s{hour // 24}", False),
-        (lambda hour: hour // 24, False),
-        (lambda hour: f"2024-03-0{1 + hour // 24}", False),
-        (lambda hour: "2024-03-01", True),
-        (lambda hour: "probe", True),
-        (lambda hour: hour // 5, True),
-        (lambda hour: hour * hour % 7, True),
+        (lambda hour: f"s{hour // 24}", "asked"),
+        (lambda hour: hour // 24, "asked"),
+        (lambda hour: f"2024-03-0{1 + hour // 24}", "time of day"),
+        (lambda hour: "2024-03-01", "asked"),
+        (lambda hour: hour * hour % 7, "log"),
     ],
-    ids=["subject", "day", "date", "one date", "one name", "slow", "fast"],
+    ids=["subject", "day", "date", "one date", "measurement"],
 )
-def test_a_column_that_changes_only_at_midnight_makes_times_of_day(beside, is_log, order, block_bytes):
+def test_several_days_of_times_beside_another_column(beside, meaning, order, block_bytes):
     hours = range(72)[::order]
     columns = {"b": list(map(beside, hours)), "t": [f"{hour % 24:02}:00" for hour in hours], "y": hours}
     Path("data.csv").write_text(csv_text(**columns))
-    for source in ("data.csv", columns):
-        found = numbers(opened(source, block_bytes=block_bytes), "t")
-        assert found == close([(hour if is_log else hour % 24) / 24 for hour in hours], 1e-15)
+    expected = {"log": [hour / 24 for hour in hours], "time of day": [hour % 24 / 24 for hour in hours]}
+
+    def read_with(*given):
+        return numbers(opened("data.csv", block_bytes=block_bytes, as_=given), "t")
+
+    if meaning == "asked":
+        assert "--as t=%H:%M for the time of day, or --as t=elapsed" in refusal(read_with)
+    else:
+        assert read_with() == close(expected[meaning], 1e-15)
+    assert read_with(("t", "elapsed")) == close(expected["log"], 1e-15)
+    assert read_with(("t", "%H:%M")) == close(expected["time of day"], 1e-15)
 
 
-def test_subjects_in_files_of_their_own():
+def test_times_beside_a_date_whose_first_day_is_long():
+    minutes = range(3 * 1440)
+    times = [f"{each // 60 % 24}:{each % 60:02}" for each in minutes]
+    Path("data.csv").write_text(csv_text(date=[f"2024-03-0{1 + each // 1440}" for each in minutes], t=times, y=minutes))
+    assert numbers(opened("data.csv"), "t") == close([each % 1440 / 1440 for each in minutes], 1e-15)
+
+
+def test_subjects_in_files_of_their_own_are_not_one_log():
     times = [f"{hour:02}:00" for hour in range(24)]
     for name in "abc":
         Path(name).write_text(csv_text(subject=[name] * 24, t=times, y=range(24)))
-    assert numbers(opened(["a", "b", "c"]), "t") == close([hour / 24 for hour in range(24)] * 3, 1e-15)
+    assert "midnight" in refusal(numbers, opened(["a", "b", "c"]), "t")
+
+
+def test_a_log_that_is_said_to_be_one_may_pause_but_not_go_back(read):
+    hours, given = [6, 14, 22, 30, 38, 46, 54], (("v", "elapsed"),)
+    cells, expected = [f"{hour % 24}:00" for hour in hours], close([hour / 24 for hour in hours], 1e-15)
+    assert read(cells, as_=given) == expected
+    assert adopted(trained(cells, as_=given), cells) == expected
+    assert "midnight" in refusal(read, ["9:00", "17:00", "9:00", "17:00"], as_=given)
 
 
 def test_subjects_who_share_a_day_are_not_one_log(cli):
@@ -439,6 +473,9 @@ def test_spellings_of_missing_that_are_levels(cells, options, expected, notice):
         (["1:10", "1:20", "1:40"], "ratios"),
         (["5 janv. 2024", "6 janv. 2024"], "--date-format"),
         (["ND", "ND", "ND", "3"], "--na"),
+        (["1935-", "1940-"], "--as v=number"),
+        (["1957:01", "1957:02"], "--as v=%Y:0%q for quarters"),
+        (["1957:1", "1957:2"], "--as v=%Y:%q for quarters"),
         (["red", "green"], "the caller's hint"),
     ],
 )
@@ -764,3 +801,23 @@ def test_as_makes_a_category_of_distinct_numbers_in_every_file(cli):
 )
 def test_a_wrong_as_is_refused(cli, options, words):
     assert words in cli.error(f"fit {options}", "x,y\n1,2\n2,3\n3,5\n", code=2)
+
+
+def test_what_only_resembles_those_labels_is_read(read):
+    assert read(["12.50-", "3.00-"]) == [-12.5, -3]
+    assert read(["12", "5-", "7"]) == [12, -5, 7]
+    assert read(["2001-12", "2002-12"]) == [days(2001, 12, 1), days(2002, 12, 1)]
+    assert "not a date" in refusal(read, ["2001-11", "2001-12", "2001-13"])
+    assert read(["1957:01", "1200:45"]) == close([(1957 + 1 / 60) / 24, 1200.75 / 24])
+
+
+@pytest.mark.parametrize("cell", ["rotary", "3+", "5L"])
+def test_a_word_among_numbers_may_be_a_level(read, cell):
+    assert "cat(v)" in refusal(read, ["4", "6", "8", cell])
+
+
+@pytest.mark.parametrize("rows_before", [3, 1500])
+def test_a_few_commas_beside_decimal_points_may_be_lists(rows_before):
+    Path("data.csv").write_text("sources,y\n" + "7,0.5\n" * rows_before + '"18,19",1.5\n')
+    assert "--as sources=number" in refusal(numbers, opened("data.csv"), "sources")
+    assert numbers(opened("data.csv", as_=(("sources", "number"),)), "sources")[-1] == 18.19

@@ -11,17 +11,14 @@ import pyarrow as pa
 from fitcli.arrays import Array
 from fitcli.data.blocks import BadCells, Block, Echo, Places, Wanted
 from fitcli.data.cells import numbers, units
-from fitcli.data.cells.contest import Contest, Evidence
-from fitcli.data.cells.date_formats import lacks_year
 from fitcli.data.cells.labels import LabelReader, missing_numbers
-from fitcli.data.cells.midnight import Clock
-from fitcli.data.cells.notices import bad_cell
-from fitcli.data.cells.readings import MINUTES, PACKED, SERIAL, Reading
+from fitcli.data.cells.readings import PACKED, SERIAL, ColumnPiece, Reading
 from fitcli.data.cells.shapes import missing_values, shapes_of
 from fitcli.data.cells.typed import as_text, matrix_of, stored_kind
-from fitcli.data.cells.values import ColumnPiece
 from fitcli.data.columns import Column
 from fitcli.data.formats.reader import Parsed, Reader
+from fitcli.data.infer import FileReadings, Findings
+from fitcli.data.notices import bad_cell
 from fitcli.data.options import ReadOptions
 from fitcli.data.sources import decode
 from fitcli.errors import DataError, quote
@@ -49,17 +46,17 @@ def _quickest_type(column: Column, readings: list[Reading], mark: str) -> Any:
 
 
 class BlockMaker:
-    def __init__(self, reader: Reader, wanted: Wanted, contest: Contest, options: ReadOptions) -> None:
-        self._reader, self._wanted, self._contest, self._options = reader, wanted, contest, options
-        watched = {name for midnights in contest.midnights.values() for name in midnights.watched}
-        self._watched = {column.name: at for at, column in enumerate(reader.columns) if column.name in watched}
-        self.positions = list(dict.fromkeys([*wanted.positions, *self._watched.values()]))
+    """Parses the wanted columns of each piece of one file, and reads them. `make` may run in any thread."""
+
+    def __init__(self, reader: Reader, wanted: Wanted, readings: FileReadings, options: ReadOptions) -> None:
+        self._reader, self._wanted, self._readings, self._options = reader, wanted, readings, options
+        self.positions = wanted.positions
         self._slots = {at: slot for slot, at in enumerate(self.positions)}
         self._spellings = {at: self._text_reading(at) for at in (*wanted.numbers, *wanted.labels)}
         self._missing_numbers = [
             (slot, value)
             for slot, at in enumerate(wanted.numbers)
-            if contest.readings[at][0].kind == "number"
+            if readings.candidates[at][0].kind == "number"
             for value in missing_numbers(self._spellings[at])
         ]
         self.label_readers = [LabelReader(reader.columns[at], self._label_reading(at)) for at in wanted.labels]
@@ -68,13 +65,14 @@ class BlockMaker:
 
     def _text_reading(self, at: int) -> Reading:
         """The spellings of missing in the options, and those that the column had before unless the options differ."""
-        before = self._contest.precedents[at].reading if at in self._contest.precedents else Reading("text")
+        before = self._readings.earlier[at].reading if at in self._readings.earlier else Reading("text")
         given, denied = self._options.na, self._options.not_na
         missing = {*given, *(spelling for spelling in before.missing or () if spelling not in denied)}
         kept = {*denied, *(spelling for spelling in before.not_missing or () if spelling not in given)}
         return Reading("text", missing=tuple(sorted(missing)) or None, not_missing=tuple(sorted(kept)) or None)
 
     def _label_reading(self, at: int) -> Reading:
+        """With the decimal mark, by which 1,0 and 1 are one level."""
         column = self._reader.columns[at]
         if (column.kind != "number" and column.levels != ()) or column.stored_unit is not None:
             return self._spellings[at]
@@ -82,7 +80,7 @@ class BlockMaker:
 
     def _is_plain(self, at: int) -> bool:
         """Whether the column's doubles and integers need nothing done to them."""
-        stored_unit, readings = self._reader.columns[at].stored_unit, self._contest.readings[at]
+        stored_unit, readings = self._reader.columns[at].stored_unit, self._readings.candidates[at]
         are_numbers = readings[0].kind == readings[-1].kind == "number"
         return are_numbers and units.ratio(stored_unit or "", readings[0].unit) == (1, 1)
 
@@ -91,9 +89,9 @@ class BlockMaker:
         spellings = self._spellings[at]
         if at in self._wanted.labels:
             spellings = self.label_readers[self._wanted.labels.index(at)].reading()
-        if at not in self._contest.readings:
+        if at not in self._readings.candidates:
             return spellings._replace(decimal=None)
-        return self._contest.winner(at)._replace(missing=spellings.missing, not_missing=spellings.not_missing)
+        return self._readings.reading(at)._replace(missing=spellings.missing, not_missing=spellings.not_missing)
 
     def _types(self, changes: int, readings: dict[int, list[Reading]]) -> tuple[dict[int, Any], str]:
         """What to ask the reader for: a type for each column, and the one decimal mark that Arrow allows."""
@@ -110,16 +108,15 @@ class BlockMaker:
             self._types_for = (changes, types, mark)
         return types, mark
 
-    def make(self, piece: Any, evidence: Evidence) -> Block | None:
-        """None where a column can't be read until some later cell settles how; `evidence` then says which."""
-        changes, readings = self._contest.changes, dict(self._contest.readings)
+    def make(self, piece: Any, findings: Findings) -> Block | None:
+        """None where a column can't be read until some later cell settles how; `findings` then says which."""
+        changes, readings = self._readings.changes, dict(self._readings.candidates)
         types, mark = self._types(changes, readings)
         parsed = self._reader.parse(piece, types, mark, self._wanted.keeps_every_row)
-        evidence.remarks.update(parsed.remarks)
-        evidence.watched = {name: parsed.batch.column(self._slots[at]) for name, at in self._watched.items()}
+        findings.remarks.update(parsed.remarks)
         places = Places(self._reader.stream.name, self._reader.row_word, parsed.lines)
-        values, remainders, bad_cells = self._numbers(parsed.batch, readings, places, evidence)
-        if evidence.doubts:
+        values, remainders, bad_cells = self._numbers(parsed.batch, readings, places, findings)
+        if findings.ambiguities:
             return None
         for slot, missing in self._missing_numbers:
             values[slot, values[slot] == missing] = np.nan
@@ -131,7 +128,7 @@ class BlockMaker:
         ]
         block = Block(values, labels, places, low, high, unreadable=0, ragged=parsed.ragged, remainders=remainders)
         if not complete:
-            error = partial(self._bad_cell, piece, places, readings | evidence.survivors)
+            error = partial(self._bad_cell, piece, places, readings | findings.fitting)
             block = self._without_bad_cells(block, bad_cells, error)
         if self._wanted.keeps_every_row:
             echo = self._echo(piece, parsed) if self._wanted.echo else None
@@ -141,7 +138,7 @@ class BlockMaker:
     def with_days(self, block: Block) -> Block:
         """For each block in turn, since a log's times depend on the midnights before them."""
         for slot, at in enumerate(self._wanted.numbers):
-            if (midnights := self._contest.midnights.get(at)) and midnights.are_counted:
+            if (midnights := self._readings.midnights.get(at)) and midnights.are_counted:
                 midnights.add_days(block.numbers[slot])
         values = block.numbers
         return block._replace(low=values.min(axis=1, initial=np.inf), high=values.max(axis=1, initial=-np.inf))
@@ -184,7 +181,7 @@ class BlockMaker:
         )
 
     def _numbers(
-        self, batch: Any, readings: dict[int, list[Reading]], places: Places, evidence: Evidence
+        self, batch: Any, readings: dict[int, list[Reading]], places: Places, findings: Findings
     ) -> tuple[Array, dict[int, Array], dict[int, Array]]:
         """The values, and by their row any remainders and which cells are bad."""
         count = len(self._wanted.numbers)
@@ -201,33 +198,21 @@ class BlockMaker:
             at = self._wanted.numbers[slot]
             own = ReadOptions(na=self._spellings[at].missing or (), not_na=self._spellings[at].not_missing or ())
             piece = ColumnPiece(batch.column(slot), missing_values(own), self._reader.columns[at].stored_unit)
-            values[slot], rest = evidence.compete(at, piece, readings[at], places)
+            values[slot], rest = findings.read(at, piece, readings[at], places)
             bad_cells[slot] = np.isnan(values[slot]) & ~piece.missing
             if rest is not None:
                 remainders[slot] = rest
-            self._observe(at, piece, values[slot], evidence.survivors.get(at, readings[at])[0], evidence)
+            self._readings.observe(at, piece, values[slot], findings.fitting.get(at, readings[at])[0], findings)
         return values, remainders, bad_cells
-
-    def _observe(self, at: int, piece: ColumnPiece, values: Array, reading: Reading, evidence: Evidence) -> None:
-        """What the notices, and the checks of a whole column, need to know."""
-        if reading.kind == "number":
-            evidence.features[at] = numbers.features_of(piece.shapes, reading.decimal or ".", reading.unit)
-        if at in self._contest.midnights and (clock := Clock.of(values)):
-            evidence.clocks[at] = clock, values.copy()
-        if reading.kind == "date" and lacks_year(reading.date_format) and (calendar := Clock.of(values / 365)):
-            evidence.cycles[at] = calendar
-        if reading.date_format == MINUTES and (hour := Clock.of(values * 24)):
-            evidence.cycles[at] = hour
-        if at in self._contest.ranges and not np.isnan(values).all():
-            evidence.ranges[at] = float(np.nanmin(values)), float(np.nanmax(values))
 
     def _bad_cell(
         self, piece: Any, places: Places, readings: dict[int, list[Reading]], slot: int, row: int
     ) -> DataError:
+        """The error for one cell, whose text takes a second parse."""
         at = self._wanted.numbers[slot]
         cell = decode(self._texts(piece, [at], self._wanted.keeps_every_row)[0][row].as_py()).strip()
-        problem, hint = bad_cell(cell, readings[at])
         name = self._reader.columns[at].name
+        problem, hint = bad_cell(cell, name, readings[at])
         return DataError(
             f"{places.of(row)}, column {quote(name)}: {quote(cell)} {problem}", hint if places.word else ""
         )

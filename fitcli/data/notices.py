@@ -3,29 +3,29 @@
 import math
 
 from fitcli.data.cells import numbers, units
-from fitcli.data.cells.contest import Contest
 from fitcli.data.cells.date_formats import lacks_year
 from fitcli.data.cells.dates import USUAL_FIRST_YEAR
 from fitcli.data.cells.digit_dates import look_like_dates
 from fitcli.data.cells.readings import HOURS, MINUTES, SERIAL, Reading
 from fitcli.data.cells.shapes import shape_of
 from fitcli.data.columns import Column
+from fitcli.data.infer import FileReadings
 from fitcli.data.sources import ENCODING_HINT, is_undecodable
 from fitcli.errors import listed, quote
 
 
-def reading_remarks(contest: Contest, columns: list[Column]) -> list[str]:
+def reading_remarks(readings: FileReadings, columns: list[Column]) -> list[str]:
     """What was read as something other than plain numbers."""
     names: dict[str, list[str]] = {}
-    remarks = sorted(contest.remarks)
-    for at, features in contest.features.items():
-        column, reading = columns[at], contest.winner(at)
-        own_unit = contest.readings[at][0].unit
+    remarks = sorted(readings.remarks)
+    for at, features in readings.features.items():
+        column, reading = columns[at], readings.reading(at)
+        own_unit = readings.candidates[at][0].unit
         for feature in sorted(features | set(_features(reading, own_unit, column))):
             names.setdefault(feature, []).append(column.name)
         if (
             reading.kind == "number"
-            and at not in contest.precedents
+            and at not in readings.earlier
             and not column.given
             and look_like_dates(column.cells)
         ):
@@ -34,6 +34,7 @@ def reading_remarks(contest: Contest, columns: list[Column]) -> list[str]:
 
 
 def _features(reading: Reading, own_unit: str | None, column: Column) -> list[str]:
+    """What a reading did to the cells, each as it would follow the word "read"."""
     if reading.kind == "date":
         if reading.date_format == SERIAL:
             return ["a spreadsheet's serial dates as days since 1970-01-01"]
@@ -61,10 +62,11 @@ def _features(reading: Reading, own_unit: str | None, column: Column) -> list[st
     return [f"numbers as {reading.unit}" if own_unit else f"bare numbers as {reading.unit}"]
 
 
-def bad_cell(cell: str, readings: list[Reading]) -> tuple[str, str]:
+def bad_cell(cell: str, name: str, readings: list[Reading]) -> tuple[str, str]:
     """What is wrong with a cell that none of the readings fits, and a hint."""
     reading = readings[0]
     usual_hint = "correct the cell, name it as missing with --na, or pass --skip-bad-rows"
+    as_levels = f"write cat({name}) if the values are categories"
     if is_undecodable(cell):
         return "is not a number", ENCODING_HINT
     if reading.kind != "number":
@@ -84,11 +86,11 @@ def bad_cell(cell: str, readings: list[Reading]) -> tuple[str, str]:
         others = f"are in {reading.unit.replace(units.FRACTION, '%')}" if reading.unit else "have none"
         return (
             f"is not a number like the column's others: it has {has}, and they {others}",
-            "write the whole column in one unit, or pass --skip-bad-rows",
+            f"write the whole column in one unit, or pass --skip-bad-rows; {as_levels}",
         )
     if len(readings) == 1 and any(value is not None for value in values):
         return (
             f"is not a number with the column's decimal mark, {quote(reading.decimal or '.')}",
             "correct the cell, give the mark with --decimal, or pass --skip-bad-rows",
         )
-    return "is not a number", usual_hint
+    return "is not a number", f"{usual_hint}; {as_levels}"
