@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from fitcli.api.report import ModelReport, Report
+from fitcli.core.inference.coefficients import DerivedQuantity, derived_quantities
 from fitcli.render.documents import results as documents
 
 if TYPE_CHECKING:
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
     from fitcli.commands.cost import CostResult
     from fitcli.commands.fit import FitResult
     from fitcli.commands.sweep import SweepResult
+    from fitcli.fitting.hypotheses import HypothesisTest
     from fitcli.render.charts.chart import Chart
     from fitcli.render.terminal.screen import Screen
 
@@ -42,6 +44,15 @@ class FitReport(ModelReport):
     @property
     def std_errors(self) -> dict[str, float]:
         return self._column(1)
+
+    @property
+    def derived(self) -> dict[str, DerivedQuantity]:
+        """By name."""
+        return {each.name: each for each in derived_quantities(self.result.heading.derived, self._fit.derived)}
+
+    @property
+    def tests(self) -> "list[HypothesisTest]":
+        return self._fit.tests or []
 
     def _column(self, field: int) -> dict[str, float]:
         table, names = self._fit.table, self.result.heading.parameters.names
@@ -79,6 +90,19 @@ class GroupsReport(ModelReport):
             for fit in self.result.fits
             if fit.table is not None
         }
+
+    @property
+    def derived(self) -> dict[str, dict[str, DerivedQuantity]]:
+        """By group, then by name."""
+        names = self.result.heading.derived
+        return {
+            fit.group or "": {each.name: each for each in derived_quantities(names, fit.derived)}
+            for fit in self.result.fits
+        }
+
+    @property
+    def tests(self) -> "dict[str, list[HypothesisTest]]":
+        return {fit.group or "": fit.tests or [] for fit in self.result.fits}
 
     def json(self) -> Iterator[bytes]:
         return documents.groups_json(self.result)

@@ -199,7 +199,7 @@ def _fit_each_group(
     from fitcli.fitting.groups import any_group_model, fit_groups, groups_failure, groups_notices
 
     fits, model = fit_groups(spec, dataset, method, covariance, progress), any_group_model(spec, dataset)
-    notices = [*model.notices, *groups_notices(fits), *model_advice(model)]
+    notices = [*model.notices, *groups_notices(fits, model.names), *model_advice(model)]
     result = FitResult(Heading.of(model, covariance), fits, notices, groups_failure(fits), dataset, plots)
     if plots and len(fits) <= MOST_DRAWN_GROUPS:
         from fitcli.commands.scene import Scene

@@ -1,5 +1,6 @@
 """A fit for each group, from one read. Least squares solves many groups in each numpy call."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -19,14 +20,16 @@ from fitcli.fitting.advice import uneven_scales
 from fitcli.fitting.methods import solve
 from fitcli.fitting.models import build_model
 from fitcli.fitting.models.base import Model
+from fitcli.fitting.quantities import Questions, derived_notices, derived_table
 from fitcli.fitting.redundancy import absent_levels, redundancy_notices
-from fitcli.fitting.solution import Failure, precision_failure
-from fitcli.fitting.summary import NO_RESIDUALS, Fit, summarise
+from fitcli.fitting.solution import SCALING_NOTICE, Failure, precision_failure
+from fitcli.fitting.summary import NO_RESIDUALS, Fit, model_questions, summarise
 from fitcli.options.spec import Method, Spec
 from fitcli.progress import Progress
 from fitcli.threads import ordered_map
 
 _SLAB_NUMBERS = 1 << 17  # in the cross-products of the groups that are solved together
+_WORD = r"(?<![\w.])[^\W\d]\w+"
 
 
 def fit_groups(
@@ -36,8 +39,11 @@ def fit_groups(
     if dataset.recipe.is_wide:
         raise UsageError(f"--by can't apply to {len(dataset.encodings[0].names):,} terms")
     assert dataset.groups is not None
-    if method.name == "normal" and not (spec.anova or (covariance and covariance.needs_rows)):
-        slabs = ordered_map(lambda slab: _all_at_once(spec, _stack(spec, dataset, slab), covariance), _slabs(dataset))
+    if method.name == "normal" and not (spec.anova or spec.tests or (covariance and covariance.needs_rows)):
+        questions = model_questions(any_group_model(spec, dataset)) if spec.derive else None
+        slabs = ordered_map(
+            lambda slab: _all_at_once(spec, _stack(spec, dataset, slab), covariance, questions), _slabs(dataset)
+        )
         fits = [fit for slab in slabs for fit in slab]
     else:
         fits = list(_one_by_one(spec, dataset, method, covariance, progress))
@@ -53,19 +59,23 @@ def any_group_model(spec: Spec, dataset: Dataset) -> Model:
     return build_model(spec, design._replace(rows=dataset.rows(design.encoding)))
 
 
-def groups_notices(fits: list[Fit]) -> list[str]:
-    """How many groups failed or came with a notice, and the first of each."""
-    notices, groups = [], counted(len(fits), "group")
-    if flawed := [fit for fit in fits if fit.status != "converged"]:
-        first = flawed[0]
-        reason = first.failure.message if first.failure else first.notices[0]
-        notices.append(f"{len(flawed):,} of {groups} did not give a full fit; in {quote(first.group or '')}, {reason}")
-    # Descent has notices of its own for every group.
-    if noted := [fit for fit in fits if fit.status == "converged" and fit.notices and fit.method != "gd"]:
-        first = noted[0]
-        notices.append(
-            f"{len(noted):,} of {groups} came with a notice; in {quote(first.group or '')}, {first.notices[0]}"
-        )
+def groups_notices(fits: list[Fit], names: list[str]) -> list[str]:
+    """For each kind of failure and of notice, how many groups had it, and the first of them.
+
+    Two texts are of one kind if they differ only in numbers and in the `names` of the parameters.
+    """
+    words_of_names = {word for name in names for word in re.findall(_WORD, name)}
+    kinds: dict[tuple[str, frozenset[str]], list[tuple[str, str]]] = {}
+    for fit in fits:
+        texts = [fit.failure.message] if fit.failure else [text for text in fit.notices if text != SCALING_NOTICE]
+        for place, text in enumerate(texts):
+            fate = "did not give a full fit" if fit.status != "converged" and not place else "came with a notice"
+            words = frozenset(re.findall(_WORD, text)) - words_of_names
+            kinds.setdefault((fate, words), []).append((fit.group or "", text))
+    notices = []
+    for (fate, _), cases in sorted(kinds.items(), key=lambda kind: kind[0][0] == "came with a notice"):
+        (first, text), count = cases[0], len({group for group, _ in cases})
+        notices.append(f"{count:,} of {counted(len(fits), 'group')} {fate}; in {quote(first)}, {text}")
     return notices
 
 
@@ -136,7 +146,7 @@ def _one_by_one(
         yield fit._replace(group=name, code=design.group, history=None)
 
 
-def _all_at_once(spec: Spec, stack: Design, covariance: Covariance | None) -> list[Fit]:
+def _all_at_once(spec: Spec, stack: Design, covariance: Covariance | None, questions: Questions | None) -> list[Fit]:
     """What `summarise` gives for each group of a stack, where the cross-products hold all that is needed."""
     gram, least, counts, has_intercept = stack.gram, stack.least_squares, stack.counts, stack.basis.has_intercept
     assert gram is not None and least is not None and stack.dataset.groups is not None
@@ -193,6 +203,15 @@ def _all_at_once(spec: Spec, stack: Design, covariance: Covariance | None) -> li
         spreads = column_spreads(gram, stack.basis, about_mean=has_intercept) * stack.basis.penalised
         for fit, own in zip(fits, spreads, strict=True):
             fit.notices.extend(uneven_scales(stack.encoding.names, own))
+    if questions:
+        without_error = least.dropped | (least.double_digits < TRUSTED_DIGITS)[:, None]
+        derived = derived_table(
+            questions, estimates, stack.basis, uncertainty, level=spec.level, without_error=without_error
+        )
+        fits = [fit if fit.table is None else fit._replace(derived=own) for fit, own in zip(fits, derived, strict=True)]
+        for at in np.flatnonzero(np.isnan(derived[..., :2]).any(axis=(1, 2))).tolist():
+            if fits[at].table is not None:
+                fits[at].notices.extend(derived_notices(questions, derived[at], tables[at]))
     return fits
 
 

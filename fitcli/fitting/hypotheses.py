@@ -1,22 +1,33 @@
-"""Tests of several parameters at once: the overall F, and each term as a whole."""
+"""Tests of several parameters at once: the overall F, each term as a whole, and the user's own hypotheses."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.core.families.family import Family
+from fitcli.core.families.family import Family, Loss
 from fitcli.core.inference.coefficients import wald_statistic, zero_conditions
 from fitcli.core.inference.covariance import Covariance, Uncertainty
 from fitcli.core.inference.distributions import chi_squared_tail, f_tail
+from fitcli.core.numerics.basis import Basis
+from fitcli.errors import quote
 from fitcli.fitting.models.base import Model
 from fitcli.fitting.models.smooth_model import SmoothModel
+from fitcli.fitting.quantities import Questions, values_and_gradients, where_undefined, working_gradients
 from fitcli.fitting.redundancy import LEAST_SHARE, folding_matrix
 from fitcli.fitting.solution import Solution
+from fitcli.formula.terms import Term
 
 
 class TermTest(NamedTuple):
     term: str
+    df: int
+    statistic: float
+    p_value: float
+
+
+class HypothesisTest(NamedTuple):
+    hypothesis: str
     df: int
     statistic: float
     p_value: float
@@ -33,12 +44,16 @@ def statistic_name(family: Family, covariance: Covariance) -> str:
     return "LR χ²" if covariance.is_model_based else "Wald χ²"
 
 
-def _wald(solution: Solution, uncertainty: Uncertainty, conditions: Array, tested: int) -> tuple[float, float]:
+def hypothesis_statistic_name(loss: Loss) -> str:
+    return "F" if loss.is_quadratic else "Wald χ²"
+
+
+def _wald(misses: Array, uncertainty: Uncertainty, conditions: Array, tested: int) -> tuple[float, float]:
     """χ², and its p as an F. A covariance from k clusters has rank under k, and can test no more than that."""
     df = uncertainty.degrees_of_freedom
     if not tested or (uncertainty.rank_limit is not None and len(conditions) > uncertainty.rank_limit):
         return np.nan, np.nan
-    chi_squared = wald_statistic(solution.point.hi, uncertainty.cov_factor, conditions, tested)
+    chi_squared = wald_statistic(misses, uncertainty.cov_factor, conditions, tested)
     return chi_squared, float(f_tail(np.array(chi_squared / tested), np.array(float(tested)), df))
 
 
@@ -46,18 +61,62 @@ def overall_f(model: Model, solution: Solution, uncertainty: Uncertainty) -> dic
     """That every parameter but the intercept is zero."""
     tested = np.flatnonzero(~model.dropped & (model.basis.penalised > 0)).tolist()
     conditions = zero_conditions(model.basis, tested, np.flatnonzero(model.dropped).tolist())
-    chi_squared, p_value = _wald(solution, uncertainty, conditions, len(tested))
+    chi_squared, p_value = _wald(conditions @ solution.point.hi, uncertainty, conditions, len(tested))
     return {"f_statistic": chi_squared / max(len(tested), 1), "f_p_value": p_value}
+
+
+def hypothesis_tests(
+    questions: Questions,
+    estimates: Array,
+    basis: Basis,
+    uncertainty: Uncertainty,
+    *,
+    point: Array,
+    loss: Loss,
+    without_error: Array,
+) -> tuple[list[HypothesisTest], list[str]]:
+    """Wald's test of each --test, as R's `car::linearHypothesis`, and notices of what could not be tested."""
+    tests, notices, names = [], [], questions.names
+    for text, quantities in questions.hypotheses.items():
+        misses, gradients = values_and_gradients(quantities, names, estimates)
+        has_value = ~np.isnan(misses)
+        if not has_value.all():
+            reason = where_undefined(quantities[int(has_value.argmin())], names, estimates)
+            notices.append(f"{'only part' if has_value.any() else 'none'} of {quote(text)} can be tested{reason}")
+        misses, gradients = misses[has_value], gradients[has_value]
+        conditions, df = working_gradients(gradients, basis, without_error), len(misses)
+        if all(quantity.op == "parameter" for quantity in quantities) and np.isfinite(conditions).all():
+            dropped = np.flatnonzero(np.isnan(estimates)).tolist()
+            conditions = zero_conditions(basis, gradients.argmax(axis=1).tolist(), dropped)
+            misses = conditions @ point
+        chi_squared, p_value = _wald(misses, uncertainty, conditions, df)
+        if df and np.isnan(chi_squared) and not np.isnan(uncertainty.cov_factor).any():
+            notices.append(f"{quote(text)} can't be tested, as {_why_untestable(conditions, uncertainty)}")
+        tests.append(HypothesisTest(text, df, chi_squared / max(df, 1) if loss.is_quadratic else chi_squared, p_value))
+    return tests, notices
+
+
+def _why_untestable(conditions: Array, uncertainty: Uncertainty) -> str:
+    if not (conditions @ uncertainty.cov_factor != 0).any(axis=1).all() or np.isnan(conditions).any():
+        return "a condition has no standard error"
+    if uncertainty.rank_limit is not None and len(conditions) > uncertainty.rank_limit:
+        return "there are too few clusters for so many conditions"
+    return "its conditions repeat or contradict one another"
+
+
+def term_positions(model: Model) -> dict[Term, list[int]]:
+    """Of each term's parameters."""
+    encoding = model.design.encoding
+    runs = range(0, len(model.names), len(encoding.names))  # one for each class but the baseline
+    return {
+        term: [start + column for start in runs for column in columns]
+        for term, columns in zip(encoding.formula.terms, encoding.columns_of, strict=True)
+    }
 
 
 def term_tests(model: Model, solution: Solution, covariance: Covariance, uncertainty: Uncertainty) -> list[TermTest]:
     """Type II, as R's `car::Anova`: each term after all the others, but for the interactions that hold it."""
-    encoding, name = model.design.encoding, statistic_name(model.family, covariance)
-    runs = range(0, len(model.names), len(encoding.names))  # one for each class but the baseline
-    parameters = {
-        term: [start + column for start in runs for column in columns]
-        for term, columns in zip(encoding.formula.terms, encoding.columns_of, strict=True)
-    }
+    name, parameters = statistic_name(model.family, covariance), term_positions(model)
     repeats = _repeats(model) if model.dropped.any() else None
     tests = []
     for term, own in parameters.items():
@@ -69,7 +128,7 @@ def term_tests(model: Model, solution: Solution, covariance: Covariance, uncerta
             statistic = float(np.maximum(2 * model.weight * rise, 0))
             p_value = chi_squared_tail(statistic, df)
         else:
-            statistic, p_value = _wald(solution, uncertainty, conditions, df)
+            statistic, p_value = _wald(conditions @ solution.point.hi, uncertainty, conditions, df)
         tests.append(TermTest(term.label(), df, statistic / max(df, 1) if name == "F" else statistic, p_value))
     return tests
 

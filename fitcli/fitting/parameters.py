@@ -13,7 +13,7 @@ from fitcli.options.values import finite_number
 Value = TypeVar("Value")
 
 
-def _squeezed(name: str) -> str:
+def squeezed(name: str) -> str:
     return "".join(name.casefold().split())
 
 
@@ -68,7 +68,7 @@ class Parameters(NamedTuple):
     def find(self, text: str) -> int:
         """By name, or as theta1 or θ1."""
         wanted = text.strip().strip("`")
-        for simplified in (str, _squeezed):
+        for simplified in (str, squeezed):
             matches = [index for index, name in enumerate(self.names) if simplified(name) == simplified(wanted)]
             if len(matches) == 1:
                 return matches[0]

@@ -1,6 +1,6 @@
 """A solution as a fit: its coefficient table, its measures, its tests and its notices."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -21,7 +21,8 @@ from fitcli.formula.expression import Expression
 from fitcli.formula.terms import Roles
 
 if TYPE_CHECKING:
-    from fitcli.fitting.hypotheses import TermTest
+    from fitcli.fitting.hypotheses import HypothesisTest, TermTest
+    from fitcli.fitting.quantities import Questions
 
 NO_RESIDUALS = "the fit passes through every row, which leaves nothing to estimate errors from"
 
@@ -47,11 +48,13 @@ class Heading(NamedTuple):
     rows: RowCount
     covariance: Covariance | None
     level: float
+    derived: Sequence[str] = ()  # the names of the derived quantities
 
     @classmethod
     def of(cls, model: Model, covariance: Covariance | None = None) -> "Heading":
         dataset, tally = model.design.dataset, model.design.dataset.tally
         used = tally.rows if dataset.groups else int(model.counts.rows)  # absorbed effects drop their singletons
+        questions = model_questions(model)
         return cls(
             family=model.family,
             loss=model.spec.loss,
@@ -65,6 +68,7 @@ class Heading(NamedTuple):
             rows=RowCount(used, tally.rows + tally.dropped - used, tally.filtered),
             covariance=covariance,
             level=model.spec.level,
+            derived=list(questions.derived) if questions else (),
         )
 
     @property
@@ -109,6 +113,8 @@ class Fit(NamedTuple):
     alpha: float | None = None
     history: History | None = None
     anova: "list[TermTest] | None" = None
+    derived: Array | None = None  # as `table`, with a row for each derived quantity
+    tests: "list[HypothesisTest] | None" = None
     confusion: Array | None = None  # of three or more classes: actual by predicted
     constraints: Mapping[str, str] = {}  # "held" or "at bound", for each parameter that is
     loss: Loss | None = None  # with any scale that this fit found for it
@@ -117,13 +123,28 @@ class Fit(NamedTuple):
     effects: Mapping[str, Effects] = {}  # of each absorbed factor; not kept for groups
 
 
+def model_questions(model: Model) -> "Questions | None":
+    """What is to be derived or tested, if anything is."""
+    spec = model.spec
+    if not (spec.derive or spec.tests or spec.curve):
+        return None
+    from fitcli.fitting.hypotheses import term_positions
+    from fitcli.fitting.quantities import questions_of
+
+    terms = {} if model.curve else term_positions(model)
+    names = {term.label(): [model.names[at] for at in positions] for term, positions in terms.items()}
+    questions = questions_of(spec, model.parameters, names)
+    return questions if questions.derived or questions.hypotheses else None
+
+
 def estimates_of(model: Model, solution: Solution) -> Array:
     """θ, with NaN for a redundant term, unless a fixed number of textbook steps has moved that too."""
     return np.where(model.dropped & ((solution.theta == 0) | (solution.method != "gd")), np.nan, solution.theta)
 
 
 def summarise(model: Model, solution: Solution, covariance: Covariance | None) -> Fit:
-    works_on_point = covariance is not None and (covariance.needs_rows or model.spec.anova)
+    spec = model.spec
+    works_on_point = covariance is not None and (covariance.needs_rows or spec.anova or spec.tests or spec.derive)
     if works_on_point and solution.has_estimates and (failure := precision_failure(model.digits())):
         solution = solution.as_imprecise(failure)
     fit = Fit(
@@ -139,6 +160,7 @@ def summarise(model: Model, solution: Solution, covariance: Covariance | None) -
         alpha=solution.alpha,
         history=solution.history,
         anova=[] if model.spec.anova else None,
+        tests=[] if model.spec.tests else None,
         loss=model.loss,
         curve=model.curve,
     )
@@ -157,7 +179,7 @@ def summarise(model: Model, solution: Solution, covariance: Covariance | None) -
     fit.notices.extend(fit_advice(model, solution, fit.metrics, covariance))
     without_error = np.isnan(estimates) if solution.without_error is None else solution.without_error
     level = model.spec.level
-    return fit._replace(
+    fit = fit._replace(
         table=coefficient_table(estimates, model.basis, fit.uncertainty, level=level, without_error=without_error),
         point=solution.point.hi,
         digits=model.digits(of_errors=covariance is not None),
@@ -166,6 +188,35 @@ def summarise(model: Model, solution: Solution, covariance: Covariance | None) -
         absent_levels=absent_levels(model.design) if has_gaps else {},
         effects={} if model.design.dataset.groups else model.effects(solution.point.hi),
     )
+    questions = model_questions(model)
+    return with_answers(fit, model, questions) if questions else fit
+
+
+def with_answers(fit: Fit, model: Model, questions: "Questions") -> Fit:
+    """With the derived quantities and the tests. A held parameter is known exactly, though it has no error."""
+    from fitcli.fitting.hypotheses import hypothesis_tests
+    from fitcli.fitting.quantities import derived_notices, derived_table
+
+    assert fit.table is not None and fit.point is not None
+    estimates, point, without_error = fit.table[:, 0], fit.point, np.isnan(fit.table[:, 1])
+    without_error[list(model.parameters.held)] = False
+    if questions.derived:
+        derived = derived_table(
+            questions, estimates, model.basis, fit.uncertainty, level=model.spec.level, without_error=without_error
+        )
+        fit = fit._replace(derived=derived, notices=[*fit.notices, *derived_notices(questions, derived, fit.table)])
+    if questions.hypotheses and fit.uncertainty:
+        tests, notices = hypothesis_tests(
+            questions,
+            estimates,
+            model.basis,
+            fit.uncertainty,
+            point=point,
+            loss=model.loss,
+            without_error=without_error,
+        )
+        fit = fit._replace(tests=tests, notices=[*fit.notices, *notices])
+    return fit
 
 
 def _with_uncertainty(fit: Fit, model: Model, solution: Solution, covariance: Covariance) -> Fit:

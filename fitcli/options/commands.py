@@ -1,7 +1,7 @@
 """All the options of fit, cost, sweep and compare."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, TypeAlias, TypedDict
 
 from fitcli import limits
@@ -9,7 +9,7 @@ from fitcli.options.option import Option
 from fitcli.options.output import FigureOption, FitPlots, SweepPlot
 from fitcli.options.reading import InputOptions
 from fitcli.options.shared import ConstraintOptions, DescentOptions, Level, MethodOption, ModelOptions, Texts, Thetas
-from fitcli.options.values import interval, whole
+from fitcli.options.values import interval, some_text, whole
 
 Path: TypeAlias = str | os.PathLike[str]
 
@@ -32,6 +32,28 @@ class _OfFit(TypedDict, total=False):
         str, Option("Errors", "Standard errors that allow for related rows, such as those of one person.", "COLUMN")
     ]
     anova: Annotated[bool, Option("Errors", "Test each term as a whole, such as all the levels of a category.")]
+    derive: Annotated[
+        Texts | Mapping[str, str],
+        Option(
+            "Errors",
+            "Estimate a function of the parameters, with its error, as in 'half_life = tau*log(2)'. Repeat it for "
+            "each quantity.",
+            "NAME=EXPR",
+            some_text,
+            many="repeat",
+        ),
+    ]
+    test: Annotated[
+        Texts,
+        Option(
+            "Errors",
+            "Test some equations of the parameters jointly, as in 'a = b, c = 0'. A term's name alone tests all its "
+            "coefficients. Repeat it for each test.",
+            "HYPOTHESIS",
+            some_text,
+            many="repeat",
+        ),
+    ]
     trace: Annotated[Path, Option("Output", "Write J and θ at each step of descent to a CSV file.", "FILE")]
     save: Annotated[Path, Option("Output", "Save the model as JSON, for predict and cost.", "MODEL")]
 

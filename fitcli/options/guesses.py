@@ -40,6 +40,8 @@ _GUESSES = {
     "--alpha": "lr learning-rate rate eta step-size",
     "--iters": "epochs iterations max-iter maxiter n-iter",
     "--seed": "random-state",
+    "--derive": "nlcom lincom contrast delta-method",
+    "--test": "hypothesis wald linear-hypothesis",
     "--level": "confidence conf-level",
     "--cv": "folds kfold k-fold cross-validate",
     "--delimiter": "sep separator d",

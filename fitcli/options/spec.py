@@ -21,7 +21,7 @@ USUAL_LEVEL = 0.95
 ROLES = ("target", "weights", "sigma", "offset", "trials", "by", "cluster", "where")  # options that name columns
 DIRECT = "direct"  # in place of a method's name, the first that the model has
 LARGEST_PENALTY = 1e100
-_NEED_ERRORS = ("robust", "cluster", "anova", "level")
+_NEED_ERRORS = ("robust", "cluster", "anova", "test", "level")
 _ONLY_DESCENT = ("alpha", "momentum", "batch_size", "no_scale")
 
 
@@ -61,6 +61,8 @@ class Spec(NamedTuple):
     errors: str = "classical"  # or "hc3", or "cluster"
     level: float = USUAL_LEVEL
     anova: bool = False
+    derive: tuple[str, ...] = ()
+    tests: tuple[str, ...] = ()
     error_options: tuple[str, ...] = ()  # those that were given, each of which needs standard errors
 
     @property
@@ -119,6 +121,8 @@ def model_specs(given: Given) -> list[Spec]:
         errors=_kind_of_errors(given),
         level=given.get("level", USUAL_LEVEL),
         anova="anova" in given,
+        derive=tuple(given.get("derive", ())),
+        tests=tuple(given.get("test", ())),
         error_options=tuple(flag(name) for name in _NEED_ERRORS if name in given),
     )
     term_lists = [(terms,) for terms in given["terms"]] if "terms" in given else [tuple(given.get("features", ()))]

@@ -1,5 +1,8 @@
 """The table of estimates, errors and intervals, and Wald's test of several at once. Any leading axes are groups."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 
 from fitcli.arrays import Array
@@ -9,9 +12,24 @@ from fitcli.core.numerics.basis import Basis
 
 COEFFICIENT_FIELDS = ("estimate", "std_error", "statistic", "p_value", "ci_low", "ci_high")
 _ROUNDING = 1e-14
+_LEAST_OWN_ERROR = 1e-14  # a condition with less of its error to itself is a combination of the others
 
 
-def _row_norms(matrix: Array) -> Array:
+class DerivedQuantity(NamedTuple):
+    name: str
+    estimate: float
+    std_error: float
+    ci_low: float
+    ci_high: float
+
+
+def derived_quantities(names: Sequence[str], table: Array | None) -> list[DerivedQuantity]:
+    """From rows of COEFFICIENT_FIELDS, where there are any."""
+    rows = [] if table is None else zip(names, table.tolist(), strict=True)
+    return [DerivedQuantity(name, estimate, error, low, high) for name, (estimate, error, _, _, low, high) in rows]
+
+
+def row_norms(matrix: Array) -> Array:
     """Scaled first, since the squares might overflow."""
     largest = np.abs(matrix).max(axis=-1, keepdims=True, initial=0)
     return np.asarray(largest[..., 0] * np.linalg.norm(matrix / np.where(largest > 0, largest, 1), axis=-1))
@@ -27,7 +45,7 @@ def coefficient_table(
         return table
     errors = uncertainty.errors
     if errors is None:
-        errors = _row_norms(basis.to_raw.of_columns(uncertainty.cov_factor))
+        errors = row_norms(basis.to_raw.of_columns(uncertainty.cov_factor))
     errors = np.where(without_error, np.nan, errors)
     degrees_of_freedom = uncertainty.degrees_of_freedom[..., None]
     statistic = estimates / errors
@@ -40,11 +58,6 @@ def coefficient_table(
     return np.stack([estimates, errors, statistic, p_value, estimates - reach, estimates + reach], axis=-1)
 
 
-_LEAST_OWN_ERROR = (
-    1e-14  # a condition with less of its error to itself is a combination of the others, but for rounding
-)
-
-
 def zero_conditions(basis: Basis, chosen: list[int], given: list[int] | None = None) -> Array:
     """Rows A such that, where the `given` raw parameters are zero, A φ = 0 says that the `chosen` are too."""
     width = basis.offsets.shape[-1]
@@ -55,9 +68,10 @@ def zero_conditions(basis: Basis, chosen: list[int], given: list[int] | None = N
     return raw if np.delete(raw, [*chosen, *(given or [])], axis=1).any() else units
 
 
-def wald_statistic(point: Array, cov_factor: Array, conditions: Array, tested: int) -> float:
-    """χ² for the last `tested` conditions, beyond that for the others; `cov_factor` is one of the point's covariance.
+def wald_statistic(misses: Array, cov_factor: Array, conditions: Array, tested: int) -> float:
+    """χ² for the last `tested` conditions, beyond that for the others.
 
+    The conditions are gradients in the point, of quantities that are `misses` and should be 0.
     NaN where the covariance can't tell the conditions apart.
     """
     errors = conditions @ cov_factor
@@ -67,5 +81,5 @@ def wald_statistic(point: Array, cov_factor: Array, conditions: Array, tested: i
     lower = np.linalg.qr((errors / sizes[:, None]).T).R.T
     if np.abs(np.diagonal(lower)).min() < _LEAST_OWN_ERROR:
         return np.nan
-    independent = np.linalg.solve(lower, conditions @ point / sizes)
+    independent = np.linalg.solve(lower, misses / sizes)
     return float(independent[-tested:] @ independent[-tested:])

@@ -23,8 +23,8 @@ from fitcli.core.numerics.products import cross_products
 from fitcli.dataset.design import Design
 from fitcli.errors import DataError, counted, listed
 from fitcli.fitting.models.terms_model import LeastSquaresModel
-from fitcli.fitting.solution import Failure, Solution
 from fitcli.fitting.parameters import Effects
+from fitcli.fitting.solution import Failure, Solution
 from fitcli.options.spec import Spec
 
 _ABSORBED = 1e-9  # a column of which the effects leave less than this share is a sum of effects

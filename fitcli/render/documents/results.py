@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.core.inference.coefficients import COEFFICIENT_FIELDS
+from fitcli.core.inference.coefficients import COEFFICIENT_FIELDS, derived_quantities
 from fitcli.fitting.parameters import theta_symbols
 from fitcli.render.documents.formats import (
     csv_cell,
@@ -50,6 +50,8 @@ class _FitLayout:
         labels = {**({"class": classes} if classes else {}), "term": heading.parameter_terms}
         self.labels = list(zip(*labels.values(), strict=True))  # of each coefficient
         self.fields = (*labels, *COEFFICIENT_FIELDS, *([self._ratio] if self._ratio else []))
+        self._derived_names = heading.derived
+        self.derived_labels = [(*[""] * (len(labels) - 1), name) for name in heading.derived]
         self._model_keys = {"family": heading.family.name, "loss": heading.loss.name}
         self._target_keys: dict[str, Any] = {"target": heading.target}
         if heading.curve:
@@ -61,6 +63,14 @@ class _FitLayout:
 
     def numbers(self, table: Array) -> Array:
         return np.concatenate([table, np.exp(table[..., :1])], axis=-1) if self._ratio else table
+
+    def derived_numbers(self, derived: Array) -> Array:
+        """For CSV, where a derived quantity is a row under the coefficients."""
+        return np.pad(derived, [(0, 0), (0, bool(self._ratio))], constant_values=np.nan)
+
+    def derived_rows(self, fit: "Fit") -> list[tuple[Any, ...]]:
+        numbers = [] if fit.derived is None else self.derived_numbers(fit.derived).tolist()
+        return [(*labels, *row) for labels, row in zip(self.derived_labels, numbers, strict=False)]
 
     def rows(self, fit: "Fit") -> list[tuple[Any, ...]]:
         numbers = [] if fit.table is None else self.numbers(fit.table).tolist()
@@ -83,6 +93,10 @@ class _FitLayout:
             keys["confusion"] = fit.confusion.tolist()
         if fit.anova is not None:
             keys["anova"] = [test._asdict() for test in fit.anova]
+        if self._derived_names:
+            keys["derived"] = [each._asdict() for each in derived_quantities(self._derived_names, fit.derived)]
+        if fit.tests is not None:
+            keys["tests"] = [test._asdict() for test in fit.tests]
         keys["notices"] = _notices(fit.notices, fit.failure) if fit.notices or fit.failure else []
         return keys
 
@@ -93,7 +107,7 @@ def fit_json(result: "FitResult") -> Iterator[bytes]:
 
 def fit_csv(result: "FitResult", verbatim: bool) -> Iterator[bytes]:
     layout = _FitLayout(result.heading)
-    return csv_rows([layout.fields, *layout.rows(result.fits[0])], verbatim)
+    return csv_rows([layout.fields, *layout.rows(result.fits[0]), *layout.derived_rows(result.fits[0])], verbatim)
 
 
 def groups_json(result: "FitResult") -> Iterator[bytes]:
@@ -111,6 +125,7 @@ def groups_csv(result: "FitResult", verbatim: bool) -> Iterator[bytes]:
     layout = _FitLayout(result.heading)
     yield from csv_rows([("group", *layout.fields, "status", "rows")], verbatim)
     terms = [b",".join(csv_cell(label, verbatim) for label in labels) for labels in layout.labels]
+    quantities = [b",".join(csv_cell(label, verbatim) for label in labels) for labels in layout.derived_labels]
     for start in range(0, len(result.fits), 1000):
         fits = result.fits[start : start + 1000]
         tables = [fit.table for fit in fits if fit.table is not None]
@@ -122,6 +137,9 @@ def groups_csv(result: "FitResult", verbatim: bool) -> Iterator[bytes]:
                 lines.append(group + b"," * (len(layout.fields) + 1) + end)
             else:
                 lines += [b",".join((group, term, next(numbers), end)) for term in terms]
+            if fit.derived is not None:
+                derived = zip(quantities, number_lines(layout.derived_numbers(fit.derived)), strict=True)
+                lines += [b",".join((group, *row, end)) for row in derived]
         yield b"".join(lines)
 
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fitcli.arrays import Array
 from fitcli.commands.fit import FitResult
 from fitcli.errors import counted
 from fitcli.fitting.summary import Fit, Heading
@@ -14,7 +15,7 @@ from fitcli.render.screens import wording
 from fitcli.render.terminal.screen import Column, Screen
 
 if TYPE_CHECKING:
-    from fitcli.fitting.hypotheses import TermTest
+    from fitcli.fitting.hypotheses import HypothesisTest, TermTest
 
 _LEAST_P = 1e-300  # below which a tail has lost its digits
 _VERDICTS = {
@@ -39,12 +40,18 @@ def show_fit(screen: Screen, result: FitResult) -> None:
         screen.gap()
         screen.table(_coefficient_columns(screen, heading, fit))
         screen.gap()
+        if fit.derived is not None:
+            screen.table(derived_columns(screen, heading, fit.derived))
+            screen.gap()
         wording.show_measures(screen, heading, fit.cost, fit.metrics)
     screen.items(_circumstances(screen, heading, fit), style="dim")
     if fit.anova:
         screen.gap()
         screen.table(term_test_columns(screen, heading, fit.anova))
         screen.prose("each term is tested after the others (type II)", "dim")
+    if fit.tests:
+        screen.gap()
+        screen.table(hypothesis_columns(screen, heading, fit.tests))
     wording.show_confusion(screen, heading, fit.metrics, fit.confusion)
     if result.influential:
         _show_influential(screen, result)
@@ -97,6 +104,33 @@ def _error_columns(screen: Screen, heading: Heading, fit: Fit) -> list[Column]:
     return [
         column._replace(cells=[cell if free else "" for cell, free in zip(column.cells, is_free, strict=True)])
         for column in columns
+    ]
+
+
+def derived_columns(screen: Screen, heading: Heading, derived: Array) -> list[Column]:
+    """`derived` has the rows of one fit, or of several in turn."""
+    estimates, errors, _, _, lows, highs = derived.T.tolist()
+    columns = [
+        Column("derived", [*heading.derived] * (len(derived) // len(heading.derived)), is_text=True),
+        screen.numbers("estimate", estimates, errors=errors),
+    ]
+    if heading.covariance and not np.isnan(errors).all():
+        columns += [
+            screen.numbers(heading.covariance.title, errors),
+            screen.numbers(f"{100 * heading.level:g}% low", lows, 1, errors),
+            screen.numbers(f"{100 * heading.level:g}% high", highs, 1, errors),
+        ]
+    return columns
+
+
+def hypothesis_columns(screen: Screen, heading: Heading, tests: "list[HypothesisTest]") -> list[Column]:
+    from fitcli.fitting.hypotheses import hypothesis_statistic_name
+
+    return [
+        Column("hypothesis", [test.hypothesis for test in tests], is_text=True),
+        Column("df", [f"{test.df:,}" for test in tests]),
+        screen.numbers(hypothesis_statistic_name(heading.loss), (test.statistic for test in tests)),
+        _p_column(screen, [test.p_value for test in tests]),
     ]
 
 

@@ -1,6 +1,7 @@
 """The screen of fit --by: a row for each group."""
 
 import math
+from collections.abc import Sequence, Sized
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from fitcli.errors import counted
 from fitcli.fitting.summary import Fit, Heading
 from fitcli.options.spec import USUAL_LEVEL
 from fitcli.render.screens import wording
-from fitcli.render.screens.fit import term_test_columns
+from fitcli.render.screens.fit import derived_columns, hypothesis_columns, term_test_columns
 from fitcli.render.terminal.screen import Column, Screen
 
 _MOST_PRINTED_GROUPS = 60  # from Python, where a result may be printed merely by being named
@@ -45,17 +46,35 @@ def show_groups(screen: Screen, result: FitResult) -> None:
     shown = screen.table(_columns(screen, result, groups))
     if not set(heading.parameters.names) <= set(shown):
         screen.prose("not every term fits here; --format csv has them all", "dim")
+    has_errors = any(fit.table is not None and not np.isnan(fit.table[:, 1]).all() for fit in groups)
+    if has_errors and not any(title.startswith("± ") for title in shown):
+        screen.prose("the standard errors don't fit here; --format csv has them", "dim")
     if len(groups) < len(result.fits):
         screen.prose(f"the first {len(groups):,} groups; .estimates and .to_dict() have them all", "dim")
     settings = wording.cost_settings(screen, heading, {})
     if heading.penalty:
         settings.append(wording.penalty_text(heading))
     screen.items([wording.rows_text(heading.rows), *settings], style="dim")
-    tested = [(fit.group or "", test) for fit in groups for test in fit.anova or ()]
-    if tested:
-        names = Column(result.by or "", [name for name, _ in tested], is_text=True)
+    _show_answers(screen, result, groups)
+
+
+def _show_answers(screen: Screen, result: FitResult, fits: list[Fit]) -> None:
+    """A table for each of --derive, --anova and --test, with some rows for each group."""
+
+    def show(answers: Sequence[Sized | None], columns: list[Column]) -> None:
+        names = [
+            fit.group or "" for fit, own in zip(fits, answers, strict=True) if own is not None for _ in range(len(own))
+        ]
         screen.gap()
-        screen.table([names, *term_test_columns(screen, heading, [test for _, test in tested])])
+        screen.table([Column(result.by or "", names, is_text=True), *columns])
+
+    heading = result.heading
+    if derived := [fit.derived for fit in fits if fit.derived is not None]:
+        show([fit.derived for fit in fits], derived_columns(screen, heading, np.concatenate(derived)))
+    if term_tests := [test for fit in fits for test in fit.anova or ()]:
+        show([fit.anova for fit in fits], term_test_columns(screen, heading, term_tests))
+    if tests := [test for fit in fits for test in fit.tests or ()]:
+        show([fit.tests for fit in fits], hypothesis_columns(screen, heading, tests))
 
 
 def _columns(screen: Screen, result: FitResult, fits: list[Fit]) -> list[Column]:
