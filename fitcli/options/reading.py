@@ -37,10 +37,10 @@ def _date_format(text: str, option: str) -> str:
 
 def _column_and_kind(text: str, option: str) -> tuple[str, str]:
     name, _, kind = (part.strip() for part in text.rpartition("="))
-    if name and kind.lower() in ("number", "category"):
+    if name and kind.lower() in ("number", "category", "elapsed"):
         return name, kind.lower()
     if not name or "%" not in kind:
-        hint = "KIND is number, category, or a format of dates or times such as %d/%m/%Y"
+        hint = "KIND is number, category, a format such as %d/%m/%Y, or elapsed for the times of a log"
         raise UsageError(f"{option} needs COLUMN=KIND, not {quote(text)}", hint)
     format_grammar(kind, option)
     return name, kind

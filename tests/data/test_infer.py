@@ -821,3 +821,10 @@ def test_a_few_commas_beside_decimal_points_may_be_lists(rows_before):
     Path("data.csv").write_text("sources,y\n" + "7,0.5\n" * rows_before + '"18,19",1.5\n')
     assert "--as sources=number" in refusal(numbers, opened("data.csv"), "sources")
     assert numbers(opened("data.csv", as_=(("sources", "number"),)), "sources")[-1] == 18.19
+
+
+def test_the_options_that_a_question_offers_answer_it(cli):
+    hours = range(0, 60, 6)
+    data = csv_text(site="a" * 10, t=[f"{hour % 24}:00" for hour in hours], y=hours)
+    assert "--as t=elapsed" in cli.error("fit -x t", data)
+    assert cli.estimates("-x t --as t=elapsed", data) == close([0, 24], abs=1e-9)
