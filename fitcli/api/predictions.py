@@ -201,6 +201,8 @@ def _invert(models: Models, source: Source, given: Given, spec: IntervalSpec) ->
     from fitcli.predict.inverse import Inversion, interval_spec
     from fitcli.predict.points import assignments
 
+    if models.first.effects:
+        raise UsageError("--inverse can't apply to a model with absorbed effects", "fit them as terms, with cat()")
     spec = interval_spec(models, spec)
     fixed = unknowns.fixed_values(models, assignments(given.get("at", [])), source.options)
     if source.data is None:

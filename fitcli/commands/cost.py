@@ -141,12 +141,18 @@ def _cost_of_saved(source: Source, saved: "SavedFit", where: str | None, *, want
         formulas=[formula],
         roles=roles,
         gram=kind.needs_gram,
-        rows=kind.needs_rows,
+        rows=kind.needs_rows or bool(saved.effects),
         sample=wants_scene,
         target_kind=saved.family.target_kind,
         like=saved.learned,
     )
-    model = kind(spec, Design.of(read_like(table, plan, saved.readings)), saved.point)
+    design = Design.of(read_like(table, plan, saved.readings))
+    if saved.effects:
+        from fitcli.fitting.models.absorbed_model import AbsorbedModel
+
+        model: Model = AbsorbedModel(spec, design, known=saved.effects)
+    else:
+        model = kind(spec, design, saved.point)
     notices = list(model.notices)
     if saved.penalty:
         notices.append("J leaves out the penalty that the model was fitted with")

@@ -87,7 +87,7 @@ def fit(
 
     plan = plan._replace(
         rows=plan.rows or method.batch_size is not None or (covariance is not None and covariance.needs_rows),
-        few_passes=not plan.rows and method.batch_size is None and not is_grouped,
+        few_passes=(plan.few_passes or not plan.rows) and method.batch_size is None and not is_grouped,
         places="residuals" in plots or spec.curve is not None,
         sample=bool(plots),
         run=covariance is not None and spec.family.is_in_units_of_y and not is_grouped,
@@ -136,7 +136,7 @@ def _fit_all_rows(
 ) -> FitResult:
     solution = solve(model, method, progress=progress, trace=trace and partial(trace, model.parameters.has_intercept))
     dataset = model.design.dataset
-    fit = summarise(model, solution, covariance)._replace(rows_dropped=dataset.tally.dropped)
+    fit = summarise(model, solution, covariance)
     fit.notices[:0] = model.notices
     if fit.table is not None:
         fit.notices.extend(model_advice(model))
@@ -159,7 +159,9 @@ def _with_plots(
         from fitcli.commands.landscape import surface_under
 
         result = result._replace(surface=surface_under(model, solution.history))
-    if "learning" in plots and fit.table is not None:
+    if "learning" in plots and model.design.formula.effects:
+        result.notices.append("there is no learning curve, as held-out rows may have levels with no fitted effect")
+    elif "learning" in plots and fit.table is not None:
         from fitcli.commands.cross_validation import learning_curve
 
         result = result._replace(learning=learning_curve(model, solution, scene.sample, progress))
@@ -177,7 +179,7 @@ def _influential(
     variance = fit.uncertainty.variance if fit.uncertainty else None
     if covariance is None or variance is None or not variance > 0 or not model.family.has_one_predictor:
         return ()
-    if precision_failure(model.digits()):
+    if precision_failure(model.digits()) or model.design.formula.effects:  # whose leverage is not known
         return ()
     from fitcli.core.inference.sandwich import most_influential
 
@@ -201,7 +203,7 @@ def _fit_each_group(
     fits, model = fit_groups(spec, dataset, method, covariance, progress), any_group_model(spec, dataset)
     notices = [*model.notices, *groups_notices(fits, model.names), *model_advice(model)]
     result = FitResult(Heading.of(model, covariance), fits, notices, groups_failure(fits), dataset, plots)
-    if plots and len(fits) <= MOST_DRAWN_GROUPS:
+    if plots and len(fits) <= MOST_DRAWN_GROUPS and not result.heading.effects:
         from fitcli.commands.scene import Scene
 
         result = result._replace(scenes=Scene.of_groups(model, fits))

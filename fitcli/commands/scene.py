@@ -11,7 +11,7 @@ from fitcli.core.predictors import Predictor
 from fitcli.dataset.dataset import Dataset
 from fitcli.fitting.models.base import Model
 from fitcli.fitting.summary import Fit
-from fitcli.formula.terms import Roles, Variable
+from fitcli.formula.terms import Roles, Term, Variable
 from fitcli.formula.transform import Transform
 
 Kind = Literal["number", "date", "duration"]
@@ -54,7 +54,7 @@ class Scene(NamedTuple):
             Dimension(name, _kind(dataset, name), values[dataset.recipe.row_of(Variable(name))])
             for name in transform.numbers
         ]
-        return cls(
+        scene = cls(
             dimensions=dimensions,
             constants=_constant_columns(dimensions),
             categories=[_category(dataset, transform, name) for name in transform.labels],
@@ -69,6 +69,24 @@ class Scene(NamedTuple):
             is_curve=model.curve is not None,
             transform=transform,
             roles=dataset.roles,
+        )
+        return scene._within(model) if encoding.formula.effects else scene
+
+    def _within(self, model: Model) -> "Scene":
+        """With absorbed effects taken out of both axes. That leaves an x to draw along only if it is the one term."""
+        sample, (first, *others) = model.as_fitted(self.sample), self.transform.formula.terms
+        dimensions = []
+        if first.is_column and not others and "offset" not in self.roles:
+            values = sample.x.dense[0] + self.transform.origins[first.factors[0].variable]
+            dimensions = [Dimension(f"{first.label()}, less effects", "number", values)]
+        target = Variable(f"{self.target}, less effects")
+        return self._replace(
+            dimensions=dimensions,
+            categories=[],
+            target=target.name,
+            target_kind="number",
+            sample=sample,
+            roles=Roles(self.roles.without("offset"), target=Term.plain(target)),
         )
 
     @classmethod

@@ -14,6 +14,7 @@ from fitcli.fitting.models.terms_model import TermsModel
 from fitcli.fitting.solution import Solution, precision_failure
 
 _UNEVEN_SCALES = 10  # the ratio of two columns' SDs at which a ridge falls 100 times harder on one
+_MANY_LEVELS = 100  # of a category, whose rows then scroll the others off any screen
 _OVERDISPERSED = 1.5  # the errors are then a fifth too small
 _UNLIKELY = 0.001  # a notice needs evidence this strong, so that it is seldom given by chance
 _CORRELATED = 0.5  # between neighbours; a trend's error is then 1.7 times what it seems
@@ -26,6 +27,12 @@ def model_advice(model: Model) -> Iterator[str]:
     is_least_squares = model.loss.is_quadratic
     if is_least_squares and not model.curve and model.design.dataset.is_target_binary:
         yield "the target is only ever 0 or 1; for a probability, use --family logistic"
+    if is_least_squares and not model.curve:
+        formula, columns_of = model.design.formula, model.design.encoding.columns_of
+        for term, columns in zip(formula.terms, columns_of, strict=True):
+            if len(term.factors) == 1 and len(columns) >= _MANY_LEVELS:
+                name = term.label()
+                yield f"if the levels of {name} are only controls, absorb them, as in y ~ x | {name}, which is quicker"
     if is_least_squares and model.spec.errors == "hc3":
         yield "--robust changes only the errors; to keep outliers from pulling the fit, use --loss huber"
 
@@ -79,7 +86,7 @@ def _is_sorted(values: Array) -> bool:
 def _in_time_order(model: Model) -> Batch | None:
     """The last rows, by a date among the terms or else as the file has them."""
     dataset, encoding = model.design.dataset, model.design.encoding
-    run = dataset.tail_run(encoding)
+    run = model.as_fitted(dataset.tail_run(encoding))
     dense_names = np.array(encoding.names)[run.x.dense_at]
     for name, column in zip(dense_names, run.x.dense, strict=True):
         if name in dataset.dates:

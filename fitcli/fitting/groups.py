@@ -39,7 +39,9 @@ def fit_groups(
     if dataset.recipe.is_wide:
         raise UsageError(f"--by can't apply to {len(dataset.encodings[0].names):,} terms")
     assert dataset.groups is not None
-    if method.name == "normal" and not (spec.anova or spec.tests or (covariance and covariance.needs_rows)):
+    if method.name == "normal" and not (
+        spec.anova or "effects" in dataset.roles or spec.tests or (covariance and covariance.needs_rows)
+    ):
         questions = model_questions(any_group_model(spec, dataset)) if spec.derive else None
         slabs = ordered_map(
             lambda slab: _all_at_once(spec, _stack(spec, dataset, slab), covariance, questions), _slabs(dataset)

@@ -18,6 +18,7 @@ _KEYS = (
     *("classes", "weights", "offset", "trials", "intercept", "terms", "levels", "readings", "dates", "missing"),
     *("ranges", "origins", "centred_coefficients", "uncertainty", "covariance_root", "by", "unfitted", "groups"),
     "absent_levels",
+    "effects",
 )
 _SAVE_AGAIN = "save it again with fitcli fit --save"
 

@@ -4,6 +4,7 @@ The shared keys say what kind of model it is. The fitted keys hold what the fit 
 """
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from fitcli.core.families.registry import FAMILIES, LOSSES
 from fitcli.core.inference.covariance import Uncertainty
 from fitcli.core.penalty import Penalty
 from fitcli.data.cells.readings import Reading
+from fitcli.fitting.parameters import Effects
 from fitcli.fitting.saved_model import SavedFit
 from fitcli.formula import saved
 from fitcli.formula.expression import Expression
@@ -43,6 +45,7 @@ def shared_keys(model: SavedFit) -> Keys:
         "terms": list(map(saved.term_to_json, formula.terms)),
         "levels": model.learned.levels,
         "readings": {name: reading.to_json() for name, reading in readings.items()},
+        **({"effects": _effects_to_json(model.effects)} if model.effects else {}),
         # These two sum up the readings, for scripts.
         "dates": [name for name, reading in readings.items() if reading.kind == "date"],
         "missing": sorted({spelling for reading in readings.values() for spelling in reading.missing or ()}),
@@ -64,6 +67,10 @@ def fitted_keys(model: SavedFit) -> Keys:
         "uncertainty": uncertainty and _uncertainty_to_json(uncertainty),
         "covariance_root": uncertainty and uncertainty.cov_factor.tolist(),
     }
+
+
+def _effects_to_json(effects: Mapping[str, Effects]) -> list[Keys]:
+    return [{"column": name, "levels": levels, "values": values.tolist()} for name, (levels, values) in effects.items()]
 
 
 def _null_unless_finite(value: Any) -> float | None:
@@ -133,6 +140,15 @@ def _roles(keys: Keys) -> Roles:
     return roles
 
 
+def _effects(entries: Any) -> dict[str, Effects]:
+    columns = texts([entry["column"] for entry in entries], "effects")
+    effects = [
+        Effects(texts(entry["levels"], "effects"), _numbers(entry["values"], (len(entry["levels"]),), "effects"))
+        for entry in entries
+    ]
+    return dict(zip(columns, effects, strict=True))
+
+
 def _classes(value: Any) -> Classes:
     if value is None:
         return None
@@ -167,6 +183,10 @@ class SharedKeys:
 
         require(isinstance(keys["terms"], list), "terms")
         self._formula = Formula(tuple(map(saved.term_from_json, keys["terms"])), _switch(keys, "intercept"))
+        self._effects = _effects(keys.get("effects", []))
+        if self._effects:
+            self._formula = self._formula._replace(effects=tuple(self._effects))
+            self._roles["effects"] = Term.of_categories(*self._effects)
         levels = {name: texts(names, "levels") for name, names in keys["levels"].items()}
         require(all(levels.values()), "levels")
         require(all(factor.expression.columns for term in self._formula.terms for factor in term.factors), "terms")
@@ -199,6 +219,7 @@ class SharedKeys:
             ranges={name: _range(fitted["ranges"][name]) for name in self._recipe.numbers},
             readings=self._readings,
             absent_levels=self._absent_levels(fitted.get("absent_levels", {})),
+            effects=self._effects,
         )
         require([entry["term"] for entry in fitted["coefficients"]] == model.names, "list of coefficients")
         require(not model.loss.needs_scale, "delta")

@@ -14,6 +14,7 @@ from fitcli.data.cells.dates import SECONDS_A_DAY, value_text
 from fitcli.data.cells.readings import Reading
 from fitcli.dataset.dataset import Dataset
 from fitcli.dataset.plan import Learned
+from fitcli.fitting.parameters import Effects
 from fitcli.fitting.solution import Failure, precision_failure
 from fitcli.fitting.summary import Fit, Heading
 from fitcli.formula.expression import Expression
@@ -42,6 +43,7 @@ class SavedFit(NamedTuple):
     ranges: dict[str, tuple[float, float]]
     readings: dict[str, Reading]  # how each column was read in training, which is how new data must be read
     absent_levels: Mapping[str, list[str]]  # of each category, those that other groups had but this model's rows lacked
+    effects: Mapping[str, Effects] = {}  # of each absorbed factor
 
     @property
     def predictor(self) -> Predictor:
@@ -116,6 +118,8 @@ class SavedModel(NamedTuple):
 
 def model_to_save(dataset: Dataset, heading: Heading, fits: list[Fit]) -> SavedModel | Failure:
     """The fits that can be trusted, or why there is none."""
+    if dataset.groups and heading.effects:
+        return Failure("absorbed effects are not kept for each group", "save one group, chosen with --where")
     saved, failure = {}, None
     for fit in fits:
         failure = fit.failure or precision_failure(fit.digits)
@@ -142,8 +146,9 @@ def _fit_to_save(dataset: Dataset, heading: Heading, fit: Fit) -> SavedFit:
         transform=dataset.transform(dataset.encodings[0], fit.code),
         estimates=fit.table[:, 0],
         point=fit.point,
-        uncertainty=fit.uncertainty if has_errors else None,
+        uncertainty=fit.uncertainty if has_errors and not fit.effects else None,
         ranges=dataset.group_ranges(fit.code),
         readings=dataset.readings,
         absent_levels=fit.absent_levels,
+        effects=fit.effects,
     )

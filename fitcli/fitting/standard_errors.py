@@ -25,6 +25,8 @@ def choose_covariance(kind: type[Model], spec: Spec, method: Method) -> Covarian
             f"{spec.error_options[0]} can't apply to {loss.label}, whose J has no curvature",
             "use --loss huber, which resists outliers and takes it",
         )
+    if spec.errors == "hc3" and kind.absorbs_effects:
+        raise UsageError("HC3 errors can't apply to absorbed effects, whose leverage is not known", "use --se hc1")
     if spec.errors == "hc3" and "robust" not in spec.family.options:
         raise UsageError(f"--robust can't apply to a {spec.family.name} model, whose rows have no single leverage")
     from fitcli.core.inference.sandwich import HC3, Clustered

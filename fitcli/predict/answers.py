@@ -38,6 +38,11 @@ def why_no_prediction_interval(model: SavedFit) -> str | None:
 
 
 def check_interval(models: Sequence[SavedFit], kind: str) -> None:
+    if models[0].effects:
+        raise UsageError(
+            "this model has no intervals, as the errors of absorbed effects are not estimated",
+            f"for intervals, fit them as terms, such as cat({next(iter(models[0].effects))})",
+        )
     model = next((model for model in models if model.uncertainty is not None), None)
     if model is None:
         raise UsageError(

@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.data.blocks import Places
+from fitcli.data.blocks import Block, Places
 from fitcli.data.cells.labels import Labels
 from fitcli.errors import DataError, counted, listed, quote
 from fitcli.fitting.saved_model import SavedModel
-from fitcli.formula.levels import Groups
+from fitcli.formula.levels import MISSING_CODE, Clusters, Groups
 from fitcli.formula.transform import Transform
 
 
@@ -22,10 +22,11 @@ class Models:
         self.names = [] if saved.by is None else [*saved.fits, *saved.unfitted]
         self.first = self.all[0]  # for what they all share
         self.numbers = self.first.transform.numbers
-        self.labels = [*self.first.transform.labels, *([] if self.by is None else [self.by])]
+        self.labels = [*self.first.transform.labels, *self.first.effects, *([] if self.by is None else [self.by])]
         self.are_undone = all(model.gives_own_units for model in self.all)
         self.answer_kind = self.first.kind_of(self.first.target.columns[0]) if self.are_undone else "number"
         self._groups = Groups(self.by or "", fixed=self.names)
+        self._effect_levels = [Clusters(name, fixed=each.levels) for name, each in self.first.effects.items()]
         self._origins = {
             variable: np.array([model.transform.origins[variable] for model in self.all])
             for variable in self.first.transform.origins
@@ -37,6 +38,14 @@ class Models:
         if not places.word and codes[0] >= len(self.all):  # it was asked for by name, with --at
             raise DataError(self.unfitted_notice([codes[0]]), "the table of fitcli fit --by says why")
         return codes
+
+    def absorbed_effects(self, block: Block) -> Array:
+        """What they add to each row of a block that starts with `labels`; NaN where a level is missing."""
+        total, labels = np.zeros(block.numbers.shape[1]), block.labels[len(self.first.transform.labels) :]
+        for levels, effects, own in zip(self._effect_levels, self.first.effects.values(), labels, strict=False):
+            codes = levels.encode(own, block.places)
+            total += np.where(codes == MISSING_CODE, np.nan, effects.values.take(codes))
+        return total
 
     def lack_levels(self, groups: Array, codes: Mapping[str, Array]) -> Array:
         """Which rows have a level that their group's training rows did not. `codes` are for `with_absent_levels`."""

@@ -136,6 +136,10 @@ class Predicting:
         if self._models.by is None:
             codes = None
             matrix, known = self._model.transform.apply(block, self._table.skips_bad_rows)
+            if self._model.effects:
+                effects = self._models.absorbed_effects(block)
+                matrix = matrix._replace(offset=effects if matrix.offset is None else effects + matrix.offset)
+                known &= ~np.isnan(effects)
             scores, reach = self._scores(0, matrix, weights)
         else:
             codes = self._models.codes(block.labels[len(self._models.labels) - 1], block.places)

@@ -164,5 +164,5 @@ class Clustered(Sandwich):
         if (left := int(np.count_nonzero(~is_cancelled))) < min(clusters - 1, rank):
             notice = "some terms fit single clusters' means, so the errors of those terms are far too small"
             usual = usual._replace(rank_limit=left, notice=notice)
-        correction = clusters / (clusters - 1) * (fitted.counts.rows - 1) / fitted.residual_df
+        correction = clusters / (clusters - 1) * (fitted.counts.rows - 1) / (fitted.residual_df + fitted.nested_effects)
         return sums @ sums.T * correction, usual

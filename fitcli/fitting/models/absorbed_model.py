@@ -5,6 +5,7 @@ taken out. One pass over the rows finds the effects, and a second sums the cross
 in the effects then enters only squared, and no large sums are subtracted from each other.
 """
 
+from collections.abc import Mapping
 from functools import cached_property
 
 import numpy as np
@@ -21,11 +22,12 @@ from fitcli.core.numerics.gram import PLAIN_PAGE_ERROR, Gram
 from fitcli.core.numerics.matrix import Batch, Matrix, Rows
 from fitcli.core.numerics.products import cross_products
 from fitcli.dataset.design import Design
-from fitcli.errors import DataError, counted, listed
+from fitcli.errors import DataError, counted, listed, quote
 from fitcli.fitting.models.terms_model import LeastSquaresModel
 from fitcli.fitting.parameters import Effects
 from fitcli.fitting.solution import Failure, Solution
 from fitcli.options.spec import Spec
+from fitcli.options.values import either
 
 _ABSORBED = 1e-9  # a column of which the effects leave less than this share is a sum of effects
 _NOISE = 1e4  # times a column's own rounding, which its effects may leave in it where levels are poorly connected
@@ -36,9 +38,13 @@ class AbsorbedModel(LeastSquaresModel):
     """Its design is that of the within-transformed rows. J is least over the effects at each θ."""
 
     needs_gram = False
+    absorbs_effects = True
     description = "a model with absorbed effects"
 
-    def __init__(self, spec: Spec, design: Design, near: Array | None = None) -> None:
+    def __init__(
+        self, spec: Spec, design: Design, near: Array | None = None, known: Mapping[str, Effects] | None = None
+    ) -> None:
+        """With the `known` effects of a saved model, none are fitted."""
         assert design.rows is not None
         self.factors = design.formula.effects
         every_factor = design.dataset.roles["effects"].categories
@@ -46,16 +52,21 @@ class AbsorbedModel(LeastSquaresModel):
         self._levels = [design.dataset.role_levels["effects"][row].names for row in self._code_rows]
         self._y_origin = float(design.dataset.origins[design.group, design.dataset.recipe.y_row])
         rows = _in_dense_batches(design.rows)
-        level_rows = self._find_effects(rows, columns=len(design.encoding.names) + 1)
-        kept_rows, level_rows = self._without_singletons(rows, level_rows)
+        columns = len(design.encoding.names) + 1
+        self._is_absorbed = np.zeros(columns, bool)
+        if known:
+            kept_rows, level_rows = rows, list[Array]()
+            self._take_effects(known, columns)
+        else:
+            kept_rows, level_rows = self._without_singletons(rows, self._find_effects(rows, columns))
         self._free_levels = [int(np.count_nonzero(counts)) - 1 for counts in level_rows]  # one constant serves them all
         super().__init__(spec, self._within_design(design, kept_rows), near)
+        self._singleton_notices = []
         if singletons := rows.size - kept_rows.size:
-            self.notices = [
-                *self.notices,
-                f"dropped {counted(singletons, 'row')} alone in a level of {listed(self.factors)}, "
-                "which such a row's own effect would fit exactly",
-            ]
+            alone = f"{counted(singletons, 'row')} alone in a level of {either(self.factors)}"
+            self._singleton_notices = [f"dropped {alone}, as a level's effect fits its only row exactly"]
+        if not design.dataset.groups:
+            self.notices = [*self.notices, *self._singleton_notices]
 
     # Taking the effects out
 
@@ -86,8 +97,18 @@ class AbsorbedModel(LeastSquaresModel):
             _count_rows(level_rows, codes)
         self._effects, self._is_converged = sums.solve()
         self._norms = np.sqrt(sums.squares)
-        self._is_absorbed = np.zeros(columns, bool)
         return level_rows
+
+    def _take_effects(self, known: Mapping[str, Effects], columns: int) -> None:
+        """They are taken from y alone."""
+        self._effects = [np.zeros((columns, len(levels))) for levels in self._levels]
+        for effects, factor, levels in zip(self._effects, self.factors, self._levels, strict=True):
+            value_of = dict(zip(*known[factor], strict=True))
+            if unseen := [level for level in levels if level not in value_of]:
+                raise DataError(f"the model has no effect for {factor} {listed(map(quote, unseen))}")
+            effects[-1] = [value_of[level] for level in levels]
+        self._effects[0][-1] -= self._y_origin
+        self._norms, self._is_converged = np.zeros(columns), True
 
     def _without_singletons(self, rows: Rows, level_rows: list[Array]) -> tuple[Rows, list[Array]]:
         """A row that is alone in a level says nothing of θ. Dropping it may leave another alone."""
@@ -142,7 +163,8 @@ class AbsorbedModel(LeastSquaresModel):
         weight, (sum_of_y, squares_of_y, log_weight) = products.hi[0, 0], totals
         self._total_squares = max(squares_of_y - sum_of_y**2 / weight, 0.0)
 
-        self._shares_left = np.sqrt(np.diagonal(products.hi)[1:]) / np.where(self._norms > 0, self._norms, 1)
+        norms_left = np.sqrt(np.diagonal(products.hi)[1:])
+        self._shares_left = np.divide(norms_left, self._norms, out=np.sign(norms_left), where=self._norms > 0)
         self._is_absorbed = self._shares_left < _ABSORBED
         is_kept = np.append(True, ~self._is_absorbed)
         gram = Gram(products.scaled(np.outer(is_kept, is_kept)), np.zeros(()), 0.0 if is_exact else PLAIN_PAGE_ERROR)
@@ -167,6 +189,8 @@ class AbsorbedModel(LeastSquaresModel):
     @cached_property
     def minimum(self) -> Solution:
         solution = super().minimum
+        if self.design.dataset.groups:
+            solution = solution._replace(notices=(*self._singleton_notices, *solution.notices))
         if self._is_converged:
             return solution
         message = f"precision ran out: the effects of {listed(self.factors)} did not settle"
@@ -218,7 +242,8 @@ class AbsorbedModel(LeastSquaresModel):
         )
         found["f_statistic"] = explained / terms / variance
         found["f_p_value"] = f_tail(found["f_statistic"], terms, np.array(df))
-        found["within_r_squared"] = explained / within_squares.hi
+        if self._free_levels:  # or the effects were not fitted to these rows
+            found["within_r_squared"] = explained / within_squares.hi
         return {name: float(value) for name, value in found.items()}
 
 

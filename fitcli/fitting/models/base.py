@@ -37,6 +37,7 @@ class Model(ABC):
     methods: ClassVar[tuple[str, ...]]  # the direct one first
     stepping_methods: ClassVar[tuple[str, ...]] = ()  # those that take --iters, --init and --trace
     has_direct_method: ClassVar[bool] = True  # without one there is no `minimum`, `frame` or standard error
+    absorbs_effects: ClassVar[bool] = False
     description: ClassVar[str] = "a {family} model with {loss}"  # as in "--method normal can't apply to ..."
 
     parameters: Parameters

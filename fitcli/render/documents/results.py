@@ -56,6 +56,8 @@ class _FitLayout:
         self._target_keys: dict[str, Any] = {"target": heading.target}
         if heading.curve:
             self._target_keys["curve"] = heading.curve.text
+        if heading.effects:
+            self._target_keys["effects"] = heading.effects
         if classes:
             self._target_keys["classes"] = heading.classes
         elif heading.classes:

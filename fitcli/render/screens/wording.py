@@ -30,6 +30,7 @@ _MEASURE_NAMES = {
     "rmse": "RMSE",
     "r_squared": "R²",
     "adj_r_squared": "adj R²",
+    "within_r_squared": "within R²",
     "residual_sd": "residual SD",
     "reduced_chi_squared": "reduced χ²",
     "f_statistic": "F",
@@ -58,6 +59,7 @@ def equations(
     pieces = _sum(heading, theta, errors, number)
     if offset := heading.roles.get("offset"):
         pieces.append(f"+ {offset.label()}")
+    pieces += [f"+ effect[{name}]" for name in heading.effects]
     if function := heading.family.mean_function:
         pieces[0] = f"{function}({pieces[0]}"
         pieces[-1] += ")"
@@ -124,7 +126,7 @@ def show_equation(screen: Screen, equation: Equation, style: str = "bold") -> No
 def measure_names(heading: Heading) -> dict[str, str]:
     """Of the measures that mean something for this model."""
     names = dict(_MEASURE_NAMES)
-    if not heading.parameters.has_intercept and not heading.curve:
+    if not heading.parameters.has_intercept and not heading.curve and not heading.effects:
         names["r_squared"] = "R² (uncentred)"
     if not heading.loss.is_quadratic:
         return {key: name for key, name in names.items() if key not in _OF_SQUARES}
