@@ -19,7 +19,7 @@ from fitcli.commands.cost import cost_of_thetas
 from fitcli.commands.cross_validation import Folds, Trial
 from fitcli.commands.scene import Scene
 from fitcli.core.families.family import Loss
-from fitcli.core.families.linear import robust_aic
+from fitcli.core.families.linear import quantile_aic, robust_aic
 from fitcli.dataset.dataset import Dataset
 from fitcli.dataset.design import Design
 from fitcli.dataset.plan import Plan
@@ -251,6 +251,8 @@ class _Judge:
         model, rank = run.model, run.model.rank(run.solution)
         if _is_perfect(model, training_cost, reference.model.loss):
             return -np.inf
+        if not model.loss.is_smooth:
+            return quantile_aic(model.fitted(run.solution.point, rank))
         measures = model.measures(run.solution.point, rank)
         if "aic" in measures:
             return measures["aic"]

@@ -117,7 +117,12 @@ def cost_of_thetas(source: Source, spec: Spec, texts: list[str], *, wants_scene:
         if not np.isfinite(guess.cost):
             notices.append(f"J has no finite value at {text}: there the model overflows or is undefined for some row")
     if model.spec.loss.needs_scale:
-        notices.append(f"J has δ = {model.loss.measures['delta']:.6g}, as the fit finds it; --delta sets another")
+        delta, theta = model.loss.settings.delta, model.loss.settings.theta
+        notices.append(
+            f"J has δ = {delta:.6g}, as the fit finds it; --delta sets another"
+            if theta is None
+            else f"J has the negative binomial's theta = {theta:.6g}, as the fit finds it"
+        )
     return CostResult(
         heading=Heading.of(model),
         guesses=guesses,

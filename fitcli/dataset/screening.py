@@ -188,6 +188,8 @@ class RowScreen:
 
     def _count_checks(self, values: Array) -> Iterator[tuple[Array, str]]:
         rows = self._recipe.value_rows
+        if self._plan.target_kind == "positive":
+            yield values[rows["target"]] <= 0, "a gamma model needs amounts above zero"
         if "trials" not in rows and self._plan.target_kind != "count":
             return
         counts = values[rows["target"]]

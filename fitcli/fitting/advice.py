@@ -42,8 +42,9 @@ def fit_advice(model: Model, solution: Solution, metrics: Measures, covariance: 
     if model.design.rows and (caution := model.family.caution(model.rows)):
         yield caution
     yield from penalty_advice(model)
-    if covariance and covariance.is_model_based:
-        yield from _overdispersion(metrics, df=float(model.counts.rows) - model.rank(solution))
+    if covariance and covariance.is_model_based and model.loss.errors == "likelihood":
+        cure = "--family negbin, or --robust" if model.family.target_kind == "count" else "--robust"
+        yield from _overdispersion(metrics, df=float(model.counts.rows) - model.rank(solution), cure=cure)
     is_series = model.family.is_in_units_of_y and not model.design.dataset.groups
     if covariance and covariance.assumes_independent_rows and is_series:
         yield from _serial_correlation(model, solution.point.hi)
@@ -69,12 +70,12 @@ def uneven_scales(names: list[str], spreads: Array) -> list[str]:
     ]
 
 
-def _overdispersion(metrics: Measures, df: float) -> Iterator[str]:
+def _overdispersion(metrics: Measures, df: float, cure: str) -> Iterator[str]:
     dispersion = metrics.get("dispersion", np.nan)
     if dispersion > _OVERDISPERSED and chi_squared_tail(dispersion * df, df) < _UNLIKELY:
         yield (
             f"overdispersion: the counts vary {dispersion:.3g} times as much as the model allows, so the errors are "
-            f"about {np.sqrt(dispersion):.2g} times too small; use --robust"
+            f"about {np.sqrt(dispersion):.2g} times too small; use {cure}"
         )
 
 

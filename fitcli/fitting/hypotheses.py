@@ -125,7 +125,7 @@ def term_tests(model: Model, solution: Solution, covariance: Covariance, uncerta
         conditions, df = np.vstack([of_higher, of_own]), len(of_own)
         if name == "LR χ²" and df:
             rise = _cost_where_zero(model, conditions) - _cost_where_zero(model, of_higher)
-            statistic = float(np.maximum(2 * model.weight * rise, 0))
+            statistic = float(np.maximum(2 * model.weight * rise, 0) / uncertainty.variance)
             p_value = chi_squared_tail(statistic, df)
         else:
             statistic, p_value = _wald(conditions @ solution.point.hi, uncertainty, conditions, df)

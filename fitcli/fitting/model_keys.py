@@ -59,6 +59,7 @@ def fitted_keys(model: SavedFit) -> Keys:
         "rows": model.rows,
         "coefficients": [{"term": name, "estimate": estimate} for name, estimate in estimates],
         "delta": model.loss.settings.delta,
+        **({"theta": _null_unless_finite(model.loss.settings.theta)} if model.loss.settings.theta else {}),
         "curve": model.curve and saved.expression_to_json(model.curve),
         "ranges": model.ranges,
         **({"absent_levels": model.absent_levels} if model.absent_levels else {}),
@@ -204,9 +205,13 @@ class SharedKeys:
         count = len(fitted["coefficients"])
         estimates = [_number_or_null(entry, "estimate") for entry in fitted["coefficients"]]
         require(type(fitted["rows"]) is int and fitted["rows"] > 0, "rows")
+        settings = self._settings._replace(delta=_number_or_null(fitted, "delta"))
+        if "theta" in self._loss_type.settings_used:
+            settings = settings._replace(theta=math.inf if fitted["theta"] is None else _number(fitted, "theta"))
+            require(settings.theta and settings.theta > 0, "theta")
         model = SavedFit(
             family=self._family,
-            loss=self._loss_type(self._settings._replace(delta=_number_or_null(fitted, "delta"))),
+            loss=self._loss_type(settings),
             penalty=self._penalty,
             curve=self._curve(fitted["curve"]),
             rows=fitted["rows"],

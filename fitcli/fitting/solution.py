@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from fitcli.arrays import Array
+from fitcli.core.families.family import Loss
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.numerics.least_squares import TRUSTED_DIGITS
 from fitcli.core.solvers.driver import History, Status
 
 if TYPE_CHECKING:
-    from fitcli.core.solvers.scale import Scale
+    from fitcli.core.solvers.scale import SettledScale
 
 SCALING_NOTICE = "descent ran on standardised columns (see --no-scale); θ is in the data's own units"
 NOT_UNIQUE = "the minimum is not unique: J is flat here, so other θ fit equally well"
@@ -47,11 +48,15 @@ class Solution(NamedTuple):
     def with_notice(self, notice: str) -> "Solution":
         return self._replace(notices=(*self.notices, notice))
 
-    def given_scale(self, scale: "Scale") -> "Solution":
+    def given_scale(self, scale: "SettledScale", loss: Loss) -> "Solution":
         """A minimum of a loss that takes its scale from the fit is only as good as that scale."""
         if not scale.is_settled:
             failure = Failure("the robust SD of the residuals did not settle", "fix the scale with --delta")
+            if loss.settings.theta:
+                failure = Failure("the negative binomial's theta did not settle", "use --family poisson --robust")
             return self._replace(status="iteration_limit", cov_factor=None, failure=failure)
+        if scale.has_vanished and loss.settings.theta:
+            return self.with_notice("the counts vary no more than Poisson's, so theta is infinite and this is that fit")
         if scale.has_vanished:
             notice = "over half of the rows lie exactly on the fit, so δ is 0 and there are no standard errors"
             return self.with_notice(notice)._replace(cov_factor=None)

@@ -13,7 +13,7 @@ from fitcli.arrays import Array
 from fitcli.errors import UsageError
 from fitcli.formula.expression import BINDING, Expression, call, column, number
 
-TargetKind = Literal["number", "count", "two classes", "many classes"]
+TargetKind = Literal["number", "positive", "count", "two classes", "many classes"]
 
 
 class Variable(NamedTuple):

@@ -24,6 +24,7 @@ _GUESSES = {
     "--curve michaelis-menten": "mm michaelis",
     "--family linear": "family=gaussian family=normal family=ols",
     "--family logistic": "sigmoid logit binary bernoulli classify",
+    "--family negbin": "negative-binomial negativebinomial negbinom nb nb2 glm.nb quasipoisson",
     "--family multinomial": "softmax multiclass",
     "--loss squared": "mse rmse sse rss loss=l2 loss=ols squared-error",
     "--loss absolute": "mae lad median loss=l1 absolute-error",

@@ -12,7 +12,17 @@ _NOISE_IN_ERRORS = 15  # an interval's end lies within this many, even on one de
 # or choke on them.
 _UNSAFE = "[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 _IN_ASCII = str.maketrans(
-    {"θ": "theta", "α": "alpha", "λ": "lambda", "σ": "sigma", "χ": "chi", "δ": "delta", "τ": "tau", "Σ": "sum"}
+    {
+        "θ": "theta",
+        "α": "alpha",
+        "λ": "lambda",
+        "σ": "sigma",
+        "χ": "chi",
+        "δ": "delta",
+        "τ": "tau",
+        "Σ": "sum",
+        "Φ": "Phi",
+    }
     | {"²": "^2", "·": "*", "−": "-", "±": "+-", "…": "...", "←": "<-", "∇": "grad ", "─": "-", "│": "|"}
     | dict.fromkeys("┌┐└┘┤┬", "+")
 )

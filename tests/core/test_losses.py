@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import optimize, special
+from scipy import optimize, special, stats
 
 import fitcli
 from fitcli.core.families.family import LossSettings
@@ -19,11 +19,18 @@ from fitcli.options.spec import Source, Spec, single_model
 from tests.support import close
 
 SETTINGS = {"quantile": 0.8, "delta": 0.7}
+THETA = 2.5  # no option sets it, so a fit has its own
 
 
 def cross_entropy(z, y):
     scores = np.vstack([np.zeros(len(y)), z])
     return special.logsumexp(scores, axis=0) - scores[y.astype(int), np.arange(len(y))]
+
+
+def negative_binomial(z, y, theta=THETA):
+    return stats.nbinom.logpmf(y, theta, theta / (theta + y)) - stats.nbinom.logpmf(
+        y, theta, theta / (theta + np.exp(z))
+    )
 
 
 # The cost of each row at a score z. A new loss needs a line here, and nothing else in this file.
@@ -35,6 +42,9 @@ DEFINITIONS = {
     ("logistic", "log"): lambda z, y: -y * special.log_expit(z) - (1 - y) * special.log_expit(-z),
     ("logistic", "squared"): lambda z, y: (special.expit(z) - y) ** 2 / 2,
     ("poisson", "deviance"): lambda z, y: special.kl_div(y, np.exp(z)),
+    ("probit", "log"): lambda z, y: -y * stats.norm.logcdf(z) - (1 - y) * stats.norm.logsf(z),
+    ("negbin", "deviance"): negative_binomial,
+    ("gamma", "deviance"): lambda z, y: stats.expon.logpdf(y, scale=y) - stats.expon.logpdf(y, scale=np.exp(z)),
     ("multinomial", "log"): cross_entropy,
 }
 
@@ -45,7 +55,10 @@ TARGETS = {
     "logistic": (A - B + 2 * RANDOM.normal(size=91) > 0) * 1.0,
     "poisson": RANDOM.poisson(np.exp(0.5 + A / 2)) * 1.0,
     "multinomial": np.argmax(np.array([0 * A, A, B]) + RANDOM.gumbel(size=(3, 91)), axis=0) * 1.0,
+    "negbin": RANDOM.poisson(np.exp(1 + A / 2) * RANDOM.gamma(2, 0.5, 91)) * 1.0,
+    "gamma": RANDOM.gamma(2, np.exp(A / 2)),
 }
+TARGETS["probit"] = TARGETS["logistic"]
 
 
 def options_of(family, loss):
@@ -54,19 +67,19 @@ def options_of(family, loss):
 
 
 def loss_of(family, loss):
-    return LOSSES[family, loss](LossSettings(**SETTINGS))
+    return LOSSES[family, loss](LossSettings(**SETTINGS, theta=THETA))
 
 
 def methods_of(family, loss):
     return model_class(Spec(family_name=family).with_loss(loss_of(family, loss)), Formula((), intercept=True)).methods
 
 
-def defined_cost(key, theta):
+def defined_cost(key, theta, settings):
     z = np.squeeze(theta.reshape(-1, 3) @ [np.ones(91), A, B])
-    return DEFINITIONS[key](z, TARGETS[key[0]]).mean()
+    return DEFINITIONS[key](z, TARGETS[key[0]], **settings).mean()
 
 
-def optimum(key):
+def optimum(key, settings):
     """By a search that uses no derivative, restarted until it gains nothing."""
     theta, cost = np.zeros(6 if key[0] == "multinomial" else 3), np.inf
     while True:
@@ -76,7 +89,9 @@ def optimum(key):
             "maxfev": 20_000,
             "initial_simplex": theta + np.eye(len(theta) + 1)[:, 1:],
         }
-        found = optimize.minimize(lambda at: defined_cost(key, at), theta, method="Nelder-Mead", options=limits)
+        found = optimize.minimize(
+            lambda at: defined_cost(key, at, settings), theta, method="Nelder-Mead", options=limits
+        )
         if found.fun > cost - 1e-13:
             return theta, cost
         theta, cost = found.x, found.fun
@@ -88,9 +103,11 @@ def test_every_loss_has_a_definition():
 
 @pytest.mark.parametrize("key", LOSSES, ids="-".join)
 def test_every_solver_finds_the_optimum_of_every_loss_that_it_accepts(key):
-    theta, cost = optimum(key)
+    data = {"a": A, "b": B, "y": TARGETS[key[0]]}
+    metrics = fitcli.fit(data, **options_of(*key)).metrics
+    theta, cost = optimum(key, {"theta": metrics["theta"]} if "theta" in metrics else {})
     for method in methods_of(*key):
-        found = fitcli.fit({"a": A, "b": B, "y": TARGETS[key[0]]}, method=method, **options_of(*key))
+        found = fitcli.fit(data, method=method, **options_of(*key))
         assert (found.status, found.cost) == ("converged", close(cost, 1e-8)), method
         assert list(found.estimates.values()) == close(theta.tolist(), 0, 1e-5), method
 
@@ -98,7 +115,7 @@ def test_every_solver_finds_the_optimum_of_every_loss_that_it_accepts(key):
 @pytest.mark.parametrize("key", LOSSES, ids="-".join)
 def test_the_stated_properties_of_a_loss_are_true(key):
     loss, y = loss_of(*key), np.resize(TARGETS[key[0]], 4001)
-    z = np.linspace(-9, 9, 4001) + (y if FAMILIES[key[0]].is_in_units_of_y else 0)
+    z = np.linspace(-12, 12, 4001) + (y if FAMILIES[key[0]].is_in_units_of_y else 0)
     z = z if FAMILIES[key[0]].has_one_predictor else np.array([z, z])
     assert loss.value(z, y) == close(DEFINITIONS[key](z, y), 1e-9, 1e-12)
     curvature = loss.hessian(z, y)

@@ -7,6 +7,7 @@ import pytest
 from scipy import optimize, special
 
 from fitcli.core.families.family import LossSettings
+from fitcli.core.families.linear import Huber
 from fitcli.core.families.registry import FAMILIES, LOSSES
 from fitcli.core.numerics.basis import Basis, Shear
 from fitcli.core.numerics.double_double import DoubleDouble
@@ -172,5 +173,5 @@ def test_the_scale_is_the_robust_sd_of_its_own_fit():
             lambda t: y - t @ X, start, loss="huber", f_scale=1.345 * scale, xtol=1e-15, ftol=1e-15, gtol=1e-15
         ).x
 
-    found = settle_scale(objective(y).rows, LINEAR_PREDICTOR, np.polyfit(X[1], y, 1)[::-1], refit)
-    assert found.is_settled and found.robust_sd == close(np.median(abs(y - found.point @ X)) / 0.6745, 1e-6)
+    found = settle_scale(Huber(), objective(y).rows, LINEAR_PREDICTOR, np.polyfit(X[1], y, 1)[::-1], refit)
+    assert found.is_settled and found.value == close(np.median(abs(y - found.point @ X)) / 0.6745, 1e-6)

@@ -11,7 +11,10 @@ from fitcli.core.numerics.matrix import Batch, Rows
 from fitcli.core.predictors import LINEAR_PREDICTOR, Predictor
 
 # How the usual standard errors are found; core/inference/covariance.py has a class for each.
-ErrorMethod = Literal["least squares", "likelihood", "m-estimator", "kernel"]
+ErrorMethod = Literal["least squares", "likelihood", "pearson", "m-estimator", "kernel"]
+
+_MOST_NULL_STEPS = 200
+_NULL_TOLERANCE = 1e-9  # of the intercept; the deviance is flat there, so it gets twice the digits
 
 
 class LossSettings(NamedTuple):
@@ -20,6 +23,7 @@ class LossSettings(NamedTuple):
     quantile: float | None = None
     delta: float | None = None
     has_trials: bool = False
+    theta: float | None = None  # of the negative binomial; infinite for Poisson's counts
 
 
 class Loss(ABC):
@@ -32,6 +36,7 @@ class Loss(ABC):
     settings_used: ClassVar[tuple[str, ...]] = ()  # the fields of LossSettings that apply
     is_convex: ClassVar[bool] = True
     is_quadratic: ClassVar[bool] = False  # only then do the cross-products hold all that J needs
+    is_canonical: ClassVar[bool] = True  # `information` is the same as `hessian`
 
     quantile: float | None = None  # set by a loss with a corner, whose minimum is that quantile of y
 
@@ -49,6 +54,10 @@ class Loss(ABC):
     def hessian(self, z: Array, y: Array) -> Array:
         """The derivative of `gradient` in z."""
 
+    def information(self, z: Array, y: Array) -> Array:
+        """The expected `hessian` of a likelihood, from which its standard errors and leverages come."""
+        return self.hessian(z, y)
+
     def weighted_value(self, z: Array, batch: Batch) -> Array:
         """`value`, with each row's weight."""
         return batch.weighted(self.value(z, batch.y))
@@ -58,6 +67,9 @@ class Loss(ABC):
 
     def weighted_hessian(self, z: Array, batch: Batch) -> Array:
         return batch.weighted(self.hessian(z, batch.y))
+
+    def weighted_information(self, z: Array, batch: Batch) -> Array:
+        return self.weighted_hessian(z, batch) if self.is_canonical else batch.weighted(self.information(z, batch.y))
 
     @property
     def is_smooth(self) -> bool:
@@ -71,15 +83,24 @@ class Loss(ABC):
     @property
     def measures(self) -> dict[str, float]:
         """The settings to report with a fit."""
-        return {name: value for name in ("quantile", "delta") if (value := getattr(self.settings, name)) is not None}
+        settings = {name: getattr(self.settings, name) for name in ("quantile", "delta", "theta")}
+        return {name: value for name, value in settings.items() if value is not None}
 
     @property
     def needs_scale(self) -> bool:
-        """Whether it is incomplete until `at_scale` has told it the robust SD of the residuals."""
+        """Whether it has a dispersion that is yet to be found together with the fit, as Huber's δ may be."""
         return False
 
-    def at_scale(self, robust_sd: float) -> "Loss":
+    def at_scale(self, scale: float) -> "Loss":
         return self
+
+    def next_scale(self, rows: Rows, predictor: Predictor, point: Array) -> float:
+        """The scale that a fit suggests. The right one is suggested again by the fit at that scale."""
+        raise NotImplementedError
+
+    def least_scale(self, rows: Rows) -> float:
+        """Below this, a scale is only rounding."""
+        return 0.0
 
 
 Measures = dict[str, float]
@@ -140,7 +161,7 @@ class Separation(ABC):
 class Family(ABC):
     name: ClassVar[str]
     losses: ClassVar[tuple[type[Loss], ...]]  # the default first
-    target_kind: ClassVar[Literal["number", "count", "two classes", "many classes"]]
+    target_kind: ClassVar[Literal["number", "positive", "count", "two classes", "many classes"]]
     options: ClassVar[tuple[str, ...]]  # those that it takes, of the options that only some families do
     headline_measure: ClassVar[str]  # shown for each group
     is_in_units_of_y: ClassVar[bool] = False  # the score is y itself, so that y may be transformed and has a variance
@@ -202,3 +223,39 @@ class Family(ABC):
     def flaw(self, rows: Rows) -> str | None:
         """What some rows have that leaves nothing to fit."""
         return None
+
+
+def mean_target(rows: Rows) -> float:
+    """The weighted mean of y."""
+    total, weight = rows.sums(lambda batch: (batch.total(batch.y), batch.total(np.ones(len(batch.y)))))
+    return float(total / weight)
+
+
+def null_loss(fitted: Fitted, loss: Loss, link_of_mean: float) -> float:
+    """The total loss with no terms: of the intercept alone, beside any offset."""
+    if fitted.has_intercept and np.isinf(link_of_mean):  # every y is at one end of its range, and is fitted exactly
+        return 0.0
+
+    def offsets(batch: Batch) -> Array:
+        return np.zeros(len(batch.y)) if batch.x.offset is None else batch.x.offset
+
+    def sums(batch: Batch) -> tuple[Array, ...]:
+        parts = (loss.weighted_value, loss.weighted_gradient, loss.weighted_hessian)
+        return tuple(part(offsets(batch) + intercept, batch).sum() for part in parts)
+
+    rows, intercept = fitted.rows, 0.0
+    if not fitted.has_intercept:
+        return float(rows.sums(sums)[0])
+    # Newton's method, kept between the intercepts that would suit the highest offset and the lowest.
+    highest = max(rows.each(lambda batch: offsets(batch).max(initial=-np.inf)))
+    lowest = min(rows.each(lambda batch: offsets(batch).min(initial=np.inf)))
+    low, high = link_of_mean - highest, link_of_mean - lowest
+    intercept = (low + high) / 2
+    for _ in range(_MOST_NULL_STEPS):
+        total, gradient, hessian = rows.sums(sums)
+        low, high = (low, intercept) if gradient > 0 else (intercept, high)
+        if abs(gradient) <= _NULL_TOLERANCE * hessian or high - low <= _NULL_TOLERANCE:
+            break
+        guess = intercept - gradient / hessian
+        intercept = guess if low < guess < high else (low + high) / 2
+    return float(total)

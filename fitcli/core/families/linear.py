@@ -3,12 +3,15 @@
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.core.families.family import Family, Fitted, Loss, Measures
+from fitcli.core.families.family import Family, Fitted, Loss, LossSettings, Measures
 from fitcli.core.inference.measures import least_squares_measures
 from fitcli.core.numerics.double_double import DoubleDouble
-from fitcli.core.numerics.matrix import Batch
+from fitcli.core.numerics.matrix import Batch, Rows
+from fitcli.core.predictors import Predictor
 
 HUBER_SDS = 1.345  # δ, in robust SDs, at which the fit is 95% as efficient as least squares on normal noise
+NORMAL_MAD = 0.6745  # the median of |r| for a standard normal, rounded as R's rlm has it
+_RESIDUAL_ROUNDING = 1e-14  # of y
 _TRACE_OF_CURVATURE = 1e-10  # too little to change a digit, yet it keeps Newton's equations solvable
 
 
@@ -88,8 +91,23 @@ class Huber(Loss):
     def needs_scale(self) -> bool:
         return self.settings.delta is None
 
-    def at_scale(self, robust_sd: float) -> "Huber":
-        return Huber(self.settings._replace(delta=HUBER_SDS * robust_sd))
+    def at_scale(self, scale: float) -> "Huber":
+        return Huber(self.settings._replace(delta=HUBER_SDS * scale))
+
+    def next_scale(self, rows: Rows, predictor: Predictor, point: Array) -> float:
+        """The robust SD: median |√w r| / 0.6745, which for normal noise estimates its SD."""
+        from fitcli.core.numerics.order import quantiles
+
+        def sizes(batch: Batch) -> Array:
+            return np.asarray(np.abs(batch.root_weighted(batch.y - predictor.evaluate(batch.x, point))))
+
+        return quantiles(rows, sizes, [0.5], weighted=False)[0] / NORMAL_MAD
+
+    def least_scale(self, rows: Rows) -> float:
+        """The rounding of the upper quartile of |y|, or of the largest if that is 0."""
+        some = rows.fetch(rows.numbers[0])
+        sizes = np.sort(np.abs(some.root_weighted(some.y)))
+        return _RESIDUAL_ROUNDING * (float(sizes[len(sizes) * 3 // 4] or sizes[-1] or 1) if len(sizes) else 1.0)
 
     @property
     def _delta(self) -> float:
@@ -158,12 +176,18 @@ class Linear(Family):
         return {"mae": float(absolutes / fitted.counts.weight), **kept}
 
 
+def quantile_aic(fitted: Fitted) -> float:
+    """As R's `AIC` of `rq`, from the asymmetric Laplace distribution. Weights shape the fit, but not this sum."""
+    tau, rows = fitted.loss.quantile, float(fitted.counts.rows)
+    assert tau is not None
+    check_loss = Quantile(LossSettings(quantile=tau))
+    (total,) = fitted.rows.sums(lambda batch: (check_loss.value(fitted.linear_predictor(batch), batch.y).sum(),))
+    return float(2 * rows * (1 + np.log(total / rows / (tau * (1 - tau)))) + 2 * fitted.rank)
+
+
 def robust_aic(reference: Fitted, cost: float, rank: float) -> float:
-    """For a fit with a given J under a loss that is no likelihood; comparable among fits with one `reference`."""
-    loss, rows = reference.loss, float(reference.counts.rows)
-    if loss.quantile is not None:  # as R's `AIC.rq`, from the asymmetric Laplace distribution
-        check_loss = cost / float(loss.value(np.zeros(1), np.ones(1))[0]) * loss.quantile
-        return float(2 * rows * (1 + np.log(check_loss / (loss.quantile * (1 - loss.quantile)))) + 2 * rank)
+    """For a fit with a given J under Huber's loss; comparable among fits with one `reference`."""
+    loss = reference.loss
 
     def sums(batch: Batch) -> tuple[Array, Array]:
         z, weights = reference.linear_predictor(batch), batch.weighted(np.ones(len(batch.y)))

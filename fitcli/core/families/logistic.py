@@ -1,17 +1,15 @@
 """A y of two classes, or a share of successes, with h = sigmoid(z). Nothing here overflows at any z."""
 
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.core.families.family import Classes, Family, Fitted, Loss, Measures, Separation
+from fitcli.core.families.family import Classes, Family, Fitted, Loss, Measures, Separation, null_loss
 from fitcli.core.inference.distributions import log_factorial
 from fitcli.core.numerics.matrix import Batch, Rows
 
 _LARGEST_EXPONENT = 709
-_MOST_NULL_STEPS = 200
-_NULL_TOLERANCE = 1e-9  # of the intercept; the deviance is flat there, so it gets twice the digits
 
 
 def sigmoid(z: Array) -> Array:
@@ -88,12 +86,12 @@ class SeparatedClasses(Separation):
 
 class Logistic(Family):
     name = "logistic"
-    losses = (LogLoss, SquaredSigmoid)
+    losses: ClassVar[tuple[type[Loss], ...]] = (LogLoss, SquaredSigmoid)
     target_kind = "two classes"
     options = ("positive", "trials", "offset", "l1", "robust")
     headline_measure = "auc"
     mean_function = "sigmoid"
-    ratio = "odds_ratio"
+    ratio: ClassVar[str | None] = "odds_ratio"
     mean_range = "a probability between 0 and 1"
     valley_cause = "some terms nearly repeat others or the classes barely overlap"
     separation = SeparatedClasses()
@@ -115,17 +113,17 @@ class Logistic(Family):
         return None if successes and failures else "only one class"
 
     def measures(self, fitted: Fitted) -> Measures:
-        log_loss = LogLoss(fitted.loss.settings)
+        log_loss = self.losses[0](fitted.loss.settings)
         sorting, loss = classification_measures(fitted, log_loss)
         successes = sorting["true_positives"] + sorting["false_negatives"]
         failures = sorting["true_negatives"] + sorting["false_positives"]
-        null_loss = _null_loss(fitted, log_loss, successes, failures)
+        null_total = self._null_loss(fitted, log_loss, successes, failures)
         least_loss, log_choices, pearson = _trial_sums(fitted, log_loss) if log_loss.settings.has_trials else (0, 0, 0)
         measures = {
             "accuracy": sorting.pop("accuracy"),
             "auc": sorting.pop("auc"),
             "deviance": 2 * max(loss - least_loss, 0.0),
-            "null_deviance": 2 * max(null_loss - least_loss, 0.0),
+            "null_deviance": 2 * max(null_total - least_loss, 0.0),
             "aic": 2 * (loss - log_choices + float(fitted.rank)),
             **sorting,
         }
@@ -133,48 +131,23 @@ class Logistic(Family):
             measures["dispersion"] = fitted.counts.per_degree_of_freedom(pearson, fitted.rank)
         return measures
 
-
-def _null_loss(fitted: Fitted, log_loss: LogLoss, successes: float, failures: float) -> float:
-    """The total log loss with no terms: of the intercept alone, beside any offset."""
-    rows = fitted.rows
-    if fitted.has_intercept and not (successes and failures):
-        return 0.0
-    intercept = float(np.log(successes / failures)) if fitted.has_intercept else 0.0
-    if rows.fetch(rows.numbers[0]).x.offset is None:
-        return float(np.array([successes, failures]) @ _softplus(np.array([-intercept, intercept])))
-
-    def sums(batch: Batch) -> tuple[Array, ...]:
-        z = np.asarray(batch.x.offset) + intercept
-        return (
-            log_loss.weighted_value(z, batch).sum(),
-            log_loss.weighted_gradient(z, batch).sum(),
-            log_loss.weighted_hessian(z, batch).sum(),
-        )
-
-    if not fitted.has_intercept:
-        return float(rows.sums(sums)[0])
-    # Newton's method, kept between the intercepts that would suit the highest offset and the lowest.
-    low = intercept - max(rows.each(lambda batch: np.asarray(batch.x.offset).max(initial=-np.inf)))
-    high = intercept - min(rows.each(lambda batch: np.asarray(batch.x.offset).min(initial=np.inf)))
-    intercept = (low + high) / 2
-    for _ in range(_MOST_NULL_STEPS):
-        loss, slope, curvature = rows.sums(sums)
-        low, high = (low, intercept) if slope > 0 else (intercept, high)
-        if abs(slope) <= _NULL_TOLERANCE * curvature or high - low <= _NULL_TOLERANCE:
-            break
-        guess = intercept - slope / curvature
-        intercept = guess if low < guess < high else (low + high) / 2
-    return float(loss)
+    def _null_loss(self, fitted: Fitted, log_loss: Loss, successes: float, failures: float) -> float:
+        """Without an offset, the weights of the two classes suffice, which spares a pass over the rows."""
+        intercept = float(self.link(np.array(successes) / (successes + failures)))
+        if fitted.rows.fetch(fitted.rows.numbers[0]).x.offset is not None or not np.isfinite(intercept):
+            return null_loss(fitted, log_loss, intercept)
+        z = np.full(2, intercept if fitted.has_intercept else 0.0)
+        return float(np.array([failures, successes]) @ log_loss.value(z, np.array([0.0, 1.0])))
 
 
-def _trial_sums(fitted: Fitted, log_loss: LogLoss) -> list[float]:
+def _trial_sums(fitted: Fitted, log_loss: Loss) -> list[float]:
     """The loss that h = y would leave, the log of the binomial coefficients, and Pearson's χ²."""
 
     def sums(batch: Batch) -> tuple[Array, ...]:
         y, trials, z = batch.y, batch.roles["trials"], fitted.linear_predictor(batch)
         entropy = -np.nan_to_num(y * np.log(y) + (1 - y) * np.log1p(-y))
         log_choices = log_factorial(trials) - log_factorial(trials * y) - log_factorial(trials * (1 - y))
-        pearson = np.nan_to_num(log_loss.gradient(z, y) ** 2 / log_loss.hessian(z, y))
+        pearson = np.nan_to_num(log_loss.gradient(z, y) ** 2 / log_loss.information(z, y))
         return batch.total(entropy), batch.total(log_choices / trials), batch.total(pearson)
 
     return [float(total) for total in fitted.rows.sums(sums)]

@@ -1,5 +1,7 @@
 """A y that counts events, with h = exp z."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from fitcli.arrays import Array
@@ -42,7 +44,7 @@ class NoEvents(Separation):
 
 class Poisson(Family):
     name = "poisson"
-    losses = (Deviance,)
+    losses: ClassVar[tuple[type[Loss], ...]] = (Deviance,)
     target_kind = "count"
     options = ("offset", "l1", "robust")
     headline_measure = "deviance"
@@ -77,11 +79,10 @@ class Poisson(Family):
             y, z = batch.y, fitted.linear_predictor(batch)
             means = np.exp(z)
             squares = (y - means) ** 2
-            null_scores = np.asarray(intercept + (0.0 if batch.x.offset is None else batch.x.offset))
-            # −log P(y) where h = y, which half the deviance is measured from
-            least = y - y * np.log(np.where(y > 0, y, 1.0)) + log_factorial(y)
+            null_z = np.asarray(intercept + (0.0 if batch.x.offset is None else batch.x.offset))
+            least = perfect_fit_loss(y)
             pearson = np.where(squares > 0, squares / means, 0.0)
-            return tuple(map(batch.total, (loss.value(z, y), loss.value(null_scores, y), least, pearson, squares)))
+            return tuple(map(batch.total, (loss.value(z, y), loss.value(null_z, y), least, pearson, squares)))
 
         cost, null_cost, least, pearson, squares = map(float, fitted.rows.sums(lambda batch: batch.sums(sums, 8)))
         return {
@@ -91,6 +92,11 @@ class Poisson(Family):
             "dispersion": fitted.counts.per_degree_of_freedom(pearson, fitted.rank),
             "rmse": float(np.sqrt(squares / fitted.counts.weight)),
         }
+
+
+def perfect_fit_loss(y: Array) -> Array:
+    """−log P(y) where h = y, which half the deviance is measured from."""
+    return np.asarray(y - y * np.log(np.where(y > 0, y, 1.0)) + log_factorial(y))
 
 
 def _null_intercept(rows: Rows) -> float:

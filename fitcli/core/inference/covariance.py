@@ -63,6 +63,19 @@ class KnownVariance(Covariance):
         return Uncertainty(fitted.cov_factor, np.inf * ones, ones, errors=fitted.unit_errors)
 
 
+class PearsonDispersion(Covariance):
+    """The inverse information times Pearson's χ² for each degree of freedom, as R's `summary.glm`."""
+
+    def at(self, fitted: Fitted) -> Uncertainty:
+        def pearson(batch: Batch) -> tuple[Array]:
+            z = fitted.linear_predictor(batch)
+            return (batch.total(fitted.loss.gradient(z, batch.y) ** 2 / fitted.loss.information(z, batch.y)),)
+
+        df = fitted.residual_df
+        dispersion = np.where(df > 0, fitted.rows.sums(pearson)[0] / df, np.nan)
+        return Uncertainty(fitted.cov_factor * np.sqrt(dispersion), df, dispersion)
+
+
 class MEstimator(Covariance):
     """Huber's κ² Σψ²/(n − p) / mean(ψ′)² (XᵀWX)⁻¹, as R's `summary.rlm`; ψ is the loss's slope."""
 
@@ -115,6 +128,7 @@ class Kernel(Covariance):
 USUAL_COVARIANCES: dict[ErrorMethod, Covariance] = {
     "least squares": Classical(),
     "likelihood": KnownVariance(),
+    "pearson": PearsonDispersion(),
     "m-estimator": MEstimator(),
     "kernel": Kernel(),
 }

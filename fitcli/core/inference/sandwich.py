@@ -26,7 +26,7 @@ class RowDiagnostics(NamedTuple):
         z = fitted.linear_predictor(batch)
         whitened = fitted.predictor.jacobian(batch.x, fitted.point).times(fitted.cov_factor.T)
         squared_length = np.einsum("ij,ij->j", whitened, whitened)
-        leverage = fitted.loss.weighted_hessian(z, batch) * squared_length
+        leverage = fitted.loss.weighted_information(z, batch) * squared_length
         return cls(z, whitened, fitted.loss.weighted_gradient(z, batch), squared_length, leverage)
 
     @property

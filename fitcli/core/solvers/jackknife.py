@@ -9,10 +9,10 @@ import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.core.families.family import Loss
+from fitcli.core.families.linear import NORMAL_MAD
 from fitcli.core.numerics.matrix import SLAB
 from fitcli.core.solvers.newton import view_at
 from fitcli.core.solvers.objective import RowObjective
-from fitcli.core.solvers.scale import NORMAL_MAD
 from fitcli.progress import Progress
 
 _MOST_LEVERAGE = 0.5  # of a fold's rows together; under 1, the other rows still determine every parameter

@@ -14,7 +14,7 @@ from fitcli.core.solvers.objective import Derivatives, RowObjective
 
 _SAFE_MARGIN = 100  # such a row costs e⁻¹⁰⁰, so it can afford to lose some
 _SETTLED_MARGIN = 700  # such a row no longer pulls on θ, however far its x
-_CLEAR_GAIN = 0.1  # Newton's step raises a margin that runs off by about 1
+_CLEAR_GAIN = 0.05  # Newton's step raises a margin that runs off by about 1, or for a probit by 1 over the margin
 _UNMOVED = 1e-3  # it changes the margins of the other rows by far less than this
 _SUM_ROUNDING = 1e-7  # the share of a score's terms that may fail to cancel, as the direction comes from squares
 _NULL_EIGENVALUE = 1e-13  # of cross-products scaled to a unit diagonal

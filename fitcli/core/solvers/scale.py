@@ -1,4 +1,4 @@
-"""The robust SD of the residuals, found together with a fit whose loss depends on it."""
+"""A loss's dispersion, found together with the fit that depends on it: Huber's δ, or the negative binomial's θ."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -6,48 +6,38 @@ from typing import NamedTuple
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.core.numerics.matrix import Batch, Rows
-from fitcli.core.numerics.order import quantiles
+from fitcli.core.families.family import Loss
+from fitcli.core.numerics.matrix import Rows
 from fitcli.core.predictors import Predictor
 
-NORMAL_MAD = 0.6745  # the median of |r| for a standard normal, rounded as R's rlm has it
 _TOLERANCE = 1e-9
 _MOST_ROUNDS = 200
 _FASTEST_SHRINK = 1e-3  # a secant step may cut the scale by no more, so that it passes no solution unseen
-_RESIDUAL_ROUNDING = 1e-14
+_VANISHED = 100  # times the least scale
 
 
-class Scale(NamedTuple):
-    robust_sd: float
+class SettledScale(NamedTuple):
+    value: float
     point: Array  # the fit at that scale
     rounds: int
     is_settled: bool
-    has_vanished: bool  # over half of the rows lie on the fit, so the scale is only rounding
+    has_vanished: bool  # the scale is 0, or only rounding
 
 
-def robust_sd(rows: Rows, predictor: Predictor, point: Array) -> float:
-    """median |√w r| / 0.6745, which for normal noise estimates its SD."""
-
-    def sizes(batch: Batch) -> Array:
-        return np.asarray(np.abs(batch.root_weighted(batch.y - predictor.evaluate(batch.x, point))))
-
-    return quantiles(rows, sizes, [0.5], weighted=False)[0] / NORMAL_MAD
-
-
-def settle_scale(rows: Rows, predictor: Predictor, start: Array, refit: Callable[[float, Array], Array]) -> Scale:
-    """Solve s = robust SD(the fit at scale s) by the secant method. `refit` takes a scale, and a point to start at."""
-    some = rows.fetch(rows.numbers[0])
-    typical_y = np.sort(np.abs(some.root_weighted(some.y)))[len(some.y) * 3 // 4] if len(some.y) else 0.0
-    least = _RESIDUAL_ROUNDING * (float(typical_y) or robust_sd(rows, predictor, start) or 1.0)
-    point, scale = start, max(robust_sd(rows, predictor, start), least)
+def settle_scale(
+    loss: Loss, rows: Rows, predictor: Predictor, start: Array, refit: Callable[[float, Array], Array]
+) -> SettledScale:
+    """Solve s = next_scale(the fit at scale s) by the secant method. `refit` takes a scale, and a point to start at."""
+    least = loss.least_scale(rows)
+    point, scale = start, max(loss.next_scale(rows, predictor, start), least)
     low, high = 0.0, np.inf  # the solution lies between
     earlier: tuple[float, float] | None = None
     for rounds in range(1, _MOST_ROUNDS + 1):
         point = refit(scale, point)
-        found = max(robust_sd(rows, predictor, point), least)
+        found = max(loss.at_scale(scale).next_scale(rows, predictor, point), least)
         gap = found - scale
         if min(abs(gap), high - low) <= _TOLERANCE * scale + least:
-            return Scale(scale, point, rounds, is_settled=True, has_vanished=scale <= 100 * least)
+            return SettledScale(scale, point, rounds, is_settled=True, has_vanished=scale <= _VANISHED * least)
         low, high = (scale, high) if gap > 0 else (low, scale)
         guess = found
         if earlier and gap != earlier[1]:
@@ -55,5 +45,5 @@ def settle_scale(rows: Rows, predictor: Predictor, start: Array, refit: Callable
             if (secant - scale) * gap > 0:
                 guess = max(secant, _FASTEST_SHRINK * found, least)
         earlier = scale, gap
-        scale = guess if low < guess < high else (low + high) / 2
-    return Scale(scale, point, rounds, is_settled=False, has_vanished=False)
+        scale = guess if low <= guess < high else (low + high) / 2
+    return SettledScale(scale, point, rounds, is_settled=False, has_vanished=False)

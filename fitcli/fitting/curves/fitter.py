@@ -10,7 +10,7 @@ from fitcli.arrays import Array
 from fitcli.core.families.family import Loss
 from fitcli.core.numerics.matrix import Batch, Rows
 from fitcli.core.solvers.marquardt import Box, lengths
-from fitcli.core.solvers.scale import Scale, robust_sd, settle_scale
+from fitcli.core.solvers.scale import SettledScale, settle_scale
 from fitcli.errors import DataError, UsageError, counted
 from fitcli.fitting.curves.canonical import canonical_form, slowest_alias
 from fitcli.fitting.curves.curve import Curve
@@ -240,7 +240,7 @@ def box_of(parameters: Parameters, start: Mapping[int, float] = {}) -> Box:
     return box
 
 
-def robust_scale(fitter: CurveFitter, loss: Loss) -> Scale:
+def robust_scale(fitter: CurveFitter, loss: Loss) -> SettledScale:
     """The robust SD of the residuals, from which Huber's loss takes its δ.
 
     The minimum is chosen on the sample, with a rough scale; then the scale and the fit settle on all the rows.
@@ -255,6 +255,6 @@ def robust_scale(fitter: CurveFitter, loss: Loss) -> Scale:
 
     sample = Rows.of(fitter.sample)
     start = replace(fitter, rows=Rows.of(despiked(fitter.sample))).refinements()[0].point
-    if rough := robust_sd(sample, curve, start):
+    if rough := loss.next_scale(sample, curve, start):
         start = fitter_at(rough, sample).refinements()[0].point
-    return settle_scale(rows, curve, start, refit)
+    return settle_scale(loss, rows, curve, start, refit)

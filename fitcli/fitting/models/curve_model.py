@@ -31,7 +31,7 @@ from fitcli.options.spec import Method, Spec
 
 if TYPE_CHECKING:
     from fitcli.core.solvers.coordinates import Coordinates
-    from fitcli.core.solvers.scale import Scale
+    from fitcli.core.solvers.scale import SettledScale
 
 _HEAD_START = 0.2  # gradient descent starts this share of each parameter's size from the minimum, unless told where
 _STAMP_RATIO = 100  # an x that starts this many spans from 0 is a time stamp
@@ -73,7 +73,7 @@ class CurveModel(Model):
         return replace(self.fitter, start=self._given_start(method.init), loss=loss)
 
     @cached_property
-    def _scale(self) -> "Scale | None":
+    def _scale(self) -> "SettledScale | None":
         if not self.spec.loss.needs_scale:
             return None
         with self._naming_lines():
@@ -81,7 +81,7 @@ class CurveModel(Model):
 
     @cached_property
     def loss(self) -> Loss:
-        return self.spec.loss.at_scale(self._scale.robust_sd) if self._scale else self.spec.loss
+        return self.spec.loss.at_scale(self._scale.value) if self._scale else self.spec.loss
 
     # The minimum
 
@@ -101,7 +101,11 @@ class CurveModel(Model):
         with self._naming_lines(), np.errstate(all="ignore"):
             fitter = replace(self.fitter, loss=loss, **changes) if loss or changes else self.fitter
             solution = fit_curve(fitter, self.weight)
-        return solution.given_scale(self._scale) if self._scale and solution.cov_factor is not None else solution
+        return (
+            solution.given_scale(self._scale, self.loss)
+            if self._scale and solution.cov_factor is not None
+            else solution
+        )
 
     @cached_property
     def minimum(self) -> Solution:

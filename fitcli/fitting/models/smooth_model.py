@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from fitcli.arrays import Array
+from fitcli.arrays import Array, over_rows
 from fitcli.core.families.family import Loss
 from fitcli.core.numerics.double_double import DoubleDouble
-from fitcli.core.numerics.matrix import Rows
+from fitcli.core.numerics.matrix import Batch, Rows
 from fitcli.core.solvers.driver import Trace, drive
 from fitcli.core.solvers.newton import MOST_STEPS, NewtonRule, newton_steps
 from fitcli.core.solvers.objective import RowObjective
@@ -20,7 +20,7 @@ from fitcli.options.spec import Method
 from fitcli.progress import Progress
 
 if TYPE_CHECKING:
-    from fitcli.core.solvers.scale import Scale
+    from fitcli.core.solvers.scale import SettledScale
 
 _SAMPLE_STRIDE = 16  # on a large table Newton starts from a fit to one batch in so many
 _LEAST_SAMPLE_BATCHES = 4
@@ -54,23 +54,29 @@ class SmoothModel(TermsModel):
         return self.newton(self.on_rows(loss), start)
 
     @cached_property
-    def _scale(self) -> "Scale | None":
-        """The robust SD of the residuals, where the loss needs one."""
+    def _scale(self) -> "SettledScale | None":
+        """The dispersion that goes with the fit, where the loss needs one."""
         if not self.spec.loss.needs_scale:
             return None
-        from fitcli.core.solvers.scale import settle_scale
+        from fitcli.core.solvers.scale import SettledScale, settle_scale
 
-        def refit(robust_sd: float, start: Array) -> Array:
-            found = self._refit(self.spec.loss.at_scale(robust_sd), self.centred(DoubleDouble(start), +1).hi)
+        def refit(scale: float, start: Array) -> Array:
+            found = self._refit(self.spec.loss.at_scale(scale), self.centred(DoubleDouble(start), +1).hi)
             return self.centred(found.point).hi
 
         start = DoubleDouble(self._cold_start() if self._near is None else self._near)
-        scale = settle_scale(self.centred_rows(self.rows), self.predictor, self.centred(start).hi, refit)
+        # Counts have a minimum at every scale or at none, and Poisson's loss shows most plainly which.
+        may_separate = self.family.separation and not self.penalty
+        if may_separate and self._refit(self.spec.loss.at_scale(0), start.hi).status == "separated":
+            return SettledScale(0.0, start.hi, rounds=0, is_settled=True, has_vanished=True)
+        scale = settle_scale(
+            self.spec.loss, self.centred_rows(self.rows), self.predictor, self.centred(start).hi, refit
+        )
         return scale._replace(point=self.centred(DoubleDouble(scale.point), +1).hi)
 
     @cached_property
     def loss(self) -> Loss:
-        return self.spec.loss.at_scale(self._scale.robust_sd) if self._scale else self.spec.loss
+        return self.spec.loss.at_scale(self._scale.value) if self._scale else self.spec.loss
 
     def unpenalised_cost(self, point: DoubleDouble, loss: Loss) -> float:
         """Without the model's own loss, whose scale may be still unknown, or not worth finding on these rows."""
@@ -137,7 +143,7 @@ class SmoothModel(TermsModel):
         objective, batches = self.on_rows(loss), len(self.rows.numbers)
         if self._scale:
             found = self.newton(objective, self._scale.point)
-            if self._scale.has_vanished and not self.penalty:
+            if self._scale.has_vanished and self.family.is_in_units_of_y and not self.penalty:
                 found = self._without_scale(found)
             return found._replace(iterations=found.iterations + self._scale.rounds)
         if self._near is not None:
@@ -175,13 +181,29 @@ class SmoothModel(TermsModel):
         """With the factor that the standard errors start from, and what the user should know of this minimum."""
         if found.cov_factor is None:
             return found
-        if self._scale and (found := found.given_scale(self._scale)).cov_factor is None:
+        if self._scale and (found := found.given_scale(self._scale, self.loss)).cov_factor is None:
             return found
         if not self.family.is_in_units_of_y:
-            return found
+            return found if self.loss.is_canonical else found._replace(cov_factor=self._information_factor(found))
         if ((self.gram.xx.hi @ found.cov_factor) * found.cov_factor).sum() > _FLAT_INFLATION:
             found = found.with_notice(NOT_UNIQUE)
         return found._replace(cov_factor=self.term_factor)
+
+    def _information_factor(self, found: Solution) -> Array:
+        """The covariance factor from the expected Hessian, as R's `glm` has it, in place of the observed one."""
+        factor, point, ridge = found.cov_factor, found.point.hi, self.strengths.ridge
+        assert factor is not None
+
+        def sums(slab: Batch) -> tuple[Array]:
+            weights = self.loss.weighted_information(self.predictor.evaluate(slab.x, point), slab)
+            whitened = slab.x.times(factor.T) * np.sqrt(weights)
+            return (over_rows(whitened, whitened.T),)
+
+        (information,) = self.rows.sums(lambda batch: batch.sums(sums, len(point)))
+        if ridge is not None:
+            raw = self.basis.to_raw(factor.T)
+            information += (raw * ridge) @ raw.T
+        return np.asarray(np.linalg.solve(np.linalg.cholesky(information), factor.T).T)
 
     @cached_property
     def flawed_target(self) -> Failure | None:

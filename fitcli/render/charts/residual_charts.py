@@ -18,7 +18,7 @@ def _residuals(scene: Scene, point: Array) -> tuple[str, Array]:
     """With one variance in every row, as far as the model knows it."""
     sample, z = scene.sample, scene.linear_predictor(point)
     name, residuals = "residual", scene.family.residuals(z, sample.y)
-    if scene.loss.errors == "likelihood":
+    if scene.loss.errors in ("likelihood", "pearson"):
         least = np.nan_to_num(scene.loss.value(scene.family.link(sample.y), sample.y))  # 0 where the link is infinite
         deviances = 2 * np.maximum(scene.loss.value(z, sample.y) - least, 0)
         name, residuals = "deviance residual", np.sign(residuals) * np.sqrt(deviances)

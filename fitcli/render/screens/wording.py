@@ -25,6 +25,7 @@ _MEASURE_NAMES = {
     "deviance": "deviance",
     "null_deviance": "null deviance",
     "dispersion": "dispersion",
+    "theta": "theta",
     "mae": "MAE",
     "mse": "MSE",
     "rmse": "RMSE",

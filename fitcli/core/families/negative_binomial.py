@@ -1,0 +1,106 @@
+"""Counts that vary more than Poisson's: h = exp z, and the variance is h + h²/θ.
+
+θ is found together with the fit. The formulas use α = 1/θ, which is 0 for Poisson's counts.
+"""
+
+import numpy as np
+
+from fitcli.arrays import Array
+from fitcli.core.families.family import Fitted, Loss, Measures, mean_target, null_loss
+from fitcli.core.families.gamma import SERIES_FROM, log_gamma_less_stirling
+from fitcli.core.families.poisson import Poisson, perfect_fit_loss
+from fitcli.core.numerics.matrix import Batch, Rows
+from fitcli.core.predictors import Predictor
+
+_AS_GOOD_AS_ZERO = 1e-100  # an α with which the formulas give Poisson's to the last digit
+_LEAST_EXCESS = 1e-7  # α h, the variance beyond Poisson's as a share of it; a smaller one is lost in rounding
+
+
+class NegativeBinomialDeviance(Loss):
+    """Half the deviance: y log(y / h) − (y + θ) log((y + θ) / (h + θ))."""
+
+    name = "deviance"
+    shape = "one bowl"
+    errors = "likelihood"
+    greatest_curvature = None
+    settings_used = ("theta",)
+    is_canonical = False
+
+    @property
+    def alpha(self) -> float:
+        return max(1 / (self.settings.theta or np.inf), _AS_GOOD_AS_ZERO)
+
+    def value(self, z: Array, y: Array) -> Array:
+        # Each ratio is written as 1 + u, so that neither a large count nor a large θ loses digits.
+        mean, alpha = np.exp(z), self.alpha
+        gap = (mean - y) / (1 + alpha * y)
+        return np.asarray(y * np.log1p(np.where(y > 0, -gap / mean, 0)) + np.log1p(alpha * gap) / alpha)
+
+    def gradient(self, z: Array, y: Array) -> Array:
+        mean = np.exp(z)
+        return np.asarray((mean - y) / (1 + self.alpha * mean))
+
+    def hessian(self, z: Array, y: Array) -> Array:
+        mean = np.exp(z)
+        return np.asarray(mean * (1 + self.alpha * y) / (1 + self.alpha * mean) ** 2)
+
+    def information(self, z: Array, y: Array) -> Array:
+        return np.asarray(1 / (np.exp(-z) + self.alpha))
+
+    @property
+    def needs_scale(self) -> bool:
+        return self.settings.theta is None
+
+    def at_scale(self, scale: float) -> "NegativeBinomialDeviance":
+        """The scale is α."""
+        return NegativeBinomialDeviance(self.settings._replace(theta=1 / scale if scale else np.inf))
+
+    def next_scale(self, rows: Rows, predictor: Predictor, point: Array) -> float:
+        """One step of Fisher's scoring toward the α of greatest likelihood, or 0 if that is Poisson's."""
+        least = _LEAST_EXCESS / max(mean_target(rows), 1)
+        theta = 1 / max(self.alpha, least)
+
+        def sums(batch: Batch) -> tuple[Array, Array]:
+            y, mean = batch.y, np.exp(predictor.evaluate(batch.x, point))
+            u = (y - mean) / (mean + theta)
+            # The derivative of the log-likelihood in θ, and about the information on α.
+            gradient = _digamma_less_log(y + theta) - _digamma_less_log(np.array(theta)) + (np.log1p(u) - u)
+            return batch.total(gradient), batch.total((mean / (1 + mean / theta)) ** 2 / 2)
+
+        gradient, information = rows.sums(lambda batch: batch.sums(sums, 4))
+        alpha = float(1 / theta - theta**2 * gradient / information)
+        return alpha if alpha > least else 0.0
+
+
+def _digamma_less_log(x: Array) -> Array:
+    """ψ(x) − log x, which for a large x would cancel."""
+    from scipy.special import digamma
+
+    small = 1 / x**2
+    series = -1 / (2 * x) - small * (1 / 12 - small * (1 / 120 - small / 252))
+    return np.asarray(np.where(x < SERIES_FROM, digamma(x) - np.log(x), series))
+
+
+class NegativeBinomial(Poisson):
+    name = "negbin"
+    losses = (NegativeBinomialDeviance,)
+
+    def measures(self, fitted: Fitted) -> Measures:
+        """As those of R's `MASS::glm.nb`, whose AIC counts θ as a parameter."""
+        loss = fitted.loss
+        assert isinstance(loss, NegativeBinomialDeviance)
+        theta = np.array(1 / loss.alpha)
+
+        def sums(batch: Batch) -> tuple[Array, ...]:
+            y, z = batch.y, fitted.linear_predictor(batch)
+            # −log P(y) where h = y is Poisson's plus this, by Stirling's formula for Γ(y + θ) / Γ(θ).
+            excess = np.log1p(y / theta) / 2 - log_gamma_less_stirling(y + theta) + log_gamma_less_stirling(theta)
+            return tuple(map(batch.total, (loss.value(z, y), perfect_fit_loss(y) + excess, (y - np.exp(z)) ** 2)))
+
+        cost, least, squares = map(float, fitted.rows.sums(lambda batch: batch.sums(sums, 8)))
+        return {
+            "deviance": 2 * cost,
+            "null_deviance": 2 * null_loss(fitted, loss, float(np.log(mean_target(fitted.rows)))),
+            "aic": 2 * (cost + least + float(fitted.rank) + 1),
+            "rmse": float(np.sqrt(squares / fitted.counts.weight)),
+        }
