@@ -198,6 +198,8 @@ class Midnights:
         clock = self._clock.oldest_first
         if self.are_counted or (self._several_days == "elapsed" and clock.back.total):
             return not self._is_log(clock)
+        if self._several_days == "unknown" and clock.is_round_the_clock:
+            return True
         # A date beside a bedtime does not say on which side of midnight that is.
         are_dated = self._several_days == "times of day" and clock.is_in_order and not clock.forward.midnights
         return clock.may_pass_midnight and not (self._has_format or are_dated)

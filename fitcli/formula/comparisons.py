@@ -4,7 +4,7 @@ import re
 from datetime import UTC, datetime, timedelta
 from typing import Protocol
 
-from fitcli.data.columns import Columns
+from fitcli.data.columns import Columns, why_not_numeric
 from fitcli.errors import UsageError, listed, quote
 from fitcli.formula import calendar
 from fitcli.formula.expression import CALENDAR, Expression, call, number
@@ -51,6 +51,8 @@ def compared(parser: _Parser, op: str, left: Expression, right: Expression, at: 
         value, hint = date_in_days(right.name), DATE_HINT
     elif kind is not None and op in ("==", "!="):
         return call(op, left, right)
+    elif kind == "text" and parser.columns[left.name].levels is not None:
+        raise why_not_numeric(parser.columns[left.name], parser.columns.source)
     else:
         raise parser.fault("a level can only be compared with a column, by == or !=", "numbers take no quotes", at)
     if value is None:

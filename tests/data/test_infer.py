@@ -823,8 +823,8 @@ def test_a_few_commas_beside_decimal_points_may_be_lists(rows_before):
     assert numbers(opened("data.csv", as_=(("sources", "number"),)), "sources")[-1] == 18.19
 
 
-def test_the_options_that_a_question_offers_answer_it(cli):
-    hours = range(0, 60, 6)
-    data = csv_text(site="a" * 10, t=[f"{hour % 24}:00" for hour in hours], y=hours)
+@pytest.mark.parametrize("hours", [range(0, 60, 6), range(18, 54, 6)], ids=str)
+def test_the_options_that_a_question_offers_answer_it(cli, hours):
+    data = csv_text(site="a" * len(hours), t=[f"{hour % 24}:00" for hour in hours], y=hours)
     assert "--as t=elapsed" in cli.error("fit -x t", data)
     assert cli.estimates("-x t --as t=elapsed", data) == close([0, 24], abs=1e-9)

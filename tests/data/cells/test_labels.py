@@ -130,9 +130,11 @@ def test_parquet_keeps_a_category_of_numbers_and_as_overrules_it():
     assert terms("data.parquet") == ["g[2]", "g[3]"]
     assert terms("data.parquet", as_="g=number") == terms(with_declared(list("312") * 4, list("123")), as_="g=number")
     assert terms("data.parquet", as_="g=number") == ["g"]
-    with pytest.raises(fitcli.FitError, match="category") as raised:
-        fitcli.fit("data.parquet", formula="y ~ log(g)")
-    assert "--as g=number" in raised.value.hint
+    assert terms("data.parquet", where="g != 3") == ["g[2]"]
+    for options in ({"formula": "y ~ log(g)"}, {"formula": "y ~ x", "where": "g > 1"}):
+        with pytest.raises(fitcli.FitError, match="category") as raised:
+            fitcli.fit("data.parquet", **options)
+        assert "--as g=number" in raised.value.hint
 
 
 def test_the_categories_of_data_frames():
