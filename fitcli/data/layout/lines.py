@@ -105,6 +105,8 @@ class RowShape:
 
     def words_and_values(self, line: SplitLine) -> tuple[list[str], int]:
         """In the columns of values: the cells that are out of place, as 10mg is among numbers, and how many are not."""
+        if line.kinds == self.kinds:
+            return [], len(self.value_columns)
         filled = [at for at in self.value_columns if at < len(line.cells) and line.kinds[at] != "empty"]
         words = [line.cells[at] for at in filled if _is_out_of_place(line.kinds[at], self.kinds[at])]
         return words, len(filled) - len(words)

@@ -126,11 +126,16 @@ class _ChunkRows:
     def lines(self) -> Array:
         return np.asarray(self._records.lines[self._rows])
 
-    def _column(self, position: int) -> bytes:
-        """Its cells, with a NUL after each."""
-        starts = self._records.cell_starts(position, self._rows)[:, None]
-        ends = self._records.cell_ends.next_from(starts[:, 0])[:, None]
-        return gathered(np.maximum(self._records.view, 1), starts, ends, row_end=0)
+    def _column(self, position: int, only_words: bool = False) -> bytes:
+        """Its cells, or only those that may start or end with a letter, with a NUL after each."""
+        records = self._records
+        starts = records.cell_starts(position, self._rows)
+        ends = records.cell_ends.next_from(starts)
+        if only_words:
+            # A quote or a CR may follow the last letter, so the one before it is looked at.
+            are_words = np.maximum(records.first_bytes(starts), records.view.take(ends - 2, mode="clip")) >= ord("A")
+            starts, ends = starts[are_words], ends[are_words]
+        return gathered(np.maximum(records.view, 1), starts[:, None], ends[:, None], row_end=0)
 
     def cells(self, position: int) -> list[str]:
         if position not in self._cells:
@@ -151,7 +156,8 @@ class _ChunkRows:
         if np.frombuffer(self.chunk.data, np.uint8).max(initial=0) < ord("A"):
             return labels
         for position in reversed(_label_columns(self._shape)):
-            if not _STATISTIC_OF.keys().isdisjoint(_words(self._column(position).translate(None, b"0123456789"))):
+            text = self._column(position, only_words=True).translate(None, b"0123456789")
+            if not _STATISTIC_OF.keys().isdisjoint(_words(b" ".join(set(text.split(b"\0"))))):
                 cells = self.cells(position)
                 known = {cell: label for cell in set(cells) if (label := _read_label(cell.strip()))}
                 pairs = zip(self.lines.tolist(), cells, strict=True)

@@ -89,9 +89,10 @@ class TableLayout:
 
     def remarks(self) -> list[str]:
         remarks, names = [], self.header.names
+        has_digits = names and names.value_count and any(map(str.isdecimal, names.text))  # inf may be a name
         if names is None:
             remarks.append("found no header, so the columns are c1, c2, ...")
-        elif names is self.header.first_row and names.value_count and self.dialect.options.header is None:
+        elif names is self.header.first_row and has_digits and self.dialect.options.header is None:
             remarks.append(f"took {self.row_word} {names.number} as the header (else pass --no-header)")
         if self._has_row_names:
             remarks.append("took the first column, which the header leaves out, as row names")
