@@ -21,6 +21,7 @@ from fitcli.data.sources import decode, encode
 from fitcli.errors import DataError, counted
 
 _PROBED_COLUMNS = 3  # of values, in which a word makes a line suspect
+_FEWEST_LINES_A_BLANK = 3  # with fewer the file is double-spaced, and a blank line sets nothing apart
 _STAND_IN = "?"  # for a stray quote, as a missing value fits any column
 
 
@@ -46,7 +47,8 @@ class ChunkLines(Sequence[SplitLine]):
         after_blank = np.append(False, self._are_blank[:-1])
         needs_no_look = self._are_blank | (self._are_comments & ~after_blank & layout.has_plain_header)
         suspects = self._suspects() & ~needs_no_look
-        suspects[:-1] |= self._may_head_a_table(after_blank)[1:]  # the blank line, as the gap
+        if _FEWEST_LINES_A_BLANK * np.count_nonzero(after_blank) <= len(self):
+            suspects[:-1] |= self._may_head_a_table(after_blank)[1:]  # the blank line, as the gap
         suspects[-1] |= chunk.is_last  # where notes may be
         row_above = layout.dialect.split(chunk.line - 1, chunk.record_above)
         self.gaps = Gaps(self, np.flatnonzero(suspects).tolist(), layout, row_above)

@@ -137,7 +137,7 @@ class _Gap:
 
     def next_table(self, row_below: SplitLine | None) -> int | None:
         """The line of its header, or of its first row."""
-        if not self._shape.value_columns:
+        if not self._shape.value_columns or (self._lines and all(map(self._layout.repeats_heading, self._lines))):
             return None
         for line in [*self._lines, row_below] if row_below else self._lines[:-1]:
             if self._has_numbers_for_names(line):

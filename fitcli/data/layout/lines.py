@@ -2,8 +2,12 @@
 
 import re
 from collections import Counter
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
+import numpy as np
+
+from fitcli.arrays import Array
 from fitcli.data.cells import numbers
 from fitcli.data.cells.shapes import MISSING
 from fitcli.data.columns import VALUES, Kind, kinds_of, majority
@@ -153,6 +157,14 @@ def read_value(cell: str, mark: str) -> float:
     except ValueError:
         value = numbers.read_quantity(cell.strip(), mark)
         return float("nan") if value is None else value
+
+
+def read_values(cells: list[str], mark: str) -> Array:
+    """As `read_value`, but quicker where all are plain numbers."""
+    if mark == ".":
+        with suppress(ValueError):
+            return np.array(cells, float)
+    return np.array([read_value(cell, mark) for cell in cells], float)
 
 
 def label_pattern(label: str) -> str:

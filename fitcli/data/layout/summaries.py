@@ -15,7 +15,7 @@ import numpy as np
 from fitcli import limits
 from fitcli.arrays import Array
 from fitcli.data.layout.group_statistics import ROUNDING, matching_numbers, sum_error
-from fitcli.data.layout.lines import RowShape, SplitLine, read_value
+from fitcli.data.layout.lines import RowShape, SplitLine, read_value, read_values
 from fitcli.data.layout.records import Chunk, Records, for_arrow, gathered, separator
 from fitcli.data.sources import decode
 from fitcli.errors import DataError, quote
@@ -145,7 +145,7 @@ class _ChunkRows:
     def numbers(self, position: int) -> Array:
         if position not in self._numbers:
             mark = self._shape.decimal_mark(position)
-            values = np.array([read_value(cell, mark) for cell in self.cells(position)], float)
+            values = read_values(self.cells(position), mark)
             self._numbers[position] = np.where(np.isfinite(values), values, np.nan)
         return self._numbers[position]
 
@@ -309,7 +309,7 @@ class SummaryFinder:
         found = {line: labels[line].text for line in matches if labels[line].form in self._inner_forms}
         for line in labels.keys() - found.keys():
             self._data_lines.setdefault(labels[line].form, set()).add(line)
-            if labels[line].is_sure and labels[line].statistic == "sum":
+            if labels[line].statistic == "sum":
                 self._kept[line] = labels[line].text
         found |= self._at_end(batch.parts[0].lines_from(1), matches)
         if is_whole:

@@ -1,3 +1,5 @@
+"""Properties of delimited text that hold in any dialect, and whatever the size of the chunks."""
+
 import csv
 import io
 import re
@@ -21,8 +23,8 @@ from fitcli.errors import FitError
 from fitcli.options.commands import FitOptions, GroupOption
 from fitcli.options.option import checked, declared
 from fitcli.options.spec import Source
-from tests.data.test_layout import SAME
-from tests.data.test_regions import ONE_TABLE
+from tests.data.layout.test_gaps import ONE_TABLE
+from tests.data.layout.test_header import SAME
 from tests.support import REFERENCE, close, exact_fit, floats, table
 
 STYLES = {

@@ -13,8 +13,8 @@ from fitcli.data.formats.text import DelimitedReader
 from fitcli.data.layout import summaries
 from fitcli.data.options import ReadOptions
 from fitcli.data.sources import Stream
-from tests.data.test_properties import fitted
-from tests.data.test_regions import BEST, NAMED, PLAIN, X, Y, long_table, rows
+from tests.data.formats.test_text import fitted
+from tests.data.layout.test_gaps import BEST, NAMED, PLAIN, X, Y, long_table, rows
 from tests.support import close, column, exact_fit, floats
 
 STATISTICS = {
@@ -123,6 +123,10 @@ def test_later_subtotals_need_their_numbers_too(cli, is_above):
     cli.write(data.replace("\ns,25000,", "\nTotal Recall,25000,"))
     found = fitted(20_000, target="y", features=("x",))
     assert (found.table[:, 0].tolist(), found.rows) == (close(floats(exact_fit([xs], ys)[0])), 30_000)
+
+
+def test_a_subtotal_that_its_numbers_do_not_bear_out_is_pointed_out(cli):
+    assert 'kept the "East Total" row on line 6' in cli("fit -x x", NAMED.replace("s5,", "East Total,9,9\ns5,")).err
 
 
 def test_subtotals_with_decimal_commas_and_currency(cli):
