@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 from typing import Literal
 
+from fitcli.data.formats.delimited import DelimitedReader
 from fitcli.data.formats.reader import Reader
-from fitcli.data.formats.text import DelimitedReader
 from fitcli.data.options import ReadOptions
 from fitcli.data.sources import Stream, as_utf8, open_stream
 from fitcli.errors import DataError, UsageError

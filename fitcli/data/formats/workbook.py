@@ -16,9 +16,9 @@ from fitcli.data.cells import units
 from fitcli.data.cells.dates import duration_text
 from fitcli.data.cells.objects import from_numpy, from_objects
 from fitcli.data.columns import Column
+from fitcli.data.formats.delimited import DelimitedReader
 from fitcli.data.formats.reader import SAMPLE_ROWS, Parsed, TypedReader, TypedRows, described
 from fitcli.data.formats.sheets import Sheet, read_sheet
-from fitcli.data.formats.text import DelimitedReader
 from fitcli.data.options import ReadOptions
 from fitcli.data.sources import Stream, encode
 from fitcli.errors import counted

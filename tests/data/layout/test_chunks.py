@@ -7,7 +7,7 @@ import threading
 import pyarrow as pa
 import pytest
 
-from fitcli.data.formats.text import DelimitedReader
+from fitcli.data.formats.delimited import DelimitedReader
 from fitcli.data.options import ReadOptions
 from fitcli.data.sources import Stream
 from tests.support import LINE, PROGRAM, close

@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fitcli.data.formats.text import DelimitedReader
+from fitcli.data.formats.delimited import DelimitedReader
 from fitcli.data.layout import summaries
 from fitcli.data.options import ReadOptions
 from fitcli.data.sources import Stream
-from tests.data.formats.test_text import fitted
+from tests.data.formats.test_delimited import fitted
 from tests.data.layout.test_gaps import BEST, NAMED, PLAIN, X, Y, long_table, rows
 from tests.support import close, column, exact_fit, floats
 

@@ -14,7 +14,7 @@ from fitcli import threads
 from fitcli.commands.fit import fit
 from fitcli.data.cells import numbers
 from fitcli.data.cells.shapes import Cells, binary_list
-from fitcli.data.formats.text import DelimitedReader
+from fitcli.data.formats.delimited import DelimitedReader
 from fitcli.data.layout import skipped
 from fitcli.data.options import ReadOptions
 from fitcli.data.sources import Stream
