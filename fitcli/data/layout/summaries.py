@@ -197,19 +197,21 @@ class _Batch:
         values = np.column_stack([self.numbers(position) for position in positions])
         errors = self._rounding_errors(positions)
         found: dict[int, int] = {}
-        left_out = list(self.labels)
-        for _ in range(2):  # the second time, a group keeps the rows whose labels have proved to be only names
+        left_out, proven = list(self.labels), list[int]()
+        # The second time, a group starts after any like summary, and keeps the rows whose labels were only names.
+        for _ in range(2):
             for form in lines_of.keys() & forms:
-                lines = lines_of[form]
-                if all(line in found for line in lines):
+                if all(line in found for line in lines_of[form]):
                     continue
-                rows, are_data = self.lines.searchsorted(lines), ~np.isin(self.lines, left_out + lines)
-                statistic = self.labels[lines[0]].statistic
-                hits = matching_numbers(
-                    statistic, values[rows], errors[rows], values[are_data], are_data.cumsum()[rows]
+                statistic = self.labels[lines_of[form][0]].statistic
+                lines = sorted(
+                    {*lines_of[form], *(line for line in proven if self.labels[line].statistic == statistic)}
                 )
+                rows, are_data = self.lines.searchsorted(lines), ~np.isin(self.lines, left_out + lines)
+                places = are_data.cumsum()[rows]
+                hits = matching_numbers(statistic, values[rows], errors[rows], values[are_data], places)
                 found |= {line: count for line, count in zip(lines, hits.tolist(), strict=True) if count}
-            left_out = list(found)
+            left_out = proven = list(found)
         return found
 
     def _rounding_errors(self, positions: list[int]) -> Array:

@@ -166,6 +166,8 @@ SUMMED_UP = {
     "a mean of a column with gaps": "s,x,y,z\n" + rows("s{n},{x},{y},{n}").replace(",3\n", ",NA\n") + "Mean,,,4.71\n",
     "a geometric mean": NAMED + "Geometric mean,104.47,56.89\nCV%,2.3,8.9\n",
     "totals between joined files": "s,x,y\n" + in_groups("s{n},{x},{y}", "Total,{x},{y}\ns,x,y", (4, 4)),
+    "subtotals labelled in two ways": "s,x,y\n"
+    + in_groups("s{n},{x},{y}", "{g} Total,{x},{y}", (3, 3, 2)).replace("B Total", "Total B"),
     "nested subtotals": "s,x,y\n"
     + in_groups("s{n},{x},{y}", "{g} Total,{x},{y}").replace(
         "B Total,104,55.9\n", "B Total,104,55.9\nUK Total,410,211.6\n"
