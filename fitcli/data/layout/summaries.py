@@ -52,6 +52,7 @@ _QUALIFIERS = {"grand", "sub", "weighted", "geometric", "standard", "dev", "erro
 _PUNCTUATION_TO_SPACES = bytes.maketrans(b'\0",:;-/*%=[]()', b" " * 14)
 _MOST_WORDS = 4
 _MOST_CHECKED_COLUMNS = 20
+_PASSES = 3  # each summary that is found may bound the group of another
 _FEWEST_SUMMED_ROWS = 4  # under fewer, a last row may well be their sum by chance
 
 
@@ -198,8 +199,8 @@ class _Batch:
         errors = self._rounding_errors(positions)
         found: dict[int, int] = {}
         left_out, proven = list(self.labels), list[int]()
-        # The second time, a group starts after any like summary, and keeps the rows whose labels were only names.
-        for _ in range(2):
+        # After the first pass, a group starts after any like summary, and keeps the rows whose labels were only names.
+        for _ in range(_PASSES):
             for form in lines_of.keys() & forms:
                 if all(line in found for line in lines_of[form]):
                     continue
@@ -211,6 +212,8 @@ class _Batch:
                 places = are_data.cumsum()[rows]
                 hits = matching_numbers(statistic, values[rows], errors[rows], values[are_data], places)
                 found |= {line: count for line, count in zip(lines, hits.tolist(), strict=True) if count}
+            if left_out == list(found):
+                break
             left_out = proven = list(found)
         return found
 
