@@ -27,11 +27,12 @@ class Request(NamedTuple):
     wants_screen: bool  # the report will be shown to a person
     shows_plots: bool  # with its plots
     wants_model: bool = False
+    may_draw_later: bool = False  # as a result's figure() does
     progress: Progress = unwatched
 
     @property
     def wants_plots(self) -> bool:
-        return self.shows_plots or "figure" in self.given
+        return self.shows_plots or self.may_draw_later or "figure" in self.given
 
     def source(self) -> Source:
         return Source(self.data, read_options(self.given), self.progress)

@@ -4,26 +4,24 @@ import json
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from functools import cached_property
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Unpack
 
 from fitcli.api.files import atomic_file
 from fitcli.errors import NoAnswerError
 from fitcli.fitting.solution import Failure
-from fitcli.options.option import Given, declared
+from fitcli.options.option import Given, checked, declared
 from fitcli.options.output import StyleOptions, figure_format
 from fitcli.render import text
 from fitcli.threads import working
 
 if TYPE_CHECKING:
-    from fitcli.api.models import FittedModel
-    from fitcli.api.predictions import Predictions
-    from fitcli.commands.fit import FitResult
-    from fitcli.options.commands import Path
-    from fitcli.options.predict import PredictOptions
     from fitcli.render.charts.chart import Chart
+    from fitcli.render.figure.page import Figure
     from fitcli.render.terminal.screen import Screen
+
+
+_PICTURE_WIDTH = 640  # pixels, in a notebook
 
 
 class Report(ABC):
@@ -73,6 +71,16 @@ class Report(ABC):
             remarks += [("error", self.failure.message), ("hint", self.failure.hint)]
         return remarks
 
+    def figure(self, **style: Unpack[StyleOptions]) -> "Figure":
+        """Its plots as a matplotlib figure, to add to or to save. It takes `log`, `title`, the labels and `size`."""
+        from fitcli.render.figure.page import figure_of
+
+        given = checked(declared(StyleOptions), style)
+        with working():
+            if not (charts := self.charts(for_figure=True, style=given)):
+                raise NoAnswerError("this result has no plot", self.failure.message if self.failure else "")
+            return figure_of(charts, given.get("size", self.given.get("size")))[0]
+
     def write_figure(self, path: str) -> None:
         charts = self.charts(for_figure=True)
         if not charts:
@@ -101,35 +109,17 @@ class Report(ABC):
             screen.prose(f"{label}: {remark}")
         return screen.text().rstrip("\n")
 
+    def _repr_html_(self) -> str:
+        """What a notebook shows: the same as `repr`, with real tables, and any plots as a picture."""
+        from fitcli.render.html import Html
 
-class ModelReport(Report):
-    """Of a fit, which can be saved and applied to new rows."""
-
-    def __init__(self, result: "FitResult") -> None:
-        self.result, self.notices, self.failure = result, result.notices, result.failure
-
-    @cached_property
-    def model(self) -> "FittedModel":
-        from fitcli.api.models import FittedModel
-
+        page = Html(is_plain=True)
         with working():
-            model = self.result.model_to_save()
-        if isinstance(model, Failure):
-            raise NoAnswerError(f"there is no model to trust: {model.message}", model.hint)
-        return FittedModel(model)
+            self.show(page, with_plots=False)
+            if self.shows_plots and (charts := self.charts(for_figure=True)):
+                from fitcli.render.figure.page import drawn
 
-    def predict(self, data: Any = None, **options: "Unpack[PredictOptions]") -> "Predictions":
-        return self.model.predict(data, **options)
-
-    def save(self, path: "Path") -> None:
-        self.model.save(path)
-
-    def save_if_trusted(self, path: str) -> None:
-        from fitcli.api.models import FittedModel
-
-        model = self.result.model_to_save()
-        if isinstance(model, Failure):
-            self.notices.append(f"{path} was not written, as there is no fit to trust")
-            self.failure = model
-        else:
-            FittedModel(model).save(path)
+                page.image(drawn(charts, "png", self.given.get("size"))[0], _PICTURE_WIDTH)
+        for label, remark in self.remarks:
+            page.prose(f"{label}: {remark}")
+        return page.text()

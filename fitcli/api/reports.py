@@ -1,18 +1,34 @@
 """The reports of fit, cost, sweep and compare."""
 
+import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Unpack
 
-from fitcli.api.report import ModelReport, Report
+import numpy as np
+
+from fitcli.api.report import Report
+from fitcli.arrays import Array
 from fitcli.core.inference.coefficients import DerivedQuantity, derived_quantities
+from fitcli.core.numerics.basis import repeated_basis
+from fitcli.errors import NoAnswerError
+from fitcli.fitting.solution import Failure
 from fitcli.render.documents import results as documents
+from fitcli.threads import working
 
 if TYPE_CHECKING:
+    from fitcli.api.fitted_model import FittedModel
+    from fitcli.api.predictions import Predictions
     from fitcli.commands.compare import CompareResult
     from fitcli.commands.cost import CostResult
     from fitcli.commands.fit import FitResult
     from fitcli.commands.sweep import SweepResult
     from fitcli.fitting.hypotheses import HypothesisTest
+    from fitcli.fitting.saved_model import SavedFit
+    from fitcli.fitting.summary import Fit
+    from fitcli.options.commands import Path
+    from fitcli.options.predict import PredictOptions
+    from fitcli.options.reading import InputOptions
     from fitcli.render.charts.chart import Chart
     from fitcli.render.terminal.screen import Screen
 
@@ -25,16 +41,73 @@ def _headed(charts: "list[Chart]", equations: str) -> "list[Chart]":
     ]
 
 
+def _covariance(saved: "SavedFit", fit: "Fit") -> Array:
+    """S Sᵀ, with the covariance factor S taken from working coordinates to those of θ."""
+    assert fit.table is not None
+    is_unknown = np.isnan(fit.table[:, 1])
+    if saved.uncertainty is None:
+        return np.full((len(is_unknown), len(is_unknown)), np.nan)
+    factor = saved.uncertainty.cov_factor
+    if saved.curve is None:
+        basis = repeated_basis(saved.transform.basis(), saved.family.predictor_count(saved.classes))
+        factor = basis.to_raw.of_columns(factor)
+    return np.where(is_unknown | is_unknown[:, None], np.nan, factor @ factor.T)
+
+
+class ModelReport(Report):
+    """Of a fit, which can be saved and applied to new rows."""
+
+    def __init__(self, result: "FitResult") -> None:
+        self.result, self.notices, self.failure = result, result.notices, result.failure
+
+    @cached_property
+    def model(self) -> "FittedModel":
+        from fitcli.api.fitted_model import FittedModel
+
+        with working():
+            model = self.result.model_to_save()
+        if isinstance(model, Failure):
+            raise NoAnswerError(f"there is no model to trust: {model.message}", model.hint)
+        return FittedModel(model)
+
+    def predict(self, data: Any = None, **options: "Unpack[PredictOptions]") -> "Predictions":
+        return self.model.predict(data, **options)
+
+    def residuals(self, data: Any, **options: "Unpack[InputOptions]") -> Array:
+        """Observed minus predicted, for each row of `data`. A fit keeps no rows, so they must be given again."""
+        return self.model.residuals(data, **options)
+
+    @property
+    def coefficients(self) -> dict[str, list[Any]]:
+        """The table of estimates by column, as pandas.DataFrame and polars.DataFrame take it. NaN is unknown."""
+        document = self.to_dict()
+        rows = [
+            {**({"group": fit["group"]} if "group" in fit else {}), **row}
+            for fit in document.get("groups", [document])
+            for row in fit["coefficients"]
+        ]
+        return {key: [math.nan if row[key] is None else row[key] for row in rows] for key in next(iter(rows), ())}
+
+    def save(self, path: "Path") -> None:
+        self.model.save(path)
+
+    def save_if_trusted(self, path: str) -> None:
+        from fitcli.api.fitted_model import FittedModel
+
+        model = self.result.model_to_save()
+        if isinstance(model, Failure):
+            self.notices.append(f"{path} was not written, as there is no fit to trust")
+            self.failure = model
+        else:
+            FittedModel(model).save(path)
+
+
 class FitReport(ModelReport):
     def __init__(self, result: "FitResult") -> None:
         super().__init__(result)
         (self._fit,) = result.fits
-        self.status, self.cost, self.rows, self.metrics = (
-            self._fit.status,
-            self._fit.cost,
-            self._fit.rows,
-            self._fit.metrics,
-        )
+        self.status, self.cost = self._fit.status, self._fit.cost
+        self.rows, self.metrics = self._fit.rows, self._fit.metrics
 
     @property
     def estimates(self) -> dict[str, float]:
@@ -53,6 +126,12 @@ class FitReport(ModelReport):
     @property
     def tests(self) -> "list[HypothesisTest]":
         return self._fit.tests or []
+
+    @property
+    def covariance(self) -> Array:
+        """Of the estimates, in their order. NaN where an estimate has no standard error."""
+        (fitted,) = self.model.model.fits.values()
+        return _covariance(fitted, self._fit)
 
     def _column(self, field: int) -> dict[str, float]:
         table, names = self._fit.table, self.result.heading.parameters.names
@@ -103,6 +182,12 @@ class GroupsReport(ModelReport):
     @property
     def tests(self) -> "dict[str, list[HypothesisTest]]":
         return {fit.group or "": fit.tests or [] for fit in self.result.fits}
+
+    @property
+    def covariance(self) -> dict[str, Array]:
+        """Of the estimates of each group that has a fit to trust."""
+        saved = self.model.model.fits
+        return {name: _covariance(saved[name], fit) for fit in self.result.fits if (name := fit.group or "") in saved}
 
     def json(self) -> Iterator[bytes]:
         return documents.groups_json(self.result)

@@ -10,7 +10,6 @@ from fitcli.errors import FitError
 from fitcli.formula.curve_parser import NAMED_CURVES
 from fitcli.options.option import Option
 
-_OF_COLUMNS = ("TERM", "COLUMN")  # how the placeholders of options that take columns begin
 _PLAIN_NAME = r"[\w.-]+"  # a shell would not quote what it inserts, so other names are not offered
 
 
@@ -29,7 +28,7 @@ def completions(key: str, option: Option, files: list[str], typed: str) -> list[
     if key == "curve":
         return list(NAMED_CURVES)
     names = list(option.choices)
-    if (option.metavar or "").startswith(_OF_COLUMNS):
+    if option.takes_columns:
         names = [name for name in column_names(files) if re.fullmatch(_PLAIN_NAME, name)]
     before = re.sub(r"[^,+]*$", "", typed)
     return [before + name for name in names]

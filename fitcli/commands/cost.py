@@ -92,10 +92,10 @@ def cost(source: Source, given: Given, *, wants_scene: bool) -> CostResult:
 
         fixed = [name for name in declared(ModelOptions) if name != "where"]
         refuse(given, ["theta", *fixed], "together with --model, which fixes the terms and their values")
-        saved = load(given["model"])
+        saved = load(given["model"]) if isinstance(given["model"], str) else given["model"]  # Python may pass one
         if saved.by is not None:
             raise DataError(
-                f"{given['model']} holds a model for each {saved.by}, which only predict can use",
+                f"--model holds a model for each {saved.by}, which only predict can use",
                 "save the model of one group, by fitting with --where in place of --by",
             )
         return _cost_of_saved(source, saved.first, given.get("where"), wants_scene=wants_scene)

@@ -28,6 +28,10 @@ class Option(NamedTuple):
     has_opposite: bool = False  # a switch that --no-NAME turns off
     is_data: bool = False  # files, or from Python any table
 
+    @property
+    def takes_columns(self) -> bool:
+        return (self.metavar or "").startswith(("TERM", "COLUMN"))
+
     def spellings(self, keyword: str) -> list[str]:
         """As the command line has them, such as -y and --target."""
         opposite = flag(f"no_{keyword}") if self.has_opposite else ""

@@ -159,3 +159,12 @@ def test_three_plots_leave_no_quarter_empty(cli):
     figure, _ = figure_of(charts)
     figure.draw_without_rendering()
     assert sum(area.bbox_relative.size.prod() for area in figure.subfigs) == close(1, 0.05)
+
+
+@pytest.mark.parametrize(("start", "unit"), [(0, 1e-130), (0, 1e130), (1e15, 1), (7.2e9, 1)])
+def test_marks_keep_their_places_at_any_magnitude(start, unit):
+    figure = fitcli.fit({"x": start + unit * np.array([0, 1, 3, 4]), "y": [1, 3, 3, 5]}).figure()
+    figure.draw_without_rendering()
+    (rows,) = (line for line in figure.axes[0].lines if len(line.get_xdata()) == 4)
+    shares = (rows.get_transform() - figure.axes[0].transAxes).transform(rows.get_xydata())[:, 0]
+    assert shares == close((np.array([0, 0.25, 0.75, 1]) + 0.04) / 1.08, 1e-4)

@@ -37,9 +37,9 @@ def test_a_plate_keeps_its_layout_in_a_figure_and_shows_estimates_on_the_screen(
     assert result.charts()[0].y.name == "estimate for x"
 
 
-def test_each_degree_has_its_own_line_over_all_the_rows(tmp_path):
+def test_each_degree_has_its_own_line_over_all_the_rows():
     rows = np.loadtxt(SAMPLES / "curve.csv", delimiter=",", skiprows=1)
-    result = fitcli.compare(SAMPLES / "curve.csv", degree="1:6", figure=tmp_path / "out.svg")
+    result = fitcli.compare(SAMPLES / "curve.csv", degree="1:6")
     for degree, panel in enumerate(result.charts(for_figure=True)[1].in_panels(), 1):
         line, points = panel.series
         assert len(points.x) == len(rows) and np.allclose(line.y, np.polyval(np.polyfit(*rows.T, degree), line.x))

@@ -18,6 +18,8 @@ from fitcli.render.figure import style
 from fitcli.render.figure.plane import Keys, draw_plane
 from fitcli.render.figure.surface import draw_surface
 
+__all__ = ["Figure", "drawn", "figure_of", "own_settings"]
+
 Size = tuple[float, float]
 
 # A lone chart is about as wide as a page of text. Several share a little more, so that their type stays legible there.
@@ -125,7 +127,7 @@ def _draw_chart(area: SubFigure, chart: Chart, size: Size) -> None:
         axes = area.add_subplot(projection="3d")
         keys = draw_surface(axes, chart)
     elif chart.strip and height >= _LEAST_HEIGHT_WITH_STRIP:
-        axes, strip = area.subplots(2, height_ratios=[1 - _STRIP_SHARE, _STRIP_SHARE])
+        axes, strip = area.subplots(2, sharex=True, height_ratios=[1 - _STRIP_SHARE, _STRIP_SHARE])
         keys = draw_plane(axes, chart, (width, height * (1 - _STRIP_SHARE)))
         draw_plane(strip, chart.strip._replace(x=chart.x), (width, height * _STRIP_SHARE), chart.scales()[0])
         axes.label_outer()

@@ -1,9 +1,10 @@
 """A flat chart on a pair of matplotlib's axes.
 
-Everything is drawn in the unit square that the chart's own scales map it to. So a figure has the ticks of the screen,
-for dates, categories and blank doses too, and no number is too large to draw.
+The chart's own scales choose the limits and the ticks, so a figure has those of the screen, for dates, categories and
+blank doses too.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis as Ruler
 from matplotlib.colors import BoundaryNorm
 
+from fitcli.arrays import Array
 from fitcli.render.charts.axes import Scale, round_labels
 from fitcli.render.charts.chart import Chart, Heights, Regions, Series
 from fitcli.render.figure import style
@@ -22,6 +24,7 @@ _NAME_WIDTH = 46  # in letters, of a line of an axis's name
 _LEAST_NAME_WIDTH = 14
 _TICK_LETTERS_AN_INCH = 11  # along an x axis
 _SMALL_PANEL = 2.0  # inches; a smaller one has smaller marks
+_LEAST_SPAN = 1e-11  # of an axis, as a share of its values, for matplotlib to keep enough digits
 _MARGIN = 0.04  # of an axis, at each end
 _LONE_SHADE, _SHARED_SHADE = 0.18, 0.09  # the opacity of a band, which adds up where several overlap
 _MANY_POINTS = 300  # beyond which marks are small and translucent
@@ -31,25 +34,58 @@ _LEVEL_WIDTH = 16
 _UPRIGHT_PAD = 10  # points
 
 
+class _Placement:
+    """Where matplotlib is to draw the values of a scale.
+
+    That is at the values themselves, so that a caller can add to the figure. Where matplotlib would overflow or lose
+    their digits, it is at their share of the way along the axis.
+    """
+
+    def __init__(self, scale: Scale) -> None:
+        self.scale = scale
+        size, span = max(abs(scale.low), abs(scale.high)), scale.high - scale.low
+        is_log = scale.axis.kind == "log"
+        self._is_in_units = size < (100 if is_log else 1e100) and span > max(_LEAST_SPAN * size, 1e-100)
+        self.is_log = is_log and self._is_in_units
+
+    def at_shares(self, shares: Array) -> Array:
+        if not self._is_in_units:
+            return shares
+        values = self.scale.low + shares * (self.scale.high - self.scale.low)
+        return np.asarray(10 ** values.clip(-300, 300) if self.is_log else values)
+
+    def __call__(self, values: Array) -> Array:
+        return self.at_shares(self.scale(values))
+
+    def reach(self, low: Array, high: Array) -> tuple[Array, Array]:
+        low, high = self.scale.reach(low, high)
+        return self.at_shares(low), self.at_shares(high)
+
+
 def draw_plane(axes: Axes, chart: Chart, size: tuple[float, float], x_scale: Scale | None = None) -> Keys:
     """`size` is about the room that it has, in inches. A strip is given the `x_scale` of the chart above it."""
     (width, height), chart = size, chart.with_gap_at_zero()
     own_x_scale, y_scale = chart.with_bands_in_view().scales()
     x_scale = x_scale or own_x_scale
+    across, up = _Placement(x_scale), _Placement(y_scale)
+    axes.set(xscale="log" if across.is_log else "linear", yscale="log" if up.is_log else "linear", autoscale_on=False)
+    axes.minorticks_off()
     if chart.heights:
-        _draw_map(axes, chart.heights, x_scale, y_scale)
+        _draw_map(axes, chart.heights, across, up)
     if chart.regions:
-        _draw_regions(axes, chart.regions, x_scale, y_scale)
+        _draw_regions(axes, chart.regions, across, up)
+    margin = 0.0 if chart.heights or chart.regions else _MARGIN
     keys: Keys = []
     for series in chart.series:
-        x, y, look = x_scale(series.x), y_scale(series.y), look_of(chart, series)
+        x, y, look = across(series.x), up(series.y), look_of(chart, series)
         if max(size) < _SMALL_PANEL:
             look |= {"markersize": look.get("markersize", 0) * max(max(size) / _SMALL_PANEL, 0.4), "linewidth": 1.0}
         if series.errors is not None:
-            ends = y_scale.reach(*series.bar_ends)
+            ends = up.reach(*series.bar_ends)
             axes.vlines(x, *ends, color=look["color"], linewidth=0.8, alpha=look["alpha"])
-        is_inside = bool(np.all((np.abs(x - 0.5) <= 0.5) & (np.abs(y - 0.5) <= 0.5)))  # then no mark need be cut
-        (line,) = axes.plot(x, y, clip_on=not is_inside, **look)
+        # On a map, which has no margin, a mark at the edge must not be cut.
+        is_inside = np.all(np.abs(np.array([x_scale(series.x), y_scale(series.y)]) - 0.5) <= 0.5)
+        (line,) = axes.plot(x, y, clip_on=bool(margin or not is_inside), **look)
         if series.role == "means" and series.label:  # its key shows a bar, and belongs to no one group
             keys.append((axes.errorbar([], [], yerr=[], fmt="o", color=style.GREY, linewidth=0.8), series.label))
             continue
@@ -57,13 +93,13 @@ def draw_plane(axes: Axes, chart: Chart, size: tuple[float, float], x_scale: Sca
         keys.append((line, f"{series.label} ± σ" if has_sigmas else series.label))
     shade = _LONE_SHADE if len(chart.bands) == 1 else _SHARED_SHADE
     for band in chart.bands:
-        ends, colour = y_scale.reach(band.low, band.high), style.colour_of(band.index)
-        keys.append((axes.fill_between(x_scale(band.x), *ends, color=colour, alpha=shade, linewidth=0), band.label))
+        ends, colour = up.reach(band.low, band.high), style.colour_of(band.index)
+        keys.append((axes.fill_between(across(band.x), *ends, color=colour, alpha=shade, linewidth=0), band.label))
 
-    margin = 0.0 if chart.heights or chart.regions else _MARGIN
-    axes.set(xlim=(-margin, 1 + margin), ylim=(-margin, 1 + margin))
-    set_ticks(axes.xaxis, x_scale, most=9, room=round(width * _TICK_LETTERS_AN_INCH))
-    set_ticks(axes.yaxis, y_scale, most=min(round(3 + height), 7), name_width=round(height * style.LETTERS_AN_INCH))
+    view = np.array([-margin, 1 + margin])
+    axes.set(xlim=across.at_shares(view), ylim=up.at_shares(view))
+    set_ticks(axes.xaxis, x_scale, across, most=9, room=round(width * _TICK_LETTERS_AN_INCH))
+    set_ticks(axes.yaxis, y_scale, up, most=min(round(3 + height), 7), name_width=round(height * style.LETTERS_AN_INCH))
     if len(axes.get_ylabel()) == 1:  # a lone J on its side is hard to know
         axes.set_ylabel(axes.get_ylabel(), rotation=0, labelpad=_UPRIGHT_PAD)
     if len(chart.x.labels) > _MOST_UPRIGHT_LEVELS:
@@ -103,20 +139,29 @@ def look_of(chart: Chart, series: Series) -> dict[str, Any]:
             return look | outlined | {"marker": "*", "markersize": 13}
 
 
-def set_ticks(ruler: Ruler, scale: Scale, *, most: int, room: int | None = None, name_width: int = _NAME_WIDTH) -> None:
+def set_ticks(
+    ruler: Ruler,
+    scale: Scale,
+    place: Callable[[Array], Array] | None = None,
+    *,
+    most: int,
+    room: int | None = None,
+    name_width: int = _NAME_WIDTH,
+) -> None:
+    """And the name of the axis. Unless `place` says otherwise, a value lies at its share of the way along."""
     values, labels = scale.ticks(most, room)
     if scale.axis.labels:
         labels = [style.lettering(label, _LEVEL_WIDTH) for label in labels]
     elif scale.axis.kind != "date":
         labels = [label.replace("-", "−") for label in labels]
-    ruler.set_ticks(scale(np.array(values)), labels)
+    ruler.set_ticks((place or scale)(np.array(values)), labels)
     ruler.set_label_text(style.lettering(scale.axis.title, max(name_width, _LEAST_NAME_WIDTH), most_lines=2))
 
 
-def _draw_map(axes: Axes, heights: Heights, x_scale: Scale, y_scale: Scale) -> None:
+def _draw_map(axes: Axes, heights: Heights, across: _Placement, up: _Placement) -> None:
     if len(heights.levels) < 2:  # J is flat
         return
-    colours, grid = colormaps[style.HEIGHT_COLOURS], (x_scale(heights.x), y_scale(heights.y))
+    colours, grid = colormaps[style.HEIGHT_COLOURS], (across(heights.x), up(heights.y))
     steps = BoundaryNorm(heights.levels, colours.N, extend="both")  # as the levels are not evenly spaced
     z = np.ma.masked_invalid(heights.z.T)
     shading = axes.contourf(*grid, z, heights.levels, cmap=colours, norm=steps, extend="both", zorder=0)
@@ -126,8 +171,8 @@ def _draw_map(axes: Axes, heights: Heights, x_scale: Scale, y_scale: Scale) -> N
     key.set_ticks(heights.levels, labels=round_labels(heights.levels))
 
 
-def _draw_regions(axes: Axes, regions: Regions, x_scale: Scale, y_scale: Scale) -> None:
+def _draw_regions(axes: Axes, regions: Regions, across: _Placement, up: _Placement) -> None:
     for index in range(regions.indices.max() + 1):
         is_inside = np.where(np.equal(regions.indices.T, index), 1.0, 0.0)
-        grid = x_scale(regions.x), y_scale(regions.y)
+        grid = across(regions.x), up(regions.y)
         axes.contourf(*grid, is_inside, [0.5, 1.5], colors=[style.colour_of(index)], alpha=0.14, zorder=0)

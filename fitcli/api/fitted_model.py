@@ -4,12 +4,14 @@ import os
 from typing import TYPE_CHECKING, Any, Unpack
 
 from fitcli.api.files import atomic_file, check_outputs
+from fitcli.arrays import Array
+from fitcli.errors import UsageError
 from fitcli.fitting.model_file import to_json
 from fitcli.fitting.saved_model import SavedModel
 from fitcli.options.commands import Path
 from fitcli.options.option import checked, declared
 from fitcli.options.predict import PredictOptions
-from fitcli.options.reading import read_options
+from fitcli.options.reading import InputOptions, read_options
 from fitcli.options.spec import Source
 from fitcli.threads import working
 
@@ -37,6 +39,13 @@ class FittedModel:
             given = checked(declared(PredictOptions), options)
             predictions.check_question(given, has_data=data is not None)
             return predictions.predict(self.model, Source(data, read_options(given)), given).array()
+
+    def residuals(self, data: Any, **options: Unpack[InputOptions]) -> Array:
+        """Observed minus predicted, for each row of `data`, in the units of the predictions."""
+        answer = self.predict(data, **options)
+        if "residual" not in answer.columns:
+            raise UsageError(f"there are no residuals, as the data lacks {self.model.first.target.label()}")
+        return answer.columns["residual"]
 
     def save(self, path: Path) -> None:
         check_outputs([], save=os.fspath(path))
