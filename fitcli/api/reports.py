@@ -152,6 +152,8 @@ class FitReport(ModelReport):
         from fitcli.render.charts.results import fit_charts
         from fitcli.render.screens.fit import fit_equation
 
+        if self.result.parts:
+            return GroupsReport(self.result.parts)._charts(for_figure)
         return fit_charts(self.result, fit_equation(self.result, self._number))
 
 

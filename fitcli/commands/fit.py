@@ -11,13 +11,13 @@ from fitcli.dataset.design import Design
 from fitcli.dataset.read import read
 from fitcli.errors import DataError, UsageError
 from fitcli.fitting.advice import model_advice
-from fitcli.fitting.methods import settle_methods, solve
+from fitcli.fitting.methods import settle_methods, solve, summarise_with_intervals
 from fitcli.fitting.models import build_model, model_class
 from fitcli.fitting.models.base import Model
 from fitcli.fitting.planning import plan_models
 from fitcli.fitting.solution import Failure, Solution, precision_failure
 from fitcli.fitting.standard_errors import choose_covariance
-from fitcli.fitting.summary import Fit, Heading, summarise
+from fitcli.fitting.summary import Fit, Heading
 from fitcli.options.option import Given, refuse
 from fitcli.options.spec import Method, Source, Spec, single_method, single_model
 from fitcli.progress import Progress
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from fitcli.commands.cross_validation import LearningCurve
     from fitcli.commands.landscape import Surface
     from fitcli.commands.scene import Scene
+    from fitcli.fitting.models.shared_model import SharingTest
     from fitcli.fitting.saved_model import SavedModel
 
 StepWriter = Callable[[bool, Array, Array, Array], None]  # whether there is an intercept; steps' numbers, J and θ
@@ -59,14 +60,24 @@ class FitResult(NamedTuple):
     learning: "LearningCurve | None" = None
     influential: tuple[InfluentialRow, ...] = ()
 
+    # Under --share there is one joint fit.
+    parts: "FitResult | None" = None  # the same as a curve for each group, which is how it is saved and drawn
+    sharing: "SharingTest | None" = None
+
     @property
     def by(self) -> str | None:
-        return self.dataset.groups.column if self.dataset.groups else None
+        return self.dataset.groups.column if self.dataset.groups and not self.parts else None
 
     def model_to_save(self) -> "SavedModel | Failure":
         from fitcli.fitting.saved_model import model_to_save
 
-        return model_to_save(self.dataset, self.heading, self.fits)
+        if self.parts is None:
+            return model_to_save(self.dataset, self.heading, self.fits)
+        model = self.failure or self.parts.model_to_save()
+        if isinstance(model, Failure) or self.heading.parameters.names != self.parts.heading.parameters.names:
+            return model
+        # With everything shared, a prediction needs no group.
+        return type(model)({"": model.first._replace(rows=self.fits[0].rows, ranges=self.dataset.ranges)})
 
 
 def fit(
@@ -81,6 +92,12 @@ def fit(
     kind = model_class(spec, plan.formulas[0])
     (method,) = settle_methods([method], kind, spec)
     covariance = choose_covariance(kind, spec, method)
+    if spec.curve or spec.ci:
+        from fitcli.fitting.intervals import with_kind_of_intervals
+
+        spec = with_kind_of_intervals(spec, covariance)
+    if spec.share:
+        _check_sharing(spec, method, is_grouped)
     plots = _plots(given, kind, spec, method) if wants_plots or "plot" in given else ()
     if method.name != "gd" and {"cost", "path"} & {*plots}:  # else it may take a short cut, with no steps to draw
         method = method._replace(is_watched=True)
@@ -101,12 +118,25 @@ def fit(
                 "clustered errors need several, and are best with dozens",
             )
 
-    if is_grouped:
+    if spec.share:
+        result = _fit_jointly(spec, dataset, method, covariance, plots)
+    elif is_grouped:
         result = _fit_each_group(spec, dataset, method, covariance, plots, source.progress)
     else:
         result = _fit_all_rows(build_model(spec, Design.of(dataset)), method, covariance, plots, source.progress, trace)
     dataset.forget_rows()
     return result
+
+
+def _check_sharing(spec: Spec, method: Method, is_grouped: bool) -> None:
+    if not spec.curve:
+        raise UsageError("--share can't apply without --curve", "a line shares what has no interaction: -x 'x + g'")
+    if not is_grouped:
+        raise UsageError("--share can't apply without --by or several targets", "name the groups with --by COLUMN")
+    if method.name != "lm" or method.iters is not None:
+        raise UsageError("--share can't apply to --method gd or --iters")
+    if spec.loss.errors == "m-estimator":
+        raise UsageError(f"--share can't apply to {spec.loss.label}", "--robust gives errors that allow for outliers")
 
 
 def _plots(given: Given, kind: type[Model], spec: Spec, method: Method) -> tuple[str, ...]:
@@ -136,7 +166,7 @@ def _fit_all_rows(
 ) -> FitResult:
     solution = solve(model, method, progress=progress, trace=trace and partial(trace, model.parameters.has_intercept))
     dataset = model.design.dataset
-    fit = summarise(model, solution, covariance)
+    solution, fit = summarise_with_intervals(model, solution, covariance, method)
     fit.notices[:0] = model.notices
     if fit.table is not None:
         fit.notices.extend(model_advice(model))
@@ -203,8 +233,31 @@ def _fit_each_group(
     fits, model = fit_groups(spec, dataset, method, covariance, progress), any_group_model(spec, dataset)
     notices = [*model.notices, *groups_notices(fits, model.names), *model_advice(model)]
     result = FitResult(Heading.of(model, covariance), fits, notices, groups_failure(fits), dataset, plots)
-    if plots and len(fits) <= MOST_DRAWN_GROUPS and not result.heading.effects:
-        from fitcli.commands.scene import Scene
+    return _with_scenes(result, model)
 
-        result = result._replace(scenes=Scene.of_groups(model, fits))
-    return result
+
+def _with_scenes(result: FitResult, model: Model) -> FitResult:
+    if not result.plots or len(result.fits) > MOST_DRAWN_GROUPS or result.heading.effects:
+        return result
+    from fitcli.commands.scene import Scene
+
+    return result._replace(scenes=Scene.of_groups(model, result.fits))
+
+
+def _fit_jointly(
+    spec: Spec, dataset: Dataset, method: Method, covariance: Covariance | None, plots: tuple[str, ...]
+) -> FitResult:
+    from fitcli.fitting.models.shared_model import SharedModel
+
+    model = SharedModel(spec, Design.of(dataset))
+    heading = Heading.of(model, covariance)._replace(curve=model.curve)
+    solution, fit = summarise_with_intervals(model, model.solve(method), covariance, method)
+    fit.notices[:0] = model.notices
+    if sharing := None if fit.failure else model.sharing_test(solution):
+        fit = fit._replace(tests=[sharing.test, *(fit.tests or ())])
+        if covariance and not covariance.is_model_based:
+            fit.notices.append("the test of sharing is not robust; for one that is, use --share none with --test")
+    of_a_group = heading._replace(parameters=model.pooled.parameters, terms=model.pooled.names, derived=())
+    parts = FitResult(of_a_group, model.parts(fit), [], fit.failure, dataset, plots)
+    parts = _with_scenes(parts, model.pooled)
+    return FitResult(heading, [fit], fit.notices, fit.failure, dataset, plots, parts=parts, sharing=sharing)

@@ -1,7 +1,9 @@
 """A fit for each group, from one read. Least squares solves many groups in each numpy call."""
 
+import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -11,19 +13,20 @@ from fitcli.core.inference.covariance import Covariance, Uncertainty
 from fitcli.core.inference.measures import Counts, least_squares_measures
 from fitcli.core.numerics import least_squares
 from fitcli.core.numerics.least_squares import TRUSTED_DIGITS
+from fitcli.core.numerics.matrix import Rows
 from fitcli.core.penalty import column_spreads
 from fitcli.core.predictors import LINEAR_PREDICTOR
 from fitcli.dataset.dataset import Dataset
 from fitcli.dataset.design import Design
 from fitcli.errors import DataError, UsageError, counted, quote
 from fitcli.fitting.advice import uneven_scales
-from fitcli.fitting.methods import solve
+from fitcli.fitting.methods import solve, summarise_with_intervals
 from fitcli.fitting.models import build_model
 from fitcli.fitting.models.base import Model
 from fitcli.fitting.quantities import Questions, derived_notices, derived_table
 from fitcli.fitting.redundancy import absent_levels, redundancy_notices
-from fitcli.fitting.solution import SCALING_NOTICE, Failure, precision_failure
-from fitcli.fitting.summary import NO_RESIDUALS, Fit, model_questions, summarise
+from fitcli.fitting.solution import SCALING_NOTICE, Failure, Solution, precision_failure
+from fitcli.fitting.summary import NO_RESIDUALS, Fit, model_questions
 from fitcli.options.spec import Method, Spec
 from fitcli.progress import Progress
 from fitcli.threads import ordered_map
@@ -48,7 +51,7 @@ def fit_groups(
         )
         fits = [fit for slab in slabs for fit in slab]
     else:
-        fits = list(_one_by_one(spec, dataset, method, covariance, progress))
+        fits = _one_by_one(spec, dataset, method, covariance, progress)
     for code in np.flatnonzero(dataset.tally.dropped_by_group).tolist():
         fits[code] = fits[code]._replace(rows_dropped=int(dataset.tally.dropped_by_group[code]))
     in_order = (fits[code] for code in dataset.groups.order())
@@ -128,24 +131,50 @@ def _without_fit(method: str, rows: int, reason: str) -> Fit:
     return Fit(method, "degenerate", rows, cost=np.nan, table=None, metrics={}, notices=[reason])
 
 
+def _fit_alone(
+    spec: Spec, design: Design, method: Method, covariance: Covariance | None, solve_it: Callable[[Model], Solution]
+) -> Fit:
+    assert design.dataset.groups is not None and method.name is not None
+    count = int(design.counts.rows)
+    if flaw := (design.rows and spec.family.flaw(design.rows)) if count else "no usable rows":
+        fit = _without_fit(method.name, count, f"the group has {flaw}")
+    else:
+        try:
+            model = build_model(spec, design)
+            fit = summarise_with_intervals(model, solve_it(model), covariance, method)[1]
+        except DataError as error:  # such as too few rows for a curve
+            fit = _without_fit(method.name, count, str(error))
+    return fit._replace(group=design.dataset.groups.names[design.group], code=design.group, history=None)
+
+
 def _one_by_one(
     spec: Spec, dataset: Dataset, method: Method, covariance: Covariance | None, progress: Progress
-) -> Iterator[Fit]:
-    assert dataset.groups is not None and method.name is not None
-    stacks = (_stack(spec, dataset, slab) for slab in _slabs(dataset))
-    designs = (_one_of(stack, at) for stack in stacks for at in range(len(stack.counts.rows)))
-    for name, design, rows in zip(dataset.groups.names, designs, dataset.group_rows(dataset.encodings[0]), strict=True):
-        progress("fitting groups", design.group, len(dataset.groups.names))
-        count = int(design.counts.rows)
-        if flaw := (rows and spec.family.flaw(rows)) if count else "no usable rows":
-            fit = _without_fit(method.name, count, f"the group has {flaw}")
-        else:
-            try:
-                model = build_model(spec, design._replace(rows=rows))
-                fit = summarise(model, solve(model, method), covariance)
-            except DataError as error:  # such as too few rows for a curve
-                fit = _without_fit(method.name, count, str(error))
-        yield fit._replace(group=name, code=design.group, history=None)
+) -> list[Fit]:
+    """A curve first fits what it can in batches."""
+    fits: dict[int, Fit] = {}
+    count, searched = len(dataset.counts.rows), itertools.count()
+    solve_it: Callable[[Model], Solution] = partial(solve, method=method)
+    if spec.curve:
+        from fitcli.fitting.curve_groups import CurveGroups
+        from fitcli.fitting.models.curve_model import CurveModel
+
+        def alone(code: int, rows: Rows, ci: str, solver: Callable[[Model], Solution]) -> Fit:
+            progress("fitting groups", min(next(searched), count), count)
+            design = _one_of(_stack(spec, dataset, slice(code, code + 1)), 0)._replace(rows=rows)
+            return _fit_alone(spec._replace(ci=ci), design, method, covariance, solver)
+
+        model = any_group_model(spec, dataset)
+        assert isinstance(model, CurveModel)
+        curves = CurveGroups(model, method, covariance, alone)
+        fits, solve_it = {fit.code: fit for fit in curves.batched_fits()}, curves.solve_on_branch
+    if len(fits) < count:
+        stacks = (_stack(spec, dataset, slab) for slab in _slabs(dataset))
+        places = ((stack, at) for stack in stacks for at in range(len(stack.counts.rows)))
+        for code, (place, rows) in enumerate(zip(places, dataset.group_rows(dataset.encodings[0]), strict=True)):
+            if code not in fits:
+                progress("fitting groups", len(fits), count)
+                fits[code] = _fit_alone(spec, _one_of(*place)._replace(rows=rows), method, covariance, solve_it)
+    return [fits[code] for code in range(count)]
 
 
 def _all_at_once(spec: Spec, stack: Design, covariance: Covariance | None, questions: Questions | None) -> list[Fit]:

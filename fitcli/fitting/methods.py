@@ -5,10 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from fitcli.arrays import Array
+from fitcli.core.inference.covariance import Covariance
 from fitcli.core.solvers.driver import Trace
 from fitcli.errors import UsageError, counted, listed
 from fitcli.fitting.models.base import Model
 from fitcli.fitting.solution import Solution, precision_failure
+from fitcli.fitting.summary import Fit, summarise
 from fitcli.options.spec import DIRECT, Method, Spec
 from fitcli.options.values import either
 from fitcli.progress import Progress, unwatched
@@ -89,3 +91,14 @@ def _without_minimum(model: Model, method: Method, watched: slice | Array, trace
             notices=(f"after {counted(solution.iterations, 'step')} θ is {theta}, which is no estimate",)
         )
     return solution._replace(status="separated", cost=np.nan, failure=model.missing_minimum)
+
+
+def summarise_with_intervals(
+    model: Model, solution: Solution, covariance: Covariance | None, method: Method
+) -> tuple[Solution, Fit]:
+    """The solution changes if a profile comes upon a lower minimum."""
+    if model.spec.ci != "profile":
+        return solution, summarise(model, solution, covariance)
+    from fitcli.fitting.intervals import profiled
+
+    return profiled(model, solution, covariance, method)

@@ -48,6 +48,8 @@ class Heading(NamedTuple):
     rows: RowCount
     covariance: Covariance | None
     level: float
+    is_profiled: bool = False  # the intervals are profile intervals, and not Wald's
+    asks_for_intervals: bool = False
     derived: Sequence[str] = ()  # the names of the derived quantities
 
     @classmethod
@@ -68,6 +70,8 @@ class Heading(NamedTuple):
             rows=RowCount(used, tally.rows + tally.dropped - used, tally.filtered),
             covariance=covariance,
             level=model.spec.level,
+            is_profiled=model.spec.ci == "profile",
+            asks_for_intervals=bool({"--level", "--ci"} & {*model.spec.error_options}),
             derived=list(questions.derived) if questions else (),
         )
 

@@ -21,7 +21,28 @@ class GroupOption(TypedDict, total=False):
 
 
 class _OfFit(TypedDict, total=False):
+    share: Annotated[
+        Texts,
+        Option(
+            "Model",
+            "With --by, one joint fit of a curve in which the groups have these parameters in common, and a test of "
+            "that. NAMES is a list such as top,bottom, or all, or none.",
+            "NAMES",
+            some_text,
+            many="repeat",
+        ),
+    ]
     level: Level
+    ci: Annotated[
+        str,
+        Option(
+            "Errors",
+            "The kind of intervals: profile follows J itself, and wald is the estimate ± t standard errors. "
+            "Default: profile for curves, and wald for the rest.",
+            "KIND",
+            choices=("profile", "wald"),
+        ),
+    ]
     robust: Annotated[
         bool,
         Option(

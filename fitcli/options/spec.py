@@ -21,7 +21,7 @@ USUAL_LEVEL = 0.95
 ROLES = ("target", "weights", "sigma", "offset", "trials", "by", "cluster", "where")  # options that name columns
 DIRECT = "direct"  # in place of a method's name, the first that the model has
 LARGEST_PENALTY = 1e100
-_NEED_ERRORS = ("robust", "cluster", "anova", "test", "level")
+_NEED_ERRORS = ("robust", "cluster", "anova", "test", "level", "ci")
 _ONLY_DESCENT = ("alpha", "momentum", "batch_size", "no_scale")
 
 
@@ -56,10 +56,12 @@ class Spec(NamedTuple):
     positive: str | None = None
     holds: tuple[str, ...] = ()
     bounds: tuple[str, ...] = ()
+    share: tuple[str, ...] = ()  # the texts of --share
 
     # Errors and tests.
     errors: str = "classical"  # or "hc3", or "cluster"
     level: float = USUAL_LEVEL
+    ci: str | None = None  # "profile" or "wald"; None until it is chosen to suit the model
     anova: bool = False
     derive: tuple[str, ...] = ()
     tests: tuple[str, ...] = ()
@@ -120,6 +122,8 @@ def model_specs(given: Given) -> list[Spec]:
         bounds=tuple(given.get("bound", ())),
         errors=_kind_of_errors(given),
         level=given.get("level", USUAL_LEVEL),
+        ci=given.get("ci"),
+        share=tuple(given.get("share", ())),
         anova="anova" in given,
         derive=tuple(given.get("derive", ())),
         tests=tuple(given.get("test", ())),

@@ -111,6 +111,10 @@ class CurveModel(Model):
     def minimum(self) -> Solution:
         return self._fit()
 
+    def minimum_from(self, theta: Array, **changes: Any) -> Solution:
+        """The local minimum below a point, with no search."""
+        return self._fit(start=dict(enumerate(theta)), **changes)
+
     def solve(self, method: Method, trace: Trace | None = None) -> Solution:
         if method.init is None and method.iters is None:
             solution = self._watchable() if method.is_watched else self.minimum

@@ -16,6 +16,7 @@ from fitcli.render.terminal.screen import Column, Screen
 
 if TYPE_CHECKING:
     from fitcli.fitting.hypotheses import HypothesisTest, TermTest
+    from fitcli.fitting.models.shared_model import SharingTest
 
 _LEAST_P = 1e-300  # below which a tail has lost its digits
 _VERDICTS = {
@@ -44,14 +45,17 @@ def show_fit(screen: Screen, result: FitResult) -> None:
             screen.table(derived_columns(screen, heading, fit.derived))
             screen.gap()
         wording.show_measures(screen, heading, fit.cost, fit.metrics)
-    screen.items(_circumstances(screen, heading, fit), style="dim")
+    screen.items([*_circumstances(screen, heading, fit), *interval_texts(heading, [fit])], style="dim")
     if fit.anova:
         screen.gap()
         screen.table(term_test_columns(screen, heading, fit.anova))
         screen.prose("each term is tested after the others (type II)", "dim")
-    if fit.tests:
+    if result.sharing:
         screen.gap()
-        screen.table(hypothesis_columns(screen, heading, fit.tests))
+        screen.prose(_sharing_text(screen, result.sharing))
+    if tests := (fit.tests or [])[bool(result.sharing) :]:
+        screen.gap()
+        screen.table(hypothesis_columns(screen, heading, tests))
     wording.show_confusion(screen, heading, fit.metrics, fit.confusion)
     if result.influential:
         _show_influential(screen, result)
@@ -90,15 +94,14 @@ def _name_columns(heading: Heading, fit: Fit) -> list[Column]:
 def _error_columns(screen: Screen, heading: Heading, fit: Fit) -> list[Column]:
     """Where columns must go, t and then p do so first. An interval at a level that was asked for is the last."""
     assert fit.table is not None and fit.uncertainty is not None and heading.covariance is not None
-    _, errors, statistics, p_values, lows, highs = fit.table.T.tolist()
+    _, errors, statistics, p_values, _, _ = fit.table.T.tolist()
     is_normal = np.isinf(fit.uncertainty.degrees_of_freedom)
     error_spare, interval_spare = (1, 2) if heading.level == USUAL_LEVEL else (2, 1)
     columns = [
         screen.numbers(heading.covariance.title, errors, error_spare),
         Column("z" if is_normal else "t", list(map(screen.brief, statistics)), spare=5),
         _p_column(screen, p_values)._replace(spare=4),
-        screen.numbers(f"{100 * heading.level:g}% low", lows, interval_spare, errors),
-        screen.numbers(f"{100 * heading.level:g}% high", highs, interval_spare, errors),
+        *_interval_columns(screen, heading, fit.table, interval_spare),
     ]
     is_free = [name not in fit.constraints for name in heading.parameters.names]
     return [
@@ -107,19 +110,43 @@ def _error_columns(screen: Screen, heading: Heading, fit: Fit) -> list[Column]:
     ]
 
 
+def _interval_columns(screen: Screen, heading: Heading, table: Array, spare: int) -> list[Column]:
+    def column(side: str, ends: Array) -> Column:
+        pairs = zip(ends.tolist(), table[:, 1].tolist(), strict=True)
+        cells = ["open" if math.isinf(end) else screen.number(end, error) for end, error in pairs]
+        return Column(f"{100 * heading.level:g}% {side}", cells, spare=spare)
+
+    return [column("low", table[:, -2]), column("high", table[:, -1])]
+
+
+def interval_texts(heading: Heading, fits: list[Fit]) -> list[str]:
+    """For the small print."""
+    tables = [table for fit in fits for table in (fit.table, fit.derived) if table is not None]
+    if not heading.is_profiled or all(np.isnan(table[:, -1]).all() for table in tables):
+        return []
+    is_open = any(np.isinf(table[:, -2:]).any() for table in tables)
+    return ["profile intervals", *["open: the data set no limit on that side"] * is_open]
+
+
+def _sharing_text(screen: Screen, sharing: "SharingTest") -> str:
+    hypothesis, df, statistic, p_value = sharing.test
+    if math.isnan(p_value):
+        return f"{hypothesis} can't be tested, as the groups have too few rows for a curve each"
+    p_text = f"p < {_LEAST_P}" if p_value < _LEAST_P else f"p = {screen.brief(p_value)}"
+    if math.isinf(sharing.residual_df):
+        return f"test of {hypothesis}: χ² = {screen.number(statistic)} on {df:,} df, {p_text}"
+    return f"test of {hypothesis}: F = {screen.number(statistic)} on {df:,} and {sharing.residual_df:,.0f} df, {p_text}"
+
+
 def derived_columns(screen: Screen, heading: Heading, derived: Array) -> list[Column]:
     """`derived` has the rows of one fit, or of several in turn."""
-    estimates, errors, _, _, lows, highs = derived.T.tolist()
+    estimates, errors, *_ = derived.T.tolist()
     columns = [
         Column("derived", [*heading.derived] * (len(derived) // len(heading.derived)), is_text=True),
         screen.numbers("estimate", estimates, errors=errors),
     ]
     if heading.covariance and not np.isnan(errors).all():
-        columns += [
-            screen.numbers(heading.covariance.title, errors),
-            screen.numbers(f"{100 * heading.level:g}% low", lows, 1, errors),
-            screen.numbers(f"{100 * heading.level:g}% high", highs, 1, errors),
-        ]
+        columns += [screen.numbers(heading.covariance.title, errors), *_interval_columns(screen, heading, derived, 1)]
     return columns
 
 

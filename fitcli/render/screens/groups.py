@@ -11,8 +11,9 @@ from fitcli.errors import counted
 from fitcli.fitting.summary import Fit, Heading
 from fitcli.options.spec import USUAL_LEVEL
 from fitcli.render.screens import wording
-from fitcli.render.screens.fit import derived_columns, hypothesis_columns, term_test_columns
+from fitcli.render.screens.fit import derived_columns, hypothesis_columns, interval_texts, term_test_columns
 from fitcli.render.terminal.screen import Column, Screen
+from fitcli.render.text import USUAL_DIGITS, number
 
 _MOST_PRINTED_GROUPS = 60  # from Python, where a result may be printed merely by being named
 _MOST_TERMS = 30
@@ -43,23 +44,27 @@ def show_groups(screen: Screen, result: FitResult) -> None:
     screen.prose(_title(result), "bold")
     screen.begin("answer")
     screen.gap()
+    lists_intervals = heading.asks_for_intervals and heading.is_profiled
     shown = screen.table(_columns(screen, result, groups))
     if not set(heading.parameters.names) <= set(shown):
         screen.prose("not every term fits here; --format csv has them all", "dim")
     has_errors = any(fit.table is not None and not np.isnan(fit.table[:, 1]).all() for fit in groups)
-    if has_errors and not any(title.startswith("± ") for title in shown):
+    if has_errors and not lists_intervals and not any(title.startswith("± ") for title in shown):
         screen.prose("the standard errors don't fit here; --format csv has them", "dim")
     if len(groups) < len(result.fits):
         screen.prose(f"the first {len(groups):,} groups; .estimates and .to_dict() have them all", "dim")
     settings = wording.cost_settings(screen, heading, {})
     if heading.penalty:
         settings.append(wording.penalty_text(heading))
-    screen.items([wording.rows_text(heading.rows), *settings], style="dim")
+    intervals = interval_texts(heading, groups)
+    if intervals and not (lists_intervals or heading.derived):
+        intervals = ["--ci profile shows the intervals"]
+    screen.items([wording.rows_text(heading.rows), *settings, *intervals], style="dim")
     _show_answers(screen, result, groups)
 
 
 def _show_answers(screen: Screen, result: FitResult, fits: list[Fit]) -> None:
-    """A table for each of --derive, --anova and --test, with some rows for each group."""
+    """A table for each of profile intervals, --derive, --anova and --test, with some rows for each group."""
 
     def show(answers: Sequence[Sized | None], columns: list[Column]) -> None:
         names = [
@@ -69,6 +74,10 @@ def _show_answers(screen: Screen, result: FitResult, fits: list[Fit]) -> None:
         screen.table([Column(result.by or "", names, is_text=True), *columns])
 
     heading = result.heading
+    tables = [fit.table for fit in fits if fit.table is not None]
+    if tables and heading.asks_for_intervals and heading.is_profiled:
+        columns = derived_columns(screen, heading._replace(derived=heading.parameters.names), np.concatenate(tables))
+        show([fit.table for fit in fits], [columns[0]._replace(title="parameter"), *columns[1:]])
     if derived := [fit.derived for fit in fits if fit.derived is not None]:
         show([fit.derived for fit in fits], derived_columns(screen, heading, np.concatenate(derived)))
     if term_tests := [test for fit in fits for test in fit.anova or ()]:
@@ -99,13 +108,26 @@ def _estimate_columns(screen: Screen, heading: Heading, fits: list[Fit]) -> list
     terms = heading.parameters.names[:_MOST_TERMS]
     unknown = np.full((len(terms), len(COEFFICIENT_FIELDS)), np.nan)
     tables = np.array([unknown if fit.table is None else fit.table[: len(terms)] for fit in fits])
+    is_tight = bool(heading.curve) and len(terms) == _MOST_TERMS_WITH_ERRORS and screen.digits == USUAL_DIGITS
     columns = []
     for position, term in enumerate(terms):
         estimates, errors, _, _, _, highs = tables[:, position].T
         spare = 0 if position < _TERMS_ALWAYS_SHOWN else 1 + position
-        columns.append(screen.numbers(term, estimates.tolist(), spare, errors.tolist()))
-        if heading.level != USUAL_LEVEL:
+        cells = map(_to_its_error if is_tight else screen.number, estimates.tolist(), errors.tolist())
+        columns.append(Column(term, list(cells), spare=spare))
+        if heading.level != USUAL_LEVEL and not heading.is_profiled:
             columns.append(screen.numbers(f"± {100 * heading.level:g}%", (highs - estimates).tolist(), 1 + position))
         elif len(terms) <= _MOST_TERMS_WITH_ERRORS and not np.isnan(errors).all():
-            columns.append(Column("± se", list(map(screen.brief, errors.tolist())), spare=_ERROR_SPARE))
+            cells = (
+                map(_to_its_error, errors.tolist(), errors.tolist()) if is_tight else map(screen.brief, errors.tolist())
+            )
+            columns.append(Column("± se", list(cells), spare=_ERROR_SPARE))
     return columns
+
+
+def _to_its_error(value: float, error: float) -> str:
+    """No further than the error's second digit, so that four parameters and their errors fit in 80 columns."""
+    if not (value and math.isfinite(value) and 0 < error < math.inf):
+        return number(value, USUAL_DIGITS)
+    digits = max(math.floor(math.log10(abs(value))) - math.floor(math.log10(error)) + 2, 2)
+    return number(value, USUAL_DIGITS, error) if digits >= USUAL_DIGITS else f"{float(f'{value:.{digits}g}'):g}"
