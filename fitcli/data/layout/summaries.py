@@ -313,9 +313,11 @@ class SummaryFinder:
                 self._inner_forms.add(form)
         found = {line: labels[line].text for line in matches if labels[line].form in self._inner_forms}
         for line in labels.keys() - found.keys():
-            self._data_lines.setdefault(labels[line].form, set()).add(line)
-            if labels[line].statistic == "sum":
-                self._kept[line] = labels[line].text
+            label = labels[line]
+            self._data_lines.setdefault(label.form, set()).add(line)
+            is_like_a_subtotal = label.form.startswith("*") and len(label.text.split()) == 2  # unlike Total Recall
+            if label.statistic == "sum" and (label.is_sure or is_like_a_subtotal or label.form in self._inner_forms):
+                self._kept[line] = label.text
         found |= self._at_end(batch.parts[0].lines_from(1), matches)
         if is_whole:
             found |= self._at_end(self._last_first(batch), matches)

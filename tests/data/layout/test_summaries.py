@@ -127,6 +127,7 @@ def test_later_subtotals_need_their_numbers_too(cli, is_above):
 
 def test_a_subtotal_that_its_numbers_do_not_bear_out_is_pointed_out(cli):
     assert 'kept the "East Total" row on line 6' in cli("fit -x x", NAMED.replace("s5,", "East Total,9,9\ns5,")).err
+    assert cli("fit -x x", NAMED.replace("s5,", "Total Recall,9,9\ns5,")).err == ""
 
 
 def test_subtotals_with_decimal_commas_and_currency(cli):
