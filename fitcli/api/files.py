@@ -66,6 +66,7 @@ def check_outputs(inputs: Sequence[str], **outputs: str | None) -> None:
 
 
 def _check_ending(option: str, path: str) -> None:
+    """Refuse a name such as fit.png for a file that would hold JSON or CSV."""
     ending, own = os.path.splitext(path)[1][1:].lower(), _FORMATS[option]
     if ending == own:
         return
@@ -117,6 +118,7 @@ def _stream(path: str) -> BinaryIO:
 
 @contextmanager
 def _replacement(target: str) -> Iterator[BinaryIO]:
+    """A draft beside the target, which is renamed over it only once it is whole."""
     draft = os.path.join(os.path.dirname(target), f".fitcli-{os.urandom(6).hex()}.tmp")
     _drafts.add(draft)
     try:

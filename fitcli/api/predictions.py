@@ -14,9 +14,9 @@ from fitcli.fitting.saved_model import SavedModel
 from fitcli.options.option import Given, declared, refuse
 from fitcli.options.reading import InputOptions
 from fitcli.options.spec import USUAL_LEVEL, Source
-from fitcli.predict.answers import IntervalSpec
-from fitcli.predict.choosing import Models
-from fitcli.predict.predict import Predicting
+from fitcli.predict.forward import PredictionJob
+from fitcli.predict.intervals import IntervalSpec
+from fitcli.predict.model_choice import Models
 from fitcli.threads import working
 
 if TYPE_CHECKING:
@@ -91,7 +91,7 @@ def _typed(values: Array, kind: str) -> Array:
 class PredictReport(Report):
     """Its rows are read while it is written, so it can be had in only one form, and `notices` only after that."""
 
-    def __init__(self, job: Predicting) -> None:
+    def __init__(self, job: PredictionJob) -> None:
         self._job = job
 
     @property
@@ -114,6 +114,7 @@ class PredictReport(Report):
         show_predictions(screen, self._job)
 
     def array(self) -> Predictions:
+        """All the answers at once, for Python."""
         job = self._job
         blocks = list(job.blocks(lambda block: block, echo=False))
         columns = {}
@@ -138,12 +139,12 @@ class InverseReport(Report):
         self.result, self.notices, self.failure = result, result.notices, result.failure
 
     def json(self) -> Iterator[bytes]:
-        from fitcli.render.documents.inverse import inverse_json
+        from fitcli.render.documents.solutions import inverse_json
 
         return inverse_json(self.result)
 
     def csv(self, verbatim: bool) -> Iterator[bytes]:
-        from fitcli.render.documents.inverse import inverse_csv
+        from fitcli.render.documents.solutions import inverse_csv
 
         return inverse_csv(self.result, verbatim)
 
@@ -189,11 +190,11 @@ def predict(saved: SavedModel, source: Source, given: Given) -> PredictReport | 
     if "inverse" in given:
         return InverseReport(_invert(models, source, given, spec))
     if source.data is not None:
-        return PredictReport(Predicting(source.open(), models, spec))
+        return PredictReport(PredictionJob(source.open(), models, spec))
     from fitcli.predict.points import Points, assignments
 
     points = Points(models, assignments(given["at"]), given.get("step", []), spec.weights, source.options)
-    return PredictReport(Predicting(points.table, models, spec, points))
+    return PredictReport(PredictionJob(points.table, models, spec, points))
 
 
 def _invert(models: Models, source: Source, given: Given, spec: IntervalSpec) -> "InverseResult":

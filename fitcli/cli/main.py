@@ -62,7 +62,7 @@ def _run_command(arguments: list[str]) -> int:
 
 
 def _reported(error: FitError, arguments: list[str]) -> int:
-    from fitcli.cli.hints import hint_for
+    from fitcli.cli.corrections import hint_for
     from fitcli.cli.printing import say
 
     ascii_only = "--ascii" in arguments

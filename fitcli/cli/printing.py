@@ -77,6 +77,7 @@ class Output:
             raise NoAnswerError(*report.failure)
 
     def _page(self, report: "Report") -> "Screen":
+        """The report as Markdown, or laid out with its plots for the window."""
         ascii_only = self._ascii or not can_show_symbols(sys.stdout.encoding)
         if self.format == "markdown":
             from fitcli.render.markdown import Markdown

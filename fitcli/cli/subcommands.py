@@ -41,6 +41,8 @@ def input_paths(files: list[str]) -> list[str]:
 
 
 def _reporting(job: Callable[[jobs.Request], Report]) -> Callable[[list[str], Given], None]:
+    """A command that reads its files, runs a job and prints the report."""
+
     def run(files: list[str], given: Given) -> None:
         with Output(given) as output:
             if "figure" not in given:

@@ -1,25 +1,107 @@
-"""predict --inverse: the x at which a model gives each of some readings."""
+"""predict --inverse: the x at which a model gives each reading, with its interval. z is the linear predictor."""
 
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from fitcli.arrays import Array
+from fitcli.core.numerics.matrix import Matrix
+from fitcli.core.numerics.roots import Branches, search_grid, stretch_ends
 from fitcli.data.cells.dates import value_text
 from fitcli.errors import DataError, UsageError, listed, quote
+from fitcli.fitting.saved_model import SavedFit
 from fitcli.fitting.solution import Failure
-from fitcli.predict.answers import (
-    Answers,
-    Band,
-    IntervalSpec,
-    check_interval,
-    interval_notices,
-    why_no_prediction_interval,
-)
-from fitcli.predict.calibration import Calibration, Solved
-from fitcli.predict.choosing import Models, runs_of
+from fitcli.predict.forward import Answers
+from fitcli.predict.intervals import IntervalSpec, Margin, check_interval, interval_notices, why_no_prediction_interval
+from fitcli.predict.model_choice import Models, runs_of
 from fitcli.predict.unknowns import Readings, Unknowns
+
+Cause = Literal["slope", "plateau", "distance"]
+_INTERVAL_FINENESS = (
+    200  # the grid need only show where a reading first leaves the model's interval; bisection does the rest
+)
+_FAR = 1e9  # widths of the data, by which a curve that levels off has done so
+_LEVEL = 1e-3  # of its rise over the data: what such a curve may still move after that
+
+
+class Solutions(NamedTuple):
+    """An entry for each solution. An end is infinite where the interval has none, and NaN without an interval."""
+
+    reading: Array  # the index of the reading that it is for
+    x: Array
+    low: Array
+    high: Array
+
+
+class Calibration:
+    """One model solved for one variable, with every other held still.
+
+    An interval holds every x at which the reading lies within the model's own interval, as in Fieller's method.
+    """
+
+    def __init__(self, model: SavedFit, variable: str, fixed: Mapping[str, float], codes: Sequence[int]) -> None:
+        """`fixed` holds the other numbers, and `codes` the level of each category."""
+        self._model, self._predictor = model, model.predictor
+        self._variable, self._fixed, self._codes = variable, fixed, codes
+        self._low, self._high = model.ranges[variable]
+        self._branches = Branches(self._linear_predictor, self._low, self._high)
+
+    def _matrix(self, x: Array) -> Matrix:
+        transform = self._model.transform
+        numbers = np.empty((len(transform.numbers), len(x)))
+        for row, name in enumerate(transform.numbers):
+            numbers[row] = x if name == self._variable else self._fixed[name]
+        return transform.matrix_at(numbers, self._codes)
+
+    def _linear_predictor(self, x: Array) -> Array:
+        return self._predictor.evaluate(self._matrix(x), self._model.point)
+
+    def solve(self, goals: Array, margin: Margin | None, weights: Callable[[Array, Array], Array]) -> Solutions:
+        """`goals` are values of z. `weights` gives the weight that each of some readings would have at an x."""
+        readings, x = self._branches.solutions(goals)
+        if margin is None or not len(x):
+            return Solutions(readings, x, low=np.full(len(x), np.nan), high=np.full(len(x), np.nan))
+
+        def is_plausible(at: Array, solution: Array) -> Array:
+            matrix, reading = self._matrix(at), readings[solution]
+            misses = self._predictor.evaluate(matrix, self._model.point) - goals[reading]
+            return np.asarray(np.abs(misses) <= margin.half_width(matrix, weights(at, reading)))
+
+        # Between two solutions the model is farthest from the reading where it turns, so the grid has those points.
+        turns = [end for branch in self._branches.all for end in branch.x[[0, -1]]]
+        grid = np.union1d(search_grid(self._low, self._high, _INTERVAL_FINENESS), turns)
+        low, high = stretch_ends(is_plausible, grid, x)
+        if (np.isinf(low) | np.isinf(high)).any() and self.cause_of_no_end(margin) == "slope":
+            # The plausible x may be two rays with a gap between them (Fieller's case). The gap's edge bounds nothing.
+            every = np.arange(len(x))
+            far_low, far_high = (is_plausible(np.full(len(x), end), every) for end in (min(turns), max(turns)))
+            is_open = (np.isinf(low) & far_high) | (np.isinf(high) & far_low)
+            low, high = np.where(is_open, -np.inf, low), np.where(is_open, np.inf, high)
+        own_weights = weights(x, readings)
+        is_weighed = (own_weights > 0) & np.isfinite(own_weights)
+        return Solutions(readings, x, np.where(is_weighed, low, np.nan), np.where(is_weighed, high, np.nan))
+
+    def cause_of_no_end(self, margin: Margin) -> Cause:
+        """Why an interval may be unbounded."""
+        x = np.linspace(self._low, self._high, 101)
+        x = x[np.isfinite(self._linear_predictor(x))]
+        z = self._linear_predictor(x)
+        rise = z.max() - z.min()
+        if rise <= margin.half_width_of_difference(self._matrix(x[[z.argmin(), z.argmax()]])):
+            return "slope"
+        far = (self._high - self._low) * np.array([_FAR, _FAR**1.5])
+        for ends in (self._low - far, self._high + far):
+            if np.abs(np.diff(self._linear_predictor(ends))) <= _LEVEL * rise:
+                return "plateau"
+        return "distance"
+
+    def limit_toward(self, goal: float) -> float | None:
+        """The z nearest to a goal that has no solution; None if the model doesn't move with the variable."""
+        ends = np.array([end for branch in self._branches.all for end in branch.y[[0, -1]]])
+        return float(ends[np.abs(ends - goal).argmin()]) if len(ends) else None
+
 
 _AT_THE_END = 1e-9  # of a range: a solution this close to its end is no extrapolation
 _CAUSES = {
@@ -60,6 +142,8 @@ def interval_spec(models: Models, spec: IntervalSpec) -> IntervalSpec:
 
 
 class Inversion:
+    """Solves for all the readings, with one `Calibration` for each model and setting of the other columns."""
+
     def __init__(self, models: Models, unknowns: Unknowns, spec: IntervalSpec) -> None:
         self._models, self._unknowns, self._spec, self._variable = models, unknowns, spec, unknowns.variable
         model = self._model = models.first
@@ -73,7 +157,7 @@ class Inversion:
             self._group_of = np.nan_to_num(self._readings.held[-1], nan=-1).astype(int)
         self._is_askable = np.isfinite(self._readings.goals) & (self._group_of < len(models.all))
         self._causes: dict[str, list[int]] = {}  # the readings whose interval has no end, by why
-        self._limit: float | None = None  # the score nearest to the first reading that is out of reach
+        self._limit: float | None = None  # the z nearest to the first reading that is out of reach
 
     def result(self) -> InverseResult:
         readings = self._readings
@@ -82,8 +166,8 @@ class Inversion:
         askable = np.flatnonzero(self._is_askable)
         askable = askable[np.argsort(readings.setting[askable], kind="stable")]
         parts = [self._solve(askable[run]) for _, run in runs_of(readings.setting[askable])]
-        nothing = Solved(np.empty(0, int), np.empty(0), np.empty(0), np.empty(0))
-        solved = Solved(*(np.concatenate(field) for field in zip(nothing, *parts, strict=True)))
+        nothing = Solutions(np.empty(0, int), np.empty(0), np.empty(0), np.empty(0))
+        solved = Solutions(*(np.concatenate(field) for field in zip(nothing, *parts, strict=True)))
         unsolved = np.setdiff1d(np.arange(len(readings.n)), solved.reading)
         columns, kinds = self._columns(solved, unsolved if self._asked is None else unsolved[:0])
         return InverseResult(
@@ -104,21 +188,21 @@ class Inversion:
         family = self._model.family
         return UsageError(f"--inverse needs {family.mean_range} for a {family.name} model, not {self._asked}")
 
-    def _solve(self, which: Array) -> Solved:
+    def _solve(self, which: Array) -> Solutions:
         """Some readings that have one model, and the same values of its other columns."""
         readings, model = self._readings, self._models.all[self._group_of[which[0]]]
         numbers, codes = np.split(readings.held[:, which[0]], [len(self._fixed_names)])
         fixed = dict(zip(self._fixed_names, numbers.tolist(), strict=True))
         levels = codes[: len(model.transform.labels)].astype(int).tolist()
         calibration = Calibration(model, self._variable, fixed, levels)
-        band = Band(model, self._spec.kind, self._spec.level) if self._spec.kind and model.uncertainty else None
-        solved = calibration.solve(readings.goals[which], band, lambda x, at: self._weights(x, which[at]))
-        if self._asked is not None and band and np.isnan(solved.low).any():
+        margin = Margin(model, self._spec.kind, self._spec.level) if self._spec.kind and model.uncertainty else None
+        solved = calibration.solve(readings.goals[which], margin, lambda x, at: self._weights(x, which[at]))
+        if self._asked is not None and margin and np.isnan(solved.low).any():
             raise DataError(
                 "the new row's weight must be above zero and finite", "give it with --at, or as --weights NUMBER"
             )
-        if band and (is_open := np.isinf(solved.low) | np.isinf(solved.high)).any():
-            self._causes.setdefault(calibration.cause_of_no_end(band), []).extend(which[solved.reading[is_open]])
+        if margin and (is_open := np.isinf(solved.low) | np.isinf(solved.high)).any():
+            self._causes.setdefault(calibration.cause_of_no_end(margin), []).extend(which[solved.reading[is_open]])
         if not len(solved.x):
             self._limit = calibration.limit_toward(readings.goals[which[0]])
         return solved._replace(reading=which[solved.reading])
@@ -143,7 +227,8 @@ class Inversion:
         numbers = {name: np.broadcast_to(values, len(unknowns.y)) for name, values in unknowns.known.numbers.items()}
         return np.asarray(self._readings.n / self._readings.mean(1 / unknowns.weights.of(numbers)))
 
-    def _columns(self, solved: Solved, unsolved: Array) -> tuple[dict[str, Array], dict[str, str]]:
+    def _columns(self, solved: Solutions, unsolved: Array) -> tuple[dict[str, Array], dict[str, str]]:
+        """The table of the answer, in the order of the readings, and the kind of each of its columns."""
         readings, unknowns, models = self._readings, self._unknowns, self._models
         order = np.argsort(np.append(solved.reading, unsolved), kind="stable")
         which = np.append(solved.reading, unsolved)[order]
@@ -179,7 +264,7 @@ class Inversion:
             names = [f"row {row + 1}" for row in rows]
         return f" for {listed(names, 4)}"
 
-    def _notices(self, solved: Solved, unsolved: Array) -> list[str]:
+    def _notices(self, solved: Solutions, unsolved: Array) -> list[str]:
         readings, models = self._readings, self._models
         notices = [*self._unknowns.notices, *self._range_notices(solved)]
         for cause, which in self._causes.items():
@@ -201,7 +286,8 @@ class Inversion:
             notices.append(f"replicates are averaged as {self._model.target.label()}")
         return notices
 
-    def _range_notices(self, solved: Solved) -> list[str]:
+    def _range_notices(self, solved: Solutions) -> list[str]:
+        """Of solutions, and values held still, that lie outside the training data."""
         models, groups = self._models, self._group_of[solved.reading]
         names = [*self._fixed_names, self._variable]
         values = np.vstack([self._readings.held[: len(self._fixed_names), solved.reading], solved.x])
@@ -222,6 +308,7 @@ class Inversion:
         return notices
 
     def _failure(self) -> Failure:
+        """Why no reading has a solution."""
         if not self._is_askable.any():
             return Failure("no reading can be solved for", f"each must be a value that {self._subject} can take")
         goal = f"{self._subject} = {self._asked}" if self._asked is not None else "any of the readings"

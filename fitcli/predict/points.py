@@ -18,7 +18,7 @@ from fitcli.data.sources import encode
 from fitcli.data.table import Table
 from fitcli.errors import DataError, UsageError, listed, quote
 from fitcli.options.values import range_ends
-from fitcli.predict.choosing import Models
+from fitcli.predict.model_choice import Models
 
 MOST_POINTS = 1_000_000
 _MOST_WHOLE_STEPS = 1_000  # of 1, unless another step is asked for
@@ -69,7 +69,7 @@ def model_names(table: Table, usable: Collection[str], weights: str | None) -> d
     return {column.name: names.get(column.name, column.name) for column in table.columns.all}
 
 
-class Axis(NamedTuple):
+class PointRange(NamedTuple):
     """The points of one range."""
 
     name: str  # the model's
@@ -109,7 +109,8 @@ class Points:
         self._texts = texts
         self.table = Table.of_cells("--at", dict(zip(cells, texts, strict=True)), options)
 
-    def _axis(self, name: str, place: int, text: str, step_text: str | None) -> Axis:
+    def _axis(self, name: str, place: int, text: str, step_text: str | None) -> PointRange:
+        """The points of a range. Without a step they are round numbers, and the high end is among them."""
         kind, reading = self._models.first.kind_of(name), self._models.first.readings.get(name)
         ends = typed_ends(self._models, name, text)
         if len(ends) != 2 or not all(map(str.strip, ends)):
@@ -126,9 +127,10 @@ class Points:
         values = [(start + number * stride) / scale for number in range(count)]
         if step_text is None and values[-1] < float(high):
             values.append(float(high))
-        return Axis(name, place, kind, np.array(values))
+        return PointRange(name, place, kind, np.array(values))
 
     def _step(self, name: str, text: str) -> Fraction:
+        """For dates and durations, a plain number counts days."""
         model = self._models.first
         kind = model.kind_of(name)
         try:

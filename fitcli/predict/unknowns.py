@@ -16,12 +16,12 @@ from fitcli.errors import DataError, UsageError, counted, listed, quote
 from fitcli.formula.levels import Groups
 from fitcli.formula.lookup import find_column
 from fitcli.options.values import finite_number
-from fitcli.predict.answers import IntervalSpec, NewWeights
-from fitcli.predict.choosing import Models
+from fitcli.predict.intervals import IntervalSpec, NewWeights
+from fitcli.predict.model_choice import Models
 from fitcli.predict.points import model_names, read_cell, typed_ends
 
 
-class Known(NamedTuple):
+class ColumnValues(NamedTuple):
     """Values of a model's columns, for each reading or one for all."""
 
     numbers: dict[str, Array]
@@ -31,7 +31,7 @@ class Known(NamedTuple):
 class Unknowns(NamedTuple):
     variable: str  # to solve for
     y: Array  # NaN is missing
-    known: Known
+    known: ColumnValues
     weights: NewWeights
     samples: Labels | None  # whose replicates are averaged
     texts: list[str] | None  # of values that were typed
@@ -44,10 +44,10 @@ def _codes(models: Models, name: str, labels: Labels, places: Places) -> Array:
     return models.first.transform.levels[name].encode(labels, places)
 
 
-def fixed_values(models: Models, cells: dict[str, str], options: ReadOptions) -> Known:
+def fixed_values(models: Models, cells: dict[str, str], options: ReadOptions) -> ColumnValues:
     """What --at holds still."""
     if not cells:
-        return Known({}, {})
+        return ColumnValues({}, {})
     model, table = models.first, Table.of_cells("--at", cells, options)
     names = list(model_names(table, [*model.ranges, *models.labels], weights=None).values())
     numbers = [name for name in names if name in model.ranges]
@@ -59,10 +59,11 @@ def fixed_values(models: Models, cells: dict[str, str], options: ReadOptions) ->
     codes = {name: _codes(models, name, found, block.places) for name, found in zip(labels, block.labels, strict=True)}
     if np.isnan(block.numbers).any() or any(code[0] < 0 for code in codes.values()):
         raise DataError("--at has a missing value")
-    return Known(dict(zip(numbers, block.numbers, strict=True)), codes)
+    return ColumnValues(dict(zip(numbers, block.numbers, strict=True)), codes)
 
 
 def _variable(models: Models, free: list[str]) -> str:
+    """The one column that is left to solve for."""
     if len(free) != 1:
         raise UsageError(
             f"--inverse solves for one variable, but the model has {len(free)} free"
@@ -92,7 +93,10 @@ def _require_levels(lacking: list[str]) -> None:
         raise UsageError(f"--inverse needs a level of {listed(lacking)}", f"add --at {lacking[0]}=LEVEL")
 
 
-def typed(models: Models, items: Sequence[str], fixed: Known, spec: IntervalSpec, options: ReadOptions) -> Unknowns:
+def typed(
+    models: Models, items: Sequence[str], fixed: ColumnValues, spec: IntervalSpec, options: ReadOptions
+) -> Unknowns:
+    """From values on the command line. --at must give every other column of the model."""
     _require_levels([name for name in models.labels if name not in fixed.codes])
     variable = _variable(models, [name for name in models.numbers if name not in fixed.numbers])
     reading = _target_reading(models)
@@ -100,7 +104,7 @@ def typed(models: Models, items: Sequence[str], fixed: Known, spec: IntervalSpec
     y = np.array([_value(text, models, options) for text in texts])
     numbers = fixed.numbers | dict.fromkeys(_target_column(models), y)
     weights = NewWeights(models.first, spec, [variable, *numbers], columns=None)
-    return Unknowns(variable, y, Known(numbers, fixed.codes), weights, samples=None, texts=texts, notices=[])
+    return Unknowns(variable, y, ColumnValues(numbers, fixed.codes), weights, samples=None, texts=texts, notices=[])
 
 
 def _split(item: str, reading: Reading | None, options: ReadOptions) -> list[str]:
@@ -126,7 +130,9 @@ def _value(text: str, models: Models, options: ReadOptions) -> float:
     return read_cell("--inverse", models.first.target.columns[0], text, reading, options)
 
 
-def in_table(models: Models, table: Table, column: str, by: str | None, fixed: Known, spec: IntervalSpec) -> Unknowns:
+def in_table(
+    models: Models, table: Table, column: str, by: str | None, fixed: ColumnValues, spec: IntervalSpec
+) -> Unknowns:
     """The model's other columns come from the table too, unless --at fixes them."""
     model = models.first
     column = find_column(column, table.columns).name
@@ -147,7 +153,7 @@ def in_table(models: Models, table: Table, column: str, by: str | None, fixed: K
     samples = None if by is None else Groups(find_column(by, table.columns).name)
     found, sample_codes, notices = _read(models, table, list(dict.fromkeys([column, *numbers])), labels, samples)
     y = found.numbers[column]
-    known = Known(
+    known = ColumnValues(
         numbers=fixed.numbers
         | {name: found.numbers[name] for name in numbers}
         | dict.fromkeys(_target_column(models), y),
@@ -159,7 +165,7 @@ def in_table(models: Models, table: Table, column: str, by: str | None, fixed: K
 
 def _read(
     models: Models, table: Table, numbers: list[str], labels: list[str], samples: Groups | None
-) -> tuple[Known, Array, list[str]]:
+) -> tuple[ColumnValues, Array, list[str]]:
     """The whole of some columns, each row's sample, and the notices. A row that belongs to no sample is left out."""
     value_parts, code_parts = [np.empty((len(numbers), 0))], [np.empty((len(labels) + 1, 0), int)]
     ragged = 0
@@ -183,7 +189,7 @@ def _read(
     if samples and (nameless := int(np.count_nonzero(~has_sample & ~np.isnan(values[0])))):
         notices.append(f"left out {counted(nameless, 'reading')} with no {samples.column}")
     values, codes = values[:, has_sample], codes[:, has_sample]
-    found = Known(dict(zip(numbers, values, strict=True)), dict(zip(labels, codes[:-1], strict=True)))
+    found = ColumnValues(dict(zip(numbers, values, strict=True)), dict(zip(labels, codes[:-1], strict=True)))
     return found, codes[-1], notices + (samples.notices() if samples else [])
 
 
@@ -191,7 +197,7 @@ class Readings:
     """What is solved for: each row, or the mean of each sample's replicates.
 
     `held` has the values of the model's other numbers, then the codes of its labels. Readings that agree in all
-    of them share a `setting`. `goals` are the scores to reach.
+    of them share a `setting`. `goals` are the values of z to reach.
     """
 
     def __init__(self, models: Models, unknowns: Unknowns) -> None:

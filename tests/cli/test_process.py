@@ -132,7 +132,10 @@ def test_shell_completion(cli, monkeypatch, typed, offered):
         (["--version"], {"numpy", "pyarrow", "rich"}),
         (["fit", "--format", "json"], {"rich", "plotext", "contourpy", "pyarrow.compute", "python_calamine", "scipy"}),
         (["fit", "--format", "json"], {"threadpoolctl", *SELDOM_USED}),
-        (["fit"], {"plotext.prettydoc", "PIL.Image", "fitcli.cli.hints", "fitcli.cli.help", "fitcli.cli.completion"}),
+        (
+            ["fit"],
+            {"plotext.prettydoc", "PIL.Image", "fitcli.cli.corrections", "fitcli.cli.help", "fitcli.cli.completion"},
+        ),
         (["fit", "--no-plot"], {"plotext", "contourpy", "numpy._typing._array_like"}),
     ],
 )

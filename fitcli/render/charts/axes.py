@@ -129,6 +129,7 @@ class Scale:
         return [value for value, _ in found], [label for _, label in found]
 
     def _ticks(self, count: int) -> list[Tick]:
+        """About so many. On a log axis they are at 1, 2 and 5 within a few decades, and at powers of ten beyond."""
         low, high, kind = self.low, self.high, self.axis.kind
         if kind in ("date", "duration") and max(abs(low), abs(high)) < _CALENDAR_DAYS:
             if kind == "duration":

@@ -40,6 +40,7 @@ def own_class_chart(fits: list[tuple[str, Scene, Array]]) -> Chart:
 
 
 def _regions_chart(scene: Scene, classes: tuple[str, ...], point: Array | None) -> Chart:
+    """For two features: the rows of each class, the class predicted at each place, and the boundaries."""
     axes = x_axis([scene], 0), x_axis([scene], 1)
     across, up = (feature.values for feature in scene.features)
     series = []
@@ -65,6 +66,7 @@ def _regions_chart(scene: Scene, classes: tuple[str, ...], point: Array | None) 
 
 
 def _probabilities_chart(scene: Scene, classes: tuple[str, ...], point: Array) -> Chart:
+    """For one feature: each class's fitted probability, over its share of the rows in bins."""
     x, values, y = x_axis([scene]), scene.features[0].values, scene.sample.y
     grid = smooth_grid(scene, point, x)
     probabilities = heights(scene, scene.matrix_at(grid), point)

@@ -63,6 +63,7 @@ def x_axis(scenes: Sequence[Scene], feature: int = 0) -> Axis:
 
 
 def _y_axis(scene: Scene) -> Axis:
+    """Named for what the rows show: a probability, a share, a rate, or the target itself."""
     target, offset = scene.roles.target, scene.roles.get("offset")
     if scene.classes:
         return Axis(scene.family.subject(scene.target, scene.classes))

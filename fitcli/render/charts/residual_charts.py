@@ -51,6 +51,7 @@ def residuals_chart(scene: Scene, point: Array) -> Chart:
 
 
 def qq_chart(scene: Scene, point: Array) -> Chart:
+    """The sorted residuals against normal quantiles, with a line through the quartiles."""
     if scene.classes:
         name, residuals = "randomised quantile residual", _quantile_residuals(scene, point)
     else:

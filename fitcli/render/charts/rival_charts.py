@@ -13,8 +13,8 @@ from fitcli.render.charts.data_charts import agreement_chart, is_of_one_variable
 from fitcli.render.charts.panels import lines_overlap, panels_for
 from fitcli.render.charts.tracing import Subject
 
-_DIALS = {"l1": "lasso λ", "l2": "ridge λ", "degree": "degree"}  # the settings that can be an axis
-_SCORES = {"cv_cost": ("cv_cost", "held-out J"), "aic": ("aic", "AIC"), "cost": ("training_cost", "J")}
+_AXIS_SETTINGS = {"l1": "lasso λ", "l2": "ridge λ", "degree": "degree"}  # the settings that can be an axis
+_CRITERIA = {"cv_cost": ("cv_cost", "held-out J"), "aic": ("aic", "AIC"), "cost": ("training_cost", "J")}
 _OF_DESCENT = {"method", "alpha", "init", "momentum", "batch"}
 _FEW_LINES = 6  # up to so many λ, their lines over the rows say more than their coefficients
 _MOST_NAMED_PATHS = 6
@@ -23,6 +23,7 @@ _MOST_SCORED_TERMS = 500  # as the work grows with their square
 
 
 def rival_charts(result: CompareResult) -> list[Chart]:
+    """Going by what the candidates differ in: their descents, their criterion along λ or degree, or their lines."""
     candidates = result.candidates
     varying = {name for each in candidates for name in each.settings}
     if varying <= _OF_DESCENT and result.criterion == "cost" and any(each.history for each in candidates):
@@ -35,19 +36,19 @@ def rival_charts(result: CompareResult) -> list[Chart]:
     lines = [lines_chart(subjects, shares_rows=True)] if _share_one_variable(subjects) else []
     if len({each.kind for each in candidates}) > 1:  # costs that may not be ranked share no axis
         return lines or ([agreement_chart(subjects[:MOST_STYLES])] if subjects else [])
-    if dial := _dial(candidates):
-        if dial == "degree" and lines and lines_overlap(lines[0]):
+    if setting := _main_setting(candidates):
+        if setting == "degree" and lines and lines_overlap(lines[0]):
             lines = [lines[0]._replace(panels=panels_for([each.label for each in subjects], shares_rows=True))]
         paths = (
-            _paths_chart(result, dial)
-            if varying == {dial} and (len(subjects) > _FEW_LINES or not lines) and dial != "degree"
+            _paths_chart(result, setting)
+            if varying == {setting} and (len(subjects) > _FEW_LINES or not lines) and setting != "degree"
             else None
         )
         extras = [paths] if paths else [chart._replace(is_optional=True) for chart in lines]
-        return [_scores_chart(result, dial), *extras]
+        return [_criterion_chart(result, setting), *extras]
     if lines and result.criterion != "cv_cost":
         return lines
-    return [*lines, _scores_chart(result, None)]
+    return [*lines, _criterion_chart(result, None)]
 
 
 def _share_one_variable(subjects: list[Subject]) -> bool:
@@ -64,35 +65,36 @@ def _descent_chart(candidates: list[Candidate]) -> Chart:
     return chart._replace(caption=f"the first {MOST_STYLES} of {len(runs)} runs") if len(runs) > MOST_STYLES else chart
 
 
-def _dial(candidates: list[Candidate]) -> str | None:
+def _main_setting(candidates: list[Candidate]) -> str | None:
     """The setting that takes the most values, of those that every candidate has."""
     counts = {
         name: len({each.settings[name] for each in candidates})
-        for name in _DIALS
+        for name in _AXIS_SETTINGS
         if all(name in each.settings for each in candidates)
     }
     return max(counts, key=counts.__getitem__, default=None)
 
 
-def _dial_axis(candidates: list[Candidate], dial: str | None) -> tuple[Axis, Array]:
+def _setting_axis(candidates: list[Candidate], setting: str | None) -> tuple[Axis, Array]:
     """And the place of each candidate on it."""
-    if dial is None:
+    if setting is None:
         return Axis("candidate #", "whole"), np.arange(1.0, len(candidates) + 1)
-    values = np.array([each.settings[dial] for each in candidates], float)
-    return Axis(dial, "whole") if dial == "degree" else log_axis(_DIALS[dial], values), values
+    values = np.array([each.settings[setting] for each in candidates], float)
+    return Axis(setting, "whole") if setting == "degree" else log_axis(_AXIS_SETTINGS[setting], values), values
 
 
-def _scores_chart(result: CompareResult, dial: str | None) -> Chart:
+def _criterion_chart(result: CompareResult, setting: str | None) -> Chart:
+    """The criterion of each candidate, against the setting that varies most, or else against its number."""
     candidates = result.candidates
-    x, places = _dial_axis(candidates, dial)
-    field, name = _SCORES[result.criterion]
+    x, places = _setting_axis(candidates, setting)
+    field, name = _CRITERIA[result.criterion]
     scores = np.array([getattr(each, field) for each in candidates])
-    families: dict[str, list[int]] = {}  # the candidates that differ only in the dial
+    families: dict[str, list[int]] = {}  # the candidates that differ only in that setting
     for at in np.argsort(places, kind="stable").tolist():
-        others = [f"{key}={value}" for key, value in candidates[at].settings.items() if dial and key != dial]
+        others = [f"{key}={value}" for key, value in candidates[at].settings.items() if setting and key != setting]
         families.setdefault(" ".join(others), []).append(at)
     series = [
-        Series("scores" if dial else "data", places[members], scores[members], label, index)
+        Series("scores" if setting else "data", places[members], scores[members], label, index)
         for index, (label, members) in enumerate(families.items())
     ]
     if len(series) == 1 and result.criterion == "cv_cost":
@@ -105,9 +107,9 @@ def _scores_chart(result: CompareResult, dial: str | None) -> Chart:
     return Chart(x, y, series)
 
 
-def _paths_chart(result: CompareResult, dial: str) -> Chart | None:
+def _paths_chart(result: CompareResult, setting: str) -> Chart | None:
     """Each coefficient against λ, times the SD of its term so that their units don't decide which looks large."""
-    x, places = _dial_axis(result.candidates, dial)
+    x, places = _setting_axis(result.candidates, setting)
     fitted = [at for at in np.argsort(places).tolist() if result.candidates[at].theta is not None]
     scene = result.candidates[fitted[0]].scene if len(fitted) > 1 else None
     if scene is None:

@@ -34,13 +34,13 @@ def observed(scene: Scene) -> Array:
     return np.asarray(y / np.exp(offset)) if scene.is_of_rates and offset is not None else y
 
 
-def _scores(scene: Scene, matrix: Matrix, point: Array) -> Array:
+def _linear_predictor(scene: Scene, matrix: Matrix, point: Array) -> Array:
     return scene.predictor.evaluate(matrix._replace(offset=None) if scene.is_of_rates else matrix, point)
 
 
 def heights(scene: Scene, matrix: Matrix, point: Array) -> Array:
     """What the model expects of `observed`."""
-    return scene.family.mean(_scores(scene, matrix, point))
+    return scene.family.mean(_linear_predictor(scene, matrix, point))
 
 
 def band_around(subject: Subject, matrix: Matrix) -> tuple[Array, Array] | None:
@@ -53,7 +53,7 @@ def band_around(subject: Subject, matrix: Matrix) -> tuple[Array, Array] | None:
     summands = np.linalg.norm(jacobian.mapped(np.abs).times(np.abs(uncertainty.cov_factor.T)), axis=0)
     if (summands > _MOST_CANCELLATION * errors).any():
         return None
-    z, reach = _scores(scene, matrix, point), critical_value(level, uncertainty.degrees_of_freedom) * errors
+    z, reach = _linear_predictor(scene, matrix, point), critical_value(level, uncertainty.degrees_of_freedom) * errors
     return scene.family.mean(z - reach), scene.family.mean(z + reach)
 
 

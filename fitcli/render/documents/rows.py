@@ -13,7 +13,7 @@ from fitcli.arrays import Array
 from fitcli.data.blocks import Echo
 from fitcli.data.cells.dates import SECONDS_A_DAY
 from fitcli.data.cells.shapes import Cells, arrow_array, binary_array, binary_list, bytes_of, index_array
-from fitcli.predict.predict import Answered, Predicting
+from fitcli.predict.forward import PredictedRows, PredictionJob
 from fitcli.render.documents.formats import (
     FORMULA_STARTS,
     NEEDS_QUOTES,
@@ -90,7 +90,7 @@ def _time_cells(days: Array, kind: str, style: _Style, end: bytes) -> Any:
     return binary_array(data, bounds, is_known).fill_null(binary_list([style.unknown + end])[0])
 
 
-def _outputs(block: Answered, outputs: dict[str, str], classes: list[bytes], style: _Style) -> Iterator[Any]:
+def _outputs(block: PredictedRows, outputs: dict[str, str], classes: list[bytes], style: _Style) -> Iterator[Any]:
     """The cells of each column. Each ends with a comma, unless it ends the row."""
     for place, (name, kind) in enumerate(outputs.items(), 1):
         values, end = block.columns[name], style.row_end if place == len(outputs) else b","
@@ -102,7 +102,7 @@ def _outputs(block: Answered, outputs: dict[str, str], classes: list[bytes], sty
             yield _time_cells(values, kind, style, end)
 
 
-def _json_rows(block: Answered, outputs: dict[str, str], classes: list[bytes]) -> Any:
+def _json_rows(block: PredictedRows, outputs: dict[str, str], classes: list[bytes]) -> Any:
     """An object for each row, each after a comma."""
     if not block.rows:
         return b""
@@ -111,11 +111,11 @@ def _json_rows(block: Answered, outputs: dict[str, str], classes: list[bytes]) -
     return bytes_of(_joined(b",\n{", *chain(*zip(keys, cells, strict=True))))[0].data
 
 
-def json_writer(job: Predicting) -> Callable[[Answered], Any]:
+def json_writer(job: PredictionJob) -> Callable[[PredictedRows], Any]:
     return partial(_json_rows, outputs=job.outputs, classes=list(map(json_bytes, job.classes)))
 
 
-def predictions_json(job: Predicting, runs: Iterable[Any]) -> Iterator[bytes]:
+def predictions_json(job: PredictionJob, runs: Iterable[Any]) -> Iterator[bytes]:
     """`runs` are the job's blocks, as `json_writer` presents them."""
     head = {}
     if job.points and job.points.axes:
@@ -160,7 +160,7 @@ def _inputs(echo: Echo, verbatim: bool) -> list[list[Any]]:
     return [_as_csv(cells, verbatim, text is None) for cells, text in zip(echo.cells(), echo.texts, strict=True)]
 
 
-def _csv_lines(block: Answered, outputs: dict[str, str], classes: list[bytes], verbatim: bool) -> Any:
+def _csv_lines(block: PredictedRows, outputs: dict[str, str], classes: list[bytes], verbatim: bool) -> Any:
     if not block.rows:
         return b""
     assert block.echo is not None
@@ -174,7 +174,7 @@ def _unused(name: str, taken: list[str]) -> str:
     return next(each for each in chain([name], numbered) if each not in taken)
 
 
-def predictions_csv(job: Predicting, verbatim: bool) -> Iterator[Any]:
+def predictions_csv(job: PredictionJob, verbatim: bool) -> Iterator[Any]:
     header = csv_rows([[*job.headings, *(_unused(name, job.headings) for name in job.outputs)]], verbatim)
     classes = [csv_cell(name, verbatim) for name in job.classes]
     for lines in job.blocks(partial(_csv_lines, outputs=job.outputs, classes=classes, verbatim=verbatim), echo=True):

@@ -7,7 +7,7 @@ from fitcli.arrays import Array
 from fitcli.data.cells.dates import value_text
 from fitcli.data.sources import decode
 from fitcli.errors import counted
-from fitcli.predict.predict import Predicting
+from fitcli.predict.forward import PredictionJob
 from fitcli.render.terminal.screen import Column, Screen
 from fitcli.render.text import error_of_interval
 
@@ -37,7 +37,7 @@ def _say_if_cut(screen: Screen, rows: int) -> None:
         screen.prose(f"the first {_MOST_ROWS:,} of {counted(rows, 'row')}; --format csv has them all", "dim")
 
 
-def show_predictions(screen: Screen, job: Predicting) -> None:
+def show_predictions(screen: Screen, job: PredictionJob) -> None:
     inputs: list[list[str]] = [[] for _ in job.headings]
     outputs: dict[str, list[str]] = {name: [] for name in job.outputs}
     total = 0

@@ -33,6 +33,8 @@ class Ink(NamedTuple):
 
 
 class Canvas:
+    """A grid of character cells, on which later marks cover earlier ones."""
+
     def __init__(self, columns: int, rows: int) -> None:
         self.columns, self.rows = columns, rows
         self._papers = np.full((rows, columns), UNPAINTED)  # the background of each cell

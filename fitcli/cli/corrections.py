@@ -232,7 +232,7 @@ def _with_model_first(arguments: list[_Argument]) -> list[_Argument]:
 
 def _first_variable(saved: str) -> str:
     from fitcli.fitting.model_file import load
-    from fitcli.predict.choosing import Models
+    from fitcli.predict.model_choice import Models
 
     with suppress(FitError, StopIteration):
         return next(iter(Models(load(saved)).first.ranges))

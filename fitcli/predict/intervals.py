@@ -1,4 +1,4 @@
-"""What a model says of some rows: from their scores to predictions, intervals, classes and residuals."""
+"""Confidence and prediction intervals of new rows, and the weights that those rows would have."""
 
 from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
@@ -8,7 +8,6 @@ import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.core.families.family import Family
-from fitcli.core.families.logistic import sigmoid
 from fitcli.core.inference.distributions import critical_value
 from fitcli.core.numerics.matrix import SLAB, Matrix
 from fitcli.data.blocks import Places
@@ -38,6 +37,7 @@ def why_no_prediction_interval(model: SavedFit) -> str | None:
 
 
 def check_interval(models: Sequence[SavedFit], kind: str) -> None:
+    """Refuse a kind of interval that none of the models can give."""
     if models[0].effects:
         raise UsageError(
             "this model has no intervals, as the errors of absorbed effects are not estimated",
@@ -58,43 +58,43 @@ def _critical_value(level: float, df: float) -> float:
     return float(critical_value(level, df))
 
 
-class Band:
-    """The half-width of an interval around a score, by the delta method, which is exact for a linear predictor."""
+class Margin:
+    """The half-width of an interval around z, by the delta method, which is exact where z is linear in θ."""
 
     def __init__(self, model: SavedFit, kind: str, level: float) -> None:
         assert model.uncertainty is not None
-        self._model, self._predictor, self._root = model, model.predictor, model.uncertainty.cov_factor
+        self._model, self._predictor, self._cov_factor = model, model.predictor, model.uncertainty.cov_factor
         self._row_variance = float(model.uncertainty.variance or 0) if kind == "prediction" else 0.0
         self._critical = _critical_value(level, float(model.uncertainty.degrees_of_freedom))
 
-    def reach(self, matrix: Matrix, weights: Array | float) -> Array:
+    def half_width(self, matrix: Matrix, weights: Array | float) -> Array:
         """t √(var z + σ²/w)"""
-        rows, step = matrix.dense.shape[1], max(2 * SLAB // len(self._root), 64)
+        rows, step = matrix.dense.shape[1], max(2 * SLAB // len(self._cov_factor), 64)
         slabs = (matrix.take(slice(start, start + step)) for start in range(0, rows or 1, step))
         variances = np.concatenate([np.einsum("ij,ij->j", part, part) for part in map(self._errors, slabs)])
         if self._row_variance:
             variances += self._row_variance / weights
         return np.asarray(self._critical * np.sqrt(variances))
 
-    def reach_of_difference(self, pair: Matrix) -> float:
-        """Between the scores of two rows."""
+    def half_width_of_difference(self, pair: Matrix) -> float:
+        """Between the linear predictors of two rows."""
         first, second = self._errors(pair).T
         return self._critical * float(np.linalg.norm(first - second))
 
     def _errors(self, matrix: Matrix) -> Array:
-        """How far each row's score moves along each of the independent errors of θ."""
+        """How far each row's z moves along each of the independent errors of θ."""
         family, point = self._model.family, self._model.point
-        moves = self._predictor.jacobian(matrix, point).times(self._root.T)
+        moves = self._predictor.jacobian(matrix, point).times(self._cov_factor.T)
         if family.has_one_predictor:
             return moves
-        _, slopes = _likeliest_log_odds(family, self._predictor.evaluate(matrix, point))
-        return np.asarray(np.einsum("ecr,cr->er", moves, slopes))
+        _, gradients = likeliest_log_odds(family, self._predictor.evaluate(matrix, point))
+        return np.asarray(np.einsum("ecr,cr->er", moves, gradients))
 
 
-def _likeliest_log_odds(family: Family, scores: Array) -> tuple[Array, Array]:
-    """log(P / (1 − P)) of each row's likeliest class, and its slope in the score of each class but the baseline."""
-    shares = family.mean(scores)
-    is_likeliest = np.arange(len(shares))[:, None] == family.predicted_classes(scores)
+def likeliest_log_odds(family: Family, z: Array) -> tuple[Array, Array]:
+    """log(P / (1 − P)) of each row's likeliest class, and its gradient in the z of each class but the baseline."""
+    shares = family.mean(z)
+    is_likeliest = np.arange(len(shares))[:, None] == family.predicted_classes(z)
     rest = np.where(is_likeliest, 0, shares).sum(axis=0)
     return np.log(shares.max(axis=0) / rest), np.where(is_likeliest, 1, -shares / rest)[1:]
 
@@ -152,60 +152,6 @@ def _weight_number(text: str) -> float | None:
     if not 0 < value < np.inf:
         raise UsageError(f"--weights must be above zero, not {text}")
     return value
-
-
-class Answers:
-    """For a model with one score for each row. Every answer is NaN where it is unknown; a class is its index."""
-
-    def __init__(self, model: SavedFit, *, is_undone: bool) -> None:
-        """With `is_undone`, a transformed target comes back in its column's own units."""
-        self._model, self._family, self._is_undone = model, model.family, is_undone
-        self.extra_columns: list[str] = []
-
-    def predictions(self, scores: Array) -> Array:
-        undone = self._model.target.undo(scores) if self._is_undone and not self._model.target.is_column else None
-        return self._family.mean(scores) if undone is None else undone
-
-    def classes(self, scores: Array) -> Array:
-        classes = self._family.predicted_classes(scores)
-        assert classes is not None
-        return classes
-
-    def interval(self, scores: Array, reach: Array, predictions: Array) -> tuple[Array, Array]:
-        ends = self.predictions(scores - reach), self.predictions(scores + reach)
-        low, high = np.minimum(*ends), np.maximum(*ends)
-        if not self._is_undone or self._model.target.is_column:
-            return low, high
-        # 1/y may pass its pole, and the whole interval of √y may lie below zero.
-        is_interval = (low <= predictions) & (predictions <= high) & ((low < high) | (high != 0) | (reach == 0))
-        return np.where(is_interval, low, np.nan), np.where(is_interval, high, np.nan)
-
-    def residuals(self, scores: Array, observed: Array, predictions: Array) -> Array:
-        return np.asarray(observed - predictions)
-
-    def extras(self, scores: Array) -> dict[str, Array]:
-        return {}
-
-
-class ClassAnswers(Answers):
-    """For a model with a score for each class. The prediction is the probability of the likeliest."""
-
-    def __init__(self, model: SavedFit) -> None:
-        super().__init__(model, is_undone=False)
-        self.extra_columns = [f"p_{name}" for name in model.classes or ()]
-
-    def predictions(self, scores: Array) -> Array:
-        return np.asarray(self._family.mean(scores).max(axis=0))
-
-    def interval(self, scores: Array, reach: Array, predictions: Array) -> tuple[Array, Array]:
-        log_odds, _ = _likeliest_log_odds(self._family, scores)
-        return sigmoid(log_odds - reach), sigmoid(log_odds + reach)
-
-    def residuals(self, scores: Array, observed: Array, predictions: Array) -> Array:
-        return np.where(np.isnan(observed + predictions), np.nan, self._family.residuals(scores, observed))
-
-    def extras(self, scores: Array) -> dict[str, Array]:
-        return dict(zip(self.extra_columns, self._family.mean(scores), strict=True))
 
 
 def interval_notices(model: SavedFit, kind: str | None) -> list[str]:

@@ -1,4 +1,4 @@
-"""predict: a saved model applied to new rows, block by block."""
+"""A saved model applied to new rows, block by block. z is a row's linear predictor, or the value of its curve."""
 
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
@@ -6,30 +6,86 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 import numpy as np
 
 from fitcli.arrays import Array
+from fitcli.core.families.logistic import sigmoid
 from fitcli.core.numerics.matrix import Matrix
 from fitcli.data.blocks import Block, Echo
 from fitcli.data.table import Table
 from fitcli.errors import DataError, counted, listed
+from fitcli.fitting.saved_model import SavedFit
 from fitcli.formula.levels import Classes
 from fitcli.formula.recipe import scan
-from fitcli.predict.answers import (
-    Answers,
-    Band,
-    ClassAnswers,
+from fitcli.predict.intervals import (
     IntervalSpec,
+    Margin,
     NewWeights,
     check_interval,
     interval_notices,
+    likeliest_log_odds,
 )
-from fitcli.predict.choosing import Models, runs_of
+from fitcli.predict.model_choice import Models, runs_of
 
 if TYPE_CHECKING:
     from fitcli.predict.points import Points
 
-Result = TypeVar("Result")
+
+class Answers:
+    """For a model with one linear predictor for each row. An unknown answer is NaN, and a class is its index."""
+
+    def __init__(self, model: SavedFit, *, is_undone: bool) -> None:
+        """With `is_undone`, a transformed target comes back in its column's own units."""
+        self._model, self._family, self._is_undone = model, model.family, is_undone
+        self.extra_columns: list[str] = []
+
+    def predictions(self, z: Array) -> Array:
+        undone = self._model.target.undo(z) if self._is_undone and not self._model.target.is_column else None
+        return self._family.mean(z) if undone is None else undone
+
+    def classes(self, z: Array) -> Array:
+        classes = self._family.predicted_classes(z)
+        assert classes is not None
+        return classes
+
+    def interval(self, z: Array, half_width: Array, predictions: Array) -> tuple[Array, Array]:
+        ends = self.predictions(z - half_width), self.predictions(z + half_width)
+        low, high = np.minimum(*ends), np.maximum(*ends)
+        if not self._is_undone or self._model.target.is_column:
+            return low, high
+        # 1/y may pass its pole, and the whole interval of √y may lie below zero.
+        is_interval = (low <= predictions) & (predictions <= high) & ((low < high) | (high != 0) | (half_width == 0))
+        return np.where(is_interval, low, np.nan), np.where(is_interval, high, np.nan)
+
+    def residuals(self, z: Array, observed: Array, predictions: Array) -> Array:
+        return np.asarray(observed - predictions)
+
+    def extras(self, z: Array) -> dict[str, Array]:
+        return {}
 
 
-class Answered(NamedTuple):
+class ClassAnswers(Answers):
+    """For a model with a linear predictor for each class. The prediction is the probability of the likeliest."""
+
+    def __init__(self, model: SavedFit) -> None:
+        super().__init__(model, is_undone=False)
+        self.extra_columns = [f"p_{name}" for name in model.classes or ()]
+
+    def predictions(self, z: Array) -> Array:
+        return np.asarray(self._family.mean(z).max(axis=0))
+
+    def interval(self, z: Array, half_width: Array, predictions: Array) -> tuple[Array, Array]:
+        log_odds, _ = likeliest_log_odds(self._family, z)
+        return sigmoid(log_odds - half_width), sigmoid(log_odds + half_width)
+
+    def residuals(self, z: Array, observed: Array, predictions: Array) -> Array:
+        return np.where(np.isnan(observed + predictions), np.nan, self._family.residuals(z, observed))
+
+    def extras(self, z: Array) -> dict[str, Array]:
+        return dict(zip(self.extra_columns, self._family.mean(z), strict=True))
+
+
+Presented = TypeVar("Presented")
+
+
+class PredictedRows(NamedTuple):
     """Some rows' answers."""
 
     columns: dict[str, Array]  # NaN is unknown; a class is its index, and −1 where that is unknown
@@ -57,7 +113,7 @@ class _Tally(NamedTuple):
         )
 
 
-class Predicting:
+class PredictionJob:
     """`outputs` gives the kind of each column of the answers: number, date, duration or class.
 
     `headings` are those of the input, and `used` the positions of those that the predictions depend on.
@@ -71,8 +127,8 @@ class Predicting:
         if spec.kind:
             check_interval(models.all, spec.kind)
         self._predictors = [each.predictor for each in models.all]
-        self._bands = [
-            Band(each, spec.kind, spec.level) if spec.kind and each.uncertainty else None for each in models.all
+        self._margins = [
+            Margin(each, spec.kind, spec.level) if spec.kind and each.uncertainty else None for each in models.all
         ]
         self._weights = NewWeights(model, spec, table.columns.positions, table.columns)
         has_one_predictor = model.family.has_one_predictor
@@ -92,6 +148,7 @@ class Predicting:
         return min(known) ** 0.5 if known and is_in_own_units else np.nan
 
     def _choose_columns(self) -> None:
+        """Which columns to read, and which to write. A residual needs the target among them."""
         model, columns = self._model, self._table.columns
         observed = [*model.target.columns, *(model.roles["trials"].columns if "trials" in model.roles else ())]
         has_target = all(columns.named(name) for name in observed)
@@ -114,14 +171,14 @@ class Predicting:
             self.outputs["residual"] = "number" if kind == "date" else kind  # between two dates, in days
         self.outputs |= dict.fromkeys(self._answers.extra_columns, "number")
 
-    def blocks(self, present: Callable[[Answered], Result], *, echo: bool) -> Iterator[Result]:
+    def blocks(self, present: Callable[[PredictedRows], Presented], *, echo: bool) -> Iterator[Presented]:
         """`present` runs in the worker threads. With `echo`, each block carries the input's own cells."""
 
-        def work(block: Block) -> tuple[Result, _Tally]:
+        def work(block: Block) -> tuple[Presented, _Tally]:
             if self.points:
                 block = self.points.spread(block, self._numbers)
             columns, tally = self._answer(block)
-            return present(Answered(columns, block.echo)), tally
+            return present(PredictedRows(columns, block.echo)), tally
 
         echoed = [column.name for column in self._table.columns.all] if echo else []
         for result, tally in scan(
@@ -131,6 +188,7 @@ class Predicting:
             yield result
 
     def _answer(self, block: Block) -> tuple[dict[str, Array], _Tally]:
+        """The output columns of some rows, and what the notices must say of them."""
         numbers = dict(zip(self._numbers, block.numbers, strict=True))
         weights = self._weights.of(numbers)
         if self._models.by is None:
@@ -140,24 +198,24 @@ class Predicting:
                 effects = self._models.absorbed_effects(block)
                 matrix = matrix._replace(offset=effects if matrix.offset is None else effects + matrix.offset)
                 known &= ~np.isnan(effects)
-            scores, reach = self._scores(0, matrix, weights)
+            z, half_width = self._linear_predictor(0, matrix, weights)
         else:
             codes = self._models.codes(block.labels[len(self._models.labels) - 1], block.places)
-            scores, reach, known = self._scores_by_group(block, codes, weights)
-        known = self._within_domain(scores, known, block)
+            z, half_width, known = self._linear_predictor_by_group(block, codes, weights)
+        known = self._within_domain(z, known, block)
         if not self._table.skips_bad_rows:
             self._weights.check(numbers, known, block.places)
-        scores = np.where(known, scores, np.nan)
+        z = np.where(known, z, np.nan)
 
         answers = self._answers
-        predictions = answers.predictions(scores)
-        columns = {"prediction": predictions, **answers.extras(scores)}
+        predictions = answers.predictions(z)
+        columns = {"prediction": predictions, **answers.extras(z)}
         if self.classes:
-            columns["class"] = np.where(known, answers.classes(scores), -1)
-        if reach is not None:
-            columns["low"], columns["high"] = answers.interval(scores, reach, predictions)
+            columns["class"] = np.where(known, answers.classes(z), -1)
+        if half_width is not None:
+            columns["low"], columns["high"] = answers.interval(z, half_width, predictions)
         if "residual" in self.outputs:
-            columns["residual"] = answers.residuals(scores, self._observed(block, numbers), predictions)
+            columns["residual"] = answers.residuals(z, self._observed(block, numbers), predictions)
         tally = _Tally(
             outside=self._outside(block, codes),
             empty=int(np.isnan(predictions).sum()),
@@ -169,34 +227,36 @@ class Predicting:
                 columns[name] = self._model.rounded(columns[name], self._model.target.columns[0])
         return columns, tally
 
-    def _scores(self, code: int, matrix: Matrix, weights: Array | float) -> tuple[Array, Array | None]:
-        """And the interval's half-width, where there is one."""
-        band = self._bands[code]
-        scores = self._predictors[code].evaluate(matrix, self._models.all[code].point)
-        return scores, band.reach(matrix, weights) if band else None
+    def _linear_predictor(self, code: int, matrix: Matrix, weights: Array | float) -> tuple[Array, Array | None]:
+        """z of some rows by one model, and the half-width of its interval if there is one."""
+        margin = self._margins[code]
+        z = self._predictors[code].evaluate(matrix, self._models.all[code].point)
+        return z, margin.half_width(matrix, weights) if margin else None
 
-    def _scores_by_group(self, block: Block, codes: Array, weights: Array | float) -> tuple[Array, Array | None, Array]:
-        """The same, and which rows are known."""
+    def _linear_predictor_by_group(
+        self, block: Block, codes: Array, weights: Array | float
+    ) -> tuple[Array, Array | None, Array]:
+        """As `_linear_predictor`, each row by its own group's model; and which rows have an answer."""
         family = self._model.family
         shape = (len(codes),) if family.has_one_predictor else (family.predictor_count(self._model.classes), len(codes))
-        scores, reach = np.full(shape, np.nan), np.full(len(codes), np.nan)
+        z, half_width = np.full(shape, np.nan), np.full(len(codes), np.nan)
         matrix, known = self._models.transform_for(codes).apply(block, self._table.skips_bad_rows)
         has_model = (codes >= 0) & (codes < len(self._models.all))
         order = np.flatnonzero(has_model)[np.argsort(codes[has_model])]
         matrix, weights = matrix.take(order), np.broadcast_to(weights, len(codes))[order]
         for code, run in runs_of(codes[order]):
-            scores[..., order[run]], reach[order[run]] = self._scores(code, matrix.take(run), weights[run])
+            z[..., order[run]], half_width[order[run]] = self._linear_predictor(code, matrix.take(run), weights[run])
         levels = self._model.transform.levels
         level_codes = {
             name: levels[name].encode(block.labels[self._labels.index(name)], block.places)
             for name in self._models.with_absent_levels
         }
         known &= has_model & ~self._models.lack_levels(codes, level_codes)
-        return scores, reach if self._spec.kind else None, known
+        return z, half_width if self._spec.kind else None, known
 
-    def _within_domain(self, scores: Array, known: Array, block: Block) -> Array:
-        """The known rows that have a finite score. Unless bad rows are skipped, any other is an error."""
-        is_finite = np.isfinite(np.atleast_2d(scores)).all(axis=0)
+    def _within_domain(self, z: Array, known: Array, block: Block) -> Array:
+        """The known rows that have a finite z. Unless bad rows are skipped, any other is an error."""
+        is_finite = np.isfinite(np.atleast_2d(z)).all(axis=0)
         if not self._table.skips_bad_rows and (undefined := known & ~is_finite).any():
             row = int(undefined.argmax())
             values = zip(self._models.numbers, block.numbers[:, row], strict=False)
@@ -220,6 +280,7 @@ class Predicting:
         return values / trials.evaluate(numbers.__getitem__) if trials else values
 
     def _outside(self, block: Block, codes: Array | None) -> Array:
+        """For each feature, how many rows lie beyond the training range of their model."""
         counts = np.zeros(len(self._features), int)
         for at, (name, lowest, highest) in enumerate(zip(self._features, self._lowest, self._highest, strict=True)):
             slot = self._numbers.index(name)
@@ -251,6 +312,7 @@ class Predicting:
         return notices
 
     def _target_notices(self) -> list[str]:
+        """What the predictions of a transformed target mean."""
         model = self._model
         if self.classes or model.target.is_column:
             return []
