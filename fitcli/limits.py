@@ -16,3 +16,4 @@ MEMORY_MB = 256
 EXPRESSION_SIZE = 300  # numbers, names and operations in one expression
 EXPRESSION_DEPTH = 30  # brackets, signs and powers inside each other
 CLASSES = 100
+CLASS_PARAMETERS = 2_000  # of a multinomial model; each of Newton's steps takes their cube

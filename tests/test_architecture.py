@@ -29,7 +29,18 @@ HOMES = {
     "contourpy": {"render"},
     "pyarrow": {"data", "render", "cli"},
 }
-CORE_LIBRARIES = {"numpy", "scipy", "abc", "collections", "functools", "itertools", "math", "operator", "typing"}
+CORE_LIBRARIES = {
+    "numpy",
+    "scipy",
+    "abc",
+    "collections",
+    "contextlib",
+    "functools",
+    "itertools",
+    "math",
+    "operator",
+    "typing",
+}
 MODULES = sorted(path.relative_to(PACKAGE) for path in PACKAGE.rglob("*.py"))
 
 

@@ -10,6 +10,7 @@ from tests.support import LINE
         ("fit", lambda: "x,y\n1,2\n" + "9" * (limits.LINE_BYTES + 1), 1),
         ("fit", lambda: "1," * limits.COLUMNS + "1\n", 1),
         ("fit --degree 50", lambda: "1," * 60 + "1\n", 2),
+        ("fit --family multinomial", lambda: "".join("1," * 28 + f"{n}\n" for n in range(100)), 1),
         ("fit -x g", lambda: "g,y\n" + "".join(f"g{n},1\n" for n in range(limits.LEVELS + 1)), 1),
         ("sweep --param theta0 --param theta1 --steps 100000", lambda: LINE, 2),
     ],

@@ -35,7 +35,7 @@ from fitcli.fitting.summary import Heading, estimates_of
 from fitcli.options.option import Given, declared, refuse
 from fitcli.options.shared import ConstraintOptions, DescentOptions
 from fitcli.options.spec import DIRECT, Method, Source, Spec, method_specs, model_specs, single_model
-from fitcli.progress import Progress
+from fitcli.progress import Progress, unwatched
 
 _ZERO_COST = 1e-12  # of the variance of y
 _ROUNDING = 1e-14  # of the spread of y
@@ -157,7 +157,8 @@ def _run_all(entries: list[Entry], designs: list[Design], progress: Progress) ->
     """Methods share their model, and each λ of a path starts from the fit at the one before."""
     runs: list[_Run] = []
     for entry in entries:
-        progress("fitting", len(runs), len(entries))
+        if entry.spec.path:
+            progress("following the path", len(runs), len(entries))
         started, before = time.perf_counter(), runs[-1] if runs else None
         if before and before.entry.spec is entry.spec:
             model = before.model
@@ -165,7 +166,7 @@ def _run_all(entries: list[Entry], designs: list[Design], progress: Progress) ->
             model = build_model(entry.spec, designs[entry.place], before.solution.point.hi)
         else:
             model = build_model(entry.spec, designs[entry.place])
-        solution = solve(model, entry.method, progress=progress)
+        solution = solve(model, entry.method, progress=unwatched if entry.spec.path else progress)
         runs.append(_Run(entry, model, solution, time.perf_counter() - started))
     return runs
 

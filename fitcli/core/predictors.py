@@ -8,6 +8,8 @@ import numpy as np
 from fitcli.arrays import Array, over_rows
 from fitcli.core.numerics.matrix import Matrix
 
+_MANY_CLASSES = 6  # from here on, a product for each pair of classes spends most of its time in Python
+
 
 class Jacobian(Protocol):
     """∂z/∂θ for some rows. With s and c a row's slope and curvature in z, it gives their sums in θ."""
@@ -48,6 +50,13 @@ class LinearPredictor:
 LINEAR_PREDICTOR = LinearPredictor()
 
 
+def _pairs(count: int) -> tuple[tuple[Array, ...], Array]:
+    """The two members of each unordered pair, and a square table of the pairs' numbers."""
+    members, numbers = np.triu_indices(count), np.empty((count, count), int)
+    numbers[members] = numbers.T[members] = np.arange(len(members[0]))
+    return members, numbers
+
+
 class ClassMatrix(NamedTuple):
     """One matrix X serving several classes, each with a run of parameters of its own."""
 
@@ -62,12 +71,22 @@ class ClassMatrix(NamedTuple):
 
     def gram(self, weights: Array) -> Array:
         """`weights` is (classes, classes, rows), and is never positive off its diagonal."""
+        if self.classes >= _MANY_CLASSES and not len(self.x.slots):
+            return self._gram_by_pairs(weights)
         blocks = np.empty((self.classes, self.x.width, self.classes, self.x.width))
         for first in range(self.classes):
             blocks[first, :, first] = self.x.gram(weights[first, first])
             for second in range(first):
                 blocks[first, :, second] = blocks[second, :, first] = -self.x.gram(-weights[first, second])
         return blocks.reshape(self.classes * self.x.width, -1)
+
+    def _gram_by_pairs(self, weights: Array) -> Array:
+        """In one matrix product, of every pair of classes by every pair of columns."""
+        (classes, class_pair), (columns, column_pair) = _pairs(self.classes), _pairs(self.x.width)
+        sums = over_rows(weights[classes], (self.x.dense[columns[0]] * self.x.dense[columns[1]]).T)
+        return np.asarray(sums[class_pair[:, None, :, None], column_pair[:, None]]).reshape(
+            self.classes * self.x.width, -1
+        )
 
     def sums_in_frame(self, frame: Array, slopes: Array, curvatures: Array) -> tuple[Array, Array]:
         framed = self.times(frame.T)  # (directions, classes, rows)

@@ -55,6 +55,7 @@ def solve(
     """Without a method, by the model's own default. `watched` picks the parameters whose path is kept."""
     method = method or Method(default_method(type(model), model.spec))
     assert method.name is not None
+    model.progress = progress
 
     def follow(numbers: Array, costs: Array, thetas: Array) -> None:
         progress("descending", float(numbers[-1]), method.iters)

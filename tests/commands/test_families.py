@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy import optimize, special
 
+from fitcli.commands import fit as fit_command
 from tests.support import REFERENCE, close, column, table
 
 VISITS = REFERENCE / "visits.csv"
@@ -77,3 +78,28 @@ def test_only_poissons_overdispersion_points_to_the_negative_binomial(cli):
     assert "use --family negbin" in cli("fit -y count -x x --family poisson", VISITS).err
     for family in ("negbin", "gamma"):
         assert "overdispersion" not in cli(f"fit -y exp(2*u) -x x --family {family}", VISITS).err
+
+
+def test_a_multinomial_of_many_classes_has_the_errors_of_its_information(cli):
+    random = np.random.default_rng(0)
+    x, y = np.vstack([np.ones(200), random.normal(size=(2, 200))]), random.integers(0, 8, 200)
+    found = cli.json("fit --family multinomial", table(a=x[1], b=x[2], y=y))
+    shares = special.softmax(np.vstack([np.zeros(200), np.reshape(column(found), (7, 3)) @ x]), axis=0)[1:]
+    information = sum(
+        np.kron(np.diag(p) - np.outer(p, p), np.outer(row, row)) for p, row in zip(shares.T, x.T, strict=True)
+    )
+    assert column(found, "std_error") == close(np.sqrt(np.diag(np.linalg.inv(information))), 1e-6)
+
+
+@pytest.mark.parametrize(
+    "options", ["-y won --family probit", "-y y --quantile 0.3", "-y y --l1 3", "-y count --family poisson --l1 3"]
+)
+def test_each_solver_tells_of_its_progress(cli, options, monkeypatch):
+    activities, solve = [], fit_command.solve
+
+    def watched(*arguments, **keywords):
+        return solve(*arguments, **keywords | {"progress": lambda activity, done, total: activities.append(activity)})
+
+    monkeypatch.setattr(fit_command, "solve", watched)
+    cli.json(f"fit -x x+u {options}", VISITS)
+    assert "fitting" in activities

@@ -54,7 +54,7 @@ def whitening_of(gram: DoubleDouble, noise: Array, exactly: bool = False) -> Whi
     rounded = gram.hi * scales
     is_easy = np.zeros(len(noise), bool) if exactly else _is_well_conditioned(rounded, noise)
     cov_factor, dropped, repeats = DoubleDouble.zeros(gram.shape), np.zeros(noise.shape, bool), None
-    cov_factor.hi[is_easy] = _upper_inverse(np.linalg.cholesky(rounded[is_easy]).mT)
+    cov_factor.hi[is_easy] = upper_inverse(np.linalg.cholesky(rounded[is_easy]).mT)
     if not is_easy.all():
         is_hard = ~is_easy
         combinations, inverse_squares = _orthogonal_combinations(gram[is_hard].scaled(scales[is_hard]), noise[is_hard])
@@ -83,15 +83,15 @@ def _is_well_conditioned(gram: Array, noise: Array) -> Array:
     return last_pivots(shifted) > 0
 
 
-def _upper_inverse(upper: Array) -> Array:
-    """By halves, since numpy's general inverse spends most of its time on the zeros."""
+def upper_inverse(upper: Array) -> Array:
+    """Of a triangular matrix, by halves, since numpy's general inverse spends most of its time on the zeros."""
     half = upper.shape[-1] // 2
     if half < _LEAST_SPLIT:
         return np.linalg.inv(upper)
     inverse = np.zeros(upper.shape)
-    first = inverse[:, :half, :half] = _upper_inverse(upper[:, :half, :half])
-    second = inverse[:, half:, half:] = _upper_inverse(upper[:, half:, half:])
-    inverse[:, :half, half:] = -first @ upper[:, :half, half:] @ second
+    first = inverse[..., :half, :half] = upper_inverse(upper[..., :half, :half])
+    second = inverse[..., half:, half:] = upper_inverse(upper[..., half:, half:])
+    inverse[..., :half, half:] = -first @ upper[..., :half, half:] @ second
     return inverse
 
 

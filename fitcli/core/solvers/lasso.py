@@ -17,6 +17,7 @@ from fitcli.core.numerics.gram import ROUNDING, Gram
 from fitcli.core.solvers.active_set import QuadraticMinimum, exact_quadratic_lasso, quadratic_lasso
 from fitcli.core.solvers.newton import MOST_STEPS, ROUNDING_STEP, margin_changes
 from fitcli.core.solvers.objective import Derivatives, RowObjective
+from fitcli.progress import Progress, unwatched
 
 _LEAST_CANDIDATES = 32  # the terms at zero that join the working set at once; or half the active ones, if that is more
 _SIX_DIGITS = 1e-6
@@ -64,7 +65,7 @@ class LassoSolver(ABC):
         return shear.transposed(gradient), rounding + rounding[shear.rows] @ np.abs(shear.strip.hi)
 
     @np.errstate(all="ignore")  # an overflow ends as no convergence
-    def minimum(self, l1: Array, held: Array, start: Array) -> LassoMinimum:
+    def minimum(self, l1: Array, held: Array, start: Array, progress: Progress = unwatched) -> LassoMinimum:
         """`start` is a working point."""
         is_free = np.isnan(held)
         is_working = np.where(is_free, (start != 0) | (l1 == 0), held != 0)
@@ -72,6 +73,7 @@ class LassoSolver(ABC):
         is_working[0] = True
         point, found, iterations = DoubleDouble(start * is_working), None, 0
         while found is None or found.is_converged:
+            progress("fitting", iterations, None)
             outside = np.flatnonzero(is_free & ~is_working)
             count = max(_LEAST_CANDIDATES, int(np.count_nonzero(point.hi)) // 2)
             if len(outside) > (0 if found else count):
@@ -152,7 +154,10 @@ class RowLasso(LassoSolver):
     `spreads` has that of each of the user's columns. `dispersion` turns the length of a step into standard errors.
     """
 
-    def __init__(self, objective: RowObjective, spreads: Array, dispersion: float) -> None:
+    def __init__(
+        self, objective: RowObjective, spreads: Array, dispersion: float, progress: Progress = unwatched
+    ) -> None:
+        self._progress = progress
         self._objective, self.basis, self._spreads, self._dispersion = objective, objective.basis, spreads, dispersion
 
     def of_terms(self, terms: Array) -> "RowLasso":
@@ -162,7 +167,7 @@ class RowLasso(LassoSolver):
             basis=self.basis.of_terms(terms),
             ridge=None if whole.ridge is None else whole.ridge[terms],
         )
-        return RowLasso(objective, self._spreads[terms], self._dispersion)
+        return RowLasso(objective, self._spreads[terms], self._dispersion, self._progress)
 
     def gradient(self, point: DoubleDouble) -> tuple[Array, Array]:
         return self._objective.gradient(point) * self._objective.weight, np.zeros(point.shape)
@@ -197,6 +202,7 @@ class RowLasso(LassoSolver):
 
         found = derivatives_at(point)
         for iteration in range(1, MOST_STEPS + 1):
+            self._progress("fitting", iteration, None)
             if not np.isfinite(found.hessian).all():
                 break
             model = _model_minimum(found, l1, point)

@@ -1,6 +1,7 @@
 """Newton's method, the rule that stops it, and the certificate that J has no minimum."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import count
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 from fitcli.arrays import Array
 from fitcli.core.families.family import Separation
 from fitcli.core.numerics.matrix import Batch
+from fitcli.core.numerics.normal_equation import upper_inverse
 from fitcli.core.solvers.driver import Curvature, Status, Steps, Stop
 from fitcli.core.solvers.objective import Derivatives, RowObjective
 
@@ -94,15 +96,27 @@ class View(NamedTuple):
     by_row: bool  # whether the rows had to be moved into the frame one by one
 
 
-def _curvature(found: Derivatives, frame: Array) -> Curvature:
-    values, vectors = np.linalg.eigh(found.hessian)
+def _whitening(hessian: Array) -> tuple[Array, bool]:
+    """W with Wᵀ H W = I, and whether H is clearly positive definite.
+
+    If it is, W is triangular, which turns no direction into another, so a far row's tiny pull is not lost in their
+    rounding. If not, each eigenvalue counts by its size, so that the step goes downhill where J is not convex.
+    """
+    triangular = None
+    with suppress(np.linalg.LinAlgError):
+        triangular = upper_inverse(np.linalg.cholesky(hessian).T)
+        # Every eigenvalue lies between 1 / ‖W‖² and the trace, which mostly spares the work of finding them.
+        if (triangular**2).sum() * max(_FLAT_SHARE * np.trace(hessian), _FLAT) < 1:
+            return triangular, True
+    values, vectors = np.linalg.eigh(hessian)
     floor = max(_FLAT_SHARE * np.abs(values).max(initial=0), _FLAT)
-    is_positive_definite = bool((values > floor).all())
-    if is_positive_definite:
-        # A triangular factor turns no direction into another, so a far row's tiny pull is not lost in their rounding.
-        whitening = np.linalg.inv(np.linalg.cholesky(found.hessian).T)
-    else:  # taking each eigenvalue's size makes the step go downhill where J is not convex
-        whitening = vectors / np.sqrt(np.maximum(np.abs(values), floor))
+    if triangular is not None and (values > floor).all():
+        return triangular, True
+    return vectors / np.sqrt(np.maximum(np.abs(values), floor)), False
+
+
+def _curvature(found: Derivatives, frame: Array) -> Curvature:
+    whitening, is_positive_definite = _whitening(found.hessian)
     slope, cov_factor = found.gradient @ whitening, frame @ whitening
     return Curvature(
         step=-cov_factor @ slope,

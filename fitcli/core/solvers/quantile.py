@@ -16,7 +16,9 @@ from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.numerics.gram import ROUNDING as EXACT_ROUNDING
 from fitcli.core.numerics.matrix import Batch, Rows
 from fitcli.core.numerics.random_numbers import evenly_scattered, hashed
+from fitcli.core.predictors import LINEAR_PREDICTOR
 from fitcli.core.solvers.simplex import Simplex, Vertex
+from fitcli.progress import Progress, unwatched
 
 SAMPLE_ROWS = 12_000  # the least that a large table is reduced to
 _ROWS_A_TERM = 100  # so that each level of a category has rows on both sides
@@ -35,18 +37,39 @@ class QuantileFit(NamedTuple):
     is_unique: bool
 
 
-def solve_quantile(rows: Rows, tau: float, frame: Array, start: Array) -> QuantileFit:
-    """`frame` (width, rank) spans the estimable directions and whitens them; `start` is the least-squares point."""
+def solve_quantile(
+    rows: Rows, tau: float, frame: Array, start: Array, *, base: Array | None = None, progress: Progress = unwatched
+) -> QuantileFit:
+    """`frame` (width, rank) spans the free directions and whitens them; `start` is the least-squares point.
+
+    Where some parameters are held, `base` is a point that has their values, and the fit is `base` plus a move in the
+    frame.
+    """
+    if base is None:
+        return _minimum(rows, tau, frame, start, progress, is_intercept_free=True)
+    shifted = rows.mapped(
+        lambda batch: batch._replace(x=batch.x._replace(offset=LINEAR_PREDICTOR.evaluate(batch.x, base)))
+    )
+    found = _minimum(shifted, tau, frame, start - base, progress, is_intercept_free=False)
+    return found._replace(point=found.point + base)
+
+
+def _minimum(
+    rows: Rows, tau: float, frame: Array, start: Array, progress: Progress, *, is_intercept_free: bool
+) -> QuantileFit:
+    """Among the points that the frame spans."""
     if not frame.shape[1]:
         return QuantileFit(DoubleDouble(start), iterations=0, is_converged=True, is_unique=True)
     with np.errstate(all="ignore"):
         total_weight, rows_without_one = rows.sums(_survey)
         # y is measured from an anchor. Where the residuals drown in the rounding of y, it moves to the fit so far.
         anchor, anchor_blur, pivots = np.zeros(len(start)), np.zeros(len(start)), 0
-        if not rows_without_one:
+        if is_intercept_free and not rows_without_one:
             anchor[0] = _origin_of_y(rows.fetch(rows.numbers[0]))
         for _ in range(_MOST_ANCHORS):
-            search = _Search(_prepared(rows, anchor), tau=tau, frame=frame, total_weight=float(total_weight))
+            search = _Search(
+                _prepared(rows, anchor), tau=tau, frame=frame, total_weight=float(total_weight), progress=progress
+            )
             simplex, is_minimum = search.minimum(start - anchor, pull=np.zeros(len(start)))
             pivots += search.pivots
             if is_minimum:
@@ -88,7 +111,8 @@ def _prepared(rows: Rows, anchor: Array) -> Rows:
 class _Search:
     """Runs the simplex method on all the rows if they are few, and else on one reduced table after another."""
 
-    def __init__(self, rows: Rows, *, tau: float, frame: Array, total_weight: float) -> None:
+    def __init__(self, rows: Rows, *, tau: float, frame: Array, total_weight: float, progress: Progress) -> None:
+        self._progress = progress
         self._rows, self._tau, self._frame, self._total_weight = rows, tau, frame, total_weight
         self._size = max(SAMPLE_ROWS, _ROWS_A_TERM * frame.shape[1])
         self._reducer: _Reducer | None = None
@@ -127,7 +151,9 @@ class _Search:
     def _descend(self, batch: Batch, pull: Array, start: Array | Vertex) -> tuple[Simplex, bool]:
         """The simplex at the minimum of one batch, and whether it surely reached it."""
         simplex = Simplex(batch, tau=self._tau, frame=self._frame, pull=pull, start=start)
-        has_ended = simplex.descend() and not (simplex.has_ties and simplex.is_blurred)
+        has_ended = simplex.descend(lambda pivots: self._progress("fitting", self.pivots + pivots, None)) and not (
+            simplex.has_ties and simplex.is_blurred
+        )
         self.pivots += simplex.pivots
         return simplex, has_ended
 

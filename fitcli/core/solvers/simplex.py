@@ -7,6 +7,7 @@ Other rows that a vertex passes through are ties, on which the method could cycl
 infinitesimal times a hash of the row's number: a tie takes the sign of that second residual.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -90,9 +91,10 @@ class Simplex:
         distances = np.abs(self._residuals)
         return bool(((distances > 0) & (distances < _CLEAR_GAP * self._sizes.times(self._blur))).any())
 
-    def descend(self) -> bool:
+    def descend(self, watch: Callable[[int], None]) -> bool:
         """Pivot until no edge falls. False if one falls without end, or rounding lets none of them settle."""
         for _ in range(200 + 20 * self._rank + self._rank**2):  # many times the pivots that a solve takes
+            watch(self.pivots)
             edge = self._steepest_edge()
             if edge is None and self._is_fresh:
                 return not self._is_endless.any()

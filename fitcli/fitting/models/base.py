@@ -18,6 +18,7 @@ from fitcli.dataset.design import Design
 from fitcli.fitting.parameters import Effects, Parameters
 from fitcli.fitting.solution import Failure, Solution
 from fitcli.options.spec import Method, Spec
+from fitcli.progress import Progress, unwatched
 
 if TYPE_CHECKING:
     from fitcli.core.solvers.coordinates import Coordinates
@@ -48,6 +49,7 @@ class Model(ABC):
         self.spec, self.design, self.near = spec, design, near
         self.family, self.penalty, self.counts = spec.family, spec.penalty, design.counts
         self.weight = float(design.counts.weight)  # m
+        self.progress: Progress = unwatched  # of the direct method
         self.curve = design.formula.curve
         self.notices = design.dataset.notices  # about the rows and the formula, whatever the fit
 

@@ -68,7 +68,7 @@ class _SparseModel(TermsModel):
         return start
 
     def _refit(self, loss: Loss, start: Array) -> Solution:
-        found = self._solver(loss, start).minimum(self._l1, self._held, start)
+        found = self._solver(loss, start).minimum(self._l1, self._held, start, self.progress)
         cost = self.unpenalised_cost(found.point, loss) + float(self.strengths.total(found.theta)) / self.weight
         solution = Solution("cd", "converged", found.point, found.theta, cost, found.iterations)
         if not found.is_converged:
@@ -124,7 +124,7 @@ class LassoModel(_SparseModel, LeastSquaresModel):
 class ProximalModel(_SparseModel, SmoothModel):
     def _solver(self, loss: Loss, start: Array) -> LassoSolver:
         objective = self.on_rows(loss)
-        return RowLasso(objective, self.term_spreads, self.dispersion(objective, start))
+        return RowLasso(objective, self.term_spreads, self.dispersion(objective, start), self.progress)
 
     def _smooth_objective(self) -> Objective:
         return self.on_rows()

@@ -15,7 +15,9 @@ class QuantileModel(TermsModel):
     @cached_property
     def minimum(self) -> Solution:
         assert self.loss.quantile is not None
-        found = solve_quantile(self.rows, self.loss.quantile, self.frame, self.least_squares.point.hi)
+        found = solve_quantile(
+            self.rows, self.loss.quantile, self.frame, self.least_squares.point.hi, progress=self.progress
+        )
         point = found.point
         solution = Solution(
             method="simplex",

@@ -116,7 +116,7 @@ class SmoothModel(TermsModel):
             lambda points: self.basis.to_raw(points + self.y_origin * first_unit),
             most=most if iters is None else iters,
             exactly=iters is not None,
-            trace=trace,
+            trace=trace or (lambda numbers, costs, thetas: self.progress("fitting", float(numbers[-1]), None)),
         )
         curvature = run.last.newton_view
         point, cost, cov_factor = self.centred(DoubleDouble(run.last.points[0]), +1), float(run.last.costs[0]), None

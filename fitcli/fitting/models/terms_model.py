@@ -42,9 +42,9 @@ class TermsModel(Model):
         super().__init__(spec, design, near)
         self.runs = self.family.predictor_count(design.classes)
         names = design.encoding.names
-        if self.runs > 1 and (count := self.runs * len(names)) > limits.DIRECT_TERMS:
+        if self.runs > 1 and (count := self.runs * len(names)) > limits.CLASS_PARAMETERS:
             raise DataError(
-                f"the classes and terms make {count:,} parameters; the limit is {limits.DIRECT_TERMS:,}",
+                f"the classes and terms make {count:,} parameters; the limit is {limits.CLASS_PARAMETERS:,}",
                 "use fewer terms, or fit one class against the rest with --family logistic --positive",
             )
         self.parameters = Parameters(self.family.parameter_names(names, design.classes), design.basis.has_intercept)
