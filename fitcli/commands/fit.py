@@ -9,14 +9,14 @@ from fitcli.core.inference.covariance import Covariance
 from fitcli.dataset.dataset import Dataset
 from fitcli.dataset.design import Design
 from fitcli.dataset.read import read
-from fitcli.errors import DataError, UsageError
-from fitcli.fitting.advice import model_advice
+from fitcli.errors import UsageError
+from fitcli.fitting.advice import model_advice, needs_runs, untested_groups
 from fitcli.fitting.methods import settle_methods, solve, summarise_with_intervals
 from fitcli.fitting.models import build_model, model_class
 from fitcli.fitting.models.base import Model
 from fitcli.fitting.planning import plan_models
 from fitcli.fitting.solution import Failure, Solution, precision_failure
-from fitcli.fitting.standard_errors import choose_covariance
+from fitcli.fitting.standard_errors import choose_covariance, settle_errors
 from fitcli.fitting.summary import Fit, Heading
 from fitcli.options.option import Given, refuse
 from fitcli.options.spec import Method, Source, Spec, single_method, single_model
@@ -92,10 +92,7 @@ def fit(
     kind = model_class(spec, plan.formulas[0])
     (method,) = settle_methods([method], kind, spec)
     covariance = choose_covariance(kind, spec, method)
-    if spec.curve or spec.ci:
-        from fitcli.fitting.intervals import with_kind_of_intervals
-
-        spec = with_kind_of_intervals(spec, covariance)
+    _with_kind_of_intervals(spec, covariance)  # so that it is refused before the read
     if spec.share:
         _check_sharing(spec, method, is_grouped)
     plots = _plots(given, kind, spec, method) if wants_plots or "plot" in given else ()
@@ -107,16 +104,13 @@ def fit(
         few_passes=(plan.few_passes or not plan.rows) and method.batch_size is None and not is_grouped,
         places="residuals" in plots or spec.curve is not None,
         sample=bool(plots),
-        run=covariance is not None and spec.family.is_in_units_of_y and not is_grouped,
+        run=needs_runs(spec, covariance),
+        writes_out=plan.writes_out or method.batch_size is not None or "learning" in plots,
         group_ranges=wants_model or bool(plots),
     )
     dataset = read(table, plan)
-    for clusters in dataset.role_levels.get("cluster", []):
-        if len(clusters.names) < 2:
-            raise DataError(
-                f"{table.name}: {clusters.column} has only one cluster",
-                "clustered errors need several, and are best with dozens",
-            )
+    spec, covariance = settle_errors(kind, spec, method, dataset)
+    spec = _with_kind_of_intervals(spec, covariance)
 
     if spec.share:
         result = _fit_jointly(spec, dataset, method, covariance, plots)
@@ -126,6 +120,14 @@ def fit(
         result = _fit_all_rows(build_model(spec, Design.of(dataset)), method, covariance, plots, source.progress, trace)
     dataset.forget_rows()
     return result
+
+
+def _with_kind_of_intervals(spec: Spec, covariance: Covariance | None) -> Spec:
+    if not (spec.curve or spec.ci):
+        return spec
+    from fitcli.fitting.intervals import with_kind_of_intervals
+
+    return with_kind_of_intervals(spec, covariance)
 
 
 def _check_sharing(spec: Spec, method: Method, is_grouped: bool) -> None:
@@ -231,7 +233,12 @@ def _fit_each_group(
     from fitcli.fitting.groups import any_group_model, fit_groups, groups_failure, groups_notices
 
     fits, model = fit_groups(spec, dataset, method, covariance, progress), any_group_model(spec, dataset)
-    notices = [*model.notices, *groups_notices(fits, model.names), *model_advice(model)]
+    notices = [
+        *model.notices,
+        *groups_notices(fits, model.names),
+        *untested_groups(dataset, [fit.notices for fit in fits]),
+        *model_advice(model),
+    ]
     result = FitResult(Heading.of(model, covariance), fits, notices, groups_failure(fits), dataset, plots)
     return _with_scenes(result, model)
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fitcli import limits
 from fitcli.arrays import Array, Strip
 from fitcli.core.inference.measures import Counts
 from fitcli.data.spool import Spool, memory_budget
@@ -14,27 +15,31 @@ from fitcli.formula.recipe import Recipe
 
 
 class RowCounts:
-    """The rows, Σ w and Σ log w of each group or fold."""
+    """The rows, Σ w and Σ log w of each group or fold, as in the table written out; and the rows that were read."""
 
     def __init__(self, recipe: Recipe) -> None:
-        self._weights_row = recipe.weights_row
-        self._totals = Counts(np.zeros(0), np.zeros(0), np.zeros(0))
+        self._weights_row, self._frequency_row = recipe.weights_row, recipe.value_rows.get("frequency")
+        self._totals = [np.zeros(0) for _ in range(4)]
 
-    def of_page(self, page: Page) -> Counts:
+    def of_page(self, page: Page) -> list[Array]:
         def summed(per_row: Array) -> Array:
             return np.array([per_row.sum()]) if page.cells is None else np.bincount(page.cells, per_row)
 
-        rows = np.array([page.values.length] if page.cells is None else np.bincount(page.cells), float)
+        read = np.array([page.values.length] if page.cells is None else np.bincount(page.cells), float)
         if self._weights_row is None:
-            return Counts(rows=rows, weight=rows.copy(), log_weight=np.zeros(0))
+            return [read.copy(), read.copy(), np.zeros(0), read]
         weights = page.values.rows([self._weights_row])[0]
-        return Counts(rows=rows, weight=summed(weights), log_weight=summed(np.log(weights)))
+        if self._frequency_row is None:
+            return [read.copy(), summed(weights), summed(np.log(weights)), read]
+        frequency = page.values.rows([self._frequency_row])[0]
+        return [summed(frequency), summed(weights), summed(frequency * np.log(weights / frequency)), read]
 
-    def add(self, counts: Counts) -> None:
-        self._totals = Counts(*map(padded_sum, self._totals, counts))
+    def add(self, counts: list[Array]) -> None:
+        self._totals = list(map(padded_sum, self._totals, counts))
 
-    def totals(self, cells: int) -> Counts:
-        return Counts(*(padded_sum(np.zeros(cells), field) for field in self._totals))
+    def totals(self, cells: int) -> tuple[Counts, Array]:
+        *counts, read = (padded_sum(np.zeros(cells), field) for field in self._totals)
+        return Counts(*counts), read.astype(int)
 
 
 class GroupRanges:
@@ -71,6 +76,7 @@ class GroupRanges:
 
 SAMPLE_ROWS = 2000
 RUN_ROWS = 2000
+_RUNS_IN_THE_BUDGET = 32
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -127,24 +133,63 @@ class Sample:
 
 
 class TailRun:
-    """The last rows of the input, one after another."""
+    """The last rows of each group, one after another. Where those would exceed the budget, of the first groups only."""
 
-    def __init__(self) -> None:
+    def __init__(self, recipe: Recipe) -> None:
+        self._group_row = recipe.group_row
+        self._room = max(memory_budget() // _RUNS_IN_THE_BUDGET // (8 * recipe.height + 4), 8 * RUN_ROWS)
         self._parts: list[tuple[Array, Array]] = []
+        self.watched = limits.GROUPS  # the groups whose codes are below this
+
+    def _groups(self, codes: Array) -> Array:
+        return np.zeros(codes.shape[1], np.int32) if self._group_row is None else codes[self._group_row]
 
     def of_page(self, page: Page) -> tuple[Array, Array]:
+        if self._group_row is not None:
+            return page.values.whole(), page.codes
         last = np.arange(max(page.values.length - RUN_ROWS, 0), page.values.length)
         return page.values.columns(last), page.codes[:, last]  # copies, which let the page be freed
 
     def add(self, part: tuple[Array, Array]) -> None:
-        self._parts.append(part)
-        while sum(values.shape[1] for values, _ in self._parts[1:]) >= RUN_ROWS:
-            del self._parts[0]
+        self._parts.append(self._of_watched(*part))
+        if sum(codes.shape[1] for _, codes in self._parts) > (RUN_ROWS if self._group_row is None else 2 * self._room):
+            self._thin()
 
-    def rows(self) -> tuple[Array, Array]:
-        """The values and the codes."""
-        values, codes = (np.hstack(field)[:, -RUN_ROWS:] for field in zip(*self._parts, strict=True))
-        return values, codes
+    def _of_watched(self, values: Array, codes: Array) -> tuple[Array, Array]:
+        rows = np.flatnonzero(self._groups(codes) < self.watched)
+        return (values, codes) if len(rows) == codes.shape[1] else (values.take(rows, 1), codes.take(rows, 1))
+
+    def _thin(self) -> None:
+        counts = np.zeros(max(self._groups(codes).max(initial=0) for _, codes in self._parts) + 1, int)
+        kept = []
+        for values, codes in reversed(self._parts):
+            groups = self._groups(codes)
+            more = np.bincount(groups, minlength=len(counts))
+            if (counts + more).max() > RUN_ROWS:
+                rows = np.flatnonzero((counts < RUN_ROWS).take(groups))
+                rows = rows[np.argsort(groups[rows], kind="stable")]
+                ends = np.cumsum(more * (counts < RUN_ROWS))
+                rows = rows[np.arange(len(rows)) >= (ends - RUN_ROWS + counts).take(groups[rows])]
+                values, codes = values.take(rows, 1), codes.take(rows, 1)
+            counts = np.minimum(counts + more, RUN_ROWS)
+            kept.append((values, codes))
+        if counts.sum() > self._room:
+            self.watched = int(np.searchsorted(np.cumsum(counts), self._room))
+        parts = [self._of_watched(*part) for part in reversed(kept)]
+        self._parts = [part for part in parts if part[1].shape[1]]
+
+    def finish(self) -> None:
+        """After the last page."""
+        self._thin()
+        values, codes = (np.hstack(field) for field in zip(*self._parts, strict=True))
+        self._parts, order = [], np.argsort(self._groups(codes), kind="stable")
+        self._by_group = values.take(order, 1), codes.take(order, 1), self._groups(codes)[order]
+
+    def rows(self, groups: slice) -> tuple[Array, Array, Array]:
+        """The values, the codes and the group of the rows of some groups, in order of group and then of the input."""
+        start, end = np.searchsorted(self._by_group[2], np.array([groups.start, groups.stop], np.int32))
+        values, codes, own = (field[..., start:end] for field in self._by_group)
+        return values, codes, own
 
 
 class Stored(NamedTuple):

@@ -56,7 +56,7 @@ class Dataset:
         self.levels = dict(zip(recipe.categories, levels, strict=False))
         self.role_levels = {role: [levels[row] for row in rows] for role, rows in recipe.code_rows.items()}
         self.groups = None if recipe.group_row is None else levels[recipe.group_row]
-        self.counts = kept.counts.totals(len(self.groups.names) if self.groups else plan.folds or 1)
+        self.counts, self._rows_read = kept.counts.totals(len(self.groups.names) if self.groups else plan.folds or 1)
         self.origins = np.zeros((len(self.groups.names) if self.groups else 1, recipe.height))
         self.origins[: len(origins)] = np.nan_to_num(origins)  # a group may have no usable row
         self.classes: tuple[str, ...] | None = None
@@ -131,12 +131,12 @@ class Dataset:
 
         if len(batches) == 1:
             return Rows.of(fetch(0))
-        size = int(self.counts.rows[chosen(np.arange(len(self.counts.rows)))].sum()) if chosen else self.tally.rows
+        size = int(self._rows_read[chosen(np.arange(len(self._rows_read)))].sum()) if chosen else self.tally.rows
         return Rows(fetch, range(len(batches)), size)
 
     def group_rows(self, encoding: Encoding) -> Iterator[Rows | None]:
         """The rows of each group in turn, if they were kept."""
-        counts = self.counts.rows.astype(int)
+        counts = self._rows_read
         if self._kept.store is None:
             yield from (None for _ in counts)
             return
@@ -158,10 +158,23 @@ class Dataset:
         codes = self.sample_codes()
         return np.zeros(codes.shape[1], int) if self.recipe.group_row is None else codes[self.recipe.group_row]
 
-    def tail_run(self, encoding: Encoding) -> Batch:
-        """The last usable rows, in the order of the input."""
-        assert self._kept.run is not None
-        return self._batch_of_values(encoding, *self._kept.run.rows())
+    def tail_run(self, encoding: Encoding, groups: slice) -> Batch | None:
+        """The last usable rows of each of some groups, in the order of the input; None if they were not kept.
+
+        The role "cell" has each row's group, and "time" any date that the terms use.
+        """
+        if self._kept.run is None:
+            return None
+        values, codes, cells = self._kept.run.rows(groups)
+        run, roles = self._batch_of_values(encoding, values, codes), {"cell": cells}
+        if date := encoding.formula.first_date(self.dates):
+            roles["time"] = values[self.recipe.numbers.index(date)]
+        return run._replace(roles={**run.roles, **roles}) if len(cells) else None
+
+    @property
+    def groups_with_runs(self) -> int:
+        """How many have a `tail_run`."""
+        return min(self._kept.run.watched, len(self.counts.rows)) if self._kept.run else 0
 
     def _batch_of_values(self, encoding: Encoding, values: Array, codes: Array) -> Batch:
         recipe = self.recipe

@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fitcli import limits
 from fitcli.arrays import Array, Strip
 from fitcli.dataset.plan import Plan
 from fitcli.dataset.screening import Dropped, Usable
+from fitcli.errors import DataError
 from fitcli.formula.levels import MISSING_CODE, Levels
 from fitcli.formula.recipe import Recipe
 
@@ -79,6 +81,8 @@ class Pager:
         width = len(self._recipe.working.monomials)
         waiting: list[_Run] = []
         start = 0
+        if "frequency" in self._recipe.roles and (self._plan.writes_out or self._plan.folds):
+            blocks = self._written_out(blocks)
         for usable in blocks:
             self.tally.add(usable)
             waiting.append(self._coded(usable))
@@ -88,6 +92,27 @@ class Pager:
                 start += size
         if self.tally.rows > start:
             yield self._page(start, _take(waiting, self.tally.rows - start), is_whole_table=start == 0)
+
+    def _written_out(self, blocks: Iterable[Usable]) -> Iterator[Usable]:
+        """Each row as many times as its frequency, a page's worth at a time."""
+        frequency_row, weights_row = self._recipe.value_rows["frequency"], self._recipe.weights_row
+        size = max(PAGE_NUMBERS // self._recipe.height, 1)
+        for usable in blocks:
+            ends = np.cumsum(usable.values[frequency_row])
+            count = int(ends.max(initial=0))
+            if self.tally.rows + count > limits.WRITTEN_OUT_ROWS:
+                raise DataError(
+                    f"this fit must repeat the rows, and --frequency makes over {limits.WRITTEN_OUT_ROWS:,} rows",
+                    "--weights has no such limit",
+                )
+            for start in range(0, count or 1, size):
+                rows = np.searchsorted(ends, np.arange(start, min(start + size, count)), side="right")
+                values = usable.values.take(rows, axis=1)
+                values[weights_row] /= values[frequency_row]
+                values[frequency_row] = 1
+                labels = [each.take(rows) for each in usable.labels]
+                part = usable._replace(values=values, labels=labels, places=usable.places.take(rows))
+                yield part._replace(others=Dropped(), dropped_groups=None) if start else part
 
     def _coded(self, usable: Usable) -> _Run:
         codes = np.empty((len(self._levels), usable.values.shape[1]), np.int32)

@@ -29,6 +29,7 @@ class Plan(NamedTuple):
     positive: str | None = None
     like: Learned | None = None
     group_ranges: bool = False
-    run: bool = False  # the last rows, one after another
+    run: bool = False  # the last rows of each group, one after another
+    writes_out: bool = False  # each row is repeated as --frequency says, where a weight would not do
     few_passes: bool = False  # the rows will be passed over only once or twice, so they need not stay in memory
     notices: Sequence[str] = ()  # of how the formulas and roles were chosen

@@ -46,6 +46,8 @@ def read(table: Table, plan: Plan) -> Dataset:
     tally = pager.tally
     if not tally.rows:
         raise _no_rows(table, recipe, tally, screen.notices())
+    if kept.run:
+        kept.run.finish()
     recipe.check_magnitudes(tally.low, tally.high, table.name)
     dataset = Dataset(table, plan, recipe=recipe, levels=levels, tally=tally, origins=pager.origins, kept=kept)
     dataset.notices = [*table.notices, *plan.notices, *screen.notices(), *_notices(dataset, levels)]
@@ -73,7 +75,7 @@ def _accumulators(recipe: Recipe, plan: Plan) -> Kept:
         sums=Sums(recipe, list(dict.fromkeys(plan.formulas))) if plan.gram and not recipe.is_wide else None,
         store=RowStore(recipe, plan.few_passes) if plan.rows or plan.places else None,
         sample=Sample() if plan.sample else None,
-        run=TailRun() if plan.run else None,
+        run=TailRun(recipe) if plan.run else None,
         group_ranges=GroupRanges(len(recipe.numbers))
         if "by" in plan.roles and (plan.rows or plan.group_ranges)
         else None,

@@ -16,6 +16,7 @@ from fitcli.formula.expression import Expression
 from fitcli.formula.recipe import Recipe, level_truth, scan
 
 _FEW_BAD_CELLS = 3  # so few in a block may be slips of the hand in a column that is worth keeping
+_NOT_A_FREQUENCY = "a frequency is a whole number of rows, from 0 up"
 
 
 class Dropped:
@@ -102,6 +103,8 @@ class RowScreen:
         if not keep.all():
             if recipe.group_row is not None:
                 dropped = wanted & ~keep
+                if "frequency" in recipe.roles:
+                    dropped &= values[recipe.value_rows["frequency"]] != 0
                 dropped_groups = (labels[recipe.group_row].take(dropped), places.take(dropped))
             values, places = values.compress(keep, axis=1), places.take(keep)
             labels = [column.take(keep) for column in labels]
@@ -172,6 +175,8 @@ class RowScreen:
                 raise self._bad_count(problem, values[:, rows[0]], places.of(rows[0]))
             keep = keep & ~is_wrong
             others.unreadable += len(rows)
+        if "frequency" in recipe.roles:  # the table written out has no such row, so it is not counted as dropped
+            keep = keep & (values[recipe.value_rows["frequency"]] != 0)
         if "trials" in recipe.roles:  # before 0 successes of 0 trials could be called undefined
             keep = self._weighted(values[recipe.value_rows["trials"]], keep, others)
         if len(values) > len(recipe.numbers):
@@ -188,6 +193,9 @@ class RowScreen:
 
     def _count_checks(self, values: Array) -> Iterator[tuple[Array, str]]:
         rows = self._recipe.value_rows
+        if "frequency" in rows:
+            frequency = values[rows["frequency"]]
+            yield (frequency < 0) | (frequency % 1 > 0), _NOT_A_FREQUENCY
         if self._plan.target_kind == "positive":
             yield values[rows["target"]] <= 0, "a gamma model needs amounts above zero"
         if "trials" not in rows and self._plan.target_kind != "count":
@@ -203,8 +211,11 @@ class RowScreen:
     def _bad_count(self, problem: str, row_values: Array, place: str) -> DataError:
         roles = self._recipe.roles
         terms = [term for term in (roles.target, roles.get("trials")) if term and term.columns]
+        hint = "correct the cell, or pass --skip-bad-rows"
+        if problem == _NOT_A_FREQUENCY:
+            terms, hint = [roles["frequency"]], "--weights takes fractions"
         cells = " and ".join(f"{term.label()} is {row_values[self._recipe.rows[term]]:g}" for term in terms)
-        return DataError(f"{place}: {problem}: {cells}", "correct the cell, or pass --skip-bad-rows")
+        return DataError(f"{place}: {problem}: {cells}", hint)
 
     def _is_target_binary(self, values: Array, low: Array, high: Array) -> bool:
         """The range settles it for almost any other target, with no pass over the rows."""

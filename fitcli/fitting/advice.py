@@ -5,19 +5,24 @@ from collections.abc import Iterator
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.core.families.family import Measures
+from fitcli.core.families.family import Family, Loss, Measures
 from fitcli.core.inference.covariance import Covariance
 from fitcli.core.inference.distributions import chi_squared_tail
 from fitcli.core.numerics.matrix import Batch
+from fitcli.dataset.dataset import Dataset
 from fitcli.fitting.models.base import Model
 from fitcli.fitting.models.terms_model import TermsModel
 from fitcli.fitting.solution import Solution, precision_failure
+from fitcli.options.spec import Spec
 
 _UNEVEN_SCALES = 10  # the ratio of two columns' SDs at which a ridge falls 100 times harder on one
 _MANY_LEVELS = 100  # of a category, whose rows then scroll the others off any screen
 _OVERDISPERSED = 1.5  # the errors are then a fifth too small
 _UNLIKELY = 0.001  # a notice needs evidence this strong, so that it is seldom given by chance
-_CORRELATED = 0.5  # between neighbours; a trend's error is then 1.7 times what it seems
+_LEAST_Z, _LEAST_ROBUST_Z = 3.29, 2.58  # which chance exceeds once in 2,000 times, and once in 200
+_CORRELATED = "residuals are correlated"
+_EITHER_CURE = "--se hac for a series, or --cluster where the rows come in groups; or the model may lack a curve"
+_STEPS_BACK = 0.1  # a column with a smaller share of its steps against the others is sorted
 _FEWEST_IN_A_SERIES = 20
 _RESIDUAL_ROUNDING = 1e-12  # of y
 
@@ -33,7 +38,7 @@ def model_advice(model: Model) -> Iterator[str]:
             if len(term.factors) == 1 and len(columns) >= _MANY_LEVELS:
                 name = term.label()
                 yield f"if the levels of {name} are only controls, absorb them, as in y ~ x | {name}, which is quicker"
-    if is_least_squares and model.spec.errors == "hc3":
+    if is_least_squares and "--robust" in model.spec.error_options:
         yield "--robust changes only the errors; to keep outliers from pulling the fit, use --loss huber"
 
 
@@ -44,10 +49,12 @@ def fit_advice(model: Model, solution: Solution, metrics: Measures, covariance: 
     yield from penalty_advice(model)
     if covariance and covariance.is_model_based and model.loss.errors == "likelihood":
         cure = "--family negbin, or --robust" if model.family.target_kind == "count" else "--robust"
-        yield from _overdispersion(metrics, df=float(model.counts.rows) - model.rank(solution), cure=cure)
-    is_series = model.family.is_in_units_of_y and not model.design.dataset.groups
-    if covariance and covariance.assumes_independent_rows and is_series:
-        yield from _serial_correlation(model, solution.point.hi)
+        if model.spec.weights_kind == "repeats":  # which they would no longer be under --robust
+            cure += " with --frequency in place of --weights"
+        df = float(model.fitted(solution.point, model.rank(solution)).residual_df)
+        yield from _overdispersion(metrics, df, cure)
+    if covariance:
+        yield from _own_serial_correlation(model, solution.point.hi)
 
 
 def penalty_advice(model: Model) -> list[str]:
@@ -79,40 +86,103 @@ def _overdispersion(metrics: Measures, df: float, cure: str) -> Iterator[str]:
         )
 
 
-def _is_sorted(values: Array) -> bool:
-    steps = np.diff(values)
-    return bool(steps.any() and ((steps >= 0).all() or (steps <= 0).all()))
+def needs_runs(spec: Spec, covariance: Covariance | None) -> bool:
+    """Whether the last rows are to be kept, to test them for serial correlation. A table of counts is no series."""
+    is_series = spec.family.has_one_predictor and "frequency" not in spec.roles and not spec.share
+    return is_series and covariance is not None and covariance.assumes_independent_rows
 
 
-def _in_time_order(model: Model) -> Batch | None:
-    """The last rows, by a date among the terms or else as the file has them."""
-    dataset, encoding = model.design.dataset, model.design.encoding
-    run = model.as_fitted(dataset.tail_run(encoding))
-    dense_names = np.array(encoding.names)[run.x.dense_at]
-    for name, column in zip(dense_names, run.x.dense, strict=True):
-        if name in dataset.dates:
-            return run.take(np.argsort(column, kind="stable"))
-    # Sorting by y correlates the residuals by itself, unless y merely follows a feature that is sorted too.
-    is_sorted_by_y = _is_sorted(run.y) and not any(map(_is_sorted, run.x.dense))
-    return None if is_sorted_by_y else run
-
-
-def _serial_correlation(model: Model, point: Array) -> Iterator[str]:
-    """The correlation between neighbouring rows' residuals, if it is strong and no accident."""
-    if (
-        model.counts.rows < _FEWEST_IN_A_SERIES
-        or precision_failure(model.digits(of_errors=False))
-        or not (run := _in_time_order(model))
-    ):
-        return
-    residuals = run.y - model.predictor.evaluate(run.x, point)
-    if np.abs(residuals).max() <= _RESIDUAL_ROUNDING * np.abs(run.y).max():
-        return
-    pulls = model.loss.weighted_gradient(run.y - residuals, run) / run.root_weighted(np.ones(len(run.y)))
-    pulls = (pulls - pulls.mean()) / np.abs(pulls).max()
-    correlation = pulls[1:] @ pulls[:-1] / (pulls @ pulls)
-    if correlation > _CORRELATED and chi_squared_tail(len(pulls) * correlation**2, 1) < _UNLIKELY:
+def untested_groups(dataset: Dataset, notices: list[list[str]]) -> Iterator[str]:
+    """`notices` has each group's. Where none has correlated residuals, the others are unlikely to."""
+    if dataset.groups_with_runs < len(notices) and any(text.startswith(_CORRELATED) for own in notices for text in own):
         yield (
-            f"residuals in time or file order are strongly correlated (r = {correlation:.2f} between neighbours), "
-            "so the errors and intervals are too narrow; the model may lack a curve or a season"
+            f"only the first {dataset.groups_with_runs:,} groups of the file were tested for correlated residuals; "
+            "a larger FITCLI_MEMORY_MB tests more"
         )
+
+
+def _own_serial_correlation(model: Model, point: Array) -> Iterator[str]:
+    design = model.design
+    if model.counts.rows < _FEWEST_IN_A_SERIES or precision_failure(model.digits(of_errors=False)):
+        return
+    if run := design.dataset.tail_run(design.encoding, slice(design.group, design.group + 1)):
+        run = model.as_fitted(run)
+        yield from serial_correlation(run, model.predictor.evaluate(run.x, point), model.family, model.loss).values()
+
+
+def serial_correlation(run: Batch, z: Array, family: Family, loss: Loss) -> dict[int, str]:
+    """A notice for each group of a dataset's `tail_run` in which neighbouring residuals are correlated.
+
+    `z` is the linear predictor. Rows go by their date if they have one; where dates repeat, as in a panel, or there
+    are none, the order of the file is tested.
+    """
+    groups = _Groups(run.roles["cell"])
+    scales = run.weighted(np.ones(len(z))) if family.is_in_units_of_y else loss.weighted_information(z, run)
+    residuals = np.nan_to_num(loss.weighted_gradient(z, run) / np.sqrt(np.abs(scales)))  # Pearson's
+    is_testable = (groups.sizes >= _FEWEST_IN_A_SERIES) & (
+        groups.largest(run.y - family.mean(z)) > _RESIDUAL_ROUNDING * groups.largest(run.y)
+    )
+    notices: dict[int, str] = {}
+
+    def note(correlations: Array, is_correlated: Array, order: str, cure: str) -> None:
+        for at in np.flatnonzero(is_correlated & is_testable).tolist():
+            notices.setdefault(
+                int(groups.codes[at]),
+                f"{_CORRELATED} in order of {order} (r = {correlations[at]:.2f} between neighbours), so the errors "
+                f"are too small; use {cure}",
+            )
+
+    is_series = np.zeros(len(groups.sizes), bool)
+    if "time" in run.roles:
+        order = np.lexsort((run.roles["time"], run.roles["cell"]))
+        is_series = groups.over_neighbours(np.diff(run.roles["time"][order]) == 0) == 0
+        correlations, is_correlated = _lag_test(residuals[order], groups)
+        note(correlations, is_correlated & is_series, "date", "--se hac, or add a curve or a season")
+        note(correlations, is_correlated, "date", _EITHER_CURE)
+    correlations, is_correlated = _lag_test(residuals, groups)
+    if (is_correlated := is_correlated & ~is_series).any():
+        # Sorting by y correlates the residuals by itself, unless y merely follows a feature that is sorted too.
+        follows_a_feature = np.any([groups.is_sorted(column) for column in run.x.dense], axis=0)
+        is_sorted_by_y = groups.is_sorted(run.y) & ~(follows_a_feature & ("classes" not in family.target_kind))
+        note(correlations, is_correlated & ~is_sorted_by_y, "the file", _EITHER_CURE)
+    return notices
+
+
+class _Groups:
+    """Rows that are in order of their group."""
+
+    def __init__(self, cells: Array) -> None:
+        self._starts = np.flatnonzero(np.diff(cells, prepend=-1))
+        self.codes, self.sizes = cells[self._starts], np.diff(self._starts, append=len(cells))
+
+    def sums(self, per_row: Array) -> Array:
+        return np.add.reduceat(per_row, self._starts)
+
+    def largest(self, per_row: Array) -> Array:
+        return np.maximum.reduceat(np.abs(per_row), self._starts)
+
+    def over_neighbours(self, per_pair: Array) -> Array:
+        """Sums of a value of each row and the next, without the pairs that span two groups."""
+        per_row = np.concatenate([[0.0], per_pair])
+        per_row[self._starts] = 0
+        return self.sums(per_row)
+
+    def is_sorted(self, per_row: Array) -> Array:
+        """Or nearly, as when the file is sorted by another column first."""
+        steps = np.diff(per_row)
+        rises, falls = self.over_neighbours(steps > 0), self.over_neighbours(steps < 0)
+        return np.asarray(np.minimum(rises, falls) < _STEPS_BACK * (rises + falls))
+
+
+def _lag_test(residuals: Array, groups: _Groups) -> tuple[Array, Array]:
+    """The correlation r of neighbours, and whether it is positive beyond chance: Box and Pierce's z = r √m.
+
+    Noise that is larger in some stretches would inflate that, so Σ eₜ eₜ₋₁ must also stand out from its own terms.
+    """
+    residuals = residuals - np.repeat(groups.sums(residuals) / groups.sizes, groups.sizes)
+    residuals /= np.repeat(groups.largest(residuals), groups.sizes)
+    products = residuals[1:] * residuals[:-1]
+    total = groups.over_neighbours(products)
+    correlations = total / groups.sums(residuals**2)
+    stands_out = total > _LEAST_ROBUST_Z * np.sqrt(groups.over_neighbours(products**2))
+    return correlations, (correlations * np.sqrt(groups.sizes) > _LEAST_Z) & stands_out

@@ -11,6 +11,7 @@ from fitcli.core.inference.covariance import Covariance, Uncertainty
 from fitcli.core.inference.measures import Counts, least_squares_measures
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.numerics.matrix import Rows
+from fitcli.fitting.advice import serial_correlation
 from fitcli.fitting.batched import Quadratics, cov_factors
 from fitcli.fitting.curves.canonical import canonical_form, exact_tie
 from fitcli.fitting.curves.search import SAME_COST
@@ -146,6 +147,7 @@ class _Run:
             )
             for at, code in enumerate(self._codes[groups].tolist())
         ]
+        self._note_serial_correlation(fits, points)
         if not (questions := model_questions(model)):
             return fits
         without_error = np.zeros(points.shape, bool)
@@ -155,6 +157,18 @@ class _Run:
         for at in np.flatnonzero(np.isnan(derived[..., :2]).any(axis=(1, 2))).tolist():
             fits[at].notices.extend(derived_notices(questions, derived[at], tables[at]))
         return [fit._replace(derived=own) for fit, own in zip(fits, derived, strict=True)]
+
+    def _note_serial_correlation(self, fits: list[Fit], points: Array) -> None:
+        model, codes = self._model, np.array([fit.code for fit in fits])
+        run = model.design.dataset.tail_run(model.design.encoding, slice(codes.min(), codes.max() + 1))
+        if run is None or not (is_own := np.isin(run.roles["cell"], codes)).any():
+            return
+        run, places = run.take(np.flatnonzero(is_own)), np.zeros(codes.max() + 1, int)
+        places[codes] = np.arange(len(codes))
+        one_row_each = run.x._replace(dense=run.x.dense[..., None])
+        z = model.predictor.evaluate(one_row_each, points[places[run.roles["cell"]]])[:, 0]
+        for code, notice in serial_correlation(run, z, model.family, model.loss).items():
+            fits[places[code]].notices.append(notice)
 
     def _measures(self, groups: Array, fitted: Fitted) -> dict[str, Array]:
         """As a curve's model has them: R² is about the mean, and there is no F test."""

@@ -19,7 +19,7 @@ from fitcli.core.predictors import LINEAR_PREDICTOR
 from fitcli.dataset.dataset import Dataset
 from fitcli.dataset.design import Design
 from fitcli.errors import DataError, UsageError, counted, quote
-from fitcli.fitting.advice import uneven_scales
+from fitcli.fitting.advice import serial_correlation, uneven_scales
 from fitcli.fitting.methods import solve, summarise_with_intervals
 from fitcli.fitting.models import build_model
 from fitcli.fitting.models.base import Model
@@ -234,6 +234,11 @@ def _all_at_once(spec: Spec, stack: Design, covariance: Covariance | None, quest
         spreads = column_spreads(gram, stack.basis, about_mean=has_intercept) * stack.basis.penalised
         for fit, own in zip(fits, spreads, strict=True):
             fit.notices.extend(uneven_scales(stack.encoding.names, own))
+    if run := stack.dataset.tail_run(stack.encoding, slice(stack.group, stack.group + len(fits))):
+        z = run.x.times_each(fitted.point, run.roles["cell"] - stack.group)
+        for group, notice in serial_correlation(run, z, spec.family, spec.loss).items():
+            if fits[group - stack.group].digits >= TRUSTED_DIGITS:
+                fits[group - stack.group].notices.append(notice)
     if questions:
         without_error = least.dropped | (least.double_digits < TRUSTED_DIGITS)[:, None]
         derived = derived_table(

@@ -13,6 +13,7 @@ from fitcli.fitting.models import model_class
 from fitcli.formula.expression import Expression
 from fitcli.formula.recipe import Recipe
 from fitcli.formula.resolve import resolve
+from fitcli.formula.terms import Formula, Term, Variable
 from fitcli.options.spec import Spec
 from fitcli.options.values import either
 
@@ -32,6 +33,10 @@ def plan_models(table: Table, specs: Sequence[Spec]) -> tuple[list[Spec], Plan]:
         _refuse_foreign_loss(spec)
     kinds = list(map(model_class, specs, formulas))
     needs_rows = any(kind.needs_rows for kind in kinds)
+    if specs[0].errors == "hac":
+        dates = {column.name for column in table.columns.all if column.kind == "date"}
+        if date := next(filter(None, (formula.first_date(dates) for formula in formulas)), None):
+            roles["time"] = Term.plain(Variable(date))
     return specs, Plan(
         formulas=formulas,
         roles=roles,
@@ -40,8 +45,14 @@ def plan_models(table: Table, specs: Sequence[Spec]) -> tuple[list[Spec], Plan]:
         few_passes="effects" in roles and not needs_rows,
         target_kind=specs[0].family.target_kind,
         positive=specs[0].positive,
+        writes_out=any(map(_needs_single_rows, specs, formulas)),
         notices=notices,
     )
+
+
+def _needs_single_rows(spec: Spec, formula: Formula) -> bool:
+    """Whether a row's frequency would give another result as a weight than as so many rows."""
+    return bool(formula.curve or formula.effects or spec.errors == "hac" or spec.loss.errors == "m-estimator")
 
 
 def read_like(table: Table, plan: Plan, readings: Mapping[str, Reading]) -> Dataset:

@@ -141,7 +141,7 @@ def _fit_to_save(dataset: Dataset, heading: Heading, fit: Fit) -> SavedFit:
         penalty=heading.penalty,
         curve=fit.curve,
         rows=fit.rows,
-        roles=dataset.roles.without("by", "cluster", "where"),
+        roles=dataset.roles.without("by", "cluster", "where", "frequency", "time"),
         classes=dataset.classes,
         transform=dataset.transform(dataset.encodings[0], fit.code),
         estimates=fit.table[:, 0],

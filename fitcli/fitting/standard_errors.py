@@ -1,10 +1,18 @@
 """The one choice of a covariance, and of the fits that have none."""
 
+import numpy as np
+
 from fitcli import limits
 from fitcli.core.inference.covariance import USUAL_COVARIANCES, Covariance, KnownVariance
-from fitcli.errors import UsageError
+from fitcli.core.numerics.matrix import Batch
+from fitcli.data.spool import memory_budget
+from fitcli.dataset.dataset import Dataset
+from fitcli.errors import DataError, UsageError
 from fitcli.fitting.models.base import Model
 from fitcli.options.spec import Method, Spec
+
+_LEAST_BUDGET = 16 << 20  # bytes for the sums of a sandwich, even where no rows are to stay in memory
+_ROUNDING = 1e-14
 
 
 def choose_covariance(kind: type[Model], spec: Spec, method: Method) -> Covariance | None:
@@ -27,11 +35,47 @@ def choose_covariance(kind: type[Model], spec: Spec, method: Method) -> Covarian
         )
     if spec.errors == "hc3" and kind.absorbs_effects:
         raise UsageError("HC3 errors can't apply to absorbed effects, whose leverage is not known", "use --se hc1")
-    if spec.errors == "hc3" and "robust" not in spec.family.options:
-        raise UsageError(f"--robust can't apply to a {spec.family.name} model, whose rows have no single leverage")
-    from fitcli.core.inference.sandwich import HC3, Clustered
+    if spec.errors == "hc3" and not spec.family.has_one_predictor:
+        raise UsageError(
+            f"{spec.error_options[0]} can't apply to a {spec.family.name} model, whose rows have no single leverage",
+            "use --se hc1",
+        )
+    from fitcli.core.inference.sandwich import HC1, HC3, Clustered, NeweyWest
 
-    return HC3(usual) if spec.errors == "hc3" else Clustered(usual)
+    budget = max(memory_budget() // 2, _LEAST_BUDGET)
+    if spec.errors == "cluster":
+        return Clustered(usual, budget)
+    if spec.errors == "hac":
+        return NeweyWest(usual, spec.lags, budget)
+    return HC3(usual) if spec.errors == "hc3" else HC1(usual)
+
+
+def settle_errors(kind: type[Model], spec: Spec, method: Method, dataset: Dataset) -> tuple[Spec, Covariance | None]:
+    """Once the rows have been read. Outside the linear family, their weights may call for robust errors."""
+    for clusters in dataset.role_levels.get("cluster", []):
+        if len(clusters.names) < 2:
+            raise DataError(
+                f"{dataset.source}: {clusters.column} has only one cluster",
+                "clustered errors need several, and are best with dozens",
+            )
+    if "weights" in spec.roles and not spec.family.is_in_units_of_y and not _why_no_errors(kind, spec, method):
+        if spec.errors != "classical":
+            spec = spec._replace(weights_kind="sampling")
+        elif _are_whole_weights(dataset):
+            spec = spec._replace(weights_kind="repeats")
+        elif "--se" not in spec.error_options:
+            spec = spec._replace(weights_kind="sampling", errors="hc3" if spec.family.has_one_predictor else "hc1")
+    return spec, choose_covariance(kind, spec, method)
+
+
+def _are_whole_weights(dataset: Dataset) -> bool:
+    def are_whole(batch: Batch) -> bool:
+        weights = batch.weighted(np.ones(len(batch.y))) / (batch.frequency * batch.roles.get("trials", 1.0))
+        return np.allclose(weights, np.round(weights), rtol=_ROUNDING, atol=0)
+
+    rows = dataset.rows(dataset.encodings[0])
+    assert rows is not None
+    return all(rows.each(are_whole))
 
 
 def _why_no_errors(kind: type[Model], spec: Spec, method: Method) -> str | None:

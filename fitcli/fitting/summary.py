@@ -50,12 +50,14 @@ class Heading(NamedTuple):
     level: float
     is_profiled: bool = False  # the intervals are profile intervals, and not Wald's
     asks_for_intervals: bool = False
+    weights_kind: str | None = None
     derived: Sequence[str] = ()  # the names of the derived quantities
 
     @classmethod
     def of(cls, model: Model, covariance: Covariance | None = None) -> "Heading":
         dataset, tally = model.design.dataset, model.design.dataset.tally
-        used = tally.rows if dataset.groups else int(model.counts.rows)  # absorbed effects drop their singletons
+        usable = int(dataset.counts.rows.sum())
+        used = usable if dataset.groups else int(model.counts.rows)  # absorbed effects drop their singletons
         questions = model_questions(model)
         return cls(
             family=model.family,
@@ -67,9 +69,10 @@ class Heading(NamedTuple):
             classes=dataset.classes,
             curve=model.design.formula.curve if dataset.groups else model.curve,  # each group may have its own origin
             effects=model.design.formula.effects,
-            rows=RowCount(used, tally.rows + tally.dropped - used, tally.filtered),
+            rows=RowCount(used, usable + tally.dropped - used, tally.filtered),
             covariance=covariance,
             level=model.spec.level,
+            weights_kind=model.spec.weights_kind,
             is_profiled=model.spec.ci == "profile",
             asks_for_intervals=bool({"--level", "--ci"} & {*model.spec.error_options}),
             derived=list(questions.derived) if questions else (),

@@ -201,14 +201,12 @@ def parse_single(text: str, columns: Columns, option: str) -> Term:
 
 
 def parse_constant(text: str, columns: Columns) -> Expression | None:
-    """Arithmetic that can't mean a column: 10 where there is no tenth, or anything inside I()."""
-    parser = FactorParser(text, columns, has_positions=True)
+    """Arithmetic on numbers alone, in which 2 is never the second column."""
+    parser = FactorParser(text, columns, has_positions=False)
     if parser.special_factors() or (node := parser.expression()).columns or not parser.is_done:
         return None
     parser.check_numeric(node, 0)
-    if text.lstrip().startswith("I(") or parser.with_column(node) is None:
-        return node
-    return None
+    return node
 
 
 def parse_target(formula: str, columns: Columns) -> tuple[Term | None, int]:

@@ -110,7 +110,7 @@ class Recipe:
         self._computed = [_with_exact_differences(term, times) for term in self._derived]
         self.height = len(self.terms) + len(time_rows)  # the number of rows of values
         self.weights_row = None
-        if roles.weights or "trials" in roles:
+        if roles.weights or "trials" in roles or "frequency" in roles:
             self.weights_row, self.height = self.height, self.height + 1
         kept = {**self.value_rows, "target": self.y_row, "weights": self.weights_row}
         self.kept_rows = {role: row for role, row in kept.items() if row is not None}  # what a batch has beside X
@@ -158,6 +158,8 @@ class Recipe:
             values[row] = term.evaluate(values_of)
         if self.weights_row is not None:
             values[self.weights_row] = values[self.value_rows["trials"]] if "trials" in self.roles else 1.0
+        if "frequency" in self.roles:
+            values[self.weights_row] *= values[self.value_rows["frequency"]]
         if self.roles.weights:
             given = self.roles.weights.evaluate(values_of)
             weights = given**-2.0 if "sigma" in self.roles else given

@@ -11,8 +11,6 @@ from fitcli.formula.lookup import find_column, holds_truths, look_past_words
 from fitcli.formula.terms import Factor, Formula, Roles, Term, Variable, build_formula, variable_of
 from fitcli.options.spec import Spec
 
-_LABEL_ROLES = ("by", "cluster")
-
 
 def resolve(
     columns: Columns, specs: Sequence[Spec], curves: Sequence[Expression | None]
@@ -32,7 +30,6 @@ def resolve(
         in_curves = {name for curve in curves if curve for name in curve.columns}
         target, notices = defaults.default_target(columns, roles, in_curves, _in_features(columns, distinct.values()))
     roles["target"] = _of_its_kind(target, columns, first)
-    notices += _position_notices(columns, first.roles)
     formulas = {}
     for side, spec in distinct.items():
         formulas[side], more = _curve_formula(curve, roles) if (curve := side[-1]) else _formula(columns, spec, roles)
@@ -69,13 +66,14 @@ def _constant(text: str, columns: Columns, option: str) -> Term | None:
     return Term.plain(variable_of(constant))
 
 
-def _position_notices(columns: Columns, texts: Mapping[str, str]) -> list[str]:
-    """--trials 3 reads like a number of trials, but is the third column if there is one."""
-    notices = []
-    for role in ("trials", "offset"):
-        if (text := texts.get(role)) and not columns.named(text) and (found := columns.find(text)):
-            notices.append(f"--{role} {text} is the column {found.name}; write 'I({text})' for the number itself")
-    return notices
+def _clusters(text: str, columns: Columns) -> Term:
+    """One column, whose name may hold a comma, or two."""
+    names = dict.fromkeys(
+        find_column(name, columns).name for name in ([text] if columns.named(text) else text.split(","))
+    )
+    if len(names) > 2:
+        raise UsageError(f"--cluster takes one or two columns, not {len(names)}")
+    return Term.of_categories(*names)
 
 
 def _lesser_roles(columns: Columns, texts: Mapping[str, str]) -> Roles:
@@ -86,7 +84,9 @@ def _lesser_roles(columns: Columns, texts: Mapping[str, str]) -> Roles:
             from fitcli.formula.arithmetic import parse_condition
 
             roles[role] = Term.plain(variable_of(parse_condition(text, columns)))
-        elif role in _LABEL_ROLES:
+        elif role == "cluster":
+            roles[role] = _clusters(text, columns)
+        elif role == "by":
             roles[role] = Term.of_categories(find_column(text, columns).name)
         elif role != "target":
             option = f"--{role}"

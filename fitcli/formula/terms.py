@@ -1,7 +1,7 @@
 """Terms, which are products of variables and categories; the formula that lists them; and the roles of others."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import partial, reduce
 from itertools import combinations_with_replacement
 from typing import Literal, NamedTuple
@@ -183,6 +183,12 @@ class Formula(NamedTuple):
     @property
     def is_wide(self) -> bool:
         return len(self.terms) > limits.DIRECT_TERMS
+
+    def first_date(self, dates: Collection[str]) -> str | None:
+        """Of some columns, the first that the terms use as a time, and not merely as a label."""
+        factors = (factor for term in self.terms for factor in term.factors)
+        variables = (factor.variable for factor in factors if factor.power or factor.variable.derivation)
+        return next((name for variable in variables for name in variable.columns if name in dates), None)
 
     def contrasted(self) -> list[tuple[bool, ...]]:
         """For each category of each term, whether its first level is left out as the baseline.

@@ -9,9 +9,17 @@ from fitcli.options.option import Option
 from fitcli.options.output import FigureOption, FitPlots, SweepPlot
 from fitcli.options.reading import InputOptions
 from fitcli.options.shared import ConstraintOptions, DescentOptions, Level, MethodOption, ModelOptions, Texts, Thetas
-from fitcli.options.values import interval, some_text, whole
+from fitcli.options.values import choice, interval, some_text, whole
 
 Path: TypeAlias = str | os.PathLike[str]
+
+
+def _kind_of_errors(text: str, option: str) -> tuple[str, int | None]:
+    """With any number of lags."""
+    kind, colon, lags = text.strip().lower().partition(":")
+    if kind == "hac" and colon:
+        return kind, whole(0)(lags, f"{option} hac:LAGS")
+    return choice(("classical", "hc1", "hc3", "hac"), text, option), None
 
 
 class GroupOption(TypedDict, total=False):
@@ -43,6 +51,16 @@ class _OfFit(TypedDict, total=False):
             choices=("profile", "wald"),
         ),
     ]
+    se: Annotated[
+        str,
+        Option(
+            "Errors",
+            "The kind of standard errors: classical, hc1 or hc3 for uneven noise, or hac for a series (Newey-West). "
+            "hac:LAGS sets its lags.",
+            "KIND",
+            _kind_of_errors,
+        ),
+    ]
     robust: Annotated[
         bool,
         Option(
@@ -50,7 +68,14 @@ class _OfFit(TypedDict, total=False):
         ),
     ]
     cluster: Annotated[
-        str, Option("Errors", "Standard errors that allow for related rows, such as those of one person.", "COLUMN")
+        Texts,
+        Option(
+            "Errors",
+            "Standard errors that allow for related rows, such as those of one person. Give two columns, as in "
+            "firm,year, to cluster both ways.",
+            "COLUMN",
+            many="repeat",
+        ),
     ]
     anova: Annotated[bool, Option("Errors", "Test each term as a whole, such as all the levels of a category.")]
     derive: Annotated[

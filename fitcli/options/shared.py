@@ -101,6 +101,9 @@ class ModelOptions(TypedDict, total=False):
     no_intercept: Annotated[bool, Option("Model", "Fit through the origin.")]
     where: Annotated[str, Option("Model", "Use only the rows that meet a condition: 'x < 3'.", "EXPR", some_text)]
     weights: Weights
+    frequency: Annotated[
+        str, Option("Model", "How many rows each row stands for, as in a table of counts.", "TERM", some_text)
+    ]
     sigma: Annotated[
         str,
         Option("Model", "The standard deviation of each y, where it is known from the measurement.", "TERM", some_text),

@@ -18,10 +18,20 @@ from fitcli.options.shared import PATH
 from fitcli.progress import Progress, unwatched
 
 USUAL_LEVEL = 0.95
-ROLES = ("target", "weights", "sigma", "offset", "trials", "by", "cluster", "where")  # options that name columns
+ROLES = (
+    "target",
+    "weights",
+    "frequency",
+    "sigma",
+    "offset",
+    "trials",
+    "by",
+    "cluster",
+    "where",
+)  # options that name columns
 DIRECT = "direct"  # in place of a method's name, the first that the model has
 LARGEST_PENALTY = 1e100
-_NEED_ERRORS = ("robust", "cluster", "anova", "test", "level", "ci")
+_NEED_ERRORS = ("se", "robust", "cluster", "anova", "test", "level", "ci")
 _ONLY_DESCENT = ("alpha", "momentum", "batch_size", "no_scale")
 
 
@@ -59,7 +69,9 @@ class Spec(NamedTuple):
     share: tuple[str, ...] = ()  # the texts of --share
 
     # Errors and tests.
-    errors: str = "classical"  # or "hc3", or "cluster"
+    errors: str = "classical"  # or "hc1", "hc3", "hac" or "cluster"
+    lags: int | None = None  # of "hac"; None for as many as suit the rows
+    weights_kind: str | None = None  # outside the linear family, "repeats" or "sampling" once the weights are known
     level: float = USUAL_LEVEL
     ci: str | None = None  # "profile" or "wald"; None until it is chosen to suit the model
     anova: bool = False
@@ -115,12 +127,17 @@ def model_specs(given: Given) -> list[Spec]:
         raise UsageError("only one of --l1 and --l2 can be a path")
     shared = Spec(
         intercept="no_intercept" not in given,
-        roles={role: given[role] for role in ROLES if role in given},
+        roles={
+            role: ",".join(given[role]) if isinstance(given[role], list) else given[role]
+            for role in ROLES
+            if role in given
+        },
         family_name=_family(given),
         positive=given.get("positive"),
         holds=tuple(given.get("hold", ())),
         bounds=tuple(given.get("bound", ())),
         errors=_kind_of_errors(given),
+        lags=given["se"][1] if "se" in given else None,
         level=given.get("level", USUAL_LEVEL),
         ci=given.get("ci"),
         share=tuple(given.get("share", ())),
@@ -151,12 +168,15 @@ def model_specs(given: Given) -> list[Spec]:
 
 
 def _kind_of_errors(given: Given) -> str:
-    if "sigma" in given:
-        refuse(given, ["robust", "cluster"], "together with --sigma, which says that the errors are known")
+    kind = given["se"][0] if "se" in given else "hc3" if "robust" in given else "classical"
+    if "sigma" in given and (kind != "classical" or "cluster" in given):
+        refuse(given, ["robust", "cluster", "se"], "together with --sigma, which says that the errors are known")
     if "cluster" in given:
-        refuse(given, ["robust"], "together with --cluster, whose errors are robust already")
+        refuse(given, ["robust", "se"], "together with --cluster, whose errors are robust already")
         return "cluster"
-    return "hc3" if "robust" in given else "classical"
+    if kind != "hc3":
+        refuse(given, ["robust"], f"together with --se {kind}", "--robust is --se hc3")
+    return kind
 
 
 def _family(given: Given) -> str | None:

@@ -27,7 +27,10 @@ def values_of(document, field):
 def test_the_fit_agrees_with_r(cli, options):
     # multinom's quasi-Newton search stops on the cost, and so finds only half the digits.
     tolerance = 2e-5 if "multinomial" in options else 1e-6
-    document = cli.json(f"fit {options}", VISITS)
+    # R's glm takes fractional weights for repeats, which fitcli does only on request.
+    is_weighted_glm = "--family" in options and "--weights" in options
+    kind = "--se classical" if is_weighted_glm and not ("--robust" in options or "--cluster" in options) else ""
+    document = cli.json(f"fit {options} {kind}", VISITS)
     for field, expected in FROM_R[options].items():
         floor = 1e-15 if field.endswith("p_value") else 0  # R forms some of them as 1 - P
         assert values_of(document, field) == close(expected, rel=tolerance, abs=floor), field

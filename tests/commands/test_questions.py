@@ -118,8 +118,8 @@ def test_the_learning_curve_closes_in_on_the_noise():
             {"a": A, "y": RANDOM.poisson(10 * np.exp(NOISE))},
             {"a": A, "y": RANDOM.poisson(10 * np.exp(A))},
         ),
-        ("too narrow", {}, {"t": np.arange(120), "y": np.cumsum(NOISE)}, {"t": np.arange(120), "y": NOISE}),
-        ("too narrow", {}, {"a": A, "y": np.cumsum(NOISE)}, {"a": A, "y": np.sort(NOISE)}),
+        ("are correlated", {}, {"t": np.arange(120), "y": np.cumsum(NOISE)}, {"t": np.arange(120), "y": NOISE}),
+        ("are correlated", {}, {"a": A, "y": np.cumsum(NOISE)}, {"a": A, "y": np.sort(NOISE)}),
     ],
 )
 def test_advice_comes_only_where_it_applies(words, options, given, not_given):
@@ -129,7 +129,7 @@ def test_advice_comes_only_where_it_applies(words, options, given, not_given):
 def test_correlation_is_sought_in_the_order_of_the_dates():
     order = RANDOM.permutation(120)
     days = np.datetime64("2024-01-01") + order.astype("m8[D]")
-    assert said(fitcli.fit({"day": days, "y": np.cumsum(NOISE)[order]}), "too narrow")
+    assert said(fitcli.fit({"day": days, "y": np.cumsum(NOISE)[order]}), "are correlated")
 
 
 def test_robust_errors_point_to_a_robust_loss():

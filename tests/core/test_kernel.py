@@ -14,7 +14,9 @@ X, Y, WEIGHTS = np.sin(ROW), np.sin(ROW) + np.tan(1.7 * ROW), 1 + ROW % 4 / 2
 
 def errors(x, y, tau, weights=None):
     rows, (frame, start) = in_batches(x, y, weights, batch_rows=16), frame_and_start(x, y, weights)
-    return np.linalg.norm(kernel_factor(rows, tau, solve_quantile(rows, tau, frame, start).point.hi, frame), axis=1)
+    return np.linalg.norm(
+        kernel_factor(rows, tau, solve_quantile(rows, tau, frame, start).point.hi, frame, rows.size), axis=1
+    )
 
 
 @pytest.mark.parametrize(

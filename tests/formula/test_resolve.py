@@ -159,12 +159,11 @@ def test_formulas_that_are_compared_share_a_target():
 
 
 @pytest.mark.parametrize(
-    ("trials", "label"), [("10", "10"), ("I(3)", "3"), ("log(9)", "log(9)"), ("3", "n"), ("1/3", "1/n"), ("n:x", "n:x")]
+    ("trials", "label"), [("10", "10"), ("I(3)", "3"), ("log(9)", "log(9)"), ("3", "3"), ("1/3", "1/3"), ("n:x", "n:x")]
 )
-def test_a_number_is_a_constant_unless_it_is_a_position(trials, label):
-    roles, _, notices = resolved("x y n", target="y", features=("x",), trials=trials)
+def test_a_number_is_a_constant_and_never_a_position(trials, label):
+    roles, _, _ = resolved("x y n", target="y", features=("x",), trials=trials)
     assert roles["trials"].label() == label
-    assert any("I(3)" in notice for notice in notices) == (trials == "3")
 
 
 @pytest.mark.parametrize("sigma", ["0", "-5", "log(0)"])

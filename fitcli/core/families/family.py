@@ -7,6 +7,7 @@ import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.core.inference.measures import Counts
+from fitcli.core.numerics.basis import Basis
 from fitcli.core.numerics.matrix import Batch, Rows
 from fitcli.core.predictors import LINEAR_PREDICTOR, Predictor
 
@@ -118,6 +119,7 @@ class Fitted(NamedTuple):
     rank: Array  # the parameters that were estimated; NaN where they can't be counted, as under a penalty
     has_intercept: bool
     has_known_errors: bool = False
+    basis: Basis | None = None
 
     # The rest are known only at a minimum without a penalty.
     # W with W Wᵀ the inverse of Σ w x xᵀ, or for a likelihood of its Hessian. It has a column for each estimate.

@@ -44,7 +44,7 @@ class Gamma(Family):
     name = "gamma"
     losses = (GammaDeviance,)
     target_kind = "positive"
-    options = ("offset", "l1", "robust")
+    options = ("offset", "l1")
     headline_measure = "deviance"
     mean_function = "exp"
     ratio = "mean_ratio"

@@ -140,7 +140,7 @@ class Linear(Family):
     losses = (Squared, Absolute, Huber, Quantile)
     target_kind = "number"
     is_in_units_of_y = True
-    options = ("sigma", "curve", "l1", "robust")
+    options = ("sigma", "curve", "l1")
     headline_measure = "r_squared"
 
     def mean(self, z: Array) -> Array:
@@ -181,7 +181,9 @@ def quantile_aic(fitted: Fitted) -> float:
     tau, rows = fitted.loss.quantile, float(fitted.counts.rows)
     assert tau is not None
     check_loss = Quantile(LossSettings(quantile=tau))
-    (total,) = fitted.rows.sums(lambda batch: (check_loss.value(fitted.linear_predictor(batch), batch.y).sum(),))
+    (total,) = fitted.rows.sums(
+        lambda batch: ((check_loss.value(fitted.linear_predictor(batch), batch.y) * batch.frequency).sum(),)
+    )
     return float(2 * rows * (1 + np.log(total / rows / (tau * (1 - tau)))) + 2 * fitted.rank)
 
 

@@ -88,7 +88,7 @@ class Logistic(Family):
     name = "logistic"
     losses: ClassVar[tuple[type[Loss], ...]] = (LogLoss, SquaredSigmoid)
     target_kind = "two classes"
-    options = ("positive", "trials", "offset", "l1", "robust")
+    options = ("positive", "trials", "offset", "l1")
     headline_measure = "auc"
     mean_function = "sigmoid"
     ratio: ClassVar[str | None] = "odds_ratio"

@@ -46,7 +46,7 @@ class Poisson(Family):
     name = "poisson"
     losses: ClassVar[tuple[type[Loss], ...]] = (Deviance,)
     target_kind = "count"
-    options = ("offset", "l1", "robust")
+    options = ("offset", "l1")
     headline_measure = "deviance"
     mean_function = "exp"
     ratio = "rate_ratio"

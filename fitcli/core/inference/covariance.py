@@ -22,6 +22,8 @@ class Uncertainty(NamedTuple):
     rank_limit: int | None = None  # of the covariance, where it may be below the number of estimates
     errors: Array | None = None  # of θ, where they are known more exactly than `cov_factor` gives them
     unit_errors: Array | None = None  # what `errors` would be at a variance of 1
+    clusters: tuple[int, ...] = ()  # how many each column of --cluster has
+    lags: int | None = None
 
 
 class Covariance(ABC):
@@ -118,7 +120,8 @@ class Kernel(Covariance):
 
         assert fitted.loss.quantile is not None
         (weight,) = fitted.rows.sums(lambda batch: (batch.total(np.ones(len(batch.y))),))
-        cov_factor = kernel_factor(fitted.rows, fitted.loss.quantile, fitted.point, fitted.cov_factor * np.sqrt(weight))
+        frame = fitted.cov_factor * np.sqrt(weight)
+        cov_factor = kernel_factor(fitted.rows, fitted.loss.quantile, fitted.point, frame, int(fitted.counts.rows))
         notice = None
         if fitted.residual_df > 0 and np.isnan(cov_factor).any():
             notice = "there are no standard errors, as too many residuals are equal to estimate their density"

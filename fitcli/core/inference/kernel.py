@@ -18,12 +18,16 @@ _SUSPECT = 1e-9  # a spread of residuals below this share of y may be only their
 _FAR = 200.0  # (r / bandwidth)² beyond which the kernel is nothing, and exp slows down
 
 
-def kernel_factor(rows: Rows, tau: float, point: Array, frame: Array) -> Array:
-    """S with S Sᵀ the covariance of the point. NaN where the residuals have no spread to estimate a density from."""
+def kernel_factor(rows: Rows, tau: float, point: Array, frame: Array, size: int) -> Array:
+    """S with S Sᵀ the covariance of the point. NaN where the residuals have no spread to estimate a density from.
+
+    `size` is the number of rows in the table written out.
+    """
+
     undefined = np.full(frame.shape, np.nan)
-    if rows.size <= frame.shape[1]:
+    if size <= frame.shape[1]:
         return undefined
-    bandwidth = _normal_span(tau, rows.size) * _spread(rows, point)
+    bandwidth = _normal_span(tau, size) * _spread(rows, point, size)
     if not 0 < bandwidth < math.inf:
         return undefined
 
@@ -34,13 +38,14 @@ def kernel_factor(rows: Rows, tau: float, point: Array, frame: Array) -> Array:
         x = batch.x if len(batch.x.slots) else Matrix.of_dense(batch.x.times(frame.T))
         if batch.weights is None:
             return (x.gram(kernel),)
-        return x.gram(kernel * batch.weights**2), x.gram(batch.weights**2)
+        squares = batch.weights**2 / batch.frequency
+        return x.gram(kernel * squares), x.gram(squares)
 
     grams = rows.sums(lambda batch: batch.sums(sums, len(batch.x.dense) + 4))
     if len(rows.fetch(rows.numbers[0]).x.slots):
         grams = tuple(frame.T @ gram @ frame for gram in grams)
     hessian = grams[0] / (bandwidth * math.sqrt(2 * math.pi))
-    outer = grams[1] if len(grams) > 1 else rows.size * np.eye(frame.shape[1])
+    outer = grams[1] if len(grams) > 1 else size * np.eye(frame.shape[1])
     try:
         return np.asarray(math.sqrt(tau * (1 - tau)) * frame @ np.linalg.solve(hessian, np.linalg.cholesky(outer)))
     except np.linalg.LinAlgError:
@@ -72,15 +77,15 @@ def _upper_quantile(tail: float) -> float:
 
 def _residuals(batch: Batch, point: Array) -> Array:
     y = batch.y if batch.x.offset is None else batch.y - batch.x.offset
-    return batch.weighted(y - batch.x.times(point))
+    return np.asarray(batch.weighted(y - batch.x.times(point)) / batch.frequency)
 
 
-def _spread(rows: Rows, point: Array) -> float:
+def _spread(rows: Rows, point: Array, size: int) -> float:
     """The lesser of the residuals' SD and their interquartile range in SDs."""
 
     def without_rounding(batch: Batch) -> Array:
         residuals = _residuals(batch, point)
-        sizes = batch.weighted(batch.x.mapped(np.abs).times(np.abs(point)))
+        sizes = batch.weighted(batch.x.mapped(np.abs).times(np.abs(point))) / batch.frequency
         return np.where(np.abs(residuals) > _ROUNDING * sizes, residuals, 0)
 
     low, high = quantiles(rows, lambda batch: _residuals(batch, point), [0.25, 0.75], weighted=False)
@@ -88,10 +93,11 @@ def _spread(rows: Rows, point: Array) -> float:
 
     def sums(batch: Batch) -> tuple[Array, ...]:
         centred = _residuals(batch, point) - middle
-        return centred.sum(), over_rows(centred, centred), batch.total(np.abs(batch.y))
+        repeated = centred * batch.frequency
+        return repeated.sum(), over_rows(repeated, centred), batch.total(np.abs(batch.y))
 
     first, second, y_size = rows.sums(sums)
-    if high - low < _SUSPECT * y_size / rows.size:
+    if high - low < _SUSPECT * y_size / size:
         low, high = quantiles(rows, without_rounding, [0.25, 0.75], weighted=False)
-    variance = (second - first**2 / rows.size) / (rows.size - 1)
+    variance = (second - first**2 / size) / (size - 1)
     return float(np.fmin(np.sqrt(variance), (high - low) / _IQR_IN_SDS))

@@ -36,6 +36,14 @@ class Matrix(NamedTuple):
                 scores += padded.take(slots, axis=-1) * values
         return np.asarray(scores)
 
+    def times_each(self, points: Array, which: Array) -> Array:
+        """Xθ with any offset, where each row has its own θ among (points, width)."""
+        padded = np.pad(points, [(0, 0), (0, 1)])
+        z = np.einsum("ij,ij->j", points.T[self.dense_at].take(which, axis=1), self.dense)
+        for slots, values in zip(self.slots, self.values, strict=True):
+            z += padded[which, slots] * values
+        return np.asarray(z if self.offset is None else z + self.offset)
+
     def weigh(self, weights: Array) -> Array:
         """Σ w x"""
         sums = np.zeros(self.width + 1)
@@ -112,6 +120,11 @@ class Batch(NamedTuple):
     places: Array | None = None  # where each row stood in the input
     # Any other role, such as "trials", which the weights include, or "cluster", with a row of codes for each column.
     roles: Mapping[str, Array] = {}
+
+    @property
+    def frequency(self) -> Array | float:
+        """How many rows each stands for. The weights include it."""
+        return self.roles.get("frequency", 1.0)
 
     def weighted(self, per_row: Array) -> Array:
         return per_row if self.weights is None else per_row * self.weights

@@ -32,7 +32,7 @@ def quantiles(rows: Rows, values: Callable[[Batch], Array], shares: Sequence[flo
     """
 
     def read(batch: Batch) -> _Weighted:
-        weights = batch.weights if weighted else None
+        weights = batch.weights if weighted else batch.roles.get("frequency")
         return _Weighted(values(batch), np.ones(len(batch.y)) if weights is None else weights)
 
     def of_all_rows() -> list[float]:

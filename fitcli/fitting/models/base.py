@@ -8,6 +8,7 @@ import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.core.families.family import Fitted, Loss, Measures
+from fitcli.core.inference.measures import Counts
 from fitcli.core.numerics.basis import Basis
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.numerics.matrix import Batch, Rows
@@ -162,16 +163,25 @@ class Model(ABC):
         """How many parameters were estimated. Under a penalty each counts for less than one."""
         return float(np.count_nonzero(~self.dropped) if solution.cov_factor is None else solution.cov_factor.shape[1])
 
+    @cached_property
+    def _counts_with_repeats(self) -> Counts:
+        """Weights that are repeats add to the degrees of freedom, as --frequency does; trials don't."""
+        if self.spec.weights_kind != "repeats":
+            return self.counts
+        (rows,) = self.rows.sums(lambda batch: (batch.total(1 / batch.roles.get("trials", np.ones(len(batch.y)))),))
+        return self.counts._replace(rows=np.round(rows))
+
     def fitted(self, point: DoubleDouble, rank: float = np.nan) -> Fitted:
         return Fitted(
             point=point.hi,
             loss=self.loss,
             predictor=self.predictor,
-            counts=self.counts,
+            counts=self._counts_with_repeats,
             kept_rows=self.design.rows,
             rank=np.array(rank),
             has_intercept=self.parameters.has_intercept,
             has_known_errors="sigma" in self.spec.roles,
+            basis=self.basis,
         )
 
     def at_minimum(self, solution: Solution) -> Fitted:

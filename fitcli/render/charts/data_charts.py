@@ -89,7 +89,7 @@ def _in_own_units(scene: Scene, y: Array) -> Array:
 def _rows(scene: Scene, x: Array, label: str, index: int) -> Series:
     weights, errors = scene.sample.weights, None
     if "sigma" in scene.roles and weights is not None and _y_axis(scene).kind != "log":
-        errors = weights**-0.5
+        errors = (weights / scene.sample.frequency) ** -0.5
     return Series("data", x, _in_own_units(scene, observed(scene)), label, index, errors)
 
 

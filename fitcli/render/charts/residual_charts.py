@@ -22,7 +22,8 @@ def _residuals(scene: Scene, point: Array) -> tuple[str, Array]:
         least = np.nan_to_num(scene.loss.value(scene.family.link(sample.y), sample.y))  # 0 where the link is infinite
         deviances = 2 * np.maximum(scene.loss.value(z, sample.y) - least, 0)
         name, residuals = "deviance residual", np.sign(residuals) * np.sqrt(deviances)
-    return f"weighted {name}" if scene.roles.weights else name, sample.root_weighted(residuals)
+    residuals = sample.root_weighted(residuals) / np.sqrt(sample.frequency)
+    return f"weighted {name}" if scene.roles.weights else name, residuals
 
 
 def _quantile_residuals(scene: Scene, point: Array) -> Array:

@@ -104,5 +104,9 @@ def _working(screen: Screen, scene: Scene, guess: Guess, label: str) -> list[Col
         weights = 1.0 if sample.weights is None else sample.weights
         columns.append(screen.numbers(scene.loss.label, scene.loss.weighted_value(scores, sample) / weights))
     if sample.weights is not None:
-        columns.append(screen.numbers("weight" if scene.roles.weights else "trials", sample.weights, 1))
+        columns.append(
+            screen.numbers(
+                "weight" if scene.roles.weights or "frequency" in scene.roles else "trials", sample.weights, 1
+            )
+        )
     return columns

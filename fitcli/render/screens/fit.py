@@ -184,8 +184,12 @@ def _circumstances(screen: Screen, heading: Heading, fit: Fit) -> list[str]:
     if fit.alpha:
         method += f" of α = {fit.alpha:g}"
     texts = [wording.rows_text(heading.rows), method, *wording.cost_settings(screen, heading, fit.metrics)]
-    if fit.uncertainty and heading.covariance and not heading.covariance.assumes_independent_rows:
-        texts.append(counted(int(fit.uncertainty.degrees_of_freedom) + 1, "cluster"))
+    if fit.uncertainty and fit.uncertainty.clusters:
+        ways = zip(fit.uncertainty.clusters, heading.roles["cluster"].categories, strict=True)
+        texts += [f"{counted(count, 'cluster')} of {name}" for count, name in ways]
+    if fit.uncertainty and fit.uncertainty.lags is not None:
+        order = heading.roles["time"].label() if "time" in heading.roles else "the file"
+        texts.append(f"{counted(fit.uncertainty.lags, 'lag')} in order of {order}")
     if heading.penalty:
         texts.append(f"{wording.penalty_text(heading)}, so no standard errors")
     if heading.penalty.l1 and fit.table is not None:

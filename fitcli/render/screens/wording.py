@@ -9,6 +9,7 @@ from fitcli.arrays import Array
 from fitcli.core.families.family import Measures
 from fitcli.errors import counted
 from fitcli.fitting.summary import Heading, RowCount
+from fitcli.formula.terms import Term
 from fitcli.render.terminal.screen import Column, Screen
 from fitcli.rounding import round_step
 
@@ -38,6 +39,8 @@ _MEASURE_NAMES = {
     "aic": "AIC",
 }
 _OF_SQUARES = ("mse", "r_squared")  # which would only measure the outliers that another loss was chosen to resist
+_ROLE_TITLES = {"sigma": "σ", "frequency": "frequency", "trials": "trials", "offset": "offset"}
+_WEIGHTS_TITLES = {None: "weights", "repeats": "weights as repeats", "sampling": "sampling weights"}
 _TWO_CLASS_COUNTS = (("true_negatives", "false_positives"), ("false_negatives", "true_positives"))
 
 
@@ -129,6 +132,8 @@ def measure_names(heading: Heading) -> dict[str, str]:
     names = dict(_MEASURE_NAMES)
     if not heading.parameters.has_intercept and not heading.curve and not heading.effects:
         names["r_squared"] = "R² (uncentred)"
+    if heading.roles.weights:
+        names |= {key: f"weighted {names[key]}" for key in ("mae", "mse", "rmse")}
     if not heading.loss.is_quadratic:
         return {key: name for key, name in names.items() if key not in _OF_SQUARES}
     return names
@@ -186,7 +191,16 @@ def cost_settings(screen: Screen, heading: Heading, metrics: Measures) -> list[s
         texts.append(loss.label)
     if heading.classes and heading.family.has_one_predictor:
         texts.append(f"positive class: {heading.classes[1]}")
-    return texts
+    titles = _ROLE_TITLES | {"weights": _WEIGHTS_TITLES[heading.weights_kind]}
+    return texts + [
+        f"{title}: {_role_text(heading.roles[role])}" for role, title in titles.items() if role in heading.roles
+    ]
+
+
+def _role_text(term: Term) -> str:
+    """A column named 2 is in backticks, unlike the number."""
+    is_ambiguous = term.is_column and term.label().replace(".", "", 1).isdecimal()
+    return term.expression.text if is_ambiguous else term.expression.label
 
 
 def penalty_text(heading: Heading) -> str:
