@@ -14,7 +14,7 @@ from tests.support import LINE
         ("fit -x g", lambda: "g,y\n" + "".join(f"g{n},1\n" for n in range(limits.LEVELS + 1)), 1),
         ("sweep --param theta0 --param theta1 --steps 100000", lambda: LINE, 2),
     ],
-    ids=["line", "columns", "terms", "levels", "points"],
+    ids=["line", "columns", "terms", "classes", "levels", "points"],
 )
 def test_past_a_limit_the_refusal_names_it(cli, options, make, code):
     assert "limit" in cli.error(options, make(), code)
