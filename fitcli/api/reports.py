@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from fitcli.commands.fit import FitResult
     from fitcli.commands.sweep import SweepResult
     from fitcli.fitting.hypotheses import HypothesisTest
-    from fitcli.fitting.saved_model import SavedFit
     from fitcli.fitting.summary import Fit
     from fitcli.options.commands import Path
     from fitcli.options.predict import PredictOptions
@@ -41,16 +40,15 @@ def _headed(charts: "list[Chart]", equations: str) -> "list[Chart]":
     ]
 
 
-def _covariance(saved: "SavedFit", fit: "Fit") -> Array:
+def _covariance(result: "FitResult", fit: "Fit") -> Array:
     """S Sᵀ, with the covariance factor S taken from working coordinates to those of θ."""
-    assert fit.table is not None
-    is_unknown = np.isnan(fit.table[:, 1])
-    if saved.uncertainty is None:
-        return np.full((len(is_unknown), len(is_unknown)), np.nan)
-    factor = saved.uncertainty.cov_factor
-    if saved.curve is None:
-        basis = repeated_basis(saved.transform.basis(), saved.family.predictor_count(saved.classes))
-        factor = basis.to_raw.of_columns(factor)
+    heading, dataset = result.heading, result.dataset
+    if fit.table is None or fit.uncertainty is None:
+        return np.full((len(heading.parameters.names),) * 2, np.nan)
+    factor, is_unknown = fit.uncertainty.cov_factor, np.isnan(fit.table[:, 1])
+    if heading.curve is None:
+        basis = dataset.transform(dataset.encodings[0], fit.code).basis()
+        factor = repeated_basis(basis, heading.family.predictor_count(heading.classes)).to_raw.of_columns(factor)
     return np.where(is_unknown | is_unknown[:, None], np.nan, factor @ factor.T)
 
 
@@ -130,8 +128,7 @@ class FitReport(ModelReport):
     @property
     def covariance(self) -> Array:
         """Of the estimates, in their order. NaN where an estimate has no standard error."""
-        (fitted,) = self.model.model.fits.values()
-        return _covariance(fitted, self._fit)
+        return _covariance(self.result, self._fit)
 
     def _column(self, field: int) -> dict[str, float]:
         table, names = self._fit.table, self.result.heading.parameters.names
@@ -187,9 +184,8 @@ class GroupsReport(ModelReport):
 
     @property
     def covariance(self) -> dict[str, Array]:
-        """Of the estimates of each group that has a fit to trust."""
-        saved = self.model.model.fits
-        return {name: _covariance(saved[name], fit) for fit in self.result.fits if (name := fit.group or "") in saved}
+        """Of the estimates of each group that has a fit."""
+        return {fit.group or "": _covariance(self.result, fit) for fit in self.result.fits if fit.table is not None}
 
     def json(self) -> Iterator[bytes]:
         return documents.groups_json(self.result)
@@ -203,7 +199,7 @@ class GroupsReport(ModelReport):
         show_groups(screen, self.result)
 
     def _charts(self, for_figure: bool) -> "list[Chart]":
-        from fitcli.render.charts.results import groups_charts
+        from fitcli.render.charts.group_charts import groups_charts
         from fitcli.render.screens.groups import groups_equations
 
         return _headed(groups_charts(self.result, for_figure), groups_equations(self.result, self._number))
@@ -272,7 +268,7 @@ class CompareReport(Report):
         show_comparison(screen, self.result)
 
     def _charts(self, for_figure: bool) -> "list[Chart]":
-        from fitcli.render.charts.results import compare_charts
+        from fitcli.render.charts.rival_charts import compare_charts
         from fitcli.render.screens.compare import rival_equations
 
         return _headed(compare_charts(self.result), rival_equations(self.result, self._number))

@@ -60,6 +60,23 @@ def test_each_group_has_its_own_covariance():
     assert fitcli.fit(SAMPLES / "anscombe.csv", by="set").covariance["IV"].ravel() == close(expected.ravel(), 1e-9)
 
 
+def test_absorbed_effects_leave_the_covariance_of_the_terms():
+    dummies = pd.get_dummies(HOUSES.bedrooms).to_numpy(float)
+    design = np.column_stack([HOUSES.area, HOUSES.age, dummies])
+    (squares,), inverse = np.linalg.lstsq(design, HOUSES.price.to_numpy())[1], np.linalg.pinv(design)
+    expected = (squares / (len(design) - design.shape[1]) * inverse @ inverse.T)[:2, :2]
+    assert fitcli.fit(HOUSES, "price ~ area + age | bedrooms").covariance.ravel() == close(expected.ravel(), 1e-8)
+
+
+def test_a_joint_fit_has_one_covariance():
+    rows = pd.read_csv(SAMPLES / "anscombe.csv")
+    fit = fitcli.fit(rows, target="y", curve="a + b*x", by="set", share="b")
+    columns = {"b": rows.x} | {f"a[{name}]": rows.set == name for name in rows.set}
+    design = np.column_stack([columns[name] for name in fit.estimates]).astype(float)
+    expected = np.linalg.lstsq(design, rows.y.to_numpy())[1] / (44 - 5) * np.linalg.inv(design.T @ design)
+    assert fit.covariance.ravel() == close(expected.ravel(), 1e-6)
+
+
 def test_residuals_need_the_target(result):
     assert result.residuals(HOUSES) == close(HOUSES.price.to_numpy() - DESIGN @ THETA, abs=1e-3)
     with pytest.raises(fitcli.FitError, match="lacks price"):

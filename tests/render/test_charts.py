@@ -13,7 +13,6 @@ from fitcli.api import jobs
 from fitcli.errors import FitError
 from fitcli.options import commands
 from fitcli.options.option import checked, declared
-from fitcli.render.charts import results
 from fitcli.render.terminal.plot import charts_lines
 from tests.render.test_plot import screen_with
 
@@ -31,8 +30,8 @@ def run(command, data, **options):
     request = jobs.Request(
         data, checked(OPTIONS[command], options), wants_screen=True, shows_plots=True, wants_model=False
     )
-    result = getattr(jobs, command)(request).result
-    return result, getattr(results, "groups_charts" if "by" in options else f"{command}_charts")(result)
+    report = getattr(jobs, command)(request)
+    return report.result, report.charts()
 
 
 def chart_of(command, data, **options):

@@ -119,6 +119,7 @@ class Chart(NamedTuple):
         for series in self.series:
             if has_rows and series.role == "line":
                 lines.append(series.y)
+                xs += [] if self.x.kind == "log" else [series.x]  # there, a line toward 0 would take all the room
                 continue
             xs.append(series.x)
             ys.append(series.y)

@@ -1,21 +1,14 @@
-"""The charts of each command's result. What few runs draw is imported where it is used."""
+"""The charts of fit, cost and sweep. What few runs draw is imported where it is used."""
 
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fitcli.render.charts.chart import MOST_STYLES, Chart
-from fitcli.render.charts.data_charts import (
-    agreement_chart,
-    fit_chart,
-    is_of_one_variable,
-    lines_chart,
-    sampling_caption,
-)
+from fitcli.render.charts.data_charts import agreement_chart, fit_chart, is_of_one_variable, lines_chart
 from fitcli.render.charts.tracing import Subject
 
 if TYPE_CHECKING:
-    from fitcli.commands.compare import CompareResult
     from fitcli.commands.cost import CostResult
     from fitcli.commands.fit import FitResult
     from fitcli.commands.sweep import SweepResult
@@ -54,30 +47,6 @@ def _fit_plot(result: "FitResult", plot: str) -> Chart | None:
 
 
 @np.errstate(all="ignore")
-def groups_charts(result: "FitResult", for_figure: bool = False) -> list[Chart]:
-    """A few groups share a plot, unless their lines overlap. More get a panel each, or a plot of their estimates."""
-    from fitcli.render.charts.estimate_charts import estimate_charts
-    from fitcli.render.charts.panels import lines_overlap, panels_for, suit_panels
-
-    subjects = [
-        Subject(fit.group or "", scene, None if fit.failure else fit.point, fit.uncertainty, result.heading.level)
-        for fit, scene in zip(result.fits, result.scenes, strict=False)
-        if len(scene.sample.y)
-    ]
-    names, are_many = [subject.label for subject in subjects], len(result.fits) > MOST_STYLES
-    has_lines = bool(subjects) and is_of_one_variable(subjects[0].scene)
-    if are_many and not (for_figure and has_lines and suit_panels(names)):
-        return estimate_charts(result)
-    sampling = sampling_caption(*(subject.scene for subject in subjects))
-    if has_lines:
-        chart = lines_chart(subjects, shares_rows=False, sampling=sampling)
-        return [chart._replace(panels=panels_for(names)) if are_many or lines_overlap(chart) else chart]
-    if all(subject.point is None for subject in subjects):
-        return []
-    return [agreement_chart(subjects)._replace(caption=sampling)]
-
-
-@np.errstate(all="ignore")
 def cost_charts(result: "CostResult") -> list[Chart]:
     scene, guesses = result.scene, result.guesses[: MOST_STYLES - 2]
     if scene is None:
@@ -102,10 +71,3 @@ def sweep_charts(result: "SweepResult", as_surface: bool = False) -> list[Chart]
         surface_chart(surface, in_perspective=as_surface)._replace(title=title, is_optional=as_surface and at > 0)
         for at, (surface, title) in enumerate(result.pictures)
     ]
-
-
-@np.errstate(all="ignore")
-def compare_charts(result: "CompareResult") -> list[Chart]:
-    from fitcli.render.charts.rival_charts import rival_charts
-
-    return rival_charts(result)

@@ -22,7 +22,8 @@ _MOST_PATHS = 60
 _MOST_SCORED_TERMS = 500  # as the work grows with their square
 
 
-def rival_charts(result: CompareResult) -> list[Chart]:
+@np.errstate(all="ignore")
+def compare_charts(result: CompareResult) -> list[Chart]:
     """Going by what the candidates differ in: their descents, their criterion along λ or degree, or their lines."""
     candidates = result.candidates
     varying = {name for each in candidates for name in each.settings}
