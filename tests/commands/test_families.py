@@ -29,7 +29,11 @@ def test_the_fit_agrees_with_r(cli, options):
     tolerance = 2e-5 if "multinomial" in options else 1e-6
     # R's glm takes fractional weights for repeats, which fitcli does only on request.
     is_weighted_glm = "--family" in options and "--weights" in options
-    kind = "--se classical" if is_weighted_glm and not ("--robust" in options or "--cluster" in options) else ""
+    kind = (
+        "--se classical"
+        if is_weighted_glm and not {"--robust", "--cluster", "--l1", "--l2"} & {*options.split()}
+        else ""
+    )
     document = cli.json(f"fit {options} {kind}", VISITS)
     for field, expected in FROM_R[options].items():
         floor = 1e-15 if field.endswith("p_value") else 0  # R forms some of them as 1 - P
