@@ -1,44 +1,44 @@
-"""A plotext figure to draw on. Places are in the unit square, and what lies outside it is clipped.
+"""A grid of character cells to draw on. Places are in the unit square, and what lies outside it is clipped.
 
-plotext draws the frame, the ticks and the marks. It aborts the process on a NaN or on a point far outside its
-limits, so it is given only points that are in view, and no more of them than it has room for.
+plotext draws the frame and its ticks. The marks are set with numpy, which is quick enough for a moving picture.
 """
 
-import re
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.render.charts.axes import distinct
 from fitcli.render.terminal.screen import Line
 
 Cells = tuple[Array, ...]  # rows from the top, and columns
-Ticks = tuple[Array, list[str]]  # places and labels
+Ticks = tuple[tuple[float, str], ...]  # each with its place and its label
 
 UNPAINTED = -1  # in an array of colours
 FRAME_LINES = 3  # its top, its bottom and the ticks' labels
 _EDGE = 1e-6  # by which rounding may put a point that is on the frame outside it
-_BRAILLE = "braille"  # plotext's marker of dots, two across and four down to a cell
-_STYLES = {"1": "bold", "2": "dim"}  # by their ANSI codes
+_BRAILLE = 0x2800  # the code of a cell without dots, to which each dot adds a bit
+_DOT_BITS = np.array([[0x01, 0x08], [0x02, 0x10], [0x04, 0x20], [0x40, 0x80]], np.uint32)  # four down, two across
 
 
 class Ink(NamedTuple):
     colour: int | None = None  # of the 256
-    style: str | None = None
+    is_bold: bool = False
 
     @property
     def rich_style(self) -> str:
-        return f"{self.style or ''} {'' if self.colour is None else f'color({self.colour})'}".strip()
+        return f"{'bold' * self.is_bold} {'' if self.colour is None else f'color({self.colour})'}".strip()
 
 
 class Canvas:
-    """A grid of character cells, on which later marks cover earlier ones."""
+    """Later marks cover earlier ones, except that the dots in a cell add up."""
 
     def __init__(self, columns: int, rows: int) -> None:
         self.columns, self.rows = columns, rows
         self._papers = np.full((rows, columns), UNPAINTED)  # the background of each cell
-        self._layers: list[tuple[Cells, str, Ink]] = []
+        self._codes = np.full((rows, columns), ord(" "), np.uint32)  # of its letter
+        self._colours = np.full((rows, columns), UNPAINTED)  # of its letter
+        self._is_bold = np.zeros((rows, columns), bool)
 
     def cells(self, x: Array, y: Array, across: int = 1, down: int = 1) -> tuple[Array, Array]:
         """The row and column of each point that is in view, on a grid with so many places to a cell."""
@@ -53,10 +53,16 @@ class Canvas:
         return (np.arange(columns) + 0.5) / columns, 1 - (np.arange(rows) + 0.5) / rows
 
     def put(self, cells: Cells, letter: str, ink: Ink) -> None:
-        self._layers.append((cells, letter, ink))
+        self._codes[cells] = ord(letter)
+        self._colours[cells] = UNPAINTED if ink.colour is None else ink.colour
+        self._is_bold[cells] = ink.is_bold
 
     def put_dots(self, dots: Cells, ink: Ink) -> None:
-        self.put(dots, _BRAILLE, ink)
+        (rows, down), (columns, across) = np.divmod(dots[0], 4), np.divmod(dots[1], 2)
+        earlier = self._codes[rows, columns]
+        self.put((rows, columns), chr(_BRAILLE), ink)
+        kept = np.where(earlier & 0xFF00 == _BRAILLE, earlier, 0)
+        np.bitwise_or.at(self._codes, (rows, columns), kept | _DOT_BITS[down, across])
 
     def fill(self, letters: Array) -> None:
         """A letter for each cell; an empty one leaves it as it is."""
@@ -67,11 +73,11 @@ class Canvas:
         """`colours` has two rows for each of the canvas, which half blocks can show."""
         upper, lower = colours[::2], colours[1::2]
         self._papers = np.where(upper == UNPAINTED, UNPAINTED, lower)
-        self.put(np.nonzero(self._papers != UNPAINTED), " ", Ink())
-        if in_halves:
-            for colour in distinct(colours[colours != UNPAINTED]).tolist():
-                self.put(np.nonzero((upper == colour) & (lower != colour)), "▀", Ink(colour))
-                self.put(np.nonzero((upper == UNPAINTED) & (lower == colour)), "▄", Ink(colour))
+        codes = np.where(upper == UNPAINTED, ord("▄"), ord("▀"))
+        is_split = (upper != lower) & in_halves
+        self._codes[colours.reshape(self.rows, 2, -1).max(axis=1) != UNPAINTED] = ord(" ")
+        self._codes[is_split] = codes[is_split]
+        self._colours[is_split] = np.where(upper == UNPAINTED, lower, upper)[is_split]
 
     def mark(self, x: Array, y: Array, letter: str, ink: Ink) -> None:
         self.put(self.cells(x, y), letter, ink)
@@ -100,55 +106,46 @@ class Canvas:
         dots = starts[:, segment] + step / np.maximum(counts - 1, 1)[segment] * moves[:, segment]
         return np.append(dots[0], x), np.append(dots[1], y)
 
-    def lines(self, ticks: tuple[Ticks, Ticks] | None = None) -> list[Line]:
-        """In a frame if it is given the ticks of x and y, whose labels take room beside the canvas."""
-        import plotext
+    def lines(self) -> list[Line]:
+        """Each in runs of one style."""
+        looks = np.array([self._colours, self._papers, self._is_bold])
+        starts_run = np.diff(looks, prepend=UNPAINTED - 1).any(axis=0)
+        lines = []
+        for row, text in enumerate(self._codes.view(f"U{self.columns}").ravel().tolist()):
+            starts = np.flatnonzero(starts_run[row]).tolist()
+            runs = zip(starts, [*starts[1:], None], looks[:, row, starts].T.tolist(), strict=True)
+            lines.append([(text[start:end], _style(*look)) for start, end, look in runs])
+        return lines
 
-        plotext.terminal.limit(False, False)
-        figure = plotext.figure
-        figure.clear()
-        figure.theme("colorless")
-        if ticks:
-            figure.plot_size(self.columns + 2 + max(map(len, ticks[1][1]), default=0), self.rows + FRAME_LINES)
-        else:
-            figure.plot_size(self.columns, self.rows)
-            figure.axes(False)
-        no_ticks: Ticks = (np.empty(0), [])
-        for name, (places, labels) in zip("xy", ticks or (no_ticks, no_ticks), strict=True):
-            ruler = figure.ruler(name)
-            ruler.lim(0, 1)
-            ruler.alignment(lim="edge")
-            ruler.ticks(places.clip(1e-4, 1 - 1e-4).tolist(), labels)
-        for layer in self._layers:
-            self._draw(figure, *layer)
-        lines = [_runs(text) for text in figure.build().string().splitlines()]
-        return [line for line in lines if line] if ticks else lines
-
-    def _draw(self, figure: Any, cells: Cells, symbol: str, ink: Ink) -> None:
-        """A marker replaces a cell's background, so each must bring that with it."""
-        import plotext
-
-        across, down = (2, 4) if symbol == _BRAILLE else (1, 1)
-        x, y = self.centres(across, down)
-        rows, columns = np.divmod(distinct(cells[0] * len(x) + cells[1]), len(x))
-        papers = self._papers[rows // down, columns // across]
-        for paper in distinct(papers).tolist():
-            pixel = plotext.pixel(ink.colour, None if paper == UNPAINTED else paper, ink.style)
-            points = x[columns[papers == paper]].tolist(), y[rows[papers == paper]].tolist()
-            figure.draw(figure.signal(*points, marker=plotext.marker(symbol, pixel=pixel)))
+    def framed_lines(self, x_ticks: Ticks, y_ticks: Ticks) -> list[Line]:
+        """The labels of the ticks take room beside the canvas and below it."""
+        top, *sides, bottom, labels = _frame(self.columns, self.rows, x_ticks, y_ticks)
+        left = top.index("┌") + 1
+        rows = [
+            [(side[:left], ""), *line, (side[left + self.columns :], "")]
+            for side, line in zip(sides, self.lines(), strict=True)
+        ]
+        return [[(top, "")], *rows, [(bottom, "")], [(labels, "")]]
 
 
-def _runs(text: str) -> Line:
-    """From plotext's ANSI codes, in which each run begins with a reset, and without trailing blanks."""
-    line = []
-    for codes, letters in re.findall(r"((?:\x1b\[[\d;]*m)*)([^\x1b]*)", text):
-        words = [_STYLES[code] for code in re.findall(r"\[([12])m", codes)]
-        words += [f"color({colour})" for colour in re.findall(r"38;5;(\d+)", codes)]
-        words += [f"on color({colour})" for colour in re.findall(r"48;5;(\d+)", codes)]
-        if letters:
-            line.append((letters, " ".join(words)))
-    while line and "on" not in line[-1][1]:
-        letters, style = line.pop()
-        if letters.strip():
-            return [*line, (letters.rstrip(), style)]
-    return line
+@lru_cache
+def _style(colour: int, paper: int, is_bold: bool) -> str:
+    ink = Ink(None if colour == UNPAINTED else colour, is_bold).rich_style
+    return ink if paper == UNPAINTED else f"{ink} on color({paper})".strip()
+
+
+@lru_cache
+def _frame(columns: int, rows: int, x_ticks: Ticks, y_ticks: Ticks) -> list[str]:
+    """The lines of an empty plot."""
+    import plotext
+
+    plotext.terminal.limit(False, False)
+    figure = plotext.figure
+    figure.clear()
+    figure.plot_size(columns + 2 + max((len(label) for _, label in y_ticks), default=0), rows + FRAME_LINES)
+    for name, ticks in (("x", x_ticks), ("y", y_ticks)):
+        ruler = figure.ruler(name)
+        ruler.lim(0, 1)
+        ruler.alignment(lim="edge")
+        ruler.ticks([min(max(place, 1e-4), 1 - 1e-4) for place, _ in ticks], [label for _, label in ticks])
+    return [line.rstrip() for line in figure.build().string(colorless=True).splitlines()]

@@ -15,7 +15,7 @@ _MARKERS = "•×+◆▲○■▼◇△□▽"
 _GROUP_MARKERS = "○+×◆▲•■▼◇△□▽"  # for rows of several kinds, the first two of which must differ at a glance
 _ASCII_MARKERS = "o+x#^@=v%&$~"
 _SPECIAL = {"path": ("•", "o", 166), "start": ("▲", "^", 34), "best": ("★", "M", 160)}
-_ON_SHADING = Ink(196, "bold")  # no shade of a map is near red
+_ON_SHADING = Ink(196, is_bold=True)  # no shade of a map is near red
 _CROWD = 300  # points beyond which they are drawn small, and under the lines
 _MOST_BARS = 40
 _LEAST_SPACING = 8  # columns between the marks that tell one line from another

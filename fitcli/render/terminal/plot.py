@@ -141,5 +141,6 @@ def _plot(screen: Screen, chart: Chart, pen: Pen, width: int, rows: int) -> list
     if chart.x.labels:
         room = max(canvas.columns // len(x_labels) - 1, _LEAST_LABEL)
         x_labels = [screen.shortened(screen.shown(label), room) for label in x_labels]
-    lines = canvas.lines(((x_scale(np.array(x_values)), x_labels), (y_scale(np.array(values)), labels)))
+    x_ticks = tuple(zip(x_scale(np.array(x_values)).tolist(), x_labels, strict=True))
+    lines = canvas.framed_lines(x_ticks, tuple(zip(y_scale(np.array(values)).tolist(), labels, strict=True)))
     return [[(in_ascii(text), style) for text, style in line] for line in lines] if screen.ascii_only else lines

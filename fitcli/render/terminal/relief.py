@@ -168,7 +168,8 @@ def surface_lines(screen: Screen, chart: Chart, pen: Pen, width: int, rows: int)
     x, y = view.project(*view.left_corner, rise=np.array([0.0, 1.0]))
     label_of_row = dict(zip(canvas.cells(np.zeros(2), y.clip(0, 1))[0].tolist(), ends, strict=True))
     lines = [
-        [(label_of_row.get(row, "").rjust(margin - 1) + " ", ""), *cells] for row, cells in enumerate(canvas.lines())
+        [(label_of_row.get(row, "").rjust(margin - 1) + " ", ""), *cells, (last.rstrip() if not style else last, style)]
+        for row, (*cells, (last, style)) in enumerate(canvas.lines())
     ]
     return [*lines, _floor_names(screen, chart, view, margin + canvas.columns, width)]
 
