@@ -8,9 +8,8 @@ from fitcli.arrays import Array
 from fitcli.errors import UsageError
 from fitcli.fitting.model_file import to_json
 from fitcli.fitting.saved_model import SavedModel
-from fitcli.options.commands import Path
+from fitcli.options.commands import Path, PredictOptions
 from fitcli.options.option import checked, declared
-from fitcli.options.predict import PredictOptions
 from fitcli.options.reading import InputOptions, read_options
 from fitcli.options.spec import Source
 from fitcli.threads import working

@@ -25,8 +25,7 @@ if TYPE_CHECKING:
     from fitcli.commands.sweep import SweepResult
     from fitcli.fitting.hypotheses import HypothesisTest
     from fitcli.fitting.summary import Fit
-    from fitcli.options.commands import Path
-    from fitcli.options.predict import PredictOptions
+    from fitcli.options.commands import Path, PredictOptions
     from fitcli.options.reading import InputOptions
     from fitcli.render.charts.chart import Chart
     from fitcli.render.terminal.screen import Screen
@@ -146,7 +145,7 @@ class FitReport(ModelReport):
         show_fit(screen, self.result)
 
     def _charts(self, for_figure: bool) -> "list[Chart]":
-        from fitcli.render.charts.results import fit_charts
+        from fitcli.render.charts.result_charts import fit_charts
         from fitcli.render.screens.fit import fit_equation
 
         if self.result.parts:
@@ -222,7 +221,7 @@ class CostReport(Report):
         show_costs(screen, self.result)
 
     def _charts(self, for_figure: bool) -> "list[Chart]":
-        from fitcli.render.charts.results import cost_charts
+        from fitcli.render.charts.result_charts import cost_charts
         from fitcli.render.screens.cost import cost_equations
 
         return _headed(cost_charts(self.result), cost_equations(self.result, self._number))
@@ -246,7 +245,7 @@ class SweepReport(Report):
         show_sweep(screen, self.result, with_plots)
 
     def _charts(self, for_figure: bool) -> "list[Chart]":
-        from fitcli.render.charts.results import sweep_charts
+        from fitcli.render.charts.result_charts import sweep_charts
 
         return sweep_charts(self.result, self._as_surface)
 

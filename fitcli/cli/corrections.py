@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from difflib import get_close_matches
+from itertools import takewhile
 from typing import NamedTuple
 
 from fitcli.cli.completion import column_names
@@ -40,11 +41,11 @@ def hint_for(arguments: list[str], error: FitError) -> str:
     name, *words = arguments
     if name not in COMMANDS:
         return f"try: fitcli {_with_a_command(name, words)}"
-    typed = _split(words, _options_of(name))
+    typed = _split(_with_formula_joined(words), _options_of(name))
     meant = _with_files_mended(name, [_mended(name, argument, str(error)) for argument in typed], str(error))
     if COMMANDS[name].takes_model:
         meant = _with_model_first(meant)
-    if meant == typed and not _foreign(name, typed):
+    if meant == _split(words, _options_of(name)) and not _foreign(name, typed):
         return error.hint
     if not (foreign := _foreign(name, meant)):
         return f"try: fitcli {_joined(name, meant)}"
@@ -100,6 +101,16 @@ def _with_a_command(first: str, words: list[str]) -> str:
     else:
         return _joined("fit", _split(words, _options_of("fit"))) if words else "-h"
     return _joined(name, [_mended(name, argument, "") for argument in _split(words, _options_of(name))])
+
+
+def _with_formula_joined(words: list[str]) -> list[str]:
+    """Without quotes, y ~ a + b arrives in pieces, and the shell has made the ~ a folder."""
+    tildes = [at for at, word in enumerate(words) if at and word in ("~", os.path.expanduser("~"))]
+    if not tildes or os.path.exists(words[tildes[0] - 1]) or _is_option(words[tildes[0] - 1]):
+        return words
+    at = tildes[0]
+    terms = list(takewhile(lambda word: not _is_option(word) and not os.path.exists(word), words[at + 1 :]))
+    return [*words[: at - 1], " ".join([words[at - 1], "~", *terms]), *words[at + 1 + len(terms) :]]
 
 
 def _split(words: list[str], options: Mapping[str, Option]) -> list[_Argument]:
@@ -162,7 +173,7 @@ def _mended(name: str, argument: _Argument, message: str) -> _Argument:
         return argument
     spelling = "--" + option.lstrip("-").lower().replace("_", "-")
     meaning = _Argument(spelling) if spelling in options else _meaning(option)
-    if meaning is None and (near := _nearest(spelling, options)):
+    if meaning is None and (near := _nearest(spelling, options)) and ("no" in near) == ("no" in spelling):
         meaning = _Argument(near)
     return _completed(meaning, value, options) if meaning else argument
 
@@ -192,7 +203,7 @@ def _with_files_mended(name: str, arguments: list[_Argument], message: str) -> l
         if not os.path.exists(argument.value or "")
     ]
     is_negative_number = re.fullmatch(r"no such option: -\d", message)
-    if not (is_negative_number or any(f"can't read {argument.value}:" in message for argument in missing)):
+    if not (is_negative_number or (missing and message.startswith("can't read"))):
         return arguments
     files = [argument.value or "" for argument in arguments if not argument.option and argument not in missing]
     meant = {argument: _file_or_option(name, argument, files) for argument in missing}

@@ -10,10 +10,9 @@ from fitcli.api.files import descriptor_named, identity
 from fitcli.api.report import Report
 from fitcli.cli.printing import Output, end_when_reader_leaves
 from fitcli.errors import UsageError
-from fitcli.options.commands import CompareOptions, CostOptions, FitOptions, GroupOption, SweepOptions
+from fitcli.options.commands import CompareOptions, CostOptions, FitOptions, GroupOption, PredictOptions, SweepOptions
 from fitcli.options.option import Given, declared, refuse
 from fitcli.options.output import ScreenOptions, StyleOptions
-from fitcli.options.predict import PredictOptions
 from fitcli.options.reading import read_options
 from fitcli.options.spec import Source
 

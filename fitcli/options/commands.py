@@ -1,14 +1,23 @@
-"""All the options of fit, cost, sweep and compare."""
+"""All the options of each command."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, TypeAlias, TypedDict
 
 from fitcli import limits
 from fitcli.options.option import Option
 from fitcli.options.output import FigureOption, FitPlots, SweepPlot
 from fitcli.options.reading import InputOptions
-from fitcli.options.shared import ConstraintOptions, DescentOptions, Level, MethodOption, ModelOptions, Texts, Thetas
+from fitcli.options.shared import (
+    ConstraintOptions,
+    DescentOptions,
+    Level,
+    MethodOption,
+    ModelOptions,
+    Texts,
+    Thetas,
+    Weights,
+)
 from fitcli.options.values import choice, interval, some_text, whole
 
 Path: TypeAlias = str | os.PathLike[str]
@@ -112,7 +121,7 @@ class FitOptions(
 
 class _OfCost(TypedDict, total=False):
     theta: Thetas
-    model: Annotated[Path, Option("Parameters", "Score a model that fit --save wrote.", "MODEL")]
+    model: Annotated[object, Option("Parameters", "Score a model that fit --save wrote.", "MODEL")]  # or a result
 
 
 class CostOptions(_OfCost, ModelOptions, InputOptions, FigureOption):
@@ -167,4 +176,54 @@ class _OfCompare(TypedDict, total=False):
 class CompareOptions(
     ModelOptions, _OfCompare, ConstraintOptions, MethodOption, DescentOptions, InputOptions, FigureOption
 ):
+    """Any of these."""
+
+
+class _OfPredict(TypedDict, total=False):
+    at: Annotated[
+        Texts | Mapping[str, object],
+        Option(
+            "Question",
+            "Predict at a value, or over a range LOW..HIGH. Repeat it for each column of the model. It takes the "
+            "place of a file.",
+            "NAME=VALUE",
+            many="repeat",
+        ),
+    ]
+    step: Annotated[
+        str | float | Iterable[str | float],
+        Option(
+            "Question",
+            "The distance between the points of a range. For dates it is in days.",
+            "S",
+            some_text,
+            many="repeat",
+        ),
+    ]
+    inverse: Annotated[
+        str | float | Iterable[str | float],
+        Option(
+            "Question",
+            "Find the x at which the model gives Y. Y is a list of values, or a column of FILE.",
+            "Y",
+            some_text,
+            many="repeat",
+        ),
+    ]
+    by: Annotated[str, Option("Question", "With --inverse, average each group's readings.", "COLUMN")]
+    interval: Annotated[
+        str,
+        Option(
+            "Errors",
+            "Add a confidence or a prediction interval. KIND is confidence, for the mean, or prediction, for one new "
+            "row.",
+            "KIND",
+            choices=("confidence", "prediction"),
+        ),
+    ]
+    level: Level
+    weights: Weights
+
+
+class PredictOptions(_OfPredict, InputOptions):
     """Any of these."""

@@ -19,6 +19,8 @@ GUESSES = {
     "regress data.csv": "fit data.csv",
     "fit data.csv 'y ~ x'": "fit data.csv -f 'y ~ x'",
     "fit y~x data.csv": "fit -f 'y~x' data.csv",
+    "fit data.csv y ~ x --no-plot": "fit data.csv -f 'y ~ x' --no-plot",
+    "fit data.csv -f y ~ x": "fit data.csv -f 'y ~ x'",
     "fit data.csv x y": "fit data.csv -x x -y y",
     "fit dta.csv": "fit data.csv",
     "fit data": "fit data.csv",
@@ -64,6 +66,7 @@ def test_a_good_guess_fails_and_gets_a_command_that_works(cli, guess):
         ("predict m.json data.csv -o out.csv", "try: fitcli predict m.json data.csv > out.csv"),
         ("predict m.json data.csv -o data.csv", "see fitcli predict --help"),
         ("fit data.csv --at x=1", "--at is an option of predict; see fitcli predict -h"),
+        ("fit data.csv --intercept", "see fitcli fit --help"),
         ("fit data.csv --zebra", "see fitcli fit --help"),
     ],
 )

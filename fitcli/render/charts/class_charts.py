@@ -6,11 +6,10 @@ from fitcli.arrays import Array
 from fitcli.commands.scene import Scene
 from fitcli.render.charts.axes import Axis
 from fitcli.render.charts.chart import MOST_STYLES, Chart, Regions, Series, contour_line
-from fitcli.render.charts.data_charts import level_axis, sampling_caption, x_axis
+from fitcli.render.charts.data_charts import own_class_chart, sampling_caption, x_axis
 from fitcli.render.charts.tracing import Subject, even_along, heights, smooth_grid
 
 _REGION_POINTS = 121  # along each axis
-_JITTER = 0.3  # of the distance between classes, so that their rows don't hide each other
 _MOST_BINS = 10
 _ROWS_A_BIN = 12  # fewer would give shares that are mostly noise
 
@@ -24,19 +23,6 @@ def class_chart(subject: Subject) -> Chart | None:
     if can_be_mapped and len(scene.features) == 1 and point is not None:
         return _probabilities_chart(scene, scene.classes, point)
     return None if point is None else own_class_chart([("", scene, point)])
-
-
-def own_class_chart(fits: list[tuple[str, Scene, Array]]) -> Chart:
-    """For many classes and many variables: how likely each model finds each row's own class."""
-    series = []
-    for index, (label, scene, point) in enumerate(fits):
-        y = scene.sample.y
-        own = scene.fitted(point)[y.astype(int), np.arange(len(y))]
-        series.append(
-            Series("data", y + np.random.default_rng(0).uniform(-_JITTER, _JITTER, len(y)), own, label, index)
-        )
-    x = level_axis(f"actual {scene.target}", scene.classes or ())
-    return Chart(x, Axis("P(the row's own class)", limits=(0, 1)), series, caption=sampling_caption(scene))
 
 
 def _regions_chart(scene: Scene, classes: tuple[str, ...], point: Array | None) -> Chart:

@@ -16,16 +16,13 @@ _SHORTEST_SEASON = 7  # a shorter cycle of levels reads as well with a line for 
 _LONGEST_GAP = 3.5  # between nearly all the dates of a series, in shortest gaps; a weekend makes 3
 _FEWEST_DOSES, _MOST_DOSES = 4, 40  # distinct values of x, for their replicates to be shown as means
 _REPLICATED_SHARE = 0.8  # of those values, which must have two rows or more
+_JITTER = 0.3  # of the distance between classes, so that their rows don't hide each other
 _LEVEL_WIDTH = 0.35  # of the line at a level's mean, on each side
 
 
-def fit_chart(subject: Subject) -> Chart | None:
-    """The most direct picture of a model over its rows that its columns allow."""
+def rows_chart(subject: Subject) -> Chart | None:
+    """The most direct picture that its columns allow of a model over its rows, unless it needs a chart of classes."""
     scene, features = subject.scene, subject.scene.features
-    if scene.classes and (not scene.family.has_one_predictor or (len(features) == 2 and not scene.categories)):
-        from fitcli.render.charts.class_charts import class_chart
-
-        return class_chart(subject)
     if is_of_one_variable(scene):
         return lines_chart([subject._replace(label="fit")], shares_rows=True)
     if subject.point is not None and not scene.classes and (time := _time_of(scene)):
@@ -235,8 +232,6 @@ def agreement_chart(subjects: Sequence[Subject]) -> Chart:
     y, caption = _y_axis(scene), sampling_caption(scene)
     fits = [(label, own, point) for label, own, point, *_ in subjects if point is not None]
     if not scene.family.has_one_predictor:
-        from fitcli.render.charts.class_charts import own_class_chart
-
         return own_class_chart(fits)
     if scene.family.target_kind == "two classes":
         points = [_rows(own, own.linear_predictor(point), label, at) for at, (label, own, point) in enumerate(fits)]
@@ -252,3 +247,16 @@ def agreement_chart(subjects: Sequence[Subject]) -> Chart:
     ends = np.array([actual.min(), actual.max()])
     series = [Series("guide", ends, ends, "perfect fit"), *points]
     return Chart(y._replace(name=f"actual {y.name}"), y._replace(name=f"predicted {y.name}"), series, caption=caption)
+
+
+def own_class_chart(fits: list[tuple[str, Scene, Array]]) -> Chart:
+    """For many classes and many variables: how likely each model finds each row's own class."""
+    series = []
+    for index, (label, scene, point) in enumerate(fits):
+        y = scene.sample.y
+        own = scene.fitted(point)[y.astype(int), np.arange(len(y))]
+        series.append(
+            Series("data", y + np.random.default_rng(0).uniform(-_JITTER, _JITTER, len(y)), own, label, index)
+        )
+    x = level_axis(f"actual {scene.target}", scene.classes or ())
+    return Chart(x, Axis("P(the row's own class)", limits=(0, 1)), series, caption=sampling_caption(scene))

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fitcli.render.charts.chart import MOST_STYLES, Chart
-from fitcli.render.charts.data_charts import agreement_chart, fit_chart, is_of_one_variable, lines_chart
+from fitcli.render.charts.data_charts import agreement_chart, is_of_one_variable, lines_chart, rows_chart
 from fitcli.render.charts.tracing import Subject
 
 if TYPE_CHECKING:
@@ -23,13 +23,23 @@ def fit_charts(result: "FitResult", equation: str = "") -> list[Chart]:
     return charts
 
 
+def _model_chart(subject: Subject) -> Chart | None:
+    """One model over its rows."""
+    scene = subject.scene
+    if scene.classes and (not scene.family.has_one_predictor or (len(scene.features) == 2 and not scene.categories)):
+        from fitcli.render.charts.class_charts import class_chart
+
+        return class_chart(subject)
+    return rows_chart(subject)
+
+
 def _fit_plot(result: "FitResult", plot: str) -> Chart | None:
     (scene,), (fit,) = result.scenes, result.fits
     point = fit.point
     if plot == "fit":
         if point is None and fit.status != "separated":
             return None
-        return fit_chart(Subject("", scene, point, fit.uncertainty, result.heading.level))
+        return _model_chart(Subject("", scene, point, fit.uncertainty, result.heading.level))
     if plot in ("residuals", "qq"):
         from fitcli.render.charts.residual_charts import qq_chart, residuals_chart
 
@@ -52,7 +62,7 @@ def cost_charts(result: "CostResult") -> list[Chart]:
     if scene is None:
         return []
     if result.is_saved_model:
-        chart = fit_chart(Subject("", scene, guesses[0].point))
+        chart = _model_chart(Subject("", scene, guesses[0].point))
         return [chart] if chart else []
     subjects = [
         Subject(f"#{number}" if len(guesses) > 1 else "h", scene, guess.point)
