@@ -5,7 +5,7 @@ shared parameters alone, with a batch of those fits inside each evaluation, and 
 Shapes: p parameters of the curve, s of them shared and o a group's own; k points.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -25,12 +25,14 @@ from fitcli.fitting.grouped_curve import MOST_STACKED_ROWS, ROWS_AT_ONCE, Groupe
 from fitcli.fitting.many_curves import fit_many, reference_branch
 from fitcli.fitting.solution import Failure
 
-_EXACT = 1e-18  # what Gauss-Newton may still promise, as a share of the cost
+_ROUGH, _EXACT = 1e-5, 1e-18  # what Gauss-Newton may still promise, as shares of the cost
 _INNER = 1e-13  # the same for the fits inside, whose cost is then right to its rounding
 _MOST_STEPS, _MOST_INNER_STEPS = 10, 25
 _MOST_ROUNDS = 10
 _STARTING_GROUPS, _STARTS = 4, 2  # groups whose values of the shared parameters are tried, and starts that are taken
 _MOST_CHECKS = 4
+_MANY_GROUPS, _STEPS_AMONG_MANY = 24, 25  # after its search a minimum is a few steps away; a dead well would take 500
+_RUNS_OFF = Failure("its own parameters run off as J falls, so they have no best values", "share more of them")
 _NO_GAIN = 1e-8  # of the cost, in a whole round
 
 
@@ -72,13 +74,14 @@ class SharedCost:
         columns[: len(self.own)] *= is_inside[self.own, None]
         return triangulate_safely(columns)
 
-    def minimum(self, most_rounds: int) -> tuple[Quadratics, float]:
+    def minimum(self, is_rough: bool) -> tuple[Quadratics, float]:
         """Every group at the joint minimum below the anchor, and the share of the cost that a step still promises."""
         cost, box, least = self, self._box.take(self.shared), np.inf
-        for _ in range(most_rounds):
+        share = _ROUGH if is_rough else _EXACT
+        for _ in range(1 if is_rough else _MOST_ROUNDS):
             objective = cost.focused(np.empty((1, 0), int), is_exact=True)
             start = objective(cost.anchor[self.shared, :1], np.zeros(1, int))
-            reached, decrements = minimise(objective, start, box, most_steps=_MOST_STEPS, share=_EXACT)
+            reached, decrements = minimise(objective, start, box, most_steps=_MOST_STEPS, share=share)
             at = cost.own_fits(reached.points, _EXACT)
             if decrements[0] <= _INNER * reached.costs[0] or not reached.costs[0] < least * (1 - _NO_GAIN):
                 break
@@ -184,10 +187,11 @@ class JointFitter:
     def _each_alone(self, fitter: CurveFitter, search: Callable[[int, CurveFitter], Array | None]) -> Array:
         """The minimum of each group, as (p, groups), with NaN where there is none."""
         points = np.full((len(fitter.box.low), len(self.codes)), np.nan)
+        most_steps = _STEPS_AMONG_MANY if len(self.codes) > _MANY_GROUPS else None
 
         def searched(group: int) -> Array | None:
             try:
-                own = replace(fitter, rows=self._rows[group])
+                own = replace(fitter, rows=self._rows[group], most_steps=most_steps)
                 point = search(group, own)
             except DataError:  # such as too few rows
                 return None
@@ -238,45 +242,57 @@ class JointFitter:
                 anchors[-1][self._shared] = values[self._shared, None]
         starts = [self._cost(anchor).own_fits(anchor[self._shared, :1]) for anchor in anchors]
         starts.sort(key=lambda start: float(start.costs.sum()))
-        minima = [self._descend(start.points, most_rounds=1) for start in starts[:_STARTS]]
+        minima = [self._descend(start.points, is_rough=True) for start in starts[:_STARTS]]
         return self._checked(min(minima, key=lambda joint: joint.total))
 
     def minimum_from(self, anchor: Array) -> JointMinimum:
-        return self._checked(self._descend(anchor, most_rounds=1))
+        return self._checked(self._descend(anchor, is_rough=True))
 
     def _checked(self, joint: JointMinimum) -> JointMinimum:
         """The minimum below that point, once no group's search finds better values of its own there."""
-        anchor = joint.at.points
+        anchor, lost = joint.at.points, dict[int, Failure]()
         for _ in range(_MOST_CHECKS if joint.cost.own else 0):
-            found, failures = self._searched(joint.at.points[:, 0])
+            found, failures = self._searched(joint.at.points[:, 0], passed_over=lost)
             is_taken = found.costs <= joint.at.costs * (1 + SAME_COST)
             if self.pooled.named and self.pooled.named.above:  # or another plateau would be the one that is shared
                 upper, lower = map(self.pooled.curve.parameters.index, self.pooled.named.above)
                 is_above = (found.points[upper] > found.points[lower]), (anchor[upper] > anchor[lower])
                 is_taken &= is_above[0] | ~is_above[1]
-            before, joint = joint.total, self._descend(np.where(is_taken, found.points, joint.at.points))
-            joint = joint._replace(failures={group: why for group, why in failures.items() if is_taken[group]})
-            if joint.total >= before * (1 - SAME_COST):
+            lost |= {group: why for group, why in failures.items() if is_taken[group]}
+            gain = (joint.at.costs - found.costs)[is_taken].sum()
+            joint = self._descend(np.where(is_taken, found.points, joint.at.points), failures=lost)
+            if gain <= SAME_COST * joint.total:
                 break
         return joint
 
-    def _searched(self, point: Array) -> tuple[Quadratics, dict[int, Failure]]:
+    def _searched(self, point: Array, passed_over: Collection[int]) -> tuple[Quadratics, dict[int, Failure]]:
         """Each group's own search, with the shared parameters held as they are in the point."""
         held, failures = {j: float(point[j]) for j in self._shared}, {}
         start = {j: value for j, value in self.pooled.start.items() if j not in held}
         fitter = replace(self.pooled, parameters=self.pooled.parameters._replace(held=held), start=start)
 
-        def search(group: int, own: CurveFitter) -> Array:
+        def search(group: int, own: CurveFitter) -> Array | None:
+            if group in passed_over:
+                return None
             solution = fit_curve(own, weight=1.0)
             if solution.failure:
-                failures[group] = solution.failure
+                failures[group] = _RUNS_OFF if solution.status == "iteration_limit" else solution.failure
             return solution.theta
 
         return self._objective(self._each_alone(fitter, search), np.arange(len(self.codes))), failures
 
-    def _cost(self, anchor: Array) -> SharedCost:
-        return SharedCost(self._objective, self.pooled.box, self._shared, anchor)
+    def _cost(self, anchor: Array, lost: Sequence[int] = ()) -> SharedCost:
+        """The groups that are `lost` keep their own parameters as far as those ran off, and so still count."""
+        own, is_lost = np.delete(np.arange(len(anchor)), self._shared), np.isin(np.arange(len(self.codes)), lost)
 
-    def _descend(self, anchor: Array, most_rounds: int = _MOST_ROUNDS) -> JointMinimum:
-        at, promise = self._cost(anchor).minimum(most_rounds)
-        return JointMinimum(self._cost(at.points), at, promise)
+        def objective(points: Array, groups: Array) -> Quadratics:
+            at = self._objective(points, groups)
+            at.triangles[own] *= ~is_lost[groups]
+            return at
+
+        return SharedCost(objective, self.pooled.box, self._shared, anchor)
+
+    def _descend(self, anchor: Array, failures: Mapping[int, Failure] = {}, is_rough: bool = False) -> JointMinimum:
+        cost = self._cost(anchor, list(failures))
+        at, promise = cost.minimum(is_rough)
+        return JointMinimum(cost.anchored(at.points), at, promise, failures)

@@ -30,7 +30,7 @@ from fitcli.options.spec import Method, Spec
 
 Item = TypeVar("Item")
 
-_SETTLED = 1e-8  # of the cost; a group whose own parameters run off leaves about that much noise in it
+_SETTLED = 1e-8  # the share of the cost that a step may still promise to gain at a minimum
 _RANK_TOLERANCE = 1e-10  # with columns of length 1, a singular value under this is rounding
 _TAKES_PART = 1e-4  # a parameter with less than this share in a direction is there only by rounding
 _REFITTED_ROWS = 50_000  # rows × profiles, up to which every group is refitted at each step of each profile

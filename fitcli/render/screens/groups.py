@@ -107,7 +107,9 @@ def _estimate_columns(screen: Screen, heading: Heading, fits: list[Fit]) -> list
     """Each term, with its standard error, or its interval's half width at a level that was asked for."""
     terms = heading.parameters.names[:_MOST_TERMS]
     unknown = np.full((len(terms), len(COEFFICIENT_FIELDS)), np.nan)
-    tables = np.array([unknown if fit.table is None else fit.table[: len(terms)] for fit in fits])
+    # Where a curve failed, its parameters are only where the search stopped.
+    shown = (None if heading.curve and fit.failure else fit.table for fit in fits)
+    tables = np.array([unknown if table is None else table[: len(terms)] for table in shown])
     is_tight = bool(heading.curve) and len(terms) == _MOST_TERMS_WITH_ERRORS and screen.digits == USUAL_DIGITS
     columns = []
     for position, term in enumerate(terms):
