@@ -97,6 +97,8 @@ def compare(source: Source, given: Given, *, wants_scenes: bool) -> CompareResul
     specs, plan = plan_models(table, specs)
     if "effects" in plan.roles:
         refuse(given, ["cv", "validate"], "to absorbed effects, as held-out rows may have other levels", "use cat()")
+    if plan.formulas[0].fitted_weights:
+        refuse(given, ["cv", "validate"], "to weights from the fitted value, which differ from fit to fit")
     entries = _entries(specs, methods, plan)
     keeps_rows = plan.rows or any(entry.method.batch_size for entry in entries)
     dataset = read(table, plan._replace(rows=keeps_rows, sample=wants_scenes, folds=folds, seed=given.get("seed", 0)))

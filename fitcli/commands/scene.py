@@ -99,9 +99,9 @@ class Scene(NamedTuple):
             transform = dataset.transform(model.design.encoding, fit.code)
             scene = scene._replace(rows=fit.rows, loss=fit.loss or whole.loss, transform=transform)
             if fit.curve:
-                from fitcli.fitting.curves.curve import Curve
+                from fitcli.fitting.curves.losses import curve_predictor
 
-                scene = scene._replace(predictor=Curve(fit.curve))
+                scene = scene._replace(predictor=curve_predictor(fit.curve, scene.family))
             scenes.append(scene)
         constants = frozenset.intersection(*(_constant_columns(scene.dimensions) for scene in scenes))
         return tuple(scene._replace(constants=constants) for scene in scenes)

@@ -57,7 +57,8 @@ class CurveGroups:
         """Of the groups that suit a batch: small ones, under least squares."""
         model, dataset = self.model, self.model.design.dataset
         has_own_origins = model.curve is not model.design.formula.curve
-        if not self._is_searched or not model.spec.loss.is_quadratic or has_own_origins:
+        has_own_weights = model.design.formula.fitted_weights or model.design.formula.uncertain_x
+        if not self._is_searched or not model.spec.loss.is_quadratic or has_own_origins or has_own_weights:
             return
         counts, free = dataset.counts.rows.astype(int), len(model.names) - len(model.parameters.held)
         codes = np.flatnonzero((counts > free) & (counts <= MOST_STACKED_ROWS) & (free > 0))

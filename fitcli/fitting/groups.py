@@ -21,7 +21,7 @@ from fitcli.dataset.design import Design
 from fitcli.errors import DataError, UsageError, counted, quote
 from fitcli.fitting.advice import serial_correlation, uneven_scales
 from fitcli.fitting.methods import solve, summarise_with_intervals
-from fitcli.fitting.models import build_model
+from fitcli.fitting.models import build_model, model_class
 from fitcli.fitting.models.base import Model
 from fitcli.fitting.quantities import Questions, derived_notices, derived_table
 from fitcli.fitting.redundancy import absent_levels, redundancy_notices
@@ -42,8 +42,13 @@ def fit_groups(
     if dataset.recipe.is_wide:
         raise UsageError(f"--by can't apply to {len(dataset.encodings[0].names):,} terms")
     assert dataset.groups is not None
+    is_reweighted = dataset.encodings[0].formula.fitted_weights is not None
     if method.name == "normal" and not (
-        spec.anova or "effects" in dataset.roles or spec.tests or (covariance and covariance.needs_rows)
+        is_reweighted
+        or spec.anova
+        or "effects" in dataset.roles
+        or spec.tests
+        or (covariance and covariance.needs_rows)
     ):
         questions = model_questions(any_group_model(spec, dataset)) if spec.derive else None
         slabs = ordered_map(
@@ -61,7 +66,7 @@ def fit_groups(
 def any_group_model(spec: Spec, dataset: Dataset) -> Model:
     """For what the groups' models share, such as the names of their parameters."""
     design = _one_of(_stack(spec, dataset, slice(0, 1)), 0)
-    return build_model(spec, design._replace(rows=dataset.rows(design.encoding)))
+    return model_class(spec, design.formula)(spec, design._replace(rows=dataset.rows(design.encoding)))
 
 
 def groups_notices(fits: list[Fit], names: list[str]) -> list[str]:

@@ -19,6 +19,7 @@ _KEYS = (
     *("ranges", "origins", "centred_coefficients", "uncertainty", "covariance_root", "by", "unfitted", "groups"),
     "absent_levels",
     "effects",
+    "fitted_weights",
     "theta",
 )
 _SAVE_AGAIN = "save it again with fitcli fit --save"

@@ -40,6 +40,7 @@ def shared_keys(model: SavedFit) -> Keys:
         "target": saved.term_to_json(model.target),
         "classes": _classes_to_json(model.classes),
         "weights": roles.weights and {"term": saved.term_to_json(roles.weights), "is_sigma": "sigma" in roles},
+        **({"fitted_weights": saved.expression_to_json(rule)} if (rule := formula.fitted_weights) else {}),
         **{role: saved.term_to_json(roles[role]) if role in roles else None for role in _PLAIN_ROLES},
         "intercept": formula.intercept,
         "terms": list(map(saved.term_to_json, formula.terms)),
@@ -184,6 +185,10 @@ class SharedKeys:
 
         require(isinstance(keys["terms"], list), "terms")
         self._formula = Formula(tuple(map(saved.term_from_json, keys["terms"])), _switch(keys, "intercept"))
+        if "fitted_weights" in keys:
+            rule = saved.expression_from_json(keys["fitted_weights"])
+            require(rule.columns == ["fitted"] and not rule.parameters, "fitted_weights")
+            self._formula = self._formula._replace(fitted_weights=rule)
         self._effects = _effects(keys.get("effects", []))
         if self._effects:
             self._formula = self._formula._replace(effects=tuple(self._effects))

@@ -10,10 +10,10 @@ from fitcli.dataset.plan import Plan
 from fitcli.dataset.read import read
 from fitcli.errors import DataError, UsageError
 from fitcli.fitting.models import model_class
-from fitcli.formula.expression import Expression
+from fitcli.formula.expression import ONE, Expression, call, parameter
 from fitcli.formula.recipe import Recipe
 from fitcli.formula.resolve import resolve
-from fitcli.formula.terms import Formula, Term, Variable
+from fitcli.formula.terms import Formula, Term, Variable, variable_of
 from fitcli.options.spec import Spec
 from fitcli.options.values import either
 
@@ -25,14 +25,22 @@ def plan_models(table: Table, specs: Sequence[Spec]) -> tuple[list[Spec], Plan]:
     """
     if table.is_empty:
         raise DataError(f"{table.name} has no rows of data")
+    specs, weights_rule = _without_fitted_weights(specs, table)
     roles, formulas, notices = resolve(table.columns, specs, [_curve(spec, table) for spec in specs])
     family_name = specs[0].family_name or ("logistic" if roles.target.categories else "linear")
     specs = [spec._replace(family_name=family_name) for spec in specs]
-    for spec in specs:
+    if weights_rule:  # every row starts with a weight of 1
+        roles["weights"] = Term.plain(Variable(weights_rule.label, ONE))
+        formulas = [formula._replace(fitted_weights=weights_rule) for formula in formulas]
+    if "sigma_x" in roles:
+        pairs = [_with_uncertain_x(spec, formula, table) for spec, formula in zip(specs, formulas, strict=True)]
+        specs, formulas = [spec for spec, _ in pairs], [formula for _, formula in pairs]
+    for spec, formula in zip(specs, formulas, strict=True):
         _refuse_foreign_options(spec)
+        _refuse_beside_curve_or_rule(spec, formula)
         _refuse_foreign_loss(spec)
     kinds = list(map(model_class, specs, formulas))
-    needs_rows = any(kind.needs_rows for kind in kinds)
+    needs_rows = any(kind.needs_rows for kind in kinds) or weights_rule is not None
     if specs[0].errors == "hac":
         dates = {column.name for column in table.columns.all if column.kind == "date"}
         if date := next(filter(None, (formula.first_date(dates) for formula in formulas)), None):
@@ -52,7 +60,8 @@ def plan_models(table: Table, specs: Sequence[Spec]) -> tuple[list[Spec], Plan]:
 
 def _needs_single_rows(spec: Spec, formula: Formula) -> bool:
     """Whether a row's frequency would give another result as a weight than as so many rows."""
-    return bool(formula.curve or formula.effects or spec.errors == "hac" or spec.loss.errors == "m-estimator")
+    is_refitted = formula.curve or formula.effects or formula.fitted_weights
+    return bool(is_refitted or spec.errors == "hac" or spec.loss.errors == "m-estimator")
 
 
 def read_like(table: Table, plan: Plan, readings: Mapping[str, Reading]) -> Dataset:
@@ -72,9 +81,51 @@ def _curve(spec: Spec, table: Table) -> Expression | None:
     return curve_expression(spec.curve, spec.features, table.columns, spec.roles.get("target"), taken)
 
 
+def _without_fitted_weights(specs: Sequence[Spec], table: Table) -> tuple[Sequence[Spec], Expression | None]:
+    """And that rule, where --weights is one of the fitted value."""
+    if "fitted" not in (text := specs[0].roles.get("weights", "")):
+        return specs, None
+    from fitcli.formula.curve_parser import fitted_weights
+
+    if (rule := fitted_weights(text, table.columns)) is None:
+        return specs, None
+    return [spec._replace(roles={**spec.roles, "weights": "I(1)"}) for spec in specs], rule
+
+
+def _with_uncertain_x(spec: Spec, formula: Formula, table: Table) -> tuple[Spec, Formula]:
+    """With errors in x, the residuals of a line are not linear in its slope, so it is fitted as a curve."""
+    from fitcli.formula.curve_parser import uncertain_x
+
+    if formula.curve:
+        return spec, formula._replace(uncertain_x=uncertain_x(formula.curve, spec.features, table.columns))
+    if len(formula.terms) != 1 or formula.terms[0].categories or formula.effects or spec.penalty:
+        raise UsageError("--sigma-x needs a line or a curve in one x", "choose one -x, or write the model as a --curve")
+    x = formula.terms[0].expression
+    line = call("*", parameter("slope"), x)
+    line = call("+", parameter("intercept"), line) if formula.intercept else line
+    terms = tuple(Term.plain(variable_of(node)) for node in line.inputs)
+    return spec._replace(curve=line.text), Formula(terms, intercept=False, curve=line, uncertain_x=x)
+
+
+def _refuse_beside_curve_or_rule(spec: Spec, formula: Formula) -> None:
+    family = spec.family
+    if formula.curve and not family.has_one_predictor:
+        raise UsageError(f"--curve can't apply to a {family.name} model, which has no single mean")
+    if formula.curve and "offset" in spec.roles:
+        raise UsageError("--offset can't apply to a curve, which is the mean itself", "write the exposure into it")
+    if formula.curve and not family.is_in_units_of_y and spec.loss_name not in (None, family.losses[0].name):
+        raise UsageError(f"--loss {spec.loss_name} can't apply to a curve in a {family.name} model")
+    if formula.fitted_weights and not family.is_in_units_of_y:
+        raise UsageError(f"weights from the fitted value can't apply to a {family.name} model, which has its own")
+    if spec.share and (formula.fitted_weights or formula.uncertain_x):
+        raise UsageError("--share can't apply to --sigma-x, or to weights from the fitted value")
+    if formula.fitted_weights and (formula.effects or formula.is_wide):
+        raise UsageError("weights from the fitted value can't apply to absorbed effects, or to so many terms")
+
+
 def _refuse_foreign_options(spec: Spec) -> None:
     """Those that only other families take."""
-    asked = {**spec.roles, "positive": spec.positive, "curve": spec.curve, "l1": spec.penalty.l1 or None}
+    asked = {**spec.roles, "positive": spec.positive, "l1": spec.penalty.l1 or None}
     for option, value in asked.items():
         takers = [family.name for family in FAMILIES.values() if option in family.options]
         if value is not None and takers and spec.family.name not in takers:

@@ -49,9 +49,9 @@ class SavedFit(NamedTuple):
     def predictor(self) -> Predictor:
         if self.curve is None:
             return self.family.predictor(self.classes)
-        from fitcli.fitting.curves.curve import Curve
+        from fitcli.fitting.curves.losses import curve_predictor
 
-        return Curve(self.curve)
+        return curve_predictor(self.curve, self.family)
 
     @property
     def names(self) -> list[str]:

@@ -2,9 +2,12 @@
 
 import math
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import NamedTuple
 
+import numpy as np
+
+from fitcli.arrays import Array
 from fitcli.data.columns import Column, Columns
 from fitcli.errors import DataError, UsageError, listed, quote
 from fitcli.formula.arithmetic import TIME_KINDS, ArithmeticParser
@@ -59,6 +62,7 @@ def _with_eulers_number(curve: Expression) -> Expression:
 class NamedCurve(NamedTuple):
     formula: str
     above: tuple[str, str] | None = None  # in the canonical form, the first of these parameters is the larger
+    takes_doses: bool = False
     derived: tuple[str, ...] = ()  # as --derive takes them
 
 
@@ -67,9 +71,11 @@ NAMED_CURVES = {
     "biexponential": NamedCurve("a1*exp(-x/tau1) + a2*exp(-x/tau2) + c", above=("tau2", "tau1")),
     "power": NamedCurve("a*x^b"),
     "michaelis-menten": NamedCurve("vmax*x/(km + x)"),
-    "4pl": NamedCurve("top + (bottom - top)/(1 + (x/ec50)^hill)", above=("top", "bottom")),
+    "4pl": NamedCurve("top + (bottom - top)/(1 + (x/ec50)^hill)", above=("top", "bottom"), takes_doses=True),
     "5pl": NamedCurve(
-        "top + (bottom - top)/(1 + (x/c)^hill)^asymmetry", derived=("ec50 = c*(2^(1/asymmetry) - 1)^(1/hill)",)
+        "top + (bottom - top)/(1 + (x/c)^hill)^asymmetry",
+        takes_doses=True,
+        derived=("ec50 = c*(2^(1/asymmetry) - 1)^(1/hill)",),
     ),
     "growth": NamedCurve("capacity/(1 + exp(-rate*(x - midpoint)))"),
     "gompertz": NamedCurve("capacity*exp(-exp(-rate*(x - midpoint)))"),
@@ -78,7 +84,12 @@ NAMED_CURVES = {
     "broken-stick": NamedCurve("level + before*min(x - knot, 0) + after*max(x - knot, 0)"),
     "sine": NamedCurve("amplitude*sin(2*pi*x/period + phase) + c"),
 }
+_FITTED = Column("fitted", "number")
 _X = Column("x", "number")  # what -x stands in for
+_DOSES_SEEN = 1000
+_LOG_DOSE_GAPS = range(3, 24)
+_EVEN_GAPS = 1.5  # the logarithms of 1, 2, 5, 10 are as even as this
+_LARGEST_LOG_DOSE = 15
 _USUAL_PARAMETERS = set("abcdek")
 
 
@@ -112,12 +123,23 @@ def curve_expression(
     return expression
 
 
-def log_dose_advice(text: str, expression: Expression, ranges: Mapping[str, tuple[float, float]]) -> str | None:
-    """No dose is negative. On their logarithms the 4pl has no value, or fits well with a meaningless hill."""
-    x = column(expression.columns[0])
-    if curve_name(text) == "4pl" and call("/", x, parameter("ec50")) in expression.nodes() and ranges[x.name][0] < 0:
-        return f"the 4pl curve takes doses, but {x.name} is negative; if it is their log10, pass -x '10^{x.text}'"
-    return None
+def log_dose_advice(x: Expression, doses: Array, lowest: float, highest: float) -> str | None:
+    """For the x of a dose-response curve, which on logarithms of doses fits well, with a meaningless EC50 and hill.
+
+    No dose is negative. A dilution series is spread by ratios, so it is only its logarithms that are evenly spaced.
+    `doses` may be only the first of them.
+    """
+    gaps = np.diff(sorted(set(doses[:_DOSES_SEEN].tolist())))[1:]  # the lowest may be a control
+    is_even = len(gaps) in _LOG_DOSE_GAPS and gaps.max() < _EVEN_GAPS * gaps.min() and highest <= _LARGEST_LOG_DOSE
+    if lowest < 0:
+        sign = "is negative"
+    elif re.search(r"(?i)(?<![a-z])(?:log|ln(?![a-z]))", x.name):
+        sign = "is named like a logarithm"
+    elif is_even:
+        sign = "is evenly spaced, as their logarithms would be"
+    else:
+        return None
+    return f"the curve takes doses, but {x.name} {sign}; if it is their log10, pass -x '10^{x.text}'"
 
 
 def column_notices(expression: Expression) -> list[str]:
@@ -126,6 +148,26 @@ def column_notices(expression: Expression) -> list[str]:
         return []
     names = [name for name in expression.columns if name in _USUAL_PARAMETERS]
     return [f"{name} is a column, so it is data in the curve, and not a parameter" for name in names]
+
+
+def fitted_weights(text: str, columns: Columns) -> Expression | None:
+    """The rule of --weights as an expression of the column "fitted", if it names that and the table has none."""
+    if _FITTED.name in columns.positions or not re.search(r"\bfitted\b", text) or columns.named(text):
+        return None
+    rule = ArithmeticParser(text, Columns([*columns.all, _FITTED], columns.source)).whole()
+    if _FITTED.name in rule.columns and len(rule.columns) > 1:
+        raise UsageError(f"--weights {quote(text)} can use the fitted value or columns, but not both")
+    return rule if _FITTED.name in rule.columns else None
+
+
+def uncertain_x(curve: Expression, features: tuple[str, ...], columns: Columns) -> Expression:
+    """What --sigma-x is the error of: the -x, or else the curve's one numeric column."""
+    if features:
+        return _feature(features[0], columns)
+    numeric = [node for node in curve.inputs if not node.is_level_test]
+    if len(numeric) != 1:
+        raise UsageError("--sigma-x needs a curve in one x", "name the column that has the errors with -x")
+    return numeric[0]
 
 
 def _feature(text: str, columns: Columns) -> Expression:

@@ -8,7 +8,19 @@ from typing import Any
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.formula.expression import CALENDAR, COMPARISONS, LOGIC, ONE, TWO, ZERO, Expression, Values, call, number
+from fitcli.formula.expression import (
+    CALENDAR,
+    COMPARISONS,
+    LOGIC,
+    ONE,
+    TWO,
+    ZERO,
+    Expression,
+    Values,
+    call,
+    column,
+    number,
+)
 
 STEPS = {*COMPARISONS, *LOGIC, *CALENDAR, "floor", "sign"}  # flat between their jumps, so their derivative is 0
 _HALF = number(0.5)
@@ -21,6 +33,7 @@ _OF_FUNCTIONS: dict[str, Callable[[Expression, Expression], Expression]] = {
     "log2": lambda u, f: number(1 / math.log(2)) / u,
     "log10": lambda u, f: number(1 / math.log(10)) / u,
     "abs": lambda u, f: call("sign", u),
+    "nan_to_zero": lambda u, f: ONE,
     "sin": lambda u, f: call("cos", u),
     "cos": lambda u, f: -call("sin", u),
     "tan": lambda u, f: ONE + f * f,
@@ -67,6 +80,12 @@ def derivative(f: Expression, variable: Expression) -> Expression:
         case "polygamma":
             return call("polygamma", u + ONE, v) * dv
     return _OF_FUNCTIONS[f.op](u, f) * du
+
+
+def derivative_along(f: Expression, part: Expression) -> Expression:
+    """With respect to a part of f, such as log(x), through which alone its column enters."""
+    stand_in = column("\0")
+    return derivative(f.substitute({part: stand_in}).simplify(), stand_in).substitute({stand_in: part})
 
 
 def _voigt_partials(f: Expression) -> tuple[Expression, Expression, Expression]:

@@ -104,6 +104,7 @@ OPERATIONS: dict[int, dict[str, Operation]] = {
 }
 _ONLY_IN_DERIVATIVES: dict[str, Operation] = {
     "sign": np.sign,
+    "nan_to_zero": lambda value: np.where(np.isnan(value), 0.0, value),
     "polygamma": _special("polygamma"),
     "voigt_dispersion": _voigt_dispersion,
 }

@@ -89,7 +89,7 @@ def _lesser_roles(columns: Columns, texts: Mapping[str, str]) -> Roles:
         elif role == "by":
             roles[role] = Term.of_categories(find_column(text, columns).name)
         elif role != "target":
-            option = f"--{role}"
+            option = "--" + role.replace("_", "-")
             roles[role] = _constant(text, columns, option) or _numeric(_single(text, columns, option), columns)
     return roles
 

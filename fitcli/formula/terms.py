@@ -169,6 +169,8 @@ class Formula(NamedTuple):
     baselines: tuple[tuple[str, str], ...] = ()  # (category, level), where the user chose the first level
     is_default: bool = False  # whether fitcli chose the features
     curve: Expression | None = None
+    fitted_weights: Expression | None = None  # a rule of the column "fitted", as 1/fitted^2
+    uncertain_x: Expression | None = None  # the part of the curve whose errors --sigma-x gives
     effects: tuple[str, ...] = ()  # the columns whose levels are absorbed, in place of an intercept
 
     @property

@@ -108,6 +108,10 @@ class ModelOptions(TypedDict, total=False):
         str,
         Option("Model", "The standard deviation of each y, where it is known from the measurement.", "TERM", some_text),
     ]
+    sigma_x: Annotated[
+        str,
+        Option("Model", "With --sigma, the standard deviation of each x, for a line or a curve.", "TERM", some_text),
+    ]
 
     family: Annotated[
         str,

@@ -23,6 +23,7 @@ ROLES = (
     "weights",
     "frequency",
     "sigma",
+    "sigma_x",
     "offset",
     "trials",
     "by",
@@ -115,6 +116,8 @@ class Method(NamedTuple):
 def model_specs(given: Given) -> list[Spec]:
     if "sigma" in given:
         refuse(given, ["weights"], "together with --sigma")
+    else:
+        refuse(given, ["sigma_x"], "without --sigma", "it weighs the errors of x against those of y, so give both")
     if "terms" in given:
         refuse(given, ["features"], "together with --terms", "put all of a candidate's terms in its --terms")
     if "curve" in given:

@@ -73,6 +73,10 @@ class Margin:
         slabs = (matrix.take(slice(start, start + step)) for start in range(0, rows or 1, step))
         variances = np.concatenate([np.einsum("ij,ij->j", part, part) for part in map(self._errors, slabs)])
         if self._row_variance:
+            if rule := self._model.transform.formula.fitted_weights:
+                from fitcli.fitting.reweighting import weights_at
+
+                weights = weights * weights_at(rule, self._predictor.evaluate(matrix, self._model.point))
             variances += self._row_variance / weights
         return np.asarray(self._critical * np.sqrt(variances))
 
@@ -108,6 +112,8 @@ class NewWeights:
         term = model.roles.weights if spec.kind == "prediction" else None
         given = 1.0  # the weight or σ of every row, where no column decides it
         if spec.weights is not None:
+            if rule := model.transform.formula.fitted_weights:
+                raise UsageError(f"--weights can't apply, as a new row's weight is {rule.label}")
             if model.roles.weights is None:
                 raise UsageError("--weights can't apply, as the model was fitted without weights")
             if (value := _weight_number(spec.weights)) is not None:

@@ -42,7 +42,7 @@ from tests.support import LINE
         "fit --cluster x --robust",
         "fit --curve a*x --degree 2",
         "fit --curve a*x --anova",
-        "fit --curve a*x --family poisson",
+        "fit --curve a*x --family multinomial",
         "compare --cv 2 --validate data.csv",
         "fit --sheet one",
         "fit --date-format %Y-%m",

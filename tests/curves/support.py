@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from fitcli.core.families.family import LossSettings
+from fitcli.core.families.registry import FAMILIES
 from fitcli.core.numerics.matrix import Batch, Matrix, Rows
 from fitcli.data.columns import Column, Columns
 from fitcli.fitting.curves.curve import Curve
@@ -16,7 +18,7 @@ def curve_of(text, *names):
     return Curve(curve_expression(text, (), columns, "y"))
 
 
-def fitted(text, x, y, weights=None, batch_rows=None, start=(), holds=(), bounds=()):
+def fitted(text, x, y, weights=None, batch_rows=None, start=(), holds=(), bounds=(), family="linear"):
     """`x` is one column, or a mapping of several. The fit's cost is its sum of squares."""
     columns = x if isinstance(x, dict) else {"x": x}
     curve = curve_of(text, *columns)
@@ -28,7 +30,9 @@ def fitted(text, x, y, weights=None, batch_rows=None, start=(), holds=(), bounds
         return {curve.parameters.index(name): value for name, value in dict(values).items()}
 
     table = Parameters(curve.parameters, has_intercept=False, held=by_position(holds), bounds=by_position(bounds))
-    fitter = CurveFitter(curve, rows, table, start=by_position(start), named=NAMED_CURVES.get(curve_name(text)))
+    family, named = FAMILIES[family], NAMED_CURVES.get(curve_name(text))
+    loss = None if family.is_in_units_of_y else family.losses[0](LossSettings(has_trials=True))
+    fitter = CurveFitter(curve, rows, table, start=by_position(start), family=family, loss=loss, named=named)
     return fit_curve(fitter, weight=0.5)
 
 

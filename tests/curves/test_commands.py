@@ -215,3 +215,30 @@ def test_e_is_a_parameter_unless_it_is_raised_to_a_column(cli):
     found = cli.json("fit --curve c+d*dose^h/(e^h+dose^h)", ELISA)
     assert column(found, "term") == ["c", "d", "h", "e"]
     assert column(found)[2:] == near([1.186946319, 7.906232919])
+
+
+@pytest.mark.parametrize(
+    ("name", "x", "is_remarked"),
+    [
+        ("x", np.arange(1, 9) / 2, True),
+        ("x", np.log10([10, 20, 50, 100, 200, 500, 1000, 2000]), True),
+        ("LogConc", np.array([1, 1.2, 2, 2.3, 2.5, 3, 3.1, 4]), True),
+        ("analog", 2.0 ** np.arange(-4, 4), False),
+        ("x", np.arange(8) * 10.0, False),
+    ],
+)
+def test_positive_doses_that_look_like_logarithms_are_remarked_on(cli, name, x, is_remarked):
+    data = table(**{name: x, "y": 1 + 9 / (1 + (x / np.median(x)) ** 3)})
+    assert (f"-x '10^{name}'" in cli("fit --curve 4pl", data).err) == is_remarked
+
+
+def test_a_curve_against_the_rows_number_says_so_unless_that_was_asked_for(cli):
+    assert "against the row's number" in cli.json("fit --curve exponential", table(temp=TEMP))["notices"][0]
+    assert not cli.json("fit --curve exponential -x row", table(temp=TEMP))["notices"]
+
+
+def test_the_5pl_derives_the_dose_that_is_half_way(cli):
+    found = cli.json("fit --curve 5pl --save m.json", ELISA)
+    [ec50], (top, bottom, *_) = found["derived"], column(found)
+    [row] = cli.json(f"predict m.json --at dose={ec50['estimate']!r}")["predictions"]
+    assert (ec50["name"], row["prediction"]) == ("ec50", near((top + bottom) / 2))

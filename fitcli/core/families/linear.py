@@ -140,7 +140,7 @@ class Linear(Family):
     losses = (Squared, Absolute, Huber, Quantile)
     target_kind = "number"
     is_in_units_of_y = True
-    options = ("sigma", "curve", "l1")
+    options = ("sigma", "l1")
     headline_measure = "r_squared"
 
     def mean(self, z: Array) -> Array:

@@ -51,6 +51,7 @@ def exact_tie(projection: Projection, point: Array) -> Array | None:
     form = projection.form
     meaningful = [j for j in form.free if not form.phase_rate(j)]
     ties = _equivalents(projection, point)
+    point = projection.completed(point[None, form.nonlinear])[0][0] if ties else point  # solved as they are
     ties = [tie for tie in ties if not _is_same(np.abs(tie[meaningful]), np.abs(point[meaningful]))]
     return min(ties, key=lambda tie: _rank(form, tie, {}), default=None)
 

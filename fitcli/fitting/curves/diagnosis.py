@@ -11,6 +11,7 @@ from fitcli.core.solvers.driver import Status
 from fitcli.core.solvers.marquardt import lengths
 from fitcli.errors import DataError
 from fitcli.fitting.curves.curve import Curve
+from fitcli.fitting.curves.losses import Likelihood
 from fitcli.fitting.curves.projection import Projection
 from fitcli.fitting.curves.refinement import Information, information
 from fitcli.fitting.curves.search import SAME_COST, ordinary_points
@@ -35,12 +36,12 @@ class Diagnosis(NamedTuple):
 class OutsideDomainError(DataError):
     """The curve has no value at a row. Whoever knows the input can turn `place` into a line."""
 
-    def __init__(self, curve: Curve, row: Batch, hint: str) -> None:
-        super().__init__(f"the curve {curve.expression.text} has no value at {_row_text(curve, row)}", hint)
+    def __init__(self, curve: Curve, row: Batch, hint: str, problem: str = "has no value") -> None:
+        super().__init__(f"the curve {curve.expression.text} {problem} at {row_text(curve, row)}", hint)
         self.place = None if row.places is None else int(row.places[0])
 
 
-def _row_text(curve: Curve, row: Batch) -> str:
+def row_text(curve: Curve, row: Batch) -> str:
     return ", ".join(f"{name} = {value:.15g}" for name, value in zip(curve.columns, row.x.dense[:, 0], strict=True))
 
 
@@ -50,6 +51,19 @@ def first_undefined(curve: Curve, rows: Rows, point: Array) -> Batch | None:
         if len(undefined.y):
             return undefined.take(slice(1))
     return None
+
+
+def check_possible(curve: Curve, likelihood: Likelihood, rows: Rows, point: Array) -> None:
+    """Refuses a fit that gives some row no chance, as a mean of 0 does a count of 1."""
+
+    def impossible(batch: Batch) -> Batch:
+        return batch.take(np.flatnonzero(likelihood.is_impossible(curve.evaluate(batch.x, point), batch.y))[:1])
+
+    for row in rows.each(impossible):
+        if len(row.y):
+            problem = f"gives no chance to y = {row.y[0]:g}, as it is {curve.evaluate(row.x, point)[0]:.2g}"
+            hint = "give the curve a background, as c is in c + (1 - c)*share, or leave such rows out with --where"
+            raise OutsideDomainError(curve, row, hint, problem)
 
 
 def hardest_row(projection: Projection, start: Mapping[int, float]) -> Batch:
@@ -210,7 +224,7 @@ def domain_edge(curve: Curve, projection: Projection, point: Array, nudges: Arra
             raise OutsideDomainError(curve, above, DOMAIN_HINT)
         if row := above or below:
             name = curve.parameters[position]
-            reason = f"{name} stopped at the edge of the curve's domain: past it, {_row_text(curve, row)} has no value"
+            reason = f"{name} stopped at the edge of the curve's domain: past it, {row_text(curve, row)} has no value"
             return Diagnosis(
                 "stalled", reason, f"leave that row out with --where, or --hold {name}={point[position]:g}"
             )

@@ -7,7 +7,7 @@ import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.core.numerics.double_double import DoubleDouble
-from fitcli.core.numerics.matrix import Rows
+from fitcli.core.numerics.matrix import Batch, Rows
 from fitcli.core.solvers.driver import History
 from fitcli.core.solvers.marquardt import lengths
 from fitcli.errors import DataError
@@ -15,6 +15,7 @@ from fitcli.fitting.curves import diagnosis
 from fitcli.fitting.curves.canonical import exact_tie
 from fitcli.fitting.curves.diagnosis import Diagnosis
 from fitcli.fitting.curves.fitter import CurveFitter
+from fitcli.fitting.curves.losses import Likelihood
 from fitcli.fitting.curves.refinement import CONVERGED, CurveObjective, Information, Refinement, information
 from fitcli.fitting.curves.search import SAME_COST
 from fitcli.fitting.solution import Failure, Solution
@@ -22,6 +23,8 @@ from fitcli.fitting.solution import Failure, Solution
 _RIVAL_VARIANCES = 4  # χ² at 95%: the data can't reject a minimum whose cost is within this many residual variances
 _NEGLIGIBLE = 100  # a term within this many roundings of 0 is not there
 _EXACT_FIT = 1e-6  # as a share of y; where huge terms cancel, rounding is larger, but the fit is not exact
+_PRESSED = 1e-4  # a mean with a smaller standard error is at an end of its range by the shape of the curve
+_NO_PLATEAU = 1e-6  # of its standard error: a plateau this close to 0 is off it only by the margin of the likelihood
 _DROWNED = 1e-2  # where rounding alone moves the curve by this share of y, any point looks settled
 
 
@@ -62,11 +65,11 @@ def _fit(fitter: CurveFitter, weight: float) -> tuple[Solution, list[int]]:
     # A factor held at 0 has taken its whole term out of the fit, along with any row at which that has no value.
     if 0 in fitter.parameters.held.values() and (row := diagnosis.first_undefined(curve, fitter.rows, best.point)):
         raise diagnosis.OutsideDomainError(curve, row, diagnosis.DOMAIN_HINT)
-    objective = fitter.objective(fitter.rows, is_robust=False)  # the errors rest on the rows' own weights
+    objective = _for_errors(fitter, best.point)
     theta = best.point.copy()
     absent = _absent_terms(objective, best)
     theta[absent] = 0
-    at = objective.linearise(theta) if absent or fitter.loss is not None else best.at
+    at = objective.linearise(theta) if absent or fitter.curve_loss else best.at
     on_bound = [j for j in fitter.form.free if theta[j] in (box.low[j], box.high[j])]
     estimated = [j for j in np.flatnonzero(box.low < box.high).tolist() if j not in on_bound]
     known = information(at.jacobians[0], estimated)
@@ -77,7 +80,12 @@ def _fit(fitter: CurveFitter, weight: float) -> tuple[Solution, list[int]]:
         undetermined = sorted({*undetermined, *diagnosis.always_undetermined(fitter.projection, estimated, known.rank)})
         notices.append(_undetermined_notice(fitter, undetermined))
     elif not found:
-        notices += _rival_notices(fitter, best, others, known)
+        notices += tie_notices(fitter, theta) + _rival_notices(fitter, best, others, known)
+    if fitter.likelihood and not found:
+        diagnosis.check_possible(curve, fitter.likelihood, fitter.rows, theta)
+        if at_end := _end_notices(fitter, fitter.likelihood, theta, known):
+            notices += at_end
+            theta[np.abs(theta) < _NO_PLATEAU * lengths(known.cov_factor)] = 0
     costs = np.array(best.costs) / (2 * weight)
     solution = Solution(
         method="lm",
@@ -93,6 +101,35 @@ def _fit(fitter: CurveFitter, weight: float) -> tuple[Solution, list[int]]:
         without_error=np.array([j not in estimated or j in undetermined for j in range(len(theta))]),
     )
     return solution, undetermined
+
+
+def _for_errors(fitter: CurveFitter, point: Array) -> CurveObjective:
+    """Under Huber's loss the errors rest on the rows' own weights, and under a likelihood on the expected information.
+
+    That is infinite for a row whose mean is at an end of its range, though the row tells nothing, so it is left out.
+    """
+
+    def without_ends(batch: Batch) -> Batch:
+        assert fitter.likelihood is not None
+        return batch._replace(
+            weights=batch.weighted(~fitter.likelihood.is_at_end(fitter.curve.evaluate(batch.x, point)))
+        )
+
+    return fitter.objective_under(
+        fitter.likelihood, fitter.rows.mapped(without_ends) if fitter.likelihood else fitter.rows
+    )
+
+
+def _end_notices(fitter: CurveFitter, likelihood: Likelihood, theta: Array, known: Information) -> list[str]:
+    """Of a row at which the curve would go past the end of a mean's range if it could."""
+    fitted, jacobian = fitter.curve.linearise(fitter.sample.x.dense, theta)
+    errors = np.where(likelihood.is_at_end(fitted), lengths(jacobian.T @ known.cov_factor), 0.0)
+    if errors.max() < _PRESSED:
+        return []
+    row = errors.argmax(axis=0, keepdims=True)
+    place = diagnosis.row_text(fitter.curve, fitter.sample.take(row))
+    stop = f"the curve stops at {abs(fitted[row][0]):.0f} where {place}, since a mean can go no further"
+    return [f"{stop}, so the standard errors are only rough; consider a --hold on its plateau"]
 
 
 def _absent_terms(objective: CurveObjective, best: Refinement) -> list[int]:
@@ -128,7 +165,7 @@ def _diagnose(
     if failure := diagnosis.domain_edge(curve, projection, theta, nudges=1e-6 * next_step):
         return failure
     if has_converged:
-        rank = diagnosis.rank_at(curve, projection, sample, theta, estimated)
+        rank = known.rank if fitter.likelihood else diagnosis.rank_at(curve, projection, sample, theta, estimated)
         if rank >= diagnosis.usual_rank(curve, projection, estimated):
             return None
     failure = (
@@ -180,23 +217,29 @@ def _undetermined_notice(fitter: CurveFitter, positions: list[int]) -> str:
     return f"the data can't tell {names} apart: other values fit as well, so they have no standard errors; --hold one"
 
 
+def _to_see(fitter: CurveFitter, point: Array) -> str:
+    return "pass --init " + ",".join(f"{fitter.curve.parameters[j]}={point[j]:.6g}" for j in fitter.form.free)
+
+
+def tie_notices(fitter: CurveFitter, point: Array) -> list[str]:
+    """A named curve needs none, as the manual gives the form of its answer."""
+    if fitter.named or (tie := exact_tie(fitter.projection_at(point), point)) is None:
+        return []
+    return [f"other parameters draw exactly the same curve; if you mean those, {_to_see(fitter, tie)}"]
+
+
 def _rival_notices(fitter: CurveFitter, best: Refinement, others: list[Refinement], known: Information) -> list[str]:
-    """Of other parameters that draw the very same curve, and of another curve that fits about as well."""
-
-    def to_see(point: Array) -> str:
-        values = (f"{fitter.curve.parameters[j]}={point[j]:.6g}" for j in fitter.form.free)
-        return f"pass --init {','.join(values)}"
-
-    notices = []
-    if not fitter.named and (tie := exact_tie(fitter.projection, best.point)) is not None:
-        notices.append(f"other parameters draw exactly the same curve; if you mean those, {to_see(tie)}")
+    """Of another curve that fits about as well."""
     floor = fitter.projection.floor
     variance = best.cost / max(fitter.rows.size - known.rank, 1)
+    if fitter.likelihood:  # Pearson's dispersion, since that cost has a constant in it
+        squares = fitter.projection_at(best.point).costs(best.point[None, fitter.form.nonlinear])[0]
+        variance = squares / max(len(fitter.sample.y) - known.rank, 1)
     margins = 0.1 * lengths(known.cov_factor) * np.sqrt(variance) + 1e-6 * np.abs(best.point)
     for other in others:
         is_close = abs(other.cost - best.cost) <= _RIVAL_VARIANCES * variance + floor
         if other.has_converged and is_close and (np.abs(other.point - best.point) > margins).any():
             excess = other.cost / best.cost - 1 if best.cost > floor else 0.0
             how = "as well" if excess < SAME_COST else f"nearly as well, with J {100 * excess:.2g}% higher"
-            return [*notices, f"another minimum fits {how}; to see it, {to_see(other.point)}"]
-    return notices
+            return [f"another minimum fits {how}; to see it, {_to_see(fitter, other.point)}"]
+    return []

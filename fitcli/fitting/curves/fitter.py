@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.core.families.family import Loss
+from fitcli.core.families.family import Family, Loss
+from fitcli.core.families.linear import Linear
 from fitcli.core.numerics.matrix import Batch, Rows
 from fitcli.core.solvers.marquardt import Box, lengths
 from fitcli.core.solvers.scale import SettledScale, settle_scale
@@ -23,16 +25,9 @@ from fitcli.fitting.curves.diagnosis import (
     origin_hint,
     out_of_range,
 )
+from fitcli.fitting.curves.losses import MARGINS, CurveLoss, Likelihood, RobustLoss, linked
 from fitcli.fitting.curves.projection import LinearPhases, Projection, Separable, separable
-from fitcli.fitting.curves.refinement import (
-    CONVERGED,
-    CurveObjective,
-    Opening,
-    Refinement,
-    information,
-    refine,
-    robust_weights,
-)
+from fitcli.fitting.curves.refinement import CONVERGED, CurveObjective, Opening, Refinement, information, refine
 from fitcli.fitting.curves.search import SAME_COST, LocalMinimum, despiked, sample_of, search
 from fitcli.fitting.parameters import Parameters
 from fitcli.formula.curve_parser import NamedCurve
@@ -50,7 +45,8 @@ class CurveFitter:
     rows: Rows
     parameters: Parameters  # with their holds and bounds
     start: Mapping[int, float] = field(default_factory=dict)  # with every free parameter, there is no search
-    loss: Loss | None = None  # of the curve's value; None for least squares
+    family: Family = field(default_factory=Linear)  # whose mean the curve is
+    loss: Loss | None = None  # None for least squares
     most_steps: int | None = None
     named: NamedCurve | None = None  # whose answer takes its canonical form, whatever the start
 
@@ -65,30 +61,39 @@ class CurveFitter:
                 "add rows, or fix parameters with --hold",
             )
         self.sample = sample_of(rows)
-        self.projection = Projection(self.form, self.sample, self.box)
+        self.likelihood = None
+        if not self.family.is_in_units_of_y:
+            self.likelihood = Likelihood(self.family, self.loss or self.family.losses[0](), self.sample.y)
+        self.curve_loss = self.likelihood or (RobustLoss(self.loss) if self.loss else None)
+        weighted = self.likelihood.weighted_at_first(self.sample) if self.likelihood else self.sample
+        self.projection = Projection(self.form, weighted, self.box)
         bounded = np.flatnonzero(np.isfinite(self.box.low) | np.isfinite(self.box.high))
         self._phases = LinearPhases(self.form, frozenset(bounded.tolist()))
 
-    def objective(self, rows: Rows, form: Separable | None = None, is_robust: bool = True) -> CurveObjective:
+    def objective(self, rows: Rows, form: Separable | None = None) -> CurveObjective:
+        return self.objective_under(self.curve_loss, rows, form)
+
+    def objective_under(self, loss: CurveLoss | None, rows: Rows, form: Separable | None = None) -> CurveObjective:
         y_length = lengths(self.sample.y * self.projection.root_weights) * np.sqrt(rows.size / len(self.sample.y))
-        return CurveObjective(form or self.form, rows, self.box, self.loss if is_robust else None, float(y_length))
+        return CurveObjective(form or self.form, rows, self.box, loss, float(y_length))
 
     def projection_at(self, point: Array) -> Projection:
         """Least squares on the sample, with the weights that the loss gives its rows at that point."""
-        if self.loss is None:
+        if self.curve_loss is None:
             return self.projection
-        weights = robust_weights(self.loss, self.curve.evaluate(self.sample.x, point), self.sample)
+        weights = self.curve_loss.weights(self.curve.evaluate(self.sample.x, point), self.sample)
         return Projection(self.form, self.sample._replace(weights=weights), self.box)
 
     def refinements(self) -> list[Refinement]:
         """The best first, and then any others that came close."""
         if set(self.form.free) <= set(self.start):
             return [self._from_given_start()]
-        if self.loss is not None:
+        if self.loss and not self.likelihood:
             # Bending the curve to a lone outlier can lower J without end. A true minimum is worth more than that.
             refinements = [self._refined_from(point) for point in self._robust_contenders()]
             return sorted(refinements, key=lambda refined: (not self._is_proper(refined), refined.cost))
-        refinements = [self._refined_from(point) for point in self._contenders()]
+        contenders = self._likely_contenders() if self.likelihood else self._contenders(self.sample)
+        refinements = [self._refined_from(point) for point in contenders]
         lowest = min(refined.cost for refined in refinements) * (1 + SAME_COST) + self.projection.floor
         # Of those that tie, one that has settled is the answer.
         return sorted(refinements, key=lambda refined: (max(refined.cost, lowest), not refined.has_converged))
@@ -110,18 +115,18 @@ class CurveFitter:
             canonical = canonical_form(self.projection, refined.point, near=self.start)
         if np.allclose(canonical, refined.point, rtol=1e-9, atol=0):
             return refined
-        return refined.followed_by(self._refine(self.rows, canonical))
+        return refined.followed_by(self.refine(self.rows, canonical))
 
     def _refine_from_afar(self, rows: Rows, start: Array) -> Refinement:
         """Solving for the linear parameters first is usually best, but can bring two terms to cancel each other."""
-        refined = self._refine(rows, start, "linear first")
+        refined = self.refine(rows, start, "linear first")
         if refined.has_converged or refined.ran_out:
             return refined
-        return min(refined, self._refine(rows, start, "short steps"), key=lambda each: each.cost)
+        return min(refined, self.refine(rows, start, "short steps"), key=lambda each: each.cost)
 
-    def _contenders(self) -> list[Array]:
+    def _contenders(self, sample: Batch) -> list[Array]:
         """Each local minimum of the sample that may be the lowest on all the rows, in its canonical form."""
-        sample, minima = self.sample, self._search(self.sample)
+        minima = self._search(sample)
         spare_rows = max(len(sample.y) - len(self.form.free), 1)
         highest = minima[0].cost * (1 + _CONTENDER_VARIANCES / spare_rows) + self.projection.floor
         distinct: list[LocalMinimum] = []
@@ -129,6 +134,18 @@ class CurveFitter:
             if minimum.cost <= highest and not any(_is_twin(minimum, other) for other in distinct):
                 distinct.append(minimum)
         return [self._canonical(self._completed(minimum, sample), sample) for minimum in distinct[:_MOST_CONTENDERS]]
+
+    def _likely_contenders(self) -> list[Array]:
+        """Search with the weights that y suggests, and again with those of the best fit so far."""
+
+        def minima_of(weighted: Batch) -> list[Refinement]:
+            return [self.refine(Rows.of(self.sample), point) for point in self._contenders(weighted)]
+
+        minima = minima_of(self.projection.rows)
+        minima += minima_of(self.projection_at(min(minima, key=lambda each: each.cost).point).rows)
+        minima.sort(key=lambda each: each.cost)
+        distinct = [later for earlier, later in pairwise(minima) if later.cost > earlier.cost * (1 + SAME_COST)]
+        return [each.point for each in [minima[0], *distinct][:_MOST_CONTENDERS]]
 
     def _robust_contenders(self) -> list[Array]:
         """Outliers mislead least squares, so search without the spikes, and then with the loss's own weights."""
@@ -160,8 +177,10 @@ class CurveFitter:
             return None
         try:
             unweighted = Rows.of(self.sample._replace(weights=None))
-            easier = replace(self, rows=unweighted, parameters=self.parameters._replace(held={}))
-            point = self.box.clip(easier._contenders()[0])
+            easier = CurveFitter(
+                self.curve, unweighted, self.parameters._replace(held={}), self.start, named=self.named
+            )
+            point = self.box.clip(easier._contenders(easier.sample)[0])
         except DataError:
             return None
         return self._phases.from_original(point)[self._phases.form.nonlinear]
@@ -182,11 +201,11 @@ class CurveFitter:
     def _refined_from(self, point: Array) -> Refinement:
         unphased = self._phases
         if not unphased.waves or set(self.form.free) <= set(self.start):
-            return self._refine(self.rows, point)
-        if self.rows.size > len(self.sample.y) or self.loss is not None:
+            return self.refine(self.rows, point)
+        if self.rows.size > len(self.sample.y) or self.curve_loss:
             objective = self.objective(self.rows, unphased.form)
             point = unphased.to_original(refine(objective, unphased.from_original(point)).point)
-        refined = self._refine(self.rows, point)
+        refined = self.refine(self.rows, point)
         # Where x is far from 0, the last digits of a frequency move the phase by whole turns.
         wrapped = unphased.to_original(unphased.from_original(refined.point))
         if np.allclose(wrapped, refined.point, rtol=1e-9, atol=0):
@@ -194,15 +213,28 @@ class CurveFitter:
         last = refine(self.objective(self.rows), wrapped, most=0)
         return refined.followed_by(last._replace(has_converged=refined.has_converged, ran_out=refined.ran_out))
 
-    def _refine(self, rows: Rows, start: Array, opening: Opening = "full steps") -> Refinement:
+    def refine(self, rows: Rows, start: Array, opening: Opening = "full steps") -> Refinement:
+        """To the local minimum below a start, which may lie at a corner, or at an end of the mean's range."""
         refined = refine(self.objective(rows), start, self.most_steps, opening)
         if not np.isfinite(refined.cost):
             if self.start or not out_of_range(self.curve, start, self.form.free, is_minimum=False):
                 raise self._undefined_at(start)
             return refined  # the search ran to the end of a double's range, which the diagnosis will say
+        if self.likelihood and self.most_steps is None:
+            refined = self._along_the_ends(self.likelihood, rows, refined)
         if refined.has_converged or refined.ran_out:
             return refined
         return self._along_corner(rows, refined)
+
+    def _along_the_ends(self, likelihood: Likelihood, rows: Rows, refined: Refinement) -> Refinement:
+        """Where the mean nears an end of its range, the weights soar and the steps jam. So near it by degrees."""
+        fitted = self.curve.evaluate(self.sample.x, refined.point)
+        if not likelihood.with_margin(MARGINS[2]).is_at_end(fitted).any():
+            return refined
+        again = refined
+        for margin in MARGINS:
+            again = refine(self.objective_under(likelihood.with_margin(margin), rows), again.point)
+        return refined.followed_by(again) if again.cost <= refined.cost * (1 + CONVERGED) else refined
 
     def _along_corner(self, rows: Rows, stuck: Refinement) -> Refinement:
         """abs() gives J corners, where a minimum has a slope on both sides. Hold the corner and settle the rest."""
@@ -240,21 +272,23 @@ def box_of(parameters: Parameters, start: Mapping[int, float] = {}) -> Box:
     return box
 
 
-def robust_scale(fitter: CurveFitter, loss: Loss) -> SettledScale:
-    """The robust SD of the residuals, from which Huber's loss takes its δ.
+def settled_scale(fitter: CurveFitter, loss: Loss) -> SettledScale:
+    """The dispersion of a loss that takes it from the fit: the robust SD for Huber's δ, or a negative binomial's 1/θ.
 
     The minimum is chosen on the sample, with a rough scale; then the scale and the fit settle on all the rows.
     """
-    curve, rows = fitter.curve, fitter.rows
+    predictor, rows = linked(fitter.curve, fitter.family), fitter.rows
 
     def fitter_at(scale: float, on: Rows) -> CurveFitter:
         return replace(fitter, rows=on, loss=loss.at_scale(scale))
 
     def refit(scale: float, start: Array) -> Array:
-        return refine(fitter_at(scale, rows).objective(rows), start).point
+        return fitter_at(scale, rows).refine(rows, start).point
 
     sample = Rows.of(fitter.sample)
-    start = replace(fitter, rows=Rows.of(despiked(fitter.sample))).refinements()[0].point
-    if rough := loss.next_scale(sample, curve, start):
+    start = (
+        replace(fitter, rows=sample if fitter.likelihood else Rows.of(despiked(fitter.sample))).refinements()[0].point
+    )
+    if rough := loss.next_scale(sample, predictor, start):
         start = fitter_at(rough, sample).refinements()[0].point
-    return settle_scale(loss, rows, curve, start, refit)
+    return settle_scale(loss, rows, predictor, start, refit)

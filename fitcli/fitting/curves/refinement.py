@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from fitcli.arrays import Array, over_rows
-from fitcli.core.families.family import Loss
 from fitcli.core.numerics.matrix import Batch, Rows
 from fitcli.core.solvers.marquardt import RANK_TOLERANCE, Box, Directions, Linearised, lengths, marquardt
+from fitcli.fitting.curves.losses import CurveLoss
 from fitcli.fitting.curves.projection import EPSILON, Separable
 from fitcli.formula.derivatives import finite_derivative
 
@@ -22,16 +22,10 @@ _WELL_CONDITIONED = 1e-6  # the least eigenvalue of the scaled JᵀJ at which Ch
 _NUMBERS_A_ROW = 8  # sizes the slabs, so that a formula's intermediate arrays stay in the cache
 
 
-def robust_weights(loss: Loss, scores: Array, rows: Batch) -> Array:
-    """The weights for which least squares has the loss's own slope, as in iteratively reweighted least squares."""
-    misses = scores - rows.y
-    return np.where(misses == 0, rows.weighted(np.ones(len(misses))), loss.weighted_gradient(scores, rows) / misses)
-
-
 class CurveObjective:
     """Reduces all the rows, at a point, to a problem with as many rows as there are free parameters."""
 
-    def __init__(self, form: Separable, rows: Rows, box: Box, loss: Loss | None, y_length: float) -> None:
+    def __init__(self, form: Separable, rows: Rows, box: Box, loss: CurveLoss | None, y_length: float) -> None:
         """`loss` is None for least squares. `y_length` is about √(Σ w y²). Points have every parameter."""
         self.form, self.rows, self.box = form, rows, box
         self._loss, self.y_length = loss, y_length
@@ -73,17 +67,17 @@ class CurveObjective:
     def _slab(self, batch: Batch, point: Array) -> tuple[Array, Array]:
         """The cost of some rows, and their weighted [J r], transposed."""
         values = self.form.curve.values(batch.x.dense, dict(enumerate(point)))
-        scores = values(self.form.expression)
+        fitted = values(self.form.expression)
         matrix = np.empty((len(self.form.free) + 1, len(batch.y)))
         for index, position in enumerate(self.form.free):
             matrix[index] = finite_derivative(values, self.form.slopes[position])
-        np.subtract(batch.y, scores, out=matrix[-1])
+        np.subtract(batch.y, fitted, out=matrix[-1])
         if self._loss is None:
             if batch.weights is not None:
                 matrix *= np.sqrt(batch.weights)
             return over_rows(matrix[-1], matrix[-1]), matrix
-        matrix *= np.sqrt(robust_weights(self._loss, scores, batch))
-        return 2 * self._loss.weighted_value(scores, batch).sum(), matrix
+        matrix *= np.sqrt(self._loss.weights(fitted, batch))
+        return self._loss.cost(fitted, batch), matrix
 
     def _by_qr(self, point: Array) -> tuple[float, Array]:
         def of_slab(slab: Batch) -> tuple[float, Array]:

@@ -11,7 +11,12 @@ from fitcli.options.spec import Spec
 
 def build_model(spec: Spec, design: Design, near: Array | None = None) -> Model:
     """`near` is a working point near the minimum, where one is known."""
-    return model_class(spec, design.formula)(spec, design, near)
+    kind = model_class(spec, design.formula)
+    if rule := design.formula.fitted_weights:
+        from fitcli.fitting.reweighting import reweighted_model
+
+        return reweighted_model(kind, spec, design, rule)
+    return kind(spec, design, near)
 
 
 def model_class(spec: Spec, formula: Formula) -> type[Model]:
@@ -34,6 +39,10 @@ def model_class(spec: Spec, formula: Formula) -> type[Model]:
                 f"write them as terms, such as cat({formula.effects[0]})",
             )
         return AbsorbedModel
+    if formula.uncertain_x:
+        from fitcli.fitting.models.errors_in_x import ErrorsInXModel
+
+        return ErrorsInXModel
     if formula.curve:
         from fitcli.fitting.models.curve_model import CurveModel
 

@@ -20,13 +20,14 @@ from fitcli.errors import DataError, UsageError, counted
 from fitcli.fitting.curves.curve import Curve
 from fitcli.fitting.curves.diagnosis import OutsideDomainError, is_scale
 from fitcli.fitting.curves.fit import fit_curve
-from fitcli.fitting.curves.fitter import CurveFitter, robust_scale
+from fitcli.fitting.curves.fitter import CurveFitter, settled_scale
+from fitcli.fitting.curves.losses import curve_predictor, linked
 from fitcli.fitting.curves.search import sample_of
 from fitcli.fitting.models.base import SAME_MINIMUM, Model
 from fitcli.fitting.parameters import Parameters
 from fitcli.fitting.solution import SCALING_NOTICE, Solution
 from fitcli.formula.curve_parser import NAMED_CURVES, column_notices, curve_name, log_dose_advice
-from fitcli.formula.expression import Expression, call, column, number
+from fitcli.formula.expression import ROW, Expression, call, column, number
 from fitcli.options.spec import Method, Spec
 
 if TYPE_CHECKING:
@@ -49,23 +50,33 @@ class CurveModel(Model):
         super().__init__(spec, design, near)
         assert self.curve is not None and spec.curve is not None
         self.curve, origin_notice = _with_origin(self.curve, spec.curve, design)
-        self._advice = log_dose_advice(spec.curve, self.curve, design.dataset.ranges)
+        self.named = NAMED_CURVES.get(curve_name(spec.curve) or "")
+        self._advice = self._dose_advice(self.curve) if self.named and self.named.takes_doses else None
         self.notices = [*self.notices, *filter(None, [origin_notice, self._advice]), *column_notices(self.curve)]
+        if self.named and ROW in self.curve.inputs and not spec.features:
+            self.notices.append("the table has one column, so it is fitted against the row's number")
         self._curve = Curve(self.curve)
         table = self.parameters = Parameters(self.curve.parameters, has_intercept=False).constrained(spec)
-        self.named = NAMED_CURVES.get(curve_name(spec.curve) or "")
-        self.predictor = Curve(self.curve, list(table.held))
+        self.predictor = curve_predictor(self.curve, self.family, list(table.held))
         unsheared = Shear(np.empty(0, int), DoubleDouble.zeros((0, len(self.names))))
         self.basis = Basis(unsheared, unsheared, has_intercept=False, offsets=np.zeros(len(self.names)))
+
+    def _dose_advice(self, curve: Expression) -> str | None:
+        """None where -x is arithmetic, as 10^logdose is."""
+        x = column(curve.columns[0])
+        if not any(node.op == "/" and node.args[0] is x for node in curve.nodes()):
+            return None
+        doses = self.rows.fetch(self.rows.numbers[0]).x.dense[0]
+        return log_dose_advice(x, doses, *self.design.dataset.ranges[x.name])
 
     def _given_start(self, init: str | None) -> dict[int, float]:
         return {} if init is None else self.parameters.some_values(init, "--init")
 
     @cached_property
     def fitter(self) -> CurveFitter:
-        """For least squares with no start."""
+        """With no start, and with the family's usual loss."""
         with np.errstate(all="ignore"):
-            return CurveFitter(self._curve, self.rows, self.parameters, named=self.named)
+            return CurveFitter(self._curve, self.rows, self.parameters, family=self.family, named=self.named)
 
     def fitter_from(self, method: Method) -> CurveFitter:
         """With the model's loss, and the method's start."""
@@ -77,7 +88,7 @@ class CurveModel(Model):
         if not self.spec.loss.needs_scale:
             return None
         with self._naming_lines():
-            return robust_scale(self.fitter, self.spec.loss)
+            return settled_scale(self.fitter, self.spec.loss)
 
     @cached_property
     def loss(self) -> Loss:
@@ -134,7 +145,7 @@ class CurveModel(Model):
         """The search leaves only the last digits to watch, so descend to its minimum again from a little way off."""
         if self.true_minimum and self.true_minimum.cov_factor is not None:
             with suppress(DataError, UsageError):  # that start may be outside the curve's domain, or a bound
-                again = self._fit(start=dict(enumerate(self.start(None))))
+                again = self.minimum_from(self.start(None))
                 if np.allclose(again.theta, self.minimum.theta, rtol=1e-6, atol=0):
                     return self.minimum._replace(history=again.history, iterations=again.iterations)
         return self.minimum
@@ -144,7 +155,7 @@ class CurveModel(Model):
         solution = solution._replace(notices=tuple(scaled if n == SCALING_NOTICE else n for n in solution.notices))
         if solution.status != "converged":
             return solution
-        there = self._fit(start=dict(enumerate(solution.theta)), named=None)
+        there = self.minimum_from(solution.theta, named=None)
         if there.failure:
             return solution._replace(status=there.status, failure=there.failure)
         notices = (*solution.notices, *there.notices)
@@ -171,7 +182,7 @@ class CurveModel(Model):
         """R² is about the mean. There is no F test, since the mean alone need not be one of the curve's shapes."""
         fitted = self.fitted(point, rank)._replace(has_intercept=True)
         measures = self.family.measures(fitted)
-        if rank == 1:  # which the family would take for the intercept alone
+        if rank == 1 and "r_squared" in measures:  # which the family would take for the intercept alone
             measures["r_squared"] = self.family.measures(fitted._replace(rank=np.array(np.nan)))["r_squared"]
         return {name: value for name, value in measures.items() if name not in ("f_statistic", "f_p_value")}
 
@@ -179,13 +190,17 @@ class CurveModel(Model):
 
     @cached_property
     def predictor_scale(self) -> float:
+        if not self.family.is_in_units_of_y:
+            return 1.0
         y = sample_of(self.rows).y
         return float(y.std()) or float(abs(y[0])) or 1.0
 
     def _slopes(self, theta: Array) -> Array:
         """The root mean square of the curve's slope in each parameter; where that is 0, one that suits its size."""
         sample = sample_of(self.rows)
-        slopes = lengths(self._curve.jacobian(sample.x, theta).dense) / np.sqrt(len(sample.y))
+        slopes = lengths(
+            linked(self._curve, self.family).jacobian(sample.x, theta).times(np.eye(len(theta)))
+        ) / np.sqrt(len(sample.y))
         return np.where(slopes > 0, slopes, self.predictor_scale / np.where(theta == 0, 1, np.abs(theta)))
 
     @cached_property

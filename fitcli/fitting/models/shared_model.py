@@ -18,6 +18,7 @@ from fitcli.dataset.design import Design
 from fitcli.errors import DataError, UsageError, counted, listed, quote
 from fitcli.fitting.batched import column_lengths
 from fitcli.fitting.curves.curve import Curve
+from fitcli.fitting.curves.losses import linked
 from fitcli.fitting.hypotheses import HypothesisTest
 from fitcli.fitting.models.curve_model import CurveModel
 from fitcli.fitting.parameters import Parameters
@@ -71,7 +72,7 @@ class SharedModel(CurveModel):
 
     def __init__(self, spec: Spec, design: Design) -> None:
         super().__init__(spec, design)
-        assert design.dataset.groups is not None and isinstance(self.predictor, Curve)
+        assert design.dataset.groups is not None and self.curve is not None
         self.pooled, groups, table = CurveModel(spec, design), design.dataset.groups, self.parameters
         self._counts = design.dataset.counts.rows.astype(int)
         self.codes = np.flatnonzero(self._counts)  # of the groups that have rows
@@ -96,7 +97,7 @@ class SharedModel(CurveModel):
             held={int(self.places[j, 0]): value for j, value in table.held.items()},
             bounds={int(place): ends for j, ends in table.bounds.items() for place in self.places[j]},
         )
-        self.predictor = SharedCurve(self.predictor, self.places, self.shared)
+        self.predictor = linked(SharedCurve(Curve(self.curve, list(table.held)), self.places, self.shared), self.family)
         unsheared = Shear(np.empty(0, int), DoubleDouble.zeros((0, len(names))))
         self.basis = Basis(unsheared, unsheared, has_intercept=False, offsets=np.zeros(len(names)))
 
@@ -217,7 +218,7 @@ class SharedModel(CurveModel):
         separate, rank = self._fitter.separate_cost(self._joint)
         rise, df = max(self._joint.total - separate, 0.0), rank - int(self.rank(solution))
         hypothesis = f"sharing {', '.join(names)}"
-        if not self.loss.is_quadratic or "sigma" in self.spec.roles:
+        if not (self.loss.is_quadratic or self.loss.errors == "pearson") or "sigma" in self.spec.roles:
             tail = chi_squared_tail(rise, df) if df > 0 else np.nan
             return SharingTest(HypothesisTest(hypothesis, df, rise, tail), np.inf)
         residual_df = float(self.counts.rows) - rank

@@ -46,7 +46,7 @@ class _FitLayout:
     """The keys and labels of a fit, worked out once for all the groups that share them."""
 
     def __init__(self, heading: "Heading") -> None:
-        classes, self._ratio = heading.parameter_classes, heading.family.ratio
+        classes, self._ratio = heading.parameter_classes, None if heading.curve else heading.family.ratio
         labels = {**({"class": classes} if classes else {}), "term": heading.parameter_terms}
         self.labels = list(zip(*labels.values(), strict=True))  # of each coefficient
         self.fields = (*labels, *COEFFICIENT_FIELDS, *([self._ratio] if self._ratio else []))

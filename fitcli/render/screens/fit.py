@@ -77,7 +77,7 @@ def _coefficient_columns(screen: Screen, heading: Heading, fit: Fit) -> list[Col
     columns = [*_name_columns(heading, fit), screen.numbers("estimate", estimates.tolist(), errors=errors)]
     if not np.isnan(errors).all():
         columns += _error_columns(screen, heading, fit)
-    if ratio := heading.family.ratio:
+    if (ratio := heading.family.ratio) and not heading.curve:
         columns.append(Column(ratio.replace("_", " "), list(map(screen.brief, np.exp(estimates).tolist())), spare=3))
     return columns
 

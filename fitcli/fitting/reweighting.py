@@ -1,0 +1,95 @@
+"""--weights '1/fitted^2': weights that depend on the fit, found by refitting until the two agree.
+
+The result is an ordinary weighted model, so its errors, intervals and pictures of J take the weights as known.
+"""
+
+from functools import reduce
+
+import numpy as np
+
+from fitcli.arrays import Array
+from fitcli.core.inference.measures import Counts
+from fitcli.core.numerics.double_double import DoubleDouble
+from fitcli.core.numerics.gram import Gram
+from fitcli.core.numerics.matrix import Batch, Rows
+from fitcli.dataset.design import Design
+from fitcli.errors import DataError
+from fitcli.fitting.models.base import Model
+from fitcli.fitting.models.curve_model import CurveModel
+from fitcli.formula.expression import Expression
+from fitcli.options.spec import Spec
+
+_MOST_ROUNDS = 200
+_AGREED = 1e-9  # no weight changes by more than this share
+_SAME_FIT = 1e-5  # the same for a fit that is found afresh
+_HINT = "such weights suit a y that stays well above 0; add a floor, as in 1/(0.1 + abs(fitted))^2"
+
+
+def weights_at(rule: Expression, fitted: Array) -> Array:
+    """NaN where the rule gives no weight above 0."""
+    weights = rule.evaluate({"fitted": fitted})
+    return np.where((weights > 0) & (weights < np.inf), weights, np.nan)
+
+
+def counts_of(rows: Rows) -> Counts:
+    def sums(batch: Batch) -> tuple[Array, ...]:
+        weights = batch.weighted(np.ones(len(batch.y)))
+        return np.array(float(len(weights))), weights.sum(), np.log(weights).sum()
+
+    return Counts(*rows.sums(sums))
+
+
+def reweighted_model(kind: type[Model], spec: Spec, design: Design, rule: Expression) -> Model:
+    """The model whose weights are those that the rule gives at its own minimum."""
+    unweighted = kind(spec, design)
+
+    def weights(batch: Batch, point: Array) -> Array:
+        return weights_at(rule, unweighted.predictor.evaluate(batch.x, point))
+
+    def weighted_at(point: Array) -> Model:
+        def weighted(batch: Batch) -> Batch:
+            # An early fit may stray below 0, where 1/fitted is no weight. Then y stands in for it.
+            found = weights(batch, point)
+            found = np.where(np.isnan(found), weights_at(rule, batch.y), found)
+            return batch._replace(weights=np.nan_to_num(found, nan=np.nanmin(found, initial=1.0)))
+
+        return kind(spec, _with_rows(design, unweighted.rows.mapped(weighted)))
+
+    def change(old: Array, new: Array) -> float:
+        shares = unweighted.rows.each(lambda batch: np.abs(np.log(weights(batch, new) / weights(batch, old))))
+        return max(float(np.nanmax(each, initial=0.0)) for each in shares)
+
+    point, step, last_change = _lowest_point(unweighted), 1.0, np.inf
+    for _ in range(_MOST_ROUNDS):
+        model = weighted_at(point)
+        found = model.minimum_from(point).theta if isinstance(model, CurveModel) else _lowest_point(model)
+        if (this_change := change(point, found)) <= _AGREED or last_change <= this_change <= _SAME_FIT:
+            found = _lowest_point(model)  # under these weights, a curve may have a lower minimum elsewhere
+            if change(point, found) <= _SAME_FIT or not model.true_minimum:
+                _check_weights(unweighted, rule, point)
+                return model
+            point, step, last_change = found, 1.0, np.inf
+            continue
+        step = step / 2 if this_change >= last_change else min(1.2 * step, 1.0)  # or it may swing for ever
+        point, last_change = point + step * (found - point), this_change
+    raise DataError(f"the weights {rule.label} and the fit did not come to agree", _HINT)
+
+
+def _lowest_point(model: Model) -> Array:
+    assert model.minimum is not None
+    return model.minimum.point.hi
+
+
+def _with_rows(design: Design, rows: Rows) -> Design:
+    gram = design.gram
+    if gram is not None:
+        grams = rows.each(lambda batch: design.of_batch(batch).gram)
+        products = reduce(DoubleDouble.__add__, (each.products for each in grams if each))
+        gram = Gram(products, gram.y_origin, page_error=0.0)
+    return design._replace(counts=counts_of(rows), gram=gram, rows=rows, least_squares=None)
+
+
+def _check_weights(model: Model, rule: Expression, point: Array) -> None:
+    for fitted in model.rows.each(lambda batch: model.predictor.evaluate(batch.x, point)):
+        if len(bad := fitted[np.isnan(weights_at(rule, fitted))]):
+            raise DataError(f"{rule.label} gives no weight above 0 where the fit is {bad[0]:g}", _HINT)
