@@ -95,7 +95,7 @@ class Folds:
         losses = np.full((len(trials), self._count), np.nan)
         done: dict[int, float | Failure] = {}
         for at, trial in enumerate(trials):
-            if trial.fold_method.name == "normal":
+            if trial.fold_method.name == "normal" and not trial.model.parameters.held:
                 done[at] = self._by_least_squares(trial.model)
             elif trial.is_direct and isinstance(trial.model, SmoothModel):
                 losses[at] = trial.model.small_fold_losses(trial.scoring, self._progress)

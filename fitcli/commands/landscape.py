@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from fitcli.arrays import Array
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.solvers.driver import History
 from fitcli.core.solvers.objective import inverse_factor_along
+from fitcli.errors import DataError
 from fitcli.fitting.models.base import Model
 from fitcli.fitting.solution import Solution
 from fitcli.formula.expression import Expression
@@ -82,6 +84,13 @@ def _exact_theta(model: Model, minimum: Solution) -> DoubleDouble:
     return model.basis.to_raw.exactly(minimum.point).where(minimum.theta != 0)
 
 
+def _minimum(model: Model) -> Solution | None:
+    try:
+        return model.true_minimum
+    except DataError:  # a curve may have no value where its parameters are held
+        return None
+
+
 class Landscape:
     """J as a function of one or two parameters."""
 
@@ -98,8 +107,13 @@ class Landscape:
         self._directions = model.basis.to_working(units)
         self.lowest = self.theta.hi[indices] if minimum else None
         if holds:
-            lowest = model.minimum_along(self._base, self._directions)
-            self.lowest = None if lowest is None else lowest[indices]
+            self.lowest = None if (lowest := _minimum(self.section)) is None else lowest.theta[indices]
+
+    @cached_property
+    def section(self) -> Model:
+        """The model in which only these parameters are free."""
+        values = enumerate(self.theta.hi.tolist())
+        return self._model.holding({index: value for index, value in values if index not in self._indices})
 
     def least_cost(self) -> float:
         """J at `lowest`; NaN where there is none."""

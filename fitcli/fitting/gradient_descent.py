@@ -60,9 +60,10 @@ class StepSizes:
 
     def _largest_eigenvalue(self, hessian_times: MatrixTimes) -> float:
         """From a Hessian in working coordinates to its largest eigenvalue in descent's."""
-        coordinates = self._coordinates
+        coordinates, is_free = self._coordinates, self._coordinates.is_free
         return largest_curvature(
-            lambda point: coordinates.pull_back(hessian_times(coordinates.to_working(point))), len(self._start)
+            lambda point: coordinates.pull_back(hessian_times(coordinates.to_working(point * is_free))) * is_free,
+            len(self._start),
         )
 
     @cached_property
@@ -126,6 +127,8 @@ class Descent:
     def __init__(self, model: Model, method: Method) -> None:
         self._model, self._method = model, method
         self._coordinates = model.coordinates(method)
+        if model.parameters.held:
+            self._coordinates = self._coordinates._replace(is_free=model.parameters.is_free)
         self._start = self._coordinates.from_theta(model.start(method.init))
         self._sizes = StepSizes(model, method, self._coordinates, self._coordinates.to_working(self._start))
         self._alpha = method.alpha or self._sizes.safe
@@ -230,7 +233,7 @@ class Descent:
             method="gd",
             status=run.status,
             point=point,
-            theta=theta,
+            theta=model.parameters.with_held(theta),
             cost=cost,
             iterations=int(run.last.numbers[0]),
             cov_factor=cov_factor,

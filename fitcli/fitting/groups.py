@@ -45,6 +45,7 @@ def fit_groups(
     is_reweighted = dataset.encodings[0].formula.fitted_weights is not None
     if method.name == "normal" and not (
         is_reweighted
+        or spec.holds
         or spec.anova
         or "effects" in dataset.roles
         or spec.tests

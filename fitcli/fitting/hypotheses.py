@@ -10,6 +10,7 @@ from fitcli.core.inference.coefficients import wald_statistic, zero_conditions
 from fitcli.core.inference.covariance import Covariance, Uncertainty
 from fitcli.core.inference.distributions import chi_squared_tail, f_tail
 from fitcli.core.numerics.basis import Basis
+from fitcli.core.solvers.constraints import constrain
 from fitcli.errors import quote
 from fitcli.fitting.models.base import Model
 from fitcli.fitting.models.smooth_model import SmoothModel
@@ -138,7 +139,8 @@ def _cost_where_zero(model: Model, conditions: Array) -> float:
     assert isinstance(model, SmoothModel)
     if not len(conditions):
         return model.minimum.cost
-    frame, start = model.frame_without(conditions, model.minimum.point.hi)
+    frame, correction = constrain(model.frame, conditions)
+    start = model.minimum.point.hi - correction @ (conditions @ model.minimum.point.hi)
     if not frame.size:
         return float(model.on_rows().costs(start[None])[0])
     found = model.newton(model.on_rows(), start, frame=frame)

@@ -53,6 +53,17 @@ class Parameters(NamedTuple):
         bounds = {index: _bound(text) for index, text in self._assigned_texts(spec.bounds, "--bound").items()}
         return self._replace(held=self.assignments(spec.holds, "--hold"), bounds=bounds)
 
+    @property
+    def is_free(self) -> Array:
+        is_free = np.ones(len(self.names), bool)
+        is_free[list(self.held)] = False
+        return is_free
+
+    def with_held(self, theta: Array) -> Array:
+        theta = theta.copy()
+        theta[list(self.held)] = list(self.held.values())
+        return theta
+
     def constraints(self, theta: Array) -> dict[str, str]:
         """The parameters that were not free to move at θ, each with why."""
         at_bound = {self.names[index]: "at bound" for index, ends in self.bounds.items() if theta[index] in ends}
@@ -106,9 +117,9 @@ class Parameters(NamedTuple):
         return self.assignments((text,), option) if "=" in text else dict(enumerate(self.theta(text, option).tolist()))
 
     def theta(self, text: str, option: str) -> Array:
-        """A value for every parameter, in order or by name."""
+        """A value for every parameter in order, or by name for every one that is not held."""
         if "=" in text:
-            values = self.assignments((text,), option)
+            values = {**self.held, **self.assignments((text,), option)}
         else:
             values = dict(enumerate(finite_number(piece, option) for piece in text.split(",")))
         count = len(self.names)

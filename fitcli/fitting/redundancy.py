@@ -21,7 +21,8 @@ def folding_matrix(model: Model) -> Array | None:
         return None
     least = model.least_squares
     assert least.repeats is not None
-    return block_diagonal(np.linalg.inv(least.repeats) * ~least.dropped[:, None], model.runs)
+    repeats = np.where(model.dropped, block_diagonal(least.repeats, model.runs), np.eye(len(model.dropped)))
+    return np.asarray(np.linalg.inv(repeats) * ~model.dropped[:, None])
 
 
 def absent_levels(design: Design) -> dict[str, list[str]]:

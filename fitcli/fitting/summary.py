@@ -177,14 +177,17 @@ def summarise(model: Model, solution: Solution, covariance: Covariance | None) -
     estimates = estimates_of(model, solution)
     has_gaps = bool(np.isnan(estimates).any())
     if isinstance(model, TermsModel) and model.dropped.any():
-        fit.notices[:0] = redundancy_notices(model.design, model.least_squares, are_left_out=has_gaps)
+        least = model.least_squares._replace(dropped=model.dropped[: len(model.least_squares.dropped)])
+        fit.notices[:0] = redundancy_notices(model.design, least, are_left_out=has_gaps)
     covariance = None if solution.cov_factor is None else covariance
     fit.metrics.update(model.measures(solution.point, model.rank(solution) if covariance else np.nan))
     fit.metrics.update(model.loss.measures)
     if covariance:
         fit = _with_uncertainty(fit, model, solution, covariance)
     fit.notices.extend(fit_advice(model, solution, fit.metrics, covariance))
-    without_error = np.isnan(estimates) if solution.without_error is None else solution.without_error
+    without_error = (
+        np.isnan(estimates) | ~model.parameters.is_free if solution.without_error is None else solution.without_error
+    )
     level = model.spec.level
     fit = fit._replace(
         table=coefficient_table(estimates, model.basis, fit.uncertainty, level=level, without_error=without_error),

@@ -123,7 +123,9 @@ def model_specs(given: Given) -> list[Spec]:
     if "curve" in given:
         refuse(given, ["formula", "terms", "degree", "no_intercept", "l1", "l2"], "to a curve")
     else:
-        refuse(given, ["hold", "bound"], "without --curve", "fitcli sweep holds the parameters of a line")
+        refuse(given, ["bound"], "without --curve", "--hold fixes a parameter of any model")
+    if "hold" in given:
+        refuse(given, ["anova"], "together with --hold", "--test tests some parameters")
     if "l1" not in given and "l2" not in given:
         refuse(given, ["standardize"], "without --l1 or --l2", "descent standardises its columns anyway")
     if PATH in given.get("l1", ()) and PATH in given.get("l2", ()):

@@ -44,6 +44,7 @@ class Coordinates(NamedTuple):
     scale: Array
     working: Shear
     raw: Shear
+    is_free: Array | bool = True  # a step moves only these coordinates
 
     @classmethod
     def scaled(cls, basis: Basis, scale: Array) -> "Coordinates":

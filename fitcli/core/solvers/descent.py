@@ -84,13 +84,13 @@ class GradientDescent(NamedTuple):
 
     def _looped(self, state: State) -> tuple[Steps, State]:
         size = min(max(_STEP_WORK // self.objective.work, 1), _MOST_STEPS_A_LOOK)
-        number, point, velocity = state
+        (number, point, velocity), alphas = state, self.alpha * self.coordinates.is_free
         points, costs = np.empty((size, len(point))), np.empty(size)
         for row in range(size):
             points[row] = point
             costs[row], gradient = self._gradient(point)
             velocity = self.momentum * velocity + gradient
-            point = point - self.alpha * velocity
+            point = point - alphas * velocity
         return Steps(np.arange(number, number + size), points, costs), State(number + size, point, velocity)
 
     def _step_matrix(self, hessian: Array, gradient_at_zero: Array) -> Array:
@@ -98,7 +98,7 @@ class GradientDescent(NamedTuple):
         width = len(hessian)
         new_velocity = np.column_stack([hessian, self.momentum * np.eye(width), gradient_at_zero])
         matrix = np.eye(2 * width + 1)
-        matrix[:width] -= self.alpha * new_velocity
+        matrix[:width] -= self.alpha * (new_velocity.T * self.coordinates.is_free).T
         matrix[width:-1] = new_velocity
         return matrix
 

@@ -112,7 +112,9 @@ class MiniBatches(NamedTuple):
                     if ridge is not None:
                         gradient += ridge * point
                     velocity = momentum * velocity + gradient if momentum else gradient
-                    point = point - alpha * velocity
+                    point = point - (
+                        alpha * velocity if coordinates.is_free is True else alpha * velocity * coordinates.is_free
+                    )
                 number += count
                 numbers.append(number)
                 points.append(point)

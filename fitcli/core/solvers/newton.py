@@ -195,9 +195,12 @@ class NewtonRule:
     Where J has no minimum the step is short in standard errors too, but goes on moving some rows.
     """
 
-    def __init__(self, objective: RowObjective, *, dispersion: float = 1.0, has_minimum: bool = False) -> None:
+    def __init__(
+        self, objective: RowObjective, *, dispersion: float = 1.0, has_minimum: bool = False, has_holds: bool = False
+    ) -> None:
         """`dispersion` is the variance of a row's score over the loss's curvature: 1 for a likelihood."""
         self._objective, self._dispersion, self._has_minimum = objective, dispersion, has_minimum
+        self._has_holds = has_holds  # θ can't then be scaled up, so rows all on their own side prove nothing
         self._margins = objective.family.separation
         self.separation = None if has_minimum or objective.ridge is not None else self._margins  # if it is possible
         self.escape: Array | None = None  # under partial separation, a direction along which J falls for ever
@@ -212,7 +215,7 @@ class NewtonRule:
         return Stop(0, status) if status else None
 
     def _status(self, point: Array, curvature: Curvature) -> Status | None:
-        if self.separation and curvature.all_margins_positive:
+        if self.separation and curvature.all_margins_positive and not self._has_holds:
             return "separated"
         length, curves_upward = self._length(curvature), curvature.is_positive_definite
         is_shrinking = length < self._previous_length / np.sqrt(2)

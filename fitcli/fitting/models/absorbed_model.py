@@ -225,7 +225,7 @@ class AbsorbedModel(LeastSquaresModel):
                 is_nested[factor] &= is_same.all(axis=1)
         return [factor for factor in range(len(self.factors)) if is_nested[factor].any()]
 
-    def measures(self, point: DoubleDouble, rank: float = np.nan) -> Measures:
+    def family_measures(self, point: DoubleDouble, rank: float = np.nan) -> Measures:
         """R² counts the effects. The within R² and F are for the terms, beyond the effects."""
         squares, within_squares = self.residual_squares(point), self.gram.yy
         found = least_squares_measures(
@@ -236,7 +236,7 @@ class AbsorbedModel(LeastSquaresModel):
             has_intercept=True,
             has_known_errors="sigma" in self.spec.roles,
         )
-        explained, terms = (within_squares - squares).hi, np.array(float(np.count_nonzero(~self.dropped)))
+        explained, terms = (within_squares - squares).hi, np.array(float(self.term_factor.shape[1]))
         variance, df = (
             (1.0, np.inf) if "sigma" in self.spec.roles else (found["residual_sd"] ** 2, self.counts.rows - rank)
         )

@@ -1,8 +1,10 @@
 """What every model provides: its J, the minimum of J, and the scale of its parameters."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from copy import copy
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
     from fitcli.core.solvers.objective import Objective, RowObjective
 
 SAME_MINIMUM = 1e-4  # the share by which two costs must differ to be those of different minima
+_SAME_UNDER_HOLDS = ("objective", "least_squares", "moments", "strengths", "term_strengths")  # of the cached values
 
 
 class Model(ABC):
@@ -111,8 +114,7 @@ class Model(ABC):
         )
 
     def unpenalised_cost(self, point: DoubleDouble, loss: Loss) -> float:
-        fitted = self.fitted(point)
-        return float(self.on_rows(loss)._replace(rows=fitted.rows, ridge=None).costs(fitted.point[None])[0])
+        return self.on_rows(loss)._replace(ridge=None).cost(point)
 
     # The minimum
 
@@ -140,9 +142,15 @@ class Model(ABC):
         """Where gradient descent ended, with what this model knows of that place."""
         return solution
 
-    def minimum_along(self, base: DoubleDouble, directions: Array) -> Array | None:
-        """θ where J is least among base + v @ directions, if that can be found."""
-        return None
+    def holding(self, values: Mapping[int, float]) -> Self:
+        """The same J, with more of the parameters fixed. They are given by position."""
+        other = copy(self)
+        for name in vars(self):
+            if name not in _SAME_UNDER_HOLDS and isinstance(getattr(type(self), name, None), cached_property):
+                del vars(other)[name]
+        other.spec, other.near = self.spec.with_loss(self.loss), None
+        other.parameters = self.parameters._replace(held={**self.parameters.held, **values})
+        return other
 
     def digits(self, *, of_errors: bool = True) -> float:
         """How many plain doubles keep in work with the minimum's point, and `of_errors` with its covariance."""
@@ -192,6 +200,14 @@ class Model(ABC):
 
     def measures(self, point: DoubleDouble, rank: float = np.nan) -> Measures:
         """R², AIC and the like. Those that need the rank are NaN without it."""
+        measures = self.family_measures(point, rank)
+        if self.parameters.held and "f_statistic" in measures:
+            # The mean of y need not be among the fits that the holds allow, so nothing is tested against it.
+            measures |= {"r_squared": self.family_measures(point, np.nan)["r_squared"]}
+            del measures["f_statistic"], measures["f_p_value"]
+        return measures
+
+    def family_measures(self, point: DoubleDouble, rank: float = np.nan) -> Measures:
         return self.family.measures(self.fitted(point, rank))
 
     # The scale of the parameters, for descent and for pictures of J
@@ -217,7 +233,8 @@ class Model(ABC):
 
     def start(self, init: str | None) -> Array:
         """The θ from which descent starts."""
-        return np.zeros(len(self.names)) if init is None else self.parameters.theta(init, "--init")
+        theta = np.zeros(len(self.names)) if init is None else self.parameters.theta(init, "--init")
+        return self.parameters.with_held(theta)
 
     def broad_hessian(self, point: Array) -> Array:
         """A Hessian by which to judge how far J must be followed to see it rise."""

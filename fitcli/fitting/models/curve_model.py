@@ -169,15 +169,6 @@ class CurveModel(Model):
         notice = f"this is only a local minimum: J is {lowest.cost:.6g} elsewhere; leave out --init to find it"
         return solution.with_notice(notice)
 
-    def minimum_along(self, base: DoubleDouble, directions: Array) -> Array | None:
-        is_still = np.count_nonzero(directions, axis=0) == 0
-        holds = {j: float(base.hi[j]) for j in np.flatnonzero(is_still).tolist()}
-        try:
-            found = self._fit(parameters=self.parameters._replace(held=holds, bounds={}))
-        except DataError:
-            return None
-        return found.theta if found.status == "converged" else None
-
     def measures(self, point: DoubleDouble, rank: float = np.nan) -> Measures:
         """R² is about the mean. There is no F test, since the mean alone need not be one of the curve's shapes."""
         fitted = self.fitted(point, rank)._replace(has_intercept=True)

@@ -83,9 +83,6 @@ class _SparseModel(TermsModel):
         assert self.minimum is not None
         return self.minimum
 
-    def minimum_along(self, base: DoubleDouble, directions: Array) -> None:
-        return None
-
     def path_range(self, penalty: str) -> tuple[float, float]:
         """The lasso's path ends at the λ that first sets every penalised term to zero."""
         if penalty != "l1":

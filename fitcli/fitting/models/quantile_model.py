@@ -2,7 +2,6 @@
 
 from functools import cached_property
 
-from fitcli.core.solvers.quantile import solve_quantile
 from fitcli.errors import counted
 from fitcli.fitting.models.terms_model import TermsModel
 from fitcli.fitting.solution import NOT_UNIQUE, Failure, Solution
@@ -15,15 +14,13 @@ class QuantileModel(TermsModel):
     @cached_property
     def minimum(self) -> Solution:
         assert self.loss.quantile is not None
-        found = solve_quantile(
-            self.rows, self.loss.quantile, self.frame, self.least_squares.point.hi, progress=self.progress
-        )
+        found = self.simplex(self.rows, self.loss.quantile, self.least_squares.point.hi)
         point = found.point
         solution = Solution(
             method="simplex",
             status="converged",
             point=point,
-            theta=self.basis.to_raw.exactly(point).hi,
+            theta=self.theta_at(point),
             cost=self.unpenalised_cost(point, self.loss),
             iterations=found.iterations,
             cov_factor=self.term_factor,

@@ -78,11 +78,6 @@ class SmoothModel(TermsModel):
     def loss(self) -> Loss:
         return self.spec.loss.at_scale(self._scale.value) if self._scale else self.spec.loss
 
-    def unpenalised_cost(self, point: DoubleDouble, loss: Loss) -> float:
-        """Without the model's own loss, whose scale may be still unknown, or not worth finding on these rows."""
-        objective = self.on_rows(loss)._replace(rows=self.centred_rows(self.rows), ridge=None)
-        return objective.cost(self.centred(point))
-
     def dispersion(self, objective: RowObjective, point: Array) -> float:
         """The mean square of the loss's slope, which for squared error is the variance; 1 for a likelihood."""
         if not self.family.is_in_units_of_y:
@@ -107,8 +102,13 @@ class SmoothModel(TermsModel):
     ) -> Solution:
         """`iters` asks for exactly so many steps, and `frame` confines them to its columns."""
         objective = objective._replace(rows=self.centred_rows(objective.rows))
-        start, first_unit = self.centred(DoubleDouble(start)).hi, np.eye(1, len(start))
-        rule = NewtonRule(objective, dispersion=self.dispersion(objective, start), has_minimum=has_minimum)
+        start, first_unit = self.centred(self.with_holds(DoubleDouble(start))).hi, np.eye(1, len(start))
+        rule = NewtonRule(
+            objective,
+            dispersion=self.dispersion(objective, start),
+            has_minimum=has_minimum,
+            has_holds=bool(self.parameters.held),
+        )
         steps = newton_steps(objective, start, self.frame if frame is None else frame, rule.separation)
         run = drive(
             steps,
@@ -128,7 +128,7 @@ class SmoothModel(TermsModel):
             method="newton",
             status=run.status,
             point=point,
-            theta=self.basis.to_raw.exactly(point).hi,
+            theta=self.theta_at(point),
             cost=cost,
             iterations=int(run.last.numbers[0]),
             cov_factor=cov_factor,
@@ -157,15 +157,13 @@ class SmoothModel(TermsModel):
 
     def _without_scale(self, near: Solution) -> Solution:
         """As δ goes to 0, J becomes δ Σ √w |r| / m, whose corners are beyond Newton's method."""
-        from fitcli.core.solvers.quantile import solve_quantile
-
         rows = self.rows.mapped(
             lambda batch: batch if batch.weights is None else batch._replace(weights=np.sqrt(batch.weights))
         )
-        found = solve_quantile(rows, 0.5, self.frame, near.point.hi)
+        found = self.simplex(rows, 0.5, near.point.hi)
         if not found.is_converged:
             return near
-        theta = self.basis.to_raw.exactly(found.point).hi
+        theta = self.theta_at(found.point)
         solution = near._replace(status="converged", point=found.point, theta=theta, cov_factor=self.term_factor)
         return solution if found.is_unique else solution.with_notice(NOT_UNIQUE)
 
@@ -208,7 +206,7 @@ class SmoothModel(TermsModel):
     @cached_property
     def flawed_target(self) -> Failure | None:
         """No penalty reaches the intercept, so none can give such a target a minimum."""
-        if not self.parameters.has_intercept:
+        if not self.parameters.has_intercept or 0 in self.parameters.held:
             return None
         outcome = "so J keeps falling as the intercept grows and no finite estimate exists"
         if flaw := self.family.flaw(self.rows):
@@ -283,13 +281,9 @@ class SmoothModel(TermsModel):
         jackknife = Jackknife(self.on_rows()._replace(rows=fitted.rows), fitted.point, self.frame, rescales=rescales)
         return jackknife.held_out_losses(scoring, progress)
 
-    def minimum_along(self, base: DoubleDouble, directions: Array) -> Array | None:
-        found = self.newton(self.on_rows(), base.hi, frame=directions.T)
-        return found.theta if found.status == "converged" else None
-
     def rank(self, solution: Solution) -> float:
         """The trace of the hat matrix."""
-        count, ridge, cov_factor = float(np.count_nonzero(~self.dropped)), self.strengths.ridge, self.minimum.cov_factor
+        count, ridge, cov_factor = float(self.term_factor.shape[1]), self.strengths.ridge, self.minimum.cov_factor
         if ridge is None or cov_factor is None:
             return count
         return count - float((self.basis.to_raw(cov_factor.T) ** 2 @ ridge).sum())

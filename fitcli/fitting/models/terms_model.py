@@ -14,7 +14,7 @@ from fitcli.core.numerics.basis import block_diagonal, repeated_basis
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.numerics.gram import Gram
 from fitcli.core.numerics.least_squares import LeastSquares
-from fitcli.core.numerics.matrix import Rows
+from fitcli.core.numerics.matrix import Batch, Matrix, Rows
 from fitcli.core.penalty import Strengths
 from fitcli.core.solvers.driver import Trace
 from fitcli.dataset.design import Design
@@ -25,11 +25,14 @@ from fitcli.fitting.solution import Solution, precision_failure
 from fitcli.options.spec import Method, Spec
 
 if TYPE_CHECKING:
+    from fitcli.core.solvers.constraints import Constrained
     from fitcli.core.solvers.coordinates import Coordinates, Moments
     from fitcli.core.solvers.objective import Objective
+    from fitcli.core.solvers.quantile import QuantileFit
 
 _LIGHTEST_RIDGE = 1e-4  # as shares of the curvature
 _HEAVIEST_RIDGE = 100
+_ROUNDING = 1e-7  # of the largest move among the parameters
 
 
 class TermsModel(Model):
@@ -99,19 +102,56 @@ class TermsModel(Model):
         rows = self.design.rows and self.centred_rows(self.design.rows)
         return super().fitted(self.centred(point), rank)._replace(kept_rows=rows)
 
-    @property
+    def unpenalised_cost(self, point: DoubleDouble, loss: Loss) -> float:
+        return self.on_rows(loss)._replace(rows=self.centred_rows(self.rows), ridge=None).cost(self.centred(point))
+
+    @cached_property
     def dropped(self) -> Array:
-        return np.tile(self.least_squares.dropped, self.runs)
+        """A redundant term has a value after all if it is held, or must make up for one that is."""
+        dropped = np.tile(self.least_squares.dropped, self.runs)
+        if self.parameters.held and dropped.any():
+            moves = np.abs(self.basis.to_raw.of_columns(self._held_space.correction)) / self.sizes[:, None]
+            dropped &= (moves < _ROUNDING * moves.max(axis=0)).all(axis=1)
+        return dropped
 
     @cached_property
     def term_factor(self) -> Array:
-        """W with W Wᵀ the inverse of XᵀWX + λ, on the terms that can be estimated."""
+        """W with W Wᵀ the inverse of XᵀWX + λ, along the directions in which θ can be estimated."""
+        return self._held_space.frame if self.parameters.held else self._unheld_factor
+
+    @property
+    def _unheld_factor(self) -> Array:
         least = self.least_squares
-        return least.cov_factor[:, ~least.dropped]
+        return block_diagonal(least.cov_factor[:, ~least.dropped], self.runs)
 
     @property
     def frame(self) -> Array:
-        return block_diagonal(self.term_factor * np.sqrt(self.weight), self.runs)
+        return np.asarray(self.term_factor * np.sqrt(self.weight))
+
+    @cached_property
+    def _held_space(self) -> "Constrained":
+        from fitcli.core.solvers.constraints import constrain
+
+        least, free_directions = self.least_squares, None
+        if least.repeats is not None:
+            sizes = self.sizes[: len(least.dropped), None]
+            repeats = (
+                least.repeats[:, least.dropped] * sizes[least.dropped].T / (self.predictor_scale * self.weight**0.5)
+            )
+            free_directions = self.basis.to_working.of_columns(block_diagonal(repeats, self.runs))
+        rows_of_held = self.basis.to_raw.transposed(np.eye(len(self.names))[list(self.parameters.held)])
+        return constrain(self._unheld_factor, rows_of_held, free_directions)
+
+    def with_holds(self, point: DoubleDouble) -> DoubleDouble:
+        """The point with the nearest predictions at which the held parameters have their values."""
+        held = self.parameters.held
+        for _ in range(2 if held else 0):  # the second move makes up for the rounding of the first
+            misses = DoubleDouble(list(held.values())) - self.basis.to_raw.exactly(point)[list(held)]
+            point = point + self._held_space.correction @ misses.hi
+        return point
+
+    def theta_at(self, point: DoubleDouble) -> Array:
+        return self.parameters.with_held(self.basis.to_raw.exactly(point).hi)
 
     @cached_property
     def moments(self) -> "Moments":
@@ -156,9 +196,16 @@ class TermsModel(Model):
     def coordinates(self, method: Method) -> "Coordinates":
         from fitcli.core.solvers.coordinates import Coordinates
 
-        if method.standardises:
-            return self.standardised(self.term_strengths.ridge)
-        return Coordinates.scaled(self.basis, np.ones(len(self.names)))
+        if not method.standardises:
+            return Coordinates.scaled(self.basis, np.ones(len(self.names)))
+        if self.parameters.has_intercept and any(
+            index % len(self.design.encoding.names) == 0 for index in self.parameters.held
+        ):
+            # Only a free intercept can make up for centring the columns.
+            means = self.design.basis.to_working.transposed(self.moments.working_means)
+            scale = np.sqrt(self.term_spreads**2 + means**2)
+            return Coordinates.scaled(self.basis, np.tile(np.where(scale > 0, scale, 1), self.runs))
+        return self.standardised(self.term_strengths.ridge)
 
     def gram_times(self, points: Array) -> Array:
         """XᵀWX times each run of the parameters."""
@@ -170,14 +217,21 @@ class TermsModel(Model):
             return self.gram.xx.hi / self.weight
         return super().broad_hessian(point)
 
-    def frame_without(self, conditions: Array, point: Array) -> tuple[Array, Array]:
-        """The part of the frame in which `conditions` @ φ stays as it is, and the nearest point at which that is 0."""
-        framed = conditions @ self.frame
-        sizes = np.linalg.norm(framed, axis=1)
-        directions, triangle = np.linalg.qr((framed / sizes[:, None]).T, mode="complete")
-        count = len(conditions)
-        move = directions[:, :count] @ np.linalg.solve(triangle[:count].T, conditions @ point / sizes)
-        return self.frame @ directions[:, count:], point - self.frame @ move
+    def simplex(self, rows: Rows, quantile: float, start: Array) -> "QuantileFit":
+        """The exact minimum for a quantile, from a working point near it."""
+        from fitcli.core.solvers.quantile import solve_quantile
+
+        if not self.parameters.held:
+            return solve_quantile(rows, quantile, self.frame, start, progress=self.progress)
+        base, frame = self.with_holds(DoubleDouble(start)), self.frame
+
+        def along_frame(batch: Batch) -> Batch:
+            residuals = batch.y - self.predictor.evaluate(batch.x, base.hi)
+            return batch._replace(x=Matrix.of_dense(batch.x.times(frame.T)), y=residuals)
+
+        free = frame.shape[1]
+        found = solve_quantile(rows.mapped(along_frame), quantile, np.eye(free), np.zeros(free), progress=self.progress)
+        return found._replace(point=base + frame @ found.point.hi)
 
 
 class LeastSquaresModel(TermsModel):
@@ -202,33 +256,34 @@ class LeastSquaresModel(TermsModel):
         cost = float(least.squares.hi) / (2 * self.weight)
         solution = Solution("normal", "converged", least.point, least.theta.hi, cost, cov_factor=self.term_factor)
         failure = precision_failure(float(least.digits), "this fit")
+        if self.parameters.held:
+            point = self.with_holds(least.point)
+            # A Newton step on the exact gradient makes up for the rounding of that move.
+            point = self.with_holds(point - self.frame @ (self.objective.gradient(point) @ self.frame))
+            solution = solution._replace(point=point, theta=self.theta_at(point), cost=self.objective.cost(point))
+            failure = failure or precision_failure(self.digits())
         return solution.as_imprecise(failure) if failure else solution
 
     def solve(self, method: Method, trace: Trace | None = None) -> Solution:
         """One Newton step is the normal equation."""
         return self.minimum._replace(method="newton", iterations=1) if method.name == "newton" else self.minimum
 
-    def minimum_along(self, base: DoubleDouble, directions: Array) -> Array | None:
-        from fitcli.core.solvers.objective import inverse_factor_along
-
-        inverse = inverse_factor_along(self.objective.hessian(base.hi), directions)
-        step = inverse @ (inverse.T @ (directions @ self.objective.gradient(base)))
-        return self.basis.to_raw.exactly(base).hi - self.basis.to_raw(step @ directions)
-
     def rank(self, solution: Solution) -> float:
         """The trace of the hat matrix."""
-        count, ridge = float(np.count_nonzero(~self.dropped)), self.strengths.ridge
-        return count if ridge is None else count - float(ridge @ self.least_squares.unit_errors**2)
+        count, ridge = float(self.term_factor.shape[1]), self.strengths.ridge
+        return count if ridge is None else count - float((self.basis.to_raw(self.term_factor.T) ** 2 @ ridge).sum())
 
     def at_minimum(self, solution: Solution) -> Fitted:
-        least = self.least_squares
-        return super().at_minimum(solution)._replace(total_cost=least.squares.hi / 2, unit_errors=least.unit_errors)
+        least, fitted = self.least_squares, super().at_minimum(solution)
+        if self.parameters.held:
+            return fitted._replace(total_cost=np.array(self.minimum.cost * self.weight))
+        return fitted._replace(total_cost=least.squares.hi / 2, unit_errors=least.unit_errors)
 
     def residual_squares(self, point: DoubleDouble) -> DoubleDouble:
         is_minimum = point is self.least_squares.point
         return self.least_squares.residual_squares if is_minimum else self.gram.squares(point)
 
-    def measures(self, point: DoubleDouble, rank: float = np.nan) -> Measures:
+    def family_measures(self, point: DoubleDouble, rank: float = np.nan) -> Measures:
         measures = least_squares_measures(
             squares=self.residual_squares(point),
             null_squares=self.gram.null_squares(self.parameters.has_intercept),

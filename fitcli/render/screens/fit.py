@@ -83,10 +83,9 @@ def _coefficient_columns(screen: Screen, heading: Heading, fit: Fit) -> list[Col
 
 
 def _name_columns(heading: Heading, fit: Fit) -> list[Column]:
-    if heading.curve:
-        names = [f"{name} ({fit.constraints[name]})" if name in fit.constraints else name for name in heading.terms]
-        return [Column("parameter", names, is_text=True)]
-    terms = Column("term", heading.parameter_terms, is_text=True)
+    pairs = zip(heading.parameters.names, heading.parameter_terms, strict=True)
+    labels = [f"{term} ({fit.constraints[name]})" if name in fit.constraints else term for name, term in pairs]
+    terms = Column("parameter" if heading.curve else "term", labels, is_text=True)
     classes = heading.parameter_classes
     return [Column("class", classes, is_text=True), terms] if classes else [terms]
 
