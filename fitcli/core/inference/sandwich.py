@@ -205,7 +205,7 @@ class Clustered(Sandwich):
         products = (by_clusters - by_cells) * (np.outer(is_left, is_left) if len(ways) == 1 else 1)
         is_indefinite = len(ways) == 2 and _is_indefinite(products, np.sqrt(squares + row_squares))
         if is_indefinite:
-            notice = "the two-way covariance had negative eigenvalues, which were set to 0; cluster one way to check it"
+            notice = "the two-way covariance had negative eigenvalues, now set to 0, so some errors may be far too small"
             usual = usual._replace(notice="; ".join(filter(None, [usual.notice, notice])))
         fitted = gradients.fitted
         correction = clusters / (clusters - 1) * (fitted.counts.rows - 1) / _correction_df(fitted)
