@@ -16,6 +16,8 @@ from tests.benchmarks.tables import FOLDER, table
 FIT = "fit --format json"
 NAMED = f"{FIT} -y y -x {'+'.join(TEN)}"
 CHOLESKY = ("polars-ols", "polars-ols, lazy")
+DOSES = (100_000, 1, "doses")
+CURVES = f"{FIT} --curve 4pl --by group"
 LOG = (2_000_000, 2, "log")
 
 
@@ -49,6 +51,13 @@ RACES = (
     ),
     Race("weights, 5M × 10", (5_000_000, 10, "labelled"), f"{NAMED} --weights w", ("polars-ols, weights",)),
     Race("--cluster, 5M × 10", (5_000_000, 10, "labelled"), f"{NAMED} --cluster group", ("numpy, clusters",)),
+    Race("100,000 clusters, 5M × 10", (5_000_000, 10, "labelled"), f"{NAMED} --cluster many", (), (NAMED,)),
+    Race(
+        "100,000 + 50 effects, clustered, 5M × 5",
+        (5_000_000, 5, "panel"),
+        f"{FIT} -f y~x1+x2+x3+x4+x5|firm+year --cluster firm",
+        ("R, fixest",),
+    ),
     Race("--anova, 5M × 10", (5_000_000, 10), f"{FIT} --anova", CHOLESKY),
     Race(
         "--figure, 5M × 10", (5_000_000, 10), f"{FIT} --figure {FOLDER / 'figure.svg'}", ("polars-ols and matplotlib",)
@@ -79,6 +88,12 @@ RACES = (
         "compare --l1 path --cv 5 --format json",
         ("scikit-learn, LassoCV",),
     ),
+    Race(
+        "logistic lasso path, 5 folds, 100 × 1,000",
+        (100, 1000, "logistic"),
+        "compare --family logistic --l1 path --standardize --cv 5 --format json",
+        ("R, cv.glmnet",),
+    ),
     Race("a decay, 5M rows", (5_000_000, 1, "decay"), f"{FIT} --curve a*exp(-x1/tau)+c", ("scipy, given a start",)),
     Race(
         "1,000 decays of 50 rows",
@@ -86,6 +101,8 @@ RACES = (
         f"{FIT} --curve exponential --by group",
         ("scipy, groups, given a start",),
     ),
+    Race("5,000 4pl curves of 20 rows, --ci wald", DOSES, f"{CURVES} --ci wald", ("scipy, 4pl, given starts",)),
+    Race("the same with profile intervals", DOSES, CURVES, ("scipy, 4pl, given starts",)),
     Race("predict, 5M × 10", (5_000_000, 10), f"predict {FOLDER / 'model.json'}", ("polars, predicting",)),
     Race("5 × 3,000", (5, 3000), FIT),
     Race("1,000 × 2,000", (1000, 2000), FIT),
@@ -134,7 +151,7 @@ def rows_of(entry):
     if not shown:
         yield *start, "", "", "", ""
     for name in shown:
-        theirs, label = timings[name], "fitcli, a line" if name == FIT else name
+        theirs, label = timings[name], {FIT: "fitcli, a line", NAMED: "fitcli, without them"}.get(name, name)
         yield *start, label, f"{theirs.seconds:.3g}", f"{theirs.megabytes:.0f}", f"{ours.seconds / theirs.seconds:.2f}"
         start = "", "", ""
 

@@ -74,17 +74,23 @@ PYTHON_SCRIPTS = {
     "scipy, given a start": ARRAYS + DECAY + "print(*curve_fit(f, X[:, 0], y, [55, 380, 21])[0])",
     "scipy, groups, given a start": READ + DECAY + "p = {k: curve_fit(f, g['x1'].to_numpy(), g['y'].to_numpy(), "
     "[55, 380, 21])[0] for k, g in d.group_by('group')}; print(*p[min(p)])",
+    "scipy, 4pl, given starts": READ + "from scipy.optimize import curve_fit; "
+    "f = lambda x, top, bottom, ec50, hill: top + (bottom - top) / (1 + (x / ec50) ** hill); "
+    "p = {k: curve_fit(f, g['x1'].to_numpy(), g['y'].to_numpy(), [95, 5, 0.3, 1.2])[0] for k, g in d.group_by('group')}; "
+    "print(*p[min(p)])",
     "polars-ols and matplotlib": polars_ols("read_csv") + "; from matplotlib.figure import Figure; import io; "
     "f = Figure(); s = d.sample(2000); f.subplots().scatter(s['x1'], s['y']); f.savefig(io.BytesIO(), format='svg')",
 }
 R_SCRIPT = (
-    "d <- data.table::fread(commandArgs(TRUE)[1], nThread = parallel::detectCores()); y <- d$y; "
-    "X <- cbind(1, as.matrix(d[, !'y'])); cat(format({}$coefficients, digits = 15))"
+    "cores <- parallel::detectCores(); d <- data.table::fread(commandArgs(TRUE)[1], nThread = cores); "
+    "X <- function() cbind(1, as.matrix(d[, !'y'])); cat(format({}$coefficients, digits = 15))"
 )
 R_FITS = {
-    "R, .lm.fit": ".lm.fit(X, y)",
-    "R, rq.fit pfn": "quantreg::rq.fit(X, y, 0.95, method = 'pfn')",
-    "R, rlm": "MASS::rlm(X, y)",
+    "R, .lm.fit": ".lm.fit(X(), d$y)",
+    "R, rq.fit pfn": "quantreg::rq.fit(X(), d$y, 0.95, method = 'pfn')",
+    "R, rlm": "MASS::rlm(X(), d$y)",
+    "R, fixest": "fixest::feols(y ~ x1 + x2 + x3 + x4 + x5 | firm + year, d, cluster = ~firm, nthreads = cores)",
+    "R, cv.glmnet": "glmnet::cv.glmnet(X()[, -1], d$y, family = 'binomial', nfolds = 5, nlambda = 30)",
 }
 
 

@@ -69,6 +69,17 @@ def columns_of(rows, features, kind):
         }
     elif kind == "decays":
         columns["group"] = labels(1000)
+    elif kind == "panel":
+        firm, year = random.integers(100_000, size=rows), random.integers(50, size=rows)
+        effects = random.normal(size=100_000)[firm] + random.normal(size=50)[year]
+        columns = {"firm": firm, "year": year} | {name: z[:, j] + effects / 2 for j, name in enumerate(columns)}
+        y = y / 10 + effects
+    elif kind == "doses":
+        curve, dose = np.arange(rows) // 20, np.resize(np.repeat(np.logspace(-3, 2, 10), 2), rows)
+        ranges = ((80, 110), (-5, 15), (-1.8, 0.8), (0.7, 2))
+        top, bottom, log_ec50, hill = (random.uniform(*ends, rows // 20)[curve] for ends in ranges)
+        columns = {"group": [f"c{number:05}" for number in curve], "x1": dose}
+        y = top + (bottom - top) / (1 + (dose / 10**log_ec50) ** hill) + random.normal(0, 3, rows)
     elif kind == "text":
         columns["note"] = one_of("ok", "checked twice", "see the log")
     elif kind == "log":
