@@ -77,7 +77,7 @@ def smooth_grid(scene: Scene, point: Array, axis: Axis) -> Array:
     parts = [grid, even_along(other_axis, values, _GRID_SIZES[0])]
     if scene.is_curve:  # a narrow peak may fall between any two points, but it was fitted to some row
         parts.append(values)
-    return distinct(np.concatenate(parts))
+    return distinct(np.concatenate(parts).clip(values.min(), values.max()))  # geomspace may round past an end
 
 
 def _looks_smooth(scene: Scene, point: Array, grid: Array) -> bool:
