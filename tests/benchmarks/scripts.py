@@ -76,8 +76,8 @@ PYTHON_SCRIPTS = {
     "[55, 380, 21])[0] for k, g in d.group_by('group')}; print(*p[min(p)])",
     "scipy, 4pl, given starts": READ + "from scipy.optimize import curve_fit; "
     "f = lambda x, top, bottom, ec50, hill: top + (bottom - top) / (1 + (x / ec50) ** hill); "
-    "p = {k: curve_fit(f, g['x1'].to_numpy(), g['y'].to_numpy(), [95, 5, 0.3, 1.2])[0] for k, g in d.group_by('group')}; "
-    "print(*p[min(p)])",
+    "p = {k: curve_fit(f, g['x1'].to_numpy(), g['y'].to_numpy(), [95, 5, 0.3, 1.2])[0] "
+    "for k, g in d.group_by('group')}; print(*p[min(p)])",
     "polars-ols and matplotlib": polars_ols("read_csv") + "; from matplotlib.figure import Figure; import io; "
     "f = Figure(); s = d.sample(2000); f.subplots().scatter(s['x1'], s['y']); f.savefig(io.BytesIO(), format='svg')",
 }
