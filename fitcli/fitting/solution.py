@@ -13,7 +13,7 @@ from fitcli.core.solvers.driver import History, Status
 if TYPE_CHECKING:
     from fitcli.core.solvers.scale import SettledScale
 
-SCALING_NOTICE = "descent ran on standardised columns (see --no-scale); θ is in the data's own units"
+SCALING_NOTICE = "descent ran on standardised columns (see --no-scale); θ is in data units"
 NOT_UNIQUE = "the minimum is not unique: J is flat here, so other θ fit equally well"
 
 

@@ -118,14 +118,25 @@ def test_a_map_is_darkest_at_its_minimum_which_keeps_its_shade():
     assert "on color(227)" in [style for _, style in lines[2]]  # the far corner is lightest
 
 
+def pit_behind(ridge):
+    def height(x, y):
+        along = (x + y) / 2  # from the lowest corner to the highest
+        return np.select(
+            [along < -0.5, np.abs(along) < 0.1, np.abs(along - 0.25) < 0.1, along > 0.9], [0.4, ridge, 0, 1], 0.5
+        )
+
+    return landscape(height, [0.1, 0.6], in_perspective=True)
+
+
+def shows_pit(chart):
+    return "." in "".join(drawn(chart, ascii_only=True)[:-1])
+
+
 def test_a_ridge_hides_the_pit_behind_it():
-    def shows_pit(ridge):
-        def height(x, y):
-            along = (x + y) / 2  # from the near corner to the far one
-            return np.select(
-                [along < -0.5, np.abs(along) < 0.1, np.abs(along - 0.25) < 0.1, along > 0.9], [0.4, ridge, 0, 1], 0.5
-            )
+    slope = landscape(lambda x, y: (x + 0.2) ** 2 + (y + 0.2) ** 2 + np.maximum(x + y, 0), []).heights
+    open_pit, hidden = (c._replace(heights=c.heights._replace(leader=slope)) for c in map(pit_behind, (0, 1)))
+    assert shows_pit(open_pit) and not shows_pit(hidden)
 
-        return "." in "".join(drawn(landscape(height, [0.1, 0.6], in_perspective=True), ascii_only=True)[:-1])
 
-    assert shows_pit(ridge=0) and not shows_pit(ridge=1)
+def test_a_surface_is_turned_to_show_its_lowest_point():
+    assert shows_pit(pit_behind(ridge=1))

@@ -35,8 +35,8 @@ def on_terminal(command, width, height):
 @pytest.mark.parametrize(
     ("command", "wanted"),
     [
-        ("fit houses.csv --method gd", ["price = ", "bedrooms ", "note: descent"]),
-        ("fit exams.csv --family logistic", ["P(passed = yes) = ", "predicted no"]),
+        ("fit houses.csv --method gd --alpha 0.01", ["price = ", "bedrooms ", "note: descent", "J (log scale)"]),
+        ("fit exams.csv --family logistic", ["P(passed = yes) = ", "accuracy = "]),
         ("fit calibration.csv --plot fit,residuals,qq", ["signal = ", "intercept "]),
         ("fit ../tests/reference/visits.csv -y y -x site+x*g", ["y = ", "R² = "]),
         ("cost elisa.csv --theta 0,1", ["h = 0 + 1·dose", "best: "]),
@@ -48,7 +48,12 @@ def test_the_answer_is_in_view_on_a_small_window(command, wanted):
     lines = on_terminal(command, 80, 24)
     in_view = "\n".join(lines[-23:])
     assert [text for text in wanted if text not in in_view] == []
-    assert any("┌" in line for line in lines)
+    assert any("┌" in line for line in lines) and in_view.count("┌") == in_view.count("┘")  # only whole plots
+
+
+def test_details_scroll_away_before_a_plot_does():
+    text = "\n".join(on_terminal("fit exams.csv", 80, 24))
+    assert text.index("predicted no") < text.index("┌") < text.index("P(passed = yes) = ")
 
 
 def test_a_plot_fills_a_window_below_the_answer():

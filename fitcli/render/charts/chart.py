@@ -1,6 +1,7 @@
 """A chart says what each of its parts is. The terminal and the figure each choose colours and marks for them."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -18,6 +19,8 @@ Role = Literal[
     "choice",  # an upright line at the x that was chosen
     "path",  # the steps of descent, joined by a line
     "start",  # of descent
+    "current",  # on J, the θ whose line has the same index
+    "sticks",  # from each row to a line; NaN parts them
     "best",  # a minimum, or the winner of a comparison
 ]
 MOST_STYLES = 12  # the indices that a back end must tell apart
@@ -70,6 +73,7 @@ class Heights(NamedTuple):
     z: Array  # (x, y); it may hold NaN and inf
     levels: list[float]  # of the contours, rising; a map is shaded between them
     is_convex: bool = True
+    leader: "Heights | None" = None  # a surface beside this one, which decides the side that both are seen from
 
     @property
     def span(self) -> tuple[float, float]:
@@ -104,6 +108,7 @@ class Chart(NamedTuple):
     strip: "Chart | None" = None  # of residuals, on the same x axis, for a figure to put below
     panels: Sequence[Panel] = ()  # in which to draw lines that would hide each other, where there is room
     is_optional: bool = False  # a terminal that is short of room gives it to the other charts
+    is_linked: bool = False  # it belongs at the right of the chart before it
 
     def with_bands_in_view(self) -> "Chart":
         """For a back end that draws them all. The view grows by at most its own height on each side."""
@@ -117,7 +122,7 @@ class Chart(NamedTuple):
         has_rows = any(series.role == "data" for series in self.series)
         xs, ys, lines = [np.empty(0)], [np.empty(0)], [np.empty(0)]
         for series in self.series:
-            if has_rows and series.role == "line":
+            if has_rows and series.role in ("line", "sticks"):
                 lines.append(series.y)
                 xs += [] if self.x.kind == "log" else [series.x]  # there, a line toward 0 would take all the room
                 continue
@@ -182,6 +187,18 @@ class Chart(NamedTuple):
             bands = [band._replace(index=1) for band in self.bands if band.index in panel.indices]
             charts.append(Chart(x, y, series, bands, title=panel.title))
         return charts
+
+
+def in_rows(charts: Sequence[Chart], *, pairs_all: bool) -> list[list[Chart]]:
+    """Linked charts share a row. With `pairs_all`, so do any two neighbours that are left alone."""
+    rows: list[list[Chart]] = []
+    for chart, following in zip_longest(charts, charts[1:]):
+        is_spoken_for = following is not None and following.is_linked
+        if rows and len(rows[-1]) == 1 and (chart.is_linked or (pairs_all and not is_spoken_for)):
+            rows[-1].append(chart)
+        else:
+            rows.append([chart])
+    return rows
 
 
 def contour_line(x: Array, y: Array, heights: Array, level: float) -> tuple[Array, Array]:

@@ -70,14 +70,14 @@ def surface_chart(surface: "Surface", *, in_perspective: bool = False) -> Chart:
         series = [Series("line", x, surface.costs)]
         if path is not None:
             series.append(
-                Series("path", path[:, 0], np.interp(path[:, 0], x, surface.costs, np.nan, np.nan), "descent")
+                Series("path", path[:, 0], np.interp(path[:, 0], x, surface.costs, np.nan, np.nan), "descent", 1)
             )
         series.append(Series("best", np.array(at), np.array([cost]), label))
         return Chart(axes[0], Axis("J", limits=_below_the_wall(surface.costs)), series)
     series = []
     if path is not None:
         series += [
-            Series("path", path[:, 0], path[:, 1], "descent"),
+            Series("path", path[:, 0], path[:, 1], "descent", 1),
             Series("start", path[:1, 0], path[:1, 1], "start"),
         ]
     series.append(Series("best", np.array(at[:1]), np.array(at[1:]), label))

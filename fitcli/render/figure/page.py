@@ -13,7 +13,7 @@ from matplotlib.text import Text
 from rich.cells import cell_len
 
 from fitcli.errors import listed
-from fitcli.render.charts.chart import Chart
+from fitcli.render.charts.chart import Chart, in_rows
 from fitcli.render.figure import style
 from fitcli.render.figure.plane import Keys, draw_plane
 from fitcli.render.figure.surface import draw_surface
@@ -88,6 +88,8 @@ def _rows_of(charts: Sequence[Chart]) -> list[Sequence[Chart]]:
     """Two to a row. The first is alone if that leaves no place empty, and panels need a row to themselves."""
     if any(chart.panels for chart in charts):
         return [[chart] for chart in charts]
+    if any(chart.is_linked for chart in charts):
+        return [*in_rows(charts, pairs_all=True)]
     alone = len(charts) % 2
     return [*([charts[:1]] if alone else []), *(charts[at : at + 2] for at in range(alone, len(charts), 2))]
 

@@ -12,6 +12,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis as Ruler
 from matplotlib.colors import BoundaryNorm
+from matplotlib.patheffects import withStroke
 
 from fitcli.arrays import Array
 from fitcli.render.charts.axes import Scale, round_labels
@@ -28,7 +29,7 @@ _LEAST_SPAN = 1e-11  # of an axis, as a share of its values, for matplotlib to k
 _MARGIN = 0.04  # of an axis, at each end
 _LONE_SHADE, _SHARED_SHADE = 0.18, 0.09  # the opacity of a band, which adds up where several overlap
 _MANY_POINTS = 300  # beyond which marks are small and translucent
-_MOST_MARKED_STEPS = 200
+_STEP_SPACING = 0.018  # of the plot; steps that are closer together share a dot
 _MOST_UPRIGHT_LEVELS = 6
 _LEVEL_WIDTH = 16
 _UPRIGHT_PAD = 10  # points
@@ -131,12 +132,26 @@ def look_of(chart: Chart, series: Series) -> dict[str, Any]:
         case "guide":
             return look | {"color": style.GREY, "linestyle": "dashed", "linewidth": 0.8, "zorder": 1.5}
         case "path":
-            look |= {"color": style.colour_of(1), "linestyle": "solid", "linewidth": 1.2, "zorder": 3}
-            return look | {"marker": "o" if len(series.x) <= _MOST_MARKED_STEPS else "none", "markersize": 2.5}
+            look |= {"linestyle": "solid", "linewidth": 1.1, "zorder": 3, "markevery": _spaced_steps(chart, series)}
+            look |= {"marker": style.marker_of(series.index - 1), "markersize": 3.2, "markeredgewidth": 0}
+            return look | {"path_effects": [withStroke(linewidth=2, foreground="white")]}  # to show on any shade
+        case "sticks":
+            return look | {"color": style.GREY, "linestyle": "solid", "linewidth": 0.9, "zorder": 1.8}
+        case "current":
+            look |= {"marker": style.marker_of(series.index - 1), "markersize": 8, "zorder": 5}
+            return look | {"markeredgecolor": "white", "markeredgewidth": 1.2}
         case "start":
             return look | outlined | {"marker": "^", "markersize": 7}
         case "best":
             return look | outlined | {"marker": "*", "markersize": 13}
+
+
+def _spaced_steps(chart: Chart, path: Series) -> list[int]:
+    """The steps that get a dot: every one, until they are too short to tell apart."""
+    x_scale, y_scale = chart.scales()
+    lengths = np.nan_to_num(np.hypot(np.diff(x_scale(path.x)), np.diff(y_scale(path.y))))
+    stretches = np.cumsum(lengths) // _STEP_SPACING
+    return [0, *(np.flatnonzero(np.diff(stretches, prepend=0)) + 1).tolist()]
 
 
 def set_ticks(

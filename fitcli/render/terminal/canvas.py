@@ -109,7 +109,7 @@ class Canvas:
     def lines(self) -> list[Line]:
         """Each in runs of one style."""
         looks = np.array([self._colours, self._papers, self._is_bold])
-        starts_run = np.diff(looks, prepend=UNPAINTED - 1).any(axis=0)
+        starts_run = np.abs(np.diff(looks, prepend=UNPAINTED - 1)).sum(axis=0)
         lines = []
         for row, text in enumerate(self._codes.view(f"U{self.columns}").ravel().tolist()):
             starts = np.flatnonzero(starts_run[row]).tolist()

@@ -14,8 +14,10 @@ GREY = Ink(244)
 _MARKERS = "•×+◆▲○■▼◇△□▽"
 _GROUP_MARKERS = "○+×◆▲•■▼◇△□▽"  # for rows of several kinds, the first two of which must differ at a glance
 _ASCII_MARKERS = "o+x#^@=v%&$~"
-_SPECIAL = {"path": ("•", "o", 166), "start": ("▲", "^", 34), "best": ("★", "M", 160)}
-_ON_SHADING = Ink(196, is_bold=True)  # no shade of a map is near red
+_SPECIAL = {"path": "•o", "start": "▲^", "current": "◉O", "best": "★M"}  # each marker, and its ASCII
+_SPECIAL_COLOURS = {"start": 34, "best": 160}
+_ON_SHADING = (231, 196, 201, 208, 16, 218, 130)  # white, red and others that no shade of a map is near
+_KEY_SHADE = 25  # behind those colours in a legend, as white or black may be the terminal's own background
 _CROWD = 300  # points beyond which they are drawn small, and under the lines
 _MOST_BARS = 40
 _LEAST_SPACING = 8  # columns between the marks that tell one line from another
@@ -39,17 +41,20 @@ class Pen:
         self._marks_lines = len(lines - {series.index for series in points}) > 1
         self._spacing = max(_LEAST_SPACING, 3 * len(lines))
         self._has_many_lines = len(lines) > 1
+        self._has_rivals = len({series.index for series in chart.series if series.role in ("path", "current")}) > 1
 
     def _ink(self, series: Series) -> Ink:
-        if series.role in _SPECIAL:
-            return _ON_SHADING if self._chart.heights else Ink(_SPECIAL[series.role][2])
-        return GREY if series.role in ("guide", "choice") else _ink_of(series.index)
+        if series.role in _SPECIAL and self._chart.heights:
+            is_coloured = series.role == "path" or (series.role == "current" and self._has_rivals)
+            return Ink(_ON_SHADING[series.index % len(_ON_SHADING) if is_coloured else 0], is_bold=True)
+        if series.role in _SPECIAL_COLOURS:
+            return Ink(_SPECIAL_COLOURS[series.role])
+        return GREY if series.role in ("guide", "choice", "sticks") else _ink_of(series.index)
 
     def _marker(self, series: Series) -> str:
         is_ascii = self._screen.ascii_only
-        if series.role in _SPECIAL:
-            symbol, letter, _ = _SPECIAL[series.role]
-            return letter if is_ascii else symbol
+        if series.role in _SPECIAL and not (self._has_rivals and series.role in ("path", "current")):
+            return _SPECIAL[series.role][is_ascii]
         if series.role == "data" and self._has_small_points:
             return "." if is_ascii else "·"
         return (_ASCII_MARKERS if is_ascii else self._markers)[series.index % len(_MARKERS)]
@@ -60,6 +65,8 @@ class Pen:
             return "|" if self._screen.ascii_only else "│"
         if not self._screen.ascii_only:
             return None
+        if series.role == "sticks":
+            return ":"
         if series.role == "line" and self._marks_lines:
             return self._marker(series)
         return "*" if series.role in ("line", "path") and not self._has_many_lines else "."
@@ -68,7 +75,8 @@ class Pen:
         is_plain_line = series.role in ("guide", "choice") or (series.role == "line" and not self._marks_lines)
         stroke = self._stroke(series) or "⠒"
         sample = stroke * (1 if series.role == "choice" else 2) if is_plain_line else self._marker(series)
-        return [(sample, self._ink(series).rich_style), (" " + self._screen.shown(series.label), "")]
+        paper = f" on color({_KEY_SHADE})" if self._chart.heights else ""
+        return [(sample, self._ink(series).rich_style + paper), (" " + self._screen.shown(series.label), "")]
 
     def draw(self, canvas: Canvas, x_scale: Scale, y_scale: Scale) -> None:
         placed = [series._replace(x=x_scale(series.x), y=y_scale(series.y)) for series in self._chart.series]
@@ -89,7 +97,7 @@ class Pen:
         if self._is_crowded:
             self._draw_points(canvas, [series for series in placed if series.role == "data"])
         for series in placed:
-            if series.role in ("line", "guide", "choice", "scores", "path"):
+            if series.role in ("line", "guide", "choice", "sticks", "scores", "path"):
                 canvas.line(series.x, series.y, self._ink(series), self._stroke(series))
         for series in placed:
             if series.role == "line" and self._marks_lines:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fitcli.render.charts.axes import Axis
-from fitcli.render.charts.chart import Chart
+from fitcli.render.charts.chart import Chart, in_rows
 from fitcli.render.terminal.canvas import FRAME_LINES, Canvas
 from fitcli.render.terminal.marks import Pen
 from fitcli.render.terminal.screen import Line, Screen, width_of
@@ -27,28 +27,28 @@ _LEAST_LABEL = 5  # letters of a level's name
 
 
 def charts_lines(screen: Screen, charts: Sequence[Chart], width: int, lines: int | None = None) -> list[Line]:
-    """Two to a row where there is ample width, or too little height. Without `lines` each has its usual height."""
+    """Two to a row if linked, or where width is ample or height is short. Without `lines`, at their usual height."""
     half = (width - _GUTTER) // 2
-    is_cramped = lines is not None and lines < len(charts) * (_USUAL_LINES + 1) - 1
-    if is_cramped and half < _ROOMY_WIDTH:
-        charts = [chart for chart in charts if not chart.is_optional]
-    across = 2 if len(charts) > 1 and half >= (_LEAST_WIDTH if is_cramped else _ROOMY_WIDTH) else 1
-    each_width = min(half if across == 2 else width, _MOST_WIDTH)
-    rows = [charts[start : start + across] for start in range(0, len(charts), across)]
+    rows = in_rows(charts, pairs_all=half >= _ROOMY_WIDTH)
+    if lines is not None and len(rows) > 1 and lines < len(rows) * (_USUAL_LINES + 1) - 1:
+        rows = in_rows([chart for chart in charts if not chart.is_optional], pairs_all=True)
+    if half < _LEAST_WIDTH:
+        rows = [[chart] for row in rows for chart in row]
     drawn: list[Line] = []
     for row in rows:
+        each_width = min(half if len(row) == 2 else width, _MOST_WIDTH)
         is_map = any(chart.heights or chart.regions for chart in row)
         height = _USUAL_MAP_LINES if is_map else _USUAL_LINES
         if lines is not None:
             height = min(max((lines + 1) // len(rows) - 1, LEAST_LINES), _MOST_MAP_LINES if is_map else _MOST_LINES)
         elif row[0].panels and len(charts) == 1:
             height = max(height, _PANEL_LINES * row[0].grid[0] + _LINES_AROUND_PANELS)
-        block = _side_by_side([chart_lines(screen, chart, each_width, height) for chart in row], each_width + _GUTTER)
+        block = side_by_side([chart_lines(screen, chart, each_width, height) for chart in row], each_width + _GUTTER)
         drawn += [[], *block] if drawn else block
     return drawn
 
 
-def _side_by_side(blocks: list[list[Line]], stride: int) -> list[Line]:
+def side_by_side(blocks: list[list[Line]], stride: int) -> list[Line]:
     """Each block of lines starts `stride` columns right of the one before."""
     lines: list[Line] = [[] for _ in range(max(map(len, blocks)))]
     for number, block in enumerate(blocks):
@@ -80,7 +80,7 @@ def chart_lines(screen: Screen, chart: Chart, width: int, height: int) -> list[L
     if chart.heights:
         from fitcli.render.terminal.relief import heights_key
 
-        below += screen.flowed(heights_key(screen, chart), " ", width)
+        below += screen.flowed(heights_key(screen, chart, width), " ", width)
     below += _captions(screen, chart, width)
     rows = max(height - 1 - len(below) - FRAME_LINES, _LEAST_ROWS)
     if chart.in_perspective:
@@ -106,7 +106,7 @@ def _panels_lines(screen: Screen, chart: Chart, width: int, height: int) -> list
             title = _centred([(screen.shortened(screen.shown(panel.title), stride - 1), "")], stride - 1)
             rows = room // down - 1 - FRAME_LINES
             blocks.append([title, *_plot(screen, panel, Pen(screen, panel), stride - 1, rows)])
-        lines += _side_by_side(blocks, stride)
+        lines += side_by_side(blocks, stride)
     return [*lines, *below]
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from fitcli.arrays import Array
 from fitcli.render.charts.axes import Scale, round_labels
 from fitcli.render.charts.chart import Chart, Heights, contour_line
+from fitcli.render.charts.perspective import CORNERS, height_at, rise_at, viewpoint
 from fitcli.render.terminal.canvas import UNPAINTED, Canvas, Ink
 from fitcli.render.terminal.marks import GREY, Pen
 from fitcli.render.terminal.screen import Line, Screen, width_of
@@ -17,15 +18,6 @@ from fitcli.render.text import number
 _SHADES = (17, 25, 31, 37, 78, 149, 227)
 _TONES = ".:-=+#@"  # the same in ink
 _LETTERS = "abcdefghij"
-
-
-def height_at(heights: Heights, across: Array, up: Array) -> Array:
-    """By bilinear interpolation, at shares of the way along each side."""
-    z = heights.z
-    i, j = (np.nan_to_num(share).clip(0, 1) * (count - 1) for share, count in zip((across, up), z.shape, strict=True))
-    left, below = np.minimum(i.astype(int), z.shape[0] - 2), np.minimum(j.astype(int), z.shape[1] - 2)
-    near, far = (z[left, row] * (left + 1 - i) + z[left + 1, row] * (i - left) for row in (below, below + 1))
-    return np.asarray(near * (below + 1 - j) + far * (j - below))
 
 
 def _grades(heights: Heights, z: Array) -> Array:
@@ -58,13 +50,14 @@ def draw_map(screen: Screen, canvas: Canvas, heights: Heights, x_scale: Scale, y
         canvas.mark(x_scale(x[spots]), y_scale(y[spots]), letter, Ink())
 
 
-def heights_key(screen: Screen, chart: Chart) -> list[Line]:
-    """The shades with the levels between them, or the level of each letter."""
+def heights_key(screen: Screen, chart: Chart, width: int) -> list[Line]:
+    """The shades with the levels between them, or the level of each letter. A narrow key names only the end levels."""
     heights = chart.heights
     assert heights is not None
     labels = round_labels(heights.levels)
     if not screen.has_colour and not chart.in_perspective and heights.is_convex:
-        return [[(f"{letter} {heights.name}={label} ", "")] for letter, label in zip(_LETTERS, labels, strict=False)]
+        keys: list[Line] = [[(f"{key} {heights.name}={at} ", "")] for key, at in zip(_LETTERS, labels, strict=False)]
+        return keys if _fits(keys, width) else [*keys[:1], [(screen.shown("… "), "")], *keys[-1:]]
     if not labels or (chart.in_perspective and not screen.has_colour and not screen.ascii_only):  # a mesh
         return []
     tops = np.array([*heights.levels, np.inf])
@@ -73,20 +66,23 @@ def heights_key(screen: Screen, chart: Chart) -> list[Line]:
     else:
         swatches = [(tone + tone, "") for tone in tones(heights, tops).tolist()]
     steps: list[Line] = [[swatch, (f" {label}", "")] for swatch, label in zip(swatches, labels, strict=False)]
-    return [[(heights.name, "bold")], *steps, [swatches[-1]]]
+    keys = [[(heights.name, "bold")], *steps, [swatches[-1]]]
+    return keys if _fits(keys, width) else [*keys[:2], swatches[1:-1], [(labels[-1], "")], keys[-1]]
+
+
+def _fits(keys: list[Line], width: int) -> bool:
+    return sum(width_of(key) + 1 for key in keys) <= width + 1
 
 
 _DISTANCE = 3.0  # of the eye from the middle of the floor
 _EYE_HEIGHT = 3.5
-_TURN = math.radians(20)  # from the diagonal, so that one near edge is seen nearly face on
 _RAY_STEPS = 300
 _COLUMNS_A_SQUARE = 8  # of the mesh
 _MOST_ASPECT = 4  # columns to a row; a wider picture would look flat
-_CORNERS = np.array([[0, 0], [1, 0], [1, 1], [0, 1]], float)  # anticlockwise
 
 
 class _View:
-    """A surface seen from beyond the corner that is lowest with its two edges, so that no wall hides the minimum.
+    """A surface in perspective.
 
     The floor is the unit square, and heights run from 0 to 1. Each column of the picture is a ray along the floor from
     the eye. Walking along it, a point can be seen if it stands above all that came before: the floating horizon.
@@ -95,14 +91,8 @@ class _View:
     def __init__(self, heights: Heights) -> None:
         self.heights = heights
         self.low, self.high = heights.span
+        self.near, angle = viewpoint(heights)
         shares = np.linspace(0, 1, 25)
-        edges = _CORNERS[..., None] + (np.roll(_CORNERS, -1, axis=0) - _CORNERS)[..., None] * shares
-        walls = self.rise(edges[:, 0], edges[:, 1]).mean(axis=1)  # from each corner to the next
-        self.near = int((walls + np.roll(walls, 1) + self.rise(*_CORNERS.T)).argmin())
-        toward_x, toward_y = 0.5 - _CORNERS[self.near]
-        toward_lower_edge = _TURN if walls[self.near] <= walls[self.near - 1] else -_TURN
-        # A bowl is best seen over its lower edge, and cliffs more from the side.
-        angle = math.atan2(toward_y, toward_x) + (toward_lower_edge if heights.is_convex else -toward_lower_edge)
         self.ahead = np.array([math.cos(angle), math.sin(angle)])
         self.right = np.array([math.sin(angle), -math.cos(angle)])
         across, up = np.meshgrid(shares, shares)
@@ -112,11 +102,10 @@ class _View:
 
     @property
     def left_corner(self) -> tuple[Array, Array]:
-        return _CORNERS[self.near - 1, 0], _CORNERS[self.near - 1, 1]
+        return CORNERS[self.near - 1, 0], CORNERS[self.near - 1, 1]
 
     def rise(self, across: Array, up: Array) -> Array:
-        shares = (height_at(self.heights, across, up) - self.low) / (self.high - self.low or 1.0)
-        return np.asarray(np.nan_to_num(shares, nan=1.0).clip(0, 1))
+        return rise_at(self.heights, across, up)
 
     def _seen(self, across: Array, up: Array, rise: Array | float) -> tuple[Array, Array]:
         depth = _DISTANCE + (across - 0.5) * self.ahead[0] + (up - 0.5) * self.ahead[1]
@@ -176,7 +165,7 @@ def surface_lines(screen: Screen, chart: Chart, pen: Pen, width: int, rows: int)
 
 def _draw_stand(screen: Screen, canvas: Canvas, view: _View) -> None:
     """The two near edges of the floor, and a post at each of their ends."""
-    corners = _CORNERS[[view.near - 1, view.near, (view.near + 1) % 4]]
+    corners = CORNERS[[view.near - 1, view.near, (view.near + 1) % 4]]
     canvas.line(*view.project(corners[:, 0], corners[:, 1], 0.0), GREY, "'" if screen.ascii_only else None)
     for corner, top in zip(corners, [1.0, *view.rise(*corners[1:].T)], strict=True):
         x, y = view.project(corner[0], corner[1], np.array([0.0, top]))
@@ -205,7 +194,7 @@ def _floor_names(screen: Screen, chart: Chart, view: _View, picture_width: int, 
     """Under each near edge, its parameter between the values at its left and right ends."""
     names: list[Line] = []
     for first in (view.near - 1, view.near):
-        start, end = _CORNERS[first], _CORNERS[(first + 1) % 4]
+        start, end = CORNERS[first], CORNERS[(first + 1) % 4]
         side = int(start[0] == end[0])
         axis, grid = (chart.x, view.heights.x) if side == 0 else (chart.y, view.heights.y)
         left, right = (number(grid[-1] if corner[side] else grid[0], 4) for corner in (start, end))

@@ -23,9 +23,19 @@ def lay_out(screen: Screen, charts: "Sequence[Chart]", note_lines: int = 0) -> N
     if len(in_order := _stacked(text, plots, afterword)) <= room:
         screen.lines = in_order
         return
-    # Something must scroll away, so the parts go from the least needed to the most, and plots need not be squeezed.
-    plots = _plots(screen, charts, None)
+    # Something must scroll away, so the parts go from the least needed to the most. One plot stays if it can be whole.
     answer = _stacked(screen.lines_of("verdict", "answer"))
+    if charts:
+        from fitcli.render.charts.chart import in_rows
+
+        *earlier, last = in_rows([chart for chart in charts if not chart.is_optional], pairs_all=False)
+        for scrolled, in_view in ((afterword, _stacked(text)), (screen.lines_of("detail", "afterword"), answer)):
+            plot = _plots(screen, last, room - len(in_view) - 1)
+            if (spare := room - len(plot) - len(in_view)) >= 0:
+                above = _stacked(*(_plots(screen, row, None) for row in earlier), scrolled, plot)
+                screen.lines = _stacked(above, in_view) if spare else [*above, *in_view]
+                return
+    plots = _plots(screen, charts, None)
     if len(_stacked(text)) <= room:
         screen.lines = _stacked(plots, afterword, text)
     elif len(answer) <= room:
