@@ -15,7 +15,7 @@ from fitcli.errors import UsageError
 from fitcli.fitting import model_file
 from fitcli.options.commands import CompareOptions, CostOptions, FitOptions, GroupOption, Path, SweepOptions
 from fitcli.options.option import Option, checked, declared, refuse
-from fitcli.options.shared import DescentOptions
+from fitcli.options.shared import DescentOptions, Texts
 from fitcli.threads import working
 
 
@@ -61,7 +61,7 @@ def fit(
 
 
 @overload
-def fit(data: Any, model_formula: str | None = None, *, by: str, **options: Unpack[FitOptions]) -> GroupsReport: ...
+def fit(data: Any, model_formula: str | None = None, *, by: Texts, **options: Unpack[FitOptions]) -> GroupsReport: ...
 
 
 def fit(data: Any, model_formula: str | None = None, **options: Any) -> FitReport | GroupsReport:

@@ -9,6 +9,7 @@ from fitcli.core.inference.covariance import Covariance
 from fitcli.dataset.dataset import Dataset
 from fitcli.dataset.design import Design
 from fitcli.dataset.read import read
+from fitcli.dataset.several_targets import with_targets_stacked
 from fitcli.errors import UsageError
 from fitcli.fitting.advice import model_advice, needs_runs, untested_groups
 from fitcli.fitting.methods import settle_methods, solve, summarise_with_intervals
@@ -84,10 +85,10 @@ def fit(
     source: Source, given: Given, *, wants_plots: bool, wants_model: bool, trace: StepWriter | None = None
 ) -> FitResult:
     """Plan the read from the table's columns, read once, and fit."""
-    spec, method, is_grouped = single_model(given), single_method(given), "by" in given
-    if is_grouped:
-        refuse(given, ["trace"], "together with --by")
-    table = source.open()
+    spec, method = single_model(given), single_method(given)
+    table, spec = with_targets_stacked(source.open(), spec)
+    if is_grouped := "by" in spec.roles:
+        refuse(given, ["trace"], "together with --by or several targets")
     (spec,), plan = plan_models(table, [spec])
     kind = model_class(spec, plan.formulas[0])
     (method,) = settle_methods([method], kind, spec)
@@ -146,8 +147,10 @@ def _plots(given: Given, kind: type[Model], spec: Spec, method: Method) -> tuple
     if "plot" not in given:
         return ("fit", "cost") if method.name == "gd" else ("fit",)
     plots = tuple(given["plot"])
-    if "by" in given and (others := [plot for plot in plots if plot != "fit"]):
-        raise UsageError(f"--plot {others[0]} can't apply together with --by", "pick one group with --where")
+    if "by" in spec.roles and (others := [plot for plot in plots if plot != "fit"]):
+        raise UsageError(
+            f"--plot {others[0]} can't apply together with --by or several targets", "pick one group with --where"
+        )
     if {"cost", "path"} & {*plots} and method.name not in kind.stepping_methods:
         raise UsageError(
             "--plot cost and --plot path can't apply to a direct solve, which takes no steps",

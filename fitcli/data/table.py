@@ -53,6 +53,8 @@ def _open_unless_empty(path: str, options: ReadOptions, notices: list[str]) -> R
 class Table:
     """The first file gives the columns. The others are opened in turn, and their columns are matched by name."""
 
+    copies = 1  # how many rows in a run stand for one of the source's; more where several targets are stacked
+
     def __init__(self, first: Reader, others: Sequence[str], options: ReadOptions, progress: Progress) -> None:
         self._first, self._others, self._options, self._progress = first, others, options, progress
         self.name = first.stream.name

@@ -10,7 +10,16 @@ from fitcli.dataset.plan import Plan
 from fitcli.dataset.screening import RowScreen
 from fitcli.dataset.sums import Sums
 from fitcli.errors import DataError, counted, listed, quote
-from fitcli.formula.levels import Classes, Clusters, Groups, Levels, ManyClasses, OneAgainstTheRest, levels_of
+from fitcli.formula.levels import (
+    Classes,
+    Clusters,
+    Groups,
+    JoinedGroups,
+    Levels,
+    ManyClasses,
+    OneAgainstTheRest,
+    levels_of,
+)
 from fitcli.formula.recipe import Recipe
 from fitcli.threads import ordered_map
 
@@ -29,7 +38,7 @@ def read(table: Table, plan: Plan) -> Dataset:
         raise DataError(f"{table.name} has no rows of data")
     times = {name for name in table.columns.positions if table.columns[name].kind == "date"}
     recipe = Recipe(plan.formulas, plan.roles, times, subtracts_offset=plan.target_kind == "number")
-    levels, kept = _levels(recipe, plan), _accumulators(recipe, plan)
+    levels, kept = _levels(table, recipe, plan), _accumulators(recipe, plan)
     screen, pager = RowScreen(table, recipe, plan), Pager(recipe, levels, plan)
     accumulators: list[Accumulator] = [each for each in kept if each is not None]
 
@@ -54,7 +63,7 @@ def read(table: Table, plan: Plan) -> Dataset:
     return dataset
 
 
-def _levels(recipe: Recipe, plan: Plan) -> list[Levels]:
+def _levels(table: Table, recipe: Recipe, plan: Plan) -> list[Levels]:
     """Empty levels for each of the recipe's rows of codes, or those that an earlier read has fixed."""
     like = plan.like
     levels = [levels_of(each, like.levels[each.name] if like else None) for each in recipe.category_variables]
@@ -64,8 +73,12 @@ def _levels(recipe: Recipe, plan: Plan) -> list[Levels]:
                 is_many = plan.target_kind == "many classes"
                 kind = ManyClasses if is_many else OneAgainstTheRest if plan.positive else Classes
                 levels.append(kind(name, like.classes if like else None))
+            elif role == "by":
+                levels.append(Groups(name, declared=table.columns[name].levels or ()))
             else:
-                levels.append(Groups(name) if role == "by" else Clusters(name))
+                levels.append(Clusters(name))
+    if recipe.group_row == len(levels):
+        levels.append(JoinedGroups([levels[row] for row in recipe.code_rows["by"]]))
     return levels
 
 

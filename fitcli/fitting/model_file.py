@@ -8,6 +8,7 @@ from fitcli import __version__
 from fitcli.errors import DataError
 from fitcli.fitting.model_keys import SharedKeys, fitted_keys, require, shared_keys, texts
 from fitcli.fitting.saved_model import SavedModel
+from fitcli.formula.levels import name_parts
 
 FORMAT = "fitcli model"
 VERSION = 3
@@ -28,7 +29,8 @@ _SAVE_AGAIN = "save it again with fitcli fit --save"
 def to_json(model: SavedModel) -> str:
     if model.by is not None:
         groups = [{"group": name, **fitted_keys(each)} for name, each in model.fits.items()]
-        keys = {**shared_keys(model.first), "by": model.by, "unfitted": model.unfitted, "groups": groups}
+        by = model.by_columns if len(model.by_columns) > 1 else model.by
+        keys = {**shared_keys(model.first), "by": by, "unfitted": model.unfitted, "groups": groups}
     else:
         keys = {**shared_keys(model.first), **fitted_keys(model.first)}
     document = {
@@ -106,8 +108,10 @@ def _from_document(document: dict[str, Any]) -> SavedModel:
     shared = SharedKeys(document, exact_times=True)
     if "by" not in document:
         return SavedModel({"": shared.model(document)})
-    (by,) = texts([document["by"]], "by")
+    by = tuple(texts(document["by"] if isinstance(document["by"], list) else [document["by"]], "by"))
     names = texts([group["group"] for group in document["groups"]], "groups")
+    unfitted = tuple(texts(document["unfitted"], "unfitted"))
     require(names, "groups")
+    require(len(by) == 1 or all(len(name_parts(name)) == len(by) for name in (*names, *unfitted)), "by")
     models = dict(zip(names, map(shared.model, document["groups"]), strict=True))
-    return SavedModel(models, by, tuple(texts(document["unfitted"], "unfitted")))
+    return SavedModel(models, by, unfitted)

@@ -107,8 +107,12 @@ class SavedModel(NamedTuple):
     """What --save writes: one fit, or one for each group. They share their terms, levels and readings."""
 
     fits: dict[str, SavedFit]  # by group, or under "" if there are no groups
-    by: str | None = None
+    by_columns: tuple[str, ...] = ()
     unfitted: tuple[str, ...] = ()  # the groups that the data had, but that gave no fit to trust
+
+    @property
+    def by(self) -> str | None:
+        return ", ".join(self.by_columns) or None
 
     @property
     def first(self) -> SavedFit:
@@ -129,7 +133,7 @@ def model_to_save(dataset: Dataset, heading: Heading, fits: list[Fit]) -> SavedM
         no_group = Failure("no group has a fit to trust", "fit one alone, with --where, to see why")
         return failure if failure and not dataset.groups else no_group
     unfitted = tuple(fit.group for fit in fits if fit.group and fit.group not in saved)
-    return SavedModel(saved, dataset.groups.column if dataset.groups else None, unfitted)
+    return SavedModel(saved, tuple(dataset.roles["by"].categories) if dataset.groups else (), unfitted)
 
 
 def _fit_to_save(dataset: Dataset, heading: Heading, fit: Fit) -> SavedFit:

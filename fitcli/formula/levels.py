@@ -1,9 +1,10 @@
 """The levels of a category, numbered as they first appear and put in order only at the end."""
 
+import csv
 import re
 import sys
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from itertools import takewhile
 from typing import Any
@@ -23,6 +24,7 @@ from fitcli.formula.terms import Variable
 MISSING_CODE = -1
 _NEW = -2
 _PLAIN_DECIMAL = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)")
+_NEEDS_QUOTES = re.compile(r'[,"\r\n]')
 _MOST_LEVELS_COMPARED = 10_000  # more are identifiers, among which some are alike by chance
 
 
@@ -44,11 +46,11 @@ def _number_in(name: str) -> Decimal | None:
 class Levels:
     most, noun = limits.LEVELS, "levels"
 
-    def __init__(self, column: str, fixed: Sequence[str] | None = None) -> None:
+    def __init__(self, column: str, fixed: Sequence[str] | None = None, declared: Sequence[str] = ()) -> None:
         """`fixed` levels come from a saved model: they keep their order, and no other is allowed."""
         self.column, self.names, self._is_fixed = column, list(fixed or ()), fixed is not None
         self._codes: dict[str | None, int] = {None: MISSING_CODE} | {n: code for code, n in enumerate(self.names)}
-        self._declared: dict[str, int] = {}  # each level's place, where the source declares an order
+        self._declared = {name: place for place, name in enumerate(declared)}  # where the source has an order
         self._recoding: tuple[list[str | None], Array] = [], np.empty(0, np.int32)
 
     def encode(self, labels: Labels, places: Places) -> Array:
@@ -179,6 +181,46 @@ def levels_of(category: Variable, fixed: Sequence[str] | None = None) -> Levels:
 
 class Groups(Levels):
     most, noun = limits.GROUPS, "groups"
+
+
+def joined_name(parts: Iterable[str]) -> str:
+    """Of a combination of levels, as a line of CSV: Oslo, 2024."""
+    return ", ".join('"' + part.replace('"', '""') + '"' if _NEEDS_QUOTES.search(part) else part for part in parts)
+
+
+def name_parts(name: str) -> list[str]:
+    """The levels that `joined_name` was given."""
+    return next(csv.reader([name], skipinitialspace=True))
+
+
+def joined_labels(parts: Sequence[Labels]) -> Labels:
+    """Each row's combination of several labels, which is missing if any of them is."""
+    codes = np.zeros(len(parts[0].codes), np.int64)
+    for part in parts:
+        _, first_rows, codes = np.unique(codes * len(part.levels) + part.codes, return_index=True, return_inverse=True)
+    combinations = zip(
+        *([part.levels[code] for code in part.codes[first_rows].tolist()] for part in parts), strict=True
+    )
+    return Labels(codes, [None if None in levels else joined_name(levels) for levels in combinations])
+
+
+class JoinedGroups(Groups):
+    """Those of --by a,b: the combinations that some row has, in the order of a, and then of b."""
+
+    def __init__(self, parts: Sequence[Levels]) -> None:
+        super().__init__(", ".join(part.column for part in parts))
+        self._parts = parts
+
+    def _sorted(self) -> list[int]:
+        ranks = [{name: rank for rank, name in enumerate(part.in_order())} for part in self._parts]
+        keys = [
+            [own.get(level, len(own)) for own, level in zip(ranks, name_parts(name), strict=True)]
+            for name in self.names
+        ]
+        return sorted(range(len(keys)), key=keys.__getitem__)
+
+    def notices(self) -> list[str]:
+        return []  # the parts have their own
 
 
 class Clusters(Levels):

@@ -54,3 +54,20 @@ def usable(column: Column, source: str) -> Column:
     if is_undecodable(column.name):
         raise _undecodable(column.name, source)
     return column
+
+
+def split_names(text: str, columns: Columns) -> list[str]:
+    """A list cut at its commas, but for those inside a column's name, brackets or backticks."""
+    pieces, items = text.split(","), []
+    most = 1 + max(name.count(",") for name in columns.positions)
+    while pieces:
+        size = next((size for size in range(most, 0, -1) if columns.named(",".join(pieces[:size]))), 0)
+        if not size:
+            size = next((size for size in range(1, len(pieces)) if _is_closed(",".join(pieces[:size]))), len(pieces))
+        items.append(",".join(pieces[:size]).strip())
+        del pieces[:size]
+    return items
+
+
+def _is_closed(text: str) -> bool:
+    return text.count("(") <= text.count(")") and text.count("`") % 2 == 0

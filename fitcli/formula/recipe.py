@@ -13,6 +13,7 @@ from fitcli.data.table import Table
 from fitcli.errors import DataError
 from fitcli.formula import calendar
 from fitcli.formula.expression import ROW, Expression, call, column
+from fitcli.formula.levels import joined_labels
 from fitcli.formula.terms import Factor, Formula, Roles, Term, Variable, variable_of
 from fitcli.formula.working import ONE, Monomial, WorkingColumns
 
@@ -82,6 +83,8 @@ class Recipe:
                 self.code_rows[role] = [len(self.coded) + place for place in range(len(term.factors))]
                 self.coded += [factor.variable for factor in term.factors]
         self.class_row, self.group_row = (self.code_rows.get(role, [None])[0] for role in ("target", "by"))
+        if len(self.code_rows.get("by", ())) > 1:
+            self.group_row = len(self.coded)  # one more row of codes, for the combination
         self.labels = [variable.name for variable in self.coded if not variable.derivation]  # columns to read as text
         self._derived_labels = {row: variable for row, variable in enumerate(self.coded) if variable.derivation}
 
@@ -174,6 +177,8 @@ class Recipe:
             levels = [names.get(value) for value in range(max(names) + 2)]  # the last stands for a missing value
             codes = np.nan_to_num(values[self.row_of(variable)], nan=len(levels) - 1)
             labels.insert(row, Labels(codes.astype(np.int32), levels))
+        if self.group_row == len(self.coded):
+            labels.append(joined_labels([labels[row] for row in self.code_rows["by"]]))
         return labels
 
     def undefined(self, values: Array, among: Array | bool, places: Places, skip: bool) -> Array:
@@ -227,15 +232,15 @@ def scan(
         return table.scan(numbers, labels, work, **options)
     others = [name for name in numbers if name != ROW.name]
     blocks = table.scan(others, labels, lambda block: block, **options)
-    return map(work, _numbered(blocks, numbers.index(ROW.name)))
+    return map(work, _numbered(blocks, numbers.index(ROW.name), table.copies))
 
 
-def _numbered(blocks: Iterator[Block], slot: int) -> Iterator[Block]:
+def _numbered(blocks: Iterator[Block], slot: int, copies: int) -> Iterator[Block]:
     """A blank row has no number, so that it changes nothing whether it is kept, as in predict, or not."""
     count = 0
     for block in blocks:
         is_row = ~block.blank() if block.blank else np.ones(block.numbers.shape[1], bool)
-        yield _with_column(block, slot, np.where(is_row, count + np.cumsum(is_row), np.nan))
+        yield _with_column(block, slot, np.where(is_row, np.ceil((count + np.cumsum(is_row)) / copies), np.nan))
         count += int(is_row.sum())
 
 

@@ -7,7 +7,7 @@ from fitcli.data.columns import Columns, why_not_numeric
 from fitcli.errors import UsageError, quote
 from fitcli.formula import defaults
 from fitcli.formula.expression import Expression
-from fitcli.formula.lookup import find_column, holds_truths, look_past_words
+from fitcli.formula.lookup import find_column, holds_truths, look_past_words, split_names
 from fitcli.formula.terms import Factor, Formula, Roles, Term, Variable, build_formula, variable_of
 from fitcli.options.spec import Spec
 
@@ -66,12 +66,10 @@ def _constant(text: str, columns: Columns, option: str) -> Term | None:
     return Term.plain(variable_of(constant))
 
 
-def _clusters(text: str, columns: Columns) -> Term:
-    """One column, whose name may hold a comma, or two."""
-    names = dict.fromkeys(
-        find_column(name, columns).name for name in ([text] if columns.named(text) else text.split(","))
-    )
-    if len(names) > 2:
+def _labelling(text: str, columns: Columns, role: str) -> Term:
+    """A list of columns, as categories."""
+    names = dict.fromkeys(find_column(name, columns).name for name in split_names(text, columns))
+    if role == "cluster" and len(names) > 2:
         raise UsageError(f"--cluster takes one or two columns, not {len(names)}")
     return Term.of_categories(*names)
 
@@ -84,10 +82,8 @@ def _lesser_roles(columns: Columns, texts: Mapping[str, str]) -> Roles:
             from fitcli.formula.arithmetic import parse_condition
 
             roles[role] = Term.plain(variable_of(parse_condition(text, columns)))
-        elif role == "cluster":
-            roles[role] = _clusters(text, columns)
-        elif role == "by":
-            roles[role] = Term.of_categories(find_column(text, columns).name)
+        elif role in ("by", "cluster"):
+            roles[role] = _labelling(text, columns, role)
         elif role != "target":
             option = "--" + role.replace("_", "-")
             roles[role] = _constant(text, columns, option) or _numeric(_single(text, columns, option), columns)

@@ -34,7 +34,15 @@ def _kind_of_errors(text: str, option: str) -> tuple[str, int | None]:
 class GroupOption(TypedDict, total=False):
     """Apart from the other options of fit, as it changes the type of the result."""
 
-    by: Annotated[str, Option("Model", "Fit each group of this column on its own.", "COLUMN")]
+    by: Annotated[
+        Texts,
+        Option(
+            "Model",
+            "Fit each group of this column on its own. With several, as in drug,day, each combination is a group.",
+            "COLUMN",
+            many="repeat",
+        ),
+    ]
 
 
 class _OfFit(TypedDict, total=False):

@@ -52,11 +52,13 @@ Thetas: TypeAlias = Annotated[
 
 class ModelOptions(TypedDict, total=False):
     target: Annotated[
-        str,
+        Texts,
         Option(
             "Model",
-            "The column to predict (default: the last one). It may be an expression, such as log(price).",
+            "The column to predict (default: the last one). It may be an expression, such as log(price). fit also "
+            "takes several, as in A1,A2 or A1..H12, and fits each on its own.",
             "TERM",
+            many="repeat",
             short="-y",
         ),
     ]

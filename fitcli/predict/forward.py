@@ -200,7 +200,7 @@ class PredictionJob:
                 known &= ~np.isnan(effects)
             z, half_width = self._linear_predictor(0, matrix, weights)
         else:
-            codes = self._models.codes(block.labels[len(self._models.labels) - 1], block.places)
+            codes = self._models.codes(block)
             z, half_width, known = self._linear_predictor_by_group(block, codes, weights)
         known = self._within_domain(z, known, block)
         if not self._table.skips_bad_rows:

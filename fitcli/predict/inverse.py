@@ -152,9 +152,7 @@ class Inversion:
         label = model.target.columns[0] if models.are_undone else model.target.label()
         self._subject = model.family.subject(label, model.classes)
         self._fixed_names = [name for name in models.numbers if name != self._variable]
-        self._group_of = np.zeros(len(self._readings.n), int)
-        if models.by is not None:
-            self._group_of = np.nan_to_num(self._readings.held[-1], nan=-1).astype(int)
+        self._group_of = self._readings.group
         self._is_askable = np.isfinite(self._readings.goals) & (self._group_of < len(models.all))
         self._causes: dict[str, list[int]] = {}  # the readings whose interval has no end, by why
         self._limit: float | None = None  # the z nearest to the first reading that is out of reach

@@ -1,16 +1,15 @@
 """Which of a saved file's models each row is for, and what to say about those models."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.data.blocks import Block, Places
-from fitcli.data.cells.labels import Labels
+from fitcli.data.blocks import Block
 from fitcli.errors import DataError, counted, listed, quote
 from fitcli.fitting.saved_model import SavedModel
-from fitcli.formula.levels import MISSING_CODE, Clusters, Groups
+from fitcli.formula.levels import MISSING_CODE, Clusters, Groups, name_parts
 from fitcli.formula.transform import Transform
 
 
@@ -18,26 +17,53 @@ class Models:
     """One model, or one for each group. A group's code is its place in `all`; one with no model comes after those."""
 
     def __init__(self, saved: SavedModel) -> None:
-        self.by, self.all = saved.by, list(saved.fits.values())
+        self.by, self.by_columns, self.all = saved.by, saved.by_columns, list(saved.fits.values())
         self.names = [] if saved.by is None else [*saved.fits, *saved.unfitted]
         self.first = self.all[0]  # for what they all share
         self.numbers = self.first.transform.numbers
-        self.labels = [*self.first.transform.labels, *self.first.effects, *([] if self.by is None else [self.by])]
+        self.labels = [*self.first.transform.labels, *self.first.effects, *self.by_columns]
         self.are_undone = all(model.gives_own_units for model in self.all)
         self.answer_kind = self.first.kind_of(self.first.target.columns[0]) if self.are_undone else "number"
-        self._groups = Groups(self.by or "", fixed=self.names)
+        parts = [name_parts(name) if len(self.by_columns) > 1 else [name] for name in self.names]
+        self.by_levels = {
+            column: Groups(column, fixed=list(dict.fromkeys(levels)))
+            for column, levels in zip(self.by_columns, zip(*parts, strict=True), strict=True)
+        }
+        self._group_of_levels = {tuple(levels): code for code, levels in enumerate(parts)}
         self._effect_levels = [Clusters(name, fixed=each.levels) for name, each in self.first.effects.items()]
         self._origins = {
             variable: np.array([model.transform.origins[variable] for model in self.all])
             for variable in self.first.transform.origins
         }
 
-    def codes(self, labels: Labels, places: Places) -> Array:
-        """Of each row's group; negative where that is missing. A group that the fit never saw is an error."""
-        codes = self._groups.encode(labels, places)
-        if not places.word and codes[0] >= len(self.all):  # it was asked for by name, with --at
+    def codes(self, block: Block) -> Array:
+        """Of each row's group, in a block that starts with `labels`; negative where that is missing."""
+        labels = block.labels[len(self.labels) - len(self.by_columns) :]
+        level_codes = [
+            own.encode(each, block.places) for own, each in zip(self.by_levels.values(), labels, strict=False)
+        ]
+        return self.groups(level_codes, is_typed=not block.places.word)
+
+    def groups(self, level_codes: Sequence[Array], is_typed: bool = False) -> Array:
+        """From the codes of `by_levels`. A group that the fit never saw is an error, as is typing one with no model."""
+        codes = level_codes[0]
+        if len(level_codes) > 1:
+            combinations, which = np.unique(np.broadcast_arrays(*level_codes), axis=1, return_inverse=True)
+            codes = np.array([self._group(each) for each in combinations.T.tolist()], int)[which.ravel()]
+        if is_typed and codes[0] >= len(self.all):
             raise DataError(self.unfitted_notice([codes[0]]), "the table of fitcli fit --by says why")
         return codes
+
+    def _group(self, level_codes: list[int]) -> int:
+        if min(level_codes) < 0:
+            return MISSING_CODE
+        levels = tuple(own.names[code] for own, code in zip(self.by_levels.values(), level_codes, strict=True))
+        if levels not in self._group_of_levels:
+            raise DataError(
+                f"{self.by} {quote(', '.join(levels))} is not a group that the model knows",
+                f"it was fitted with {listed(map(quote, self.names))}",
+            )
+        return self._group_of_levels[levels]
 
     def absorbed_effects(self, block: Block) -> Array:
         """What they add to each row of a block that starts with `labels`; NaN where a level is missing."""

@@ -39,9 +39,7 @@ class Unknowns(NamedTuple):
 
 
 def _codes(models: Models, name: str, labels: Labels, places: Places) -> Array:
-    if name == models.by:
-        return models.codes(labels, places)
-    return models.first.transform.levels[name].encode(labels, places)
+    return (models.first.transform.levels | models.by_levels)[name].encode(labels, places)
 
 
 def fixed_values(models: Models, cells: dict[str, str], options: ReadOptions) -> ColumnValues:
@@ -59,6 +57,8 @@ def fixed_values(models: Models, cells: dict[str, str], options: ReadOptions) ->
     codes = {name: _codes(models, name, found, block.places) for name, found in zip(labels, block.labels, strict=True)}
     if np.isnan(block.numbers).any() or any(code[0] < 0 for code in codes.values()):
         raise DataError("--at has a missing value")
+    if models.by_columns and codes.keys() >= {*models.by_columns}:
+        models.groups([codes[name] for name in models.by_columns], is_typed=True)
     return ColumnValues(dict(zip(numbers, block.numbers, strict=True)), codes)
 
 
@@ -213,8 +213,11 @@ class Readings:
         self.setting, self.held = setting_of_row[self.first_rows], settings[:, self.first_rows]
 
         self._is_usable = ~np.isnan(y) & ~np.isnan(settings).any(axis=0)
+        self.group = np.zeros(len(self.first_rows), int)
         if models.by is not None:
-            self._is_usable &= ~models.lack_levels(np.broadcast_to(known.codes[models.by], len(y)), known.codes)
+            groups = np.broadcast_to(models.groups([known.codes[name] for name in models.by_columns]), len(y))
+            self._is_usable &= ~models.lack_levels(groups, known.codes)
+            self.group = groups[self.first_rows]
         self.n = np.bincount(self._reading_of_row, self._is_usable).astype(int)
         # Replicates are averaged on the scale of the fit, as that is where their variance is σ²/n.
         means = self.mean(model.target.evaluate(lambda name: y) if models.are_undone else y)
