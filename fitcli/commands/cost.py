@@ -14,10 +14,11 @@ from fitcli.dataset.read import read
 from fitcli.errors import DataError, NoAnswerError, UsageError
 from fitcli.fitting.models import build_model, model_class
 from fitcli.fitting.models.base import Model
-from fitcli.fitting.planning import plan_models, read_like
+from fitcli.fitting.planning import needs_single_rows, plan_models, read_like
 from fitcli.fitting.solution import Solution, precision_failure
 from fitcli.fitting.summary import Heading
-from fitcli.formula.terms import Roles, Term, variable_of
+from fitcli.formula.resolve import lesser_roles
+from fitcli.formula.terms import Roles
 from fitcli.options.option import Given, declared, refuse
 from fitcli.options.shared import ModelOptions
 from fitcli.options.spec import Source, Spec, single_model
@@ -35,6 +36,8 @@ _NEED_A_FIT = (
     "chi_squared",
     "reduced_chi_squared",
 )
+
+_OF_THE_ROWS = ("where", "frequency")  # the roles that a saved model leaves open
 
 
 class Guess(NamedTuple):
@@ -90,7 +93,7 @@ def cost(source: Source, given: Given, *, wants_scene: bool) -> CostResult:
     if "model" in given:
         from fitcli.fitting.model_file import load
 
-        fixed = [name for name in declared(ModelOptions) if name != "where"]
+        fixed = [name for name in declared(ModelOptions) if name not in _OF_THE_ROWS]
         refuse(given, ["theta", *fixed], "together with --model, which fixes the terms and their values")
         saved = load(given["model"]) if isinstance(given["model"], str) else given["model"]  # Python may pass one
         if saved.by is not None:
@@ -98,7 +101,8 @@ def cost(source: Source, given: Given, *, wants_scene: bool) -> CostResult:
                 f"--model holds a model for each {saved.by}, which only predict can use",
                 "save the model of one group, by fitting with --where in place of --by",
             )
-        return _cost_of_saved(source, saved.first, given.get("where"), wants_scene=wants_scene)
+        texts = {role: given[role] for role in _OF_THE_ROWS if role in given}
+        return _cost_of_saved(source, saved.first, texts, wants_scene=wants_scene)
     if "theta" not in given:
         raise UsageError("there are no parameters to cost", "give them, as in --theta 1.5,0.1, or a saved --model")
     return cost_of_thetas(source, single_model(given), given["theta"], wants_scene=wants_scene)
@@ -133,15 +137,12 @@ def cost_of_thetas(source: Source, spec: Spec, texts: list[str], *, wants_scene:
     )
 
 
-def _cost_of_saved(source: Source, saved: "SavedFit", where: str | None, *, wants_scene: bool) -> CostResult:
+def _cost_of_saved(source: Source, saved: "SavedFit", texts: dict[str, str], *, wants_scene: bool) -> CostResult:
     """Scoring asks how well the model predicts, so the penalty that it was fitted with is left out."""
     formula = saved.transform.formula._replace(curve=saved.curve)
     spec = Spec(curve=saved.curve.text if saved.curve else None, family_name=saved.family.name).with_loss(saved.loss)
-    kind, table, roles = model_class(spec, formula), source.open(), Roles(saved.roles)
-    if where is not None:
-        from fitcli.formula.arithmetic import parse_condition
-
-        roles["where"] = Term.plain(variable_of(parse_condition(where, table.columns)))
+    kind, table = model_class(spec, formula), source.open()
+    roles = Roles(saved.roles | lesser_roles(table.columns, texts))
     plan = Plan(
         formulas=[formula],
         roles=roles,
@@ -150,6 +151,7 @@ def _cost_of_saved(source: Source, saved: "SavedFit", where: str | None, *, want
         sample=wants_scene,
         target_kind=saved.family.target_kind,
         like=saved.learned,
+        writes_out=needs_single_rows(spec, formula),
     )
     design = Design.of(read_like(table, plan, saved.readings))
     if saved.effects:

@@ -36,7 +36,7 @@ class Scene(NamedTuple):
     target_kind: Kind
     classes: Classes
     sample: Batch
-    rows: int
+    rows: int  # that the sample was drawn from, which under --frequency may each stand for several
     family: Family
     loss: Loss
     predictor: Predictor
@@ -62,7 +62,7 @@ class Scene(NamedTuple):
             target_kind=_kind(dataset, target.label()),
             classes=dataset.classes,
             sample=batch,
-            rows=int(model.counts.rows),
+            rows=min(int(model.counts.rows), model.design.dataset.tally.rows),
             family=model.family,
             loss=model.spec.loss if dataset.groups else model.loss,
             predictor=model.predictor,
@@ -97,7 +97,11 @@ class Scene(NamedTuple):
         for fit in fits:
             scene = whole.take(np.flatnonzero(groups == fit.code))
             transform = dataset.transform(model.design.encoding, fit.code)
-            scene = scene._replace(rows=fit.rows, loss=fit.loss or whole.loss, transform=transform)
+            scene = scene._replace(
+                rows=min(fit.rows, model.design.dataset.rows_read[fit.code]),
+                loss=fit.loss or whole.loss,
+                transform=transform,
+            )
             if fit.curve:
                 from fitcli.fitting.curves.losses import curve_predictor
 

@@ -56,7 +56,7 @@ class Dataset:
         self.levels = dict(zip(recipe.categories, levels, strict=False))
         self.role_levels = {role: [levels[row] for row in rows] for role, rows in recipe.code_rows.items()}
         self.groups = None if recipe.group_row is None else levels[recipe.group_row]
-        self.counts, self._rows_read = kept.counts.totals(len(self.groups.names) if self.groups else plan.folds or 1)
+        self.counts, self.rows_read = kept.counts.totals(len(self.groups.names) if self.groups else plan.folds or 1)
         self.origins = np.zeros((len(self.groups.names) if self.groups else 1, recipe.height))
         self.origins[: len(origins)] = np.nan_to_num(origins)  # a group may have no usable row
         self.classes: tuple[str, ...] | None = None
@@ -131,12 +131,12 @@ class Dataset:
 
         if len(batches) == 1:
             return Rows.of(fetch(0))
-        size = int(self._rows_read[chosen(np.arange(len(self._rows_read)))].sum()) if chosen else self.tally.rows
+        size = int(self.rows_read[chosen(np.arange(len(self.rows_read)))].sum()) if chosen else self.tally.rows
         return Rows(fetch, range(len(batches)), size)
 
     def group_rows(self, encoding: Encoding) -> Iterator[Rows | None]:
         """The rows of each group in turn, if they were kept."""
-        counts = self._rows_read
+        counts = self.rows_read
         if self._kept.store is None:
             yield from (None for _ in counts)
             return

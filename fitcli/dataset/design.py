@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fitcli.arrays import Array
 from fitcli.core.families.family import Classes
 from fitcli.core.inference.measures import Counts
 from fitcli.core.numerics.basis import Basis
@@ -27,6 +28,7 @@ class Design(NamedTuple):
     rows: Rows | None
     least_squares: LeastSquares | None = None  # where it has been found already, along with that of other groups
     group: int = 0
+    stand_ins: Array | None = None  # marks the terms of levels that are the baseline here, as the usual one is absent
 
     @classmethod
     def of(cls, dataset: Dataset, model: int = 0) -> "Design":

@@ -24,7 +24,7 @@ from fitcli.fitting.methods import solve, summarise_with_intervals
 from fitcli.fitting.models import build_model, model_class
 from fitcli.fitting.models.base import Model
 from fitcli.fitting.quantities import Questions, derived_notices, derived_table
-from fitcli.fitting.redundancy import absent_levels, redundancy_notices
+from fitcli.fitting.redundancy import absent_levels, baseline_stand_ins, redundancy_notices, without_stand_ins
 from fitcli.fitting.solution import SCALING_NOTICE, Failure, Solution, precision_failure
 from fitcli.fitting.summary import NO_RESIDUALS, Fit, model_questions
 from fitcli.options.spec import Method, Spec
@@ -61,7 +61,7 @@ def fit_groups(
     for code in np.flatnonzero(dataset.tally.dropped_by_group).tolist():
         fits[code] = fits[code]._replace(rows_dropped=int(dataset.tally.dropped_by_group[code]))
     in_order = (fits[code] for code in dataset.groups.order())
-    return [_marked_if_degenerate(fit, dataset) if fit.notices else fit for fit in in_order]
+    return [_marked_if_degenerate(fit) if fit.notices else fit for fit in in_order]
 
 
 def any_group_model(spec: Spec, dataset: Dataset) -> Model:
@@ -97,13 +97,10 @@ def groups_failure(fits: list[Fit]) -> Failure | None:
     return Failure("no group has a fit to trust", next(hints, "check the column given to --by"))
 
 
-def _marked_if_degenerate(fit: Fit, dataset: Dataset) -> Fit:
+def _marked_if_degenerate(fit: Fit) -> Fit:
     """A group in which some term can't be estimated."""
     if fit.status != "converged" or fit.table is None or not np.isnan(fit.table[:, 0]).any():
         return fit
-    features = dataset.encodings[0].features
-    if any(feature.levels and np.isnan(estimate) for feature, estimate in zip(features, fit.table[:, 0], strict=False)):
-        fit.notices.insert(0, "a level has no estimate; if the baseline is absent, that level takes its place")
     return fit._replace(status="degenerate")
 
 
@@ -118,9 +115,14 @@ def _stack(spec: Spec, dataset: Dataset, slab: slice) -> Design:
     """A design with a leading axis of groups, and no rows."""
     encoding = dataset.encodings[0]
     gram, basis = dataset.gram(encoding, slab), encoding.basis(dataset.origins[slab])
+    stand_ins = baseline_stand_ins(encoding, gram) if gram and not spec.holds else None
+    if gram and stand_ins is not None:
+        gram = gram.without(stand_ins)
     least = least_squares.solve(gram, basis, spec.penalty.on_gram(gram, basis).ridge) if gram else None
     counts = Counts(*(field[slab] for field in dataset.counts))
-    return Design(dataset, encoding, basis, counts, gram, rows=None, least_squares=least, group=slab.start)
+    return Design(
+        dataset, encoding, basis, counts, gram, rows=None, least_squares=least, group=slab.start, stand_ins=stand_ins
+    )
 
 
 def _one_of(stack: Design, at: int) -> Design:
@@ -130,6 +132,7 @@ def _one_of(stack: Design, at: int) -> Design:
         gram=stack.gram and stack.gram.of_groups(at),
         least_squares=stack.least_squares and stack.least_squares.of_group(at),
         group=stack.group + at,
+        stand_ins=None if stack.stand_ins is None else stack.stand_ins[at],
     )
 
 
@@ -140,6 +143,8 @@ def _without_fit(method: str, rows: int, reason: str) -> Fit:
 def _fit_alone(
     spec: Spec, design: Design, method: Method, covariance: Covariance | None, solve_it: Callable[[Model], Solution]
 ) -> Fit:
+    if design.rows and design.stand_ins is not None:
+        design = design._replace(rows=without_stand_ins(design.rows, design.stand_ins))
     assert design.dataset.groups is not None and method.name is not None
     count = int(design.counts.rows)
     if flaw := (design.rows and spec.family.flaw(design.rows)) if count else "no usable rows":

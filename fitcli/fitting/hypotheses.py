@@ -85,8 +85,9 @@ def hypothesis_tests(
             reason = where_undefined(quantities[int(has_value.argmin())], names, estimates)
             notices.append(f"{'only part' if has_value.any() else 'none'} of {quote(text)} can be tested{reason}")
         misses, gradients = misses[has_value], gradients[has_value]
-        conditions, df = working_gradients(gradients, basis, without_error), len(misses)
-        if all(quantity.op == "parameter" for quantity in quantities) and np.isfinite(conditions).all():
+        conditions, df = working_gradients(gradients, questions.held, basis, without_error), len(misses)
+        have_errors = np.isfinite(conditions).all() and conditions.any(axis=1).all()
+        if have_errors and all(quantity.op == "parameter" for quantity in quantities):
             dropped = np.flatnonzero(np.isnan(estimates)).tolist()
             conditions = zero_conditions(basis, gradients.argmax(axis=1).tolist(), dropped)
             misses = conditions @ point

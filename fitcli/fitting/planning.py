@@ -53,12 +53,12 @@ def plan_models(table: Table, specs: Sequence[Spec]) -> tuple[list[Spec], Plan]:
         few_passes="effects" in roles and not needs_rows,
         target_kind=specs[0].family.target_kind,
         positive=specs[0].positive,
-        writes_out=any(map(_needs_single_rows, specs, formulas)),
+        writes_out=any(map(needs_single_rows, specs, formulas)),
         notices=notices,
     )
 
 
-def _needs_single_rows(spec: Spec, formula: Formula) -> bool:
+def needs_single_rows(spec: Spec, formula: Formula) -> bool:
     """Whether a row's frequency would give another result as a weight than as so many rows."""
     is_refitted = formula.curve or formula.effects or formula.fitted_weights
     return bool(is_refitted or spec.errors == "hac" or spec.loss.errors == "m-estimator")

@@ -38,6 +38,7 @@ class Questions(NamedTuple):
     names: Sequence[str]  # of the parameters
     derived: Mapping[str, Expression]
     hypotheses: Mapping[str, list[Expression]]  # for each text, what it says is 0
+    held: Sequence[int] = ()  # the positions of the parameters that are known exactly
 
 
 def questions_of(spec: Spec, parameters: Parameters, terms: Mapping[str, Sequence[str]] | None = None) -> Questions:
@@ -46,7 +47,8 @@ def questions_of(spec: Spec, parameters: Parameters, terms: Mapping[str, Sequenc
     if name := curve_name(spec.curve or ""):
         derive = (*NAMED_CURVES[name].derived, *derive)
     by_term = tuple((term, tuple(names)) for term, names in (terms or {}).items())
-    return _parsed(tuple(parameters.names), parameters.has_intercept, by_term, derive, spec.tests)
+    questions = _parsed(tuple(parameters.names), parameters.has_intercept, by_term, derive, spec.tests)
+    return questions._replace(held=list(parameters.held))
 
 
 @lru_cache(maxsize=8)  # every group asks the same
@@ -218,8 +220,10 @@ def values_and_gradients(quantities: Sequence[Expression], names: Sequence[str],
     return np.where(np.isfinite(values), values, np.nan), gradients
 
 
-def working_gradients(gradients: Array, basis: Basis, without_error: Array) -> Array:
+def working_gradients(gradients: Array, held: Sequence[int], basis: Basis, without_error: Array) -> Array:
     """In the coordinates of the covariance. NaN for a quantity that rests on a parameter whose error is unknown."""
+    gradients = gradients.copy()
+    gradients[..., list(held)] = 0
     is_unknown = ((gradients != 0) & without_error[..., None, :]).any(axis=-1) | ~np.isfinite(gradients).all(axis=-1)
     return np.where(is_unknown[..., None], np.nan, basis.to_raw.transposed(gradients))
 
@@ -238,7 +242,7 @@ def derived_table(
     table = np.full((*values.shape, len(COEFFICIENT_FIELDS)), np.nan)
     table[..., 0] = values
     if uncertainty is not None:
-        errors = row_norms(working_gradients(gradients, basis, without_error) @ uncertainty.cov_factor)
+        errors = row_norms(working_gradients(gradients, questions.held, basis, without_error) @ uncertainty.cov_factor)
         errors[np.isnan(values)] = np.nan
         reach = critical_value(level, uncertainty.degrees_of_freedom[..., None]) * errors
         table[..., 1], table[..., -2], table[..., -1] = errors, values - reach, values + reach

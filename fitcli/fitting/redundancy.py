@@ -4,11 +4,14 @@ import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.core.numerics.basis import block_diagonal
+from fitcli.core.numerics.gram import Gram
 from fitcli.core.numerics.least_squares import LeastSquares
+from fitcli.core.numerics.matrix import Rows
 from fitcli.dataset.design import Design
 from fitcli.errors import counted, listed
 from fitcli.fitting.models.base import Model
 from fitcli.fitting.models.terms_model import TermsModel
+from fitcli.formula.encoding import Encoding
 
 _MOST_EXPLAINED = 5
 _ROUNDING = 1e-12  # of a sum of weights
@@ -25,6 +28,32 @@ def folding_matrix(model: Model) -> Array | None:
     return np.asarray(np.linalg.inv(repeats) * ~model.dropped[:, None])
 
 
+def baseline_stand_ins(encoding: Encoding, gram: Gram) -> Array | None:
+    """(groups, terms): in each group that lacks a category's baseline, the terms of the first level that it has.
+
+    Without them the group gets the coefficients that it gets alone. None if every group has every baseline.
+    """
+    stand_ins = np.zeros((len(gram.y_origin), len(encoding.names)), bool)
+    terms = list(zip(encoding.formula.terms, encoding.columns_of, encoding.formula.contrasted(), strict=True))
+    for term, columns, contrasts in terms:
+        if len(term.factors) > 1 or contrasts != (True,) or not columns:
+            continue
+        category, codes = encoding.features[columns[0]].signature[0], np.full(len(encoding.names), -1)
+        for other, its_columns, flags in terms:
+            if (term.label(), True) in zip(other.categories, flags, strict=True):
+                codes[its_columns] = [dict(encoding.features[at].levels)[category] for at in its_columns]
+        weights = gram.norms[:, columns] ** 2
+        lacks_baseline = (gram.weight - weights.sum(axis=1) <= _ROUNDING * gram.weight) & (gram.weight > 0)
+        stand_ins |= lacks_baseline[:, None] & (codes == codes[columns][(weights > 0).argmax(axis=1), None])
+    return stand_ins if stand_ins.any() else None
+
+
+def without_stand_ins(rows: Rows, stand_ins: Array) -> Rows:
+    """The rows of those levels go to the baseline's slot."""
+    slots = np.where(np.append(stand_ins, True), len(stand_ins), np.arange(len(stand_ins) + 1))
+    return rows.mapped(lambda batch: batch._replace(x=batch.x._replace(slots=slots[batch.x.slots])))
+
+
 def absent_levels(design: Design) -> dict[str, list[str]]:
     """Of each category, the levels that these rows lack, as a group's may."""
     if design.gram is None:
@@ -37,6 +66,9 @@ def absent_levels(design: Design) -> dict[str, list[str]]:
         weights = design.gram.norms[columns] ** 2
         weight_of_code = dict(zip((encoding.features[at].levels[0][1] for at in columns), weights, strict=True))
         of_baseline = 0.0 if total - weights.sum() <= _ROUNDING * total else total - weights.sum()
+        if design.stand_ins is not None and design.stand_ins[columns].any():
+            stand_in = columns[design.stand_ins[columns].argmax()]
+            weight_of_code[encoding.features[stand_in].levels[0][1]], of_baseline = of_baseline, 0.0
         names = design.dataset.levels[term.label()].names
         if lacking := [name for code, name in enumerate(names) if not weight_of_code.get(code, of_baseline)]:
             absent[term.label()] = lacking
@@ -67,12 +99,21 @@ def redundancy_notices(design: Design, least: LeastSquares, *, are_left_out: boo
     """Each redundant term, with the terms that it repeats. Fixed steps of descent don't leave such a term out."""
     names, rows, gram = design.encoding.names, int(design.counts.rows), design.gram
     has_intercept = design.basis.has_intercept
-    positions = np.flatnonzero(least.dropped)
-    if rows < len(names) and len(positions) == len(names) - rows:
+    stand_ins = np.zeros(len(names), bool) if design.stand_ins is None else design.stand_ins
+    positions, count = np.flatnonzero(least.dropped & ~stand_ins), len(names) - int(stand_ins.sum())
+    notices = [
+        f"the usual baseline has no rows, so {name} is the baseline"
+        for name, (monomial, levels), stands_in in zip(names, design.encoding.features, stand_ins, strict=True)
+        if stands_in and len(levels) == 1 and not monomial.powers
+    ]
+    if rows < count and len(positions) == count - rows:
         lost = listed(names[position] for position in positions)
-        return [f"{counted(rows, 'row')} can't determine {len(names)} parameters, so there is no estimate for {lost}"]
+        return [
+            *notices,
+            f"{counted(rows, 'row')} can't determine {count} parameters, so there is no estimate for {lost}",
+        ]
     assert least.repeats is not None and gram is not None
-    notices = _terms_that_levels_absorb(design, least)
+    notices += _terms_that_levels_absorb(design, least)
     for position in positions[:_MOST_EXPLAINED]:
         shares = np.abs(least.repeats[:, position]) * gram.norms
         shares[position] = 0

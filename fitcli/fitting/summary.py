@@ -203,13 +203,12 @@ def summarise(model: Model, solution: Solution, covariance: Covariance | None) -
 
 
 def with_answers(fit: Fit, model: Model, questions: "Questions") -> Fit:
-    """With the derived quantities and the tests. A held parameter is known exactly, though it has no error."""
+    """With the derived quantities and the tests."""
     from fitcli.fitting.hypotheses import hypothesis_tests
     from fitcli.fitting.quantities import derived_notices, derived_table
 
     assert fit.table is not None and fit.point is not None
     estimates, point, without_error = fit.table[:, 0], fit.point, np.isnan(fit.table[:, 1])
-    without_error[list(model.parameters.held)] = False
     if questions.derived:
         derived = derived_table(
             questions, estimates, model.basis, fit.uncertainty, level=model.spec.level, without_error=without_error

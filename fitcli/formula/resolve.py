@@ -19,7 +19,7 @@ def resolve(
     first = specs[0]
     if "where" in first.roles:
         look_past_words(columns)
-    roles = _lesser_roles(columns, first.roles)
+    roles = lesser_roles(columns, first.roles)
     # A comparison may have hundreds of candidates, but few distinct right sides to parse.
     sides = [(spec.formula, spec.features, spec.degree, curve) for spec, curve in zip(specs, curves, strict=True)]
     distinct = dict(zip(sides, specs, strict=True))
@@ -74,7 +74,7 @@ def _labelling(text: str, columns: Columns, role: str) -> Term:
     return Term.of_categories(*names)
 
 
-def _lesser_roles(columns: Columns, texts: Mapping[str, str]) -> Roles:
+def lesser_roles(columns: Columns, texts: Mapping[str, str]) -> Roles:
     """All but the target."""
     roles = Roles()
     for role, text in texts.items():

@@ -76,6 +76,12 @@ def test_a_saved_model_needs_no_frequency(cli):
         assert_same(*(cli.json(command.format(name), WRITTEN_OUT) for name in ("counted.json", "whole.json")))
 
 
+@pytest.mark.parametrize("options", ["", "--loss huber"])
+def test_a_saved_model_is_scored_on_counted_rows(cli, options):
+    cli.json(f"fit -f 'y ~ x' {options} --save m.json", WRITTEN_OUT)
+    assert_same(cli.json("cost --model m.json --frequency f", COUNTED), cli.json("cost --model m.json", WRITTEN_OUT))
+
+
 def test_whole_weights_are_repeats_for_the_dispersion(cli):
     for model in ("-f 'count ~ x' --family poisson", "-f 'hits ~ x' --trials n", "-f 'hours ~ x' --family gamma"):
         found, expected = cli.json(f"fit {model} --weights f", COUNTED), cli.json(f"fit {model}", WRITTEN_OUT)

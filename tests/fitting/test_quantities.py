@@ -97,6 +97,7 @@ def test_a_wrong_question_is_named(cli, options, words):
         ("-x x --derive 'r = log(-x)'", "r has no value where x = "),
         ("-x x --derive 'r = log(-x)' --by g", "r has no value where x = "),
         ("-x 'x + I(2*x)' --derive 'r = theta2'", "no estimate for I(2*x)"),
+        ("-x x+u --hold intercept=1 --test intercept", "a condition has no standard error"),
         ("-x x --test 'x = 0, x = 1'", "repeat or contradict"),
         ("-x x+u+z --test 'x, u, z' --cluster won", "too few clusters"),
     ],

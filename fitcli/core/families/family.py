@@ -120,6 +120,7 @@ class Fitted(NamedTuple):
     has_intercept: bool
     has_known_errors: bool = False
     basis: Basis | None = None
+    cluster_levels: tuple[int, ...] = ()  # how many each column of clusters has in the whole table
 
     # The rest are known only at a minimum without a penalty.
     # W with W Wᵀ the inverse of Σ w x xᵀ, or for a likelihood of its Hessian. It has a column for each estimate.

@@ -168,14 +168,14 @@ class Clustered(Sandwich):
 
     def _by_each_way(self, gradients: Gradients) -> tuple[list[ClusterProducts], Array | float]:
         """The products by each column, and by their cells if there are two."""
-        highest = gradients.fitted.rows.each(lambda batch: batch.roles["cluster"].max(axis=1, initial=0))
-        shape = (np.max(list(highest), axis=0) + 1).tolist()
+        shape = gradients.fitted.cluster_levels
 
         def by_columns(*columns: int) -> ClusterProducts:
             sizes = [shape[column] for column in columns]
 
             def label_of(batch: Batch) -> Array:
-                return np.asarray(np.ravel_multi_index(tuple(batch.roles["cluster"][list(columns)]), sizes))
+                codes = [batch.roles["cluster"][column] for column in columns]
+                return np.asarray(codes[0] if len(codes) == 1 else np.ravel_multi_index(codes, sizes))
 
             return by_cluster(gradients, label_of, math.prod(sizes), self._budget)
 
@@ -205,7 +205,9 @@ class Clustered(Sandwich):
         products = (by_clusters - by_cells) * (np.outer(is_left, is_left) if len(ways) == 1 else 1)
         is_indefinite = len(ways) == 2 and _is_indefinite(products, np.sqrt(squares + row_squares))
         if is_indefinite:
-            notice = "the two-way covariance had negative eigenvalues, now set to 0, so some errors may be far too small"
+            notice = (
+                "the two-way covariance had negative eigenvalues, now set to 0, so some errors may be far too small"
+            )
             usual = usual._replace(notice="; ".join(filter(None, [usual.notice, notice])))
         fitted = gradients.fitted
         correction = clusters / (clusters - 1) * (fitted.counts.rows - 1) / _correction_df(fitted)

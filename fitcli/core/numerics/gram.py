@@ -1,7 +1,7 @@
 """The cross-products of [1 X y]: all that squared error needs to know of the rows."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -111,6 +111,23 @@ class Gram:
         kept = self.kept and self.kept._replace(cells=self.kept.cells[groups])
         about_pilot = None if self.about_pilot is None else self.about_pilot[groups]
         return Gram(products, self.y_origin[groups], self.page_error, kept, about_pilot)
+
+    def without(self, is_gone: Array) -> "Gram":
+        """As if the terms that (groups, terms) marks were zero in all the rows of that group."""
+        assert self.kept is not None
+        is_kept, fetch, first = (
+            np.pad(~is_gone, [(0, 0), (1, 1)], constant_values=True),
+            self.kept.fetch,
+            self.kept.cells[0],
+        )
+
+        @cache
+        def rows_without() -> ExactRows:
+            rows = fetch()  # those of other groups are never used, so it is no matter what they lose
+            return rows._replace(columns=rows.columns.scaled(is_kept.take(rows.cells - first, axis=0, mode="clip").T))
+
+        products = self.products.scaled(is_kept[:, None] & is_kept[..., None])
+        return Gram(products, self.y_origin, self.page_error, self.kept._replace(fetch=rows_without))
 
     def stacked(self) -> "Gram":
         """As a stack of one group, which is what `solve` takes."""

@@ -190,6 +190,7 @@ class Model(ABC):
             has_intercept=self.parameters.has_intercept,
             has_known_errors="sigma" in self.spec.roles,
             basis=self.basis,
+            cluster_levels=tuple(len(each.names) for each in self.design.dataset.role_levels.get("cluster", ())),
         )
 
     def at_minimum(self, solution: Solution) -> Fitted:
