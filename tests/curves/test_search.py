@@ -90,6 +90,18 @@ def test_a_jump_is_put_between_the_right_rows():
     assert "a jump fits as well anywhere between two rows" in fit.notices[0]
 
 
+def test_a_jump_is_placed_among_all_of_many_rows_and_counts_as_a_parameter():
+    random = np.random.default_rng(0)
+    x = np.sort(random.uniform(0, 10, 60_000))
+    y = (x > 6.3) + random.normal(0, 0.5, len(x))
+    before, counts = np.cumsum(y)[:-1], np.arange(1, len(x))
+    explained = before**2 / counts + (y.sum() - before) ** 2 / counts[::-1]
+    order = random.permutation(len(x))
+    fit = fitted("c + a*(x > k)", x[order], y[order], batch_rows=9000)
+    assert np.searchsorted(x, fit.theta[2]) == counts[explained.argmax()]
+    assert fit.cov_factor.shape == (3, 3)
+
+
 def test_a_wave_has_its_slowest_alias_unless_it_is_started_at_another():
     x = np.arange(60.0)
     y = np.sin(5.5 * x) + NOISE

@@ -86,6 +86,8 @@ def _fit(fitter: CurveFitter, weight: float) -> tuple[Solution, list[int]]:
         if at_end := _end_notices(fitter, fitter.likelihood, theta, known):
             notices += at_end
             theta[np.abs(theta) < _NO_PLATEAU * lengths(known.cov_factor)] = 0
+    # A jump's place has no error, but it was estimated, so it takes a column and a degree of freedom.
+    cov_factor = np.pad(known.cov_factor, ((0, 0), (0, len(fitter.form.jumps.intersection(undetermined)))))
     costs = np.array(best.costs) / (2 * weight)
     solution = Solution(
         method="lm",
@@ -94,7 +96,7 @@ def _fit(fitter: CurveFitter, weight: float) -> tuple[Solution, list[int]]:
         theta=theta,
         cost=float(costs[-1]),
         iterations=len(costs) - 1,
-        cov_factor=None if found else known.cov_factor,
+        cov_factor=None if found else cov_factor,
         history=History(np.arange(len(costs)), costs, np.array(best.points)),
         notices=tuple(notices),
         failure=Failure(found.reason, found.hint) if found else None,
@@ -238,7 +240,7 @@ def _rival_notices(fitter: CurveFitter, best: Refinement, others: list[Refinemen
     margins = 0.1 * lengths(known.cov_factor) * np.sqrt(variance) + 1e-6 * np.abs(best.point)
     for other in others:
         is_close = abs(other.cost - best.cost) <= _RIVAL_VARIANCES * variance + floor
-        if other.has_converged and is_close and (np.abs(other.point - best.point) > margins).any():
+        if is_close and (np.abs(other.point - best.point) > margins).any() and fitter.is_proper(other):
             excess = other.cost / best.cost - 1 if best.cost > floor else 0.0
             how = "as well" if excess < SAME_COST else f"nearly as well, with J {100 * excess:.2g}% higher"
             return [f"another minimum fits {how}; to see it, {_to_see(fitter, other.point)}"]

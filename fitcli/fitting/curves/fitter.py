@@ -27,13 +27,22 @@ from fitcli.fitting.curves.diagnosis import (
 )
 from fitcli.fitting.curves.losses import MARGINS, CurveLoss, Likelihood, RobustLoss, linked
 from fitcli.fitting.curves.projection import LinearPhases, Projection, Separable, separable
-from fitcli.fitting.curves.refinement import CONVERGED, CurveObjective, Opening, Refinement, information, refine
+from fitcli.fitting.curves.refinement import (
+    CONVERGED,
+    CurveObjective,
+    Opening,
+    Refinement,
+    across_jump,
+    information,
+    refine,
+)
 from fitcli.fitting.curves.search import SAME_COST, LocalMinimum, despiked, sample_of, search
 from fitcli.fitting.parameters import Parameters
 from fitcli.formula.curve_parser import NamedCurve
 
 _CONTENDER_VARIANCES = 20  # on the sample, a minimum this close to the best may yet win on all the rows
 _MOST_CONTENDERS = 3
+_HELD_BY_THE_END = 1e-2  # a parameter is, if rows at an end of the mean's range give this share of its Jacobian
 _UNEVEN_WEIGHTS = 1e4  # with weights this many times apart, a few rows shape J
 
 
@@ -90,16 +99,18 @@ class CurveFitter:
             return [self._from_given_start()]
         if self.loss and not self.likelihood:
             # Bending the curve to a lone outlier can lower J without end. A true minimum is worth more than that.
-            refinements = [self._refined_from(point) for point in self._robust_contenders()]
-            return sorted(refinements, key=lambda refined: (not self._is_proper(refined), refined.cost))
+            refinements = [self._across_jumps(self._refined_from(point)) for point in self._robust_contenders()]
+            return sorted(refinements, key=lambda refined: (not self.is_proper(refined), refined.cost))
         contenders = self._likely_contenders() if self.likelihood else self._contenders(self.sample)
-        refinements = [self._refined_from(point) for point in contenders]
+        refinements = [self._across_jumps(self._refined_from(point)) for point in contenders]
         lowest = min(refined.cost for refined in refinements) * (1 + SAME_COST) + self.projection.floor
         # Of those that tie, one that has settled is the answer.
         return sorted(refinements, key=lambda refined: (max(refined.cost, lowest), not refined.has_converged))
 
-    def _is_proper(self, refined: Refinement) -> bool:
-        return refined.has_converged and not information(refined.at.jacobians[0], self.form.free).undetermined
+    def is_proper(self, refined: Refinement) -> bool:
+        """Whether it is a minimum, and not a plateau."""
+        smooth = [position for position in self.form.free if position not in self.form.jumps]
+        return refined.has_converged and not information(refined.at.jacobians[0], smooth).undetermined
 
     def _from_given_start(self) -> Refinement:
         start = self.box.clip(np.array([self.start.get(j, 1.0) for j in range(len(self.curve.parameters))]))
@@ -226,10 +237,20 @@ class CurveFitter:
             return refined
         return self._along_corner(rows, refined)
 
+    def _across_jumps(self, refined: Refinement) -> Refinement:
+        for corner in self.form.corners:
+            for position in sorted(self.form.jumps & self.curve.positions(corner)):
+                objective = self.objective(self.rows)
+                moved = refine(objective, across_jump(objective, self.sample, refined.point, corner, position))
+                refined = refined.followed_by(moved) if moved.has_converged and moved.cost < refined.cost else refined
+        return refined
+
     def _along_the_ends(self, likelihood: Likelihood, rows: Rows, refined: Refinement) -> Refinement:
         """Where the mean nears an end of its range, the weights soar and the steps jam. So near it by degrees."""
-        fitted = self.curve.evaluate(self.sample.x, refined.point)
-        if not likelihood.with_margin(MARGINS[2]).is_at_end(fitted).any():
+        fitted, jacobian = self.curve.linearise(self.sample.x.dense, refined.point)
+        rooted = jacobian * np.sqrt(likelihood.weights(fitted, self.sample))
+        at_end = rooted[:, likelihood.with_margin(MARGINS[-2]).is_at_end(fitted)]
+        if refined.has_converged and not (lengths(at_end) > _HELD_BY_THE_END * lengths(rooted)).any():
             return refined
         again = refined
         for margin in MARGINS:

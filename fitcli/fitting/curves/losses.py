@@ -66,8 +66,8 @@ class RobustLoss(NamedTuple):
 
     loss: Loss
 
-    def cost(self, fitted: Array, rows: Batch) -> Array:
-        return np.asarray(2 * self.loss.weighted_value(fitted, rows).sum())
+    def costs(self, fitted: Array, rows: Batch) -> Array:
+        return 2 * self.loss.weighted_value(fitted, rows)
 
     def weights(self, fitted: Array, rows: Batch) -> Array:
         """Those for which least squares has the loss's own gradient."""
@@ -94,13 +94,13 @@ class Likelihood:
     def with_margin(self, margin: float) -> "Likelihood":
         return Likelihood(self._family, self._loss, self._y, margin)
 
-    def cost(self, fitted: Array, rows: Batch) -> Array:
-        """The deviance, but for a constant."""
+    def costs(self, fitted: Array, rows: Batch) -> Array:
+        """Each row's deviance, but for a constant."""
         inside = np.clip(fitted, *self._inside)
         costs = self._loss.value(self._family.link(inside), rows.y)
         if (beyond := fitted - inside).any():
             costs = costs + beyond * (inside - rows.y + beyond / 2) * self._inverse_variances(inside)
-        return np.asarray(2 * rows.total(costs))
+        return 2 * rows.weighted(costs)
 
     def weights(self, fitted: Array, rows: Batch) -> Array:
         return rows.weighted(self._inverse_variances(np.clip(fitted, *self._inside)))

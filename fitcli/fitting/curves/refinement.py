@@ -10,7 +10,9 @@ from fitcli.core.numerics.matrix import Batch, Rows
 from fitcli.core.solvers.marquardt import RANK_TOLERANCE, Box, Directions, Linearised, lengths, marquardt
 from fitcli.fitting.curves.losses import CurveLoss
 from fitcli.fitting.curves.projection import EPSILON, Separable
+from fitcli.fitting.curves.search import moves_to_corner
 from fitcli.formula.derivatives import finite_derivative
+from fitcli.formula.expression import Expression
 
 _MANY_ROWS = 50_000  # from here on, passes are worth saving
 _MOST_STEPS, _MOST_STEPS_ON_MANY_ROWS = 500, 100
@@ -19,6 +21,7 @@ _VISIBLE = 1e-13  # above this, the cost itself can tell a good step from a bad 
 CONVERGED = 1e-10  # the point is then within 1e-5 residual lengths of the minimum, as R's nls asks
 _EXACT = 1e-22  # the estimates then have some 10 digits
 _WELL_CONDITIONED = 1e-6  # the least eigenvalue of the scaled JᵀJ at which Cholesky still keeps 9 digits
+_JUMP_ROWS = 64  # of the sample, within which a jump is placed among all the rows
 _NUMBERS_A_ROW = 8  # sizes the slabs, so that a formula's intermediate arrays stay in the cache
 
 
@@ -64,6 +67,10 @@ class CurveObjective:
             at = self.linearise(self.box.clip(at.points + directions.gauss_newton())[0])
         return at
 
+    def row_costs(self, batch: Batch, point: Array) -> Array:
+        fitted = self.form.curve.evaluate(batch.x, point)
+        return self._loss.costs(fitted, batch) if self._loss else batch.weighted((batch.y - fitted) ** 2)
+
     def _slab(self, batch: Batch, point: Array) -> tuple[Array, Array]:
         """The cost of some rows, and their weighted [J r], transposed."""
         values = self.form.curve.values(batch.x.dense, dict(enumerate(point)))
@@ -77,7 +84,7 @@ class CurveObjective:
                 matrix *= np.sqrt(batch.weights)
             return over_rows(matrix[-1], matrix[-1]), matrix
         matrix *= np.sqrt(self._loss.weights(fitted, batch))
-        return self._loss.cost(fitted, batch), matrix
+        return self._loss.costs(fitted, batch).sum(), matrix
 
     def _by_qr(self, point: Array) -> tuple[float, Array]:
         def of_slab(slab: Batch) -> tuple[float, Array]:
@@ -191,6 +198,36 @@ def refine(
 
 
 _TAKES_PART = 1e-4  # a parameter with less than this share in a direction is there only by rounding
+
+
+def across_jump(objective: CurveObjective, sample: Batch, point: Array, corner: Expression, position: int) -> Array:
+    """The point with one jump, such as k's in (x > k), moved to the best of the gaps between the rows near it.
+
+    The search has placed it only among the sample's rows. Each row that the jump passes changes only its own cost.
+    """
+    curve = objective.form.curve
+
+    def moves(batch: Batch) -> Array:
+        return np.broadcast_to(moves_to_corner(curve, batch, point, corner, position), batch.y.shape)
+
+    distances = np.sort(np.abs(moves(sample)))
+    reach = 1.01 * distances[min(_JUMP_ROWS, len(distances) - 1)]
+    step = np.where(np.arange(len(point)) == position, reach, 0.0)
+
+    def near(batch: Batch) -> Array:
+        rows = batch.take(np.flatnonzero(np.abs(moves(batch)) < reach))
+        return np.array(
+            [moves(rows), objective.row_costs(rows, point + step) - objective.row_costs(rows, point - step)]
+        )
+
+    places, changes = np.hstack(list(objective.rows.each(near)))
+    order = np.argsort(places, kind="stable")
+    places, costs = places[order], np.cumsum(changes[order])
+    gaps = np.flatnonzero(np.diff(places) > 0)
+    if not len(gaps):
+        return point
+    best = gaps[costs[gaps].argmin()]
+    return objective.box.clip(point + step / reach * (places[best] + places[best + 1]) / 2)
 
 
 class Information(NamedTuple):

@@ -12,10 +12,11 @@ import numpy as np
 from fitcli.arrays import Array
 from fitcli.core.numerics.matrix import Batch, Matrix, Rows
 from fitcli.core.numerics.random_numbers import RandomDraws
+from fitcli.fitting.curves.curve import Curve
 from fitcli.fitting.curves.projection import Projection
 from fitcli.fitting.curves.starts import Evidence, RandomStarts
 from fitcli.formula.derivatives import derivative
-from fitcli.formula.expression import Values
+from fitcli.formula.expression import Expression, Values
 
 SAMPLE_ROWS = 8192
 _NEIGHBOURS = 3  # on each side, so that up to three outliers in a row are seen
@@ -161,14 +162,19 @@ def _values_at(projection: Projection, shape: Array) -> Values:
     return projection.form.curve.values_at(projection.rows.x.dense, projection.completed(shape[None])[0][0])
 
 
+def moves_to_corner(curve: Curve, rows: Batch, point: Array, corner: Expression, position: int) -> Array:
+    """For each row, the change in one parameter that would put the corner there."""
+    values = curve.values_at(rows.x.dense, point)
+    return np.asarray(-values(corner) / values(derivative(corner, curve.leaves[position])))
+
+
 def _across_corners(projection: Projection, minima: list[LocalMinimum], is_given: Array) -> list[LocalMinimum]:
     """With abs(x - k) or (x > k), J may have a local minimum between any two rows. Try k in each gap near the best."""
     form = projection.form
     for inner in form.corners:
         for index in np.flatnonzero(np.isin(form.nonlinear, list(form.curve.positions(inner))) & ~is_given):
-            values = _values_at(projection, minima[0].shape)
-            slope = derivative(inner, form.curve.leaves[form.nonlinear[index]])
-            moves = np.ravel(-values(inner) / values(slope))  # to each row's corner
+            point = projection.completed(minima[0].shape[None])[0][0]
+            moves = np.ravel(moves_to_corner(form.curve, projection.rows, point, inner, form.nonlinear[index]))
             moves = np.array(sorted(set(moves[np.isfinite(moves)].tolist())))
             gaps = (moves[1:] + moves[:-1]) / 2
             if len(gaps):

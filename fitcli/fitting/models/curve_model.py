@@ -230,12 +230,12 @@ class CurveModel(Model):
 
 
 def _with_origin(expression: Expression, text: str, design: Design) -> tuple[Expression, str | None]:
-    """On dates and time stamps the named exponential counts x from the first, or its `a` would overflow.
+    """On dates and time stamps the named exponentials count x from the first, or their factors would overflow.
 
     Gives the expression to fit, and a notice if it has changed.
     """
     dataset, name = design.dataset, expression.columns[0]
-    if curve_name(text) != "exponential" or call("neg", column(name)) not in expression.nodes():
+    if curve_name(text) not in ("exponential", "biexponential") or call("neg", column(name)) not in expression.nodes():
         return expression, None
     first, last = dataset.ranges[name]
     is_date = name in dataset.dates
@@ -245,5 +245,6 @@ def _with_origin(expression: Expression, text: str, design: Design) -> tuple[Exp
     if dataset.groups and design.rows:
         first = float(min(design.rows.each(lambda batch: batch.x.dense.min(initial=np.inf))))
         origin = "its first value in each group"
-    notice = f"{name} counts {'days ' if is_date else ''}from {origin}, so a is the exponential's size there"
+    sizes = "a is the exponential's size" if "a" in expression.parameters else "a1 and a2 are the exponentials' sizes"
+    notice = f"{name} counts {'days ' if is_date else ''}from {origin}, so {sizes} there"
     return expression.substitute({column(name): call("-", column(name), number(first))}), notice
