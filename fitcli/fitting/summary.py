@@ -51,6 +51,7 @@ class Heading(NamedTuple):
     is_profiled: bool = False  # the intervals are profile intervals, and not Wald's
     asks_for_intervals: bool = False
     weights_kind: str | None = None
+    fitted_weights: Expression | None = None
     derived: Sequence[str] = ()  # the names of the derived quantities
 
     @classmethod
@@ -73,6 +74,7 @@ class Heading(NamedTuple):
             covariance=covariance,
             level=model.spec.level,
             weights_kind=model.spec.weights_kind,
+            fitted_weights=dataset.encodings[0].formula.fitted_weights,
             is_profiled=model.spec.ci == "profile",
             asks_for_intervals=bool({"--level", "--ci"} & {*model.spec.error_options}),
             derived=list(questions.derived) if questions else (),

@@ -123,7 +123,10 @@ def test_errors_that_cannot_be_had(cli, options, words):
     ("options", "texts"),
     [
         ("-y y --weights 1/x", ["weights: 1/x", "weighted RMSE"]),
-        ("-y y --sigma 2", ["σ: 2"]),
+        ("-y y --weights 1/fitted^2", ["weights: 1/fitted^2"]),
+        ("-y y --sigma 2 --sigma-x w", ["σ: 2", "σ of x: w"]),
+        ("-y y --by g --cluster site", ["cluster se by site"]),
+        ("-y y --by g -x u+z+w", ["the standard errors don't fit here"]),
         ("-y y --frequency n", ["frequency: n", " RMSE"]),
         ("-y count --family poisson --weights n --offset 2", ["weights as repeats: n", "offset: 2"]),
         ("-y count --family poisson --weights n --robust", ["sampling weights: n"]),

@@ -54,6 +54,9 @@ def show_groups(screen: Screen, result: FitResult) -> None:
     if len(groups) < len(result.fits):
         screen.prose(f"the first {len(groups):,} groups; .estimates and .to_dict() have them all", "dim")
     settings = wording.cost_settings(screen, heading, {})
+    if heading.covariance and not heading.covariance.is_model_based:
+        clusters = heading.roles["cluster"].categories if "cluster" in heading.roles else []
+        settings.append(heading.covariance.title + (f" by {' and '.join(clusters)}" if clusters else ""))
     if heading.penalty:
         settings.append(wording.penalty_text(heading))
     intervals = interval_texts(heading, groups)

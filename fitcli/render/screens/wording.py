@@ -39,7 +39,7 @@ _MEASURE_NAMES = {
     "aic": "AIC",
 }
 _OF_SQUARES = ("mse", "r_squared")  # which would only measure the outliers that another loss was chosen to resist
-_ROLE_TITLES = {"sigma": "σ", "frequency": "frequency", "trials": "trials", "offset": "offset"}
+_ROLE_TITLES = {"sigma": "σ", "sigma_x": "σ of x", "frequency": "frequency", "trials": "trials", "offset": "offset"}
 _WEIGHTS_TITLES = {None: "weights", "repeats": "weights as repeats", "sampling": "sampling weights"}
 _TWO_CLASS_COUNTS = (("true_negatives", "false_positives"), ("false_negatives", "true_positives"))
 
@@ -192,9 +192,10 @@ def cost_settings(screen: Screen, heading: Heading, metrics: Measures) -> list[s
     if heading.classes and heading.family.has_one_predictor:
         texts.append(f"positive class: {heading.classes[1]}")
     titles = _ROLE_TITLES | {"weights": _WEIGHTS_TITLES[heading.weights_kind]}
-    return texts + [
-        f"{title}: {_role_text(heading.roles[role])}" for role, title in titles.items() if role in heading.roles
-    ]
+    used = {role: _role_text(heading.roles[role]) for role in titles if role in heading.roles}
+    if heading.fitted_weights:
+        used["weights"] = heading.fitted_weights.label
+    return texts + [f"{titles[role]}: {text}" for role, text in used.items()]
 
 
 def _role_text(term: Term) -> str:
