@@ -40,6 +40,10 @@ def test_each_group_has_weights_of_its_own(cli, model):
     assert column(second) == near(3 * np.array(LINE[0]))
 
 
+def test_the_screen_names_the_rule(cli):
+    assert "weights: '1/fitted^2'" in cli("fit --weights 1/fitted^2", table(x=X, y=Y)).out
+
+
 def test_a_column_called_fitted_is_a_column(cli):
     data = table(x=X, fitted=X + 1, y=Y)
     assert cli.estimates("-x x --weights 1/fitted^2", data) == near(np.polyfit(X, Y, 1, w=1 / (X + 1))[::-1])
