@@ -19,7 +19,7 @@ from fitcli.fitting.models.base import Model
 from fitcli.fitting.models.smooth_model import SmoothModel
 from fitcli.fitting.solution import Failure, Solution, precision_failure
 from fitcli.options.spec import Method
-from fitcli.progress import Progress
+from fitcli.progress import Progress, part_of
 
 _SLAB_NUMBERS = 1 << 18  # in the cross-products of the folds that are solved together
 
@@ -98,7 +98,8 @@ class Folds:
             if trial.fold_method.name == "normal" and not trial.model.parameters.held:
                 done[at] = self._by_least_squares(trial.model)
             elif trial.is_direct and isinstance(trial.model, SmoothModel):
-                losses[at] = trial.model.small_fold_losses(trial.scoring, self._progress)
+                progress = part_of(self._progress, at, len(trials))
+                losses[at] = trial.model.fold_losses(self._kept or self._grams(), trial.scoring, progress)
         for fold, grams in enumerate(self._gram_pairs() if len(done) < len(trials) else []):
             left = [at for at in np.flatnonzero(np.isnan(losses[:, fold])).tolist() if at not in done]
             if not left:

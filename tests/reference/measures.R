@@ -64,7 +64,6 @@ hold_glm <- function(options, fit) {
   hold(paste(options, "--anova"), anova = car::Anova(m)[["LR Chisq"]])
   hold(paste(options, "--by g"), groups = lapply(unname(split(d, d$g)), function(rows) c(coef(summary(fit(rows)))[, 1:2])))
   m <- fit(d[rep(seq_len(nrow(d)), d$n), ])
-  if (is.null(of_glm(m)$dispersion))
   hold(paste(options, "--weights n"), estimate = coef(m), std_error = coef(summary(m))[, 2], metrics = of_glm(m))
 }
 by_glm <- function(formula, family) function(rows) do.call(glm, list(formula, family, rows, control = strict))

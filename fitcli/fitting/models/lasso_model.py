@@ -126,6 +126,13 @@ class ProximalModel(_SparseModel, SmoothModel):
     def _smooth_objective(self) -> Objective:
         return self.on_rows()
 
+    @property
+    def _fold_frame(self) -> Array | None:
+        """The working coordinates, if each but the intercept is a θ."""
+        has_plain_terms = (self.basis.to_working.rows < self.parameters.has_intercept).all()
+        is_unique = not self.least_squares.dropped.any()
+        return np.eye(len(self.names)) if has_plain_terms and is_unique and not self.parameters.held else None
+
     @cached_property
     def missing_minimum(self) -> Failure | None:
         return self.flawed_target

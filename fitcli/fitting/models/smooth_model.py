@@ -1,5 +1,6 @@
 """Any smooth loss on the rows, by Newton's method."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar
 
@@ -8,7 +9,8 @@ import numpy as np
 from fitcli.arrays import Array, over_rows
 from fitcli.core.families.family import Loss
 from fitcli.core.numerics.double_double import DoubleDouble
-from fitcli.core.numerics.matrix import Batch, Rows
+from fitcli.core.numerics.gram import Gram
+from fitcli.core.numerics.matrix import SLAB, Batch, Rows
 from fitcli.core.solvers.driver import Trace, drive
 from fitcli.core.solvers.newton import MOST_STEPS, NewtonRule, newton_steps
 from fitcli.core.solvers.objective import RowObjective
@@ -29,6 +31,9 @@ _MOST_SAMPLE_STEPS = 12
 _MOST_TRIAL_STEPS = 60  # to find whether a few terms separate the classes
 _LEAST_RESIDUAL = 1e-9  # as a share of y; with smaller ones a step could not be told from noise
 _FLAT_INFLATION = 1e8  # the inverse Hessian is this much larger than that of least squares only where J is flat
+_FOLD_ROWS_A_PARAMETER = 5  # with fewer, no Hessian is near enough to every fold's
+_MOST_FOLD_SHARE = 0.6  # of the cross-products in any direction
+_FOLDS_A_PASS = 10
 
 
 class SmoothModel(TermsModel):
@@ -268,18 +273,39 @@ class SmoothModel(TermsModel):
             notice = f"this is only a local minimum: J is {self.minimum.cost:.6g} elsewhere; try another --init"
         return solution.with_notice(notice)
 
-    def small_fold_losses(self, scoring: Loss, progress: Progress) -> Array | float:
-        """The total loss of each fold under the fit to the others, where one Hessian serves them all; else NaN."""
-        has_same_penalty = not (self.penalty.l1 or self.penalty.standardize)
-        rescales = self.spec.loss.needs_scale
-        is_plain = self.runs == 1 and len(self.rows.numbers) == 1 and (self.family.is_in_units_of_y or not rescales)
-        if not (has_same_penalty and is_plain and self.minimum.cov_factor is not None and self.frame.size):
-            return np.nan
-        from fitcli.core.solvers.jackknife import Jackknife
+    @property
+    def _fold_frame(self) -> Array | None:
+        """The directions in which `FoldFits` may move; None unless the minimum is the only one among them."""
+        return None if self.minimum.cov_factor is None or not self.frame.size else self.frame
 
-        fitted = self.fitted(self.minimum.point)
-        jackknife = Jackknife(self.on_rows()._replace(rows=fitted.rows), fitted.point, self.frame, rescales=rescales)
-        return jackknife.held_out_losses(scoring, progress)
+    def fold_losses(self, grams: Iterable[tuple[slice, Gram, Gram]], scoring: Loss, progress: Progress) -> Array:
+        """The total loss of each fold under the fit to the others; NaN for a fold that must be fitted by itself.
+
+        `grams` has runs of folds, with their held-out and their training cross-products.
+        """
+        from fitcli.core.solvers.fold_fits import FoldFits
+
+        losses, rescales = np.full(len(self.design.dataset.counts.rows), np.nan), self.spec.loss.needs_scale
+        has_plain_median = (
+            self.family.is_in_units_of_y and len(self.rows.numbers) == 1 and "frequency" not in self.spec.roles
+        )
+        is_tall = self.needs_gram and self.rows.size >= _FOLD_ROWS_A_PARAMETER * len(self.names)
+        if self.runs > 1 or not is_tall or (rescales and not has_plain_median) or (frame := self._fold_frame) is None:
+            return losses
+        fitted, factor = self.fitted(self.minimum.point), self.term_factor
+        fits = FoldFits(self.on_rows()._replace(rows=fitted.rows), fitted.point, frame, rescales=rescales)
+        count = max(SLAB // self.rows.size, _FOLDS_A_PASS)
+        for run, held, training in grams:
+            # A fold that holds all that is known of some direction leaves no gradient to show the lack.
+            shares = np.linalg.eigvalsh(factor.T @ held.xx.hi @ factor)[:, -1]
+            small = np.flatnonzero(shares < _MOST_FOLD_SHARE)
+            for some in (small[start : start + count] for start in range(0, len(small), count)):
+                progress("cross-validating", run.start + some[0], len(losses))
+                others = training.of_groups(some)
+                strengths = self.penalty.on_gram(others, self.basis)
+                folds = run.start + some
+                losses[folds] = fits.held_out_losses(folds, others.weight, strengths, scoring)
+        return losses
 
     def rank(self, solution: Solution) -> float:
         """The trace of the hat matrix."""
