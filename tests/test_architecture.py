@@ -1,4 +1,6 @@
 import ast
+import graphlib
+import re
 
 import pytest
 
@@ -61,3 +63,23 @@ def test_imports_point_one_way(path):
         else:
             assert layer in HOMES.get(first, {layer})
             assert layer != "core" or first in CORE_LIBRARIES
+
+
+def module_name(path):
+    return ".".join(["fitcli", *path.with_suffix("").parts]).removesuffix(".__init__")
+
+
+def test_no_imports_form_a_circle():
+    names = set(map(module_name, MODULES))
+    graph = {}
+    for path in MODULES:
+        # `from a.b import c` needs the module a.b.c if there is one, and else a.b.
+        needs = {name if (name := ".".join(parts)) in names else ".".join(parts[:-1]) for parts in imports(path)}
+        graph[module_name(path)] = needs & names - {"fitcli", module_name(path)}
+    graphlib.TopologicalSorter(graph).prepare()  # raises CycleError
+
+
+def test_the_paths_that_the_architecture_page_names_exist():
+    paths = re.findall(r"`([\w/]+(?:\.py|\.md|/))`", (ROOT / "docs/architecture.md").read_text("utf-8"))
+    assert paths
+    assert [path for path in paths if not ((ROOT / path).exists() or any(PACKAGE.rglob(path)))] == []
