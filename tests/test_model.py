@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import fitcli
 from fitcli.fitting.model_file import checksum
-from tests.support import LINE, REFERENCE, close
+from tests.support import LINE, REFERENCE, close, table
 
 VERSION_1 = (REFERENCE / "models-v1" / "original.json").read_text()
 QUESTION = "predict m.json --at x=3 --at city=Rome --at k=5 --at w=2 --interval prediction"
@@ -184,3 +184,12 @@ def test_the_keys_that_scripts_read_are_kept(cli):
     document = json.loads((cli.folder / "m.json").read_text())
     assert document["classes"] == {"negative": "no", "positive": "yes"}
     assert (document["dates"], document["missing"]) == (["day"], ["never"])
+
+
+def test_each_group_of_a_dated_exponential_keeps_its_own_first_day(cli):
+    steps = np.tile(np.arange(12), 2)
+    days = np.datetime64("2024-01-01") + steps + np.repeat([0, 40], 12)
+    y = 5 * np.exp(-0.3 * steps) + 1
+    cli.write(table(day=days.astype(str), g=np.repeat(["a", "b"], 12), y=y), "days.csv")
+    cli.json("fit days.csv -x day --by g --curve exponential --save m.json")
+    assert [row["prediction"] for row in cli.json("predict m.json days.csv")["predictions"]] == close(list(y), 1e-8)
