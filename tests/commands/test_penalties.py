@@ -80,3 +80,14 @@ def test_a_lasso_under_hubers_loss_has_the_delta_of_its_own_residuals(cli, width
     residuals = y - theta[0] - theta[1:] @ x
     assert delta == close(1.345 * np.median(np.abs(residuals)) / 0.6745, rel=1e-7)
     assert np.abs(x @ residuals.clip(-delta, delta)).max() == close(9, rel=1e-7)
+
+
+@pytest.mark.parametrize("family", MEANS)
+@pytest.mark.parametrize(("name", "position"), [("intercept", 0), ("x7", 8)])
+def test_a_held_parameter_stays_and_the_others_meet_the_kkt_conditions(cli, family, name, position):
+    x, y, columns = wide(family, 30, 50)
+    theta = np.array(cli.estimates(f"--family {family} --l1 2 --hold {name}=0.25", table(**columns)))
+    x, l1 = np.vstack([np.ones(30), x]), np.append(0, np.full(50, 2))
+    downhill = x @ (y - MEANS[family](theta @ x))
+    misses = np.where(theta == 0, np.abs(downhill) - l1, np.abs(downhill - l1 * np.sign(theta)))
+    assert theta[position] == 0.25 and np.delete(misses, position).max() < 1e-8
