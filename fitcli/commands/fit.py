@@ -95,7 +95,9 @@ def fit(
     covariance = choose_covariance(kind, spec, method)
     _with_kind_of_intervals(spec, covariance)  # so that it is refused before the read
     if spec.share:
-        _check_sharing(spec, method, is_grouped)
+        from fitcli.fitting.models.shared_model import check_sharing
+
+        check_sharing(spec, method, is_grouped)
     plots = _plots(given, kind, spec, method) if wants_plots or "plot" in given else ()
     if method.name != "gd" and {"cost", "path"} & {*plots}:  # else it may take a short cut, with no steps to draw
         method = method._replace(is_watched=True)
@@ -129,17 +131,6 @@ def _with_kind_of_intervals(spec: Spec, covariance: Covariance | None) -> Spec:
     from fitcli.fitting.intervals import with_kind_of_intervals
 
     return with_kind_of_intervals(spec, covariance)
-
-
-def _check_sharing(spec: Spec, method: Method, is_grouped: bool) -> None:
-    if not spec.curve:
-        raise UsageError("--share can't apply without --curve", "a line shares what has no interaction: -x 'x + g'")
-    if not is_grouped:
-        raise UsageError("--share can't apply without --by or several targets", "name the groups with --by COLUMN")
-    if method.name != "lm" or method.iters is not None:
-        raise UsageError("--share can't apply to --method gd or --iters")
-    if spec.loss.errors == "m-estimator":
-        raise UsageError(f"--share can't apply to {spec.loss.label}", "--robust gives errors that allow for outliers")
 
 
 def _plots(given: Given, kind: type[Model], spec: Spec, method: Method) -> tuple[str, ...]:
@@ -257,9 +248,9 @@ def _with_scenes(result: FitResult, model: Model) -> FitResult:
 def _fit_jointly(
     spec: Spec, dataset: Dataset, method: Method, covariance: Covariance | None, plots: tuple[str, ...]
 ) -> FitResult:
-    from fitcli.fitting.models.shared_model import SharedModel
+    from fitcli.fitting.models.shared_model import shared_model
 
-    model = SharedModel(spec, Design.of(dataset))
+    model = shared_model(spec, Design.of(dataset))
     heading = Heading.of(model, covariance)._replace(curve=model.curve)
     solution, fit = summarise_with_intervals(model, model.solve(method), covariance, method)
     fit.notices[:0] = model.notices

@@ -117,8 +117,6 @@ def _refuse_beside_curve_or_rule(spec: Spec, formula: Formula) -> None:
         raise UsageError(f"--loss {spec.loss_name} can't apply to a curve in a {family.name} model")
     if formula.fitted_weights and not family.is_in_units_of_y:
         raise UsageError(f"weights from the fitted value can't apply to a {family.name} model, which has its own")
-    if spec.share and (formula.fitted_weights or formula.uncertain_x):
-        raise UsageError("--share can't apply to --sigma-x, or to weights from the fitted value")
     if formula.fitted_weights and (formula.effects or formula.is_wide):
         raise UsageError("weights from the fitted value can't apply to absorbed effects, or to so many terms")
 

@@ -62,7 +62,7 @@ def reweighted_model(kind: type[Model], spec: Spec, design: Design, rule: Expres
     point, step, last_change = _lowest_point(unweighted), 1.0, np.inf
     for _ in range(_MOST_ROUNDS):
         model = weighted_at(point)
-        found = model.minimum_from(point).theta if isinstance(model, CurveModel) else _lowest_point(model)
+        found = model.minimum_from(point).point.hi if isinstance(model, CurveModel) else _lowest_point(model)
         if (this_change := change(point, found)) <= _AGREED or last_change <= this_change <= _SAME_FIT:
             found = _lowest_point(model)  # under these weights, a curve may have a lower minimum elsewhere
             if change(point, found) <= _SAME_FIT or not model.true_minimum:

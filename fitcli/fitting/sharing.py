@@ -162,17 +162,20 @@ class JointMinimum(NamedTuple):
         return float(self.at.costs.sum())
 
 
+def _of_group(rows: Rows, code: int, count: int) -> Rows:
+    """Picked out again at each pass, so that memory stays flat."""
+    return rows.mapped(lambda batch: batch.take(np.flatnonzero(batch.roles["cell"] == code)))._replace(size=count)
+
+
 class JointFitter:
     """Finds the joint minimum with no start. Groups are numbered in the order of their `codes`."""
 
-    def __init__(
-        self, pooled: CurveFitter, shared: Sequence[int], counts: Array, rows_of: Callable[[int], Rows]
-    ) -> None:
-        """`pooled` has all the rows, each with its group's code. `rows_of` fetches a group's if they are very many."""
+    def __init__(self, pooled: CurveFitter, shared: Sequence[int], counts: Array) -> None:
+        """`pooled` has all the rows, each with its group's code, and `counts` has how many each code has."""
         self.pooled, self._shared, self.codes = pooled, list(shared), np.flatnonzero(counts)
         self.counts, self._stacked = counts[self.codes], None
         if pooled.rows.size > ROWS_AT_ONCE:
-            self._rows = list(map(rows_of, self.codes.tolist()))
+            self._rows = [_of_group(pooled.rows, code, int(counts[code])) for code in self.codes.tolist()]
         else:
             rows, ends = sorted_by_group(pooled.rows), np.cumsum(self.counts).tolist()
             self._rows = [Rows.of(rows.take(slice(*span))) for span in zip([0, *ends], ends, strict=False)]
@@ -244,6 +247,10 @@ class JointFitter:
         starts.sort(key=lambda start: float(start.costs.sum()))
         minima = [self._descend(start.points, is_rough=True) for start in starts[:_STARTS]]
         return self._checked(min(minima, key=lambda joint: joint.total))
+
+    def at(self, anchor: Array) -> JointMinimum:
+        """For a point that is known to be the minimum."""
+        return JointMinimum(self._cost(anchor), self._objective(anchor, np.arange(len(self.codes))), promise=0.0)
 
     def minimum_from(self, anchor: Array) -> JointMinimum:
         return self._checked(self._descend(anchor, is_rough=True))

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy import stats
+from scipy.special import xlogy
 
 from fitcli.fitting import intervals
 from fitcli.fitting.curves import fitter
@@ -95,7 +96,7 @@ def test_a_lower_minimum_that_a_profile_finds_is_taken(cli, monkeypatch):
     y = np.exp(-((x + 1.6) ** 2)) + 1.05 * np.exp(-((x - 1.6) ** 2)) + 0.3 * np.sin(9 * x)
     smaller, larger = (solved(lambda theta: theta[0] * np.exp(-((x - theta[1]) ** 2)) - y, [1, at]) for at in (-2, 2))
     smaller, larger = sorted([smaller, larger], key=lambda found: -found.cost)
-    monkeypatch.setattr(fitter.CurveFitter, "_contenders", lambda self: [smaller.x])
+    monkeypatch.setattr(fitter.CurveFitter, "_contenders", lambda *_: [smaller.x])
     options, data = "--curve 'h*exp(-(x - m)^2)' --level 0.9999", table(x=x, y=y)
     assert column(fitted(cli, options + " --ci wald", data)) == close(smaller.x, rel=1e-5)
     assert column(fitted(cli, options, data)) == close(larger.x, rel=1e-5)
@@ -146,3 +147,17 @@ def test_robust_fits_have_only_walds(cli, option, cause):
     assert sum(interval(row)) / 2 == close(row["estimate"])
     refused = cli(f"fit --curve 4pl --ci profile {option}", ASSAY)
     assert refused.code == 2 and f"--ci profile can't apply to {cause}" in refused.err
+
+
+def test_a_curve_through_counts_follows_the_deviance(cli):
+    x = np.linspace(0, 16, 33)
+    counts = np.random.default_rng(3).poisson(30 * np.exp(-x / 2) + 8)
+
+    def deviance_residuals(theta):
+        means = theta[0] * np.exp(-x / theta[1]) + theta[2]
+        return np.sign(counts - means) * np.sqrt(2 * np.abs(xlogy(counts, counts / means) - counts + means))
+
+    rows = fitted(cli, "--curve exponential --family poisson", table(x=x, y=counts))["coefficients"]
+    for position, row in enumerate(rows):
+        expected = profile_interval(deviance_residuals, [30, 2, 8], position, is_variance_known=True)
+        assert interval(row) == close(expected, rel=1e-5)

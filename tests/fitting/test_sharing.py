@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy import stats
+from scipy.special import xlogy
 
 import fitcli
 from fitcli.fitting import sharing
@@ -140,8 +141,42 @@ def test_sharing_that_leaves_parameters_undetermined_names_them(cli):
         ("fit -x x -y y --by drug --share x", "without --curve"),
         (f"{FIT} --share top --method gd", "--share"),
         (f"{FIT} --share top --loss huber", "--share"),
+        (f"{FIT} --share top --sigma 1 --sigma-x 0.1", "--share"),
+        (f"{FIT} --share top --hold ec50[a]=1", "every group"),
     ],
 )
 def test_what_cannot_be_shared_is_refused(cli, command, message):
     refused = cli(command, ASSAY)
     assert refused.code == 2 and message in refused.err
+
+
+def test_shares_of_successes_have_the_joint_likelihood_and_its_profiles(cli):
+    rng, x, group = np.random.default_rng(7), np.tile(2.0 ** np.arange(-3, 4), 2), np.arange(2).repeat(7)
+    dead = rng.binomial(30, 1 / (1 + (np.array([0.7, 1.6])[group] / x) ** 1.3))
+
+    def deviance_residuals(theta):
+        """Both ld50, and then one slope or two."""
+        expected = 30 / (1 + (theta[:2][group] / x) ** theta[2:][group * (len(theta) - 3)])
+        halves = xlogy(dead, dead / expected) + xlogy(30 - dead, (30 - dead) / (30 - expected))
+        return np.sign(dead - expected) * np.sqrt(2 * halves)
+
+    data = table(g=group, x=x, n=np.full(14, 30), dead=dead)
+    fit = cli.json("fit -y dead --trials n --curve '1/(1 + (ld50/x)^h)' --by g --share h", data)
+    best = solved(deviance_residuals, [1, 1, 1.0])
+    assert column(fit) == close(best.x, rel=1e-6)
+    rise = 2 * (best.cost - solved(deviance_residuals, [1, 1, 1, 1.0]).cost)
+    assert [fit["tests"][0]["statistic"], fit["tests"][0]["p_value"]] == close([rise, stats.chi2.sf(rise, 1)], rel=1e-6)
+    for position, row in enumerate(fit["coefficients"]):
+        assert interval(row) == close(profile_interval(deviance_residuals, best.x, position, 0.95, True), rel=2e-6)
+
+
+@pytest.mark.parametrize("shared", ["top,bottom", "all"])
+def test_weights_from_the_fit_come_from_the_joint_fit(cli, shared):
+    rows, places = (slice(None), np.arange(8)) if shared != "all" else (slice(32), [0, 1, 2, 2, 2, 3, 3, 3])
+    y = (curves(TRUTH) * np.random.default_rng(8).normal(1, 0.05, len(X)))[rows]
+    theta = TRUTH if shared != "all" else np.array([100, 5, 1, 1.0])
+    for _ in range(40):
+        sd = curves(theta[places])[rows]
+        theta = solved(lambda free, sd=sd: (curves(free[places])[rows] - y) / sd, theta).x
+    fit = fitted(cli, f"--share {shared} --weights 1/fitted^2 --ci wald", table(drug=GROUP[rows], x=X[rows], y=y))
+    assert column(fit) == close(theta, rel=1e-6)

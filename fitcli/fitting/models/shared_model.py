@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from fitcli.core.inference.covariance import Uncertainty
 from fitcli.core.inference.distributions import chi_squared_tail, f_tail
 from fitcli.core.numerics.basis import Basis, Shear
 from fitcli.core.numerics.double_double import DoubleDouble
-from fitcli.core.numerics.matrix import Batch, Matrix, Rows
+from fitcli.core.numerics.matrix import Batch, Matrix
 from fitcli.core.solvers.driver import Trace
 from fitcli.dataset.design import Design
 from fitcli.errors import DataError, UsageError, counted, listed, quote
@@ -35,6 +35,31 @@ _SETTLED = 1e-8  # the share of the cost that a step may still promise to gain a
 _RANK_TOLERANCE = 1e-10  # with columns of length 1, a singular value under this is rounding
 _TAKES_PART = 1e-4  # a parameter with less than this share in a direction is there only by rounding
 _REFITTED_ROWS = 50_000  # rows × profiles, up to which every group is refitted at each step of each profile
+
+
+def check_sharing(spec: Spec, method: Method, is_grouped: bool) -> None:
+    if not spec.curve:
+        raise UsageError("--share can't apply without --curve", "a line shares what has no interaction: -x 'x + g'")
+    if not is_grouped:
+        raise UsageError("--share can't apply without --by or several targets", "name the groups with --by COLUMN")
+    if method.name != "lm" or method.iters is not None:
+        raise UsageError("--share can't apply to --method gd or --iters")
+    if spec.loss.errors == "m-estimator" or spec.loss.needs_scale:
+        what = spec.loss.label if spec.family.is_in_units_of_y else f"a {spec.family.name} model"
+        raise UsageError(f"--share can't apply to {what}", "it takes --robust, whose errors allow for extra scatter")
+    if "sigma_x" in spec.roles:
+        raise UsageError("--share can't apply together with --sigma-x")
+    for option, texts in (("--hold", spec.holds), ("--bound", spec.bounds), ("--init", [method.init or ""])):
+        if any("[" in text for text in texts):
+            raise UsageError(f"{option} applies to every group alike", "name the parameter without its [level]")
+
+
+def shared_model(spec: Spec, design: Design) -> "SharedModel":
+    if not (rule := design.formula.fitted_weights):
+        return SharedModel(spec, design)
+    from fitcli.fitting.reweighting import reweighted_model
+
+    return cast(SharedModel, reweighted_model(SharedModel, spec, design, rule))
 
 
 class SharingTest(NamedTuple):
@@ -71,6 +96,9 @@ class SharedModel(CurveModel):
     """Each of the curve's parameters in turn is one parameter if it is shared or held, and else one for each group."""
 
     def __init__(self, spec: Spec, design: Design) -> None:
+        assert design.rows is not None
+        count = len(design.formula.terms)  # rows that were reweighted already have their group's number
+        design = design._replace(rows=design.rows.mapped(lambda batch: _with_columns(batch, batch.x.dense[:count])))
         super().__init__(spec, design)
         assert design.dataset.groups is not None and self.curve is not None
         self.pooled, groups, table = CurveModel(spec, design), design.dataset.groups, self.parameters
@@ -91,6 +119,9 @@ class SharedModel(CurveModel):
         if len(names) > limits.DIRECT_TERMS:
             reason = f"--share would give {len(names):,} parameters, and a joint fit takes {limits.DIRECT_TERMS:,}"
             raise DataError(reason, "fit some of the groups together, and --hold the shared values for all")
+        if self.rows.size < (free := len(names) - len(table.held)):
+            rows = counted(self.rows.size, "row")
+            raise DataError(f"{counted(free, 'parameter')} can't be fitted to {rows}", "share more of them")
         self.parameters = Parameters(
             names,
             has_intercept=False,
@@ -102,38 +133,40 @@ class SharedModel(CurveModel):
         self.basis = Basis(unsheared, unsheared, has_intercept=False, offsets=np.zeros(len(names)))
 
         def with_numbers(batch: Batch) -> Batch:
-            return batch._replace(x=Matrix.of_dense(np.vstack([batch.x.dense, numbers[batch.roles["cell"]]])))
+            return _with_columns(batch, np.vstack([batch.x.dense, numbers[batch.roles["cell"]]]))
 
         self.design = design._replace(rows=self.rows.mapped(with_numbers))
         # The groups share the origin of an exponential in time.
         self.notices = [notice.replace(" in each group", "") for notice in self.notices]
-        self._method = Method("lm")
         self._joint: JointMinimum | None = None  # the last that was found
 
     @cached_property
     def _fitter(self) -> JointFitter:
-        def rows_of(code: int) -> Rows:
-            rows = self.design.dataset.rows(self.design.encoding, np.array(code).__eq__)
-            assert rows is not None
-            return rows
+        return JointFitter(self.pooled.fitter_from(Method("lm")), self.shared, self._counts)
 
-        return JointFitter(self.pooled.fitter_from(self._method), self.shared, self._counts, rows_of)
+    @cached_property
+    def minimum(self) -> Solution:
+        return self._from_pooled(self.pooled.minimum)
 
     def solve(self, method: Method, trace: Trace | None = None) -> Solution:
         """--init names the curve's parameters, for every group."""
-        free = len(self.names) - len(self.parameters.held)
-        if self.rows.size < free:
-            rows = counted(self.rows.size, "row")
-            raise DataError(f"{counted(free, 'parameter')} can't be fitted to {rows}", "share more of them")
-        self._method, pooled = method, self.pooled.solve(method)
+        if method.init is None:
+            return self.minimum
+        self._fitter = JointFitter(self.pooled.fitter_from(method), self.shared, self._counts)
+        return self._from_pooled(self.pooled.solve(method))
+
+    def minimum_from(self, theta: Array, **changes: Any) -> Solution:
+        if len(self.names) == len(self.places):
+            return self._from_pooled(self.pooled.minimum_from(theta))
+        return self._solution(self._fitter.minimum_from(theta[self.places]))
+
+    def _from_pooled(self, pooled: Solution) -> Solution:
+        """With everything shared, the one curve through all the rows is the answer."""
         if len(self.names) > len(self.places):
             return self._solution(self._fitter.minimum(pooled.theta))
         if not pooled.failure:
-            self._joint = self._fitter.minimum_from(np.tile(pooled.theta[:, None], len(self.codes)))
+            self._joint = self._fitter.at(np.tile(pooled.theta[:, None], len(self.codes)))
         return pooled
-
-    def minimum_from(self, theta: Array, **changes: Any) -> Solution:
-        return self._solution(self._fitter.minimum_from(theta[self.places]))
 
     def _solution(self, joint: JointMinimum) -> Solution:
         theta = np.empty(len(self.names))
@@ -216,7 +249,10 @@ class SharedModel(CurveModel):
         if not names or self._joint is None or len(self.codes) < 2:
             return None
         separate, rank = self._fitter.separate_cost(self._joint)
-        rise, df = max(self._joint.total - separate, 0.0), rank - int(self.rank(solution))
+        # Parameters that ended on a bound, or ran off, count on both sides.
+        on_bound = len(self.parameters.constraints(solution.theta)) - len(self.parameters.held)
+        df = rank - int(self.rank(solution)) - on_bound - int(np.isnan(solution.theta).sum())
+        rise = max(self._joint.total - separate, 0.0)
         hypothesis = f"sharing {', '.join(names)}"
         if not (self.loss.is_quadratic or self.loss.errors == "pearson") or "sigma" in self.spec.roles:
             tail = chi_squared_tail(rise, df) if df > 0 else np.nan
@@ -283,6 +319,10 @@ class SharedModel(CurveModel):
                 found.lower_points[0] = theta = solution.point.hi.copy()
                 theta[np.append(self.places[cost.shared, 0], self.places[cost.own][:, focus[fit]].T)] = point
         return found
+
+
+def _with_columns(batch: Batch, columns: Array) -> Batch:
+    return batch._replace(x=Matrix.of_dense(columns))
 
 
 def _distinct(items: Sequence[Item]) -> tuple[list[Item], list[int]]:

@@ -134,5 +134,5 @@ def _to_its_error(value: float, error: float) -> str:
     """No further than the error's second digit, so that four parameters and their errors fit in 80 columns."""
     if not (value and math.isfinite(value) and 0 < error < math.inf):
         return number(value, USUAL_DIGITS)
-    digits = max(math.floor(math.log10(abs(value))) - math.floor(math.log10(error)) + 2, 2)
+    digits = max(math.floor(math.log10(abs(value))) - math.floor(math.log10(error)) + 2, 2 if value == error else 3)
     return number(value, USUAL_DIGITS, error) if digits >= USUAL_DIGITS else f"{float(f'{value:.{digits}g}'):g}"
