@@ -74,11 +74,11 @@ class Scene(NamedTuple):
 
     def _within(self, model: Model) -> "Scene":
         """With absorbed effects taken out of both axes. That leaves an x to draw along only if it is the one term."""
-        sample, (first, *others) = model.as_fitted(self.sample), self.transform.formula.terms
-        dimensions = []
-        if first.is_column and not others and "offset" not in self.roles:
-            values = sample.x.dense[0] + self.transform.origins[first.factors[0].variable]
-            dimensions = [Dimension(f"{first.label()}, less effects", "number", values)]
+        sample, transform, dimensions = model.as_fitted(self.sample), self.transform, []
+        if len(transform.encoding.names) == 1 and "offset" not in self.roles:
+            x = Variable(f"{transform.encoding.names[0]}, less effects")
+            dimensions = [Dimension(x.name, "number", sample.x.dense[0])]
+            transform = Transform(transform.formula._replace(terms=(Term.plain(x),)), levels={}, origins={x: 0.0})
         target = Variable(f"{self.target}, less effects")
         return self._replace(
             dimensions=dimensions,
@@ -86,6 +86,7 @@ class Scene(NamedTuple):
             target=target.name,
             target_kind="number",
             sample=sample,
+            transform=transform,
             roles=Roles(self.roles.without("offset"), target=Term.plain(target)),
         )
 

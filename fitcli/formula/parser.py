@@ -56,7 +56,8 @@ class _TermsParser(FactorParser):
             factors = [Factor(Variable(found.name))] if found else self.special_factors()
             variable, power = factors[-1] if factors else self.factor(self.expression(BINDING["^"]), at)
             if variable.derivation or power > 1 or self.peek(":", "*", "^", "[", "|", "~"):
-                raise self.fault("only columns can be absorbed,", "anything else is a term, before the |", at)
+                hint = "put it before the |, as in cat(a):cat(b), or add it to the data as a column"
+                raise self.fault("only columns can be absorbed,", hint, at)
             names.append(variable.name)
         return names
 

@@ -92,6 +92,26 @@ def test_a_term_that_the_effects_absorb_has_no_estimate(cli):
     ]
 
 
+def test_a_missing_estimate_lines_up_with_the_decimal_points(cli):
+    data = random_panel(2, 200, [20, 6])
+    shown = cli("fit -f 'y ~ size + a | f0' --no-plot", table(**data, size=np.sqrt(data["f0"]))).out.splitlines()
+    size, a = (next(line for line in shown if line.startswith(name)) for name in ("size ", "a "))
+    assert [at for at, mark in enumerate(size) if mark == "/"][:2] == [at for at, c in enumerate(a) if c == "."][:2]
+
+
+@pytest.mark.parametrize("term", ["x", "sqrt(square)"])
+def test_the_plot_measures_both_axes_from_the_means_of_the_levels(term):
+    data = {"firm": [*"aaabbb"], "x": [101, 102, 106, 210, 214, 215], "y": [5, 9, 13, 40, 47, 51]}
+    data["square"] = np.square(data["x"])
+    axes = fitcli.fit(data, f"y ~ {term} | firm").figure().axes[0]
+    drawn = [np.column_stack(line.get_data()) for line in axes.lines] + [
+        dots.get_offsets() for dots in axes.collections
+    ]
+    assert close(np.array([[-2, -4], [-1, 0], [3, 4], [-3, -6], [1, 1], [2, 5]]), abs=1e-12) in drawn
+    x, y = max(drawn, key=len).T
+    assert y == close(x * 49 / 28, abs=1e-12)  # Σ x y / Σ x² of those points
+
+
 def test_singletons_are_dropped_until_none_is_left_and_counted(cli):
     found = cli.json("fit -f 'y ~ a | firm + year'", PANEL)
     assert found["rows_dropped"] == 3  # firm 25, the year 1990, and then the other row of firm 26

@@ -194,8 +194,8 @@ def _width(column: Column) -> int:
 
 
 def _aligned(cells: Sequence[str]) -> list[str]:
-    """Numbers padded so that their decimal points line up."""
-    points = [found.start() if (found := re.search(r"[.e]", cell)) else len(cell) for cell in cells]
+    """Numbers padded so that their decimal points line up, and the stroke of n/a with them."""
+    points = [found.start() if (found := re.search(r"[.e/]", cell)) else len(cell) for cell in cells]
     before = max(points, default=0)
     after = max((len(cell) - point for cell, point in zip(cells, points, strict=True)), default=0)
     return [(" " * (before - point) + cell).ljust(before + after) for cell, point in zip(cells, points, strict=True)]
