@@ -1,4 +1,4 @@
-"""How parameters turn the columns of some rows into scores z, and how z moves with them."""
+"""How parameters turn the columns of some rows into the linear predictor z, and how z moves with them."""
 
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
@@ -15,7 +15,7 @@ class Jacobian(Protocol):
     """∂z/∂θ for some rows. With s and c a row's slope and curvature in z, it gives their sums in θ."""
 
     def times(self, points: Array) -> Array:
-        """The change of each score along each of some directions."""
+        """The change of each row's z along each of some directions."""
 
     def weigh(self, weights: Array) -> Array:
         """The gradient, Σ s ∂z/∂θ."""
@@ -31,7 +31,7 @@ class Jacobian(Protocol):
 
 class Predictor(Protocol):
     def evaluate(self, x: Matrix, points: Array) -> Array:
-        """(..., parameters) to (..., rows), or to (..., classes, rows) where a row has several scores."""
+        """(..., parameters) to (..., rows), or to (..., classes, rows) where a row has a z for each class."""
 
     def jacobian(self, x: Matrix, point: Array) -> Jacobian: ...
 
@@ -40,8 +40,8 @@ class LinearPredictor:
     """z = Xθ + offset"""
 
     def evaluate(self, x: Matrix, points: Array) -> Array:
-        scores = x.times(points)
-        return scores if x.offset is None else np.asarray(scores + x.offset)
+        z = x.times(points)
+        return z if x.offset is None else np.asarray(z + x.offset)
 
     def jacobian(self, x: Matrix, point: Array) -> Matrix:
         return x
@@ -99,7 +99,7 @@ class ClassMatrix(NamedTuple):
 
 
 class ClassPredictor(NamedTuple):
-    """A linear score for each class but the baseline, whose score is zero."""
+    """A linear predictor for each class but the baseline, whose own is zero."""
 
     classes: int
 

@@ -147,7 +147,7 @@ class Separation(ABC):
 
     @abstractmethod
     def margins(self, z: Array, y: Array) -> Array:
-        """How far each score lies in a direction in which the row's loss never stops falling.
+        """How far each z lies in a direction in which the row's loss never stops falling.
 
         A row whose loss rises in both directions has the margin −|z|.
         """
@@ -167,7 +167,7 @@ class Family(ABC):
     target_kind: ClassVar[Literal["number", "positive", "count", "two classes", "many classes"]]
     options: ClassVar[tuple[str, ...]]  # those that it takes, of the options that only some families do
     headline_measure: ClassVar[str]  # shown for each group
-    is_in_units_of_y: ClassVar[bool] = False  # the score is y itself, so that y may be transformed and has a variance
+    is_in_units_of_y: ClassVar[bool] = False  # z is y itself, so that y may be transformed and has a variance
     has_one_predictor: ClassVar[bool] = True
     mean_function: ClassVar[str] = ""  # the name of `mean`, in an equation
     ratio: ClassVar[str | None] = None  # what exp θ is called
@@ -177,11 +177,11 @@ class Family(ABC):
 
     @abstractmethod
     def mean(self, z: Array) -> Array:
-        """h: the expected y at a score."""
+        """h: the expected y at a linear predictor z."""
 
     @abstractmethod
     def link(self, mean: Array) -> Array:
-        """The score at which h takes a value."""
+        """The z at which h takes a value."""
 
     @abstractmethod
     def measures(self, fitted: Fitted) -> Measures: ...
@@ -191,7 +191,7 @@ class Family(ABC):
         return None
 
     def predictor_count(self, classes: Classes) -> int:
-        """How many scores a row has, each with parameters of its own."""
+        """How many linear predictors a row has, each with parameters of its own."""
         return 1
 
     def parameter_names(self, terms: list[str], classes: Classes) -> list[str]:

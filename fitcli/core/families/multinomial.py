@@ -1,4 +1,4 @@
-"""A y of several classes, numbered from 0. Class 0 is the baseline, with score 0; z is (..., other classes, rows)."""
+"""A y of several classes, numbered from 0. Class 0 is the baseline, with logit 0; z is (..., other classes, rows)."""
 
 import numpy as np
 
@@ -24,15 +24,15 @@ def _classes_in(rows: Rows) -> set[int]:
 
 def _probabilities(z: Array) -> tuple[Array, Array]:
     """P of every class, and 1 − P, which is summed from the other classes where P is near 1."""
-    scores = _with_baseline(z)
-    sizes = np.exp(scores - scores.max(axis=-2, keepdims=True))
+    logits = _with_baseline(z)
+    sizes = np.exp(logits - logits.max(axis=-2, keepdims=True))
     shares = sizes / sizes.sum(axis=-2, keepdims=True)
     is_likely = shares > 0.75
     return shares, np.where(is_likely, np.where(is_likely, 0, shares).sum(axis=-2, keepdims=True), 1 - shares)
 
 
 class CrossEntropy(Loss):
-    """−log P(the row's class), with P the softmax of the scores."""
+    """−log P(the row's class), with P the softmax of the logits."""
 
     name = "log"
     shape = "one bowl"
@@ -40,9 +40,9 @@ class CrossEntropy(Loss):
     greatest_curvature = 0.5
 
     def value(self, z: Array, y: Array) -> Array:
-        scores = _with_baseline(z)
-        is_own = _is_own(y, scores.shape[-2])
-        leads = np.where(is_own, -np.inf, scores - (scores * is_own).sum(axis=-2, keepdims=True))
+        logits = _with_baseline(z)
+        is_own = _is_own(y, logits.shape[-2])
+        leads = np.where(is_own, -np.inf, logits - (logits * is_own).sum(axis=-2, keepdims=True))
         # log(1 + Σ exp lead), with the largest lead taken out first so that nothing overflows
         largest = np.maximum(leads.max(axis=-2), 0)
         others = np.exp(leads - largest[..., None, :]).sum(axis=-2)
@@ -65,14 +65,14 @@ class SeparatedManyClasses(SeparatedClasses):
     """A row has a margin over each class that is not its own."""
 
     def margins(self, z: Array, y: Array) -> Array:
-        scores = _with_baseline(z)
-        own = (scores * _is_own(y, scores.shape[-2])).sum(axis=-2, keepdims=True)
+        logits = _with_baseline(z)
+        own = (logits * _is_own(y, logits.shape[-2])).sum(axis=-2, keepdims=True)
         is_past_own = np.arange(z.shape[-2])[:, None] >= y
-        return np.asarray(own - np.where(is_past_own, scores[..., 1:, :], scores[..., :-1, :]))
+        return np.asarray(own - np.where(is_past_own, logits[..., 1:, :], logits[..., :-1, :]))
 
     def margin_curvature(self, chosen: Array, y: Array) -> Array:
         units = np.broadcast_to(np.eye(len(chosen))[:, :, None], (len(chosen), *chosen.shape))
-        gradients = self.margins(units, y)  # (scores, margins, rows), since a margin is linear in z
+        gradients = self.margins(units, y)  # (logits, margins, rows), since a margin is linear in z
         return np.asarray(np.einsum("amr,bmr->abr", gradients * chosen, gradients))
 
 

@@ -20,7 +20,7 @@ class Matrix(NamedTuple):
     dense_at: slice | Array  # the columns that `dense` fills
     slots: Array  # for each categorical term, the column that a row fills; `width` for a baseline
     values: Array
-    offset: Array | None = None  # a known part of each row's score, which no parameter multiplies
+    offset: Array | None = None  # a known part of each row's linear predictor, which no parameter multiplies
 
     @classmethod
     def of_dense(cls, dense: Array) -> "Matrix":
@@ -29,12 +29,12 @@ class Matrix(NamedTuple):
 
     def times(self, points: Array) -> Array:
         """Xθ, without the offset: (..., width) to (..., rows)."""
-        scores = points[..., self.dense_at] @ self.dense
+        z = points[..., self.dense_at] @ self.dense
         if len(self.slots):
             padded = np.concatenate([points, np.zeros((*points.shape[:-1], 1))], axis=-1)
             for slots, values in zip(self.slots, self.values, strict=True):
-                scores += padded.take(slots, axis=-1) * values
-        return np.asarray(scores)
+                z += padded.take(slots, axis=-1) * values
+        return np.asarray(z)
 
     def times_each(self, points: Array, which: Array) -> Array:
         """Xθ with any offset, where each row has its own θ among (points, width)."""

@@ -90,7 +90,7 @@ class Coordinates(NamedTuple):
         return np.asarray(self.working.transposed(gradients) / self.scale)
 
     def sizes(self, predictor_scale: float) -> Array:
-        """How large each θ would be if its term moved the score by so much."""
+        """How large each θ would be if its term moved the linear predictor by so much."""
         sizes = predictor_scale / self.scale
         sizes[self.raw.rows] += np.abs(self.raw.strip.hi) @ sizes
         return sizes

@@ -29,7 +29,7 @@ class _Window(NamedTuple):
 
 
 class MiniBatches(NamedTuple):
-    """For a model with one linear score."""
+    """For a model with one linear predictor."""
 
     on_rows: RowObjective
     descent: GradientDescent  # its objective may find J without the rows

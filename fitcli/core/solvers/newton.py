@@ -18,7 +18,7 @@ _SAFE_MARGIN = 100  # such a row costs e⁻¹⁰⁰, so it can afford to lose so
 _SETTLED_MARGIN = 700  # such a row no longer pulls on θ, however far its x
 _CLEAR_GAIN = 0.05  # Newton's step raises a margin that runs off by about 1, or for a probit by 1 over the margin
 _UNMOVED = 1e-3  # it changes the margins of the other rows by far less than this
-_SUM_ROUNDING = 1e-7  # the share of a score's terms that may fail to cancel, as the direction comes from squares
+_SUM_ROUNDING = 1e-7  # the share of the terms of z that may fail to cancel, as the direction comes from squares
 _NULL_EIGENVALUE = 1e-13  # of cross-products scaled to a unit diagonal
 
 
@@ -82,7 +82,7 @@ _SHORT_STEP_NEAR_A_KNOWN_MINIMUM = 3e-4
 ROUNDING_STEP = 1e-3  # the most that rounding may explain, once the steps have stopped shrinking
 _VANISHED_STEP = 1e-15
 
-# The most that a step may change any row's score. A short step can still move a far row a long way.
+# The most that a step may change any row's linear predictor. A short step can still move a far row a long way.
 _SMALL_CHANGE = 1e-8
 _SIX_DIGITS_CHANGE = 1e-7
 _ROUNDING_CHANGE = 1e-3
@@ -198,7 +198,7 @@ class NewtonRule:
     def __init__(
         self, objective: RowObjective, *, dispersion: float = 1.0, has_minimum: bool = False, has_holds: bool = False
     ) -> None:
-        """`dispersion` is the variance of a row's score over the loss's curvature: 1 for a likelihood."""
+        """`dispersion` is the variance of a row's gradient over the loss's curvature: 1 for a likelihood."""
         self._objective, self._dispersion, self._has_minimum = objective, dispersion, has_minimum
         self._has_holds = has_holds  # θ can't then be scaled up, so rows all on their own side prove nothing
         self._margins = objective.family.separation

@@ -207,8 +207,10 @@ class RowObjective(NamedTuple):
 
         def sums(slab: Batch) -> tuple[Array]:
             count = max(SLAB // (len(slab.y) + 1), 1)
-            scores = (self.predictor.evaluate(slab.x, points[at : at + count]) for at in range(0, len(points), count))
-            return (np.concatenate([self.loss.weighted_value(z, slab).sum(axis=-1) for z in scores]),)
+            predictors = (
+                self.predictor.evaluate(slab.x, points[at : at + count]) for at in range(0, len(points), count)
+            )
+            return (np.concatenate([self.loss.weighted_value(z, slab).sum(axis=-1) for z in predictors]),)
 
         # Many points go with few rows at a time, so that what a loss works out from y serves them all.
         (total,) = self.rows.sums(lambda batch: batch.sums(sums, min(len(points), _POINTS_A_SLAB)))

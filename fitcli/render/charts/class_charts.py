@@ -41,12 +41,12 @@ def _regions_chart(scene: Scene, classes: tuple[str, ...], point: Array | None) 
     )
     matrix = scene.matrix_at(*(grid.ravel() for grid in np.meshgrid(x, y, indexing="ij")))
     others = scene.predictor.evaluate(matrix, point).reshape(-1, len(x), len(y))
-    scores = np.concatenate([np.zeros_like(others[:1]), others])  # the baseline's is zero
-    regions = Regions(x, y, np.where(np.isnan(scores).any(axis=0), -1, scores.argmax(axis=0)))
+    logits = np.concatenate([np.zeros_like(others[:1]), others])  # the baseline's is zero
+    regions = Regions(x, y, np.where(np.isnan(logits).any(axis=0), -1, logits.argmax(axis=0)))
     label = "boundary, P = 0.5" if len(classes) == 2 else "boundary"
     borders: list[Series] = []
     for index in range(1, len(classes)):
-        lead = scores[index] - np.delete(scores, index, axis=0).max(axis=0)
+        lead = logits[index] - np.delete(logits, index, axis=0).max(axis=0)
         borders.append(Series("guide", *contour_line(x, y, lead, 0.0), "" if borders else label))
     return chart._replace(series=[*borders, *series], regions=regions)
 
