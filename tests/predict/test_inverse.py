@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 
-from tests.commands.test_predict import GROUPS, saved
+from tests.predict.test_forward import GROUPS, saved
 from tests.support import LINE, REFERENCE, SAMPLES, close, table
 
 
