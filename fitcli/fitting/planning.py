@@ -10,7 +10,7 @@ from fitcli.dataset.plan import Plan
 from fitcli.dataset.read import read
 from fitcli.errors import DataError, UsageError
 from fitcli.fitting.models import model_class
-from fitcli.formula.expression import ONE, Expression, call, parameter
+from fitcli.formula.expression import Expression, call, parameter
 from fitcli.formula.recipe import Recipe
 from fitcli.formula.resolve import resolve
 from fitcli.formula.terms import Formula, Term, Variable, variable_of
@@ -29,8 +29,7 @@ def plan_models(table: Table, specs: Sequence[Spec]) -> tuple[list[Spec], Plan]:
     roles, formulas, notices = resolve(table.columns, specs, [_curve(spec, table) for spec in specs])
     family_name = specs[0].family_name or ("logistic" if roles.target.categories else "linear")
     specs = [spec._replace(family_name=family_name) for spec in specs]
-    if weights_rule:  # a report shows the rule's text, and the rows are read with a weight of 1
-        roles["weights"] = Term.plain(variable_of(Expression("quoted", (ONE,), name=weights_rule.label)))
+    if weights_rule:
         formulas = [formula._replace(fitted_weights=weights_rule) for formula in formulas]
     if "sigma_x" in roles:
         pairs = [_with_uncertain_x(spec, formula, table) for spec, formula in zip(specs, formulas, strict=True)]

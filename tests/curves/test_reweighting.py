@@ -41,7 +41,7 @@ def test_each_group_has_weights_of_its_own(cli, model):
 
 
 def test_the_screen_names_the_rule(cli):
-    assert "weights: '1/fitted^2'" in cli("fit --weights 1/fitted^2", table(x=X, y=Y)).out
+    assert "weights: 1/fitted^2" in cli("fit --weights 1/fitted^2", table(x=X, y=Y)).out
 
 
 def test_a_column_called_fitted_is_a_column(cli):

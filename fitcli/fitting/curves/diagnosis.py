@@ -239,7 +239,7 @@ def _is_all_but_zero(curve: Curve, rows: Batch, point: Array, position: int) -> 
 
 
 def unsettled(curve: Curve, known: Information) -> Diagnosis:
-    """For a fit that stopped short for none of the plainer reasons."""
+    """For a fit that stopped short for none of the simpler reasons."""
     moving = known.undetermined or known.weakest or list(range(len(curve.parameters)))
     if len(moving) == 1:
         reason = f"the search did not settle: J hardly depends on {curve.names(moving)} here"

@@ -60,6 +60,11 @@ class Separable:
         squares = [part.args[:1] for part in self.expression.nodes() if part.op == "^" and part.args[1] is TWO]
         return any(all(map(has_wave, factors)) for factors in products + squares)
 
+    @cached_property
+    def has_drifting_wave(self) -> bool:
+        """Whether several parameters set the frequency of some wave, as in sin(w*x + k*x^2)."""
+        return any(sum(not self.phase_rate(j) for j in self.curve.positions(wave)) > 1 for wave in self.waves)
+
     def _jointly_linear(self, order: list[int]) -> list[int]:
         """In a*b*x either is linear, but not both, so the result depends on the order."""
         chosen: list[int] = []

@@ -117,7 +117,11 @@ def search(projection: Projection, start: Mapping[int, float], stride: float, le
         return _minima_below(projection, given[None])
     unknowns = len(nonlinear) - int(is_given.sum())
     groups = min(8 * unknowns, 32)
-    is_simple = unknowns <= 2 and not _separate_terms(projection)  # with several terms, all may chase one feature
+    drifts = projection.form.has_drifting_wave  # which no periodogram shows
+    patience = min(unknowns + drifts, 4)  # the idle rounds after which to stop
+    is_simple = (
+        not drifts and unknowns <= 2 and not _separate_terms(projection)
+    )  # with several terms, all may chase one feature
     minima: list[LocalMinimum] = []
     idle_rounds = 0
     for turn in range(_MOST_ROUNDS):
@@ -140,7 +144,7 @@ def search(projection: Projection, start: Mapping[int, float], stride: float, le
         has_gained = best is None or minima[0].cost < best.cost * (1 - SAME_COST) - projection.floor
         idle_rounds = 0 if has_gained else idle_rounds + 1
         is_agreed = is_simple and turn == 0 and votes >= groups / 2
-        if is_agreed or idle_rounds >= min(unknowns, 4):
+        if is_agreed or idle_rounds >= patience:
             break
     if lead is not None:
         minima = _lowest_first(minima + _minima_below(projection, lead[None]))
