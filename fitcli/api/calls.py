@@ -91,7 +91,7 @@ def sweep(data: Any, **options: Unpack[SweepOptions]) -> SweepReport:
     """J along one parameter, or over two."""
     with working():
         request = _request(data, options, SweepOptions)
-        if request.given.keys() & declared(DescentOptions):  # which shows only on the plot
+        if request.given.keys() & declared(DescentOptions):  # which is best seen on the plot
             request = request._replace(shows_plots=True)
         return jobs.sweep(request)
 

@@ -87,7 +87,8 @@ def cost(request: Request) -> CostReport:
     from fitcli.commands.cost import cost
 
     request.check_files()
-    result = cost(request.source(), request.given, wants_scene=request.wants_screen or request.wants_plots)
+    wants_scene = request.wants_screen or request.wants_plots
+    result = cost(request.source(), request.given, wants_scene=wants_scene, wants_map=request.wants_plots)
     return request.finished(CostReport(result))
 
 

@@ -81,21 +81,32 @@ class Report(ABC):
                 raise NoAnswerError("this result has no plot", self.failure.message if self.failure else "")
             return figure_of(charts, given.get("size", self.given.get("size")))[0]
 
+    def _frames(self) -> "list[list[Chart]]":
+        """The charts at each step of an animation; none if the result has no descent."""
+        return []
+
     def write_figure(self, path: str) -> None:
-        charts = self.charts(for_figure=True)
-        if not charts:
+        is_animation = figure_format(path) == "gif"
+        frames = self._frames() if is_animation else [self.charts(for_figure=True)]
+        if not any(frames):
             self.notices.append(f"{path} was not written, as there is nothing to draw")
             self.failure = self.failure or Failure(
                 "this result has no plot", "leave out --figure, or draw less at once"
             )
             return
-        from fitcli.render.figure.page import drawn
+        if is_animation:
+            from fitcli.render.charts.styling import styled
+            from fitcli.render.figure.animation import animated
 
-        content, notices = drawn(charts, figure_format(path), self.given.get("size"))
+            content = animated([styled(charts, self.given) for charts in frames], self.given.get("size"))
+        else:
+            from fitcli.render.figure.page import drawn
+
+            content, notices = drawn(frames[0], figure_format(path), self.given.get("size"))
+            self.notices += notices
         with atomic_file(path) as file:
             file.write(content)
         self.figure_path = path
-        self.notices += notices
 
     def __repr__(self) -> str:
         from fitcli.render.terminal.screen import Screen

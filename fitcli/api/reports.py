@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
@@ -37,6 +37,13 @@ def _headed(charts: "list[Chart]", equations: str) -> "list[Chart]":
         chart._replace(equation=equations) if any(series.role == "data" for series in chart.series) else chart
         for chart in charts
     ]
+
+
+def _descent_frames(result: "FitResult | SweepResult | CompareResult") -> "list[list[Chart]]":
+    from fitcli.render.charts.descent_charts import descent_frames
+    from fitcli.render.screens.steps import frame_heading
+
+    return descent_frames(result.descents, partial(frame_heading, result.heading)) if result.descents else []
 
 
 def _covariance(result: "FitResult", fit: "Fit") -> Array:
@@ -152,6 +159,9 @@ class FitReport(ModelReport):
             return GroupsReport(self.result.parts)._charts(for_figure)
         return fit_charts(self.result, fit_equation(self.result, self._number))
 
+    def _frames(self) -> "list[list[Chart]]":
+        return _descent_frames(self.result)
+
 
 class GroupsReport(ModelReport):
     @property
@@ -249,6 +259,9 @@ class SweepReport(Report):
 
         return sweep_charts(self.result, self._as_surface)
 
+    def _frames(self) -> "list[list[Chart]]":
+        return _descent_frames(self.result)
+
 
 class CompareReport(Report):
     def __init__(self, result: "CompareResult") -> None:
@@ -271,3 +284,6 @@ class CompareReport(Report):
         from fitcli.render.screens.compare import rival_equations
 
         return _headed(compare_charts(self.result), rival_equations(self.result, self._number))
+
+    def _frames(self) -> "list[list[Chart]]":
+        return _descent_frames(self.result)

@@ -1,7 +1,7 @@
 """compare: methods, models or fixed lines side by side, on the same rows."""
 
 import time
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -33,9 +33,13 @@ from fitcli.fitting.planning import plan_models, read_like
 from fitcli.fitting.solution import SCALING_NOTICE, Failure, Solution, precision_failure
 from fitcli.fitting.summary import Heading, estimates_of
 from fitcli.options.option import Given, declared, refuse
+from fitcli.options.output import is_animated
 from fitcli.options.shared import ConstraintOptions, DescentOptions
 from fitcli.options.spec import DIRECT, Method, Source, Spec, method_specs, model_specs, single_model
 from fitcli.progress import Progress, unwatched
+
+if TYPE_CHECKING:
+    from fitcli.commands.descents import Descents
 
 _ZERO_COST = 1e-12  # of the variance of y
 _ROUNDING = 1e-14  # of the spread of y
@@ -48,6 +52,7 @@ class CompareResult(NamedTuple):
     criterion: str
     heading: Heading  # of the first candidate
     notices: list[str]
+    descents: "Descents | None" = None  # for --plot path
 
 
 class _Run(NamedTuple):
@@ -82,7 +87,7 @@ def _compare_lines(source: Source, spec: Spec, thetas: list[str], *, wants_scene
 
 def compare(source: Source, given: Given, *, wants_scenes: bool) -> CompareResult:
     if "theta" in given:
-        fitting = ["terms", "cv", "validate", "method", *declared(DescentOptions, ConstraintOptions)]
+        fitting = ["terms", "cv", "validate", "method", "plot", *declared(DescentOptions, ConstraintOptions)]
         refuse(given, fitting, "to fixed lines, which are not fitted")
         return _compare_lines(source, single_model(given), given["theta"], wants_scene=wants_scenes)
     if "validate" in given:
@@ -92,6 +97,9 @@ def compare(source: Source, given: Given, *, wants_scenes: bool) -> CompareResul
     specs = model_specs(given)
     methods, folds = _methods(given, specs), given.get("cv", 0)
     check_count(len(specs) * len(methods))
+    wants_paths = "plot" in given or is_animated(given)
+    if wants_paths and (len(specs) > 1 or specs[0].path):
+        raise UsageError("paths can share a map only if they descend one J", "vary only --alpha, --init or --method")
 
     table = source.open()
     specs, plan = plan_models(table, specs)
@@ -108,6 +116,8 @@ def compare(source: Source, given: Given, *, wants_scenes: bool) -> CompareResul
     design_of = {formula: Design.of(dataset, plan.formulas.index(formula)) for formula in dict.fromkeys(plan.formulas)}
     designs = [design_of[formula] for formula in plan.formulas]
     entries = [point for entry in entries for point in along_path(entry, designs[entry.place])]
+    if wants_paths:  # or a method may take a short cut, with no steps to draw
+        entries = [each._replace(method=each.method._replace(is_watched=each.method.name != "gd")) for each in entries]
     runs = _run_all(entries, designs, source.progress)
 
     unseen = None
@@ -132,8 +142,16 @@ def compare(source: Source, given: Given, *, wants_scenes: bool) -> CompareResul
         best=next(iter(winners.values()), None) if is_one_kind else None,
         criterion=judge.criterion,
         heading=Heading.of(runs[0].model),
+        descents=_descents(runs, candidates) if wants_paths and wants_scenes else None,
         notices=notices,
     )
+
+
+def _descents(runs: list[_Run], candidates: list[Candidate]) -> "Descents":
+    from fitcli.commands.descents import rival_descents
+
+    histories = {f"#{number} {each.label}": each.history for number, each in enumerate(candidates, 1) if each.history}
+    return rival_descents(runs[0].model, [run.entry.method for run in runs], histories)
 
 
 def _methods(given: Given, specs: list[Spec]) -> list[Method]:

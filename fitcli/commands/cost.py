@@ -8,6 +8,7 @@ from fitcli.arrays import Array
 from fitcli.commands.scene import Scene
 from fitcli.core.families.family import Measures
 from fitcli.core.numerics.double_double import DoubleDouble
+from fitcli.core.solvers.driver import History
 from fitcli.dataset.design import Design
 from fitcli.dataset.plan import Plan
 from fitcli.dataset.read import read
@@ -20,10 +21,12 @@ from fitcli.fitting.summary import Heading
 from fitcli.formula.resolve import lesser_roles
 from fitcli.formula.terms import Roles
 from fitcli.options.option import Given, declared, refuse
+from fitcli.options.output import is_animated
 from fitcli.options.shared import ModelOptions
 from fitcli.options.spec import Source, Spec, single_model
 
 if TYPE_CHECKING:
+    from fitcli.commands.landscape import Surface
     from fitcli.fitting.saved_model import SavedFit
 
 _NEED_A_FIT = (
@@ -59,6 +62,7 @@ class CostResult(NamedTuple):
     is_saved_model: bool  # the question is then how well it predicts, and a refit is beside the point
     scene: Scene | None
     notices: list[str]
+    surface: "Surface | None" = None  # J over the first two parameters, through the first guess
 
 
 def require_precision(model: Model) -> None:
@@ -89,7 +93,9 @@ def _evaluate(model: Model, theta: Array, point: DoubleDouble) -> Guess:
     )
 
 
-def cost(source: Source, given: Given, *, wants_scene: bool) -> CostResult:
+def cost(source: Source, given: Given, *, wants_scene: bool, wants_map: bool) -> CostResult:
+    if is_animated(given):
+        raise UsageError("a GIF can't apply to cost, which takes no steps", "fitcli fit --figure descent.gif makes one")
     if "model" in given:
         from fitcli.fitting.model_file import load
 
@@ -105,10 +111,12 @@ def cost(source: Source, given: Given, *, wants_scene: bool) -> CostResult:
         return _cost_of_saved(source, saved.first, texts, wants_scene=wants_scene)
     if "theta" not in given:
         raise UsageError("there are no parameters to cost", "give them, as in --theta 1.5,0.1, or a saved --model")
-    return cost_of_thetas(source, single_model(given), given["theta"], wants_scene=wants_scene)
+    return cost_of_thetas(source, single_model(given), given["theta"], wants_scene=wants_scene, wants_map=wants_map)
 
 
-def cost_of_thetas(source: Source, spec: Spec, texts: list[str], *, wants_scene: bool) -> CostResult:
+def cost_of_thetas(
+    source: Source, spec: Spec, texts: list[str], *, wants_scene: bool, wants_map: bool = False
+) -> CostResult:
     table = source.open()
     (spec,), plan = plan_models(table, [spec])
     model = build_model(spec, Design.of(read(table, plan._replace(sample=wants_scene))))
@@ -127,14 +135,27 @@ def cost_of_thetas(source: Source, spec: Spec, texts: list[str], *, wants_scene:
             if theta is None
             else f"J has the negative binomial's theta = {theta:.6g}, as the fit finds it"
         )
+    scene = Scene.of(model) if wants_scene else None
     return CostResult(
         heading=Heading.of(model),
         guesses=guesses,
         best=_evaluate(model, minimum.theta, minimum.point) if minimum else None,
         is_saved_model=False,
-        scene=Scene.of(model) if wants_scene else None,
+        scene=scene,
         notices=notices,
+        surface=_surface_through(model, minimum, guesses, scene) if scene and wants_map else None,
     )
+
+
+def _surface_through(model: Model, minimum: Solution | None, guesses: list[Guess], scene: Scene) -> "Surface | None":
+    """None where there is no minimum to go by, or no J at the first guess."""
+    from fitcli.commands.landscape import Landscape
+
+    if minimum is None or not np.isfinite(guesses[0].cost):
+        return None
+    holds = dict(list(enumerate(guesses[0].theta.tolist()))[2:])
+    landscape = Landscape(model, [0, 1][: len(model.names)], minimum, holds, sample=scene.sample)
+    return landscape.map_under(History.at(guess.theta, guess.cost) for guess in guesses)
 
 
 def _cost_of_saved(source: Source, saved: "SavedFit", texts: dict[str, str], *, wants_scene: bool) -> CostResult:

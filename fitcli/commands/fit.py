@@ -20,12 +20,13 @@ from fitcli.fitting.solution import Failure, Solution, precision_failure
 from fitcli.fitting.standard_errors import choose_covariance, settle_errors
 from fitcli.fitting.summary import Fit, Heading
 from fitcli.options.option import Given, refuse
+from fitcli.options.output import is_animated
 from fitcli.options.spec import Method, Source, Spec, single_method, single_model
 from fitcli.progress import Progress
 
 if TYPE_CHECKING:
     from fitcli.commands.cross_validation import LearningCurve
-    from fitcli.commands.landscape import Surface
+    from fitcli.commands.descents import Descents, StepTable
     from fitcli.commands.scene import Scene
     from fitcli.fitting.models.shared_model import SharingTest
     from fitcli.fitting.saved_model import SavedModel
@@ -34,6 +35,7 @@ StepWriter = Callable[[bool, Array, Array, Array], None]  # whether there is an 
 
 MOST_DRAWN_GROUPS = 384  # the wells of a large plate
 _INFLUENTIAL_ROWS = 5
+_OF_STEPS = {"cost", "path", "steps", "frames"}  # the plots that need a method that takes steps
 _PLOT_DIGITS = 3  # as many as a picture can show
 
 
@@ -57,7 +59,8 @@ class FitResult(NamedTuple):
     # What the plots need.
     plots: tuple[str, ...] = ()
     scenes: "tuple[Scene, ...]" = ()  # one for each fit, if they are drawn
-    surface: "Surface | None" = None
+    descents: "Descents | None" = None
+    steps: "StepTable | None" = None
     learning: "LearningCurve | None" = None
     influential: tuple[InfluentialRow, ...] = ()
 
@@ -85,6 +88,8 @@ def fit(
     source: Source, given: Given, *, wants_plots: bool, wants_model: bool, trace: StepWriter | None = None
 ) -> FitResult:
     """Plan the read from the table's columns, read once, and fit."""
+    if is_animated(given):  # which only descent can use
+        given = {"method": ["gd"], **given}
     spec, method = single_model(given), single_method(given)
     table, spec = with_targets_stacked(source.open(), spec)
     if is_grouped := "by" in spec.roles:
@@ -99,7 +104,7 @@ def fit(
 
         check_sharing(spec, method, is_grouped)
     plots = _plots(given, kind, spec, method) if wants_plots or "plot" in given else ()
-    if method.name != "gd" and {"cost", "path"} & {*plots}:  # else it may take a short cut, with no steps to draw
+    if "steps" in plots or (method.name != "gd" and _OF_STEPS & {*plots}):  # or it may take a short cut
         method = method._replace(is_watched=True)
 
     plan = plan._replace(
@@ -134,19 +139,24 @@ def _with_kind_of_intervals(spec: Spec, covariance: Covariance | None) -> Spec:
 
 
 def _plots(given: Given, kind: type[Model], spec: Spec, method: Method) -> tuple[str, ...]:
-    """Those that were asked for, or else those that suit the method."""
-    if "plot" not in given:
-        return ("fit", "cost") if method.name == "gd" else ("fit",)
-    plots = tuple(given["plot"])
-    if "by" in spec.roles and (others := [plot for plot in plots if plot != "fit"]):
-        raise UsageError(
-            f"--plot {others[0]} can't apply together with --by or several targets", "pick one group with --where"
-        )
-    if {"cost", "path"} & {*plots} and method.name not in kind.stepping_methods:
-        raise UsageError(
-            "--plot cost and --plot path can't apply to a direct solve, which takes no steps",
-            "add --method gd" if "gd" in kind.methods else "fitcli sweep shows J",
-        )
+    """Those that were asked for, or else those that suit the method.
+
+    Besides the names that --plot takes, "linked" puts the rows beside J where it can, and "frames" animates them.
+    """
+    usual = ("fit", "cost", "linked") if method.name == "gd" else ("fit",)
+    plots = (*given.get("plot", usual), *(["frames"] if is_animated(given) else []))
+    asked = {plot: f"--plot {plot}" for plot in given.get("plot", ()) if plot != "fit"}
+    asked |= {"frames": "a GIF"} if "frames" in plots else {}
+    for plot, option in asked.items():
+        if "by" in spec.roles:
+            raise UsageError(
+                f"{option} can't apply together with --by or several targets", "pick one group with --where"
+            )
+        if plot in _OF_STEPS and method.name not in kind.stepping_methods:
+            raise UsageError(
+                f"{option} can't apply to a direct solve, which takes no steps",
+                "use --method gd" if "gd" in kind.methods else "fitcli sweep shows J",
+            )
     if {"path", "learning"} & {*plots} and not kind.has_direct_method:
         raise UsageError(f"--plot path and --plot learning can't apply to {kind.described(spec)}")
     return plots
@@ -167,11 +177,11 @@ def _fit_all_rows(
     if fit.table is not None:
         fit.notices.extend(model_advice(model))
     result = FitResult(Heading.of(model, covariance), [fit], fit.notices, fit.failure, dataset)
-    return _with_plots(result, model, solution, plots, progress) if plots else result
+    return _with_plots(result, model, method, solution, plots, progress) if plots else result
 
 
 def _with_plots(
-    result: FitResult, model: Model, solution: Solution, plots: tuple[str, ...], progress: Progress
+    result: FitResult, model: Model, method: Method, solution: Solution, plots: tuple[str, ...], progress: Progress
 ) -> FitResult:
     from fitcli.commands.scene import Scene
 
@@ -181,10 +191,13 @@ def _with_plots(
         return result
     scene = Scene.of(model)
     result = result._replace(plots=plots, scenes=(scene,))
-    if "path" in plots and solution.history:
-        from fitcli.commands.landscape import surface_under
+    if solution.history and {"linked", "path", "steps", "frames"} & {*plots}:
+        from fitcli.commands.descents import lone_descent, step_table
 
-        result = result._replace(surface=surface_under(model, solution.history))
+        result = result._replace(
+            descents=lone_descent(model, method, solution.history, scene, plots),
+            steps=step_table(model, method, solution.history) if "steps" in plots else None,
+        )
     if "learning" in plots and model.design.formula.effects:
         result.notices.append("there is no learning curve, as held-out rows may have levels with no fitted effect")
     elif "learning" in plots and fit.table is not None:

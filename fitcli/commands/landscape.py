@@ -1,7 +1,8 @@
 """J along one or two parameters, with the others held."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from copy import copy
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,12 +10,15 @@ import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.core.numerics.double_double import DoubleDouble
+from fitcli.core.numerics.matrix import Batch, Rows
+from fitcli.core.solvers.coordinates import Coordinates
 from fitcli.core.solvers.driver import History
 from fitcli.core.solvers.objective import inverse_factor_along
 from fitcli.errors import DataError
 from fitcli.fitting.models.base import Model
 from fitcli.fitting.solution import Solution
 from fitcli.formula.expression import Expression
+from fitcli.options.spec import Method
 from fitcli.rounding import multiple, round_step
 
 PICTURE_POINTS = {1: 161, 2: 61}  # along each axis, by the number of axes
@@ -32,23 +36,46 @@ _LEAST_REACH = 1e-12  # of the centre, so that the points of a grid differ
 class Surface(NamedTuple):
     parameters: list[str]  # theta0, theta1, ...
     terms: list[str]
+    indices: list[int]  # of those parameters in θ
     grids: list[Array]
     costs: Array  # an axis for each parameter
     lowest: Array | None = None  # where the minimum along these parameters truly is
-    path: Array | None = None  # of descent, a row for each step
+    coordinates: Coordinates | None = None  # those of the grids, where they are descent's own and not θ
     is_of_curve: bool = False  # whose `terms` are the names of its parameters
     is_convex: bool = True
+    is_of_sample: bool = False  # J is that of the rows that plots show, as a pass over them all is too slow
+
+    @property
+    def ends(self) -> Array:
+        """The low end of each axis, and then the high ends."""
+        return np.array([grid[[0, -1]] for grid in self.grids]).T
+
+    def place(self, thetas: Array) -> Array:
+        """Where each whole θ lies along the axes."""
+        return _place(thetas, self.coordinates, self.indices)
+
+    def moved(self, theta: Array, place: Array) -> Array:
+        """θ after a move to that place."""
+        point = theta.copy() if self.coordinates is None else self.coordinates.from_theta(theta)
+        point[self.indices] = place
+        return point if self.coordinates is None else self.coordinates.to_theta(point)
+
+    def contains(self, places: Array) -> Array:
+        low, high = self.ends
+        return np.asarray(((low <= places) & (places <= high)).all(axis=-1))
 
     @property
     def holds_lowest(self) -> bool:
-        if self.lowest is None:
-            return False
-        return all(grid[0] <= at <= grid[-1] for grid, at in zip(self.grids, self.lowest, strict=True))
+        return self.lowest is not None and bool(self.contains(self.lowest))
 
     @property
     def grid_minimum(self) -> tuple[list[float], float]:
         at = np.unravel_index(np.where(np.isnan(self.costs), np.inf, self.costs).argmin(), self.costs.shape)
         return [float(grid[index]) for grid, index in zip(self.grids, at, strict=True)], float(self.costs[at])
+
+
+def _place(thetas: Array, coordinates: Coordinates | None, indices: list[int]) -> Array:
+    return (thetas if coordinates is None else coordinates.from_theta(thetas))[..., indices]
 
 
 def even_grid(low: float, high: float, count: int) -> Array:
@@ -94,20 +121,55 @@ def _minimum(model: Model) -> Solution | None:
 class Landscape:
     """J as a function of one or two parameters."""
 
-    def __init__(self, model: Model, indices: list[int], minimum: Solution | None, holds: dict[int, float]) -> None:
-        """The other parameters stay at the `minimum`, or if there is none, where descent starts."""
+    def __init__(
+        self,
+        model: Model,
+        indices: list[int],
+        minimum: Solution | None,
+        holds: dict[int, float],
+        sample: Batch | None = None,
+    ) -> None:
+        """The other parameters stay at the `minimum`, or if there is none, where descent starts.
+
+        Given a `sample` of the rows, it stands for them where each J would need a pass over them all.
+        """
         self._model, self._indices, self._has_holds = model, indices, bool(holds)
         self._is_curve = model.curve is not None
+        self._objective = model.objective
+        if sample and model.needs_rows and len(sample.y) < model.rows.size and not model.penalty.l1:
+            self._objective = model.on_rows().on(Rows.of(sample))
         self.theta = DoubleDouble(model.start(None)) if minimum is None else _exact_theta(model, minimum)
         for index, value in holds.items():
             self.theta[index] = value
         self._base = model.basis.to_working.exactly(self.theta)
-        units = np.zeros((len(indices), len(model.names)))
-        units[range(len(indices)), indices] = 1
-        self._directions = model.basis.to_working(units)
-        self.lowest = self.theta.hi[indices] if minimum else None
+        self._units = np.zeros((len(indices), len(model.names)))
+        self._units[range(len(indices)), indices] = 1
+        self._lowest_theta = self.theta.hi if minimum else None
         if holds:
-            self.lowest = None if (lowest := _minimum(self.section)) is None else lowest.theta[indices]
+            self._lowest_theta = None if (lowest := _minimum(self.section)) is None else lowest.theta
+
+        # The axes: where the base lies on them, the working direction of each, and its natural size.
+        self._coordinates: Coordinates | None = None
+        self._origin, self._directions = self.theta[indices], model.basis.to_working(self._units)
+        self._sizes = model.sizes[indices]
+
+    def as_descended(self, model: Model, method: Method) -> "Landscape | None":
+        """The same J on the axes along which descent on `model` steps; None if those would show the same shape."""
+        if method.name != "gd" or not method.standardises or len(self._indices) < 2:
+            return None
+        other, coordinates = copy(self), model.coordinates(method)
+        other._coordinates, other._directions = coordinates, coordinates.to_working(self._units)
+        other._origin = DoubleDouble(other._place(self.theta.hi))
+        other._sizes = np.full(len(self._indices), model.predictor_scale)
+        return other
+
+    def _place(self, thetas: Array) -> Array:
+        return _place(thetas, self._coordinates, self._indices)
+
+    @property
+    def lowest(self) -> Array | None:
+        """Where the minimum along the axes is."""
+        return None if self._lowest_theta is None else self._place(self._lowest_theta)
 
     @cached_property
     def section(self) -> Model:
@@ -125,15 +187,14 @@ class Landscape:
 
     def _reach(self, centre: Array) -> Array:
         """How far to look on each side of the centre."""
-        model = self._model
-        sizes = model.sizes[self._indices]
+        model, sizes = self._model, self._sizes
         if self.lowest is None and self._is_curve:  # J is flat along a parameter that ran off, so its size is no guide
             return np.where(centre == 0, 1.0, 2 * np.abs(centre))
         if self.lowest is None or not model.spec.loss.is_convex:
             return np.asarray(_FLATTENING_SIZES * sizes + np.abs(centre))
         if model.frame is None:
             return np.asarray(2 * sizes)
-        point = self._base.hi + (centre - self.theta.hi[self._indices]) @ self._directions
+        point = self._base.hi + (centre - self._origin.hi) @ self._directions
         inverse_factor = inverse_factor_along(model.broad_hessian(point), self._directions)
         reach = model.predictor_scale * len(self._indices) * np.linalg.norm(inverse_factor, axis=1)
         reach = np.where((reach > 0) & (reach < _FLAT_SIZES * sizes), reach, sizes)
@@ -150,20 +211,21 @@ class Landscape:
         names = {name for node in nodes for part in parts_of(node) for name in part.parameters}
         return np.array([self._model.names[index] in names for index in self._indices])
 
-    def default_ranges(self, path: Array | None) -> list[tuple[float, float, int]]:
-        """Round ends around the minimum and any path, wide enough to show J rise, and a count of round points."""
-        centre = self.theta.hi[self._indices] if self.lowest is None else self.lowest
+    def default_ranges(self, runs: Iterable[History]) -> list[tuple[float, float, int]]:
+        """Round ends around the minimum and the runs, wide enough to show J rise, and a count of round points."""
+        centre = self._origin.hi if self.lowest is None else self.lowest
         reach = np.maximum(self._reach(centre), _LEAST_REACH * np.abs(centre))
         low, high = centre - reach, centre + reach
         is_divisor = self._are_within(_divisors)
         low = np.where(is_divisor & (centre > 0), np.maximum(low, _NEAREST_TO_ZERO * centre), low)
         high = np.where(is_divisor & (centre < 0), np.minimum(high, _NEAREST_TO_ZERO * centre), high)
-        if path is not None:
+        for path in (self._place(run.thetas) for run in runs if np.isfinite(run.costs[0])):
             seen = path[(np.abs(path - centre) <= 3 * np.maximum(reach, np.abs(path[0] - centre))).all(axis=1)]
-            low, high = (
-                np.minimum(low, seen.min(axis=0) - reach / 20),
-                np.maximum(high, seen.max(axis=0) + reach / 20),
-            )
+            low = np.minimum(low, seen.min(axis=0) - reach / 20)
+            high = np.maximum(high, seen.max(axis=0) + reach / 20)
+        if self._coordinates and not is_divisor.any():  # on equal scales, a step is seen to cross the contours squarely
+            margin = ((high - low).max() - (high - low)) / 2
+            low, high = low - margin, high + margin
         ranges = []
         for start, end in zip(low.tolist(), high.tolist(), strict=True):
             step = round_step(end - start, 20)
@@ -171,37 +233,34 @@ class Landscape:
             ranges.append((multiple(first, step), multiple(last, step), last - first + 1))
         return ranges
 
-    def surface(self, grids: list[Array], path: Array | None = None) -> Surface:
-        centre = self.theta[self._indices]
+    def surface(self, grids: list[Array]) -> Surface:
+        centre = self._origin
         offsets = [grid - high - low for grid, high, low in zip(grids, centre.hi, centre.lo, strict=True)]
         steps = np.stack(np.meshgrid(*offsets, indexing="ij"), axis=-1)
-        costs = self._model.objective.along(self._base, self._directions, steps.reshape(-1, len(grids)))
+        costs = self._objective.along(self._base, self._directions, steps.reshape(-1, len(grids)))
         names = [self._model.parameters.symbols[index] for index in self._indices]
         terms = [self._model.names[index] for index in self._indices]
         return Surface(
             parameters=names,
             terms=terms,
+            indices=self._indices,
             grids=grids,
             costs=costs.reshape(steps.shape[:-1]),
             lowest=self.lowest,
-            path=path,
+            coordinates=self._coordinates,
             is_of_curve=self._is_curve,
             is_convex=self._model.is_convex,
+            is_of_sample=self._objective is not self._model.objective,
         )
+
+    def map_under(self, runs: Iterable[History]) -> Surface:
+        """Fine enough to draw, and wide enough for the runs."""
+        return self.surface([even_grid(low, high, self.picture_points()) for low, high, _ in self.default_ranges(runs)])
 
     def picture_points(self) -> int:
         """Fine enough for a smooth picture, unless each point costs a pass over many rows."""
-        axes, work = len(self._indices), self._model.objective.work
+        axes, work = len(self._indices), self._objective.work
         if not self._model.is_convex and _BUMPY_PICTURE_POINTS[axes] ** axes * work <= _BUMPY_PICTURE_WORK:
             return _BUMPY_PICTURE_POINTS[axes]
         is_dear = work > _DEAR_WORK and self._model.needs_rows
         return _DEAR_PICTURE_POINTS if is_dear else PICTURE_POINTS[axes]
-
-
-def surface_under(model: Model, history: History) -> Surface:
-    """The contours of the first two parameters, with descent's path over them."""
-    landscape = Landscape(model, list(range(history.thetas.shape[1])), model.true_minimum, {})
-    ranges = landscape.default_ranges(history.thetas)
-    return landscape.surface(
-        [even_grid(low, high, landscape.picture_points()) for low, high, _ in ranges], history.thetas
-    )

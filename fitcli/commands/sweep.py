@@ -3,12 +3,13 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from fitcli import limits
 from fitcli.arrays import Array
 from fitcli.commands.cost import require_precision
+from fitcli.commands.descents import Descents, with_named_start
 from fitcli.commands.landscape import Landscape, Surface, even_grid
+from fitcli.commands.scene import Scene
+from fitcli.core.solvers.driver import History
 from fitcli.dataset.design import Design
 from fitcli.dataset.read import read
 from fitcli.errors import UsageError
@@ -19,6 +20,7 @@ from fitcli.fitting.planning import plan_models
 from fitcli.fitting.solution import Failure
 from fitcli.fitting.summary import Heading
 from fitcli.options.option import Given, declared, refuse
+from fitcli.options.output import is_animated
 from fitcli.options.shared import DescentOptions
 from fitcli.options.spec import Method, Source, single_method, single_model
 
@@ -35,6 +37,7 @@ class Held(NamedTuple):
 class Picture(NamedTuple):
     surface: Surface  # the sweep's ranges, on a finer grid
     caption: str
+    has_path: bool = True  # any descent is on this J
 
 
 class SweepResult(NamedTuple):
@@ -42,7 +45,9 @@ class SweepResult(NamedTuple):
     least_cost: float  # at the surface's `lowest`; NaN where there is none
     held: list[Held]
     heading: Heading
-    pictures: list[Picture]  # of this J, and beside it of the family's usual loss if that is another
+    pictures: list[Picture]
+    history: History | None  # of descent, which moves only the swept parameters
+    descents: Descents | None  # for an animation
     notices: list[str]
     failure: Failure | None
 
@@ -50,14 +55,15 @@ class SweepResult(NamedTuple):
 def sweep(source: Source, given: Given, *, wants_pictures: bool) -> SweepResult:
     swept = _swept_parameters(given)
     ranges, steps = given.get("range", []), _steps(given, len(swept))
-    method = _descent(given, wants_pictures)
+    method = _descent(given)
     spec = single_model({name: value for name, value in given.items() if name != "hold"})
     table = source.open()
     (spec,), plan = plan_models(table, [spec])
     if method:
         (method,) = settle_methods([method], model_class(spec, plan.formulas[0]), spec)
-    dataset = read(table, plan._replace(rows=plan.rows or (method is not None and method.batch_size is not None)))
-    model = build_model(spec, Design.of(dataset))
+    if method and method.batch_size:
+        plan = plan._replace(rows=True, few_passes=False, writes_out=True)
+    model = build_model(spec, Design.of(read(table, plan._replace(sample=is_animated(given)))))
     indices = [each if isinstance(each, int) else model.parameters.find(each) for each in swept]
     if max(indices) >= len(model.names):
         raise UsageError(f"this plot needs two parameters, but the model has only {model.names[0]}", "leave out --plot")
@@ -73,14 +79,22 @@ def sweep(source: Source, given: Given, *, wants_pictures: bool) -> SweepResult:
         reason = model.missing_minimum.message if model.missing_minimum else "no minimum was found"
         notices.append(f"{reason}; parameters that are not held stay where descent starts" if has_others else reason)
     landscape = Landscape(model, indices, fitted, holds)
-    path = failure = None
+    history = failure = None
     if method:
-        descent = solve(model, method, progress=source.progress, watched=np.array(indices))
-        path, failure = descent.history.thetas if descent.history else None, descent.failure
+        descent = solve(landscape.section, with_named_start(method, model, indices), progress=source.progress)
+        history, failure = descent.history, descent.failure
         notices += descent.notices
 
     source.progress("sweeping", 0, None)
-    surface = landscape.surface(_grids(landscape, ranges, steps, path, len(swept)), path)
+    runs = {"descent": history} if history else {}
+    surface = landscape.surface(_grids(landscape, ranges, steps, [*runs.values()], len(swept)))
+    pictures, descents = [], None
+    if wants_pictures:
+        maps = [_finer(landscape, surface)]
+        if method and (descended := landscape.as_descended(landscape.section, method)):
+            maps.append(descended.map_under(runs.values()))
+        pictures = _pictures(model, landscape, maps)
+        descents = Descents.of(landscape.section, runs, Scene.of(model), maps) if is_animated(given) else None
     if not surface.holds_lowest and surface.lowest is not None:
         names = surface.terms if surface.is_of_curve else surface.parameters
         where = ", ".join(f"{name} = {at:.6g}" for name, at in zip(names, surface.lowest, strict=True))
@@ -95,7 +109,9 @@ def sweep(source: Source, given: Given, *, wants_pictures: bool) -> SweepResult:
         least_cost=landscape.least_cost(),
         held=held,
         heading=Heading.of(model),
-        pictures=_pictures(model, landscape, surface, indices) if wants_pictures else [],
+        pictures=pictures,
+        history=history,
+        descents=descents,
         notices=notices,
         failure=failure,
     )
@@ -124,39 +140,44 @@ def _steps(given: Given, axes: int) -> list[int]:
     return steps
 
 
-def _descent(given: Given, wants_pictures: bool) -> Method | None:
+def _descent(given: Given) -> Method | None:
     """The run to draw on J, if any option of descent asks for one."""
-    if not given.keys() & declared(DescentOptions):
+    if not given.keys() & declared(DescentOptions) and not is_animated(given):
         return None
-    if not wants_pictures:
-        hint = "fitcli fit --trace lists its steps"
-        refuse(given, declared(DescentOptions), "without the plot, on which descent is drawn", hint)
-    refuse(given, ["hold"], "together with descent, which moves every parameter")
+    if given.get("format") == "csv" and "figure" not in given:
+        refuse(
+            given, declared(DescentOptions), "to --format csv, which has only the grid", "--format json has the path"
+        )
     return single_method({**given, "method": ["gd"]})
 
 
 def _grids(
-    landscape: Landscape, given_ranges: list[tuple[float, float]], steps: list[int], path: Array | None, axes: int
+    landscape: Landscape, given_ranges: list[tuple[float, float]], steps: list[int], runs: list[History], axes: int
 ) -> list[Array]:
     ranges = [(low, high, _USUAL_POINTS) for low, high in given_ranges]
     if len(ranges) < axes:
-        ranges += landscape.default_ranges(path)[len(ranges) :]
+        ranges += landscape.default_ranges(runs)[len(ranges) :]
     return [even_grid(low, high, steps[at] if steps else points) for at, (low, high, points) in enumerate(ranges)]
 
 
-def _pictures(model: Model, landscape: Landscape, surface: Surface, indices: list[int]) -> list[Picture]:
-    """The surface on a grid fine enough to draw, and beside it the family's usual loss if this is another."""
+def _finer(landscape: Landscape, surface: Surface) -> Surface:
+    """The same ranges, on a grid that is fine enough to draw."""
     fine = landscape.picture_points()
-    if min(map(len, surface.grids)) < fine:
-        surface = landscape.surface([even_grid(grid[0], grid[-1], fine) for grid in surface.grids], surface.path)
+    if min(map(len, surface.grids)) >= fine:
+        return surface
+    return landscape.surface([even_grid(grid[0], grid[-1], fine) for grid in surface.grids])
+
+
+def _pictures(model: Model, landscape: Landscape, maps: list[Surface]) -> list[Picture]:
+    """The maps of this J, and after them the family's usual loss if this is another."""
     loss, usual = model.spec.loss, model.family.losses[0]()
     if usual.name == loss.name:
-        return [Picture(surface, "")]
-    other = build_model(model.spec.with_loss(usual), model.design)
+        return [Picture(surface, "") for surface in maps]
+    other, indices = build_model(model.spec.with_loss(usual), model.design), maps[0].indices
     holds = {index: float(value) for index, value in enumerate(landscape.theta.hi) if index not in indices}
-    beside = Landscape(other, indices, other.true_minimum, holds)
+    beside = Landscape(other, indices, other.true_minimum, holds).surface(maps[0].grids)
     shape, usual_shape = ("", "") if model.curve else (f": {loss.shape}", f": {usual.shape}")
     return [
-        Picture(surface, f"{loss.label}{shape}"),
-        Picture(beside.surface(surface.grids), f"{usual.label} on the same ranges{usual_shape}"),
+        *(Picture(surface, f"{loss.label}{shape}") for surface in maps),
+        Picture(beside, f"{usual.label} on the same ranges{usual_shape}", has_path=False),
     ]

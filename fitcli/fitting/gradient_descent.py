@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,11 +10,10 @@ from fitcli.arrays import Array
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.solvers.coordinates import Coordinates
 from fitcli.core.solvers.descent import GradientDescent, largest_curvature, largest_stable_step
-from fitcli.core.solvers.driver import Run, Steps, Trace, drive
+from fitcli.core.solvers.driver import Run, Status, Steps, Trace, drive
 from fitcli.core.solvers.minibatch import MiniBatches
 from fitcli.core.solvers.newton import view_at
 from fitcli.core.solvers.stopping import SIX_DIGITS, DescentRule, Distance, Extrapolation, Goal, Locate
-from fitcli.errors import counted
 from fitcli.fitting.models.base import Model
 from fitcli.fitting.models.terms_model import TermsModel
 from fitcli.fitting.redundancy import folding_matrix
@@ -41,6 +41,13 @@ _SLOW_STEPS = 10_000  # so many call for an explanation
 _NEARBY = 0.1  # of a parameter's natural size, within which Newton's step is trusted to find a minimum
 _TRUE_ZERO = 1e-15  # of that size
 _GUESSED_CONDITION = 100  # the greatest curvature over the least, where no minimum is known
+
+
+class Iterate(NamedTuple):
+    number: int
+    cost: float
+    theta: Array
+    status: Status | None = None  # only the last of a run has one
 
 
 class StepSizes:
@@ -130,24 +137,24 @@ class Descent:
         if model.parameters.held:
             self._coordinates = self._coordinates._replace(is_free=model.parameters.is_free)
         self._start = self._coordinates.from_theta(model.start(method.init))
-        self._sizes = StepSizes(model, method, self._coordinates, self._coordinates.to_working(self._start))
-        self._alpha = method.alpha or self._sizes.safe
+        self.step_sizes = StepSizes(model, method, self._coordinates, self._coordinates.to_working(self._start))
+        self._alpha = method.alpha or self.step_sizes.safe
         self._distance = Distance(model.sizes, folding_matrix(model))
         self._minimum = model.true_minimum if model.is_convex else None  # the only one, if it is known
-        is_dear = model.objective.work >= _DEAR_WORK and not self._sizes.is_noisy
+        is_dear = model.objective.work >= _DEAR_WORK and not self.step_sizes.is_noisy
         self._patience = _DEAR_PATIENCE if is_dear else _PATIENCE
 
     def _locate(self) -> Locate:
         """How to find the minimum that a run is heading for."""
         model, minimum, frame = self._model, self._minimum, self._model.frame
         if minimum:
-            return lambda steps, thetas: Goal(minimum.theta, minimum.cost, self._sizes.stable)
+            return lambda steps, thetas: Goal(minimum.theta, minimum.cost, self.step_sizes.stable)
         if frame is None:
             # From a start outside the span of the rows, only the penalty pulls θ back, and it may do so unseen.
             ridge, hidden_rate = model.strengths.ridge, None
             if ridge is not None and self._method.init is not None:
                 hidden_rate = self._alpha * (ridge / model.weight / self._coordinates.scale**2).max()
-            return Extrapolation(self._sizes.stable if model.loss.is_quadratic else np.inf, hidden_rate)
+            return Extrapolation(self.step_sizes.stable if model.loss.is_quadratic else np.inf, hidden_rate)
 
         def nearby_minimum(steps: Steps, thetas: Array) -> Goal | None:
             view = view_at(model.on_rows(), self._coordinates.to_working(steps.points[-1]), frame)
@@ -172,16 +179,16 @@ class Descent:
         method = self._method
         if method.iters is not None:
             return method.iters
-        if method.batch_size and self._sizes.is_noisy:
+        if method.batch_size and self.step_sizes.is_noisy:
             epochs_cap = _MOST_NOISY_EPOCHS * int(self._model.counts.rows) // method.batch_size
             most = min(max(epochs_cap, _LEAST_NOISY_CAP), _MOST_NOISY_STEPS)
             # The error along the flattest direction must fall by several factors of e.
-            settling = (1 - method.momentum) / (self._alpha * self._sizes.least_curvature_or_guess)
+            settling = (1 - method.momentum) / (self._alpha * self.step_sizes.least_curvature_or_guess)
             return most if 3 * settling < most else self._patience
-        return _MOST_MATRIX_STEPS if self._sizes.descent(self._alpha).has_fixed_matrix() else _MOST_STEPS
+        return _MOST_MATRIX_STEPS if self.step_sizes.descent(self._alpha).has_fixed_matrix() else _MOST_STEPS
 
     def _steps(self, most: int) -> Iterator[Steps]:
-        method, sizes = self._method, self._sizes
+        method, sizes = self._method, self.step_sizes
         if sizes.is_noisy:
             least = sizes.least_curvature_or_guess if method.iters is None else None
             return sizes.batches(self._alpha).steps(self._start, most=most, least_curvature=least)
@@ -189,34 +196,42 @@ class Descent:
         leaps_from = None if needs_every_step else _TEXTBOOK_STEPS
         return sizes.descent(self._alpha).steps(self._start, most=most, leaps_from=leaps_from)
 
-    def run(self, watched: slice | Array, trace: Trace | None) -> Solution:
-        """`watched` picks the parameters whose path is kept."""
-        model, is_fixed = self._model, self._method.iters is not None
-        locate, most = self._locate(), self._most_steps()
-        rule = DescentRule(
+    def _rule(self, locate: Locate, most: int) -> DescentRule:
+        return DescentRule(
             locate=locate,
             distance=self._distance,
             alpha=self._alpha,
             most=most,
             patience=self._patience,
-            is_noisy=self._sizes.is_noisy,
-            zero_cost=(SIX_DIGITS * model.predictor_scale) ** 2 / 2,
-            separated_below=0.0 if is_fixed else self._separated_below(),
+            is_noisy=self.step_sizes.is_noisy,
+            zero_cost=(SIX_DIGITS * self._model.predictor_scale) ** 2 / 2,
+            separated_below=self._separated_below() if self._method.iters is None else 0.0,
         )
-        run = drive(
-            self._steps(most),
-            rule,
-            self._coordinates.to_theta,
-            most=most,
-            exactly=is_fixed,
-            watched=watched,
-            trace=trace,
-        )
+
+    def one_by_one(self) -> Iterator[Iterate]:
+        """The steps of `run` under --iters, for someone who watches. They end on arriving or on diverging."""
+        most = self._most_steps()
+        rule = self._rule(self._locate(), most)
+        endings = ("diverged",) if self.step_sizes.is_noisy else ("diverged", "converged")
+        for steps in self._steps(most):
+            thetas = self._coordinates.to_theta(steps.points)
+            stop = rule.stop(steps, thetas)
+            for row, theta in enumerate(thetas):
+                status = stop.status if stop and stop.row == row and stop.status in endings else None
+                yield Iterate(int(steps.numbers[row]), float(steps.costs[row]), theta, status)
+                if status:
+                    return
+
+    def run(self, trace: Trace | None) -> Solution:
+        model, is_fixed = self._model, self._method.iters is not None
+        locate, most = self._locate(), self._most_steps()
+        rule = self._rule(locate, most)
+        run = drive(self._steps(most), rule, self._coordinates.to_theta, most=most, exactly=is_fixed, trace=trace)
         theta, cost = self._coordinates.to_theta(run.last.points[0]), float(run.last.costs[0])
         point = DoubleDouble(self._coordinates.to_working(run.last.points[0]))
         goal = None if run.status == "diverged" else locate(run.last, theta[None])
         gap, cov_factor = self._gap(theta, cost, goal), None
-        has_arrived = run.status == "converged" and not self._sizes.is_noisy
+        has_arrived = run.status == "converged" and not self.step_sizes.is_noisy
         if has_arrived and self._minimum and not (is_fixed and model.dropped.any()):
             cov_factor = self._minimum.cov_factor
         if run.status != "diverged":
@@ -257,13 +272,15 @@ class Descent:
         notices, steps = [], int(run.last.numbers[0])
         if self._method.standardises:
             notices.append(SCALING_NOTICE)
-        if self._sizes.is_noisy:
-            notices.append(f"mini-batch steps only hover near the minimum: after {counted(steps, 'step')} {gap}")
+        if run.last.alpha < self._alpha:
+            notices.append("α was halved whenever mean J stopped falling; with --iters it stays fixed")
+        if self.step_sizes.is_noisy:
+            notices.append(f"mini-batch steps only hover near the minimum: after {run.history.counted_steps} {gap}")
         elif self._method.iters is not None:
             state = "θ is at the minimum, to 6 digits" if run.status == "converged" else gap
-            notices.append(f"after {counted(steps, 'step')} {state}")
+            notices.append(f"after {run.history.counted_steps} {state}")
         is_slow = steps > _SLOW_STEPS or (run.status != "converged" and steps >= 100)
-        if is_slow and self._minimum and not self._sizes.is_noisy:
+        if is_slow and self._minimum and not self.step_sizes.is_noisy:
             reason, hint = self._why_slow()
             notices.append(f"descent is slow because {reason}; {hint}")
         return tuple(notices)
@@ -275,11 +292,11 @@ class Descent:
             return False
         cost, gradient = model.objective.cost_and_gradient(self._coordinates.to_working(self._start))
         slope = self._coordinates.pull_back(gradient)
-        return bool(cost - self._minimum.cost > _SLOW_STEPS * self._sizes.safe * (slope @ slope))
+        return bool(cost - self._minimum.cost > _SLOW_STEPS * self.step_sizes.safe * (slope @ slope))
 
     def _why_slow(self) -> tuple[str, str]:
         """The reason, and a hint."""
-        model, sizes, alpha = self._model, self._sizes, self._alpha
+        model, sizes, alpha = self._model, self.step_sizes, self._alpha
         least = sizes.least_curvature_or_guess
         condition = sizes.greatest_curvature / least
         if sizes.safe / alpha > np.clip(condition, 3, 100):
@@ -302,7 +319,7 @@ class Descent:
         return f"{shape}, as {model.family.valley_cause}", hint
 
     def _failure(self, run: Run, gap: str, goal: Goal | None) -> Failure | None:
-        steps, first, last = counted(int(run.last.numbers[0]), "step"), run.history.costs[0], run.last.costs[0]
+        steps, first, last = run.history.counted_steps, run.history.costs[0], run.last.costs[0]
         if not np.isfinite(first):
             return Failure("J overflows at the start", "start nearer, with --init")
         if run.status == "diverged":
@@ -310,7 +327,7 @@ class Descent:
             course = (
                 f"J still swings after {steps}" if last <= first else f"J rose from {first:.3g} to {end} in {steps}"
             )
-            limit = round_down(2 * self._sizes.safe if self._sizes.is_noisy else self._sizes.stable, 3)
+            limit = round_down(2 * self.step_sizes.safe if self.step_sizes.is_noisy else self.step_sizes.stable, 3)
             hint = f"this data needs --alpha below {limit:g}; leave --alpha out to have it chosen"
             if self._alpha < limit:  # J is more curved on the way than at either end
                 hint = f"try an --alpha well below {self._alpha:g}, or a nearer --init"

@@ -45,14 +45,9 @@ def settle_methods(methods: Sequence[Method], kind: type[Model], spec: Spec) -> 
 
 
 def solve(
-    model: Model,
-    method: Method | None = None,
-    *,
-    progress: Progress = unwatched,
-    watched: slice | Array = slice(2),
-    trace: Trace | None = None,
+    model: Model, method: Method | None = None, *, progress: Progress = unwatched, trace: Trace | None = None
 ) -> Solution:
-    """Without a method, by the model's own default. `watched` picks the parameters whose path is kept."""
+    """Without a method, by the model's own default."""
     method = method or Method(default_method(type(model), model.spec))
     assert method.name is not None
     model.progress = progress
@@ -67,26 +62,26 @@ def solve(
         nowhere = np.zeros(len(model.names))
         return Solution(method.name, "imprecise", model.working(nowhere), nowhere, np.nan, failure=failure)
     if model.missing_minimum:
-        return _without_minimum(model, method, watched, follow)
-    return _run(model, method, watched, follow)
+        return _without_minimum(model, method, follow)
+    return _run(model, method, follow)
 
 
-def _run(model: Model, method: Method, watched: slice | Array, trace: Trace) -> Solution:
+def _run(model: Model, method: Method, trace: Trace) -> Solution:
     if method.name != "gd":
         return model.solve(method, trace)
     from fitcli.fitting.gradient_descent import Descent
 
-    return model.judged(Descent(model, method).run(watched, trace))
+    return model.judged(Descent(model, method).run(trace))
 
 
-def _without_minimum(model: Model, method: Method, watched: slice | Array, trace: Trace) -> Solution:
+def _without_minimum(model: Model, method: Method, trace: Trace) -> Solution:
     """Steps that were asked for are taken, to be watched, though they lead to no estimate."""
     assert model.minimum is not None and method.name is not None
     solution = model.minimum._replace(method=method.name, iterations=0, history=None, notices=())
     if method.is_watched or method.iters is not None:
         if method.name == "gd" and method.iters is None:
             method = method._replace(iters=_STEPS_TO_SHOW)
-        solution = _run(model, method, watched, trace)
+        solution = _run(model, method, trace)
         theta = listed(f"{value:.6g}" for value in solution.theta)
         solution = solution._replace(
             notices=(f"after {counted(solution.iterations, 'step')} θ is {theta}, which is no estimate",)

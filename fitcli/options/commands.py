@@ -6,7 +6,7 @@ from typing import Annotated, TypeAlias, TypedDict
 
 from fitcli import limits
 from fitcli.options.option import Option
-from fitcli.options.output import FigureOption, FitPlots, SweepPlot
+from fitcli.options.output import ComparePlot, FigureOption, FitPlots, SweepPlot
 from fitcli.options.reading import InputOptions
 from fitcli.options.shared import (
     ConstraintOptions,
@@ -182,7 +182,7 @@ class _OfCompare(TypedDict, total=False):
 
 
 class CompareOptions(
-    ModelOptions, _OfCompare, ConstraintOptions, MethodOption, DescentOptions, InputOptions, FigureOption
+    ModelOptions, _OfCompare, ConstraintOptions, MethodOption, DescentOptions, InputOptions, ComparePlot, FigureOption
 ):
     """Any of these."""
 

@@ -5,19 +5,23 @@ import re
 from typing import Annotated, TypedDict
 
 from fitcli.errors import UsageError, quote
-from fitcli.options.option import Option
+from fitcli.options.option import Given, Option
 from fitcli.options.shared import Texts
 from fitcli.options.values import either, real, whole
 
-FIT_PLOTS = ("fit", "cost", "path", "residuals", "qq", "learning")
+FIT_PLOTS = ("fit", "cost", "path", "steps", "residuals", "qq", "learning")
 SWEEP_PLOTS = ("contour", "surface")
 FORMATS = ("table", "markdown", "json", "csv")
-FIGURE_FORMATS = ("svg", "png", "pdf")
+FIGURE_FORMATS = ("svg", "png", "pdf", "gif")
 _LEAST_INCHES, _MOST_INCHES = 1.5, 30
 
 
 def figure_format(path: str) -> str:
     return os.path.splitext(path)[1].removeprefix(".").lower()
+
+
+def is_animated(given: Given) -> bool:
+    return figure_format(given.get("figure", "")) == "gif"
 
 
 def _figure_path(text: str, option: str) -> str:
@@ -61,7 +65,13 @@ class StyleOptions(TypedDict, total=False):
 
 class _FigureFile(TypedDict, total=False):
     figure: Annotated[
-        str | os.PathLike[str], Option("Figure", "Write the plots to an SVG, PNG or PDF file.", "FILE", _figure_path)
+        str | os.PathLike[str],
+        Option(
+            "Figure",
+            "Write the plots to an SVG, PNG or PDF file. A GIF file gets an animation of descent.",
+            "FILE",
+            _figure_path,
+        ),
     ]
 
 
@@ -78,6 +88,12 @@ class SweepPlot(TypedDict, total=False):
             "NAME",
             choices=SWEEP_PLOTS,
         ),
+    ]
+
+
+class ComparePlot(TypedDict, total=False):
+    plot: Annotated[
+        str, Option("Output", "With path, draw every candidate's steps on one map of J.", "NAME", choices=("path",))
     ]
 
 

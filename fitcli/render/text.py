@@ -2,6 +2,10 @@
 
 import math
 import re
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from fitcli.core.solvers.driver import History
 
 USUAL_DIGITS = 6
 _MOST_DIGITS = 17  # that a double has
@@ -22,6 +26,8 @@ _IN_ASCII = str.maketrans(
         "τ": "tau",
         "Σ": "sum",
         "Φ": "Phi",
+        "∂": "d",
+        "÷": "/",
     }
     | {"²": "^2", "·": "*", "−": "-", "±": "+-", "…": "...", "←": "<-", "∇": "grad ", "─": "-", "│": "|"}
     | dict.fromkeys("┌┐└┘┤┬", "+")
@@ -75,6 +81,16 @@ def error_of_interval(low: float, high: float) -> float:
 
 def _exponent(value: float) -> int:
     return math.floor(math.log10(abs(value)))
+
+
+def steps_text(run: "History") -> str:
+    """How long a run was, and for gradient descent its α, which mini-batches may halve on the way."""
+    if run.alphas is None:
+        return run.counted_steps
+    first, last = run.alphas[[0, -1]]
+    if first == last:
+        return f"{run.counted_steps} of α = {first:g}"
+    return f"{run.counted_steps} with α cut from {first:g} to {last:.3g}"
 
 
 def theta_symbol(parameter: str) -> str:

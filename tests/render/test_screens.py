@@ -80,7 +80,7 @@ def test_cost_shows_the_working(cli):
 
 
 def test_a_contour_map_has_levels_a_minimum_and_the_path(cli):
-    screen = cli("sweep --param theta0 --param theta1 --alpha 0.1", LINE).out
+    screen = cli("sweep --param theta0 --param theta1 --alpha 0.1 --no-scale", LINE).out
     assert screen.count("★") == screen.count("▲") == 2 and screen.count("J=") >= 4 and "• descent" in screen
 
 

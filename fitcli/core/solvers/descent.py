@@ -91,7 +91,8 @@ class GradientDescent(NamedTuple):
             costs[row], gradient = self._gradient(point)
             velocity = self.momentum * velocity + gradient
             point = point - alphas * velocity
-        return Steps(np.arange(number, number + size), points, costs), State(number + size, point, velocity)
+        steps = Steps(np.arange(number, number + size), points, costs, alpha=self.alpha)
+        return steps, State(number + size, point, velocity)
 
     def _step_matrix(self, hessian: Array, gradient_at_zero: Array) -> Array:
         """Where the gradient is H u + g, a step is a matrix acting on [u v 1]."""
@@ -113,7 +114,7 @@ class GradientDescent(NamedTuple):
         states, first = known, 0
         while True:
             costs = quadratic.costs_at_gaps(states[:, :width] @ factor.T - quadratic.target)
-            yield Steps(np.arange(first, first + len(states)), states[:, :width], costs)
+            yield Steps(np.arange(first, first + len(states)), states[:, :width], costs, alpha=self.alpha)
             first += len(states)
             states = known @ power.T
             if len(known) < _MOST_DOUBLED_STEPS:
@@ -143,7 +144,7 @@ class GradientDescent(NamedTuple):
             return None
         points = np.array([each.point for each in passed])
         costs = costs_at(self.objective, self.coordinates.to_working(points))
-        return Steps(np.array([each.number for each in passed]), points, costs), end
+        return Steps(np.array([each.number for each in passed]), points, costs, alpha=self.alpha, is_leap=True), end
 
 
 def costs_at(objective: Objective, points: Array) -> Array:

@@ -6,9 +6,12 @@ from typing import Literal, NamedTuple, Protocol
 import numpy as np
 
 from fitcli.arrays import Array
+from fitcli.errors import counted
 
 Status = Literal["converged", "iteration_limit", "diverged", "separated", "stalled", "unbounded", "imprecise"]
-_HISTORY = 2000  # steps recorded before the record starts to thin
+# The record of a run starts to thin at so many steps, or sooner where the parameters are so many numbers.
+_MOST_HISTORY, _LEAST_HISTORY, _HISTORY_NUMBERS = 2000, 20, 200_000
+_ESTIMATED_DIGITS = 2  # of a count of steps that is good to 1%
 
 
 class Curvature(NamedTuple):
@@ -28,6 +31,8 @@ class Steps(NamedTuple):
     points: Array  # in the solver's own coordinates
     costs: Array
     curvature: Curvature | None = None
+    alpha: float = np.nan  # of gradient descent
+    is_leap: bool = False  # the iterates were predicted, and not taken one by one
 
     @property
     def newton_view(self) -> Curvature:
@@ -35,7 +40,7 @@ class Steps(NamedTuple):
         return self.curvature
 
     def cut(self, rows: slice | Array) -> "Steps":
-        return Steps(self.numbers[rows], self.points[rows], self.costs[rows], self.curvature)
+        return self._replace(numbers=self.numbers[rows], points=self.points[rows], costs=self.costs[rows])
 
 
 class Stop(NamedTuple):
@@ -56,7 +61,31 @@ class History(NamedTuple):
 
     numbers: Array
     costs: Array
-    thetas: Array  # only of the parameters that were watched
+    thetas: Array
+    alphas: Array | None = None  # of gradient descent: the α that led to each step
+    is_count_exact: bool = True  # after a leap, the numbers are good to about 1%
+    has_diverged: bool = False
+
+    @classmethod
+    def at(cls, theta: Array, cost: float) -> "History":
+        """A run of no steps."""
+        return cls(np.zeros(1, int), np.array([cost]), theta[None])
+
+    def first(self, count: int) -> "History":
+        alphas = None if self.alphas is None else self.alphas[:count]
+        return self._replace(
+            numbers=self.numbers[:count], costs=self.costs[:count], thetas=self.thetas[:count], alphas=alphas
+        )
+
+    @property
+    def rounded_count(self) -> int:
+        """The number of steps, to the digits that are known."""
+        last = int(self.numbers[-1])
+        return last if self.is_count_exact else round(last, _ESTIMATED_DIGITS - len(str(last)))
+
+    @property
+    def counted_steps(self) -> str:
+        return ("" if self.is_count_exact else "about ") + counted(self.rounded_count, "step")
 
 
 class Run(NamedTuple):
@@ -75,12 +104,11 @@ def drive(
     *,
     most: int,
     exactly: bool = False,
-    watched: slice | Array = slice(2),
     trace: Trace | None = None,
 ) -> Run:
     """Run until the rule says stop or `most` steps are done. With `exactly`, only a failure stops it sooner."""
-    kept: list[History] = []
-    seen = 0
+    kept: list[tuple[Array, ...]] = []
+    seen, has_leapt = 0, False
     for steps in solver:
         steps = steps.cut(slice(int(np.searchsorted(steps.numbers, most, side="right"))))
         thetas = to_theta(steps.points)
@@ -96,11 +124,21 @@ def drive(
         # The record thins as the run grows, so a late step stands for more steps than an early one.
         order = np.arange(seen, seen + len(thetas))
         seen += len(thetas)
-        stride = 1 << (seen // _HISTORY).bit_length()
+        has_leapt |= steps.is_leap
+        room = min(max(_HISTORY_NUMBERS // max(thetas.shape[1], 1), _LEAST_HISTORY), _MOST_HISTORY)
+        stride = 1 << (seen // room).bit_length()
         chosen = order % stride == 0
         chosen[-1] |= stop is not None
-        kept.append(History(steps.numbers[chosen], steps.costs[chosen], thetas[chosen][:, watched]))
+        kept.append((steps.numbers[chosen], steps.costs[chosen], thetas[chosen], np.full(chosen.sum(), steps.alpha)))
         if stop:
-            history = History(*map(np.concatenate, zip(*kept, strict=True)))
+            numbers, costs, thetas, alphas = map(np.concatenate, zip(*kept, strict=True))
+            history = History(
+                numbers=numbers,
+                costs=costs,
+                thetas=thetas,
+                alphas=None if np.isnan(steps.alpha) else alphas,
+                is_count_exact=not has_leapt,
+                has_diverged=stop.status == "diverged",
+            )
             return Run(stop.status, steps.cut(slice(-1, None)), history)
     raise AssertionError("a solver never runs out of steps")

@@ -119,7 +119,7 @@ class MiniBatches(NamedTuple):
                 numbers.append(number)
                 points.append(point)
             costs = costs_at(objective, coordinates.to_working(np.array(points)))
-            yield Steps(np.array(numbers), np.array(points), costs)
+            yield Steps(np.array(numbers), np.array(points), costs, alpha=alpha)
             numbers, points = [], []
             recent_costs.extend(costs.tolist())
             if least_curvature and len(recent_costs) >= max((1 - momentum) / (alpha * least_curvature * spacing), 3):

@@ -134,8 +134,7 @@ class CurveModel(Model):
             solution = self._fit(start=start, most_steps=method.iters)
         assert solution.history is not None
         if trace:
-            trace(*solution.history)
-        solution = solution._replace(history=solution.history._replace(thetas=solution.history.thetas[:, :2]))
+            trace(solution.history.numbers, solution.history.costs, solution.history.thetas)
         if solution.status == "iteration_limit" and method.iters is not None:
             notice = f"after {counted(solution.iterations, 'step')} θ has not yet reached a minimum"
             return solution._replace(failure=None).with_notice(notice)
@@ -151,7 +150,7 @@ class CurveModel(Model):
         return self.minimum
 
     def judged(self, solution: Solution) -> Solution:
-        scaled = "descent ran on scaled parameters (see --no-scale); θ is in the data's own units"
+        scaled = "descent ran on scaled parameters (see --no-scale); θ is in data units"
         solution = solution._replace(notices=tuple(scaled if n == SCALING_NOTICE else n for n in solution.notices))
         if solution.status != "converged":
             return solution

@@ -16,7 +16,7 @@ from fitcli.core.numerics.gram import Gram
 from fitcli.core.numerics.least_squares import LeastSquares
 from fitcli.core.numerics.matrix import Batch, Matrix, Rows
 from fitcli.core.penalty import Strengths
-from fitcli.core.solvers.driver import Trace
+from fitcli.core.solvers.driver import History, Trace
 from fitcli.dataset.design import Design
 from fitcli.errors import DataError, UsageError
 from fitcli.fitting.models.base import Model
@@ -266,7 +266,14 @@ class LeastSquaresModel(TermsModel):
 
     def solve(self, method: Method, trace: Trace | None = None) -> Solution:
         """One Newton step is the normal equation."""
-        return self.minimum._replace(method="newton", iterations=1) if method.name == "newton" else self.minimum
+        if method.name != "newton":
+            return self.minimum
+        solution = self.minimum._replace(method="newton", iterations=1)
+        if not method.is_watched:
+            return solution
+        start = self.start(method.init)
+        costs = np.array([self.objective.cost(self.working(start)), solution.cost])
+        return solution._replace(history=History(np.arange(2), costs, np.array([start, solution.theta])))
 
     def rank(self, solution: Solution) -> float:
         """The trace of the hat matrix."""

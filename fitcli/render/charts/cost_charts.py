@@ -1,6 +1,6 @@
 """Charts of J: against steps, against the number of rows, and over one or two parameters."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,13 +9,14 @@ from fitcli.arrays import Array
 from fitcli.core.solvers.driver import History
 from fitcli.render.charts.axes import Axis
 from fitcli.render.charts.chart import Chart, Heights, Series, round_levels
-from fitcli.render.text import theta_symbol
+from fitcli.render.text import steps_text, theta_symbol
 
 if TYPE_CHECKING:
     from fitcli.commands.cross_validation import LearningCurve
     from fitcli.commands.landscape import Surface
 
 _ROUNDING = 1e-14  # of J; a smaller height above the minimum is noise
+_MOST_DIVERGING_STEPS = 20  # more would only paint the valley over
 _WALL = 30  # J that rises to this many times its typical height is cut off, so that the valleys can be seen
 
 
@@ -42,7 +43,8 @@ def steps_chart(runs: Sequence[tuple[str, History]], least: float | None = None)
     lengths = [max(int(history.numbers[-1]), 1) for _, history in runs]
     is_uneven = max(lengths) > 30 * min(lengths) or (least is None and all(_falls_early(run) for _, run in runs))
     y = cost_axis("J" if least is None else "J above its minimum", np.concatenate([each.y for each in series]), 50)
-    return Chart(Axis("step", "log" if is_uneven else "whole"), y, series)
+    equation = steps_text(runs[0][1]) if len(runs) == 1 else ""
+    return Chart(Axis("step", "log" if is_uneven else "whole"), y, series, equation=equation)
 
 
 def learning_chart(curve: "LearningCurve") -> Chart:
@@ -56,40 +58,71 @@ def learning_chart(curve: "LearningCurve") -> Chart:
     return Chart(x, y, series, caption="medians over random splits of the rows")
 
 
-def surface_chart(surface: "Surface", *, in_perspective: bool = False) -> Chart:
-    axes = []
-    for name, term, grid in zip(surface.parameters, surface.terms, surface.grids, strict=True):
-        label = term if surface.is_of_curve else f"{theta_symbol(name)} ({term})"
-        axes.append(Axis(label, limits=(float(grid[0]), float(grid[-1]))))
-    at, cost = surface.grid_minimum
-    label, path = "lowest here", surface.path
+def surface_chart(surface: "Surface", runs: Mapping[str, History], *, in_perspective: bool = False) -> Chart:
+    """J over one or two parameters, with the path of each run. A run has the index that its line over the rows has."""
+    axes = [
+        Axis(name, limits=(float(grid[0]), float(grid[-1])))
+        for name, grid in zip(_axis_names(surface), surface.grids, strict=True)
+    ]
+    series: list[Series] = []
+    caption, equation = "J of a sample of the rows" if surface.is_of_sample else "", ""
+    for index, (label, whole) in enumerate(runs.items(), 1):
+        run = part_to_draw(surface, whole)
+        x, y = _places(surface, run)
+        series += [Series("path", x, y, label, index), Series("start", x[:1], y[:1], "" if series else "start")]
+        if len(runs) == 1:
+            equation = steps_text(whole)
+        if len(runs) == 1 and whole.has_diverged:
+            caption = f"diverged; drawn up to step {run.numbers[-1]:,}"
+    (at, cost), label = surface.grid_minimum, "lowest here"
     if surface.lowest is not None and surface.holds_lowest:
         label, at = "minimum", surface.lowest.tolist()
+    series.append(Series("best", np.array(at[:1]), np.array(at[1:] or [cost]), label))
     if len(axes) == 1:
-        (x,) = surface.grids
-        series = [Series("line", x, surface.costs)]
-        if path is not None:
-            series.append(
-                Series("path", path[:, 0], np.interp(path[:, 0], x, surface.costs, np.nan, np.nan), "descent", 1)
-            )
-        series.append(Series("best", np.array(at), np.array([cost]), label))
-        return Chart(axes[0], Axis("J", limits=_below_the_wall(surface.costs)), series)
-    series = []
-    if path is not None:
-        series += [
-            Series("path", path[:, 0], path[:, 1], "descent", 1),
-            Series("start", path[:1, 0], path[:1, 1], "start"),
-        ]
-    series.append(Series("best", np.array(at[:1]), np.array(at[1:]), label))
+        y_axis = Axis("J", limits=_range_below_the_wall(surface.costs))
+        line = Series("line", surface.grids[0], surface.costs)
+        return Chart(axes[0], y_axis, [line, *series], equation=equation, caption=caption)
     x, y = surface.grids
     heights = Heights("J", x, y, surface.costs, round_levels(surface.costs), surface.is_convex)
-    return Chart(axes[0], axes[1], series, heights=heights, in_perspective=in_perspective)
+    return Chart(
+        axes[0], axes[1], series, heights=heights, in_perspective=in_perspective, equation=equation, caption=caption
+    )
 
 
-def _below_the_wall(costs: Array) -> tuple[float, float] | None:
+def with_ends(chart: Chart, surface: "Surface", runs: Mapping[str, History], *, are_named: bool = True) -> Chart:
+    """The chart of that surface, with a point where each run ends. A point is in the legend in place of the start."""
+    series = [each._replace(label="") if each.role == "start" else each for each in chart.series]
+    for index, (label, run) in enumerate(runs.items(), 1):
+        x, y = _places(surface, part_to_draw(surface, run))
+        series.append(Series("current", x[-1:], y[-1:], label if are_named else "", index))
+    return chart._replace(series=series)
+
+
+def part_to_draw(surface: "Surface", run: History) -> History:
+    """All of a run, unless it diverged: then its first steps, up to one that is off the surface."""
+    if not run.has_diverged:
+        return run
+    is_inside = surface.contains(surface.place(run.thetas[:_MOST_DIVERGING_STEPS]))
+    return run.first(int(np.append(is_inside, False).argmin()) + 1)
+
+
+def _places(surface: "Surface", run: History) -> tuple[Array, Array]:
+    """Along one parameter, a step is drawn at its own J."""
+    places = surface.place(run.thetas)
+    return places[:, 0], run.costs if len(surface.grids) == 1 else places[:, 1]
+
+
+def _axis_names(surface: "Surface") -> list[str]:
+    if surface.is_of_curve:
+        return [f"{term}, scaled" if surface.coordinates else term for term in surface.terms]
+    notes = ["standardised"] * len(surface.terms) if surface.coordinates else surface.terms
+    return [f"{theta_symbol(name)} ({note})" for name, note in zip(surface.parameters, notes, strict=True)]
+
+
+def _range_below_the_wall(costs: Array) -> tuple[float, float] | None:
     costs = costs[np.isfinite(costs)]
     if not len(costs):
         return None
     lowest, typical = float(costs.min()), float(np.quantile(costs, 0.75))
-    top = lowest + _WALL * (typical - lowest)
-    return (lowest, lowest + 4 * (typical - lowest)) if lowest < top < costs.max() else None
+    is_walled = lowest < lowest + _WALL * (typical - lowest) < costs.max()
+    return lowest, lowest + 4 * (typical - lowest) if is_walled else float(costs.max())

@@ -10,17 +10,42 @@ from fitcli.render.charts.tracing import Subject
 
 if TYPE_CHECKING:
     from fitcli.commands.cost import CostResult
+    from fitcli.commands.descents import Descents
     from fitcli.commands.fit import FitResult
     from fitcli.commands.sweep import SweepResult
 
 
 @np.errstate(all="ignore")
 def fit_charts(result: "FitResult", equation: str = "") -> list[Chart]:
+    if "linked" in result.plots and result.descents and result.descents.maps:
+        return _linked_panels(result, result.descents, equation)
     charts = []
     for plot in result.plots:
-        if chart := _fit_plot(result, plot):
+        if plot == "path" and result.descents:
+            from fitcli.render.charts.descent_charts import path_charts
+
+            charts += path_charts(result.descents)
+        elif chart := _fit_plot(result, plot):
             charts.append(chart._replace(equation=equation) if plot == "fit" else chart)
     return charts
+
+
+def _linked_panels(result: "FitResult", descents: "Descents", equation: str) -> list[Chart]:
+    """The rows beside the J that was descended; and where there is room, J by step and any other map."""
+    from fitcli.render.charts.cost_charts import part_to_draw, steps_chart
+    from fitcli.render.charts.descent_charts import RowsPanel, linked_map, path_charts, with_sticks
+
+    (run,), surface = descents.runs.values(), descents.maps[-1]
+    if result.fits[0].point is not None and (fitted := _fit_plot(result, "fit")):
+        name, rows = "fit", with_sticks(fitted)
+    else:
+        name, rows = "h", RowsPanel(descents).at({"h": part_to_draw(surface, run).thetas[-1]})
+    return [
+        rows._replace(equation=equation),
+        linked_map(surface, descents.runs, name),
+        steps_chart([("", run)])._replace(equation="", is_optional=True),
+        *(chart._replace(equation="", is_optional=True, is_linked=True) for chart in path_charts(descents)[:-1]),
+    ]
 
 
 def _model_chart(subject: Subject) -> Chart | None:
@@ -45,14 +70,10 @@ def _fit_plot(result: "FitResult", plot: str) -> Chart | None:
 
         draw = qq_chart if plot == "qq" else residuals_chart
         return draw(scene, point) if point is not None else None
-    from fitcli.render.charts.cost_charts import learning_chart, steps_chart, surface_chart
+    from fitcli.render.charts.cost_charts import learning_chart, steps_chart
 
     if plot == "cost" and fit.history:
         return steps_chart([("", fit.history)])
-    if plot == "path" and result.surface:
-        has_others = len(result.heading.parameters.names) > 2
-        caption = "the other θ are held at their fitted values" if has_others else ""
-        return surface_chart(result.surface)._replace(caption=caption)
     return learning_chart(result.learning) if plot == "learning" and result.learning else None
 
 
@@ -70,14 +91,32 @@ def cost_charts(result: "CostResult") -> list[Chart]:
     ]
     if result.best:
         subjects.append(Subject("best", scene, result.best.point))
-    return [lines_chart(subjects, shares_rows=True) if is_of_one_variable(scene) else agreement_chart(subjects)]
+    from fitcli.render.charts.descent_charts import guesses_map, with_sticks
+
+    rows = with_sticks(
+        lines_chart(subjects, shares_rows=True) if is_of_one_variable(scene) else agreement_chart(subjects)
+    )
+    if result.surface is None:
+        return [rows]
+    return [
+        rows,
+        guesses_map(result.surface, {each.label: guess for each, guess in zip(subjects, guesses, strict=False)}),
+    ]
 
 
 @np.errstate(all="ignore")
 def sweep_charts(result: "SweepResult", as_surface: bool = False) -> list[Chart]:
+    """Maps go side by side. Surfaces need more room, and are all seen from the side that suits the first."""
     from fitcli.render.charts.cost_charts import surface_chart
+    from fitcli.render.charts.descent_charts import BOWL_TITLES
 
-    return [
-        surface_chart(surface, in_perspective=as_surface)._replace(title=title, is_optional=as_surface and at > 0)
-        for at, (surface, title) in enumerate(result.pictures)
-    ]
+    charts: list[Chart] = []
+    has_two_bowls = any(picture.surface.coordinates for picture in result.pictures)
+    for at, (surface, caption, has_path) in enumerate(result.pictures):
+        runs = {"descent": result.history} if result.history and has_path else {}
+        title = "; ".join(filter(None, [caption, BOWL_TITLES[at] if has_two_bowls and has_path else ""]))
+        chart = surface_chart(surface, runs, in_perspective=as_surface)._replace(title=title)
+        if charts and chart.heights and as_surface:
+            chart = chart._replace(heights=chart.heights._replace(leader=charts[0].heights), is_optional=True)
+        charts.append(chart._replace(is_linked=at == 1, is_optional=at > 1) if not as_surface else chart)
+    return charts

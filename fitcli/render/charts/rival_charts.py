@@ -25,6 +25,10 @@ _MOST_SCORED_TERMS = 500  # as the work grows with their square
 @np.errstate(all="ignore")
 def compare_charts(result: CompareResult) -> list[Chart]:
     """Going by what the candidates differ in: their descents, their criterion along λ or degree, or their lines."""
+    if result.descents:
+        from fitcli.render.charts.descent_charts import path_charts
+
+        return path_charts(result.descents)
     candidates = result.candidates
     varying = {name for each in candidates for name in each.settings}
     if varying <= _OF_DESCENT and result.criterion == "cost" and any(each.history for each in candidates):

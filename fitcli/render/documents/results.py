@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from fitcli.commands.cost import CostResult
     from fitcli.commands.fit import FitResult
     from fitcli.commands.sweep import SweepResult
+    from fitcli.core.solvers.driver import History
     from fitcli.fitting.solution import Failure
     from fitcli.fitting.summary import Fit, Heading, RowCount
 
@@ -40,6 +41,14 @@ def notices_key(notices: list[str], failure: "Failure | None" = None) -> dict[st
 
 def _count_keys(count: "RowCount") -> dict[str, int]:
     return {"rows": count.used, "rows_dropped": count.dropped, "rows_filtered": count.filtered}
+
+
+def _descent_keys(run: "History | None") -> dict[str, Any]:
+    """Only where `alpha` or `iterations` is not the whole truth."""
+    if run is None or run.alphas is None:
+        return {}
+    keys: dict[str, Any] = {} if run.is_count_exact else {"iterations_estimated": True}
+    return keys if run.alphas[-1] == run.alphas[0] else keys | {"final_alpha": float(run.alphas[-1])}
 
 
 class _FitLayout:
@@ -91,6 +100,7 @@ class _FitLayout:
             "coefficients": [dict(zip(self.fields, row, strict=False)) for row in self.rows(fit)],
             "metrics": fit.metrics,
         }
+        keys |= _descent_keys(fit.history)
         if fit.confusion is not None:
             keys["confusion"] = fit.confusion.tolist()
         if fit.anova is not None:
@@ -178,9 +188,11 @@ def sweep_json(result: "SweepResult") -> Iterator[bytes]:
     yield from json_stream({"params": surface.parameters, "terms": surface.terms}, "points", json_items(points))
     held = {each.parameter: each.value for each in result.held}
     counts = _count_keys(result.heading.rows)
-    yield json_tail(
-        {"minimum": {"at": at, "cost": cost}, "held": held, **counts, **notices_key(result.notices, result.failure)}
-    )
+    keys: dict[str, Any] = {"minimum": {"at": at, "cost": cost}, "held": held}
+    if run := result.history:
+        steps = zip(surface.place(run.thetas).tolist(), run.costs.tolist(), run.numbers.tolist(), strict=True)
+        keys["path"] = [dict(zip(("at", "cost", "step"), step, strict=True)) for step in steps]
+    yield json_tail({**keys, **_descent_keys(run), **counts, **notices_key(result.notices, result.failure)})
 
 
 def sweep_csv(result: "SweepResult") -> Iterator[bytes]:
@@ -213,6 +225,7 @@ def compare_json(result: "CompareResult") -> Iterator[bytes]:
     candidates = [
         {field: getattr(each, field) for field in _CANDIDATE_FIELDS}
         | {"settings": each.settings, "coefficients": _candidate_coefficients(each, result.heading)}
+        | _descent_keys(each.history)
         for each in result.candidates
     ]
     counts = _count_keys(result.heading.rows)

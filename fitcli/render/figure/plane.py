@@ -108,6 +108,15 @@ def draw_plane(axes: Axes, chart: Chart, size: tuple[float, float], x_scale: Sca
     return keys
 
 
+def move_series(axes: Axes, chart: Chart) -> None:
+    """For the next frame of an animation: the axes already have these series, at other places."""
+    chart = chart.with_gap_at_zero()
+    across, up = map(_Placement, chart.scales())
+    for line, series in zip(axes.lines, chart.series, strict=True):
+        line.set(data=(across(series.x), up(series.y)), markevery=look_of(chart, series).get("markevery"))
+        line.set_clip_on(series.role != "best")
+
+
 def look_of(chart: Chart, series: Series) -> dict[str, Any]:
     """The keywords of matplotlib's `plot`."""
     look: dict[str, Any] = {"color": style.colour_of(series.index), "linestyle": "none", "alpha": 1.0}

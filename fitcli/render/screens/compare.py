@@ -76,8 +76,13 @@ def _columns(screen: Screen, result: CompareResult, rows: list[int]) -> list[Col
     if result.criterion == "aic" or (is_one_kind and any(math.isfinite(each.aic) for each in candidates)):
         columns.append(screen.numbers("AIC", (each.aic for each in candidates), 0 if result.criterion == "aic" else 4))
     if _varying(candidates) & _OF_METHODS:
-        columns.append(Column("steps", [f"{each.iterations:,}" for each in candidates], spare=1))
+        columns.append(Column("steps", list(map(_steps, candidates)), spare=1))
     return columns + _parameter_columns(screen, result, candidates)
+
+
+def _steps(candidate: Candidate) -> str:
+    run = candidate.history
+    return f"about {run.rounded_count:,}" if run and not run.is_count_exact else f"{candidate.iterations:,}"
 
 
 def _parameter_columns(screen: Screen, result: CompareResult, candidates: list[Candidate]) -> list[Column]:

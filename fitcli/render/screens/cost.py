@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from fitcli.commands.cost import CostResult, Guess
 from fitcli.commands.scene import Scene
 from fitcli.fitting.summary import Heading
@@ -25,7 +27,7 @@ def show_costs(screen: Screen, result: CostResult) -> None:
         if scene and scene.rows <= _MOST_WORKED_ROWS:
             screen.begin("detail")
             screen.gap()
-            screen.table(_working(screen, scene, guess, label))
+            screen.table(_working(screen, heading, scene, guess, label))
     screen.begin("answer")
     screen.gap()
     if result.best:
@@ -84,8 +86,8 @@ def _show_best(screen: Screen, heading: Heading, best: Guess) -> None:
         wording.show_equation(screen, ["best:", *equation], style="")
 
 
-def _working(screen: Screen, scene: Scene, guess: Guess, label: str) -> list[Column]:
-    """Each row, with what it adds to J."""
+def _working(screen: Screen, heading: Heading, scene: Scene, guess: Guess, label: str) -> list[Column]:
+    """Each row, with what it adds to J, and then how those make J."""
     sample, scores = scene.sample, scene.linear_predictor(guess.point)
     fitted = scene.family.mean(scores)
     columns = [screen.numbers(each.name, each.values, 1 + at) for at, each in enumerate(scene.dimensions)]
@@ -98,15 +100,17 @@ def _working(screen: Screen, scene: Scene, guess: Guess, label: str) -> list[Col
         own = sample.y.astype(int)
         columns.append(Column("y", [scene.classes[index] for index in own], is_text=True))
         columns.append(screen.numbers(f"P(y) {label}".strip(), fitted[own, range(len(own))]))
-    if scene.loss.name == "squared":  # whose halving textbooks leave until after the sum
-        columns.append(screen.numbers("(h - y)²", (fitted - sample.y) ** 2))
-    else:
-        weights = 1.0 if sample.weights is None else sample.weights
-        columns.append(screen.numbers(scene.loss.label, scene.loss.weighted_value(scores, sample) / weights))
+    weights = sample.weighted(np.ones(len(sample.y)))
     if sample.weights is not None:
-        columns.append(
-            screen.numbers(
-                "weight" if scene.roles.weights or "frequency" in scene.roles else "trials", sample.weights, 1
-            )
-        )
-    return columns
+        is_trials = "trials" in scene.roles and not (scene.roles.weights or "frequency" in scene.roles)
+        columns.append(screen.numbers("trials" if is_trials else "weight", weights))
+    halves = 2 if scene.loss.name == "squared" else 1  # textbooks leave its halving until after the sum
+    shares = halves * scene.loss.weighted_value(scores, sample)
+    mean = shares.sum() / (halves * weights.sum())
+    ends = {"Σ": shares.sum(), "÷ 2m" if halves == 2 else "÷ m": mean}
+    if heading.penalty:
+        ends["+ penalty"] = guess.cost
+    title = "(h - y)²" if halves == 2 else scene.loss.label
+    last = screen.numbers(title if sample.weights is None else f"weighted {title}", [*shares, *ends.values()])
+    columns = [column._replace(cells=[*column.cells, *[""] * len(ends)]) for column in columns]
+    return [*columns, Column("", [*[""] * len(shares), *ends], is_text=True), last]

@@ -13,6 +13,7 @@ from fitcli.options.shared import METHODS
 from fitcli.options.spec import USUAL_LEVEL
 from fitcli.render.screens import wording
 from fitcli.render.terminal.screen import Column, Screen
+from fitcli.render.text import steps_text
 
 if TYPE_CHECKING:
     from fitcli.fitting.hypotheses import HypothesisTest, TermTest
@@ -57,6 +58,10 @@ def show_fit(screen: Screen, result: FitResult) -> None:
         screen.gap()
         screen.table(hypothesis_columns(screen, heading, tests))
     wording.show_confusion(screen, heading, fit.metrics, fit.confusion)
+    if result.steps:
+        from fitcli.render.screens.steps import show_steps
+
+        show_steps(screen, heading, result.steps)
     if result.influential:
         _show_influential(screen, result)
 
@@ -178,10 +183,10 @@ def term_test_columns(screen: Screen, heading: Heading, tests: "list[TermTest]")
 
 def _circumstances(screen: Screen, heading: Heading, fit: Fit) -> list[str]:
     method = METHODS[fit.method]
-    if fit.iterations or fit.method == "gd":
+    if fit.method == "gd" and fit.history:
+        method += f", {steps_text(fit.history)}"
+    elif fit.iterations:
         method += f", {counted(fit.iterations, 'step')}"
-    if fit.alpha:
-        method += f" of α = {fit.alpha:g}"
     texts = [wording.rows_text(heading.rows), method, *wording.cost_settings(screen, heading, fit.metrics)]
     if fit.uncertainty and fit.uncertainty.clusters:
         ways = zip(fit.uncertainty.clusters, heading.roles["cluster"].categories, strict=True)

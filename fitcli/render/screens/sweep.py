@@ -10,7 +10,7 @@ from fitcli.arrays import Array
 from fitcli.commands.sweep import SweepResult
 from fitcli.render.screens import wording
 from fitcli.render.terminal.screen import Column, Screen
-from fitcli.render.text import number, theta_symbol
+from fitcli.render.text import number, steps_text, theta_symbol
 
 _MOST_ROWS = 25
 _MOST_GRID_SIDE = 7
@@ -38,6 +38,11 @@ def show_sweep(screen: Screen, result: SweepResult, with_plots: bool) -> None:
     if surface.lowest is not None and screen.number(result.least_cost) != screen.number(cost):
         exact = ", ".join(f"{name} = {screen.number(x)}" for name, x in zip(names, surface.lowest, strict=True))
         screen.items([f"minimum J = {screen.number(result.least_cost)}", f"at {exact}"], " ")
+    if run := result.history:
+        end = ", ".join(
+            f"{name} = {screen.number(x)}" for name, x in zip(names, surface.place(run.thetas[-1]), strict=True)
+        )
+        screen.items([f"{steps_text(run)}:", f"J = {screen.number(run.costs[-1])}", f"at {end}"], " ")
     screen.items(_circumstances(screen, result), style="dim")
     screen.begin("answer")
     if len(swept) == 1:

@@ -72,9 +72,10 @@ class Pen:
         return "*" if series.role in ("line", "path") and not self._has_many_lines else "."
 
     def key(self, series: Series) -> Line:
-        is_plain_line = series.role in ("guide", "choice") or (series.role == "line" and not self._marks_lines)
-        stroke = self._stroke(series) or "⠒"
-        sample = stroke * (1 if series.role == "choice" else 2) if is_plain_line else self._marker(series)
+        is_upright = series.role in ("choice", "sticks")
+        is_plain_line = is_upright or series.role == "guide" or (series.role == "line" and not self._marks_lines)
+        stroke = self._stroke(series) or ("⡇" if is_upright else "⠒")
+        sample = stroke * (1 if is_upright else 2) if is_plain_line else self._marker(series)
         paper = f" on color({_KEY_SHADE})" if self._chart.heights else ""
         return [(sample, self._ink(series).rich_style + paper), (" " + self._screen.shown(series.label), "")]
 
