@@ -24,6 +24,8 @@ class Plan(NamedTuple):
     places: bool = False  # the rows, each with its file and line
     sample: bool = False
     folds: int = 0
+    time: str | None = None  # the date by which the folds are spans of time, with one more span before them
+    span_starts: Sequence[float] = ()  # of all the spans but the first, once the read has found them
     seed: int = 0
     target_kind: TargetKind = "number"
     positive: str | None = None

@@ -1,13 +1,17 @@
 """The one read of the data. Each page is reduced in a worker thread, and the results are added in file order."""
 
+from collections.abc import Iterator
 from typing import Any, Protocol
 
+import numpy as np
+
+from fitcli.arrays import Array
 from fitcli.data.table import Table
 from fitcli.dataset.accumulators import GroupRanges, RowCounts, RowStore, Sample, TailRun, fold_numbers
 from fitcli.dataset.dataset import Dataset, Kept
 from fitcli.dataset.pages import Page, Pager, Tally
 from fitcli.dataset.plan import Plan
-from fitcli.dataset.screening import RowScreen
+from fitcli.dataset.screening import RowScreen, Usable
 from fitcli.dataset.sums import Sums
 from fitcli.errors import DataError, counted, listed, quote
 from fitcli.formula.levels import (
@@ -38,15 +42,20 @@ def read(table: Table, plan: Plan) -> Dataset:
         raise DataError(f"{table.name} has no rows of data")
     times = {name for name in table.columns.positions if table.columns[name].kind == "date"}
     recipe = Recipe(plan.formulas, plan.roles, times, subtracts_offset=plan.target_kind == "number")
+    screen = RowScreen(table, recipe, plan)
+    blocks = screen.blocks()
+    if plan.time or any(variable.lacks_knots for variable in recipe.variables):
+        plan, blocks = _with_quantiles(plan, recipe, blocks, table.name)
+        recipe = Recipe(plan.formulas, plan.roles, times, subtracts_offset=plan.target_kind == "number")
     levels, kept = _levels(table, recipe, plan), _accumulators(recipe, plan)
-    screen, pager = RowScreen(table, recipe, plan), Pager(recipe, levels, plan)
+    pager = Pager(recipe, levels, plan)
     accumulators: list[Accumulator] = [each for each in kept if each is not None]
 
     def reduced(page: Page) -> list[Any]:
         page = _completed(page, recipe, plan)
         return [accumulator.of_page(page) for accumulator in accumulators]
 
-    pages = pager.pages(screen.blocks())
+    pages = pager.pages(blocks)
     if kept.sums and not (plan.folds or "by" in plan.roles or recipe.has_classes):
         pages = kept.sums.watching(pages)
     for results in ordered_map(reduced, pages):
@@ -61,6 +70,34 @@ def read(table: Table, plan: Plan) -> Dataset:
     dataset = Dataset(table, plan, recipe=recipe, levels=levels, tally=tally, origins=pager.origins, kept=kept)
     dataset.notices = [*table.notices, *plan.notices, *screen.notices(), *_notices(dataset, levels)]
     return dataset
+
+
+def _with_quantiles(plan: Plan, recipe: Recipe, blocks: Iterator[Usable], source: str) -> tuple[Plan, Iterator[Usable]]:
+    """The plan with its splines' knots and its spans of time, and the same rows over again."""
+    from fitcli.dataset.quantiles import SpooledRows
+
+    rows = SpooledRows(blocks, recipe)
+    if not rows.count:
+        return plan, rows.blocks({})
+    if knotted := rows.with_knots(source):
+        plan = plan._replace(formulas=[formula.with_variables(knotted) for formula in plan.formulas])
+        if "by" in plan.roles:
+            plan = plan._replace(notices=[*plan.notices, "the knots of ns() are quantiles of all the groups together"])
+    if plan.time:
+        starts = rows.span_starts(recipe.numbers.index(plan.time), plan.folds + 1)
+        plan = plan._replace(folds=len(starts) + 1, span_starts=starts.tolist())
+    return plan, rows.blocks(knotted)
+
+
+def _folds(page: Page, recipe: Recipe, plan: Plan) -> Array:
+    """Of each row: its span of time, or else at random, by itself or with its group."""
+    if plan.time:
+        times = page.values.rows([recipe.numbers.index(plan.time)])[0]
+        return np.asarray(np.searchsorted(plan.span_starts, times, side="right"), np.int32)
+    if "cv_by" in recipe.code_rows:
+        groups = page.codes[recipe.code_rows["cv_by"][0]]
+        return np.asarray(fold_numbers(0, int(groups.max()) + 1, plan.folds, plan.seed)[groups])
+    return fold_numbers(page.start, page.values.length, plan.folds, plan.seed)
 
 
 def _levels(table: Table, recipe: Recipe, plan: Plan) -> list[Levels]:
@@ -98,7 +135,7 @@ def _accumulators(recipe: Recipe, plan: Plan) -> Kept:
 def _completed(page: Page, recipe: Recipe, plan: Plan) -> Page:
     """With what several accumulators share."""
     groups = None if recipe.group_row is None else page.codes[recipe.group_row]
-    cells = fold_numbers(page.start, page.values.length, plan.folds, plan.seed) if plan.folds else groups
+    cells = _folds(page, recipe, plan) if plan.folds else groups
     if not (plan.rows or plan.places):
         return page._replace(cells=cells)
     if groups is None:

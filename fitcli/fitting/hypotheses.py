@@ -17,7 +17,6 @@ from fitcli.fitting.models.smooth_model import SmoothModel
 from fitcli.fitting.quantities import Questions, values_and_gradients, where_undefined, working_gradients
 from fitcli.fitting.redundancy import LEAST_SHARE, folding_matrix
 from fitcli.fitting.solution import Solution
-from fitcli.formula.terms import Term
 
 
 class TermTest(NamedTuple):
@@ -106,23 +105,28 @@ def _why_untestable(conditions: Array, uncertainty: Uncertainty) -> str:
     return "its conditions repeat or contradict one another"
 
 
-def term_positions(model: Model) -> dict[Term, list[int]]:
-    """Of each term's parameters."""
+def _positions(model: Model, places: list[int]) -> list[int]:
+    """Of the parameters of the terms at some places in the formula."""
     encoding = model.design.encoding
     runs = range(0, len(model.names), len(encoding.names))  # one for each class but the baseline
-    return {
-        term: [start + column for start in runs for column in columns]
-        for term, columns in zip(encoding.formula.terms, encoding.columns_of, strict=True)
-    }
+    return [start + column for start in runs for place in places for column in encoding.columns_of[place]]
+
+
+def term_positions(model: Model) -> dict[str, list[int]]:
+    """Of each term's parameters, by its label. A poly() or ns() is here both whole and in its columns."""
+    formula = model.design.formula
+    parts = [(term.label(), [place]) for place, term in enumerate(formula.terms)]
+    return {label: _positions(model, places) for label, places in (*parts, *formula.whole_terms().values())}
 
 
 def term_tests(model: Model, solution: Solution, covariance: Covariance, uncertainty: Uncertainty) -> list[TermTest]:
     """Type II, as R's `car::Anova`: each term after all the others, but for the interactions that hold it."""
-    name, parameters = statistic_name(model.family, covariance), term_positions(model)
+    name, terms = statistic_name(model.family, covariance), model.design.formula.whole_terms()
     repeats = _repeats(model) if model.dropped.any() else None
     tests = []
-    for term, own in parameters.items():
-        higher = [at for other, theirs in parameters.items() if term.key < other.key for at in theirs]
+    for factors, (label, places) in terms.items():
+        own = _positions(model, places)
+        higher = _positions(model, [at for others, (_, theirs) in terms.items() if factors < others for at in theirs])
         of_higher, of_own = _conditions(model, repeats, higher, own)
         conditions, df = np.vstack([of_higher, of_own]), len(of_own)
         if name == "LR χ²" and df:
@@ -131,7 +135,7 @@ def term_tests(model: Model, solution: Solution, covariance: Covariance, uncerta
             p_value = chi_squared_tail(statistic, df)
         else:
             statistic, p_value = _wald(conditions @ solution.point.hi, uncertainty, conditions, df)
-        tests.append(TermTest(term.label(), df, statistic / max(df, 1) if name == "F" else statistic, p_value))
+        tests.append(TermTest(label, df, statistic / max(df, 1) if name == "F" else statistic, p_value))
     return tests
 
 

@@ -20,6 +20,7 @@ _KEYS = (
     *("ranges", "origins", "centred_coefficients", "uncertainty", "covariance_root", "by", "unfitted", "groups"),
     "absent_levels",
     "effects",
+    "without_baseline",
     "fitted_weights",
     "theta",
 )

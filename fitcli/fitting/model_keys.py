@@ -44,6 +44,7 @@ def shared_keys(model: SavedFit) -> Keys:
         **{role: saved.term_to_json(roles[role]) if role in roles else None for role in _PLAIN_ROLES},
         "intercept": formula.intercept,
         "terms": list(map(saved.term_to_json, formula.terms)),
+        **({"without_baseline": formula.without_baseline} if formula.without_baseline else {}),
         "levels": model.learned.levels,
         "readings": {name: reading.to_json() for name, reading in readings.items()},
         **({"effects": _effects_to_json(model.effects)} if model.effects else {}),
@@ -189,6 +190,8 @@ class SharedKeys:
             rule = saved.expression_from_json(keys["fitted_weights"])
             require(rule.columns == ["fitted"] and not rule.parameters, "fitted_weights")
             self._formula = self._formula._replace(fitted_weights=rule)
+        without_baseline = tuple((place, name) for place, name in keys.get("without_baseline", []))
+        self._formula = self._formula._replace(without_baseline=without_baseline)
         self._effects = _effects(keys.get("effects", []))
         if self._effects:
             self._formula = self._formula._replace(effects=tuple(self._effects))

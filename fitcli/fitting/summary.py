@@ -141,7 +141,7 @@ def model_questions(model: Model) -> "Questions | None":
     from fitcli.fitting.quantities import questions_of
 
     terms = {} if model.curve else term_positions(model)
-    names = {term.label(): [model.names[at] for at in positions] for term, positions in terms.items()}
+    names = {term: [model.names[at] for at in positions] for term, positions in terms.items()}
     questions = questions_of(spec, model.parameters, names)
     return questions if questions.derived or questions.hypotheses else None
 

@@ -31,6 +31,9 @@ _OTHER_WAYS = {  # to write what other programs have a function for
     "offset": "give an offset with --offset",
     "pow": "a power is written x^b",
     "ifelse": "a comparison is 0 or 1, so write (x > 0)*u + (x <= 0)*v",
+    "bs": "ns(x, df) is a natural cubic spline",
+    "ns": "ns(x, df) is a whole term, and can't go inside arithmetic",
+    "cbind": "give several targets as -y a,b, or counts of successes with --trials",
     "relevel": "choose a baseline with cat(g, base=LEVEL)",
 }
 

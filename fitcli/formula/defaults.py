@@ -38,7 +38,7 @@ def _description(column: Column) -> str:
         return "beside the table"
     if _is_label(column):
         return "row labels" if column.is_row_label else "an identifier"
-    return _DESCRIPTIONS.get(column.kind, "text")
+    return _DESCRIPTIONS.get(column.kind, "text" if column.levels is None else "category")
 
 
 def looks_like_a_value(cell: str) -> bool:
@@ -71,6 +71,8 @@ def default_target(
     taken = roles.columns | _held_constant(roles.where) | set(in_curves)
     free = [column for column in columns.all if _is_filled(column) and column.name not in taken]
     candidates = [column for column in free if not _is_label(column)]
+    if sum(column.kind != "empty" for column in candidates) >= (1 if in_features or in_curves else 2):
+        candidates = [column for column in candidates if column.kind != "empty"]
     if in_curves and not free:
         raise DataError(f"{columns.source} has no column left to be the target", "name the target with -y")
     target = usable((candidates or free or columns.all)[-1], columns.source)
@@ -78,7 +80,8 @@ def default_target(
     needed_as_features = 0 if in_features or in_curves else 1
     notices = []
     if free and target is not free[-1]:
-        notices.append(f"took {target.name} as the target, since {free[-1].name} is a label; name another with -y")
+        reason = "is a label" if _is_label(free[-1]) else "starts empty"
+        notices.append(f"took {target.name} as the target, since {free[-1].name} {reason}; name another with -y")
     elif len(rivals) > needed_as_features:
         notices.append(f"took {target.name} as the target; name another with -y")
     return Term.plain(Variable(target.name)), notices

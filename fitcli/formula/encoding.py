@@ -44,11 +44,15 @@ class Encoding:
         self.features = [Feature(ONE)] if formula.intercept else []
         self.columns_of: list[list[int]] = []  # of each term
         lookups = []
-        for term, contrasts, monomial in zip(
-            formula.terms, formula.contrasted(), recipe.monomials(formula), strict=True
+        for place, (term, contrasts, monomial) in enumerate(
+            zip(formula.terms, formula.contrasted(), recipe.monomials(formula), strict=True)
         ):
             first = len(self.names)
             if contrasts:
+                contrasts = tuple(
+                    flag or (place, name) in formula.without_baseline
+                    for name, flag in zip(term.categories, contrasts, strict=True)
+                )
                 lookups.append(self._add_levels(term, contrasts, monomial, levels))
             else:
                 self.names.append(term.label())

@@ -11,6 +11,7 @@ import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.formula import calendar
+from fitcli.formula.splines import spline_column
 
 Operation = Callable[..., Any]
 
@@ -108,7 +109,9 @@ _ONLY_IN_DERIVATIVES: dict[str, Operation] = {
     "polygamma": _special("polygamma"),
     "voigt_dispersion": _voigt_dispersion,
 }
-_COMPUTE = OPERATIONS[1] | OPERATIONS[2] | OPERATIONS[3] | _ONLY_IN_DERIVATIVES
+_COMPUTE: dict[str, Operation] = (
+    OPERATIONS[1] | OPERATIONS[2] | OPERATIONS[3] | _ONLY_IN_DERIVATIVES | {"ns": spline_column}
+)
 # How tightly each operator binds. Names, numbers and calls bind tightest.
 BINDING = {"or": 1, "and": 2, "not": 3, **dict.fromkeys(COMPARISONS, 4), "+": 5, "-": 5, "*": 6, "/": 6}
 BINDING |= {"neg": 7, "^": 8}
@@ -323,6 +326,9 @@ def _written(node: Expression, is_label: bool) -> tuple[str, int]:
     if not node.args:
         is_plain = is_label or (node.name.isidentifier() and node.name not in LOGIC)
         return (node.name if is_plain else f"`{node.name}`"), _TIGHTEST
+    if node.op == "ns":
+        x, df, place = (operand(arg, 0) for arg in node.args[:3])
+        return f"ns({x}, {df})[{place}]", _TIGHTEST
     if node.op not in BINDING:
         return f"{node.op}({', '.join(operand(arg, 0) for arg in node.args)})", _TIGHTEST
     binding = BINDING[node.op]

@@ -1,4 +1,4 @@
-"""Text to the factors that terms are made of: arithmetic, categories and poly()."""
+"""Text to the factors that terms are made of: arithmetic, categories, poly() and ns()."""
 
 from fitcli import limits
 from fitcli.data.columns import Columns
@@ -15,6 +15,7 @@ class FactorParser(ArithmeticParser):
         super().__init__(text, columns)
         self.has_positions = has_positions
         self.baselines: dict[str, str] = {}
+        self.bases: dict[str, str] = {}  # the poly() or ns() that a factor is a column of, by the factor's label
         self.chosen_categories: set[str] = set()  # the columns inside cat()
         self.names_seen = 0  # factors that found a column by name, not by position
 
@@ -36,13 +37,15 @@ class FactorParser(ArithmeticParser):
         return found is not None
 
     def special_factors(self) -> list[Factor] | None:
-        """Takes cat(...) or poly(...), if that comes next."""
+        """Takes cat(...), poly(...) or ns(...), if that comes next."""
         if self.is_at_name():
             return None
         if self.match(r"(?:(?i:cat|factor|as\.factor)|C)\s*\("):
             return [self._category()]
         if self.match(r"(?i)poly\s*\("):
             return self._powers()
+        if self.match(r"(?:splines::)?ns\s*\("):
+            return self._spline()
         return None
 
     def factor(self, node: Expression, at: int) -> Factor:
@@ -94,17 +97,33 @@ class FactorParser(ArithmeticParser):
         self.expect(")")
         return Factor(variable, 0)
 
+    def _numeric_factor(self) -> Factor:
+        """Takes the first argument of poly() or ns(), where hour(d) is a number."""
+        at = self.at
+        variable, power = self.factor(self.expression(), at)
+        self.check_numeric(variable.expression, at)
+        return Factor(variable, max(power, 1))
+
     def _powers(self) -> list[Factor]:
-        at, node = self.at, self.expression()
-        base = self.factor(node, at)
-        if base.is_category:
-            self.check_numeric(base.variable.expression, at)
+        x = self._numeric_factor()
         degree = self.match(r",\s*(?:degree\s*=\s*)?([0-9]{1,9})\s*(?:,\s*raw\s*=\s*T(?:RUE)?\s*)?(?=\))")
         if degree is None or not 1 <= int(degree[1]) <= limits.POWER:
             raise self.fault(f"poly() needs a degree from 1 to {limits.POWER}", "as in poly(x,3)")
         self.expect(")")
-        base = Factor(base.variable, max(base.power, 1))  # here hour(d) is a number
-        return [_to_power(base, power) for power in range(1, int(degree[1]) + 1)]
+        powers = [_to_power(x, power) for power in range(1, int(degree[1]) + 1)]
+        self.bases |= {power.label(): f"poly({x.label()}, {len(powers)})" for power in powers}
+        return powers
+
+    def _spline(self) -> list[Factor]:
+        x = self._numeric_factor()
+        found = self.match(r",\s*(?:df\s*=\s*)?([0-9]{1,9})\s*(?=\))")
+        if found is None or not 1 <= (df := int(found[1])) <= limits.SPLINE_DF:
+            hint = "as in ns(x, 4); the knots are always quantiles of x"
+            raise self.fault(f"ns() needs degrees of freedom from 1 to {limits.SPLINE_DF}", hint)
+        self.expect(")")
+        columns = [call("ns", x.expression, number(df), number(place)) for place in range(1, df + 1)]
+        self.bases |= {each.label: f"ns({x.label()}, {df})" for each in columns}
+        return [Factor(variable_of(each)) for each in columns]
 
 
 def _factor_of(node: Expression) -> Factor:

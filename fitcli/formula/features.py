@@ -53,7 +53,8 @@ def named_formula(columns: Columns, spec: Spec, roles: Roles) -> tuple[Formula, 
     _check(terms, columns, roles, chosen_categories={name for part in parts for name in part.chosen_categories})
     baselines = {name: level for part in parts for name, level in part.baselines.items()}
     formula = build_formula(terms, spec.degree, intercept and not effects)
-    formula = formula._replace(baselines=tuple(baselines.items()), effects=effects)
+    bases = {label: name for part in parts for label, name in part.bases.items()} | dict(formula.bases)
+    formula = formula._replace(baselines=tuple(baselines.items()), effects=effects, bases=tuple(bases.items()))
     return formula, notices + [notice for part in parts for notice in part.notices]
 
 

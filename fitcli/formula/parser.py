@@ -1,6 +1,7 @@
 """Text to terms, in R's notation: + adds a term, - takes one out, : multiplies and * crosses."""
 
 from collections.abc import Callable
+from itertools import combinations
 from typing import NamedTuple
 
 from fitcli import limits
@@ -11,7 +12,7 @@ from fitcli.formula.factor_parser import FactorParser
 from fitcli.formula.terms import Factor, Term, Variable
 
 _BARE_DIGIT = r"([01])(?=\s*(?:$|[-+,)|]))"
-_NOT_AS_IN_R = "^ and / are arithmetic; for R's (a + b)^2 write a*b, and for its g/x write g + g:x"
+_NOT_AS_IN_R = "for R's (a + b)^2 write a*b, and for its g/x write g + g:x; I((a + b)^2) is the square of a sum"
 
 
 class Terms(NamedTuple):
@@ -20,6 +21,7 @@ class Terms(NamedTuple):
     terms: list[Term]
     intercept: bool | None  # None where the text is silent
     baselines: dict[str, str]
+    bases: dict[str, str]
     chosen_categories: set[str]
     is_crossed: bool
     effects: list[str]  # the columns behind a |
@@ -41,10 +43,21 @@ class _TermsParser(FactorParser):
         terms = self._sum([])
         while self.take(","):
             terms = self._sum(terms)
+        if self.peek(*COMPARISONS):
+            raise self.fault("a comparison among terms goes inside I()", "as in I(age > 65)")
         effects = self._effects() if self.take("|") else []
         self.finish()
         notices = list(dict.fromkeys(self._notices))
-        return Terms(terms, self._intercept, self.baselines, self.chosen_categories, self._is_crossed, effects, notices)
+        return Terms(
+            terms=terms,
+            intercept=self._intercept,
+            baselines=self.baselines,
+            bases=self.bases,
+            chosen_categories=self.chosen_categories,
+            is_crossed=self._is_crossed,
+            effects=effects,
+            notices=notices,
+        )
 
     def _effects(self) -> list[str]:
         """Columns joined by +. Each is a category, whatever it holds."""
@@ -77,6 +90,8 @@ class _TermsParser(FactorParser):
             else:
                 terms = self._without(terms, self._crossing(), at)
             sign = self.take("+", "-")
+            if sign == "+" and not self.is_at_name() and self.match(r"-\s*(?=[01]\s*(?:$|[-+,)|]))"):  # R's + -1
+                sign = "-"
         if ones and self.names_seen == names_before:  # as in -x 1 and -x 1+2
             terms.insert(ones[0], Term((self.factor(number(1), self.at),)))
         elif ones:
@@ -122,7 +137,13 @@ class _TermsParser(FactorParser):
 
     def _products(self, terms: list[Term], others: list[Term]) -> list[Term]:
         self._check_count(len(terms) * len(others))
-        return [Term.of([*term.factors, *other.factors]) for term in terms for other in others]
+        products = [Term.of([*term.factors, *other.factors]) for term in terms for other in others]
+        if any(len(product.factors) > limits.INTERACTION_FACTORS for product in products):
+            raise self.fault(
+                f"an interaction passes the limit of {limits.INTERACTION_FACTORS} variables",
+                "--degree 2 gives all pairs, and I(a*b*c) is one product",
+            )
+        return products
 
     def _check_count(self, count: int) -> None:
         if count > limits.TERMS:
@@ -151,18 +172,24 @@ class _TermsParser(FactorParser):
     def _quotient(self) -> Expression:
         at, is_bracketed = self.at, self.peek("(")
         node = self.expression(BINDING["^"])
-        if is_bracketed and node.op == "^" and node.args[0].op == "+" and all(a.columns for a in node.args[0].args):
-            self._notices.append(f"{node.label} is a power of the sum; write a*b to cross terms")
+        if is_bracketed and node.op == "^" and len(added := _added(node.args[0])) > 1:
+            pairs = " + ".join(f"{a.text}*{b.text}" for a, b in combinations(added[:3], 2))
+            raise UsageError(
+                f"{node.text} could be a power of the sum, or as in R the terms and their interactions",
+                f"write I({node.text}) for the power, or {pairs}{' + ...' if added[3:] else ''} for all pairs",
+            )
         while self.take("/"):
             node = self.joined("/", node, self.expression(BINDING["^"]), at=at)
         return node
 
     def _group(self) -> list[Term]:
+        """Terms in brackets, or a comparison, which is one term."""
         self.enter()
         self.expect("(")
-        terms = self._sum([])
+        at, terms = self.at, self._sum([])
         if self.peek(*COMPARISONS):
-            raise self.fault("a comparison among terms goes inside I()", "as in I(age > 65)")
+            self.at = at
+            terms = [Term((self.factor(self.expression(), at),))]
         self.expect(")")
         self.leave()
         return terms
@@ -178,6 +205,13 @@ class _TermsParser(FactorParser):
             if depth == 0:
                 return self.text[position + 1 :].lstrip().startswith(("/", "^", "**"))
         return False
+
+
+def _added(node: Expression) -> list[Expression]:
+    """The parts of a sum that hold a column and are not subtracted."""
+    if node.op not in ("+", "-"):
+        return [node] if node.columns else []
+    return _added(node.args[0]) + (_added(node.args[1]) if node.op == "+" else [])
 
 
 def parse_terms(

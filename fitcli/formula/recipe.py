@@ -128,7 +128,7 @@ class Recipe:
 
     def monomials(self, formula: Formula) -> list[Monomial]:
         """The numeric part of each term."""
-        return self._monomials[formula]
+        return self._monomials.get(formula) or self._centred_monomials(formula)
 
     def _centred_monomials(self, formula: Formula) -> list[Monomial]:
         monomials = []

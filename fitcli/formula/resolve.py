@@ -82,6 +82,8 @@ def lesser_roles(columns: Columns, texts: Mapping[str, str]) -> Roles:
             from fitcli.formula.arithmetic import parse_condition
 
             roles[role] = Term.plain(variable_of(parse_condition(text, columns)))
+        elif role == "cv_by":
+            roles[role] = Term.of_categories(find_column(text, columns).name)
         elif role in ("by", "cluster"):
             roles[role] = _labelling(text, columns, role)
         elif role != "target":

@@ -45,6 +45,13 @@ def expression_from_json(value: Any) -> Expression:
             leaf = Expression(op, name=name)
             _require(isinstance(name, str) and (op in ("column", "parameter") or leaf == ROW), "name in an expression")
             return leaf
+        if isinstance(item, list) and item[:1] == ["ns"]:
+            df, place, *knots = item[2:]
+            _require(
+                all(map(_is_number, item[2:])) and len(knots) == df + 1 and place in range(1, len(knots)), "spline"
+            )
+            _require(knots == sorted(knots) and knots[0] < knots[1] and knots[-2] < knots[-1], "knots")
+            return call("ns", *map(read, item[1:]))
         _require(isinstance(item, list) and len(item) - 1 in OPERATIONS and isinstance(item[0], str), "expression")
         _require(item[0] != "quoted" and item[0] in OPERATIONS[len(item) - 1], "operator")
         return call(item[0], *map(read, item[1:]))

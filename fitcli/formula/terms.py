@@ -1,7 +1,7 @@
 """Terms, which are products of variables and categories; the formula that lists them; and the roles of others."""
 
 import math
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial, reduce
 from itertools import combinations_with_replacement
 from typing import Literal, NamedTuple
@@ -35,6 +35,11 @@ class Variable(NamedTuple):
     def level_tests(self) -> list[Expression]:
         """Such as g == 'a', whose values come from the labels."""
         return [node for node in self.derivation.inputs if node.args] if self.derivation else []
+
+    @property
+    def lacks_knots(self) -> bool:
+        """Whether it is a column of a spline whose rows have not been read yet."""
+        return self.derivation is not None and self.derivation.op == "ns" and len(self.derivation.args) == 3
 
     def evaluate(self, values_of: Callable[[str], Array]) -> Array:
         if self.derivation is None:
@@ -172,6 +177,8 @@ class Formula(NamedTuple):
     fitted_weights: Expression | None = None  # a rule of the column "fitted", as 1/fitted^2
     uncertain_x: Expression | None = None  # the part of the curve whose errors --sigma-x gives
     effects: tuple[str, ...] = ()  # the columns whose levels are absorbed, in place of an intercept
+    bases: tuple[tuple[str, str], ...] = ()  # (a factor's label, the poly() or ns() that it is a column of)
+    without_baseline: tuple[tuple[int, str], ...] = ()  # (term, category): see `kept_baselines`
 
     @property
     def label(self) -> str:
@@ -192,6 +199,42 @@ class Formula(NamedTuple):
         variables = (factor.variable for factor in factors if factor.power or factor.variable.derivation)
         return next((name for variable in variables for name in variable.columns if name in dates), None)
 
+    def with_variables(self, replacements: Mapping[Variable, Variable]) -> "Formula":
+        terms = (
+            Term(tuple(Factor(replacements.get(variable, variable), power) for variable, power in term.factors))
+            for term in self.terms
+        )
+        return self._replace(terms=tuple(terms))
+
+    def whole_terms(self) -> dict[frozenset[str], tuple[str, list[int]]]:
+        """The terms as R counts them, where poly() or ns() is one: by their factors, a label and the parts' places."""
+        bases, wholes = dict(self.bases), dict[frozenset[str], tuple[str, list[int]]]()
+        for place, term in enumerate(self.terms):
+            names = [f"cat({f.label()})" if f.is_category else bases.get(f.label(), f.label()) for f in term.factors]
+            key, label, places = frozenset(names), term.label(), []
+            if key in wholes:
+                label = ":".join(
+                    f.label() if f.is_category else name for f, name in zip(term.factors, names, strict=True)
+                )
+                places = wholes[key][1]
+            wholes[key] = label, [*places, place]
+        return wholes
+
+    def kept_baselines(self) -> list[tuple[int, str]]:
+        """Each (term, category) that has a column for the baseline that the user named, as x:g has without x.
+
+        Where fixed effects absorb x, one level must go after all, and `without_baseline` makes it that one.
+        """
+        named = dict(self.baselines)
+        return [
+            (place, name)
+            for place, (term, contrasts, is_centred) in enumerate(
+                zip(self.terms, self.contrasted(), self.centred(), strict=True)
+            )
+            for name, is_contrasted in zip(term.categories, contrasts, strict=True)
+            if name in named and not is_contrasted and not (is_centred and term.numeric)
+        ]
+
     def contrasted(self) -> list[tuple[bool, ...]]:
         """For each category of each term, whether its first level is left out as the baseline.
 
@@ -200,6 +243,7 @@ class Formula(NamedTuple):
         if not any(factor.is_category for term in self.terms for factor in term.factors):
             return [() for _ in self.terms]
         present = {term.key for term in self.terms} | ({frozenset[Factor]()} if self.has_constant else set())
+        present |= {Term.of_categories(name).key for name in self.effects}
         flags = []
         for term in self.terms:
             flags.append(tuple(term.key - {factor} in present for factor in term.factors if factor.is_category))
@@ -251,4 +295,10 @@ def build_formula(features: list[Term], degree: int, intercept: bool) -> Formula
             terms.append(Term.of(factor for part in parts for factor in part.factors))
     if any(factor.power > limits.POWER for term in terms for factor in term.factors):
         raise UsageError(f"the terms reach a power above the limit of {limits.POWER}")
-    return Formula(tuple({term.key: term for term in terms}.values()), intercept)
+    bases = {
+        Factor(variable, power * order).label(): f"poly({Factor(variable, power).label()}, {degree})"
+        for term in (numeric if degree > 1 else ())
+        for variable, power in term.factors
+        for order in range(1, degree + 1)
+    }
+    return Formula(tuple({term.key: term for term in terms}.values()), intercept, bases=tuple(bases.items()))

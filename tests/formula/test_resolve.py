@@ -87,7 +87,7 @@ def test_a_columns_name_wins_where_it_is_spelled_out(names, features, terms, col
         ({"formula": "y ~ a + (b"}, '"y ~ a + (b[HERE]"'),
         ({"formula": "y ~ 2*a"}, "needs a column"),
         ({"formula": "y ~ .^2"}, "write a*b"),
-        ({"formula": "y ~ (a > 2)"}, "inside I()"),
+        ({"formula": "y ~ a > 2"}, "inside I()"),
         ({"where": "g in ('p', 'q')"}, "or g == 'b'"),
         ({"formula": "y ~ 0"}, "no terms"),
         ({"formula": "a + b"}, "needs a ~"),
