@@ -168,7 +168,7 @@ def _cost_of_saved(source: Source, saved: "SavedFit", texts: dict[str, str], *, 
         formulas=[formula],
         roles=roles,
         gram=kind.needs_gram,
-        rows=kind.needs_rows or bool(saved.effects),
+        rows=kind.needs_rows or bool(saved.effects or formula.fitted_weights),
         sample=wants_scene,
         target_kind=saved.family.target_kind,
         like=saved.learned,
@@ -181,6 +181,10 @@ def _cost_of_saved(source: Source, saved: "SavedFit", texts: dict[str, str], *, 
         model: Model = AbsorbedModel(spec, design, known=saved.effects)
     else:
         model = kind(spec, design, saved.point)
+    if formula.fitted_weights:
+        from fitcli.fitting.reweighting import weighted_at
+
+        model = weighted_at(model, formula.fitted_weights, saved.point)
     notices = list(model.notices)
     if saved.penalty:
         notices.append("J leaves out the penalty that the model was fitted with")

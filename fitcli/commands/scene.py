@@ -70,7 +70,15 @@ class Scene(NamedTuple):
             transform=transform,
             roles=dataset.roles,
         )
-        return scene._within(model) if encoding.formula.effects else scene
+        return scene._within(model) if encoding.formula.effects else scene._weighted_at(model.near)
+
+    def _weighted_at(self, point: Array | None) -> "Scene":
+        """With the sample's weights, where those come from the fitted value."""
+        if point is None or not (rule := self.transform.formula.fitted_weights):
+            return self
+        from fitcli.fitting.reweighting import reweighted
+
+        return self._replace(sample=reweighted(self.sample, rule, self.linear_predictor(point)))
 
     def _within(self, model: Model) -> "Scene":
         """With absorbed effects taken out of both axes. That leaves an x to draw along only if it is the one term."""
@@ -107,7 +115,7 @@ class Scene(NamedTuple):
                 from fitcli.fitting.curves.losses import curve_predictor
 
                 scene = scene._replace(predictor=curve_predictor(fit.curve, scene.family))
-            scenes.append(scene)
+            scenes.append(scene._weighted_at(fit.point))
         constants = frozenset.intersection(*(_constant_columns(scene.dimensions) for scene in scenes))
         return tuple(scene._replace(constants=constants) for scene in scenes)
 

@@ -39,6 +39,21 @@ def counts_of(rows: Rows) -> Counts:
     return Counts(*rows.sums(sums))
 
 
+def reweighted(batch: Batch, rule: Expression, fitted: Array) -> Batch:
+    """An early fit may stray below 0, where 1/fitted is no weight. Then y stands in for it."""
+    weights = weights_at(rule, fitted)
+    weights = np.where(np.isnan(weights), weights_at(rule, batch.y), weights)
+    return batch._replace(weights=np.nan_to_num(weights, nan=np.nanmin(weights, initial=1.0)))
+
+
+def weighted_at(model: Model, rule: Expression, point: Array) -> Model:
+    """The same model with the weights that the rule gives at a point, which it keeps as its `near`."""
+    rows = model.rows.mapped(lambda batch: reweighted(batch, rule, model.predictor.evaluate(batch.x, point)))
+    weighted = type(model)(model.spec, _with_rows(model.design, rows))
+    weighted.near = point
+    return weighted
+
+
 def reweighted_model(kind: type[Model], spec: Spec, design: Design, rule: Expression) -> Model:
     """The model whose weights are those that the rule gives at its own minimum."""
     unweighted = kind(spec, design)
@@ -46,22 +61,13 @@ def reweighted_model(kind: type[Model], spec: Spec, design: Design, rule: Expres
     def weights(batch: Batch, point: Array) -> Array:
         return weights_at(rule, unweighted.predictor.evaluate(batch.x, point))
 
-    def weighted_at(point: Array) -> Model:
-        def weighted(batch: Batch) -> Batch:
-            # An early fit may stray below 0, where 1/fitted is no weight. Then y stands in for it.
-            found = weights(batch, point)
-            found = np.where(np.isnan(found), weights_at(rule, batch.y), found)
-            return batch._replace(weights=np.nan_to_num(found, nan=np.nanmin(found, initial=1.0)))
-
-        return kind(spec, _with_rows(design, unweighted.rows.mapped(weighted)))
-
     def change(old: Array, new: Array) -> float:
         shares = unweighted.rows.each(lambda batch: np.abs(np.log(weights(batch, new) / weights(batch, old))))
         return max(float(np.nanmax(each, initial=0.0)) for each in shares)
 
     point, step, last_change = _lowest_point(unweighted), 1.0, np.inf
     for _ in range(_MOST_ROUNDS):
-        model = weighted_at(point)
+        model = weighted_at(unweighted, rule, point)
         found = model.minimum_from(point).point.hi if isinstance(model, CurveModel) else _lowest_point(model)
         if (this_change := change(point, found)) <= _AGREED or last_change <= this_change <= _SAME_FIT:
             found = _lowest_point(model)  # under these weights, a curve may have a lower minimum elsewhere

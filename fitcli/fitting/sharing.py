@@ -18,7 +18,7 @@ from fitcli.core.solvers.marquardt import Box
 from fitcli.errors import DataError
 from fitcli.fitting.batched import Objective, Quadratics, from_hessians, minimise, triangulate_safely
 from fitcli.fitting.curves.canonical import canonical_form
-from fitcli.fitting.curves.fit import fit_curve
+from fitcli.fitting.curves.curve_fit import fit_curve
 from fitcli.fitting.curves.fitter import CurveFitter
 from fitcli.fitting.curves.search import SAME_COST
 from fitcli.fitting.grouped_curve import MOST_STACKED_ROWS, ROWS_AT_ONCE, GroupedCurve, point_by_point, sorted_by_group

@@ -7,7 +7,7 @@ from fitcli.core.families.registry import FAMILIES
 from fitcli.core.numerics.matrix import Batch, Matrix, Rows
 from fitcli.data.columns import Column, Columns
 from fitcli.fitting.curves.curve import Curve
-from fitcli.fitting.curves.fit import fit_curve
+from fitcli.fitting.curves.curve_fit import fit_curve
 from fitcli.fitting.curves.fitter import CurveFitter
 from fitcli.fitting.parameters import Parameters
 from fitcli.formula.curve_parser import NAMED_CURVES, curve_expression, curve_name

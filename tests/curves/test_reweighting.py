@@ -40,6 +40,15 @@ def test_each_group_has_weights_of_its_own(cli, model):
     assert column(second) == near(3 * np.array(LINE[0]))
 
 
+@pytest.mark.parametrize("model", ["", "--curve a+b*x"])
+def test_a_saved_model_is_scored_with_its_own_weights(cli, model):
+    cli(f"fit --weights 1/fitted^2 {model} --save m.json", table(x=X, y=Y))
+    fitted, new = LINE[0][0] + LINE[0][1] * X, table(x=X, y=Y + 1)
+    [scored] = cli.json("cost --model m.json", new)["results"]
+    assert scored["cost"] == near(np.average((Y + 1 - fitted) ** 2, weights=fitted**-2) / 2)
+    assert f"{fitted[0] ** -2:.6g}" in cli("cost --model m.json --no-plot", new).out
+
+
 def test_the_screen_names_the_rule(cli):
     assert "weights: 1/fitted^2" in cli("fit --weights 1/fitted^2", table(x=X, y=Y)).out
 

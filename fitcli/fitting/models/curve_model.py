@@ -18,8 +18,8 @@ from fitcli.data.cells.dates import value_text
 from fitcli.dataset.design import Design
 from fitcli.errors import DataError, UsageError, counted
 from fitcli.fitting.curves.curve import Curve
+from fitcli.fitting.curves.curve_fit import fit_curve
 from fitcli.fitting.curves.diagnosis import OutsideDomainError, is_scale
-from fitcli.fitting.curves.fit import fit_curve
 from fitcli.fitting.curves.fitter import CurveFitter, settled_scale
 from fitcli.fitting.curves.losses import curve_predictor, linked
 from fitcli.fitting.curves.search import sample_of

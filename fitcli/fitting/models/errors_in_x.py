@@ -15,7 +15,7 @@ from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.numerics.matrix import Batch, Matrix
 from fitcli.errors import DataError
 from fitcli.fitting.curves.curve import Curve
-from fitcli.fitting.curves.fit import fit_curve, tie_notices
+from fitcli.fitting.curves.curve_fit import fit_curve, tie_notices
 from fitcli.fitting.curves.fitter import CurveFitter
 from fitcli.fitting.models.curve_model import CurveModel
 from fitcli.fitting.reweighting import counts_of
