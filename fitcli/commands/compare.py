@@ -216,7 +216,9 @@ class _Judge:
         self._runs = runs
         self._fold_costs: dict[int, float | Failure] = {}  # by the id of a run
         shapes = {(_size(run), run.entry.spec.curve) for run in runs}
-        self._has_aic = len(shapes) > 1 or any(run.entry.spec.path for run in runs)
+        # Each negative binomial's theta absorbs what its terms miss, so their J are alike however well they fit.
+        has_rival_thetas = runs[0].model.loss.settings.theta and len({run.model.design.formula for run in runs}) > 1
+        self._has_aic = len(shapes) > 1 or bool(has_rival_thetas) or any(run.entry.spec.path for run in runs)
         self.criterion = "cv_cost" if has_folds or unseen else "aic" if self._has_aic else "cost"
         # A loss that takes a scale from its fit is scored for all at that of the fit with the most parameters.
         self._references: dict[str, _Run] = {}

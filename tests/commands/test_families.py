@@ -110,3 +110,10 @@ def test_each_solver_tells_of_its_progress(cli, options, monkeypatch):
     monkeypatch.setattr(fit_command, "solve", watched)
     cli.json(f"fit -x x+u {options}", VISITS)
     assert "fitting" in activities
+
+
+def test_negative_binomials_of_one_size_are_ranked_by_their_likelihood(cli):
+    """The counts were made from x. At its own theta, the useless u has the lower J."""
+    found = cli.json("compare -y count --family negbin --terms u --terms x", VISITS)
+    useless, true = found["candidates"]
+    assert found["criterion"] == "aic" and useless["cost"] < true["cost"] and true["aic"] < useless["aic"]

@@ -84,6 +84,7 @@ def _digamma_less_log(x: Array) -> Array:
 class NegativeBinomial(Poisson):
     name = "negbin"
     losses = (NegativeBinomialDeviance,)
+    headline_measure = "theta"
 
     def measures(self, fitted: Fitted) -> Measures:
         """As those of R's `MASS::glm.nb`, whose AIC counts θ as a parameter."""
