@@ -136,11 +136,14 @@ COMMANDS = {
         summary="Compare models, losses, methods or step sizes on the same rows.",
         options=(CompareOptions, ScreenOptions),
         run=_reporting(jobs.compare),
-        everyday=("target", "features", "formula", "degree", "curve", "loss", "l1", "alpha", "cv", "figure", "format"),
+        everyday=(
+            *("target", "features", "formula", "degree", "curve", "loss", "l1", "alpha"),
+            *("cv", "estimates", "figure", "format"),
+        ),
         examples=(
             "fitcli compare data.csv --degree 1:6 --cv 5",
             "fitcli compare data.csv --alpha 0.001,0.01,0.1",
-            "fitcli compare data.csv -f 'y ~ a' -f 'y ~ a + b'",
+            "fitcli compare data.csv -f 'y ~ a' -f 'y ~ a + b' --estimates",
             "fitcli compare data.csv --curve exponential --curve power",
             "fitcli compare data.csv --l1 path --cv 5",
         ),

@@ -12,6 +12,7 @@ from fitcli.dataset.design import Design
 from fitcli.errors import UsageError
 from fitcli.fitting.models import build_model
 from fitcli.fitting.models.terms_model import TermsModel
+from fitcli.fitting.summary import Fit, Heading
 from fitcli.options.spec import Method, Spec
 
 PATH_POINTS = 30
@@ -103,10 +104,14 @@ class Candidate(NamedTuple):
     cv_cost: float = np.nan
     training_cost: float = np.nan  # without the penalty, like cv_cost
     aic: float = np.nan
+    aicc: float = np.nan  # of a curve
+    rows: int = 0  # that it was fitted to; absorbed effects drop their singletons
     least_cost: float = np.nan  # the minimum of its own J
     history: History | None = None
     point: Array | None = None  # in the working coordinates of its scene
     scene: Scene | None = None
+    heading: Heading | None = None  # this and the fit are there under --estimates
+    fit: Fit | None = None
 
     @property
     def size(self) -> int:
@@ -130,7 +135,7 @@ def best_of_each_kind(candidates: list[Candidate], criterion: str, zero_cost: fl
         }
         if scores:
             lowest = min(scores.values())
-            margin = _AIC_TIE * abs(lowest) if criterion == "aic" else _COST_TIE * lowest + zero_cost
+            margin = _AIC_TIE * abs(lowest) if criterion in ("aic", "aicc") else _COST_TIE * lowest + zero_cost
             tied = [at for at, score in scores.items() if score == lowest or score <= lowest + margin]
             best[kind] = min(tied, key=lambda at: _tie_breakers(candidates[at]))
     return best

@@ -20,18 +20,21 @@ from fitcli.commands.cross_validation import Folds, Trial
 from fitcli.commands.scene import Scene
 from fitcli.core.families.family import Loss
 from fitcli.core.families.linear import quantile_aic, robust_aic
+from fitcli.data.table import Table
 from fitcli.dataset.dataset import Dataset
 from fitcli.dataset.design import Design
 from fitcli.dataset.plan import Plan
 from fitcli.dataset.read import read
-from fitcli.errors import UsageError, listed
+from fitcli.errors import DataError, UsageError, counted, listed
 from fitcli.fitting.advice import penalty_advice
-from fitcli.fitting.methods import settle_methods, solve
+from fitcli.fitting.methods import settle_methods, solve, summarise_with_intervals
 from fitcli.fitting.models import build_model, model_class
 from fitcli.fitting.models.base import Model
-from fitcli.fitting.planning import plan_models, read_like
+from fitcli.fitting.planning import plan_models, read_like, settle_baselines
 from fitcli.fitting.solution import SCALING_NOTICE, Failure, Solution, precision_failure
-from fitcli.fitting.summary import Heading, estimates_of
+from fitcli.fitting.standard_errors import choose_covariance, settle_errors
+from fitcli.fitting.summary import Fit, Heading, RowCount, estimates_of
+from fitcli.options.commands import ErrorOptions
 from fitcli.options.option import Given, declared, refuse
 from fitcli.options.output import is_animated
 from fitcli.options.shared import ConstraintOptions, DescentOptions
@@ -53,6 +56,7 @@ class CompareResult(NamedTuple):
     heading: Heading  # of the first candidate
     notices: list[str]
     descents: "Descents | None" = None  # for --plot path
+    validation: RowCount | None = None  # of the file given to --validate
 
 
 class _Run(NamedTuple):
@@ -60,6 +64,8 @@ class _Run(NamedTuple):
     model: Model
     solution: Solution
     seconds: float
+    heading: Heading | None = None  # this and the fit are there under --estimates
+    fit: Fit | None = None
 
 
 def _compare_lines(source: Source, spec: Spec, thetas: list[str], *, wants_scene: bool) -> CompareResult:
@@ -87,13 +93,11 @@ def _compare_lines(source: Source, spec: Spec, thetas: list[str], *, wants_scene
 
 def compare(source: Source, given: Given, *, wants_scenes: bool) -> CompareResult:
     if "theta" in given:
-        fitting = ["terms", "cv", "validate", "method", "plot", *declared(DescentOptions, ConstraintOptions)]
+        fitting = ["terms", "cv", "cv_by", "validate", "estimates", "method", "plot"]
+        fitting += declared(DescentOptions, ConstraintOptions, ErrorOptions)
         refuse(given, fitting, "to fixed lines, which are not fitted")
         return _compare_lines(source, single_model(given), given["theta"], wants_scene=wants_scenes)
-    if "validate" in given:
-        refuse(given, ["cv"], "together with --validate, which takes the place of folds")
-    if "cv" not in given and "batch_size" not in given:
-        refuse(given, ["seed"], "without --cv or --batch-size, as nothing else is random")
+    _refuse_idle_options(given)
     specs = model_specs(given)
     methods, folds = _methods(given, specs), given.get("cv", 0)
     check_count(len(specs) * len(methods))
@@ -108,22 +112,23 @@ def compare(source: Source, given: Given, *, wants_scenes: bool) -> CompareResul
     if plan.formulas[0].fitted_weights:
         refuse(given, ["cv", "validate"], "to weights from the fitted value, which differ from fit to fit")
     entries = _entries(specs, methods, plan)
-    keeps_rows = plan.rows or any(entry.method.batch_size for entry in entries)
-    dataset = read(table, plan._replace(rows=keeps_rows, sample=wants_scenes, folds=folds, seed=given.get("seed", 0)))
-    if folds > dataset.tally.rows:
-        rows = dataset.tally.rows
-        raise UsageError(f"--cv {folds} is more than the {rows:,} rows", f"--cv {rows} leaves one out")
-    design_of = {formula: Design.of(dataset, plan.formulas.index(formula)) for formula in dict.fromkeys(plan.formulas)}
-    designs = [design_of[formula] for formula in plan.formulas]
+    dataset = read(table, _with_needs(plan, entries, table, given)._replace(sample=wants_scenes))
+    _check_folds(dataset, folds)
+    settle_baselines(specs, dataset)
+    design_of = {each: Design.of(dataset, dataset.encodings.index(each)) for each in dict.fromkeys(dataset.encodings)}
+    designs = [design_of[encoding] for encoding in dataset.encodings]
+    if "estimates" in given:
+        entries = [_with_settled_errors(entry, dataset) for entry in entries]
     entries = [point for entry in entries for point in along_path(entry, designs[entry.place])]
-    if wants_paths:  # or a method may take a short cut, with no steps to draw
-        entries = [each._replace(method=each.method._replace(is_watched=each.method.name != "gd")) for each in entries]
     runs = _run_all(entries, designs, source.progress)
+    if "estimates" in given:
+        runs = list(map(_with_estimates, runs))
 
     unseen = None
     if "validate" in given:
         other = source._replace(data=given["validate"]).open()
-        unseen = read_like(other, plan._replace(like=dataset.learned, notices=()), dataset.readings)
+        fitted = plan._replace(formulas=[design.formula for design in designs], like=dataset.learned, notices=())
+        unseen = _validation_rows(other, fitted, dataset)
     judge = _Judge(runs, unseen=unseen, has_folds=folds > 0, wants_scenes=wants_scenes, progress=source.progress)
     is_method_chosen = any(method.name for method in methods)
     candidates = [
@@ -133,6 +138,8 @@ def compare(source: Source, given: Given, *, wants_scenes: bool) -> CompareResul
     winners = best_of_each_kind(candidates, judge.criterion, zero_cost)
     notices = [
         *dict.fromkeys(notice for run in runs for notice in run.model.notices),
+        *_notices_of_fits(runs),
+        *_notices_of_folds(dataset),
         *judge.notices,
         *_cautions(runs, candidates, winners, judge.criterion),
     ]
@@ -144,6 +151,9 @@ def compare(source: Source, given: Given, *, wants_scenes: bool) -> CompareResul
         heading=Heading.of(runs[0].model),
         descents=_descents(runs, candidates) if wants_paths and wants_scenes else None,
         notices=notices,
+        validation=RowCount(int(unseen.counts.rows.sum()), unseen.tally.dropped, unseen.tally.filtered)
+        if unseen
+        else None,
     )
 
 
@@ -154,10 +164,103 @@ def _descents(runs: list[_Run], candidates: list[Candidate]) -> "Descents":
     return rival_descents(runs[0].model, [run.entry.method for run in runs], histories)
 
 
+def _refuse_idle_options(given: Given) -> None:
+    if "validate" in given:
+        refuse(given, ["cv"], "together with --validate, which takes the place of folds")
+    if "cv" not in given:
+        refuse(given, ["cv_by"], "without --cv", "add --cv 5")
+    if "cv" not in given and "batch_size" not in given:
+        refuse(given, ["seed"], "without --cv or --batch-size, as nothing else is random")
+    if "estimates" not in given:
+        refuse(given, declared(ErrorOptions), "without --estimates, as the ranking uses no standard errors")
+
+
+def _with_needs(plan: Plan, entries: list[Entry], table: Table, given: Given) -> Plan:
+    """With the folds, and with the rows if some method or kind of errors needs them."""
+    keeps_rows = plan.rows or any(entry.method.batch_size for entry in entries)
+    for spec, place, method in entries if "estimates" in given else ():
+        covariance = choose_covariance(model_class(spec, plan.formulas[place]), spec, method)
+        keeps_rows = keeps_rows or (covariance is not None and covariance.needs_rows)
+    if "cv" in given and "cv_by" not in given:
+        dates = {column.name for column in table.columns.all if column.kind == "date"}
+        plan = plan._replace(time=next(filter(None, (formula.first_date(dates) for formula in plan.formulas)), None))
+    return plan._replace(rows=keeps_rows, folds=given.get("cv", 0), seed=given.get("seed", 0))
+
+
+def _check_folds(dataset: Dataset, folds: int) -> None:
+    rows = dataset.tally.rows
+    if dataset.time and (folds >= rows or len(dataset.counts.rows) < 2):
+        raise UsageError(
+            f"--cv {folds} needs {folds + 1:,} spans of time, and {dataset.time} has too few dates for them",
+            "use fewer folds, or choose the folds with --cv-by",
+        )
+    for groups in dataset.role_levels.get("cv_by", ()):
+        if folds > (count := len(groups.names)):
+            hint = f"--cv {count} leaves one out" if count > 1 else ""
+            raise UsageError(f"--cv {folds} is more than the {counted(count, 'group')} of {groups.column}", hint)
+    if folds > rows:
+        raise UsageError(f"--cv {folds} is more than the {rows:,} rows", f"--cv {rows} leaves one out")
+
+
+def _validation_rows(table: Table, plan: Plan, training: Dataset) -> Dataset:
+    """--where chooses among them too, which someone who used it to split off the training rows must be told."""
+    also = "--where applies to the --validate file too"
+    try:
+        unseen = read_like(table, plan, training.readings)
+    except DataError as error:
+        if "where" not in plan.roles:
+            raise
+        raise DataError(str(error), f"{also}; {error.hint}") from error
+    unseen.notices = [f"in --validate, {notice}" for notice in unseen.notices if "--where left out" not in notice]
+    if left_out := unseen.tally.filtered:
+        unseen.notices.insert(0, f"{also}, and left out {counted(left_out, 'row')} of it")
+    return unseen
+
+
+def _notices_of_folds(dataset: Dataset) -> list[str]:
+    if dataset.time is None:
+        return []
+    spans = len(dataset.counts.rows)
+    return [f"--cv cut {dataset.time} into {spans:,} spans of time, and predicted each from those before it"]
+
+
+def _with_settled_errors(entry: Entry, dataset: Dataset) -> Entry:
+    kind = model_class(entry.spec, dataset.encodings[entry.place].formula)
+    spec, covariance = settle_errors(kind, entry.spec, entry.method, dataset)
+    if spec.curve:
+        from fitcli.fitting.intervals import with_kind_of_intervals
+
+        spec = with_kind_of_intervals(spec, covariance)
+    return entry._replace(spec=spec)
+
+
+def _with_estimates(run: _Run) -> _Run:
+    """With all that fit would report."""
+    covariance = choose_covariance(type(run.model), run.entry.spec, run.entry.method)
+    solution, fit = summarise_with_intervals(run.model, run.solution, covariance, run.entry.method)
+    return run._replace(solution=solution, heading=Heading.of(run.model, covariance), fit=fit)
+
+
+def _notices_of_fits(runs: list[_Run]) -> list[str]:
+    """Each once, with the candidates that have it."""
+    owners: dict[str, list[str]] = {}
+    for number, run in enumerate(runs, 1):
+        for notice in run.fit.notices if run.fit else ():
+            owners.setdefault(notice, []).append(f"#{number}")
+    return [f"in {listed(numbers)}, {notice}" for notice, numbers in owners.items()]
+
+
 def _methods(given: Given, specs: list[Spec]) -> list[Method]:
     """With nothing else to vary, the direct method meets gradient descent."""
     has_one_model = len(specs) == 1 and specs[0].path is None
-    has_nothing_to_vary = has_one_model and not given.keys() & {"method", "alpha", "momentum", "batch_size", "init"}
+    has_nothing_to_vary = has_one_model and not given.keys() & {
+        "method",
+        "alpha",
+        "momentum",
+        "batch_size",
+        "init",
+        "estimates",
+    }
     return method_specs({**given, "method": [DIRECT, "gd"]} if has_nothing_to_vary else given)
 
 
@@ -197,6 +300,14 @@ def _size(run: _Run) -> int:
     return len(model.names) - (0 if model.penalty else int(model.dropped.sum()))
 
 
+def _small_sample_correction(run: _Run) -> float:
+    """AICc − AIC = 2k(k + 1)/(m − k − 1), where k counts an estimated variance or dispersion too, as AIC does."""
+    model = run.model
+    has_dispersion = model.family.target_kind in ("number", "positive") or "theta" in model.loss.settings_used
+    k, rows = model.rank(run.solution) + has_dispersion, float(model.counts.rows)
+    return 2 * k * (k + 1) / (rows - k - 1) if rows > k + 1 else np.nan
+
+
 def _is_perfect(model: Model, cost: float, loss: Loss) -> bool:
     """Whether a J is no more than that of residuals which are only rounding. The cross-products see that themselves."""
     if loss.is_quadratic or not model.family.is_in_units_of_y:
@@ -212,27 +323,29 @@ class _Judge:
     ) -> None:
         """`unseen` has the rows of --validate."""
         self._unseen, self._wants_scenes, self._progress = unseen, wants_scenes, progress
-        self.notices = [f"in --validate, {notice}" for notice in unseen.notices] if unseen else []
+        self.notices = list(unseen.notices) if unseen else []
         self._runs = runs
         self._fold_costs: dict[int, float | Failure] = {}  # by the id of a run
-        shapes = {(_size(run), run.entry.spec.curve) for run in runs}
+        shapes = {(_size(run), run.entry.spec.curve, run.model.design.formula.effects) for run in runs}
         # Each negative binomial's theta absorbs what its terms miss, so their J are alike however well they fit.
         has_rival_thetas = runs[0].model.loss.settings.theta and len({run.model.design.formula for run in runs}) > 1
         self._has_aic = len(shapes) > 1 or bool(has_rival_thetas) or any(run.entry.spec.path for run in runs)
-        self.criterion = "cv_cost" if has_folds or unseen else "aic" if self._has_aic else "cost"
+        information = "aicc" if runs[0].entry.spec.curve else "aic"
+        self.criterion = "cv_cost" if has_folds or unseen else information if self._has_aic else "cost"
+        self._has_same_rows = len({int(run.model.counts.rows) for run in runs}) == 1
         # A loss that takes a scale from its fit is scored for all at that of the fit with the most parameters.
         self._references: dict[str, _Run] = {}
         for run in sorted((run for run in runs if run.solution.has_estimates), key=lambda run: len(run.model.names)):
             self._references[self._kind(run)] = run
 
-    @staticmethod
-    def _kind(run: _Run) -> str:
+    def _kind(self, run: _Run) -> str:
         """Costs may be ranked against each other only if this agrees."""
         loss = run.entry.spec.loss
-        return loss.label if loss.settings.delta is None else f"{loss.label} at δ = {loss.settings.delta:g}"
+        kind = loss.label if loss.settings.delta is None else f"{loss.label} at δ = {loss.settings.delta:g}"
+        return kind if self._has_same_rows else f"{kind} on {counted(int(run.model.counts.rows), 'row')}"
 
     def candidate(self, run: _Run, settings: dict[str, Any]) -> Candidate:
-        entry, model, solution, seconds = run
+        entry, model, solution = run.entry, run.model, run.solution
         minimum = model.true_minimum if solution.status != "imprecise" else None
         candidate = Candidate(
             label=label_of(settings, entry.method),
@@ -243,7 +356,10 @@ class _Judge:
             theta=None,
             settings=settings,
             iterations=solution.iterations,
-            seconds=seconds,
+            seconds=run.seconds,
+            rows=int(model.counts.rows),
+            heading=run.heading,
+            fit=run.fit,
             least_cost=minimum.cost if minimum else np.nan,
             history=solution.history,
         )
@@ -262,6 +378,10 @@ class _Judge:
             point=solution.point.hi,
             scene=Scene.of(model) if self._wants_scenes else None,
         )
+        if entry.spec.curve:
+            candidate = candidate._replace(aicc=candidate.aic + _small_sample_correction(run))
+        if self.criterion == "aicc" and np.isnan(candidate.aicc):
+            self.notices.append(f"{candidate.label} has no AICc, as it has too many parameters for so few rows")
         if self.criterion != "cv_cost" or solution.failure:
             return candidate
         held_out = self._held_out_cost(run, reference.model.loss)
@@ -283,7 +403,7 @@ class _Judge:
         return robust_aic(fitted, training_cost, rank)
 
     def _held_out_cost(self, run: _Run, scoring: Loss) -> float | Failure:
-        entry, model, solution, _ = run
+        entry, model, solution = run.entry, run.model, run.solution
         if self._unseen:
             unseen = build_model(entry.spec, Design.of(self._unseen, entry.place))
             failure = precision_failure(model.digits(of_errors=False))
@@ -315,7 +435,12 @@ def _cautions(runs: list[_Run], candidates: list[Candidate], winners: dict[str, 
         notices.append(SCALING_NOTICE)
     kinds = {candidate.kind for candidate in candidates}
     if len(kinds) > 1:
-        notices.append("these costs are of different kinds, so they are not ranked against each other")
+        if len({candidate.rows for candidate in candidates}) > 1:
+            notices.append(
+                "singletons leave these candidates with different rows, so their J and AIC can't be compared"
+            )
+        else:
+            notices.append("these costs are of different kinds, so they are not ranked against each other")
         if len(kinds) < len(candidates):
             notices.append(f"the best of each kind: {listed(f'#{at + 1} for {kind}' for kind, at in winners.items())}")
     if criterion == "cost" and len({run.entry.spec.penalty for run in runs}) > 1:

@@ -8,7 +8,7 @@ import numpy as np
 from fitcli.arrays import Array
 from fitcli.core.families.family import Loss
 from fitcli.core.inference.measures import Counts
-from fitcli.core.numerics.folds import held_out_squares, training_grams
+from fitcli.core.numerics.folds import forward_grams, held_out_squares, training_grams
 from fitcli.core.numerics.gram import Gram
 from fitcli.core.numerics.matrix import Batch
 from fitcli.dataset.design import Design
@@ -60,6 +60,9 @@ class Folds:
     def __init__(self, whole: Design, progress: Progress) -> None:
         self._whole, self._progress = whole, progress
         self._count = len(whole.dataset.counts.rows)
+        self._is_forward = whole.dataset.time is not None
+        self._held_out = range(self._is_forward, self._count)  # the first span of time is only ever trained on
+        self._weight = float(whole.dataset.counts.weight[self._held_out].sum())
         self._slab = max(_SLAB_NUMBERS // len(whole.encoding.names) ** 2, 1)
         # Those of a single slab are kept, since a path of λ would form them again for each.
         self._kept = list(self._grams()) if whole.gram is not None and self._count <= self._slab else None
@@ -70,11 +73,13 @@ class Folds:
             assert gram is not None
             return gram
 
+        if self._is_forward:
+            return forward_grams(of_folds, self._count)
         return training_grams(of_folds, self._count, self._slab)
 
     def _gram_pairs(self) -> Iterator[tuple[Gram | None, Gram | None]]:
         if self._whole.gram is None:
-            yield from [(None, None)] * self._count
+            yield from [(None, None)] * len(self._held_out)
             return
         for slab, held, training in self._kept or self._grams():
             for at in range(slab.stop - slab.start):
@@ -84,10 +89,11 @@ class Folds:
         """A fold's held-out rows, and its training rows."""
         whole, dataset, number = self._whole, self._whole.dataset, np.array(fold)
         held = Counts(*(field[fold] for field in dataset.counts))
-        rest = Counts(*(np.delete(field, fold).sum() for field in dataset.counts))
+        is_trained_on = number.__gt__ if self._is_forward else number.__ne__
+        rest = Counts(*(field[is_trained_on(np.arange(self._count))].sum() for field in dataset.counts))
         return (
             whole._replace(counts=held, gram=held_gram, rows=dataset.rows(whole.encoding, number.__eq__)),
-            whole._replace(counts=rest, gram=training_gram, rows=dataset.rows(whole.encoding, number.__ne__)),
+            whole._replace(counts=rest, gram=training_gram, rows=dataset.rows(whole.encoding, is_trained_on)),
         )
 
     def held_out_costs(self, trials: list[Trial]) -> list[float | Failure]:
@@ -97,10 +103,10 @@ class Folds:
         for at, trial in enumerate(trials):
             if trial.fold_method.name == "normal" and not trial.model.parameters.held:
                 done[at] = self._by_least_squares(trial.model)
-            elif trial.is_direct and isinstance(trial.model, SmoothModel):
+            elif trial.is_direct and isinstance(trial.model, SmoothModel) and not self._is_forward:
                 progress = part_of(self._progress, at, len(trials))
                 losses[at] = trial.model.fold_losses(self._kept or self._grams(), trial.scoring, progress)
-        for fold, grams in enumerate(self._gram_pairs() if len(done) < len(trials) else []):
+        for fold, grams in enumerate(self._gram_pairs() if len(done) < len(trials) else [], self._held_out.start):
             left = [at for at in np.flatnonzero(np.isnan(losses[:, fold])).tolist() if at not in done]
             if not left:
                 continue
@@ -115,7 +121,7 @@ class Folds:
                 previous = found.point.hi
                 cost = build_model(trials[at].model.spec, held).unpenalised_cost(found.point, trials[at].scoring)
                 losses[at, fold] = float(held.counts.weight) * cost
-        return [done.get(at, float(losses[at].sum()) / trial.model.weight) for at, trial in enumerate(trials)]
+        return [done.get(at, float(losses[at, self._held_out].sum()) / self._weight) for at in range(len(trials))]
 
     def _by_least_squares(self, model: Model) -> float | Failure:
         """From the folds' cross-products alone, many folds at a time."""
@@ -126,7 +132,7 @@ class Folds:
             if failure := precision_failure(float(digits.min()), "its J"):
                 return failure
             total += float(squares.sum())
-        return total / (2 * model.weight)
+        return total / (2 * self._weight)
 
 
 _SIZES = 10

@@ -15,7 +15,7 @@ from fitcli.fitting.advice import model_advice, needs_runs, untested_groups
 from fitcli.fitting.methods import settle_methods, solve, summarise_with_intervals
 from fitcli.fitting.models import build_model, model_class
 from fitcli.fitting.models.base import Model
-from fitcli.fitting.planning import plan_models
+from fitcli.fitting.planning import plan_models, settle_baselines
 from fitcli.fitting.solution import Failure, Solution, precision_failure
 from fitcli.fitting.standard_errors import choose_covariance, settle_errors
 from fitcli.fitting.summary import Fit, Heading
@@ -117,6 +117,7 @@ def fit(
         group_ranges=wants_model or bool(plots),
     )
     dataset = read(table, plan)
+    settle_baselines([spec], dataset)
     spec, covariance = settle_errors(kind, spec, method, dataset)
     spec = _with_kind_of_intervals(spec, covariance)
 

@@ -53,6 +53,7 @@ class Dataset:
         self.readings = table.readings
         self.dates = {name for name, reading in table.readings.items() if reading.kind == "date"} & {*recipe.numbers}
         self.source = table.name
+        self.time = plan.time  # the date whose spans are the folds, if they are not random
         self.levels = dict(zip(recipe.categories, levels, strict=False))
         self.role_levels = {role: [levels[row] for row in rows] for role, rows in recipe.code_rows.items()}
         self.groups = None if recipe.group_row is None else levels[recipe.group_row]

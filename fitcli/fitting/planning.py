@@ -6,10 +6,12 @@ from fitcli.core.families.registry import FAMILIES, LOSSES
 from fitcli.data.cells.readings import Reading
 from fitcli.data.table import Table
 from fitcli.dataset.dataset import Dataset
+from fitcli.dataset.design import Design
 from fitcli.dataset.plan import Plan
 from fitcli.dataset.read import read
 from fitcli.errors import DataError, UsageError
-from fitcli.fitting.models import model_class
+from fitcli.fitting.models import build_model, model_class
+from fitcli.formula.encoding import Encoding
 from fitcli.formula.expression import Expression, call, parameter
 from fitcli.formula.recipe import Recipe
 from fitcli.formula.resolve import resolve
@@ -61,6 +63,25 @@ def needs_single_rows(spec: Spec, formula: Formula) -> bool:
     """Whether a row's frequency would give another result as a weight than as so many rows."""
     is_refitted = formula.curve or formula.effects or formula.fitted_weights
     return bool(is_refitted or spec.errors == "hac" or spec.loss.errors == "m-estimator")
+
+
+def settle_baselines(specs: Sequence[Spec], dataset: Dataset) -> None:
+    """Leaves out each baseline that the user named, if its column turns out to add nothing to the model.
+
+    Otherwise the last level would go as the redundant one, and the others would be measured from that.
+    """
+
+    def rank(place: int) -> int:
+        return int((~build_model(specs[place], Design.of(dataset, place)).dropped).sum())
+
+    for place, spec in enumerate(specs):
+        formula = dataset.encodings[place].formula
+        for baseline in formula.kept_baselines() if formula.baselines and not (spec.penalty or formula.is_wide) else ():
+            whole, whole_rank = dataset.encodings[place], rank(place)
+            narrower = whole.formula._replace(without_baseline=(*whole.formula.without_baseline, baseline))
+            dataset.encodings[place] = Encoding(narrower, dataset.recipe, dataset.levels)
+            if not dataset.encodings[place].names or rank(place) < whole_rank:
+                dataset.encodings[place] = whole
 
 
 def read_like(table: Table, plan: Plan, readings: Mapping[str, Reading]) -> Dataset:

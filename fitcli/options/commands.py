@@ -45,29 +45,8 @@ class GroupOption(TypedDict, total=False):
     ]
 
 
-class _OfFit(TypedDict, total=False):
-    share: Annotated[
-        Texts,
-        Option(
-            "Model",
-            "With --by, one joint fit of a curve in which the groups have these parameters in common, and a test of "
-            "that. NAMES is a list such as top,bottom, or all, or none.",
-            "NAMES",
-            some_text,
-            many="repeat",
-        ),
-    ]
+class ErrorOptions(TypedDict, total=False):
     level: Level
-    ci: Annotated[
-        str,
-        Option(
-            "Errors",
-            "The kind of intervals: profile follows J itself, and wald is the estimate ± t standard errors. "
-            "Default: profile for curves, and wald for the rest.",
-            "KIND",
-            choices=("profile", "wald"),
-        ),
-    ]
     se: Annotated[
         str,
         Option(
@@ -92,6 +71,30 @@ class _OfFit(TypedDict, total=False):
             "firm,year, to cluster both ways.",
             "COLUMN",
             many="repeat",
+        ),
+    ]
+
+
+class _OfFit(ErrorOptions, total=False):
+    share: Annotated[
+        Texts,
+        Option(
+            "Model",
+            "With --by, one joint fit of a curve in which the groups have these parameters in common, and a test of "
+            "that. NAMES is a list such as top,bottom, or all, or none.",
+            "NAMES",
+            some_text,
+            many="repeat",
+        ),
+    ]
+    ci: Annotated[
+        str,
+        Option(
+            "Errors",
+            "The kind of intervals: profile follows J itself, and wald is the estimate ± t standard errors. "
+            "Default: profile for curves, and wald for the rest.",
+            "KIND",
+            choices=("profile", "wald"),
         ),
     ]
     anova: Annotated[bool, Option("Errors", "Test each term as a whole, such as all the levels of a category.")]
@@ -174,9 +177,22 @@ class SweepOptions(_OfSweep, ConstraintOptions, ModelOptions, DescentOptions, In
     """Any of these."""
 
 
-class _OfCompare(TypedDict, total=False):
+class _OfCompare(ErrorOptions, total=False):
     terms: Annotated[Texts, Option("Model", "The terms of one candidate; repeat for each.", "TERMS", many="repeat")]
-    cv: Annotated[int, Option("Ranking", "Rank by cross-validation in K folds.", "K", whole(2, limits.GROUPS))]
+    cv: Annotated[
+        int,
+        Option(
+            "Ranking",
+            "Rank by cross-validation in K folds. With a date among the terms, "
+            "each fold is predicted from the earlier rows.",
+            "K",
+            whole(2, limits.GROUPS),
+        ),
+    ]
+    cv_by: Annotated[str, Option("Ranking", "With --cv, keep the rows of each group in one fold.", "COLUMN")]
+    estimates: Annotated[
+        bool, Option("Output", "Show the models side by side, with their estimates and standard errors.")
+    ]
     validate: Annotated[object, Option("Ranking", "Rank by J on the rows of another file.", "FILE", is_data=True)]
     theta: Thetas
 

@@ -28,6 +28,7 @@ ROLES = (
     "trials",
     "by",
     "cluster",
+    "cv_by",
     "where",
 )  # options that name columns
 DIRECT = "direct"  # in place of a method's name, the first that the model has

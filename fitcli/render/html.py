@@ -22,6 +22,9 @@ class Html(Screen):
     def items(self, texts: Iterable[str], between: str = APART, style: str = "", indent: str = "") -> None:
         self._block(f"<p>{self._escaped((', ' if between == APART else between).join(texts), style == 'bold')}</p>")
 
+    def in_runs(self, names: Column, columns: Sequence[Column]) -> list[list[Column]]:
+        return [list(columns)]
+
     def table(self, columns: Sequence[Column], marked: int | None = None) -> list[str]:
         rows = zip(*(self._cells(column, marked) for column in columns), strict=True)
         head, *body = (f"<tr>{''.join(row)}</tr>" for row in rows)

@@ -34,6 +34,9 @@ class Markdown(Screen):
         self._block(*(f"| {' | '.join(row)} |" for row in rows))
         return [column.title for column in columns]
 
+    def in_runs(self, names: Column, columns: Sequence[Column]) -> list[list[Column]]:
+        return [list(columns)]
+
     def _cells(self, column: Column, marked: int | None) -> list[str]:
         """The title, the rule and the rows, padded so that the source reads as a table too."""
         title = self._escaped(column.title)

@@ -100,6 +100,29 @@ def test_a_crossing_of_too_many_variables_is_refused(cli):
     assert "limit of 10" in cli.error("fit -x " + "*".join(f"x{at}" for at in range(16)), data, code=2)
 
 
+UNIT, PERIOD = np.divmod(np.arange(40), 4)
+IS_TREATED = UNIT % 2 == 1
+PANEL = table(unit=UNIT, q=PERIOD + 1, treated=IS_TREATED * 1, arm=np.where(IS_TREATED, "t", "c"), y=COLUMNS["y"])
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        "cat(q) + cat(unit) + treated:cat(q, base=3)",
+        "treated:cat(q, base=3) | unit + q",
+        "arm:cat(q, base=3) | unit + q",
+    ],
+)
+def test_an_event_study_is_measured_from_the_named_period(cli, terms):
+    y = COLUMNS["y"].reshape(10, 4)
+    gaps = y[1::2].mean(axis=0) - y[::2].mean(axis=0)
+    coefficients = cli.json(f"fit -f 'y ~ {terms}' --save m.json", PANEL)["coefficients"][-3:]
+    assert [each["term"][-4:] for each in coefficients] == ["q[1]", "q[2]", "q[4]"]
+    assert [each["estimate"] for each in coefficients] == close((gaps - gaps[2])[[0, 1, 3]].tolist(), 1e-9)
+    residuals = fitcli.load("m.json").residuals("data.csv").reshape(10, 4)
+    assert residuals[1::2].sum(axis=0).tolist() == close([0] * 4, abs=1e-9)
+
+
 def test_a_named_baseline_keeps_its_slope_where_nothing_absorbs_it(cli):
     coefficients = cli.json("fit -f 'y ~ g + cat(n) + x:cat(g, base=b)'", DATA)["coefficients"]
     assert [each["term"] for each in coefficients[-3:]] == ["x:g[b]", "x:g[a]", "x:g[c]"]

@@ -51,6 +51,15 @@ def training_grams(fold_grams: Callable[[slice], Gram], folds: int, slab: int) -
         yield run, held, _of_other_folds(held, None)
 
 
+def forward_grams(fold_grams: Callable[[slice], Gram], folds: int) -> Iterator[tuple[slice, Gram, Gram]]:
+    """The same for each fold but the first, where its training gram is the sum of the folds before it."""
+    earlier = fold_grams(slice(0, 1)).products
+    for fold in range(1, folds):
+        held = fold_grams(slice(fold, fold + 1))
+        yield slice(fold, fold + 1), held, Gram(earlier, held.y_origin, held.page_error)
+        earlier = earlier + held.products
+
+
 def _of_other_folds(held: Gram, products: DoubleDouble | None) -> Gram:
     return Gram(products, held.y_origin, held.page_error, held.kept and held.kept._replace(is_complement=True))
 

@@ -14,7 +14,12 @@ from fitcli.render.charts.panels import lines_overlap, panels_for
 from fitcli.render.charts.tracing import Subject
 
 _AXIS_SETTINGS = {"l1": "lasso λ", "l2": "ridge λ", "degree": "degree"}  # the settings that can be an axis
-_CRITERIA = {"cv_cost": ("cv_cost", "held-out J"), "aic": ("aic", "AIC"), "cost": ("training_cost", "J")}
+_CRITERIA = {
+    "cv_cost": ("cv_cost", "held-out J"),
+    "aic": ("aic", "AIC"),
+    "aicc": ("aicc", "AICc"),
+    "cost": ("training_cost", "J"),
+}
 _OF_DESCENT = {"method", "alpha", "init", "momentum", "batch"}
 _FEW_LINES = 6  # up to so many λ, their lines over the rows say more than their coefficients
 _MOST_NAMED_PATHS = 6
@@ -106,7 +111,7 @@ def _criterion_chart(result: CompareResult, setting: str | None) -> Chart:
         (members,), name = families.values(), "J"
         training = np.array([candidates[at].training_cost for at in members])
         series = [series[0]._replace(y=training, label="training"), series[0]._replace(label="held out", index=1)]
-    y = Axis(name) if field == "aic" else cost_axis(name, np.concatenate([each.y for each in series]), 10)
+    y = Axis(name) if field in ("aic", "aicc") else cost_axis(name, np.concatenate([each.y for each in series]), 10)
     if result.best is not None and result.criterion != "cost":
         series.append(Series("best", places[[result.best]], scores[[result.best]], "best"))
     return Chart(x, y, series)

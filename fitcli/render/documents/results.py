@@ -221,10 +221,34 @@ def _candidate_coefficients(candidate: "Candidate", heading: "Heading") -> list[
     ]
 
 
+def _keys_of_estimates(candidate: "Candidate") -> dict[str, Any]:
+    """What --estimates adds."""
+    if candidate.heading is None or candidate.fit is None:
+        return {}
+    keys = _FitLayout(candidate.heading).keys(candidate.fit, {"rows": candidate.rows})
+    return {"effects": candidate.heading.effects} | {key: keys[key] for key in ("rows", "coefficients", "metrics")}
+
+
+def _estimates_csv(result: "CompareResult", verbatim: bool) -> Iterator[bytes]:
+    """A row for each term of each candidate, with the candidate's own figures repeated beside it."""
+    fits = [(each, each.heading, each.fit) for each in result.candidates if each.heading and each.fit]
+    fields = _FitLayout(fits[0][1]).fields
+    measures = list(dict.fromkeys(name for _, _, fit in fits for name in fit.metrics))
+    scores = ["cost", *{result.criterion} - {"cost", *measures}]
+    rows: list[tuple[Any, ...]] = [("label", *fields, "status", "rows", "effects", *scores, *measures, "best")]
+    for at, (candidate, heading, fit) in enumerate(fits):
+        foot = [candidate.status, candidate.rows, " + ".join(heading.effects)]
+        foot += [*(getattr(candidate, score) for score in scores), *map(fit.metrics.get, measures)]
+        for row in _FitLayout(heading).rows(fit) or [(None,) * len(fields)]:
+            rows.append((candidate.label, *row, *foot, int(at == result.best)))
+    return csv_rows(rows, verbatim)
+
+
 def compare_json(result: "CompareResult") -> Iterator[bytes]:
     candidates = [
         {field: getattr(each, field) for field in _CANDIDATE_FIELDS}
-        | {"settings": each.settings, "coefficients": _candidate_coefficients(each, result.heading)}
+        | {"aicc": each.aicc, "settings": each.settings, "coefficients": _candidate_coefficients(each, result.heading)}
+        | _keys_of_estimates(each)
         | _descent_keys(each.history)
         for each in result.candidates
     ]
@@ -234,11 +258,14 @@ def compare_json(result: "CompareResult") -> Iterator[bytes]:
 
 
 def compare_csv(result: "CompareResult", verbatim: bool) -> Iterator[bytes]:
+    if result.candidates[0].fit:
+        return _estimates_csv(result, verbatim)
+    last = ("aicc",) if result.heading.curve else ()
     rows = (
-        [*(getattr(each, field) for field in _CANDIDATE_FIELDS), int(at == result.best)]
+        [*(getattr(each, field) for field in _CANDIDATE_FIELDS), int(at == result.best), *[each.aicc] * len(last)]
         for at, each in enumerate(result.candidates)
     )
-    return csv_rows([(*_CANDIDATE_FIELDS, "best"), *rows], verbatim)
+    return csv_rows([(*_CANDIDATE_FIELDS, "best", *last), *rows], verbatim)
 
 
 def trace_csv(numbers: Array, costs: Array, thetas: Array, has_intercept: bool) -> bytes:

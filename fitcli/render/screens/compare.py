@@ -1,14 +1,18 @@
 """The screen of compare."""
 
 import math
+from collections.abc import Iterator
 
 from fitcli.commands.candidates import Candidate
 from fitcli.commands.compare import CompareResult
+from fitcli.errors import counted
 from fitcli.render.screens import wording
 from fitcli.render.terminal.screen import Column, Screen
-from fitcli.render.text import theta_symbol
+from fitcli.render.text import USUAL_DIGITS, number, theta_symbol
 
-_CRITERIA = {"cost": "J", "cv_cost": "held-out J", "aic": "AIC"}
+_CRITERIA = {"cost": "J", "cv_cost": "held-out J", "aic": "AIC", "aicc": "AICc"}
+_MEASURES_AT_THE_FOOT = ("r_squared", "adj_r_squared", "within_r_squared", "residual_sd", "deviance", "theta", "auc")
+_ESTIMATE_DIGITS = 4  # as a printed table has them, unless --digits asks for others
 _OF_METHODS = {"method", "alpha", "momentum", "batch", "init"}
 _OF_PENALTIES = {"l1", "l2"}
 _MOST_PATH_ROWS = 12
@@ -19,10 +23,15 @@ def show_comparison(screen: Screen, result: CompareResult) -> None:
     screen.begin("verdict")
     screen.items(_verdict(screen, result), " ", "bold")
     screen.begin("answer")
+    if result.candidates[0].fit:
+        _show_estimates(screen, result)
+        return
     rows = _rows(screen, result)
     screen.gap()
     screen.table(_columns(screen, result, rows), None if result.best is None else rows.index(result.best))
-    texts = [wording.rows_text(result.heading.rows)]
+    texts = [wording.rows_text(result.heading.rows)] * (len({each.rows for each in result.candidates}) == 1)
+    if result.validation:
+        texts.append(f"validated on {wording.rows_text(result.validation)}")
     if len(rows) < len(result.candidates):
         texts.append(f"{len(rows)} of {len(result.candidates):,} candidates; --format csv has them all")
     screen.items(texts, style="dim")
@@ -43,6 +52,8 @@ def _verdict(screen: Screen, result: CompareResult) -> list[str]:
         best = result.candidates[result.best]
         score = screen.number(getattr(best, result.criterion))
         return [f"best: #{result.best + 1} {best.label},", f"with {criterion} = {score}"]
+    if len({candidate.rows for candidate in result.candidates}) > 1:
+        return ["None is best:", "the candidates were fitted to different rows."]
     if len({candidate.kind for candidate in result.candidates}) > 1:
         return ["None is best:", "each loss measures its J in its own way."]
     return ["None is best:", f"no candidate gave a fit to rank by {criterion}."]
@@ -73,8 +84,12 @@ def _columns(screen: Screen, result: CompareResult, rows: list[int]) -> list[Col
     if result.criterion == "cv_cost":
         columns.append(screen.numbers("held-out J", (each.cv_cost for each in candidates)))
     is_one_kind = len({each.kind for each in candidates}) == 1
-    if result.criterion == "aic" or (is_one_kind and any(math.isfinite(each.aic) for each in candidates)):
-        columns.append(screen.numbers("AIC", (each.aic for each in candidates), 0 if result.criterion == "aic" else 4))
+    name = "aicc" if result.heading.curve else "aic"
+    scores = [getattr(each, name) for each in candidates]
+    if result.criterion == name or (is_one_kind and any(map(math.isfinite, scores))):
+        columns.append(screen.numbers(_CRITERIA[name], scores, 0 if result.criterion == name else 4))
+    if len({each.rows for each in candidates}) > 1:
+        columns.append(Column("rows", [f"{each.rows:,}" for each in candidates]))
     if _varying(candidates) & _OF_METHODS:
         columns.append(Column("steps", list(map(_steps, candidates)), spare=1))
     return columns + _parameter_columns(screen, result, candidates)
@@ -100,3 +115,67 @@ def _parameter_columns(screen: Screen, result: CompareResult, candidates: list[C
             values = (math.nan if each.theta is None else each.theta[at] for each in candidates)
             columns.append(screen.numbers(title, values, 3))
     return columns
+
+
+def _show_estimates(screen: Screen, result: CompareResult) -> None:
+    """A column for each candidate, as a journal prints them. Those that don't fit go on in another table."""
+    candidates = result.candidates
+    screen.gap()
+    numbers = [f"#{at}" for at in range(1, len(candidates) + 1)]
+    legend = [
+        Column("#", [each[1:] for each in numbers]),
+        Column("candidate", [c.label for c in candidates], is_text=True),
+    ]
+    screen.table(legend, result.best)
+    titles, *cells = zip(*_estimate_rows(screen, candidates), *_foot_rows(screen, result), strict=True)
+    names = Column("parameter" if result.heading.curve else "term", titles, is_text=True)
+    for columns in screen.in_runs(names, list(map(Column, numbers, cells))):
+        screen.gap()
+        screen.table([names, *columns])
+    screen.items(dict.fromkeys(_small_print(screen, candidates)), style="dim")
+
+
+def _estimate_rows(screen: Screen, candidates: list[Candidate]) -> Iterator[list[str]]:
+    """For each term a row of estimates, and under it one of their errors."""
+    digits = _ESTIMATE_DIGITS if screen.digits == USUAL_DIGITS else screen.digits
+    cells: dict[str, dict[int, tuple[str, str]]] = {}
+    for at, candidate in enumerate(candidates):
+        if candidate.fit and candidate.fit.table is not None:
+            for term, (estimate, error) in zip(candidate.terms, candidate.fit.table[:, :2].tolist(), strict=True):
+                in_brackets = "" if math.isnan(error) else f"({number(error, digits)})"
+                cells.setdefault(term, {})[at] = number(estimate, digits, error), in_brackets
+    for term, own in cells.items():
+        estimates, errors = zip(*(own.get(at, ("", "")) for at in range(len(candidates))), strict=True)
+        yield [term, *estimates]
+        if any(errors):
+            yield ["", *errors]
+
+
+def _foot_rows(screen: Screen, result: CompareResult) -> Iterator[list[str]]:
+    candidates = result.candidates
+    fits = [(each.heading, each.fit) for each in candidates if each.heading and each.fit]
+    for effect in dict.fromkeys(effect for heading, _ in fits for effect in heading.effects):
+        yield [f"{effect} effects", *("yes" if effect in heading.effects else "no" for heading, _ in fits)]
+    if any(each.status != "converged" for each in candidates):
+        yield ["status", *(each.status for each in candidates)]
+    yield ["rows", *(f"{each.rows:,}" for each in candidates)]
+    measures: dict[str, list[str]] = {}
+    for key in _MEASURES_AT_THE_FOOT:
+        for at, (heading, fit) in enumerate(fits):
+            if (name := wording.measure_names(heading).get(key)) and math.isfinite(fit.metrics.get(key, math.nan)):
+                measures.setdefault(name, [""] * len(fits))[at] = screen.brief(fit.metrics[key])
+    yield from ([name, *cells] for name, cells in measures.items())
+    if len({each.kind for each in candidates}) == 1:
+        yield [_CRITERIA[result.criterion], *(screen.number(getattr(each, result.criterion)) for each in candidates)]
+
+
+def _small_print(screen: Screen, candidates: list[Candidate]) -> Iterator[str]:
+    for candidate in candidates:
+        heading, fit = candidate.heading, candidate.fit
+        if heading and heading.covariance and fit and fit.uncertainty:
+            yield f"in brackets: {heading.covariance.title}"
+            if fit.uncertainty.clusters:
+                yield f"clustered by {' and '.join(heading.roles['cluster'].categories)}"
+            if fit.uncertainty.lags is not None:
+                yield counted(fit.uncertainty.lags, "lag")
+            yield from wording.cost_settings(screen, heading, fit.metrics)

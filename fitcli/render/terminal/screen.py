@@ -153,6 +153,16 @@ class Screen:
         titles = {column.title for column in kept}
         return [column.title for column in columns if self.shown(column.title) in titles]
 
+    def in_runs(self, names: Column, columns: Sequence[Column]) -> list[list[Column]]:
+        """The columns in as few runs as will each fit beside the names."""
+        runs: list[list[Column]] = [[]]
+        for column in columns:
+            widths = [_width(self._set(each)) for each in (*runs[-1], column)]
+            if runs[-1] and self._excess([min(_width(names), int(self.width * _NAME_SHARE)), *widths]) > 0:
+                runs.append([])
+            runs[-1].append(column)
+        return runs
+
     def _set(self, column: Column) -> Column:
         cells = list(map(self.shown, column.cells)) if column.is_text else _aligned(column.cells)
         return column._replace(title=self.shown(column.title), cells=cells)
