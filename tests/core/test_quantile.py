@@ -144,15 +144,3 @@ def test_a_category_of_many_levels_reaches_the_minimum(is_discrete):
     frame, start = frame_and_start(x, y, weights)
     fit = solve_quantile(in_batches(x, y, weights), 0.7, frame, start)
     assert cost(x, y, 0.7, weights, fit.point.hi) == close(least_cost(x, y, 0.7, weights))
-
-
-@pytest.mark.parametrize("held", [[0], [1], [0, 2], [0, 1, 2]], ids=str)
-def test_held_parameters_stay_and_the_others_reach_the_least_cost(held):
-    random = np.random.default_rng(0)
-    columns = np.vstack([np.ones(41), random.normal(size=(2, 41))])
-    x, y, is_free = design(columns), 50 + random.normal(size=41), ~np.isin(range(3), held)
-    base = np.where(is_free, 0, 0.75)
-    fit = solve_quantile(in_batches(x, y), 0.3, np.eye(3)[:, is_free], base, base=base)
-    assert fit.is_converged and fit.point.hi[held].tolist() == [0.75] * len(held)
-    least = least_cost(design(columns * is_free[:, None]), y - base @ columns, 0.3, None)
-    assert cost(x, y, 0.3, None, fit.point.hi) == close(least, rel=1e-9)

@@ -16,7 +16,6 @@ from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.numerics.gram import ROUNDING as EXACT_ROUNDING
 from fitcli.core.numerics.matrix import Batch, Rows
 from fitcli.core.numerics.random_numbers import evenly_scattered, hashed
-from fitcli.core.predictors import LINEAR_PREDICTOR
 from fitcli.core.solvers.simplex import Simplex, Vertex
 from fitcli.progress import Progress, unwatched
 
@@ -38,33 +37,16 @@ class QuantileFit(NamedTuple):
 
 
 def solve_quantile(
-    rows: Rows, tau: float, frame: Array, start: Array, *, base: Array | None = None, progress: Progress = unwatched
+    rows: Rows, tau: float, frame: Array, start: Array, *, progress: Progress = unwatched
 ) -> QuantileFit:
-    """`frame` (width, rank) spans the free directions and whitens them; `start` is the least-squares point.
-
-    Where some parameters are held, `base` is a point that has their values, and the fit is `base` plus a move in the
-    frame.
-    """
-    if base is None:
-        return _minimum(rows, tau, frame, start, progress, is_intercept_free=True)
-    shifted = rows.mapped(
-        lambda batch: batch._replace(x=batch.x._replace(offset=LINEAR_PREDICTOR.evaluate(batch.x, base)))
-    )
-    found = _minimum(shifted, tau, frame, start - base, progress, is_intercept_free=False)
-    return found._replace(point=found.point + base)
-
-
-def _minimum(
-    rows: Rows, tau: float, frame: Array, start: Array, progress: Progress, *, is_intercept_free: bool
-) -> QuantileFit:
-    """Among the points that the frame spans."""
+    """`frame` (width, rank) spans the estimable directions and whitens them; `start` is the least-squares point."""
     if not frame.shape[1]:
         return QuantileFit(DoubleDouble(start), iterations=0, is_converged=True, is_unique=True)
     with np.errstate(all="ignore"):
         total_weight, rows_without_one = rows.sums(_survey)
         # y is measured from an anchor. Where the residuals drown in the rounding of y, it moves to the fit so far.
         anchor, anchor_blur, pivots = np.zeros(len(start)), np.zeros(len(start)), 0
-        if is_intercept_free and not rows_without_one:
+        if not rows_without_one:
             anchor[0] = _origin_of_y(rows.fetch(rows.numbers[0]))
         for _ in range(_MOST_ANCHORS):
             search = _Search(
