@@ -3,9 +3,10 @@
 Words choose the jobs whose title holds one of them.
 """
 
+import shlex
 import sys
 
-from tests.benchmarks.harness import FITCLI, print_machine, print_table, race
+from tests.benchmarks.harness import FITCLI, PYTHON, print_machine, print_table, race, run_once
 from tests.benchmarks.tables import FOLDER, table
 
 TEN = "-y y -x " + "+".join(f"x{j}" for j in range(1, 11))
@@ -13,6 +14,8 @@ JSON = "--format json"
 LOGISTIC = "--family logistic"
 MODEL = FOLDER / "model.json"
 GRID = "--param theta1 --param theta2"
+PANEL, EFFECTS = (5_000_000, 5, "panel"), "y~x1+x2+x3+x4+x5|firm+year"
+COUNTS, DECAY, PLATE = (2_000_000, 10, "counts"), (5_000_000, 1, "decay"), (7_600, 1, "doses")
 # Title, the larger table, and the arguments. {} is the table; a job without it reads a pipe.
 JOBS = (
     ("fit, JSON", (5_000_000, 10), f"fit {{}} {JSON}"),
@@ -82,7 +85,39 @@ JOBS = (
     ("workbook", (200_000, 10, "xlsx"), f"fit {{}} {JSON}"),
     ("gzip", (5_000_000, 10, "gzip"), f"fit {{}} {JSON}"),
     ("Parquet", (5_000_000, 10, "parquet"), f"fit {{}} {JSON}"),
+    ("absorbed effects", PANEL, f"fit {{}} -f {EFFECTS}"),
+    ("absorbed effects from a pipe, two-way clusters", PANEL, f"fit -f '{EFFECTS}' --cluster firm,year {JSON}"),
+    ("--se hac", (5_000_000, 10), f"fit {{}} --se hac {JSON}"),
+    ("--se hc1 from a pipe", (5_000_000, 10), "fit --se hc1"),
+    ("--frequency", PANEL, f"fit {{}} -x x1+x2 --frequency year {JSON}"),
+    ("--hold, --derive and --test", (5_000_000, 10), "fit {} --hold x1=0 --derive r=x2/x3 --test x4=x5"),
+    ("--ci profile, logistic", (2_000_000, 20, "logistic"), f"fit {{}} {LOGISTIC} --ci profile {JSON}"),
+    ("ns(x,5)", (10_000_000, 1), f"fit {{}} -x 'ns(x1,5)' {JSON}"),
+    ("negative binomial", COUNTS, f"fit {{}} --family negbin {JSON}"),
+    ("gamma from a pipe", DECAY, "fit --family gamma"),
+    ("probit", (2_000_000, 20, "logistic"), f"fit {{}} --family probit {JSON}"),
+    ("compare --estimates", PANEL, "compare {} -f y~x1 -f y~x1+x2 --estimates --cluster firm"),
+    ("compare --cv-by", PANEL, f"compare {{}} -f y~x1 -f y~x1+x2 --cv 5 --cv-by firm {JSON}"),
+    ("a fit in each of 9 columns", (5_000_000, 10), f"fit {{}} -x x1 -y x2..x10 {JSON}"),
+    ("--share, 380 groups", PLATE, "fit {} --curve 4pl --by group --share top,bottom"),
+    ("curve, fitted weights", DECAY, f"fit {{}} --curve exponential --weights 1/fitted^2 {JSON}"),
+    ("curve, gamma", DECAY, f"fit {{}} --curve exponential --family gamma {JSON}"),
+    ("curve, --sigma-x", DECAY, f"fit {{}} --curve exponential --sigma 1 --sigma-x 2 {JSON}"),
 )
+# Title, the larger table, and the keywords of fitcli.fit. Only the call is timed, on a data frame in memory.
+PYTHON_JOBS = (
+    ("Python, absorbed effects", PANEL, {"formula": EFFECTS, "cluster": "firm"}),
+    ("Python, --se hac", (5_000_000, 10), {"se": "hac"}),
+    ("Python, negative binomial", COUNTS, {"family": "negbin"}),
+    ("Python, --share, 380 groups", PLATE, {"curve": "4pl", "by": "group", "share": "top,bottom"}),
+)
+CALL = """
+import sys, time, polars, fitcli
+frame = polars.read_csv(sys.argv[1])
+started = time.perf_counter()
+fitcli.fit(frame, **{})
+print(time.perf_counter() - started)
+"""
 
 
 def rows(words):
@@ -106,6 +141,11 @@ def rows(words):
             f"{small.seconds:.2f}",
             f"{small.megabytes:.0f}",
         )
+    for title, (count, *rest), keywords in PYTHON_JOBS:
+        if not words or any(word in title for word in words):
+            call = f"{PYTHON} -c {shlex.quote(CALL.format(keywords))}"
+            small, large = (float(run_once(f"{call} {table(size, *rest)}").output) for size in (count // 10, count))
+            yield title, f"{count:,}", "", f"{large:.2f}", "", f"{small:.2f}", ""
 
 
 if __name__ == "__main__":
