@@ -18,6 +18,7 @@ ORDER = (
     "commands",
     "predict",
     "render",
+    "explore",
     "api",
     "cli",
     "__main__",
@@ -25,7 +26,8 @@ ORDER = (
 MAY_IMPORT = {layer: set(ORDER[:place]) for place, layer in enumerate(ORDER)} | {"data": set(), "__init__": {"api"}}
 HOMES = {
     "typer": {"cli"},
-    "rich": {"render"},
+    "rich": {"render", "explore"},
+    "textual": {"explore"},
     "plotext": {"render"},
     "matplotlib": {"render"},
     "contourpy": {"render"},

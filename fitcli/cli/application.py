@@ -59,7 +59,7 @@ def _callback(command: Command, options: Mapping[str, Option]) -> Callable[..., 
             raise UsageError("there is no MODEL to apply", "write one with fitcli fit data.csv --save model.json")
         has_data = len(paths) > command.takes_model
         check_redirections(paths if has_data else [*paths, "-"], given)
-        command.run(paths, given)
+        command.run(paths, {**given, "typed": values} if command.echoes_options else given)
 
     parameters = [
         _parameter("files", list[str] | None, typer.Argument()),

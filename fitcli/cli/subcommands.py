@@ -10,7 +10,15 @@ from fitcli.api.files import descriptor_named, identity
 from fitcli.api.report import Report
 from fitcli.cli.printing import Output, end_when_reader_leaves
 from fitcli.errors import UsageError
-from fitcli.options.commands import CompareOptions, CostOptions, FitOptions, GroupOption, PredictOptions, SweepOptions
+from fitcli.options.commands import (
+    CompareOptions,
+    CostOptions,
+    ExploreOptions,
+    FitOptions,
+    GroupOption,
+    PredictOptions,
+    SweepOptions,
+)
 from fitcli.options.option import Given, declared, refuse
 from fitcli.options.output import ScreenOptions, StyleOptions
 from fitcli.options.reading import read_options
@@ -28,6 +36,7 @@ class Command(NamedTuple):
     more_examples: tuple[str, ...] = ()  # only --help shows these, and the details
     details: str = ""
     takes_model: bool = False  # as its first argument
+    echoes_options: bool = False  # so it is also given their texts, under "typed"
 
 
 def input_paths(files: list[str]) -> list[str]:
@@ -79,6 +88,13 @@ def _predict(arguments: list[str], given: Given) -> None:
         output.report(predictions.predict(model, Source(paths, options, output.progress), given))
 
 
+def _explore(files: list[str], given: Given) -> None:
+    from fitcli.cli.interactive import explore, require_terminal
+
+    require_terminal()
+    explore(input_paths(files), given, given["typed"])
+
+
 def _may_stall(path: str) -> bool:
     """A pipe's rows are answered as they come. A file's may wait for later ones that settle how to read them."""
     return not os.path.isfile(0 if path == "-" else path)
@@ -99,7 +115,8 @@ COMMANDS = {
             "fitcli fit data.csv -x dose -y signal --curve 4pl --by drug --figure fit.svg",
         ),
         more_examples=(
-            "fitcli fit data.csv --method gd --alpha 0.01 --plot path",
+            "fitcli fit data.csv --method gd --alpha 0.01 --plot path,steps",
+            "fitcli fit data.csv --alpha 0.1 --no-scale --figure descent.gif",
             "fitcli fit data.csv --curve 'a*exp(-t/tau)+c' --sigma sd",
             "fitcli fit data.csv -f 'log(price) ~ size*city' --anova",
             "zcat log.csv.gz | fitcli fit -y ms -x bytes --quantile 0.95 --format json",
@@ -130,7 +147,23 @@ COMMANDS = {
             "fitcli sweep data.csv --param theta0 --param theta1 --alpha 0.1",
             "fitcli sweep data.csv --plot surface --figure bowl.png",
         ),
-        details="With --alpha, or any other option of descent, the steps of descent are drawn on J.",
+        details="With --alpha, or any other option of descent, the swept parameters descend, and their steps are "
+        "drawn on J.",
+    ),
+    "explore": Command(
+        summary="Steer θ with the keys or the mouse, and watch descent on J.",
+        options=(ExploreOptions,),
+        run=_explore,
+        everyday=("target", "features", "curve", "param", "family", "loss", "alpha", "init", "no_scale"),
+        examples=(
+            "fitcli explore data.csv",
+            "fitcli explore data.csv -x area --no-scale",
+            "fitcli explore data.csv -x hours --family logistic --loss squared",
+            "fitcli explore data.csv --curve 'a*exp(-t/tau)+c' --param a --param tau",
+        ),
+        details="The rows and the present line are on the left, J is on the right, and the keys are listed below. "
+        "On leaving, it prints the command of fit that repeats the last run.",
+        echoes_options=True,
     ),
     "compare": Command(
         summary="Compare models, losses, methods or step sizes on the same rows.",
@@ -148,6 +181,7 @@ COMMANDS = {
             "fitcli compare data.csv --l1 path --cv 5",
         ),
         more_examples=(
+            "fitcli compare data.csv --alpha 0.1,0.5,1.8 --plot path",
             "fitcli compare data.csv --loss squared,absolute,huber",
             "fitcli compare data.csv --theta 1.5,0.1 --theta 1.9,0.6",
         ),

@@ -177,6 +177,23 @@ class SweepOptions(_OfSweep, ConstraintOptions, ModelOptions, DescentOptions, In
     """Any of these."""
 
 
+class _OfExplore(TypedDict, total=False):
+    param: Annotated[
+        Texts,
+        Option(
+            "Parameters",
+            "A parameter to steer; give it twice. The others stay at their fitted values. Default: the first two.",
+            "NAME",
+            many="repeat",
+        ),
+    ]
+    ascii: Annotated[bool, Option("Output", "Use only ASCII characters.")]
+
+
+class ExploreOptions(_OfExplore, ModelOptions, ConstraintOptions, MethodOption, DescentOptions, InputOptions):
+    """Any of these."""
+
+
 class _OfCompare(ErrorOptions, total=False):
     terms: Annotated[Texts, Option("Model", "The terms of one candidate; repeat for each.", "TERMS", many="repeat")]
     cv: Annotated[

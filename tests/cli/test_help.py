@@ -31,7 +31,7 @@ def test_long_help_names_the_curves(cli):
 def test_examples_use_only_options_that_exist(cli, command):
     for example in (*COMMANDS[command].examples, *COMMANDS[command].more_examples):
         outcome = cli([*shlex.split(example.partition("fitcli ")[2]), "absent.csv"])
-        assert "can't read" in outcome.err or "takes no FILE" in outcome.err, example
+        assert any(text in outcome.err for text in ("can't read", "takes no FILE", "needs a terminal")), example
 
 
 def test_no_arguments_show_the_commands_and_exit_2(cli):

@@ -137,6 +137,7 @@ def test_shell_completion(cli, monkeypatch, typed, offered):
             {"plotext.prettydoc", "PIL.Image", "fitcli.cli.corrections", "fitcli.cli.help", "fitcli.cli.completion"},
         ),
         (["fit", "--no-plot"], {"plotext", "contourpy", "numpy._typing._array_like"}),
+        (["fit", "--method", "gd"], {"textual", "asyncio", "fitcli.explore", "matplotlib"}),
     ],
 )
 def test_libraries_load_only_when_needed(arguments, unwanted):

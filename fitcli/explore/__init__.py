@@ -1,0 +1,1 @@
+"""The linked panels, live. Only this package imports Textual."""
