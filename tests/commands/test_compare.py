@@ -174,6 +174,12 @@ def test_candidates_whose_singletons_differ_are_not_ranked(cli):
     assert found["best"] is None and any("different rows" in notice for notice in found["notices"])
 
 
+def test_a_continued_table_lists_only_the_terms_of_its_own_candidates(cli):
+    screen = cli("compare --degree 1:9 --estimates --no-plot", (SAMPLES / "curve.csv").read_text()).out
+    first, *_, last = screen.split("\nterm ")[1:]
+    assert "x^9" in last and "x^9" not in first
+
+
 def test_errors_need_estimates(cli):
     assert "without --estimates" in cli.error("compare -x x --degree 1,2 --se hc1", DATA, code=2)
 

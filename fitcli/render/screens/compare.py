@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import compress
 
 from fitcli.commands.candidates import Candidate
 from fitcli.commands.compare import CompareResult
@@ -130,8 +131,9 @@ def _show_estimates(screen: Screen, result: CompareResult) -> None:
     titles, *cells = zip(*_estimate_rows(screen, candidates), *_foot_rows(screen, result), strict=True)
     names = Column("parameter" if result.heading.curve else "term", titles, is_text=True)
     for columns in screen.in_runs(names, list(map(Column, numbers, cells))):
+        filled = [any(row) for row in zip(*(column.cells for column in columns), strict=True)]
         screen.gap()
-        screen.table([names, *columns])
+        screen.table([each._replace(cells=list(compress(each.cells, filled))) for each in (names, *columns)])
     screen.items(dict.fromkeys(_small_print(screen, candidates)), style="dim")
 
 
