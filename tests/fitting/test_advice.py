@@ -1,10 +1,13 @@
 """The notice that residuals are correlated, for a whole table and for each group."""
 
+import json
+
 import numpy as np
 import pytest
 
 import fitcli
 from fitcli.dataset import accumulators
+from tests.support import REFERENCE
 
 
 def series(rows, correlation, seed=0):
@@ -32,6 +35,13 @@ def test_a_weak_correlation_in_many_rows_is_found_and_its_cure_ends_it():
     assert f"r = {residuals[1:] @ residuals[:-1] / (residuals @ residuals):.2f}" in note
     assert "--se hac" in note and "--cluster" in note
     assert not noted(data, se="hac") and not noted(data, cluster="id")
+
+
+def test_the_correlation_is_that_of_r(cli):
+    header, *lines = (REFERENCE / "visits.csv").read_text().splitlines()
+    by_x = sorted(lines, key=lambda line: float(line.partition(",")[0]))
+    (expected,) = json.loads((REFERENCE / "inference.json").read_text())["correlation"]
+    assert f"r = {expected:.2f}" in notes(cli.json("fit -f 'I(y + x) ~ u'", "\n".join([header, *by_x]))["notices"])[0]
 
 
 def test_independent_rows_seldom_earn_it_even_with_uneven_noise():

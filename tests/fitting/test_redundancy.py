@@ -1,9 +1,11 @@
 """Groups that lack a level."""
 
+import json
+
 import numpy as np
 import pytest
 
-from tests.support import close, column, table
+from tests.support import REFERENCE, close, column, table
 
 RANDOM = np.random.default_rng(0)
 GROUPS = np.repeat(["all", "no a", "no a or b", "no b"], 48)
@@ -24,6 +26,13 @@ def test_a_group_without_the_baseline_gets_the_coefficients_that_it_gets_alone(c
     for group in cli.json(f"{command} --by g", DATA)["groups"]:
         alone = cli.json(f"""{command} --where "g == '{group["group"]}'" """, DATA)
         assert estimated(group) == close(estimated(alone), 1e-6)
+
+
+def test_they_are_those_of_r(cli):
+    command = """fit -f 'y ~ x*g' --by won --where "won == 0 or g != 'east'" """
+    estimates = column(cli.json(command, REFERENCE / "visits.csv")["groups"][1])
+    expected = json.loads((REFERENCE / "inference.json").read_text())["without_baseline"]
+    assert [estimate for estimate in estimates if estimate is not None] == close(expected)
 
 
 def test_its_baseline_is_named_and_predicts_but_the_absent_level_does_not(cli):

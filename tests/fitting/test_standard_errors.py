@@ -40,6 +40,12 @@ def test_clusters_in_several_passes(cli, small_budget, options):
     assert errors(cli, options, VISITS) == close(FROM_R[options], 1e-6)
 
 
+@pytest.mark.parametrize("options", [options for options in FROM_R if "g'" in options])
+def test_sparse_sums_agree_with_r(cli, monkeypatch, options):
+    monkeypatch.setattr(gradients, "_MANY_LEVELS", 1)
+    assert errors(cli, options, VISITS) == close(FROM_R[options], 1e-6)
+
+
 def test_too_many_passes_are_refused(cli, small_budget, monkeypatch):
     small_budget(100)
     monkeypatch.setattr(limits, "PASSES", 2)

@@ -47,7 +47,12 @@ se <- function(v) unname(sqrt(diag(v)))
 newey_west <- function(m, lag, ...) se(NeweyWest(m, lag, prewhite = FALSE, adjust = TRUE, ...))
 sampled <- suppressWarnings(refit(glm(won ~ x + u, binomial, d, weights = w, control = strict)))
 whole <- refit(glm(count ~ x, poisson, d, weights = n, control = strict))
+written_out <- d[rep(seq_len(nrow(d)), d$n), ]
 errors <- list(
+  "-f 'y ~ x + g' --frequency n" = se(vcov(lm(y ~ x + g, written_out))),
+  "-f 'y ~ x + g' --frequency n --robust" = se(vcovHC(lm(y ~ x + g, written_out))),
+  "-f 'y ~ x + g' --frequency n --cluster site" = se(vcovCL(lm(y ~ x + g, written_out), written_out$site, "HC1")),
+  "-f 'y ~ x*g' --cluster site,n" = se(vcov(fixest::feols(y ~ x * g, d, cluster = ~ site + n))),
   "-f 'y ~ x + u + g' --se hc1" = se(vcovHC(line, "HC1")),
   "-f 'y ~ x + u + g' --se hc3" = se(vcovHC(line)),
   "-f 'y ~ x + u + g' --se classical" = se(vcov(line)),
@@ -70,4 +75,11 @@ errors <- list(
   "-y y --curve 'a + b*x^c' --se hc1" = se(sandwich(power, adjust = TRUE)),
   "-y y --curve 'a + b*x^c' --se hac:4" = newey_west(power, 4)
 )
-jsonlite::write_json(list(derived = derived, tests = tests, errors = errors), "inference.json", digits = NA, pretty = TRUE)
+# The winners in the east are left out, so that the group of winners lacks the baseline.
+without_baseline <- unname(coef(lm(y ~ x * g, d, subset = won == 1 & g != "east")))
+by_x <- d[order(d$x), ]
+correlation <- acf(residuals(lm(I(y + x) ~ u, by_x)), 1, plot = FALSE)$acf[2]
+jsonlite::write_json(
+  list(derived = derived, tests = tests, errors = errors, without_baseline = without_baseline, correlation = correlation),
+  "inference.json", digits = NA, pretty = TRUE
+)
