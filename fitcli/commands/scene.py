@@ -11,8 +11,8 @@ from fitcli.core.predictors import Predictor
 from fitcli.dataset.dataset import Dataset
 from fitcli.fitting.models.base import Model
 from fitcli.fitting.summary import Fit
+from fitcli.formula.encoding import Transform
 from fitcli.formula.terms import Roles, Term, Variable
-from fitcli.formula.transform import Transform
 
 Kind = Literal["number", "date", "duration"]
 

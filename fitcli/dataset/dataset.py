@@ -14,11 +14,10 @@ from fitcli.dataset.accumulators import GroupRanges, RowCounts, RowStore, Sample
 from fitcli.dataset.pages import LINES_A_FILE, Tally
 from fitcli.dataset.plan import Learned, Plan
 from fitcli.dataset.sums import Sums
-from fitcli.formula.encoding import Encoding
-from fitcli.formula.levels import Classes, Levels
+from fitcli.formula.encoding import Encoding, Transform
+from fitcli.formula.levels import ClassLevels, Levels
 from fitcli.formula.recipe import Recipe
 from fitcli.formula.terms import Variable
-from fitcli.formula.transform import Transform
 
 Range = tuple[float, float]
 
@@ -61,7 +60,7 @@ class Dataset:
         self.origins = np.zeros((len(self.groups.names) if self.groups else 1, recipe.height))
         self.origins[: len(origins)] = np.nan_to_num(origins)  # a group may have no usable row
         self.classes: tuple[str, ...] | None = None
-        if recipe.class_row is not None and isinstance(classes := levels[recipe.class_row], Classes):
+        if recipe.class_row is not None and isinstance(classes := levels[recipe.class_row], ClassLevels):
             self.classes, self._y_of_class = classes.coding(plan.positive, table.name)
         encodings = {formula: Encoding(formula, recipe, self.levels) for formula in dict.fromkeys(plan.formulas)}
         self.encodings = [encodings[formula] for formula in plan.formulas]

@@ -15,12 +15,12 @@ from fitcli.dataset.screening import RowScreen, Usable
 from fitcli.dataset.sums import Sums
 from fitcli.errors import DataError, counted, listed, quote
 from fitcli.formula.levels import (
-    Classes,
+    ClassLevels,
     Clusters,
     Groups,
     JoinedGroups,
     Levels,
-    ManyClasses,
+    ManyClassLevels,
     OneAgainstTheRest,
     levels_of,
 )
@@ -108,7 +108,7 @@ def _levels(table: Table, recipe: Recipe, plan: Plan) -> list[Levels]:
         for name in (recipe.coded[row].name for row in rows):
             if role == "target":
                 is_many = plan.target_kind == "many classes"
-                kind = ManyClasses if is_many else OneAgainstTheRest if plan.positive else Classes
+                kind = ManyClassLevels if is_many else OneAgainstTheRest if plan.positive else ClassLevels
                 levels.append(kind(name, like.classes if like else None))
             elif role == "by":
                 levels.append(Groups(name, declared=table.columns[name].levels or ()))

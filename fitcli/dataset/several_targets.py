@@ -12,7 +12,7 @@ from fitcli.data.cells.labels import Labels
 from fitcli.data.columns import Column, Columns
 from fitcli.data.table import Table
 from fitcli.errors import UsageError, quote
-from fitcli.formula.lookup import find_column, split_names
+from fitcli.formula.column_choice import find_column, split_names
 from fitcli.options.spec import Spec
 
 Result = TypeVar("Result")

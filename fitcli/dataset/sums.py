@@ -20,9 +20,8 @@ from fitcli.core.numerics.products import cross_products, padded_cells, pilot_fi
 from fitcli.dataset.pages import Page
 from fitcli.errors import DataError
 from fitcli.formula.encoding import Encoding, Feature
-from fitcli.formula.recipe import Recipe
+from fitcli.formula.recipe import ONE, Monomial, Recipe, WorkingColumns
 from fitcli.formula.terms import Formula
-from fitcli.formula.working import ONE, Monomial, WorkingColumns
 
 Signature = tuple[int, ...]  # the categories that tell some cells apart
 _CHEAP_EXACT_PRODUCTS = 1e8  # a table that needs fewer is multiplied exactly, with no attempt in plain doubles

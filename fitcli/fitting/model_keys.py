@@ -18,10 +18,10 @@ from fitcli.data.cells.readings import Reading
 from fitcli.fitting.parameters import Effects
 from fitcli.fitting.saved_model import SavedFit
 from fitcli.formula import saved
+from fitcli.formula.encoding import Transform
 from fitcli.formula.expression import Expression
 from fitcli.formula.recipe import Recipe
 from fitcli.formula.terms import Formula, Roles, Term
-from fitcli.formula.transform import Transform
 
 Keys = dict[str, Any]
 

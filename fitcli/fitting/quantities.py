@@ -19,10 +19,10 @@ from fitcli.core.numerics.basis import Basis
 from fitcli.data.columns import Columns
 from fitcli.errors import UsageError, listed, quote
 from fitcli.fitting.parameters import Parameters, squeezed, theta_symbols
-from fitcli.formula.arithmetic import ArithmeticParser
 from fitcli.formula.curve_parser import NAMED_CURVES, curve_name
 from fitcli.formula.derivatives import derivative
 from fitcli.formula.expression import BINDING, ZERO, Expression, number, parameter
+from fitcli.formula.expression_parser import ArithmeticParser
 from fitcli.options.spec import Spec
 
 _LEVEL = r"\[.*?\](?=:|$)"  # in a name such as region[w]:x

@@ -17,9 +17,9 @@ from fitcli.dataset.plan import Learned
 from fitcli.fitting.parameters import Effects
 from fitcli.fitting.solution import Failure, precision_failure
 from fitcli.fitting.summary import Fit, Heading
+from fitcli.formula.encoding import Transform
 from fitcli.formula.expression import Expression
 from fitcli.formula.terms import Roles, Term
-from fitcli.formula.transform import Transform
 
 # A transformation that is undone rightly comes back to within rounding; a wrong branch misses by far more.
 _UNDO_TOLERANCE = 1e-6

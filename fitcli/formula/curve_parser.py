@@ -10,8 +10,8 @@ import numpy as np
 from fitcli.arrays import Array
 from fitcli.data.columns import Column, Columns
 from fitcli.errors import DataError, UsageError, listed, quote
-from fitcli.formula.arithmetic import TIME_KINDS, ArithmeticParser
 from fitcli.formula.expression import ROW, Expression, call, column, number, parameter
+from fitcli.formula.expression_parser import TIME_KINDS, ArithmeticParser
 
 
 class _CurveParser(ArithmeticParser):

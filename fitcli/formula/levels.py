@@ -227,7 +227,7 @@ class Clusters(Levels):
     most, noun = sys.maxsize, "clusters"
 
 
-class Classes(Levels):
+class ClassLevels(Levels):
     """The values of a target that is a category, in any letter case. This one has two of them."""
 
     most, noun = 2, "classes"
@@ -275,12 +275,12 @@ class Classes(Levels):
         return (negative, self.names[code]), (np.arange(len(self.names)) == code).astype(float)
 
 
-class ManyClasses(Classes):
+class ManyClassLevels(ClassLevels):
     most = limits.CLASSES
 
     def _too_many(self, cell: str) -> DataError:
         return Levels._too_many(self, cell)
 
 
-class OneAgainstTheRest(ManyClasses):
+class OneAgainstTheRest(ManyClassLevels):
     most = limits.LEVELS

@@ -5,9 +5,16 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from fitcli.data.columns import Columns, why_not_numeric
 from fitcli.errors import UsageError, quote
-from fitcli.formula import defaults
+from fitcli.formula.column_choice import (
+    default_features,
+    default_target,
+    find_column,
+    holds_truths,
+    look_past_words,
+    looks_like_a_value,
+    split_names,
+)
 from fitcli.formula.expression import Expression
-from fitcli.formula.lookup import find_column, holds_truths, look_past_words, split_names
 from fitcli.formula.terms import Factor, Formula, Roles, Term, Variable, build_formula, variable_of
 from fitcli.options.spec import Spec
 
@@ -28,7 +35,7 @@ def resolve(
     target, notices = _named_target(columns, list(distinct.values())), list[str]()
     if target is None:
         in_curves = {name for curve in curves if curve for name in curve.columns}
-        target, notices = defaults.default_target(columns, roles, in_curves, _in_features(columns, distinct.values()))
+        target, notices = default_target(columns, roles, in_curves, _in_features(columns, distinct.values()))
     roles["target"] = _of_its_kind(target, columns, first)
     formulas = {}
     for side, spec in distinct.items():
@@ -38,9 +45,10 @@ def resolve(
 
 
 def _single(text: str, columns: Columns, option: str) -> Term:
+    """The one term of an option such as -y or --weights."""
     if columns.named(text):  # the usual case, which need not load the parser
         return Term.plain(Variable(find_column(text, columns).name))
-    from fitcli.formula.parser import parse_single
+    from fitcli.formula.term_parser import parse_single
 
     return parse_single(text, columns, option)
 
@@ -54,9 +62,10 @@ def _numeric(term: Term, columns: Columns, hint: str = "") -> Term:
 
 
 def _constant(text: str, columns: Columns, option: str) -> Term | None:
+    """The term of an option that was given a number, as in --sigma 2; None if it names a column."""
     if columns.named(text):
         return None
-    from fitcli.formula.parser import parse_constant
+    from fitcli.formula.term_parser import parse_constant
 
     if (constant := parse_constant(text, columns)) is None:
         return None
@@ -75,11 +84,10 @@ def _labelling(text: str, columns: Columns, role: str) -> Term:
 
 
 def lesser_roles(columns: Columns, texts: Mapping[str, str]) -> Roles:
-    """All but the target."""
     roles = Roles()
     for role, text in texts.items():
         if role == "where":
-            from fitcli.formula.arithmetic import parse_condition
+            from fitcli.formula.expression_parser import parse_condition
 
             roles[role] = Term.plain(variable_of(parse_condition(text, columns)))
         elif role == "cv_by":
@@ -97,7 +105,7 @@ def _named_target(columns: Columns, specs: Sequence[Spec]) -> Term | None:
     for spec in specs:
         if spec.formula is None:
             continue
-        from fitcli.formula.parser import parse_target
+        from fitcli.formula.term_parser import parse_target
 
         if spec.features:
             raise UsageError("-f gives the terms, so -x can't go with it")
@@ -117,7 +125,7 @@ def _effects(columns: Columns, specs: Iterable[Spec]) -> list[str]:
     names: list[str] = []
     for spec in specs:
         if not spec.curve and "|" in "".join([spec.formula or "", *spec.features]):
-            from fitcli.formula.features import named_effects
+            from fitcli.formula.term_parser import named_effects
 
             names += named_effects(columns, spec)
     return list(dict.fromkeys(names))
@@ -128,7 +136,7 @@ def _in_features(columns: Columns, specs: Iterable[Spec]) -> set[str]:
     names: set[str] = set()
     for spec in specs:
         if not spec.curve and (spec.features or spec.formula is not None):
-            from fitcli.formula.features import named_columns
+            from fitcli.formula.term_parser import named_columns
 
             names |= named_columns(columns, spec)
     return names
@@ -146,7 +154,7 @@ def _of_its_kind(target: Term, columns: Columns, spec: Spec) -> Term:
     hint = "name the target with -y, or pass --family logistic if this column has two classes"
     if is_one_column and (columns[variable.name].kind == "text" or holds_truths(columns[variable.name])):
         words = {cell.casefold() for cell in columns[variable.name].cells}
-        are_words = not any(map(defaults.looks_like_a_value, words))
+        are_words = not any(map(looks_like_a_value, words))
         if kind is None and are_words and len(words) <= 2:  # a sorted file starts with only one of them
             return Term((Factor(variable, 0),))
         if are_words and len(words) > 2:
@@ -163,8 +171,8 @@ def _curve_formula(curve: Expression, roles: Roles) -> tuple[Formula, list[str]]
 
 def _formula(columns: Columns, spec: Spec, roles: Roles) -> tuple[Formula, list[str]]:
     if spec.features or spec.formula is not None:
-        from fitcli.formula.features import named_formula
+        from fitcli.formula.term_parser import named_formula
 
         return named_formula(columns, spec, roles)
-    features, notices = defaults.default_features(columns, roles)
+    features, notices = default_features(columns, roles)
     return build_formula(features, spec.degree, spec.intercept)._replace(is_default=True), notices

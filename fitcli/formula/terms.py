@@ -131,11 +131,9 @@ class Term(NamedTuple):
 
     def undo(self, values: Array) -> Array | None:
         """The column's values from the term's, where there is one way back. An even power gives its positive root."""
-        from fitcli.formula.undoing import undone
-
         if len(self.factors) > 1 or len(self.columns) != 1:
             return None
-        return undone(self.factors[0].expression, values)
+        return _undone(self.factors[0].expression, values)
 
 
 class Roles(dict[str, Term]):
@@ -302,3 +300,64 @@ def build_formula(features: list[Term], degree: int, intercept: bool) -> Formula
         for order in range(1, degree + 1)
     }
     return Formula(tuple({term.key: term for term in terms}.values()), intercept, bases=tuple(bases.items()))
+
+
+def _root(values: Array, exponent: float) -> Array:
+    is_odd = exponent % 2 == 1
+    return np.asarray(np.sign(values) * np.abs(values) ** (1 / exponent) if is_odd else values ** (1 / exponent))
+
+
+_INVERSES: dict[str, Callable[[Array], Array]] = {
+    "log": np.exp,
+    "log10": lambda values: 10.0**values,
+    "log2": np.exp2,
+    "sqrt": lambda values: np.maximum(values, 0) ** 2,
+    "exp": np.log,
+    "tanh": np.arctanh,
+    "atan": lambda values: np.where(np.abs(values) < np.pi / 2, np.tan(values), np.nan),
+    "sinh": np.arcsinh,
+    "asin": lambda values: np.where(np.abs(values) <= np.pi / 2, np.sin(values), np.nan),
+    "acos": lambda values: np.where((values >= 0) & (values <= np.pi), np.cos(values), np.nan),
+    "neg": np.negative,
+}
+# u from v = u op c, and from v = c op u.
+_LEFT_OPERAND: dict[str, Callable[[Array, float], Array]] = {
+    "+": lambda v, c: v - c,
+    "-": lambda v, c: v + c,
+    "*": lambda v, c: v / c,
+    "/": lambda v, c: v * c,
+    "^": _root,
+}
+_RIGHT_OPERAND: dict[str, Callable[[Array, float], Array]] = {
+    "+": lambda v, c: v - c,
+    "-": lambda v, c: c - v,
+    "*": lambda v, c: v / c,
+    "/": lambda v, c: c / v,
+    "^": lambda v, c: np.log(v) / np.log(c),
+}
+
+
+def _undone(node: Expression, values: Array) -> Array | None:
+    """From an expression's values back to those of its one column, an operation at a time.
+
+    None where several values of the column give the same result, or no rule leads back.
+    """
+    if not node.args:
+        return values
+    if len(node.args) == 1:
+        return _undone(node.args[0], _INVERSES[node.op](values)) if node.op in _INVERSES else None
+    if node.op not in _LEFT_OPERAND:
+        return None
+    left, right = node.args
+    if not right.columns:
+        return _undone(left, _LEFT_OPERAND[node.op](values, _value_of_constant(right)))
+    if not left.columns:
+        return _undone(right, _RIGHT_OPERAND[node.op](values, _value_of_constant(left)))
+    is_odds = node.op == "/" and right.op == "-" and right.args[1] == left and not right.args[0].columns
+    if is_odds:  # v = u/(c - u), as inside a logit
+        return _undone(left, _value_of_constant(right.args[0]) / (1 + 1 / values))
+    return None
+
+
+def _value_of_constant(node: Expression) -> float:
+    return np.float64(node.evaluate({}))  # which, unlike Python's float, may be divided by zero

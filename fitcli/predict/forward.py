@@ -12,7 +12,7 @@ from fitcli.data.blocks import Block, Echo
 from fitcli.data.table import Table
 from fitcli.errors import DataError, counted, listed
 from fitcli.fitting.saved_model import SavedFit
-from fitcli.formula.levels import Classes
+from fitcli.formula.levels import ClassLevels
 from fitcli.formula.recipe import scan
 from fitcli.predict.intervals import (
     IntervalSpec,
@@ -271,7 +271,7 @@ class PredictionJob:
         """The target, as a prediction gives it."""
         target, trials = self._model.target, self._model.roles.get("trials")
         if self.classes and self._reads_classes:
-            return Classes(target.columns[0], self.classes).recognised(block.labels[-1])
+            return ClassLevels(target.columns[0], self.classes).recognised(block.labels[-1])
         if self.classes:  # of a comparison
             return np.asarray(np.abs(target.expression.evaluate(numbers) - self.classes.index("false")))
         if self._models.are_undone:

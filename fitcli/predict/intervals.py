@@ -14,8 +14,8 @@ from fitcli.data.blocks import Places
 from fitcli.data.columns import Columns
 from fitcli.errors import UsageError, listed
 from fitcli.fitting.saved_model import SavedFit
-from fitcli.formula.parser import parse_single
 from fitcli.formula.recipe import Recipe
+from fitcli.formula.term_parser import parse_single
 from fitcli.formula.terms import Roles
 from fitcli.options.spec import USUAL_LEVEL
 

@@ -9,8 +9,8 @@ from fitcli.arrays import Array
 from fitcli.data.blocks import Block
 from fitcli.errors import DataError, counted, listed, quote
 from fitcli.fitting.saved_model import SavedModel
+from fitcli.formula.encoding import Transform
 from fitcli.formula.levels import MISSING_CODE, Clusters, Groups, name_parts
-from fitcli.formula.transform import Transform
 
 
 class Models:

@@ -13,8 +13,8 @@ from fitcli.data.cells.readings import Reading
 from fitcli.data.options import ReadOptions
 from fitcli.data.table import Table
 from fitcli.errors import DataError, UsageError, counted, listed, quote
+from fitcli.formula.column_choice import find_column
 from fitcli.formula.levels import Groups
-from fitcli.formula.lookup import find_column
 from fitcli.options.values import finite_number
 from fitcli.predict.intervals import IntervalSpec, NewWeights
 from fitcli.predict.model_choice import Models

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from fitcli import limits
 from fitcli.data.columns import Column, Columns
 from fitcli.errors import FitError, UsageError
-from fitcli.formula.arithmetic import parse_condition
 from fitcli.formula.curve_parser import parse_curve
 from fitcli.formula.expression import FUNCTIONS, call, column, number, parameter
+from fitcli.formula.expression_parser import parse_condition
 from fitcli.formula.saved import expression_from_json, expression_to_json
 
 NUMERIC = ["t", "x", "x-1", "body mass", "C6H6(GT)", "log"]

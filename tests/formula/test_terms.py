@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from fitcli.data.columns import Column, Columns
 from fitcli.errors import FitError
-from fitcli.formula.parser import parse_terms
+from fitcli.formula.term_parser import parse_terms
 from fitcli.formula.terms import build_formula
 from tests.support import LINE, close, column
 

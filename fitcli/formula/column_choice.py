@@ -1,13 +1,84 @@
-"""The target and the features, where the user names none."""
+"""Which column a name means, and which are the target and the features where the user names none."""
 
 import re
 from collections.abc import Collection
 
-from fitcli.data.columns import Column, Columns, why_not_numeric
-from fitcli.errors import DataError, listed, quote
+from fitcli.data.columns import VALUES, Column, Columns, kinds_of, why_not_numeric, with_cells
+from fitcli.data.options import ReadOptions
+from fitcli.data.sources import ENCODING_HINT, is_undecodable
+from fitcli.errors import DataError, FitError, UsageError, listed, quote
 from fitcli.formula.expression import ROW, Expression
-from fitcli.formula.lookup import usable
 from fitcli.formula.terms import Factor, Roles, Term, Variable, variable_of
+
+
+def find_column(text: str, columns: Columns) -> Column:
+    """By its name, which may be in backticks, or by its position."""
+    bare = text.strip()
+    if len(bare) > 1 and bare[0] == bare[-1] == "`":
+        bare = bare[1:-1]
+    if found := columns.named(text) or columns.find(bare) or columns.find_late(bare.strip()):
+        return usable(found, columns.source)
+    raise _unknown(bare.strip(), columns)
+
+
+def look_past_words(columns: Columns) -> None:
+    """Take a column of values to be one even if most of its first cells are a few words, such as "timeout".
+
+    This is for --where, which may well turn those rows away. If it does not, each is a bad cell.
+    """
+    options = ReadOptions()
+    for position, column in enumerate(columns.all):
+        if column.kind == "text":
+            distinct = list(dict.fromkeys(column.cells))
+            kinds = kinds_of(distinct, options)
+            values = {cell for cell, kind in zip(distinct, kinds, strict=True) if kind in VALUES}
+            if 2 * len(values) > len(distinct):
+                columns.all[position] = with_cells(column, [cell for cell in column.cells if cell in values], options)
+
+
+def holds_truths(column: Column) -> bool:
+    return bool(column.cells) and all(cell.lower() in ("true", "false") for cell in column.cells)
+
+
+def _unknown(name: str, columns: Columns) -> FitError:
+    import difflib
+
+    names = list(columns.positions)
+    if not name.isascii() and (garbled := [known for known in names if is_undecodable(known)]):
+        return _undecodable(garbled[0], columns.source)
+    near = difflib.get_close_matches(name[:200], names)
+    hint = f"did you mean {' or '.join(map(quote, near))}?" if near else f"it has {listed(map(quote, names), 12)}"
+    return UsageError(f"{columns.source} has no column {quote(name)}", hint)
+
+
+def _undecodable(name: str, source: str) -> DataError:
+    return DataError(f"{source}: the column name {quote(name)} is not UTF-8 text", ENCODING_HINT)
+
+
+def usable(column: Column, source: str) -> Column:
+    """The column, unless its name could not be decoded, and so could not be shown or saved."""
+    if is_undecodable(column.name):
+        raise _undecodable(column.name, source)
+    return column
+
+
+def split_names(text: str, columns: Columns) -> list[str]:
+    """A list cut at its commas, but for those inside a column's name, brackets or backticks."""
+    pieces, items = text.split(","), []
+    most = 1 + max(name.count(",") for name in columns.positions)
+    while pieces:
+        size = next((size for size in range(most, 0, -1) if columns.named(",".join(pieces[:size]))), 0)
+        if not size:
+            size = next((size for size in range(1, len(pieces)) if _is_closed(",".join(pieces[:size]))), len(pieces))
+        items.append(",".join(pieces[:size]).strip())
+        del pieces[:size]
+    return items
+
+
+def _is_closed(text: str) -> bool:
+    """Whether it leaves no bracket or backtick open."""
+    return text.count("(") <= text.count(")") and text.count("`") % 2 == 0
+
 
 _INDEX_NAMES = {"index", "idx", "row", "rownum", "row_number", "obs", "no", "no.", "#"}
 _DESCRIPTIONS = {"number": "numbers", "date": "dates", "duration": "times", "empty": "no values at the start"}
@@ -30,6 +101,7 @@ def _is_label(column: Column) -> bool:
 
 
 def _is_filled(column: Column) -> bool:
+    """Whether it is part of the table, and not a nameless gap or a note beside it."""
     return bool(column.heading) or (column.kind != "empty" and not column.is_aside)
 
 
@@ -88,11 +160,12 @@ def default_target(
 
 
 def _others(columns: Columns, roles: Roles) -> list[Column]:
+    """The columns that have no role, and so could be features."""
     taken = roles.columns | _held_constant(roles.where)
     return [column for column in columns.all if column.name not in taken and _is_filled(column)]
 
 
-def _left_out(others: list[Column], chosen: list[Column], advice: str) -> list[str]:
+def _left_out_notices(others: list[Column], chosen: list[Column], advice: str) -> list[str]:
     names = {column.name for column in chosen}
     left_out = [f"{column.name} ({_description(column)})" for column in others if column.name not in names]
     return [f"left out {listed(left_out)}; {advice}"] if left_out else []
@@ -123,7 +196,7 @@ def default_features(columns: Columns, roles: Roles) -> tuple[list[Term], list[s
             "name a category with -x, pass -x row for a trend, or check the --delimiter and --decimal",
         )
     aside = [each for each in columns.all if each.is_aside and each.kind != "empty" and each.name not in roles.columns]
-    notices = _left_out([*others, *aside], chosen, "choose features with -x")
+    notices = _left_out_notices([*others, *aside], chosen, "choose features with -x")
     if chosen is choices[-1]:
         names = listed(column.name for column in chosen)
         notices.insert(0, f"used {names}, which looks like an identifier, as no other column could be the feature")
@@ -141,4 +214,4 @@ def all_other_terms(columns: Columns, roles: Roles) -> tuple[list[Term], list[st
     others = _others(columns, roles)
     chosen = [usable(column, columns.source) for column in others if is_usable(column)]
     terms = [Term((Factor(Variable(column.name), 0 if column.kind == "text" else 1),)) for column in chosen]
-    return terms, _left_out(others, chosen, "name a column to use it")
+    return terms, _left_out_notices(others, chosen, "name a column to use it")

@@ -1,11 +1,16 @@
 """Text to an expression, by precedence climbing. A column's name wins over the syntax, and nothing is run as code."""
 
 import math
+import re
+from datetime import UTC, datetime, timedelta
 from functools import reduce
+from itertools import islice
 
 from fitcli import limits
-from fitcli.data.columns import Columns, why_not_numeric
+from fitcli.data.columns import Column, Columns, why_not_numeric
 from fitcli.errors import FitError, UsageError, listed, quote
+from fitcli.formula import calendar
+from fitcli.formula.column_choice import find_column, holds_truths, usable
 from fitcli.formula.expression import (
     BINDING,
     CALENDAR,
@@ -18,8 +23,102 @@ from fitcli.formula.expression import (
     column,
     number,
 )
-from fitcli.formula.lookup import find_column, holds_truths
-from fitcli.formula.scanner import Scanner
+
+# Where a name may end: at a sign or a bracket, or around one of the words of logic.
+_MARK = r"""[-+*/^(),:~<>=!&|`'"]|(?<![^\s)])(?:(?i:and|or|not))(?![^\s(])"""
+_MOST_MARKS_IN_A_NAME = 24
+_SHOWN_AROUND_A_FAULT = 30  # characters on each side
+
+
+class Scanner:
+    """A place in the text. A column's name may hold any character, so there is no fixed list of tokens."""
+
+    def __init__(self, text: str, columns: Columns) -> None:
+        self.text, self.columns, self.at = text, columns, 0
+        self._marks = re.compile(_MARK)
+        headings = "".join(column.heading + "".join(column.aliases) for column in columns.all)
+        # A hyphen may be typed for a name's space or underscore.
+        self._letters = columns.letters | set(headings) | {"-"}
+
+    def peek(self, *signs: str) -> str | None:
+        """The first of some signs or words that comes next."""
+        while self.text[self.at : self.at + 1].isspace():
+            self.at += 1
+        for sign in signs:
+            after = self.text[self.at + len(sign) : self.at + len(sign) + 1]
+            is_inside_a_word = sign.isalpha() and (after.isalnum() or after in ("_", "."))
+            if self.text.startswith(sign, self.at) and not is_inside_a_word:
+                return sign
+        return None
+
+    def take(self, *signs: str) -> str | None:
+        """As `peek`, but moves past it."""
+        sign = self.peek(*signs)
+        self.at += len(sign or "")
+        return sign
+
+    def expect(self, sign: str) -> None:
+        if not self.take(sign):
+            raise self.fault(f"expected {quote(sign)}")
+
+    def match(self, pattern: str) -> re.Match[str] | None:
+        """Takes the pattern, if it comes next."""
+        self.peek()
+        found = re.compile(pattern).match(self.text, self.at)
+        if found:
+            self.at = found.end()
+        return found
+
+    @property
+    def is_done(self) -> bool:
+        self.peek()
+        return self.at == len(self.text)
+
+    def word(self) -> str:
+        """Takes all up to the next mark."""
+        self.peek()
+        mark = self._marks.search(self.text, self.at)
+        start, self.at = self.at, mark.start() if mark else len(self.text)
+        return self.text[start : self.at].strip()
+
+    def _ends(self) -> list[int]:
+        """Where a name that starts here could end, the furthest first."""
+        ends = []
+        for mark in islice(self._marks.finditer(self.text, self.at), _MOST_MARKS_IN_A_NAME):
+            if mark[0] != "(":  # that would be a call, as in log(x) beside a column named log
+                ends.append(mark.start())
+            if not mark[0].isalpha() and mark[0] not in self._letters:
+                return ends[::-1]
+        return [len(self.text), *ends[::-1]]
+
+    def column(self, exactly: bool = False) -> Column | None:
+        """Takes the longest name of a column that starts here."""
+        self.peek()
+        loose = None  # a-b may mean the column a_b, but not where a is a column too
+        for end in self._ends():
+            spelled = self.text[self.at : end].rstrip()
+            if exactly and spelled not in self.columns.positions:
+                continue
+            if (found := self.columns.named(spelled)) is None:
+                continue
+            if self._marks.findall(spelled) == self._marks.findall(found.name):
+                self.at += len(spelled)
+                return usable(found, self.columns.source)
+            loose = loose or (found, len(spelled))
+        if loose is None:
+            return None
+        self.at += loose[1]
+        return usable(loose[0], self.columns.source)
+
+    def fault(self, problem: str, hint: str = "", at: int | None = None) -> UsageError:
+        """An error that quotes the text, with a marker at the place."""
+        at = self.at if at is None else at
+        start, end = max(at - _SHOWN_AROUND_A_FAULT, 0), at + _SHOWN_AROUND_A_FAULT
+        before = ("..." if start else "") + self.text[start:at]
+        after = self.text[at:end] + ("..." if end < len(self.text) else "")
+        shown = " ".join(f"{before}[HERE]{after}".split())
+        return UsageError(f'{problem} at [HERE] in "{shown}"', hint)
+
 
 NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?(?![\w.])"
 _SIGNS = ("<=", ">=", "==", "!=", "&&", "||", "<", ">", "=", "&", "|", "+", "-", "*", "/", "and", "or", "AND", "OR")
@@ -46,11 +145,13 @@ class ArithmeticParser(Scanner):
         self._depth = 0
 
     def whole(self) -> Expression:
+        """Takes all the text as one expression."""
         expression = self.expression()
         self.finish()
         return expression
 
     def finish(self) -> None:
+        """Refuses any text that is left."""
         if self.peek(")"):
             raise self.fault("a bracket closes that was never opened")
         if self.peek("in", "IN", "%in%", "between", "BETWEEN"):
@@ -69,19 +170,20 @@ class ArithmeticParser(Scanner):
             if op in COMPARISONS:
                 left = self._comparison(op, left, at)
             elif op == "-" and self.kind_of(left) == "date" and (date := self._date()):
-                left = self._sized(call("-", left, date), at)
+                left = self._within_size_limit(call("-", left, date), at)
             else:
                 left = self.joined(op, left, self.expression(BINDING[op] + 1), at=at)
         return left
 
     def joined(self, op: str, *args: Expression, at: int) -> Expression:
+        """An operator or a function applied to arguments of the right kinds. An error points `at` that place."""
         if op in LOGIC:
             args = tuple(map(self.as_condition, args))
         for arg in args:
             if op in LOGIC and not arg.is_condition:
                 raise self.fault(f"{quote(op)} needs a comparison, not {quote(arg.label)},", "as in x > 0", at)
             self.check_numeric(arg, at)
-        return self._sized(call(op, *args), at)
+        return self._within_size_limit(call(op, *args), at)
 
     def as_condition(self, node: Expression) -> Expression:
         """A column of true and false is a condition in itself."""
@@ -89,7 +191,7 @@ class ArithmeticParser(Scanner):
             return call("==", node, number(1) if self.kind_of(node) == "number" else Expression("quoted", name="true"))
         return node
 
-    def _sized(self, node: Expression, at: int) -> Expression:
+    def _within_size_limit(self, node: Expression, at: int) -> Expression:
         if sum(1 for _ in node.nodes()) > limits.EXPRESSION_SIZE:
             raise self.fault(f"the expression passes the limit of {limits.EXPRESSION_SIZE} parts", at=at)
         return node
@@ -104,6 +206,7 @@ class ArithmeticParser(Scanner):
         return self.columns[node.name].kind if node.op == "column" else None
 
     def enter(self) -> None:
+        """Goes one level deeper, within a limit that keeps the recursion from overflowing."""
         self._depth += 1
         if self._depth > limits.EXPRESSION_DEPTH:
             raise self.fault(f"the expression is nested more than {limits.EXPRESSION_DEPTH} deep")
@@ -113,29 +216,63 @@ class ArithmeticParser(Scanner):
 
     def _date(self) -> Expression | None:
         """Takes a date in quotes, if that comes next."""
-        from fitcli.formula.comparisons import DATE_HINT, date_in_days
-
         at = self.at
         if bare := self.match(r"[0-9]{4}-[0-9]{2}-[0-9]{2}"):  # or it would be three subtractions
             raise self.fault("a date must be in quotes", f"as in '{bare[0]}'", at)
         if (quoted := self.match(r"""(['"])(.*?)\1""")) is None:
             return None
-        if (days := date_in_days(quoted[2])) is None:
-            raise self.fault(f"{quote(quoted[2])} is not a date", DATE_HINT, at)
+        if (days := _date_in_days(quoted[2])) is None:
+            raise self.fault(f"{quote(quoted[2])} is not a date", _DATE_HINT, at)
         return Expression("quoted", (number(days),), name=quoted[2])
 
     def _comparison(self, op: str, left: Expression, at: int) -> Expression:
-        from fitcli.formula.comparisons import compared
-
         right = self._compared_with(left)
-        node = compared(self, op, left, right, at)
+        node = self._compared(op, left, right, at)
         if (sign := self.peek("<=", ">=", "<", ">")) and op not in ("==", "!="):  # 0 < x < 5
             at = self.at
             self.take(sign)
-            node = call("and", node, compared(self, sign, right, self._compared_with(right), at))
+            node = call("and", node, self._compared(sign, right, self._compared_with(right), at))
         if self.peek(*COMPARISONS, "="):
             raise self.fault("one comparison follows another", "join them with and")
-        return self._sized(node, at)
+        return self._within_size_limit(node, at)
+
+    def _compared(self, op: str, left: Expression, right: Expression, at: int) -> Expression:
+        """The comparison, with any quoted text on its right. That is a level, a date or a duration, as the left is."""
+        if left.op == "quoted" or not left.columns:
+            op, left, right = _MIRRORED[op], right, left
+        kind = self.kind_of(left)
+        if op in ("==", "!=") and kind == "number":
+            right = self._with_every_digit(left, right, at)
+        if right.op != "quoted":
+            if kind == "date" and not right.columns:  # 2026-02-01 would be the number 2023
+                raise self.fault("a date must be in quotes", f"as in {left.text} {op} '2026-02-01'", at)
+            return self.joined(op, left, right, at=at)
+        value: float | None
+        if left.op in CALENDAR:
+            value = calendar.value_of(left.op, right.name)
+            hint = f"choose from {listed(calendar.LEVELS[left.op].values(), 12)}"
+        elif kind == "duration":
+            value, hint = _length_in_days(right.name), "write it as '1:30' or '1:30:00', from the hours"
+        elif kind == "date" or (left.args and any(self.kind_of(node) == "date" for node in left.nodes())):
+            value, hint = _date_in_days(right.name), _DATE_HINT
+        elif kind is not None and op in ("==", "!="):
+            return call(op, left, right)
+        elif kind == "text" and self.columns[left.name].levels is not None:
+            raise why_not_numeric(self.columns[left.name], self.columns.source)
+        else:
+            raise self.fault("a level can only be compared with a column, by == or !=", "numbers take no quotes", at)
+        if value is None:
+            raise self.fault(f"{quote(right.name)} can't be a value of {left.label}", hint, at)
+        return call(op, left, Expression("quoted", (number(value),), name=right.name))
+
+    def _with_every_digit(self, left: Expression, right: Expression, at: int) -> Expression:
+        """A long identifier as text, since as a double it would equal its neighbours too."""
+        if right.op == "column" and any(map(_LONG_WHOLE_NUMBER.fullmatch, self.columns[left.name].cells)):
+            raise self.fault(f"{left.text} holds numbers too long to compare exactly with another column", at=at)
+        if right.op != "number" or abs(right.value) < _LARGEST_EXACT_INTEGER:
+            return right
+        spelled = (found for found in _LONG_WHOLE_NUMBER.findall(self.text, 0, self.at) if float(found) == right.value)
+        return next((Expression("quoted", name=digits) for digits in reversed(list(spelled))), right)
 
     def _compared_with(self, left: Expression) -> Expression:
         """After a comparison 10 is a number, even beside a column of that name."""
@@ -166,6 +303,7 @@ class ArithmeticParser(Scanner):
         return node
 
     def _raised(self, base: Expression) -> Expression:
+        """The base, to the power of any exponent that follows."""
         at = self.at
         return self.joined("^", base, self._signed(is_exponent=True), at=at) if self.take("^", "**") else base
 
@@ -184,6 +322,7 @@ class ArithmeticParser(Scanner):
         return column(found.name)
 
     def _primary(self) -> Expression:
+        """Takes a bracket, a quoted text, a number, a call or a name."""
         self.peek()
         at = self.at
         if self.take("("):
@@ -246,6 +385,7 @@ class ArithmeticParser(Scanner):
         return self.fault(f"there is no function or column {quote(spelled)}", hint, at)
 
     def _other_name(self) -> Expression:
+        """Takes a name that is no known column: pi, row, a column that starts late, or else a mistake."""
         at, word = self.at, self.word()
         if word == "pi":
             return number(math.pi)
@@ -267,3 +407,27 @@ def parse_condition(text: str, columns: Columns) -> Expression:
     if not condition.is_condition or not condition.columns:
         raise UsageError(f"--where needs a comparison of a column, not {quote(text)}", "as in x > 0 and city == 'Oslo'")
     return condition
+
+
+_DATE_HINT = "write it as '2026-02-01' or '2026-02-01 13:30'"
+_DAY = timedelta(days=1)
+_LARGEST_EXACT_INTEGER = 2**53  # in a double
+_LONG_WHOLE_NUMBER = re.compile(r"-?[0-9]{16,}")
+_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
+
+
+def _date_in_days(text: str) -> float | None:
+    """From 1970-01-01 in UTC; None unless the text is an ISO date."""
+    try:
+        moment = datetime.fromisoformat(text.strip())
+    except ValueError:
+        return None
+    return (moment.replace(tzinfo=moment.tzinfo or UTC) - datetime(1970, 1, 1, tzinfo=UTC)) / _DAY
+
+
+def _length_in_days(text: str) -> float | None:
+    parts = re.fullmatch(r"(-?)([0-9]{1,9}):([0-5][0-9])(?::([0-5][0-9](?:\.[0-9]+)?))?", text.strip())
+    if parts is None:
+        return None
+    days = timedelta(hours=int(parts[2]), minutes=int(parts[3]), seconds=float(parts[4] or 0)) / _DAY
+    return -days if parts[1] else days

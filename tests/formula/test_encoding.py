@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from fitcli.data.columns import Column, Columns
 from fitcli.errors import DataError, UsageError
 from fitcli.formula import calendar
-from fitcli.formula.parser import parse_single, parse_terms
+from fitcli.formula.encoding import Transform
 from fitcli.formula.recipe import scan
 from fitcli.formula.saved import term_from_json, term_to_json
-from fitcli.formula.transform import Transform
+from fitcli.formula.term_parser import parse_single, parse_terms
 from tests.dataset.support import dataset_of, design, opened
 from tests.support import close, table
 
