@@ -14,7 +14,7 @@ from fitcli.fitting.models import build_model, model_class
 from fitcli.formula.encoding import Encoding
 from fitcli.formula.expression import Expression, call, parameter
 from fitcli.formula.recipe import Recipe
-from fitcli.formula.resolve import resolve
+from fitcli.formula.resolve import lesser_roles, resolve
 from fitcli.formula.terms import Formula, Term, Variable, variable_of
 from fitcli.options.spec import Spec
 from fitcli.options.values import either
@@ -97,7 +97,7 @@ def _curve(spec: Spec, table: Table) -> Expression | None:
         return None
     from fitcli.formula.curve_parser import curve_expression
 
-    taken = [text for role, text in spec.roles.items() if role not in ("target", "where")]
+    taken = lesser_roles(table.columns, {role: text for role, text in spec.roles.items() if role != "where"}).columns
     return curve_expression(spec.curve, spec.features, table.columns, spec.roles.get("target"), taken)
 
 

@@ -100,9 +100,9 @@ def curve_name(text: str) -> str | None:
 
 
 def curve_expression(
-    text: str, features: tuple[str, ...], columns: Columns, target: str | None, taken: Collection[str | None] = ()
+    text: str, features: tuple[str, ...], columns: Columns, target: str | None, taken: Collection[str] = ()
 ) -> Expression:
-    """`taken` has the texts of the options that use up columns, such as --weights. y defaults to the last other."""
+    """`taken` has the columns that options such as --weights use up. y defaults to the last other."""
     if len(features) > 1:
         raise UsageError("a curve takes one -x", "a formula can name several columns itself")
     x = _feature(features[0], columns) if features else None
@@ -180,14 +180,13 @@ def _feature(text: str, columns: Columns) -> Expression:
     return feature
 
 
-def _only_other_column(name: str, columns: Columns, target: str | None, taken: Collection[str | None]) -> Expression:
-    spent = {used for text in taken if text for used in _columns_of(text, columns)}
-    usable = [found for found in columns.all if found.name not in spent and (found.heading or found.kind != "empty")]
+def _only_other_column(name: str, columns: Columns, target: str | None, taken: Collection[str]) -> Expression:
+    usable = [found for found in columns.all if found.name not in taken and (found.heading or found.kind != "empty")]
     used = _columns_of(target, columns) if target else [found.name for found in usable[-1:]]
     others = [found for found in usable if found.name not in used and not found.is_row_label]
     choices = [found.name for found in others if found.kind in ("number", *TIME_KINDS)]
-    if not choices and spent:  # as with --weights 1/x
-        choices = [found.name for found in columns.all if found.name in spent and found.kind == "number"]
+    if not choices and taken:  # as with --weights 1/x
+        choices = [found.name for found in columns.all if found.name in taken and found.kind == "number"]
     if len(choices) > 1:
         raise UsageError(f"the {name} curve takes one x", f"choose from {listed(map(quote, choices))} with -x")
     if choices:

@@ -242,3 +242,11 @@ def test_the_5pl_derives_the_dose_that_is_half_way(cli):
     [ec50], (top, bottom, *_) = found["derived"], column(found)
     [row] = cli.json(f"predict m.json --at dose={ec50['estimate']!r}")["predictions"]
     assert (ec50["name"], row["prediction"]) == ("ec50", near((top + bottom) / 2))
+
+
+@pytest.mark.parametrize("options", ["--sigma 3", "--weights 3", "--by g,h", "--cluster g,h"])
+def test_the_x_of_a_named_curve_is_the_column_that_has_no_role(cli, options):
+    x = np.tile(np.arange(8.0), 4)
+    data = table(g=np.repeat(["a", "b"], 16), h=np.resize(np.repeat(["u", "v"], 8), 32), x=x, y=5 * np.exp(-x / 2) + 1)
+    found = cli.json(f"fit --curve exponential {options}", data)
+    assert column(found.get("groups", [found])[0]) == close([5, 2, 1], 1e-7)
