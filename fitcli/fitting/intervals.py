@@ -9,22 +9,21 @@ from fitcli.core.inference.covariance import Covariance
 from fitcli.core.numerics.matrix import Rows
 from fitcli.core.solvers.marquardt import Box
 from fitcli.errors import DataError, UsageError
-from fitcli.fitting.batched import Quadratics, from_hessians
+from fitcli.fitting.batched import Quadratics, clipped, from_hessians
 from fitcli.fitting.curves.fitter import CurveFitter
 from fitcli.fitting.grouped_curve import point_by_point
 from fitcli.fitting.models.base import Model
 from fitcli.fitting.models.curve_model import CurveModel
 from fitcli.fitting.models.shared_model import SharedModel
-from fitcli.fitting.profiles import Intervals, mirrored_parameters, profile_intervals, quantities_of
+from fitcli.fitting.profiles import Intervals, Quantities, mirrored_parameters, profile_intervals, quantities_of
 from fitcli.fitting.solution import Solution
 from fitcli.fitting.summary import Fit, model_questions, summarise
 from fitcli.formula.expression import Expression, parameter
 from fitcli.options.spec import Method, Spec
 
 _MOST_REFITS = 3
-_MANY_ROWS = 100_000  # from here on, a profile that would hardly differ from Wald's is not worth its passes
-_SAME_END = 5e-7  # of the estimate: the two kinds of interval then agree to six digits
-_UNNOTICED = 1e-3  # of the interval's half-width
+_MANY_ROWS = 500_000  # from here on, a profile that would hardly differ from Wald's is not worth its passes
+_NEARLY_WALDS = 0.02  # of the half-width; a first-order correction then leaves an error of about its square
 _NUMBERS_AT_ONCE = 1 << 20  # in the Hessians of the profiles that are followed together
 
 
@@ -109,39 +108,50 @@ def _intervals(model: Model, solution: Solution, rises: Array, half_widths: Arra
         return model.intervals(solution, quantities, float(rises[0]), half_widths[0])
     if not isinstance(model, CurveModel):
         return _of_terms(model, solution, quantities, rises, half_widths)
-    fitter, at = model.fitter_from(Method("lm")), solution.theta[:, None]
-    objective, values = point_by_point(fitter, [fitter.rows]), quantities_of(quantities, model.names)
+    fitter, values = model.fitter_from(Method("lm")), quantities_of(quantities, model.names)
+    known = np.full((*half_widths.shape, 2), np.nan)
     if model.rows.size > _MANY_ROWS:
-        estimates, gradients = values(at.repeat(len(quantities), axis=1), np.arange(len(quantities)))
-        shifts = _bends(fitter, solution, gradients, rises[0]) * half_widths[0]
-        is_wald = shifts < np.maximum(_SAME_END * np.abs(estimates), _UNNOTICED * half_widths[0])
-        half_widths = np.where(is_wald & [each.op == "parameter" for each in quantities], np.nan, half_widths)
+        known[0] = _nearly_walds(fitter, solution, values, float(rises[0]), half_widths[0])
+        half_widths = np.where(np.isnan(known[..., 0]), half_widths, np.nan)
     if np.isnan(half_widths).all():
-        return Intervals(np.full((*half_widths.shape, 2), np.nan), {})
-    return profile_intervals(
+        return Intervals(known, {})
+    objective = point_by_point(fitter, [fitter.rows])
+    found = profile_intervals(
         objective,
-        objective(at, np.zeros(1, int)),
+        objective(solution.theta[:, None], np.zeros(1, int)),
         fitter.box,
         rises=rises,
         half_widths=half_widths,
         quantities=values,
         keeps_sign=mirrored_parameters(fitter.projection, solution.theta),
     )
+    return found._replace(ends=np.where(np.isnan(known), found.ends, known))
 
 
-def _bends(fitter: CurveFitter, solution: Solution, gradients: Array, rise: float) -> Array:
-    """About how far each profile's ends lie from Wald's, as a share of the half-width.
+def _nearly_walds(
+    fitter: CurveFitter, solution: Solution, values: Quantities, rise: float, half_widths: Array
+) -> Array:
+    """The ends (quantities, 2) of the profiles that hardly differ from Wald's intervals, and NaN for the others.
 
-    That comes from the cubic term of the cost on the way to those ends, for which a sample of the rows will do.
+    A share s of the way to Wald's end, the cost has risen by rise × s² + c s³, so the profile's end is at about
+    s = ±1 - c/(2 rise). A sample of the rows gives c well enough, and so there is no pass over them all.
     """
     assert solution.cov_factor is not None
+    theta, numbers, box = solution.theta[:, None], np.arange(len(half_widths)), fitter.box
+    estimates, gradients = values(theta.repeat(len(numbers), axis=1), numbers)
     along = solution.cov_factor.T @ gradients
     steps = np.nan_to_num(solution.cov_factor @ (along / np.linalg.norm(along, axis=0))) * np.sqrt(rise)
-    objective, sample = point_by_point(fitter, [Rows.of(fitter.sample)]), np.zeros(steps.shape[1], int)
-    ahead, behind = (objective(solution.theta[:, None] + sign * steps, sample).costs for sign in (1, -1))
-    triangle = objective(solution.theta[:, None], sample[:1]).triangles[..., 0]
+    on_sample, first = point_by_point(fitter, [Rows.of(fitter.sample)]), np.zeros_like(numbers)
+    ahead, behind = (on_sample(theta + sign * steps, first).costs for sign in (1, -1))
+    triangle = on_sample(theta, first[:1]).triangles[..., 0]
     cubic_terms = (ahead - behind) / 2 + 2 * steps.T @ triangle[:-1] @ triangle[-1]
-    return np.asarray(np.abs(cubic_terms) * fitter.rows.size / len(fitter.sample.y) / (2 * rise))
+    shifts = cubic_terms * fitter.rows.size / len(fitter.sample.y) / (2 * rise)
+    ends = np.empty((len(numbers), 2))
+    for side, sign in enumerate((-1, 1)):
+        points = theta + (sign - shifts) * steps
+        ends[:, side] = np.where((clipped(points, box) == points).all(axis=0), values(points, numbers)[0], np.nan)
+    is_near = np.abs(np.abs(ends - estimates[:, None]) / half_widths[:, None] - 1) < _NEARLY_WALDS
+    return np.where(is_near.all(axis=1, keepdims=True), ends, np.nan)
 
 
 def _of_terms(

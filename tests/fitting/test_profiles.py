@@ -108,8 +108,10 @@ def test_an_exact_fit_has_intervals_of_no_width(cli):
     assert [interval(row) for row in rows] == [close([value, value], rel=1e-9) for value in (3, 2, 1)]
 
 
-@pytest.mark.parametrize(("noise", "is_profiled"), [(1e-4, False), (0.5, True)])
-def test_on_many_rows_the_work_is_skipped_only_where_walds_is_as_good(cli, monkeypatch, noise, is_profiled):
+@pytest.mark.parametrize(("noise", "is_profiled"), [(0.02, False), (0.5, True)])
+def test_on_many_rows_the_work_is_skipped_only_where_a_correction_to_walds_will_do(
+    cli, monkeypatch, noise, is_profiled
+):
     x = np.linspace(0, 4, 400)
     y = 3 * np.exp(-x / 2) + 1 + np.random.default_rng(0).normal(0, noise, len(x))
     calls, real = [], intervals.profile_intervals
@@ -117,7 +119,8 @@ def test_on_many_rows_the_work_is_skipped_only_where_walds_is_as_good(cli, monke
     monkeypatch.setattr(intervals, "profile_intervals", lambda *args, **keys: calls.append(1) or real(*args, **keys))
     tau = fitted(cli, "--curve exponential", table(x=x, y=y))["coefficients"][1]
     expected = profile_interval(lambda theta: theta[0] * np.exp(-x / theta[1]) + theta[2] - y, [3, 2, 1], 1)
-    assert interval(tau) == close(expected, rel=2e-6)
+    assert interval(tau) == close(expected, rel=0, abs=1e-3 * (expected[1] - expected[0]))
+    assert abs(sum(expected) / 2 - tau["estimate"]) > 2e-3 * (expected[1] - expected[0])
     assert bool(calls) == is_profiled
 
 
