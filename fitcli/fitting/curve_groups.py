@@ -173,19 +173,16 @@ class _Run:
 
     def _measures(self, groups: Array, fitted: Fitted) -> dict[str, Array]:
         """As a curve's model has them: R² is about the mean, and there is no F test."""
-        rows, counts = self._curve.rows, self._curve.counts
-        owners = np.arange(len(counts)).repeat(counts)
-        means = np.bincount(owners, rows.weighted(rows.y)) / np.bincount(owners, rows.weights)
-        squares, null_squares = 2 * fitted.total_cost, np.bincount(owners, rows.weighted((rows.y - means[owners]) ** 2))
+        squares, null_squares = 2 * fitted.total_cost, self._curve.null_squares[groups]
         measures = least_squares_measures(
             squares=DoubleDouble(squares),
-            null_squares=DoubleDouble(null_squares[groups]),
+            null_squares=DoubleDouble(null_squares),
             counts=fitted.counts,
             rank=fitted.rank,
             has_intercept=True,
             has_known_errors=fitted.has_known_errors,
         )
-        measures["r_squared"] = np.where(null_squares[groups] > 0, 1 - squares / null_squares[groups], np.nan)
+        measures["r_squared"] = np.where(null_squares > 0, 1 - squares / null_squares, np.nan)
         return {name: values for name, values in measures.items() if name not in ("f_statistic", "f_p_value")}
 
     def _add_profiles(self) -> None:

@@ -4,6 +4,7 @@ Shapes: p parameters, n rows, k points.
 """
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -94,6 +95,13 @@ class GroupedCurve:
             self.rows.y[places],
             None if (weights == 1).all() else np.sqrt(weights),
         )
+
+    @cached_property
+    def null_squares(self) -> Array:
+        """Of each group's y about its mean."""
+        rows, owners = self.rows, np.arange(len(self.counts)).repeat(self.counts)
+        means = np.bincount(owners, rows.weighted(rows.y)) / np.bincount(owners, rows.weights)
+        return np.bincount(owners, rows.weighted((rows.y - means[owners]) ** 2))
 
     def rows_of(self, group: int) -> Batch:
         return self.rows.take(slice(self._firsts[group], self._firsts[group] + self.counts[group]))

@@ -22,11 +22,12 @@ from fitcli.fitting.curves.fitter import CurveFitter
 from fitcli.fitting.curves.search import SAME_COST, ordinary_points
 from fitcli.fitting.grouped_curve import GroupedCurve
 
-_FEW_GROUPS = 12  # are searched one by one
+_FEW_GROUPS, _FEW_IN_DOUBT = 12, 32  # so few groups, or so few left for the last round, are searched one by one
 _SEARCHED = 3  # groups that get the full search before each round
 _WORTHWHILE = 0.25  # the share of its groups that the last round must settle, to be run again
 _MOST_BEND = 2  # near a minimum that is beyond doubt, J rises as a parabola to within this factor
-_AGREEING = 0.4  # or else this share of several starts must reach it
+_MOST_UNEXPLAINED = 0.25  # and the curve leaves no more of y's variance, in which another feature could hide
+_AGREEING = 0.4  # or else this share of the last round's starts must reach it
 _RIVAL_VARIANCES = 4  # another minimum this close is for the full search to tell of
 _NEAR_VARIANCES = 16  # a kind of start that came this close for one of the first groups is tried for all
 _WEAKEST = 1e-5  # a parameter with less of its Jacobian's column to itself may be undetermined
@@ -57,7 +58,7 @@ def fit_many(
     # A wave or a corner gives J a local minimum for each cycle or row, so starts that agree prove nothing.
     has_ripples = curve.form.corners or curve.form.jumps or any(wave.parameters for wave in curve.form.waves)
     for plan in chain(_ROUNDS, repeat(_ROUNDS[-1])):
-        if len(waiting) <= _FEW_GROUPS or has_ripples:
+        if len(waiting) <= (_FEW_IN_DOUBT if plan is _ROUNDS[-1] else _FEW_GROUPS) or has_ripples:
             break
         searched, waiting = _some(waiting, _SEARCHED)
         known = [point for point in map(search, searched.tolist()) if point is not None]
@@ -66,7 +67,7 @@ def fit_many(
         candidates = np.array([*known, *_random_points(curve, searched, plan.candidates - len(known))]).T
 
         groups, others = _some(waiting, plan.most_groups)
-        reached, is_sure = _descend(curve, groups, candidates, plan.starts)
+        reached, is_sure = _descend(curve, groups, candidates, plan)
         is_sure &= branch.move_onto(reached, groups, is_sure)
         margins = {j: _margins(curve, reached, groups, {j: -reached.points[j]}) for j in mirrors}
         for margin in margins.values():  # the mirror image of a curve often fits nearly as well
@@ -116,8 +117,9 @@ def _random_points(curve: GroupedCurve, groups: Array, count: int) -> Array:
     return np.vstack(drawn)[:count]
 
 
-def _descend(curve: GroupedCurve, groups: Array, candidates: Array, starts: int) -> tuple[Quadratics, Array]:
+def _descend(curve: GroupedCurve, groups: Array, candidates: Array, plan: _Round) -> tuple[Quadratics, Array]:
     """The lowest minimum that each group reaches from its best candidates, and whether that is beyond doubt."""
+    starts = plan.starts
     costs = np.array([curve.with_linear_solved(candidate[:, None], groups)[1] for candidate in candidates.T])
     # The best of each lot, since the best of all would lie together.
     lots = costs.reshape(starts, -1, len(groups))
@@ -130,7 +132,7 @@ def _descend(curve: GroupedCurve, groups: Array, candidates: Array, starts: int)
     agrees = costs <= best.costs * (1 + SAME_COST)
     variances = best.costs / curve.spare_rows[groups]
     is_rival = ~agrees & (costs <= best.costs + _RIVAL_VARIANCES * variances)
-    is_agreed = (agrees.mean(axis=0) >= _AGREEING) & (starts > 1)
+    is_agreed = (agrees.mean(axis=0) >= _AGREEING) & (plan is _ROUNDS[-1])
     is_sure = (is_agreed | _is_parabolic(curve, best, groups, variances)) & ~is_rival.any(axis=0)
     return best, is_sure & is_settled & _is_determined(curve, best, groups, variances)
 
@@ -168,13 +170,14 @@ def _is_determined(curve: GroupedCurve, at: Quadratics, groups: Array, variances
 
 
 def _is_parabolic(curve: GroupedCurve, at: Quadratics, groups: Array, variances: Array) -> Array:
-    """Whether J rises as its quadratic says, two standard errors to each side in each nonlinear parameter.
+    """Whether J rises as its quadratic says, two standard errors to each side in each nonlinear parameter,
+    and the curve explains most of y.
 
     The noise is then small beside the curve's features, and a lower minimum would have to draw nearly the same curve.
     """
     factors = cov_factors(at.triangles)
     covariances = np.einsum("ick,jck->ijk", factors, factors)
-    is_parabolic = np.ones(len(groups), bool)
+    is_parabolic = at.costs < _MOST_UNEXPLAINED * curve.null_squares[groups]
     for j in curve.form.nonlinear:
         for errors in (-2, 2):
             moved = at.points + errors * covariances[j] * np.sqrt(variances / covariances[j, j])

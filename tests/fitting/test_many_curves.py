@@ -137,3 +137,12 @@ def test_the_screen_keeps_the_errors_of_four_parameters_and_shows_intervals_on_r
     ]
     shown = next(row[-2:] for row in rows if row[:2] == ["g000", "ec50"])
     assert list(map(float, shown)) == close(profile_interval(lambda theta: four_pl(x, *theta) - y, truth, 2), rel=1e-5)
+
+
+def test_a_neat_fit_to_a_small_peak_does_not_hide_a_larger_one():
+    """The other groups suggest the place of the smaller."""
+    rng, x = np.random.default_rng(9), np.linspace(0, 100, 201)
+    heights = [(1, 2 * (number in (17, 18, 19))) for number in range(100)]
+    peaks = (small * np.exp(-((x - 20) ** 2)) + large * np.exp(-((x - 77.3) ** 2)) for small, large in heights)
+    fits = fitted_groups([(None, x, y + rng.normal(0, 0.01, 201)) for y in peaks], curve="h*exp(-(x - m)^2)", ci="wald")
+    assert [column(fit) for fit in fits[17:20]] == [close([2, 77.3], rel=0.02)] * 3
