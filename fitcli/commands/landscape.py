@@ -30,6 +30,7 @@ _FLATTENING_SIZES = 8  # natural sizes of a parameter, which is far enough for a
 _WAVE_REACHES = 6  # widths of its own valley
 _NEAREST_TO_ZERO = 0.25  # of a divisor's value; nearer to zero, J is a wall or a blur
 _FLAT_SIZES = 1e6  # J that needs this many to rise is flat
+_CLOSEST_VIEW = 0.3  # of the usual reach
 _LEAST_REACH = 1e-12  # of the centre, so that the points of a grid differ
 
 
@@ -215,11 +216,15 @@ class Landscape:
         """Round ends around the minimum and the runs, wide enough to show J rise, and a count of round points."""
         centre = self._origin.hi if self.lowest is None else self.lowest
         reach = np.maximum(self._reach(centre), _LEAST_REACH * np.abs(centre))
+        paths = [self._place(run.thetas) for run in runs if np.isfinite(run.costs[0])]
+        if paths and len(self._indices) == 2 and self._model.is_convex:  # a short path is shown closer up
+            share = max((np.abs(path[0] - centre) / reach).max() for path in paths)
+            reach = reach * np.clip(2 * share, _CLOSEST_VIEW, 1)
         low, high = centre - reach, centre + reach
         is_divisor = self._are_within(_divisors)
         low = np.where(is_divisor & (centre > 0), np.maximum(low, _NEAREST_TO_ZERO * centre), low)
         high = np.where(is_divisor & (centre < 0), np.minimum(high, _NEAREST_TO_ZERO * centre), high)
-        for path in (self._place(run.thetas) for run in runs if np.isfinite(run.costs[0])):
+        for path in paths:
             seen = path[(np.abs(path - centre) <= 3 * np.maximum(reach, np.abs(path[0] - centre))).all(axis=1)]
             low = np.minimum(low, seen.min(axis=0) - reach / 20)
             high = np.maximum(high, seen.max(axis=0) + reach / 20)

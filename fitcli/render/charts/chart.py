@@ -38,6 +38,7 @@ class Series(NamedTuple):
     # Parts with one index belong together, as a group's rows, line and band do.
     index: int = 0  # type: ignore[assignment]
     errors: Array | None = None  # how far each point's bar reaches; as two rows, below it and above it
+    is_numbered: bool = False  # a figure writes each point's number beside it
 
     @property
     def bar_ends(self) -> tuple[Array, Array]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.core.solvers.driver import History
-from fitcli.render.charts.axes import Axis
+from fitcli.render.charts.axes import Axis, log_axis
 from fitcli.render.charts.chart import Chart, Heights, Series, round_levels
 from fitcli.render.text import steps_text, theta_symbol
 
@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from fitcli.commands.landscape import Surface
 
 _ROUNDING = 1e-14  # of J; a smaller height above the minimum is noise
-_MOST_DIVERGING_STEPS = 20  # more would only paint the valley over
+_MOST_DIVERGING_STEPS = 12  # more would only paint the valley over
+_MOST_DESCRIBED_RUNS = 4
 _WALL = 30  # J that rises to this many times its typical height is cut off, so that the valleys can be seen
 
 
@@ -43,8 +44,18 @@ def steps_chart(runs: Sequence[tuple[str, History]], least: float | None = None)
     lengths = [max(int(history.numbers[-1]), 1) for _, history in runs]
     is_uneven = max(lengths) > 30 * min(lengths) or (least is None and all(_falls_early(run) for _, run in runs))
     y = cost_axis("J" if least is None else "J above its minimum", np.concatenate([each.y for each in series]), 50)
-    equation = steps_text(runs[0][1]) if len(runs) == 1 else ""
-    return Chart(Axis("step", "log" if is_uneven else "whole"), y, series, equation=equation)
+    steps = np.concatenate([history.numbers for _, history in runs])
+    return Chart(
+        log_axis("step", steps) if is_uneven else Axis("step", "whole"), y, series, equation=_account(dict(runs))
+    )
+
+
+def _account(runs: Mapping[str, History]) -> str:
+    """For a figure, which has no table beside it: the steps and the α of each of a few runs, by its number."""
+    if len(runs) > _MOST_DESCRIBED_RUNS:
+        return ""
+    texts = {label: steps_text(run) + (", diverged" if run.has_diverged else "") for label, run in runs.items()}
+    return "\n".join(text if len(runs) == 1 else f"{label.split()[0]}: {text}" for label, text in texts.items())
 
 
 def learning_chart(curve: "LearningCurve") -> Chart:
@@ -65,15 +76,14 @@ def surface_chart(surface: "Surface", runs: Mapping[str, History], *, in_perspec
         for name, grid in zip(_axis_names(surface), surface.grids, strict=True)
     ]
     series: list[Series] = []
-    caption, equation = "J of a sample of the rows" if surface.is_of_sample else "", ""
-    for index, (label, whole) in enumerate(runs.items(), 1):
-        run = part_to_draw(surface, whole)
+    notes, is_lone = ["J of a sample of the rows"] * surface.is_of_sample, len(runs) == 1
+    for index, (label, run) in enumerate(parts_to_draw(surface, runs).items(), 1):
         x, y = _places(surface, run)
-        series += [Series("path", x, y, label, index), Series("start", x[:1], y[:1], "" if series else "start")]
-        if len(runs) == 1:
-            equation = steps_text(whole)
-        if len(runs) == 1 and whole.has_diverged:
-            caption = f"diverged; drawn up to step {run.numbers[-1]:,}"
+        series.append(Series("path", x, y, label, index, is_numbered=is_lone and run.has_diverged))
+        series.append(Series("start", x[:1], y[:1], "start" if is_lone else ""))
+        if is_lone and len(run.numbers) < len(runs[label].numbers):
+            notes.append(f"drawn up to step {run.numbers[-1]:,}")
+    caption, equation = "; ".join(notes), _account(runs)
     (at, cost), label = surface.grid_minimum, "lowest here"
     if surface.lowest is not None and surface.holds_lowest:
         label, at = "minimum", surface.lowest.tolist()
@@ -92,18 +102,20 @@ def surface_chart(surface: "Surface", runs: Mapping[str, History], *, in_perspec
 def with_ends(chart: Chart, surface: "Surface", runs: Mapping[str, History], *, are_named: bool = True) -> Chart:
     """The chart of that surface, with a point where each run ends. A point is in the legend in place of the start."""
     series = [each._replace(label="") if each.role == "start" else each for each in chart.series]
-    for index, (label, run) in enumerate(runs.items(), 1):
-        x, y = _places(surface, part_to_draw(surface, run))
+    for index, (label, run) in enumerate(parts_to_draw(surface, runs).items(), 1):
+        x, y = _places(surface, run)
         series.append(Series("current", x[-1:], y[-1:], label if are_named else "", index))
     return chart._replace(series=series)
 
 
-def part_to_draw(surface: "Surface", run: History) -> History:
-    """All of a run, unless it diverged: then its first steps, up to one that is off the surface."""
-    if not run.has_diverged:
-        return run
-    is_inside = surface.contains(surface.place(run.thetas[:_MOST_DIVERGING_STEPS]))
-    return run.first(int(np.append(is_inside, False).argmin()) + 1)
+def parts_to_draw(surface: "Surface", runs: Mapping[str, History]) -> dict[str, History]:
+    """All of each run, unless it diverged: then its first steps, up to one that is off the surface."""
+    most, parts = _MOST_DIVERGING_STEPS if len(runs) == 1 else _MOST_DIVERGING_STEPS // 2, dict(runs)
+    for label, run in runs.items():
+        if run.has_diverged:
+            is_inside = surface.contains(surface.place(run.thetas[:most]))
+            parts[label] = run.first(int(np.append(is_inside, False).argmin()) + 1)
+    return parts
 
 
 def _places(surface: "Surface", run: History) -> tuple[Array, Array]:

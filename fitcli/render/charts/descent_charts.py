@@ -10,7 +10,7 @@ from fitcli.commands.descents import Descents
 from fitcli.commands.landscape import Surface
 from fitcli.core.solvers.driver import History
 from fitcli.render.charts.chart import Chart, Series
-from fitcli.render.charts.cost_charts import part_to_draw, steps_chart, surface_chart, with_ends
+from fitcli.render.charts.cost_charts import parts_to_draw, steps_chart, surface_chart, with_ends
 from fitcli.render.charts.data_charts import agreement_chart, is_of_one_variable, lines_chart
 from fitcli.render.charts.tracing import Subject
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 BOWL_TITLES = ("in the data's own units", "standardised, as descent sees it")
 _SHADOW = "a shadow: the other θ move too, but the map has them at their fitted values"
 _MOST_STICKS = 60
+_HEADROOM = 0.12  # of the height of the rows, above them and below
 _FIRST_FRAMES, _LATER_FRAMES = 16, 24  # a frame for each of the first steps, and then for steps ever further apart
 
 
@@ -72,6 +73,9 @@ class RowsPanel:
         thetas = {label: run.thetas[0] for label, run in descents.runs.items()}
         widest = self._chart(thetas if descents.best is None else {**thetas, "best": descents.best})
         self._x, self._y = (scale.axis._replace(limits=scale.limits) for scale in widest.scales())
+        if widest.y.limits is None and widest.y.kind != "log":  # with room to see a line overshoot
+            low, high = widest.scales()[1].limits
+            self._y = self._y._replace(limits=(low - _HEADROOM * (high - low), high + _HEADROOM * (high - low)))
 
     def _chart(self, thetas: Mapping[str, Array]) -> Chart:
         scene = self._descents.scene
@@ -93,7 +97,8 @@ def descent_frames(descents: Descents, heading: Callable[[Sequence[History]], st
     Where the steps lie on no map, the right panel has J against the step.
     """
     surface = descents.maps[-1] if descents.maps and not descents.is_shadow else None
-    runs = {label: part_to_draw(surface, run) if surface else run for label, run in descents.runs.items()}
+    runs = parts_to_draw(surface, descents.runs) if surface else descents.runs
+    runs = {label: run._replace(has_diverged=False) for label, run in runs.items()}  # what is left is all drawn
     rows, frames = RowsPanel(descents), []
     for step in _frame_steps(max(runs.values(), key=lambda run: run.numbers[-1]).numbers):
         so_far = {label: run.first(int(np.searchsorted(run.numbers, step, "right"))) for label, run in runs.items()}

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.render.charts.chart import Heights
+from fitcli.render.charts.chart import Chart, Heights, Series
 
 CORNERS = np.array([[0, 0], [1, 0], [1, 1], [0, 1]], float)  # anticlockwise
 _TURN = math.radians(20)  # from a diagonal, so that one near edge is seen nearly face on
@@ -46,3 +46,29 @@ def viewpoint(heights: Heights) -> tuple[int, float]:
     diagonals = [math.atan2(0.5 - y, 0.5 - x) for x, y in CORNERS]
     views = [(corner, diagonal + turn) for corner, diagonal in enumerate(diagonals) for turn in (_TURN, -_TURN)]
     return min(views, key=obstruction)
+
+
+def series_on_floor(chart: Chart, steepness: float) -> list[Series]:
+    """In the unit square, with NaN for what is outside it. Steps that the surface hides become a faint line.
+
+    `steepness` is the rise of a line of sight for each unit along the floor.
+    """
+    assert chart.heights is not None
+    (x_scale, y_scale), bearing = chart.scales(), viewpoint(chart.heights)[1]
+    distances, placed = np.linspace(0.02, 1, 50)[:, None], []
+    for series in chart.series:
+        across, up = x_scale(series.x), y_scale(series.y)
+        series = series._replace(x=np.where(_is_on_floor(across, up), across, np.nan), y=up)
+        if series.role == "path":
+            sight = across - distances * math.cos(bearing), up - distances * math.sin(bearing)
+            is_above = rise_at(chart.heights, *sight) > rise_at(chart.heights, across, up) + steepness * distances
+            is_hidden = (is_above & _is_on_floor(*sight)).any(axis=0) & ~np.isnan(series.x)
+            if is_hidden.any():
+                placed.append(series._replace(role="guide", label="hidden steps"))
+                series = series._replace(x=np.where(is_hidden, np.nan, series.x))
+        placed.append(series)
+    return placed
+
+
+def _is_on_floor(across: Array, up: Array) -> Array:
+    return np.asarray((np.abs(across - 0.5) <= 0.5) & (np.abs(up - 0.5) <= 0.5))

@@ -32,14 +32,14 @@ def fit_charts(result: "FitResult", equation: str = "") -> list[Chart]:
 
 def _linked_panels(result: "FitResult", descents: "Descents", equation: str) -> list[Chart]:
     """The rows beside the J that was descended; and where there is room, J by step and any other map."""
-    from fitcli.render.charts.cost_charts import part_to_draw, steps_chart
+    from fitcli.render.charts.cost_charts import parts_to_draw, steps_chart
     from fitcli.render.charts.descent_charts import RowsPanel, linked_map, path_charts, with_sticks
 
     (run,), surface = descents.runs.values(), descents.maps[-1]
     if result.fits[0].point is not None and (fitted := _fit_plot(result, "fit")):
         name, rows = "fit", with_sticks(fitted)
     else:
-        name, rows = "h", RowsPanel(descents).at({"h": part_to_draw(surface, run).thetas[-1]})
+        name, rows = "h", RowsPanel(descents).at({"h": parts_to_draw(surface, {"h": run})["h"].thetas[-1]})
     return [
         rows._replace(equation=equation),
         linked_map(surface, descents.runs, name),

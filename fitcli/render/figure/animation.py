@@ -19,6 +19,7 @@ _HEADING_LETTERS_AN_INCH = 10
 # How long a frame is shown, in milliseconds.
 _AT_THE_ENDS, _AT_FIRST, _LATER = 1800, 500, 160
 _SLOW_FRAMES = 8
+_NEARLY_WHITE = 246  # of 255; such a colour would tint the whole page
 
 
 def animated(frames: Sequence[Sequence[Chart]], size: Size | None = None) -> bytes:
@@ -57,6 +58,7 @@ def animated(frames: Sequence[Sequence[Chart]], size: Size | None = None) -> byt
 def _as_gif(pictures: "list[Image.Image]") -> bytes:
     """With one palette for all, so that no colour flickers."""
     palette = pictures[len(pictures) // 2].quantize(method=Image.Quantize.MAXCOVERAGE)
+    palette.putpalette([255 if level > _NEARLY_WHITE else level for level in palette.getpalette() or ()])
     first, *others = (picture.quantize(palette=palette, dither=Image.Dither.NONE) for picture in pictures)
     durations = [_AT_FIRST if number < _SLOW_FRAMES else _LATER for number in range(len(pictures))]
     durations[0] = durations[-1] = _AT_THE_ENDS

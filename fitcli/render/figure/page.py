@@ -104,7 +104,8 @@ def _usual_height(chart: Chart, width: float, charts_on_page: int) -> float:
         plots = down * (min((width - _MARGIN) / across, _PANEL_WIDTHS[1]) * _PANEL_SHAPE + _LINE_HEIGHT) + _MARGIN
     else:
         plots = (_LONE_SIZE[1] if charts_on_page == 1 else _SHARED_HEIGHT) + (_STRIP_HEIGHT if chart.strip else 0)
-    return plots + _LINE_HEIGHT * len(_title(chart, width).splitlines())
+    rival_paths = max(sum(series.role == "path" for series in chart.series) - 1, 0)  # each is a line of the legend
+    return plots + _LINE_HEIGHT * (len(_title(chart, width).splitlines()) + rival_paths)
 
 
 def _title(chart: Chart, width: float) -> str:

@@ -29,7 +29,7 @@ _LEAST_SPAN = 1e-11  # of an axis, as a share of its values, for matplotlib to k
 _MARGIN = 0.04  # of an axis, at each end
 _LONE_SHADE, _SHARED_SHADE = 0.18, 0.09  # the opacity of a band, which adds up where several overlap
 _MANY_POINTS = 300  # beyond which marks are small and translucent
-_STEP_SPACING = 0.018  # of the plot; steps that are closer together share a dot
+_STEP_SPACING = 0.028  # of the plot; steps that are closer together share a dot
 _MOST_UPRIGHT_LEVELS = 6
 _LEVEL_WIDTH = 16
 _UPRIGHT_PAD = 10  # points
@@ -87,6 +87,8 @@ def draw_plane(axes: Axes, chart: Chart, size: tuple[float, float], x_scale: Sca
         # On a map, which has no margin, a mark at the edge must not be cut.
         is_inside = np.all(np.abs(np.array([x_scale(series.x), y_scale(series.y)]) - 0.5) <= 0.5)
         (line,) = axes.plot(x, y, clip_on=bool(margin or not is_inside), **look)
+        if series.is_numbered:
+            _number_points(axes, x, y)
         if series.role == "means" and series.label:  # its key shows a bar, and belongs to no one group
             keys.append((axes.errorbar([], [], yerr=[], fmt="o", color=style.GREY, linewidth=0.8), series.label))
             continue
@@ -106,6 +108,12 @@ def draw_plane(axes: Axes, chart: Chart, size: tuple[float, float], x_scale: Sca
     if len(chart.x.labels) > _MOST_UPRIGHT_LEVELS:
         axes.tick_params("x", labelrotation=90)
     return keys
+
+
+def _number_points(axes: Axes, x: Array, y: Array) -> None:
+    outlined = [withStroke(linewidth=2, foreground="white")]
+    for number, point in enumerate(zip(x[1:], y[1:], strict=True), 1):
+        axes.annotate(str(number), point, (4, 2), textcoords="offset points", fontsize="x-small", path_effects=outlined)
 
 
 def move_series(axes: Axes, chart: Chart) -> None:

@@ -7,12 +7,13 @@ from matplotlib.colors import Normalize
 
 from fitcli.render.charts.axes import Axis, Scale
 from fitcli.render.charts.chart import Chart
-from fitcli.render.charts.perspective import rise_at, viewpoint
+from fitcli.render.charts.perspective import rise_at, series_on_floor, viewpoint
 from fitcli.render.figure import style
 from fitcli.render.figure.plane import Keys, look_of, set_ticks
 
 _MOST_POINTS = 61  # along each side; more facets would only swell an SVG
 _TICKS = 5
+_BOX_HEIGHT = 0.7  # of a side of the floor
 _OVER_A_BOWL, _OVER_RIDGES = 36, 52  # the height of the eye, in degrees
 
 
@@ -36,17 +37,16 @@ def draw_surface(axes: Any, chart: Chart) -> Keys:
         linewidth=0.15,
         zorder=1,
     )
+    elevation = _OVER_A_BOWL if (heights.leader or heights).is_convex else _OVER_RIDGES
+    unit_square = chart._replace(x=Axis("", limits=(0, 1)), y=Axis("", limits=(0, 1)))
     keys: Keys = []
-    for series in chart.series:
-        across, along = x_scale(series.x), y_scale(series.y)
-        is_on_floor = (np.abs(across - 0.5) <= 0.5) & (np.abs(along - 0.5) <= 0.5)
-        rise = np.where(is_on_floor, rise_at(heights, across, along), np.nan)
-        keys.append((axes.plot(across, along, rise, **look_of(chart, series))[0], series.label))
+    for series in series_on_floor(chart, np.tan(np.radians(elevation)) / _BOX_HEIGHT):
+        (line,) = axes.plot(series.x, series.y, rise_at(heights, series.x, series.y), **look_of(unit_square, series))
+        keys.append((line, series.label))
     for ruler, scale in ((axes.xaxis, x_scale), (axes.yaxis, y_scale), (axes.zaxis, z_scale)):
         set_ticks(ruler, scale, most=_TICKS)
         ruler.set_pane_color((1, 1, 1, 0))
     axes.set(xlim=(0, 1), ylim=(0, 1), zlim=(0, 1))
-    is_bowl = (heights.leader or heights).is_convex
-    axes.view_init(elev=_OVER_A_BOWL if is_bowl else _OVER_RIDGES, azim=np.degrees(viewpoint(heights)[1]) + 180)
-    axes.set_box_aspect((4, 4, 2.8), zoom=0.92)
+    axes.view_init(elev=elevation, azim=np.degrees(viewpoint(heights)[1]) + 180)
+    axes.set_box_aspect((1, 1, _BOX_HEIGHT), zoom=0.92)
     return keys

@@ -8,7 +8,7 @@ from fitcli.commands.descents import StepTable
 from fitcli.core.solvers.driver import History
 from fitcli.fitting.summary import Heading
 from fitcli.render.screens import wording
-from fitcli.render.terminal.screen import APART, Column, Screen
+from fitcli.render.terminal.screen import Column, Screen
 from fitcli.render.text import number, theta_symbol
 
 _MOST_PARAMETERS = 12
@@ -54,4 +54,4 @@ def frame_heading(heading: Heading, runs: Sequence[History]) -> str:
         texts.append(f"α = {run.alphas[-1]:g}")
     texts.append(f"J = {number(run.costs[-1], _FRAME_DIGITS)}")
     lines = wording.labelled_equations(heading, {"": run.thetas[-1]}, lambda value, _: number(value, _FRAME_DIGITS))
-    return APART.join(texts) + "\n" + lines.splitlines()[-1]
+    return ", ".join(texts) + "\n" + lines.splitlines()[-1]

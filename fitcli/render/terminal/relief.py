@@ -8,7 +8,7 @@ import numpy as np
 from fitcli.arrays import Array
 from fitcli.render.charts.axes import Scale, round_labels
 from fitcli.render.charts.chart import Chart, Heights, contour_line
-from fitcli.render.charts.perspective import CORNERS, height_at, rise_at, viewpoint
+from fitcli.render.charts.perspective import CORNERS, height_at, rise_at, series_on_floor, viewpoint
 from fitcli.render.terminal.canvas import UNPAINTED, Canvas, Ink
 from fitcli.render.terminal.marks import GREY, Pen
 from fitcli.render.terminal.screen import Line, Screen, width_of
@@ -146,13 +146,10 @@ def surface_lines(screen: Screen, chart: Chart, pen: Pen, width: int, rows: int)
     canvas = Canvas(max(min(width - margin, _MOST_ASPECT * rows), 2), rows - 1)
     _draw_stand(screen, canvas, view)
     _draw_surface(screen, canvas, view)
-    x_scale, y_scale = chart.scales()
     placed = []
-    for series in chart.series:
-        across, up = x_scale(series.x), y_scale(series.y)
-        is_on_floor = (np.abs(across - 0.5) <= 0.5) & (np.abs(up - 0.5) <= 0.5)
-        x, y = view.project(across, up, view.rise(across, up))
-        placed.append(series._replace(x=np.where(is_on_floor, x, np.nan), y=y))
+    for series in series_on_floor(chart, (_EYE_HEIGHT - 0.5) / _DISTANCE):
+        x, y = view.project(series.x, series.y, view.rise(series.x, series.y))
+        placed.append(series._replace(x=x, y=y))
     pen.draw_placed(canvas, placed)
     x, y = view.project(*view.left_corner, rise=np.array([0.0, 1.0]))
     label_of_row = dict(zip(canvas.cells(np.zeros(2), y.clip(0, 1))[0].tolist(), ends, strict=True))
