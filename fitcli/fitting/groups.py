@@ -43,8 +43,10 @@ def fit_groups(
         raise UsageError(f"--by can't apply to {len(dataset.encodings[0].names):,} terms")
     assert dataset.groups is not None
     is_reweighted = dataset.encodings[0].formula.fitted_weights is not None
+    has_profiles = spec.ci == "profile" and spec.derive  # a coefficient's own is Wald's interval
     if method.name == "normal" and not (
-        is_reweighted
+        has_profiles
+        or is_reweighted
         or spec.holds
         or spec.anova
         or "effects" in dataset.roles

@@ -142,6 +142,10 @@ def test_the_root_of_a_line_has_fiellers_interval(cli):
     expected = np.sort(np.roots([b * b - v[1, 1], 2 * (a * b - v[0, 1]), a * a - v[0, 0]]))
     (root,) = fitted(cli, "--ci profile --derive 'root = -intercept/x'", table(x=TIMES, y=y))["derived"]
     assert interval(root) == close(expected, rel=2e-6)
+    (group,) = fitted(cli, "--ci profile --derive 'r = -intercept/x' --by g", table(g=["a"] * 9, x=TIMES, y=y))[
+        "groups"
+    ]
+    assert interval(group["derived"][0]) == close(expected, rel=2e-6)
 
 
 @pytest.mark.parametrize(("option", "cause"), [("--robust", "robust errors"), ("--loss huber", "huber loss")])
