@@ -48,6 +48,8 @@ def _unknown(name: str, columns: Columns) -> FitError:
         return _undecodable(garbled[0], columns.source)
     near = difflib.get_close_matches(name[:200], names)
     hint = f"did you mean {' or '.join(map(quote, near))}?" if near else f"it has {listed(map(quote, names), 12)}"
+    if ".." in name and all(map(columns.named, name.split(".."))):
+        hint = "a range of columns can only be the target of fit"
     return UsageError(f"{columns.source} has no column {quote(name)}", hint)
 
 

@@ -84,6 +84,7 @@ def _labelling(text: str, columns: Columns, role: str) -> Term:
 
 
 def lesser_roles(columns: Columns, texts: Mapping[str, str]) -> Roles:
+    """All but the target."""
     roles = Roles()
     for role, text in texts.items():
         if role == "where":

@@ -123,6 +123,7 @@ class PredictionJob:
         model = self._model = models.first
         self._table, self._models, self._spec, self.points = table, models, spec, points
         needed = models.numbers if points else model.transform.required  # only a file's rows number themselves
+        models.check_has_groups(table.columns, is_typed=points is not None)
         table.adopt(model.readings, [*needed, *models.labels])
         if spec.kind:
             check_interval(models.all, spec.kind)

@@ -7,7 +7,8 @@ import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.data.blocks import Block
-from fitcli.errors import DataError, counted, listed, quote
+from fitcli.data.columns import Columns
+from fitcli.errors import DataError, UsageError, counted, listed, quote
 from fitcli.fitting.saved_model import SavedModel
 from fitcli.formula.encoding import Transform
 from fitcli.formula.levels import MISSING_CODE, Clusters, Groups, name_parts
@@ -35,6 +36,20 @@ class Models:
             variable: np.array([model.transform.origins[variable] for model in self.all])
             for variable in self.first.transform.origins
         }
+
+    def check_has_groups(self, columns: Columns, is_typed: bool) -> None:
+        """Refuses new rows that don't say whose model they are for, as a table with a target in each column won't."""
+        for name, levels in self.by_levels.items():
+            if not (columns.named(name) or columns.find_late(name)):
+                choices = listed(map(quote, levels.names))
+                if is_typed:
+                    raise UsageError(
+                        f"the model needs a value for {quote(name)}", f"add --at {name}=VALUE, from {choices}"
+                    )
+                raise DataError(
+                    f"{columns.source} has no column {quote(name)}, which the model needs",
+                    f"it picks each row's fit, from {choices}; or name one with --at {name}=VALUE in place of a file",
+                )
 
     def codes(self, block: Block) -> Array:
         """Of each row's group, in a block that starts with `labels`; negative where that is missing."""

@@ -108,3 +108,22 @@ def test_several_targets_within_groups(cli):
     fits = by_group(cli.json("fit -y A2,A10 --by g", data))
     assert list(fits) == ["u, A2", "u, A10", "v, A2", "v, A10"]
     assert fits["v, A2"] == line(X[4:], WELLS["A2"][4:])
+
+
+def test_a_flat_well_has_its_status_among_many_that_grew(cli):
+    time = np.arange(0, 24, 0.5)
+    random = np.random.default_rng(0)
+    wells = {f"W{at}": np.exp(-np.exp((random.normal(8) - time) / 2)) + random.normal(0, 0.01, 48) for at in range(96)}
+    flat = {f"W{at}": np.full(48, at / 100) for at in range(5, 96, 9)}
+    noise = {f"W{at}": random.normal(0.05, 0.01, 48) for at in range(0, 96, 9)}
+    groups = cli.json("fit -y W0..W95 --curve gompertz --ci wald", table(time=time, **wells | flat | noise))["groups"]
+    statuses = {group["group"]: group["status"] for group in groups}
+    assert {statuses[name] for name in flat} == {"stalled"}
+    assert {statuses[name] for name in wells.keys() - flat.keys() - noise.keys()} == {"converged"}
+
+
+def test_new_rows_must_name_their_column(cli):
+    cli("fit -y A1..B1 --save m.json", PLATE)
+    assert '"A1", "A2"' in cli.error("predict m.json --at x=1", code=2)
+    assert "--at column=VALUE" in cli.error("predict m.json data.csv")
+    assert "only be the target of fit" in cli.error("compare -y A1..B1 --degree 1,2", PLATE, code=2)
