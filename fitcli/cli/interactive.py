@@ -39,7 +39,8 @@ def explore(paths: list[str], given: Given, typed: Mapping[str, Any]) -> None:
     ExploreApp(explorer, Screen(ascii_only=ascii_only)).run()
     for notice in explorer.notices:
         say("note", notice, ascii_only)
-    print(inert(shlex.join(["fitcli", "fit", *paths, *_kept_options(typed), *explorer.options()])))
+    command, *options = explorer.command()
+    print(inert(shlex.join(["fitcli", command, *paths, *_kept_options(typed), *options])))
 
 
 def _read_keys_from_terminal() -> None:

@@ -261,28 +261,31 @@ class Explorer:
             raise UsageError(_ENDINGS.get(status, "no step lowers J from here"))
         return _Run(model, method, iterates)
 
-    def options(self) -> list[str]:
-        """Those of STEERED with which fit ends at the present θ."""
+    def command(self) -> list[str]:
+        """The command that ends at the present θ, with its options from STEERED: cost for a θ placed by hand."""
         model, method = self._run.model, self._run.method
-        spec, takes_steps = model.spec, method.name in model.stepping_methods and method.iters is not None
-        if method.iters == 0 and "gd" not in model.methods:  # fit can't stand still on such a J
-            method = Method(model.methods[0])
-        is_descent = method.name == "gd" and bool(method.iters)
-        values = {
-            "--hold": ",".join(spec.holds),
+        spec, is_guess, is_descent = model.spec, method.iters == 0, method.name == "gd"
+        values: dict[str, object] = {
             "--loss": spec.loss.name != model.family.losses[0].name and spec.loss.name,
-            "--delta": spec.loss_settings.delta,
+            "--delta": model.loss.settings.delta if is_guess else spec.loss_settings.delta,
             "--quantile": spec.loss_settings.quantile,
-            "--method": method.name,
-            "--alpha": is_descent and method.alpha,
-            "--momentum": is_descent and method.momentum,
-            "--batch-size": is_descent and method.batch_size,
-            "--seed": is_descent and method.batch_size and method.seed,
-            "--init": takes_steps and method.init,
-            "--iters": takes_steps and str(method.iters),
         }
+        if is_guess:
+            values["--theta"] = method.init
+        else:
+            takes_steps = method.name in model.stepping_methods
+            values |= {
+                "--hold": ",".join(spec.holds),
+                "--method": method.name,
+                "--alpha": is_descent and method.alpha,
+                "--momentum": is_descent and method.momentum,
+                "--batch-size": is_descent and method.batch_size,
+                "--seed": is_descent and method.batch_size and method.seed,
+                "--init": takes_steps and method.init,
+                "--iters": takes_steps and method.iters,
+            }
         words = [word for option, value in values.items() if value for word in (option, str(value))]
-        return words + ["--no-scale"] * (is_descent and not method.standardises)
+        return ["cost" if is_guess else "fit", *words, *["--no-scale"] * (is_descent and not method.standardises)]
 
 
 def _chosen(model: Model, names: list[str]) -> list[int]:

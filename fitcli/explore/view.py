@@ -9,15 +9,17 @@ from fitcli.arrays import Array
 from fitcli.commands.landscape import Surface
 from fitcli.explore.explorer import RULES, Explorer
 from fitcli.render.charts.chart import Chart
+from fitcli.render.charts.cost_charts import steps_chart
 from fitcli.render.charts.descent_charts import RowsPanel, linked_map
 from fitcli.render.screens.steps import parameter_labels
-from fitcli.render.terminal.plot import chart_lines, side_by_side
+from fitcli.render.terminal.plot import LEAST_LINES, chart_lines, side_by_side
 from fitcli.render.terminal.screen import APART, Line, Screen
 from fitcli.rounding import round_down
 
 _GUTTER = 2
 _LEAST_THIRD = 38  # columns for each panel, to show both bowls
 _LEAST_WIDTH = 12
+_SQUARE = 0.6  # lines for each column of a panel, with its names and legend, whose plot looks square
 
 
 class _MapArea(NamedTuple):
@@ -88,21 +90,25 @@ class ExplorerView:
         return self._screen.flowed(items, "  ", width)
 
     def _panels(self, width: int, height: int, top: int) -> list[Line]:
-        explorer = self._explorer
+        explorer, trail = self._explorer, self._explorer.trail
         if explorer.descents is not self._descents:
             self._descents, self._rows = explorer.descents, RowsPanel(explorer.descents)
         maps = self._descents.maps if width >= 3 * _LEAST_THIRD + 2 * _GUTTER else self._descents.maps[-1:]
         charts: list[Chart] = [
             self._rows.at({"h": explorer.theta}),
-            *(linked_map(surface, {"descent": explorer.trail}, "h") for surface in maps),
+            *(linked_map(surface, {"descent": trail}, "h") for surface in maps),
         ]
         stride = max((width + _GUTTER) // len(charts), _LEAST_WIDTH)
-        blocks = [chart_lines(self._screen, chart, stride - _GUTTER, height) for chart in charts]
+        # Panels that are much taller than wide would make a round bowl look narrow, so J by step gets the rest.
+        spare = height - int(_SQUARE * stride)
+        spare = spare if spare >= LEAST_LINES else 0
+        blocks = [chart_lines(self._screen, chart, stride - _GUTTER, height - spare) for chart in charts]
         self._areas = [
             _area_of(surface, block, number * stride, top)
             for number, (surface, block) in enumerate(zip(maps, blocks[1:], strict=True), 1)
         ]
-        return side_by_side(blocks, stride)
+        below = chart_lines(self._screen, steps_chart([("", trail)]), width, spare) if spare else []
+        return [*side_by_side(blocks, stride), *below]
 
 
 def _area_of(surface: Surface, block: list[Line], left: int, top: int) -> _MapArea:
