@@ -6,7 +6,7 @@ from typing import Annotated, TypeAlias, TypedDict
 
 from fitcli import limits
 from fitcli.options.option import Option
-from fitcli.options.output import ComparePlot, FigureOption, FitPlots, SweepPlot
+from fitcli.options.output import FigureOption
 from fitcli.options.reading import InputOptions
 from fitcli.options.shared import (
     ConstraintOptions,
@@ -21,6 +21,7 @@ from fitcli.options.shared import (
 from fitcli.options.values import choice, interval, some_text, whole
 
 Path: TypeAlias = str | os.PathLike[str]
+FIT_PLOTS = ("fit", "cost", "path", "steps", "residuals", "qq", "learning")
 
 
 def _kind_of_errors(text: str, option: str) -> tuple[str, int | None]:
@@ -75,7 +76,9 @@ class ErrorOptions(TypedDict, total=False):
     ]
 
 
-class _OfFit(ErrorOptions, total=False):
+class FitOptions(
+    ModelOptions, ErrorOptions, ConstraintOptions, MethodOption, DescentOptions, InputOptions, FigureOption, total=False
+):
     share: Annotated[
         Texts,
         Option(
@@ -122,24 +125,24 @@ class _OfFit(ErrorOptions, total=False):
     ]
     trace: Annotated[Path, Option("Output", "Write J and θ at each step of descent to a CSV file.", "FILE")]
     save: Annotated[Path, Option("Output", "Save the model as JSON, for predict and cost.", "MODEL")]
+    plot: Annotated[
+        Texts,
+        Option(
+            "Output",
+            f"Choose the plots, such as residuals,qq. They are {', '.join(FIT_PLOTS)}.",
+            "LIST",
+            choices=FIT_PLOTS,
+            many="list",
+        ),
+    ]
 
 
-class FitOptions(
-    ModelOptions, _OfFit, ConstraintOptions, MethodOption, DescentOptions, InputOptions, FitPlots, FigureOption
-):
-    """Any of these."""
-
-
-class _OfCost(TypedDict, total=False):
+class CostOptions(ModelOptions, InputOptions, FigureOption, total=False):
     theta: Thetas
     model: Annotated[object, Option("Parameters", "Score a model that fit --save wrote.", "MODEL")]  # or a result
 
 
-class CostOptions(_OfCost, ModelOptions, InputOptions, FigureOption):
-    """Any of these."""
-
-
-class _OfSweep(TypedDict, total=False):
+class SweepOptions(ConstraintOptions, ModelOptions, DescentOptions, InputOptions, FigureOption, total=False):
     param: Annotated[
         Texts,
         Option(
@@ -171,13 +174,18 @@ class _OfSweep(TypedDict, total=False):
             many="repeat",
         ),
     ]
+    plot: Annotated[
+        str,
+        Option(
+            "Output",
+            "Draw two parameters as a contour map or a surface. NAME is contour or surface.",
+            "NAME",
+            choices=("contour", "surface"),
+        ),
+    ]
 
 
-class SweepOptions(_OfSweep, ConstraintOptions, ModelOptions, DescentOptions, InputOptions, SweepPlot, FigureOption):
-    """Any of these."""
-
-
-class _OfExplore(TypedDict, total=False):
+class ExploreOptions(ModelOptions, ConstraintOptions, MethodOption, DescentOptions, InputOptions, total=False):
     param: Annotated[
         Texts,
         Option(
@@ -190,11 +198,9 @@ class _OfExplore(TypedDict, total=False):
     ascii: Annotated[bool, Option("Output", "Use only ASCII characters.")]
 
 
-class ExploreOptions(_OfExplore, ModelOptions, ConstraintOptions, MethodOption, DescentOptions, InputOptions):
-    """Any of these."""
-
-
-class _OfCompare(ErrorOptions, total=False):
+class CompareOptions(
+    ModelOptions, ErrorOptions, ConstraintOptions, MethodOption, DescentOptions, InputOptions, FigureOption, total=False
+):
     terms: Annotated[Texts, Option("Model", "The terms of one candidate; repeat for each.", "TERMS", many="repeat")]
     cv: Annotated[
         int,
@@ -212,15 +218,12 @@ class _OfCompare(ErrorOptions, total=False):
     ]
     validate: Annotated[object, Option("Ranking", "Rank by J on the rows of another file.", "FILE", is_data=True)]
     theta: Thetas
+    plot: Annotated[
+        str, Option("Output", "With path, draw every candidate's steps on one map of J.", "NAME", choices=("path",))
+    ]
 
 
-class CompareOptions(
-    ModelOptions, _OfCompare, ConstraintOptions, MethodOption, DescentOptions, InputOptions, ComparePlot, FigureOption
-):
-    """Any of these."""
-
-
-class _OfPredict(TypedDict, total=False):
+class PredictOptions(InputOptions, total=False):
     at: Annotated[
         Texts | Mapping[str, object],
         Option(
@@ -264,7 +267,3 @@ class _OfPredict(TypedDict, total=False):
     ]
     level: Level
     weights: Weights
-
-
-class PredictOptions(_OfPredict, InputOptions):
-    """Any of these."""

@@ -6,11 +6,8 @@ from typing import Annotated, TypedDict
 
 from fitcli.errors import UsageError, quote
 from fitcli.options.option import Given, Option
-from fitcli.options.shared import Texts
 from fitcli.options.values import either, real, whole
 
-FIT_PLOTS = ("fit", "cost", "path", "steps", "residuals", "qq", "learning")
-SWEEP_PLOTS = ("contour", "surface")
 FORMATS = ("table", "markdown", "json", "csv")
 FIGURE_FORMATS = ("svg", "png", "pdf", "gif")
 _LEAST_INCHES, _MOST_INCHES = 1.5, 30
@@ -77,37 +74,6 @@ class _FigureFile(TypedDict, total=False):
 
 class FigureOption(_FigureFile, StyleOptions):
     """Any of these."""
-
-
-class SweepPlot(TypedDict, total=False):
-    plot: Annotated[
-        str,
-        Option(
-            "Output",
-            "Draw two parameters as a contour map or a surface. NAME is contour or surface.",
-            "NAME",
-            choices=SWEEP_PLOTS,
-        ),
-    ]
-
-
-class ComparePlot(TypedDict, total=False):
-    plot: Annotated[
-        str, Option("Output", "With path, draw every candidate's steps on one map of J.", "NAME", choices=("path",))
-    ]
-
-
-class FitPlots(TypedDict, total=False):
-    plot: Annotated[
-        Texts,
-        Option(
-            "Output",
-            f"Choose the plots, such as residuals,qq. They are {', '.join(FIT_PLOTS)}.",
-            "LIST",
-            choices=FIT_PLOTS,
-            many="list",
-        ),
-    ]
 
 
 class ScreenOptions(TypedDict, total=False):
