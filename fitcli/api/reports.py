@@ -171,9 +171,16 @@ class GroupsReport(ModelReport):
     @property
     def estimates(self) -> dict[str, dict[str, float]]:
         """By group, then by term, for the groups that have a fit."""
+        return self._column(0)
+
+    @property
+    def std_errors(self) -> dict[str, dict[str, float]]:
+        return self._column(1)
+
+    def _column(self, field: int) -> dict[str, dict[str, float]]:
         names = self.result.heading.parameters.names
         return {
-            fit.group or "": dict(zip(names, fit.table[:, 0].tolist(), strict=True))
+            fit.group or "": dict(zip(names, fit.table[:, field].tolist(), strict=True))
             for fit in self.result.fits
             if fit.table is not None
         }

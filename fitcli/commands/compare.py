@@ -443,12 +443,13 @@ def _cautions(runs: list[_Run], candidates: list[Candidate], winners: dict[str, 
             notices.append("these costs are of different kinds, so they are not ranked against each other")
         if len(kinds) < len(candidates):
             notices.append(f"the best of each kind: {listed(f'#{at + 1} for {kind}' for kind, at in winners.items())}")
+    cure = "" if any(run.model.absorbs_effects for run in runs) else "; try --cv 5"
     if criterion == "cost" and len({run.entry.spec.penalty for run in runs}) > 1:
-        notices.append("these candidates minimise different J, so the lowest need not predict best; try --cv 5")
+        notices.append(f"these candidates minimise different J, so the lowest need not predict best{cure}")
     if penalised := next((run.model for run in runs if run.model.penalty), None):
         notices += penalty_advice(penalised)
     if criterion == "aic" and any(_is_crowded(runs[at]) for at in winners.values()):
-        notices.append("with so many terms for so few rows, AIC favours a fit that follows the noise; try --cv 5")
+        notices.append(f"with so many terms for so few rows, AIC favours a fit that follows the noise{cure}")
     return notices
 
 

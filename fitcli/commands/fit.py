@@ -95,6 +95,8 @@ def fit(
     if is_grouped := "by" in spec.roles:
         refuse(given, ["trace"], "together with --by or several targets")
     (spec,), plan = plan_models(table, [spec])
+    if is_grouped and plan.formulas[0].effects:
+        refuse(given, ["save"], "to the absorbed effects of several groups", "save one group, chosen with --where")
     kind = model_class(spec, plan.formulas[0])
     (method,) = settle_methods([method], kind, spec)
     covariance = choose_covariance(kind, spec, method)

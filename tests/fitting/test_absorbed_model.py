@@ -164,3 +164,16 @@ def test_categories_point_to_absorbing_and_name_what_they_absorb(cli):
 def test_a_formula_without_an_intercept_is_fitted_rightly_beside_one_with(cli):
     found = cli.json("compare -f 'y ~ a' -f 'y ~ 0 + a'", "a,y\n1,103\n2,105\n3,104\n4,109\n")
     assert column(found["candidates"][1]) == close([1061 / 30])  # Σ a y / Σ a²
+
+
+def test_the_screen_counts_the_effects_and_offers_only_what_can_apply(cli):
+    data = table(**random_panel(3, 90, [8, 4]))
+    assert "8 effects of f0   4 effects of f1" in cli("fit -f 'y ~ a | f0 + f1'", data).out
+    assert "--cv" not in cli("compare -f 'y ~ a | f0' --l2 0,1", data).err
+    assert "--where" in cli.error("fit -f 'y ~ a | f0' --by f1 --save m.json", data, code=2)
+
+
+def test_a_group_has_the_errors_of_its_own_rows():
+    data = random_panel(3, 200, [8, 2])
+    alone = fitcli.fit(data, "y ~ a + b | f0", where="f1 == 1")
+    assert fitcli.fit(data, "y ~ a + b | f0", by="f1").std_errors["1"] == close(alone.std_errors)

@@ -188,6 +188,7 @@ def _circumstances(screen: Screen, heading: Heading, fit: Fit) -> list[str]:
     elif fit.iterations:
         method += f", {counted(fit.iterations, 'step')}"
     texts = [wording.rows_text(heading.rows), method, *wording.cost_settings(screen, heading, fit.metrics)]
+    texts += [f"{counted(len(effects.levels), 'effect')} of {name}" for name, effects in fit.effects.items()]
     if fit.uncertainty and fit.uncertainty.clusters:
         ways = zip(fit.uncertainty.clusters, heading.roles["cluster"].categories, strict=True)
         texts += [f"{counted(count, 'cluster')} of {name}" for count, name in ways]
