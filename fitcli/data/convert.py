@@ -12,7 +12,7 @@ from fitcli.arrays import Array
 from fitcli.data.blocks import BadCells, Block, Echo, Places, Wanted
 from fitcli.data.cells import numbers, units
 from fitcli.data.cells.labels import LabelReader, missing_numbers
-from fitcli.data.cells.readings import PACKED, SERIAL, ColumnPiece, Reading
+from fitcli.data.cells.readings import SERIAL, ColumnPiece, Reading
 from fitcli.data.cells.shapes import missing_values, shapes_of
 from fitcli.data.cells.typed import as_text, matrix_of, stored_kind
 from fitcli.data.columns import Column
@@ -34,8 +34,6 @@ def _quickest_type(column: Column, readings: list[Reading], mark: str) -> Any:
         iso = [re.fullmatch(_ISO_SHAPE, shape) for shape in shapes]
         if all(iso):
             return pa.timestamp("us", "UTC" if any(match and match[1] for match in iso) else None)
-    if reading.date_format == PACKED and len(readings) == 1:
-        return pa.int64()
     is_serial = reading.date_format == SERIAL
     if not is_serial and (reading.kind != "number" or reading.unit):
         return pa.binary()

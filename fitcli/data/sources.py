@@ -73,6 +73,8 @@ class Stream(io.RawIOBase):
         try:
             while (count := self.raw.readinto(target)) is None:  # a non-blocking pipe with nothing in it yet
                 self._has_more(None)
+        except UnicodeError as error:
+            raise DataError(f"{self.name} is cut off, or in another encoding: {error}", ENCODING_HINT) from error
         except (OSError, EOFError, self._damage) as error:
             raise DataError(f"{self.name} is damaged or cut off: {error}", "copy or download it again") from error
         self._ended = not count
@@ -107,26 +109,6 @@ class Stream(io.RawIOBase):
     def close(self) -> None:
         super().close()
         self.raw.close()
-
-
-class _Recoder(io.RawIOBase):
-    """Text in any encoding, as UTF-8."""
-
-    def __init__(self, stream: Stream, encoding: str) -> None:
-        self._name, self._encoding = stream.name, encoding
-        self._text = io.TextIOWrapper(io.BufferedReader(stream), encoding, "surrogateescape", newline="")
-        self._ready = memoryview(b"")
-
-    def readinto(self, buffer: Any) -> int:
-        try:
-            self._ready = self._ready or memoryview(encode(self._text.read(READ_BYTES)))
-        except UnicodeError as error:
-            raise DataError(
-                f"{self._name} is cut off, or is not {self._encoding} text", "name its --encoding"
-            ) from error
-        count = min(len(buffer), len(self._ready))
-        buffer[:count], self._ready = self._ready[:count], self._ready[count:]
-        return count
 
 
 def decode(data: bytes | bytearray) -> str:
@@ -180,7 +162,7 @@ def open_stream(path: str) -> Stream:
 def as_utf8(stream: Stream, encoding: str | None) -> Stream:
     encoding = codecs.lookup(encoding or json.detect_encoding(stream.peek_line(4))).name
     if not encoding.startswith("utf-8"):
-        stream = Stream(_Recoder(stream, encoding), stream.name, stream)
+        stream = Stream(pa.transcoding_input_stream(pa.PythonFile(stream, "r"), encoding, "utf-8"), stream.name, stream)
     if stream.peek_line(3) == codecs.BOM_UTF8:
         stream.read(3)
     return stream

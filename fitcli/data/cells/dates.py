@@ -153,18 +153,6 @@ def _month_starts(months: Array, later: int) -> tuple[Array, Array]:
     return starts.take(index), starts[later:].take(index)
 
 
-def packed_days(packed: Array) -> Array | None:
-    """Whole numbers such as 20231229 as days, far sooner than from their digits. None unless all are dates."""
-    if packed.min() < 1000_01_01 or packed.max() > 9999_12_31:
-        return None
-    months = packed // 100
-    year, month = np.divmod(np.arange(earliest := months.min(), months.max() + 1), 100)
-    first, after = _month_starts((year - 1970) * 12 + month - 1, 1)
-    lengths = np.where((month >= 1) & (month <= 12), after - first, 0)
-    day, index = packed - 100 * months, months - earliest
-    return (first - 1.0).take(index) + day if day.min() > 0 and (day <= lengths.take(index)).all() else None
-
-
 def iso_text(days: float) -> str:
     """A day count as ISO text: the date alone at midnight, and milliseconds only where there are some."""
     if not abs(days) < 1e9:

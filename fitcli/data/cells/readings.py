@@ -13,13 +13,12 @@ import pyarrow as pa
 from fitcli.arrays import Array
 from fitcli.data.cells import date_formats, dates, numbers
 from fitcli.data.cells.date_formats import DAY_FIRST
-from fitcli.data.cells.shapes import Cells, Numbers, values_of
+from fitcli.data.cells.shapes import Cells, Numbers
 from fitcli.data.cells.typed import as_text, parts_of, stored_kind, stored_values
 from fitcli.data.sources import decode
 from fitcli.errors import UsageError
 
 SERIAL = "serial"  # in place of a date format: a spreadsheet's count of days
-PACKED = "%Y%m%d"
 HOURS = "%H:%M"
 MINUTES = "%M:%S"  # a format that also takes 1:01:00, for the cells that reach an hour
 _LARGEST_SERIAL = 150_000  # the year 2310; anything larger is some other way of writing a date
@@ -142,11 +141,6 @@ class ColumnPiece:
 
     def read(self, reading: Reading) -> Numbers:
         """NaN where a cell is missing or does not fit. A workbook's column may mix stored values with text."""
-        are_packed = reading.date_format == PACKED and self._array.type == pa.int64() and not self._array.null_count
-        are_packed = are_packed and not any(map(str.isdecimal, self._missing_spellings))
-        if are_packed and (days := dates.packed_days(values_of(self._array, np.int64))) is not None:
-            self.missing[:] = False
-            return Numbers(days)
         written = tuple(at for at, part in enumerate(self._parts) if not _is_stored_as(part.type, reading))
         found = [self._read_stored(part, reading) for at, part in enumerate(self._parts) if at not in written]
         if written:

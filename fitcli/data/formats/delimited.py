@@ -18,7 +18,7 @@ from fitcli.data.layout.cleaning import ChunkLines, numbered_header
 from fitcli.data.layout.records import QUOTE, Chunk, Records, for_arrow, has_comments, separator
 from fitcli.data.layout.skipped import WRONG_WIDTH, SkippedLines, skipped_remarks
 from fitcli.data.layout.summaries import SummaryFinder
-from fitcli.data.layout.tables import choose_table, several_tables, tables_after, up_to_next_table
+from fitcli.data.layout.tables import choose_table, several_tables, up_to_next_table
 from fitcli.data.options import ReadOptions
 from fitcli.data.sources import Stream, decode, encode
 from fitcli.errors import DataError
@@ -89,7 +89,7 @@ class DelimitedReader:
                 return self._parsed(chunk, batch, range(chunk.line, chunk.line + chunk.line_count))
         chunk_lines = ChunkLines(chunk, self._layout)
         if end := chunk_lines.gaps.table_end:
-            raise several_tables(self._layout, end.next_table, tables_after(end.next_table, piece, self._layout))
+            raise several_tables(self._layout, end.next_table)
         chunk, lines, skipped, remarks = chunk_lines.cleaned(every_row)
         self._skipped[chunk.line], self._expects_odd_lines = skipped, len(lines) + 1 < chunk.line_count
         batch = self._parser.read(chunk, types, mark)

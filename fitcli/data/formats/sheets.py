@@ -1,18 +1,15 @@
 """One sheet of a workbook as a grid of cells.
 
 calamine reads the values. What it does not tell, or only by reading the sheet twice, comes from the sheet's own XML:
-percentages, merged cells and hidden rows. It also fills in the whole rectangle around the cells in use, so a sheet
-with a far cell has its gaps closed up first.
+percentages, merged cells and hidden rows.
 """
 
-import copy
 import io
 import posixpath
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
 from datetime import date, datetime, time, timedelta
 from functools import partial
 from itertools import chain, product
@@ -22,16 +19,15 @@ from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 import numpy as np
-from isal import isal_zlib
-from python_calamine import CalamineError, CalamineWorkbook, MergedCellsNotSupported, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from fitcli.arrays import Array
 from fitcli.data.sources import Stream
 from fitcli.errors import DataError, UsageError, listed, quote
 from fitcli.threads import ordered_map
 
-_WIDEST_GAP = 3  # of empty rows or columns, in a sheet whose gaps are closed up
-_FAR_ROWS, _MOST_STRAYS = 10_000, 5
+_MOST_EMPTY_CELLS = 1_000_000  # calamine takes 32 bytes for each cell of the rectangle around those in use
+_XML_BYTES_A_CELL = 4  # a generous bound: a cell takes some 30
 _DAMAGE = (CalamineError, zipfile.BadZipFile, zlib.error, ElementTree.ParseError, IndexError, ValueError, OverflowError)
 
 
@@ -41,8 +37,7 @@ class Sheet(NamedTuple):
     cells: Array  # Python's own values, and None where a cell is empty
     numbers: Array  # the cells that are numbers, and NaN elsewhere
     is_percent: Array
-    row_numbers: Array  # as the sheet shows them
-    hidden_rows: list[int]  # by those numbers
+    hidden_rows: list[int]  # counted from 1
     merges: list[tuple[int, slice]]  # a column, and some of its rows that are one cell
     remarks: list[str]
 
@@ -56,19 +51,35 @@ class _Formatting:
         self.hidden_rows: list[int] = []
 
 
+class _FarCell(Exception):
+    """A cell so far from the others that the rectangle around them would not fit in memory."""
+
+
+def _refuse_far_cell(height: int, width: int, cells: float) -> None:
+    if height * width > _MOST_EMPTY_CELLS + cells:
+        raise _FarCell(f"reaches row {height:,} and column {width:,}, but is nearly empty")
+
+
 def read_sheet(stream: Stream, wanted: str | None) -> Sheet:
     """The first visible sheet that has numbers in several rows, unless one is named."""
+    file = stream.seekable_copy()
     try:
-        is_visible, load = _opened(stream.seekable_copy())
-        names = list(is_visible)
+        ods = _ods_formatting(file)  # first, as calamine loads all of an ods file on opening it
+        file.seek(0)
+        workbook = CalamineWorkbook.from_filelike(file)
+        names = [sheet.name for sheet in workbook.sheets_metadata]
         if wanted is not None:
-            return load(_find_sheet(wanted, names, stream.name))
-        for name in filter(is_visible.__getitem__, names):
-            sheet = load(name)
+            return _load(workbook, file, _find_sheet(wanted, names, stream.name), ods)
+        for name in [sheet.name for sheet in workbook.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]:
+            sheet = _load(workbook, file, name, ods)
             if np.isfinite(sheet.numbers).any(axis=1).sum() > 1:
                 break
         else:
-            sheet = load(name := names[0])
+            sheet = _load(workbook, file, name := names[0], ods)
+    except _FarCell as error:
+        raise DataError(
+            f"{stream.name} has a sheet that {error}", "delete the stray cell; Ctrl-End goes to the sheet's last one"
+        ) from error
     except _DAMAGE as error:
         raise DataError(
             f"{stream.name} is damaged, or is not a workbook: {error}", "unpack it if it is a zip archive"
@@ -76,18 +87,6 @@ def read_sheet(stream: Stream, wanted: str | None) -> Sheet:
     if len(names) > 1:
         sheet.remarks.append(f"read sheet {quote(name)} of {len(names)} (see --sheet)")
     return sheet
-
-
-def _opened(file: Any) -> tuple[dict[str, bool], Callable[[str], Sheet]]:
-    """Whether each sheet is visible, by its name, and a way to load one."""
-    is_open_document = zipfile.is_zipfile(file) and "content.xml" in (archive := zipfile.ZipFile(file)).namelist()
-    if is_open_document and not _is_plain_ods(content := archive.read("content.xml")):
-        sheets = _ods_sheets(content)
-        return {name: sheet.is_visible for name, sheet in sheets.items()}, lambda name: sheets[name].sheet()
-    file.seek(0)
-    workbook = CalamineWorkbook.from_filelike(file)
-    is_visible = {sheet.name: sheet.visible == SheetVisibleEnum.Visible for sheet in workbook.sheets_metadata}
-    return is_visible, partial(_load, workbook, file)
 
 
 def _find_sheet(wanted: str, names: list[str], source: str) -> str:
@@ -99,89 +98,51 @@ def _find_sheet(wanted: str, names: list[str], source: str) -> str:
     raise UsageError(f"{source} has no sheet {quote(wanted)}", f"its sheets are {listed(map(quote, names))}")
 
 
-def _load(workbook: CalamineWorkbook, file: Any, name: str) -> Sheet:
+def _load(workbook: CalamineWorkbook, file: Any, name: str, ods: dict[str, _Formatting] | None) -> Sheet:
+    values = partial(workbook.get_sheet_by_name, name, load_merged_cells=False)
+    if ods is not None:
+        return _sheet(values(), ods.get(name, _Formatting()))
     try:
         xlsx = _XlsxSheet(file, name)
-    except (KeyError, zipfile.BadZipFile, ElementTree.ParseError):
-        return _load_without_xml(workbook, name)
-    if xlsx.is_sparse():
-        compact, row_numbers, column_numbers = xlsx.compact_copy()
-        cells, rows, columns = _grid(_values(CalamineWorkbook.from_filelike(compact), name))
-        return _sheet(cells, row_numbers[rows - 1], column_numbers[columns - 1], xlsx.formatting())
-    tasks: list[Callable[[], Any]] = [partial(_values, workbook, name), xlsx.formatting]  # side by side
-    loaded, formatting = ordered_map(call, tasks)
-    return _sheet(*_grid(loaded), formatting)
-
-
-def _load_without_xml(workbook: CalamineWorkbook, name: str) -> Sheet:
-    """xls, xlsb and plain ods, of which only calamine's word is taken."""
-    formatting = _Formatting()
-    try:
-        loaded = workbook.get_sheet_by_name(name, load_merged_cells=True)
+    except (KeyError, zipfile.BadZipFile, ElementTree.ParseError):  # xls and xlsb, where only merges are known
+        loaded, formatting = workbook.get_sheet_by_name(name, load_merged_cells=True), _Formatting()
         formatting.merges = [(left + 1, top + 1, bottom + 1) for (top, left), (bottom, _) in loaded.merged_cell_ranges]
-    except MergedCellsNotSupported:  # in ods
-        loaded = _values(workbook, name)
-    return _sheet(*_grid(loaded), formatting)
+        return _sheet(loaded, formatting)
+    xlsx.refuse_far_cell()
+    tasks: list[Callable[[], Any]] = [values, xlsx.formatting]  # side by side
+    return _sheet(*ordered_map(call, tasks))
 
 
-def _values(workbook: CalamineWorkbook, name: str) -> Any:
-    return workbook.get_sheet_by_name(name, load_merged_cells=False)
-
-
-def _grid(loaded: Any) -> tuple[Array, Array, Array]:
-    """The cells of one of calamine's sheets, and the numbers of their rows and of their columns."""
+def _sheet(loaded: Any, formatting: _Formatting) -> Sheet:
+    """One of calamine's sheets, cleaned, from its first row and without the empty columns at its sides."""
     (_, left), (bottom, right) = loaded.start or (0, 0), loaded.end or (-1, -1)
-    rows, columns = np.arange(bottom + 1) + 1, np.arange(left, right + 1) + 1
-    cells = np.fromiter(chain.from_iterable(loaded.iter_rows(empty_as_none=True)), object, len(rows) * len(columns))
-    return cells.reshape(len(rows), len(columns)), rows, columns
-
-
-def _sheet(cells: Array, rows: Array, columns: Array, formatting: _Formatting) -> Sheet:
-    """Cells under the sheet's own numbers for `rows` and `columns`, cleaned, and without their empty margins."""
-    only_numbers = (cell if type(cell) is float or type(cell) is int else nan for cell in cells.flat)
-    numbers = np.fromiter(only_numbers, float, cells.size).reshape(cells.shape)
+    height, width = bottom + 1, right + 1 - left
+    cells = np.fromiter(chain.from_iterable(loaded.iter_rows(empty_as_none=True)), object, height * width)
+    only_numbers = (cell if type(cell) is float or type(cell) is int else nan for cell in cells)
+    cells, numbers = cells.reshape(height, width), np.fromiter(only_numbers, float, cells.size).reshape(height, width)
     is_filled = ~np.isnan(numbers)
-    for at in range(len(columns)):
+    for at in range(width):
         others = np.flatnonzero(~is_filled[:, at])
         cells[others, at] = cleaned = _cleaned(cells[others, at].tolist())
         is_filled[others, at] = [cell is not None for cell in cleaned]
-    strays = _stray_rows(is_filled, rows)
-    is_filled[strays] = False
-    remarks = [f"skipped a stray cell in row {row}" for row in rows[strays]]
-    height, across = _span(is_filled.any(axis=1)).stop, _span(is_filled.any(axis=0))
-    cells, numbers, rows, columns = cells[:height, across], numbers[:height, across], rows[:height], columns[across]
+    rows, columns = _span(is_filled.any(axis=1)), _span(is_filled.any(axis=0))
+    cells, numbers = cells[: rows.stop, columns], numbers[: rows.stop, columns]
 
-    is_percent = np.zeros(cells.shape, bool)
-    marked = np.array(formatting.percentages, int).reshape(-1, 2)
-    marked = marked[np.isin(marked[:, 0], rows) & np.isin(marked[:, 1], columns)]
-    is_percent[np.searchsorted(rows, marked[:, 0]), np.searchsorted(columns, marked[:, 1])] = True
+    first_column, is_percent = left + columns.start + 1, np.zeros(cells.shape, bool)
+    marked = np.array(formatting.percentages, int).reshape(-1, 2) - (1, first_column)
+    is_percent[tuple(marked[((marked >= 0) & (marked < cells.shape)).all(axis=1)].T)] = True
     merges = [
-        (int(np.searchsorted(columns, column)), slice(*np.searchsorted(rows, [top, bottom + 1])))
+        (column - first_column, slice(top - 1, bottom))
         for column, top, bottom in formatting.merges
-        if column in columns and top < bottom and top <= rows[-1]
+        if 0 <= column - first_column < cells.shape[1] and top < bottom and top <= len(cells)
     ]
-    return Sheet(cells, numbers, is_percent, rows, formatting.hidden_rows, merges, remarks)
+    return Sheet(cells, numbers, is_percent, formatting.hidden_rows, merges, remarks=[])
 
 
 def _span(flags: Any) -> slice:
     """From the first that is set to the last."""
     found = np.flatnonzero(flags)
     return slice(found[0], found[-1] + 1) if len(found) else slice(0, 0)
-
-
-def _stray_rows(is_filled: Array, rows: Array) -> Array:
-    """A few lone cells far below the others are slips: Ctrl-Down jumps to the sheet's last row."""
-    counts = is_filled.sum(axis=1)
-    last = np.flatnonzero(counts)[-_MOST_STRAYS - 1 :]
-    for place in range(1, len(last)):
-        if rows[last[place]] - rows[last[place - 1]] > _FAR_ROWS and (counts[last[place:]] == 1).all():
-            return last[place:]
-    return last[:0]
-
-
-def _closed_up(used: Iterable[int]) -> Array:
-    """The numbers of the rows or columns to keep: those in use, and the start of each gap."""
-    return np.unique(np.add.outer([0, *used], range(_WIDEST_GAP + 1)))[1:]
 
 
 def _cleaned(cells: list[Any]) -> list[Any]:
@@ -216,10 +177,8 @@ def _with_durations(cells: list[Any], has_times: bool) -> list[Any]:
 # xlsx
 
 _PERCENT_FORMATS = ("9", "10")  # built in, as 0% and 0.00%
-_MOST_EMPTY_CELLS = 500_000  # calamine takes 32 bytes for each cell of the rectangle around those in use
-_XML_BYTES_A_CELL = 4  # a generous bound: a cell takes some 30
 _BLOCK_BYTES = 1 << 18
-_CELL = rb'(<(?:\w+:)?c\s(?:[^>]*?\s)?r=")([A-Z]+)(\d+)"'
+_FILLED_CELL = rb' r="([A-Z]+)(\d+)"[^>/]*><(?!/)'
 
 
 def _column_number(letters: bytes) -> int:
@@ -230,8 +189,11 @@ def _column_number(letters: bytes) -> int:
     return number
 
 
-def _column_letters(number: int) -> bytes:
-    return _column_letters((number - 1) // 26) + bytes([ord("A") + (number - 1) % 26]) if number else b""
+def _extent(pattern: bytes, xml: bytes) -> tuple[int, int]:
+    """The last row and the last column among the places, such as B7, that a pattern finds."""
+    places = re.findall(pattern, xml)
+    width = max(map(_column_number, {letters for letters, _ in places}), default=0)
+    return max((int(row) for _, row in places), default=0), width
 
 
 class _XlsxSheet:
@@ -248,46 +210,19 @@ class _XlsxSheet:
         return ElementTree.fromstring(self._zip.read(path))
 
     def _blocks(self) -> Iterator[bytes]:
-        """The XML, cut between tags. It is inflated by ISA-L, which is several times as fast as zipfile's zlib."""
-        if self._part.compress_type != zipfile.ZIP_DEFLATED:
-            yield self._zip.read(self._part)
-            return
-        deflated = copy.copy(self._part)
-        deflated.compress_type, deflated.file_size = zipfile.ZIP_STORED, deflated.compress_size
-        del deflated.CRC  # which is of the inflated bytes
-        inflater, rest = isal_zlib.decompressobj(-zlib.MAX_WBITS), b""
-        # calamine reads the same bytes, and reports any damage.
-        with self._zip.open(deflated) as part, suppress(isal_zlib.error):  # type: ignore[arg-type]
+        """The XML, cut between tags."""
+        with self._zip.open(self._part) as part:
+            rest = b""
             while data := part.read(_BLOCK_BYTES):
-                block, end_of_tag, rest = (rest + inflater.decompress(data)).rpartition(b">")
+                block, end_of_tag, rest = (rest + data).rpartition(b">")
                 yield block + end_of_tag
 
-    def is_sparse(self) -> bool:
-        """Whether the stated size, or else the first cells, span far more than the XML could fill."""
-        with self._zip.open(self._part) as part:
-            places = re.findall(rb'(?:dimension ref="\w+:| r=")([A-Z]+)(\d+)"', part.read(_BLOCK_BYTES))
-        width = max(map(_column_number, {letters for letters, _ in places}), default=0)
-        height = max((int(row) for _, row in places), default=0)
-        return width * height > _MOST_EMPTY_CELLS + self._part.file_size / _XML_BYTES_A_CELL
-
-    def compact_copy(self) -> tuple[io.BytesIO, Array, Array]:
-        """The workbook with this sheet's wide gaps closed up, and the numbers that its rows and columns had."""
-        xml = self._zip.read(self._part)
-        places = re.findall(_CELL, xml)
-        rows = _closed_up({int(row) for _, _, row in places})
-        columns = _closed_up(map(_column_number, {letters for _, letters, _ in places}))
-        new_rows = {row: new for new, row in enumerate(rows.tolist(), 1)}
-        new_letters = {_column_letters(column): _column_letters(new) for new, column in enumerate(columns.tolist(), 1)}
-        xml = re.sub(_CELL, lambda cell: b'%b%b%d"' % (cell[1], new_letters[cell[2]], new_rows[int(cell[3])]), xml)
-        xml = re.sub(rb'(dimension ref=")[^"]*', rb"\1A1", xml, count=1)
-        compact = io.BytesIO()
-        with zipfile.ZipFile(compact, "w") as archive:
-            for part in self._zip.infolist():
-                is_other_sheet = posixpath.dirname(part.filename) == posixpath.dirname(self._part.filename)
-                content = xml if part is self._part else b"" if is_other_sheet else self._zip.read(part)
-                archive.writestr(part.filename, content)
-        compact.seek(0)
-        return compact, rows, columns
+    def refuse_far_cell(self) -> None:
+        """The stated size counts cells that have only a format, so where it is too large the cells are looked at."""
+        most_cells = self._part.file_size / _XML_BYTES_A_CELL
+        height, width = _extent(rb'(?:dimension ref="\w+:| r=")([A-Z]+)(\d+)"', next(self._blocks(), b""))
+        if height * width > _MOST_EMPTY_CELLS + most_cells:
+            _refuse_far_cell(*_extent(_FILLED_CELL, self._zip.read(self._part)), most_cells)
 
     def formatting(self) -> _Formatting:
         """Searching the text is far quicker than parsing it, and few blocks hold anything that is searched for."""
@@ -319,100 +254,52 @@ class _XlsxSheet:
 
 # OpenDocument
 
-_OFFICE, _STYLE, _TABLE, _TEXT = (
-    f"{{urn:oasis:names:tc:opendocument:xmlns:{name}:1.0}}" for name in ("office", "style", "table", "text")
+_OFFICE, _TABLE = (f"{{urn:oasis:names:tc:opendocument:xmlns:{name}:1.0}}" for name in ("office", "table"))
+_ODS_FORMATTING = (  # and what may be a far cell. Most files have none, and are spared a slow parse.
+    rb'"percentage"',
+    rb'rows-spanned="(?!1")',
+    rb'table:visibility="[fc]',
+    rb'(?s)columns-repeated="\d{3}(?:(?!table-row).)*?value-type',
+    rb'(?s)rows-repeated="\d{3}(?:(?!</table:table>).)*?value-type',
 )
-_DURATION = r"(-?)P(?:(\d+)D)?T?(?:(\d+)H)?(?:(\d+)M)?(?:([\d.]+)S)?"
-_MOST_ROWS, _MOST_COLUMNS = 1 << 24, 1 << 14  # of LibreOffice's largest sheets
 
 
-def _is_plain_ods(content: bytes) -> bool:
-    """Whether it has no `_Formatting` and no far cell, and so can be left to calamine, which is much faster."""
-    after_a_wide_gap = rb'columns-repeated="\d{3}(?:(?!table-row).)*?value-type'
-    after_a_long_gap = rb'rows-repeated="\d{3}(?:(?!</table:table>).)*?value-type'
-    formatting = (rb'"percentage"', rb'rows-spanned="(?!1")', rb'table:visibility="[fc]')
-    return not any(re.search(each, content, re.DOTALL) for each in (*formatting, after_a_wide_gap, after_a_long_gap))
-
-
-class _OdsSheet:
-    """The cells that hold something, gathered row by row."""
-
-    def __init__(self) -> None:
-        self.is_visible = True
-        self._next_row = 1
-        self._rows: list[int] = []
-        self._columns: list[int] = []
-        self._values: list[Any] = []
-        self._formatting = _Formatting()
-
-    def add(self, row: ElementTree.Element) -> None:
-        """One element may stand for many rows or cells that are alike."""
-        rows = range(self._next_row, self._next_row + int(row.get(_TABLE + "number-rows-repeated", 1)))
-        self._next_row, columns, count = rows.stop, range(1), len(self._values)
-        for cell in row:
-            columns = range(columns.stop, columns.stop + int(cell.get(_TABLE + "number-columns-repeated", 1)))
-            if (value := _ods_value(cell)) is None:
-                continue
-            if rows[-1] > _MOST_ROWS or columns[-1] > _MOST_COLUMNS:
-                raise ValueError(f"row {rows[0]} goes beyond the largest sheet")
-            for row_number, column in product(rows, columns):
-                self._rows.append(row_number)
-                self._columns.append(column)
-                self._values.append(value)
-            if cell.get(_OFFICE + "value-type") == "percentage":
-                self._formatting.percentages += product(rows, columns)
-            if span := cell.get(_TABLE + "number-rows-spanned"):
-                self._formatting.merges += [(column, rows[0], rows[0] + int(span) - 1) for column in columns]
-        if len(self._values) > count and row.get(_TABLE + "visibility", "visible") != "visible":
-            self._formatting.hidden_rows += rows
-
-    def sheet(self) -> Sheet:
-        rows, columns = _closed_up(set(self._rows)), _closed_up(set(self._columns))
-        cells = np.full((len(rows), len(columns)), None)
-        places = np.searchsorted(rows, self._rows), np.searchsorted(columns, self._columns)
-        cells[places] = np.array(self._values, object)
-        return _sheet(cells, rows, columns, self._formatting)
-
-
-def _ods_sheets(content: bytes) -> dict[str, _OdsSheet]:
-    """By their names. It raises ValueError or ParseError if they are damaged."""
-    sheets, hidden_styles, sheet = {}, set(), _OdsSheet()
-    row_tag, style_tag, sheet_tag = _TABLE + "table-row", _STYLE + "style", _TABLE + "table"
+def _ods_formatting(file: Any) -> dict[str, _Formatting] | None:
+    """By the names of the sheets that have any. None for a workbook of another kind."""
+    if not zipfile.is_zipfile(file) or "content.xml" not in (archive := zipfile.ZipFile(file)).namelist():
+        return None
+    content = archive.read("content.xml")
+    if not any(re.search(pattern, content) for pattern in _ODS_FORMATTING):
+        return {}
+    sheets, found, rows, width = {}, _Formatting(), range(1), 0
     for _, element in ElementTree.iterparse(io.BytesIO(content)):
-        if element.tag == row_tag:
-            sheet.add(element)
+        if element.tag == _TABLE + "table":
+            sheets[element.get(_TABLE + "name", "")] = found
+            found, rows, width = _Formatting(), range(1), 0
+        elif element.tag == _TABLE + "table-row":
+            rows = _repeated(element, "rows", after=rows)
+            width = _note_ods_row(element, rows, width, found, len(content) / _XML_BYTES_A_CELL)
             element.clear()
-        elif element.tag == style_tag and element.find(f"*[@{_TABLE}display='false']") is not None:
-            hidden_styles.add(element.get(_STYLE + "name"))
-        elif element.tag == sheet_tag:
-            sheet.is_visible = element.get(_TABLE + "style-name") not in hidden_styles
-            sheets[element.get(_TABLE + "name", "")], sheet = sheet, _OdsSheet()
     return sheets
 
 
-def _ods_value(cell: ElementTree.Element) -> Any:
-    match cell.get(_OFFICE + "value-type"):
-        case "float" | "percentage" | "currency":
-            return float(cell.get(_OFFICE + "value", ""))
-        case "date":
-            moment = datetime.fromisoformat(text := cell.get(_OFFICE + "date-value", ""))
-            return moment if "T" in text else moment.date()
-        case "time":
-            return _ods_time(cell.get(_OFFICE + "time-value", ""))
-        case "boolean":
-            return cell.get(_OFFICE + "boolean-value", "").capitalize()
-    for gap in (part for part in cell.iter() if part.tag in (_TEXT + "s", _TEXT + "tab", _TEXT + "line-break")):
-        gap.text = " "
-    paragraphs = " ".join("".join(paragraph.itertext()) for paragraph in cell.iterfind(_TEXT + "p"))
-    return cell.get(_OFFICE + "string-value") or paragraphs or None
+def _repeated(element: ElementTree.Element, what: str, after: range) -> range:
+    """One element may stand for many rows or columns that are alike."""
+    return range(after.stop, after.stop + int(element.get(f"{_TABLE}number-{what}-repeated", 1)))
 
 
-def _ods_time(text: str) -> Any:
-    """A time of day if it can be one, else a duration."""
-    if not (match := re.fullmatch(_DURATION, text)):
-        raise ValueError(f"{text!r} is not a time")
-    days, hours, minutes, seconds = (float(part or 0) for part in match.groups()[1:])
-    length = timedelta(days=days, hours=hours, minutes=minutes, seconds=seconds)
-    if match[1]:
-        return -length
-    return length if length.days else (datetime.min + length).time()
+def _note_ods_row(row: ElementTree.Element, rows: range, width: int, found: _Formatting, most_cells: float) -> int:
+    """Adds a row's formatting to what was found, and gives the width of the sheet so far."""
+    columns = range(1)
+    for cell in row:
+        columns = _repeated(cell, "columns", after=columns)
+        if kind := cell.get(_OFFICE + "value-type"):
+            width = max(width, columns[-1])
+            _refuse_far_cell(rows[-1], width, most_cells)
+        if kind == "percentage":
+            found.percentages += product(rows, columns)
+        if span := cell.get(_TABLE + "number-rows-spanned"):
+            found.merges += [(column, rows[0], rows[0] + int(span) - 1) for column in columns]
+    if row.get(_TABLE + "visibility", "visible") != "visible":
+        found.hidden_rows += rows
+    return width

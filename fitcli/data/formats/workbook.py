@@ -4,7 +4,6 @@ import io
 import re
 from collections.abc import Iterator
 from datetime import date, timedelta
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -36,7 +35,7 @@ class WorkbookReader(TypedReader):
         csv_options = options._replace(delimiter=",", decimal=None, live=False, block_bytes=None)
         text = DelimitedReader(Stream(_as_csv(sheet), stream.name), csv_options, row_word="row")
         found = [text.parse(piece, {0: pa.binary()}, every_row=True).lines for piece in text.pieces([0])]
-        self._rows = np.flatnonzero(np.isin(sheet.row_numbers, np.concatenate([np.zeros(0, int), *found])))
+        self._rows = np.concatenate([np.zeros(0, int), *found]) - 1
         self.has_rows = bool(len(self._rows))
         for at in np.flatnonzero(sheet.is_percent.any(axis=0)).tolist():
             self._expose_other_scale(at)
@@ -45,7 +44,7 @@ class WorkbookReader(TypedReader):
                 grid[rows, at] = grid[rows.start, at]
         self.columns = [self._described(at, column) for at, column in enumerate(text.columns)]
         self.remarks = [*sheet.remarks, *text.remarks]
-        if hidden := np.count_nonzero(np.isin(sheet.row_numbers[self._rows], sheet.hidden_rows)):
+        if hidden := np.count_nonzero(np.isin(self._rows + 1, sheet.hidden_rows)):
             self.remarks.append(f"included {counted(int(hidden), 'row')} that the sheet filters out or hides")
 
     def _expose_other_scale(self, at: int) -> None:
@@ -87,7 +86,7 @@ class WorkbookReader(TypedReader):
         return 0  # the sheet is in memory already
 
     def batch_of(self, piece: Array, positions: list[int]) -> TypedRows:
-        return TypedRows(self._sheet.row_numbers[piece], {at: self._array(piece, at) for at in positions})
+        return TypedRows(piece + 1, {at: self._array(piece, at) for at in positions})
 
     def _array(self, rows: Array, at: int) -> Any:
         """Python's objects are slow to convert, so numbers that stand alone are taken as they are."""
@@ -112,18 +111,18 @@ def _are_empty(sheet: Sheet, rows: Array, at: int) -> Array:
 
 def _as_csv(sheet: Sheet) -> io.BytesIO:
     """A line for each row of the sheet, so that line numbers are row numbers."""
-    text, gaps = io.BytesIO(), np.diff(sheet.row_numbers, prepend=0) - 1
-    starts = sorted({*range(0, len(gaps), _ROWS_A_BLOCK), *np.flatnonzero(gaps).tolist()})
+    text = io.BytesIO()
     empty = b'""' if sheet.cells.shape[1] == 1 else b""  # a lone empty cell is not a blank line
-    for start, stop in pairwise([*starts, len(gaps)]):
+    for start in range(0, len(sheet.cells), _ROWS_A_BLOCK):
+        rows = slice(start, start + _ROWS_A_BLOCK)
         # orjson writes numbers ten times as fast as Python does. It leaves a null where each other cell is to go.
-        numbers = np.ascontiguousarray(sheet.numbers[start:stop])
+        numbers = np.ascontiguousarray(sheet.numbers[rows])
         lines = orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY)[2:-2].replace(b"],[", b"\n") + b"\n"
         lines = lines.replace(b".0,", b",").replace(b".0\n", b"\n")
-        if others := sheet.cells[start:stop][~np.isfinite(numbers)].tolist():
+        if others := sheet.cells[rows][~np.isfinite(numbers)].tolist():
             texts = {cell: empty if cell is None else _csv_cell(cell) for cell in set(others)}
             lines = lines.replace(b"null", b"%b") % tuple(map(texts.__getitem__, others))
-        text.write(b"\n" * gaps[start] + lines)
+        text.write(lines)
     text.seek(0)
     return text
 

@@ -77,18 +77,7 @@ class Marks:
             at = np.repeat(np.arange(len(self._words), dtype=np.int32), self._counts).take(numbers).astype(np.intp)
         else:
             at = np.searchsorted(self._through, numbers.astype(np.int32, copy=False), side="right")
-        return self._in_words(at, numbers)
 
-    def every(self, step: int, first: int, count: int) -> Array:
-        """The places of the marks numbered first, first + step, and so on. A division finds their words."""
-        found_through = (self._through + np.int32(step - 1 - first)) // np.int32(step)
-        found_in = np.diff(found_through, prepend=np.int32(0))
-        at = np.flatnonzero(found_in != 0)
-        if len(at) < found_through[-1]:  # a word holds several
-            at = np.repeat(at, found_in[at])
-        return self._in_words(at[:count], np.arange(first, first + step * count, step, dtype=np.int32))
-
-    def _in_words(self, at: Array, numbers: Array) -> Array:
         words = self._words[at]
         within = (numbers - self._through[at] + self._counts[at]).astype(np.uint64)
         # Byte k of `totals` counts the marks in bytes 0 to k. Those with no more than `within` are passed over.

@@ -3,6 +3,7 @@
 A chunk ends on a row that is plainly data. So the lines between two rows lie in one chunk, as do those under the last.
 """
 
+import re
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -24,16 +25,17 @@ from fitcli.data.layout.records import (
 from fitcli.data.sources import LIVE_PATIENCE, Stream, decode
 from fitcli.errors import DataError
 
+_DOS_END = re.compile(rb"\x1a\r?$")  # Ctrl-Z, with which DOS ends a file
 _FIRST_CHUNK_BYTES = 1 << 17  # a small file should not pay for a large buffer
 
 
 class Feed:
     """The bytes of a text file, taken in pieces and put back where too many were taken."""
 
-    def __init__(self, stream: Stream, is_live: bool = False, line: int = 1, row_word: str = "line") -> None:
+    def __init__(self, stream: Stream, is_live: bool = False, row_word: str = "line") -> None:
         """A live feed hands over what has arrived. Otherwise the pieces don't depend on a pipe's timing."""
         self.name, self.is_live, self.row_word = stream.name, is_live, row_word
-        self.line = line  # of the next byte
+        self.line = 1  # of the next byte
         self.lacks_last_line_end = False  # as a file that was cut off does; known once it has ended
         self._stream = stream
         self._held = b""
@@ -53,6 +55,8 @@ class Feed:
             data = bytearray(size)
             data[: len(held)] = held
             del data[len(held) + self._read_into(memoryview(data)[len(held) :]) :]
+        if self.has_ended and (mark := _DOS_END.search(data, max(len(data) - 3, 0))):
+            del data[mark.start()]
         if self.has_ended and data and data[-1] != NEWLINE:
             data.append(NEWLINE)
             self.lacks_last_line_end = True

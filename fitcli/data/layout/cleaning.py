@@ -5,7 +5,7 @@ numpy finds the records that may be odd, and only those and their neighbours are
 
 import codecs
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,14 +15,22 @@ from fitcli.arrays import Array
 from fitcli.data.layout.gaps import Gaps
 from fitcli.data.layout.lines import SplitLine
 from fitcli.data.layout.records import GAP, NEWLINE, QUOTE, Chunk, Records, find_quotes, separator
-from fitcli.data.layout.skipped import BLANK, COMMENT, REMARKED, WRONG_WIDTH, SkippedLines, by_reason, summary_reason
+from fitcli.data.layout.skipped import (
+    BLANK,
+    COMMENT,
+    REMARKED,
+    REPEAT,
+    WRONG_WIDTH,
+    SkippedLines,
+    by_reason,
+    summary_reason,
+)
 from fitcli.data.layout.table_layout import TableLayout
-from fitcli.data.sources import decode, encode
+from fitcli.data.sources import encode
 from fitcli.errors import DataError, counted
 
 _PROBED_COLUMNS = 3  # of values, in which a word makes a line suspect
 _FEWEST_LINES_A_BLANK = 3  # with fewer the file is double-spaced, and a blank line sets nothing apart
-_STAND_IN = "?"  # for a stray quote, as a missing value fits any column
 
 
 class CleanChunk(NamedTuple):
@@ -40,13 +48,12 @@ class ChunkLines(Sequence[SplitLine]):
         self._chunk, self._layout, self._shape = chunk, layout, layout.shape
         self._records = records = Records(chunk, separator(layout.dialect.delimiter))
         self._split: dict[int, SplitLine] = {}
-        self._are_blank = records.stops - records.starts < records.widths  # nothing but separators
+        self._are_blank, self._are_comments = records.are_blank, records.are_comments
+        suspects, after_blank = self._suspects(), np.append(False, self._are_blank[:-1])
+        self._repeats = self._plain_repeats(suspects)
+        suspects[self._repeats] = False
         # Under a plain header, a comment starts a table only after a blank line.
-        first, second = (records.view.take(records.starts + offset, mode="clip") for offset in (0, 1))
-        self._are_comments = (first == ord("#")) & (second <= ord(" "))
-        after_blank = np.append(False, self._are_blank[:-1])
-        needs_no_look = self._are_blank | (self._are_comments & ~after_blank & layout.has_plain_header)
-        suspects = self._suspects() & ~needs_no_look
+        suspects &= ~(self._are_blank | (self._are_comments & ~after_blank & layout.has_plain_header))
         if _FEWEST_LINES_A_BLANK * np.count_nonzero(after_blank) <= len(self):
             suspects[:-1] |= self._may_head_a_table(after_blank)[1:]  # the blank line, as the gap
         suspects[-1] |= chunk.is_last  # where notes may be
@@ -58,9 +65,7 @@ class ChunkLines(Sequence[SplitLine]):
 
     def __getitem__(self, index: int) -> SplitLine:  # type: ignore[override]
         if index not in self._split:
-            records = self._records
-            text = decode(self._chunk.data[records.starts[index] : records.stops[index]])
-            self._split[index] = self._layout.dialect.split(int(records.lines[index]), text)
+            self._split[index] = self._layout.dialect.split(int(self._records.lines[index]), self._records.text(index))
         return self._split[index]
 
     def _suspects(self) -> Array:
@@ -78,6 +83,16 @@ class ChunkLines(Sequence[SplitLine]):
             places = [found.start() for found in re.finditer(re.escape(header), self._chunk.data)]
             suspects[records.ends.searchsorted(places, side="right")] = True
         return np.asarray(suspects)
+
+    def _plain_repeats(self, suspects: Array) -> list[int]:
+        """The headers that come again right under a full row. Like ones are split once, as they may be thousands."""
+        records = self._records
+        are_full = ~suspects & (records.view[records.stops - 1] != ord(records.between)) & ~self._are_blank
+        indices = np.flatnonzero(suspects[1:] & are_full[:-1] & ~self._are_comments[1:]) + 1
+        texts = {index: records.text(index) for index in indices.tolist()}
+        last_with = {text: index for index, text in texts.items()}
+        headers = {text for text, index in last_with.items() if self._layout.role(self[index]) == "repeat"}
+        return [index for index, text in texts.items() if text in headers]
 
     def _may_head_a_table(self, among: Array) -> Array:
         """Which of some records could be a title or a header of numbers: a value is empty, or is like 1 or 2024."""
@@ -105,7 +120,9 @@ class ChunkLines(Sequence[SplitLine]):
         remarks = self._check_quotes()
         indices = records.lines.searchsorted([line for line, _ in chunk.summaries]).tolist()
         summaries = {index: summary_reason(label) for index, (_, label) in zip(indices, chunk.summaries, strict=True)}
-        reasons = dict.fromkeys(np.flatnonzero(self._are_comments).tolist(), COMMENT)
+        reasons = dict.fromkeys(np.flatnonzero(self._are_comments).tolist(), COMMENT) | dict.fromkeys(
+            self._repeats, REPEAT
+        )
         reasons |= self.gaps.reasons_to_skip(chunk.is_last, summaries) | summaries
         for index in [index for span in self.gaps.spans for index in span if index not in reasons]:
             line = self[index]
@@ -153,36 +170,24 @@ class ChunkLines(Sequence[SplitLine]):
 
     def _check_quotes(self) -> tuple[str, ...]:
         """Two stray quotes make one cell of the rows between them. Ditto marks are refused, and others get a remark."""
-        if len(self) == self._chunk.line_count or self._shape.width == 1:
+        data, between, width = self._chunk.data, self._records.between, self._shape.width
+        if len(self) == self._chunk.line_count or width == 1:
             return ()
-        found = list(self._rows_in_quotes())
-        for first, *_, last in found:
-            if _STAND_IN in first.cells and _STAND_IN in last.cells:
-                raise DataError(
-                    f'{self._layout.source}, line {first.number}: a lone " here and another on line {last.number} '
-                    "enclose whole rows",
-                    "if they are ditto marks, write out the value",
-                )
-        return ("read quoted text that looks like rows as one cell; check for stray quotes",) if found else ()
-
-    def _rows_in_quotes(self) -> Iterator[list[SplitLine]]:
-        """The lines of each quoted cell that, read without the quotes, are all good rows of the table."""
-        data, view, between, shape = self._chunk.data, self._records.view, self._records.between, self._shape
-        opens, closes, _ = find_quotes(data, between)
-        inner = " \t" if between == GAP else between  # gaps inside quotes have not been squeezed
-        newlines, separators = np.flatnonzero(view == NEWLINE), np.flatnonzero(np.isin(view, list(encode(inner))))
+        inner = b" \t" if between == GAP else encode(between)  # gaps inside quotes have not been squeezed
+        view, (opens, closes, _) = self._records.view, find_quotes(data, between)
+        newlines, separators = np.flatnonzero(view == NEWLINE), np.flatnonzero(np.isin(view, list(inner)))
         firsts, lasts = newlines.searchsorted(opens), newlines.searchsorted(closes)
         counts = separators.searchsorted(closes) - separators.searchsorted(opens)
-        line_starts = np.append(0, newlines + 1)
-        for at in np.flatnonzero((lasts > firsts) & (counts > 0) & (counts % (shape.width - 1) == 0)).tolist():
-            before, after = data[line_starts[firsts[at]] : opens[at]], data[closes[at] + 1 : newlines[lasts[at]]]
-            inside = re.sub(f"[{re.escape(inner)}]", between, decode(data[opens[at] + 1 : closes[at]]))
-            texts = _STAND_IN.join([decode(before), inside, decode(after)]).split("\n")
-            numbered = enumerate(texts, self._chunk.line + int(firsts[at]))
-            lines = [shape.dialect.split(number, text.rstrip("\r")) for number, text in numbered if text.strip()]
-            are_full = all(len(line.cells) == shape.width and shape.role(line) == "row" for line in lines)
-            if are_full and not any(shape.words_and_values(line)[0] for line in lines):
-                yield lines
+        hold_rows = np.flatnonzero((lasts > firsts) & (counts == (lasts - firsts) * (width - 1)))
+        for at in hold_rows.tolist():
+            inside = data[opens[at] + 1 : closes[at]].strip(b"" if between == GAP else b" ")
+            if {inside[0], inside[-1]} <= {*inner, *b"\r\n"} and data[opens[at] - 1] != QUOTE:  # each alone in a cell
+                raise DataError(
+                    f'{self._layout.source}, line {self._chunk.line + firsts[at]}: a lone " here and another on line '
+                    f"{self._chunk.line + lasts[at]} enclose whole rows",
+                    "if they are ditto marks, write out the value",
+                )
+        return ("read quoted text that looks like rows as one cell; check for stray quotes",) if len(hold_rows) else ()
 
 
 def numbered_header(layout: TableLayout) -> bytes:

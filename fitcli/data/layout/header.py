@@ -108,19 +108,10 @@ def _as_names(line: SplitLine, shape: RowShape) -> SplitLine | None:
         for between in (r"\s{2,}|\t", r"\s+(?![(\[])"):
             if len(cells := re.split(between, line.text.strip())) == shape.width:
                 return line._replace(cells=cells, kinds=["text"] * shape.width)
-        if _has_names_beyond_rows(line, shape):
-            return line
     elif 1 < shape.width < line.filled_width:
         # No row fills the last columns. A comma inside a name widens a header too, but has a space after it.
         return line if line.text.count(", ") in (0, len(line.cells) - 1) else None
     return line if len(line.cells) == shape.width - 1 and _has_row_names(line, shape) else None
-
-
-def _has_names_beyond_rows(names: SplitLine, shape: RowShape) -> bool:
-    """Whether aligned names stand one above each column, and then run on to the right of all the rows."""
-    text, row_end = names.text.expandtabs(), max(len(row.text.rstrip().expandtabs()) for row in shape.rows)
-    are_aligned = len(re.split(r"\s{2,}", text.strip())) == len(names.cells)
-    return are_aligned and len(text[:row_end].split()) == shape.width < len(names.cells)
 
 
 def _has_row_names(names: SplitLine, shape: RowShape) -> bool:

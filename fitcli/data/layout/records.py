@@ -8,6 +8,7 @@ import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.data.layout import bitmaps
+from fitcli.data.sources import decode
 
 SPACES = " "  # any run of spaces and tabs separates
 WIDE_GAPS = "  "  # a tab or two spaces separate, so that a cell may hold single spaces
@@ -197,6 +198,20 @@ class Records:
         """Where each record's line end starts."""
         return np.asarray(self.ends - 1 - ((self.view[self.ends - 2] == RETURN) & (self.ends - self.starts > 1)))
 
+    @cached_property
+    def are_blank(self) -> Array:
+        """Which records hold nothing but separators."""
+        return np.asarray(self.stops - self.starts < self.widths)
+
+    @cached_property
+    def are_comments(self) -> Array:
+        """Which records start with a # and a space, and so are comments in any table."""
+        first, second = (self.view.take(self.starts + offset, mode="clip") for offset in (0, 1))
+        return np.asarray((first == ord("#")) & (second <= ord(" ")))
+
+    def text(self, index: int) -> str:
+        return decode(self.view[self.starts[index] : self.stops[index]].tobytes())
+
     def cell_starts(self, position: int, rows: Array | slice = slice(None)) -> Array:
         """In records that are wide enough."""
         if position == 0:
@@ -219,7 +234,7 @@ class Records:
         next_position, next_starts = 0, self.starts
         for slot, position in enumerate(positions):
             if position != next_position:
-                next_starts = self.cell_ends.every(width, first=position - 1, count=count) + 1
+                next_starts = self.cell_starts(position)
             own_ends = self.ends - 1 if position == width - 1 else self.cell_ends.next_from(next_starts)
             starts[slot], ends[slot] = next_starts, own_ends
             next_position, next_starts = position + 1, own_ends + 1

@@ -14,6 +14,7 @@ import numpy as np
 
 from fitcli import limits
 from fitcli.arrays import Array
+from fitcli.data.cells.shapes import shapes_of
 from fitcli.data.layout.group_statistics import ROUNDING, matching_numbers, sum_error
 from fitcli.data.layout.lines import RowShape, SplitLine, read_value, read_values
 from fitcli.data.layout.records import Chunk, Records, for_arrow, gathered, separator
@@ -118,10 +119,10 @@ class _ChunkRows:
     @cached_property
     def _rows(self) -> Array:
         records = self._records
-        first, second = (records.view.take(records.starts + offset, mode="clip") for offset in (0, 1))
-        are_comments = (first == ord("#")) & ((second <= ord(" ")) | (self._shape.kinds[0] != "text"))
-        are_blank = records.stops - records.starts < records.widths
-        return np.flatnonzero((records.widths >= self._shape.least_width) & ~are_comments & ~are_blank)
+        are_comments = (
+            records.are_comments if self._shape.kinds[0] == "text" else records.view[records.starts] == ord("#")
+        )
+        return np.flatnonzero((records.widths >= self._shape.least_width) & ~are_comments & ~records.are_blank)
 
     @property
     def lines(self) -> Array:
@@ -169,8 +170,7 @@ class _ChunkRows:
         """The records of any width: from the top for a step of 1, and from the bottom for -1."""
         records = self._records
         for at in range(len(records.starts))[::step][: limits.HEAD_LINES]:
-            text = decode(records.view[records.starts[at] : records.stops[at]].tobytes())
-            yield self._shape.dialect.split(int(records.lines[at]), text)
+            yield self._shape.dialect.split(int(records.lines[at]), records.text(at))
 
 
 class _Batch:
@@ -222,7 +222,11 @@ class _Batch:
         errors, rows = np.zeros((len(self.lines), len(positions))), self.lines.searchsorted(list(self.labels))
         for slot, position in enumerate(positions):
             cells, mark = [*chain(*(part.cells(position) for part in self.parts))], self._shape.decimal_mark(position)
-            errors[rows, slot] = [_rounding_error(cells[row], mark) for row in rows.tolist()]
+            texts = [cells[row] for row in rows.tolist()]
+            if "e" not in "".join(texts).lower():  # with no exponents, the few shapes tell as much
+                texts = shapes_of(texts)
+            error_of = {text: _rounding_error(text, mark) for text in set(texts)}
+            errors[rows, slot] = [error_of[text] for text in texts]
         return errors
 
     def holds_sums(self, last: SplitLine, skipped: Collection[int]) -> bool:

@@ -1,69 +1,51 @@
 """The tables of a text file, one after another, and the choice among them."""
 
-import io
 import re
 from collections.abc import Iterator
-from contextlib import suppress
-from itertools import islice
 
 from fitcli import limits
 from fitcli.data.layout.chunks import Cutter, Feed
 from fitcli.data.layout.cleaning import ChunkLines
 from fitcli.data.layout.gaps import Gaps
 from fitcli.data.layout.header import is_units
-from fitcli.data.layout.lines import Dialect
 from fitcli.data.layout.records import Chunk, for_arrow
 from fitcli.data.layout.runs import FirstLines, RowRun
 from fitcli.data.layout.table_layout import TableLayout
 from fitcli.data.options import ReadOptions
-from fitcli.data.sources import Stream, decode
-from fitcli.errors import DataError, FitError, counted
+from fitcli.data.sources import decode
+from fitcli.errors import DataError, counted
 
 _HEAD_BYTES = 64 << 10
 _FEWEST_HEAD_LINES = 8
-_MOST_LISTED = 8
 _PASSING_BYTES = 2 << 20  # of the chunks of a table that is passed over
 
 
 def choose_table(feed: Feed, options: ReadOptions) -> TableLayout | None:
     """The table to read, with the feed at its first row. None for an empty file."""
-    first = _first_table(feed, options)
-    if first is None:
-        return None
-    tables = _tables_from(first)
-    if not options.table:
-        if first.end:
-            raise several_tables(first, first.end.next_table, islice(tables, 2, None))
+    layout = first = _first_table(feed, options)
+    if first is None or not options.table:
+        if first and first.end:
+            raise several_tables(first, first.end.next_table)
         return first
     passed: list[int] = []
-    for layout in tables:
-        if options.table == len(passed) + 1:
-            layout.earlier_tables, layout.top_line = passed, first.top_line
-            return layout
+    while layout and len(passed) + 1 < options.table:
         passed.append(layout.line)
-    raise DataError(
-        f"{feed.name} has {counted(len(passed), 'table')}, so there is no --table {options.table}",
-        f"the tables start at {_listed_lines(passed, feed.row_word)}",
-    )
+        layout = _next_table(layout)
+    if layout is None:
+        raise DataError(
+            f"{feed.name} has {counted(len(passed), 'table')}, so there is no --table {options.table}",
+            f"the last starts at {feed.row_word} {passed[-1]}",
+        )
+    layout.earlier_tables, layout.top_line = passed, first.top_line
+    return layout
 
 
-def several_tables(layout: TableLayout, next_table: int, later: Iterator[TableLayout]) -> DataError:
-    first, *others = [*layout.earlier_tables, layout.line, next_table]
-    with suppress(FitError):  # a fault in a later table can wait until that table is chosen
-        for table in islice(later, _MOST_LISTED):
-            others.append(table.line)
+def several_tables(layout: TableLayout, next_table: int) -> DataError:
+    number = len(layout.earlier_tables) + 1
     return DataError(
-        f"{layout.source} has a table at {layout.row_word} {first} and {'another' if len(others) == 1 else 'others'} "
-        f"at {_listed_lines(others, layout.row_word)}",
-        "choose one with --table N, counting from 1; if such a line is a row of missing values, name them with --na",
+        f"{layout.source} has a table at {layout.row_word} {layout.line} and another at {layout.row_word} {next_table}",
+        f"pass --table {number} or --table {number + 1}; if that line is a row of missing values, name them with --na",
     )
-
-
-def tables_after(line: int, chunk: Chunk, layout: TableLayout) -> Iterator[TableLayout]:
-    """The tables that start in a chunk after the one at `line`."""
-    feed = Feed(Stream(io.BytesIO(chunk.data), layout.source), line=chunk.line)
-    feed.skip_lines(line - chunk.line)
-    yield from islice(_tables_from(_later_table(feed, layout.dialect)), 1, None)
 
 
 def up_to_next_table(layout: TableLayout, cutter: Cutter) -> Iterator[Chunk]:
@@ -83,18 +65,18 @@ def up_to_next_table(layout: TableLayout, cutter: Cutter) -> Iterator[Chunk]:
         return
 
 
-def _tables_from(layout: TableLayout | None) -> Iterator[TableLayout]:
-    while layout:
-        yield layout
-        feed = layout.feed
-        if feed.is_live and layout.end is None and not layout.dialect.options.table:
-            return
-        for _ in up_to_next_table(layout, Cutter(feed, layout.dialect.delimiter, layout.footer_length, _PASSING_BYTES)):
-            pass
-        if layout.end is None:
-            return
-        feed.skip_lines(layout.end.next_table - feed.line)
-        layout = _later_table(feed, layout.dialect)
+def _next_table(layout: TableLayout) -> TableLayout | None:
+    """Passes over the rows of a table, to the one that follows it."""
+    feed, dialect = layout.feed, layout.dialect
+    for _ in up_to_next_table(layout, Cutter(feed, dialect.delimiter, layout.footer_length, _PASSING_BYTES)):
+        pass
+    if layout.end is None:
+        return None
+    feed.skip_lines(layout.end.next_table - feed.line)
+    texts, is_whole = _head_lines(feed, more_than=2)
+    head = FirstLines.split(texts, feed.line, dialect, feed.name)
+    runs = head.runs or head.tables()
+    return _layout_of(head, runs[0], feed, is_whole) if runs else None
 
 
 def _first_table(feed: Feed, options: ReadOptions) -> TableLayout | None:
@@ -123,13 +105,6 @@ def _first_table(feed: Feed, options: ReadOptions) -> TableLayout | None:
     layout = _layout_of(head, chosen, feed, is_whole)
     layout.top_line, layout.earlier_tables = top_line, [run.line for run in runs[: runs.index(chosen)]]
     return layout
-
-
-def _later_table(feed: Feed, dialect: Dialect) -> TableLayout | None:
-    texts, is_whole = _head_lines(feed, more_than=2)
-    head = FirstLines.split(texts, feed.line, dialect, feed.name)
-    runs = head.runs or head.tables()
-    return _layout_of(head, runs[0], feed, is_whole) if runs else None
 
 
 def _layout_of(head: FirstLines, run: RowRun, feed: Feed, is_whole: bool) -> TableLayout:
@@ -180,8 +155,3 @@ def _refuse_binary(texts: list[str], feed: Feed, runs: list[RowRun]) -> None:
             f"{feed.name} is not a table in text, Parquet or xlsx",
             "unpack it if it is an archive, or name its --encoding",
         )
-
-
-def _listed_lines(lines: list[int], row_word: str) -> str:
-    shown = [str(line) for line in lines[:_MOST_LISTED]] + (["more"] if len(lines) > _MOST_LISTED else [])
-    return f"{row_word}s {', '.join(shown[:-1])} and {shown[-1]}" if len(shown) > 1 else f"{row_word} {shown[0]}"

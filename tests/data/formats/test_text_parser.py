@@ -69,8 +69,6 @@ def test_marks_are_counted_and_found(flags, spacing):
     words, places, everywhere = bitmaps.pack(mask), np.flatnonzero(mask), np.arange(len(mask))
     marks = bitmaps.Marks(words)
     assert bitmaps.places(words).tolist() == marks.nth(np.arange(len(places))).tolist() == places.tolist()
-    for step, first in ((1, 0), (3, 0), (3, 2)):
-        assert marks.every(step, first, len(places[first::step])).tolist() == places[first::step].tolist()
     assert marks.before(everywhere).tolist() == (np.cumsum(mask) - mask).tolist()
     assert marks.next_from(everywhere).tolist() == places[np.searchsorted(places, everywhere)].tolist()
     assert bitmaps.are_set(bitmaps.between_pairs(words), everywhere).tolist() == (np.cumsum(mask) % 2 == 1).tolist()

@@ -1,7 +1,6 @@
 """A workbook's cells keep their types."""
 
 import csv
-import re
 import zipfile
 from datetime import date, timedelta
 from pathlib import Path
@@ -94,14 +93,14 @@ def test_percentages_are_on_one_scale():
         numbers(opened(workbook([["v", "n"], [0.1, 1], [0.2, 1], ["30%", 1], [0.4, 1]])), "v")
 
 
-@pytest.mark.parametrize("place", ["A1048576", "XFD1048576"])
-def test_a_far_cell_is_not_paid_for(place):
-    path = workbook([["x", "y"], [1, 0.1], [2, 0.2], [3, 0.3]], {"B": "0%"}, ["A3:A4"], {place: "end"})
-    sheet = read_sheet(open_stream(path), None)
-    assert (sheet.cells.shape[1], list(sheet.row_numbers)) == (2, [1, 2, 3, 4])
-    assert sheet.remarks == ["skipped a stray cell in row 1048576"]
-    assert numbers(opened(path), "x") == [1, 2, 2]
-    assert opened(path).columns["y"].stored_unit == "100%"
+def test_a_far_cell_is_refused_but_a_far_format_is_not():
+    rows = [["x", "y"], [1, 2], [3, 4]]
+    with pytest.raises(DataError, match="row 1,048,576 and column 16,384"):
+        opened(workbook(rows, cells={"XFD1048576": "end"}))
+    book = openpyxl.load_workbook(workbook(rows))
+    book.active["XFD1048576"].number_format = "0%"
+    book.save("t.xlsx")
+    assert numbers(opened("t.xlsx"), "x") == [1, 3]
 
 
 @pytest.mark.parametrize(("cells", "shown"), [([0.3, 0.4, 35], "A2 A3"), ([30, 40, 0.35], "A4")])
@@ -182,26 +181,13 @@ def test_an_open_document_reads_alike_with_or_without_percentages(kind):
     assert levels(opened(path), "ok") == ["True", "True"]
 
 
-@pytest.mark.parametrize(
-    "far", [ods_row(5, 6, ods_gap(16_000), "x"), ods_row(ods_gap(2), times=500_000) + ods_row("x")]
-)
-def test_a_gap_in_either_direction_is_closed_up(far):
-    sheet = read_sheet(open_stream(ods(ods_row(1, 2), ods_row(3, 4), far)), None)
-    assert sheet.cells.size < 30
-
-
-def test_a_far_cell_of_an_open_document_is_not_paid_for():
+def test_a_far_cell_of_an_open_document_is_refused():
     table = [ods_row("x", "y"), ods_row(1, 2), ods_row(3, 4)]
-    path = ods(*table, ods_row(ods_gap(16_384), times=1_048_572), ods_row(ods_gap(16_383), "end"))
-    sheet = read_sheet(open_stream(path), None)
-    assert sheet.cells.tolist() == [["x", "y"], [1, 2], [3, 4]]
-    assert sheet.remarks[0] == "skipped a stray cell in row 1048576"
+    with pytest.raises(DataError, match="row 1,048,576 and column 16,384"):
+        opened(ods(*table, ods_row(ods_gap(16_384), times=1_048_572), ods_row(ods_gap(16_383), "end")))
 
 
-@pytest.mark.parametrize(
-    "row",
-    ["<table:table-row>", ods_row(ods_cell("float", "")), ods_row(ods_cell("time", "noon")), ods_row(1, times=10**12)],
-)
+@pytest.mark.parametrize("row", ["<table:table-row>", ods_row(ods_cell("float", ""))])
 def test_a_damaged_open_document(row):
     with pytest.raises(DataError, match="damaged"):
         opened(ods(ods_row("x", "y"), ods_row(1, ods_cell("percentage", 1)), row))
@@ -281,13 +267,6 @@ def test_formatting_is_found_wherever_the_xml_is_cut(monkeypatch, compression):
     sheet = read_sheet(open_stream(rewritten(path, bytes, compression)), None)
     assert sheet.is_percent.tolist() == [[False, True]] * 41
     assert sheet.merges == [(0, slice(39, 41))]
-
-
-def test_a_far_cell_in_a_sheet_that_states_no_size():
-    path = workbook([["x", "y"], [1, 2], [3, 4]], cells={"XFD50": "note"})
-    assert read_sheet(open_stream(path), None).cells.size < 100
-    path = rewritten(path, lambda xml: re.sub(rb"<dimension[^>]*>", b"", xml))
-    assert read_sheet(open_stream(path), None).cells.size < 100
 
 
 def test_an_empty_sheet():

@@ -139,7 +139,6 @@ ONE_TABLE = {
     "joined with end markers": PLAIN.replace("105,", "END\nx,y\n105,") + "END\n",
     "a log with commas below": PLAIN + "2024-03-05 10:12:44,120 INFO wrote 8 rows\n",
     "the time taken below": SPACED + "Elapsed 12.53\nDone.\n",
-    "a last name that no aligned row fills": "    x      y    remarks\n" + rows("  {x}   {y}"),
     "some units, then a rule": "  k    x     y\n       mg\n---  ---  ----\n" + rows("  {n}  {x}  {y}"),
     "matlab's comments": "% made by hand, twice\n% 1,2\n" + PLAIN,
     "a row commented out among names": NAMED.replace("s5,", "#s99,77,1\ns5,"),
@@ -239,10 +238,11 @@ def test_a_plate_readers_grid_is_another_table(cli, first, heading, margin, coun
     assert (column(found), found["rows"]) == (close(BEST), count)
 
 
-def test_every_table_is_listed(cli):
+def test_any_of_many_tables_can_be_chosen(cli):
     data = "".join(f"Run {n}\n{PLAIN}\n" for n in range(4))
-    assert "line 2 and others at lines 13, 24 and 35" in cli.error("fit", data)
-    assert "skipped 31 lines (1-31)" not in cli("fit --table 3", data).err
+    assert "line 2 and another at line 13" in cli.error("fit", data)
+    assert "(1-23) above the table" in " ".join(cli.json("fit --table 3", data)["notices"])
+    assert "the last starts at line 35" in cli.error("fit --table 5", data)
 
 
 def long_table(count=30_000):

@@ -19,6 +19,8 @@ SAME = {
     "crlf": LINE.replace("\n", "\r\n"),
     "cr": LINE.replace("\n", "\r"),
     "mixed ends": "x,y\r\n0,1\n1,3\r3,3\r\r\n4,5",
+    "ctrl-z after the last cell": LINE.rstrip() + "\x1a\n",
+    "ctrl-z after the last line": LINE.replace("\n", "\r\n") + "\x1a",
     "byte-order mark": "\ufeff" + LINE,
     "sep line": "sep=;\n" + LINE.replace(",", ";"),
     "comments": "# made, by hand\nx,y\n0,1\n# 2,9\n1,3\n3,3\n4,5\n# the end\n",
@@ -120,8 +122,8 @@ PROSE = [
     "\nred, green, blue\nand grey\n",
     "\nred,\ngreen,\nblue,",
     ",a,b\n,1,2,",
-    '""a"",\nb, ""c""',
-    "12 High St, Leeds,\nUK",
+    '""a"",\nb ""c""',
+    "12 High St,\nLeeds",
 ]
 
 
