@@ -9,17 +9,8 @@ import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.data.cells import dates, numbers, units
-from fitcli.data.cells.date_formats import (
-    DAY_FIRST,
-    DECIMAL_MONTHS,
-    MONTH_FIRST,
-    MONTHS,
-    TIME_ALONE,
-    WITHOUT_YEAR,
-    YEAR_FIRST,
-)
-from fitcli.data.cells.digit_dates import digit_formats, lacks_trailing_zeros, possible_formats
-from fitcli.data.cells.hints import suggests
+from fitcli.data.cells.dates import DAY_FIRST, DECIMAL_MONTHS, MONTH_FIRST, MONTHS, TIME_ALONE, WITHOUT_YEAR, YEAR_FIRST
+from fitcli.data.cells.hints import digit_formats, lacks_trailing_zeros, possible_formats, suggests
 from fitcli.data.cells.readings import HOURS, MINUTES, SERIAL, Reading, read_text
 from fitcli.data.cells.shapes import Cells, shapes_of
 from fitcli.data.columns import Column

@@ -10,9 +10,8 @@ from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from fitcli.data.cells import dates, numbers, units
-from fitcli.data.cells.date_formats import DAY_FIRST, MONTHS, WEEKDAYS, WITHOUT_YEAR, has_date
-from fitcli.data.cells.digit_dates import digit_formats
-from fitcli.data.cells.hints import suggests
+from fitcli.data.cells.dates import DAY_FIRST, MONTHS, WEEKDAYS, WITHOUT_YEAR, has_date
+from fitcli.data.cells.hints import digit_formats, suggests
 from fitcli.data.cells.shapes import MISSING_VALUES, shape_of, shapes_of
 from fitcli.data.options import ReadOptions
 from fitcli.data.sources import ENCODING_HINT, is_undecodable

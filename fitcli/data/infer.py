@@ -27,7 +27,7 @@ from fitcli.data.candidates import (
     unit_conflict,
 )
 from fitcli.data.cells import numbers, units
-from fitcli.data.cells.date_formats import DAY_FIRST, MONTH_FIRST, YEAR_FIRST, lacks_year, order_of
+from fitcli.data.cells.dates import DAY_FIRST, MONTH_FIRST, YEAR_FIRST, lacks_year, order_of
 from fitcli.data.cells.readings import HOURS, MINUTES, ColumnPiece, Reading
 from fitcli.data.cells.shapes import Numbers, shape_of, shapes_of
 from fitcli.data.columns import ELAPSED, as_option

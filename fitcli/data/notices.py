@@ -3,9 +3,8 @@
 import math
 
 from fitcli.data.cells import numbers, units
-from fitcli.data.cells.date_formats import lacks_year
-from fitcli.data.cells.dates import USUAL_FIRST_YEAR
-from fitcli.data.cells.digit_dates import look_like_dates
+from fitcli.data.cells.dates import USUAL_FIRST_YEAR, lacks_year
+from fitcli.data.cells.hints import look_like_dates
 from fitcli.data.cells.readings import HOURS, MINUTES, SERIAL, Reading
 from fitcli.data.cells.shapes import shape_of
 from fitcli.data.columns import Column

@@ -9,14 +9,13 @@ from fitcli.data.blocks import Block, Wanted
 from fitcli.data.candidates import EarlierReading, fits
 from fitcli.data.cells.readings import Reading
 from fitcli.data.columns import Columns, overruled
-from fitcli.data.convert import BlockMaker
 from fitcli.data.formats.opening import open_file
 from fitcli.data.formats.reader import EmptySource, Reader
 from fitcli.data.infer import FileReadings
 from fitcli.data.midnight import Midnights
 from fitcli.data.notices import reading_remarks
 from fitcli.data.options import ReadOptions
-from fitcli.data.scan import Scan
+from fitcli.data.scan import BlockMaker, Scan
 from fitcli.data.sources import ENCODING_HINT, is_undecodable
 from fitcli.errors import DataError, UsageError, listed, quote
 from fitcli.progress import Progress, unwatched

@@ -6,8 +6,7 @@ import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.core.inference.covariance import Uncertainty
-from fitcli.data.cells.date_formats import TIME_ALONE
-from fitcli.data.cells.dates import USUAL_FIRST_YEAR
+from fitcli.data.cells.dates import TIME_ALONE, USUAL_FIRST_YEAR
 from fitcli.data.cells.readings import Reading
 from fitcli.fitting.model_keys import Keys, SharedKeys, require, texts
 from fitcli.fitting.saved_model import SavedFit

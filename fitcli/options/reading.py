@@ -4,7 +4,7 @@ import codecs
 from collections.abc import Mapping
 from typing import Annotated, TypedDict
 
-from fitcli.data.cells.date_formats import format_grammar
+from fitcli.data.cells.dates import format_grammar
 from fitcli.data.options import ReadOptions
 from fitcli.errors import UsageError, quote
 from fitcli.options.option import Given, Option, declared

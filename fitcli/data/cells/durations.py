@@ -8,7 +8,7 @@ import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.data.cells import dates, numbers
-from fitcli.data.cells.date_formats import TIME_ALONE
+from fitcli.data.cells.dates import TIME_ALONE
 from fitcli.data.cells.shapes import LONGEST_VALUE, Cells, byte_offset
 
 _NANOSECONDS = {"day": 86_400e9, "hour": 3600e9, "minute": 60e9, "second": 1e9}

@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from fitcli.arrays import Array
-from fitcli.data.cells import date_formats, dates, numbers
-from fitcli.data.cells.date_formats import DAY_FIRST
+from fitcli.data.cells import dates, numbers
+from fitcli.data.cells.dates import DAY_FIRST
 from fitcli.data.cells.shapes import Cells, Numbers
 from fitcli.data.cells.typed import as_text, parts_of, stored_kind, stored_values
 from fitcli.data.sources import decode
@@ -25,7 +25,7 @@ _LARGEST_SERIAL = 150_000  # the year 2310; anything larger is some other way of
 _CHOICES = {
     "kind": ("number", "date", "duration", "text"),
     "decimal": numbers.MARKS,
-    "order": (*date_formats.ORDERS, date_formats.TIME_ALONE),
+    "order": (*dates.ORDERS, dates.TIME_ALONE),
 }
 
 
@@ -38,7 +38,7 @@ class Reading(NamedTuple):
     unit: str | None = None  # such as "ms", "%" or "$"; empty for bare numbers; None passes over % and $
     may_be_shares: bool | None = None  # whether the numbers are as small as 0.3, which a sheet may show as 30%
     date_format: str | None = None  # as for strptime, or SERIAL
-    order: str | None = None  # one of date_formats.ORDERS; or TIME_ALONE, for times on 1970-01-01
+    order: str | None = None  # one of dates.ORDERS; or TIME_ALONE, for times on 1970-01-01
     first_year: int | None = None  # of the hundred that two-digit years stand for
     day_starts: float | None = None  # in days: an earlier time of day is one after midnight
     counts_midnights: bool | None = None  # true for a log of several days
@@ -70,7 +70,7 @@ def _is_valid(field: object, entry: object) -> bool:
             return True
         case "date_format", str(text):
             with suppress(UsageError):
-                return text == SERIAL or bool(date_formats.format_grammar(text))
+                return text == SERIAL or bool(dates.format_grammar(text))
         case "first_year", int(year):
             return 1800 <= year <= 2100
         case "day_starts", float(time):

@@ -3,7 +3,7 @@
 import re
 from functools import cache
 
-from fitcli.data.cells.date_formats import MONTHS
+from fitcli.data.cells.dates import MONTHS
 
 PERCENT = "%"
 FRACTION = "100%"  # a spreadsheet shows 30% and stores 0.3

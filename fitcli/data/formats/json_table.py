@@ -21,8 +21,8 @@ import pyarrow.json
 
 from fitcli import limits
 from fitcli.arrays import Array
-from fitcli.data.cells.objects import from_objects
 from fitcli.data.cells.shapes import values_of
+from fitcli.data.cells.typed import from_objects
 from fitcli.data.columns import named_columns
 from fitcli.data.formats.reader import LOOK_AHEAD_BYTES, SAMPLE_ROWS, EmptySource, TypedReader, TypedRows, described
 from fitcli.data.options import ReadOptions

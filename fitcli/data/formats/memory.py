@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from fitcli.data.cells.objects import from_numpy, from_objects
-from fitcli.data.cells.typed import parts_of
+from fitcli.data.cells.typed import from_numpy, from_objects, parts_of
 from fitcli.data.columns import Column, named_columns
 from fitcli.data.formats.opening import LAYOUT_OPTIONS, refuse
 from fitcli.data.formats.reader import (

@@ -17,7 +17,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
-from fitcli.data.cells.date_formats import MONTHS, WEEKDAYS
+from fitcli.data.cells.dates import MONTHS, WEEKDAYS
 from fitcli.data.cells.shapes import are_valid, arrow_array, binary_list, index_array, values_of
 from fitcli.data.columns import Column, as_category, named_columns, with_cells
 from fitcli.data.formats.reader import (

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from fitcli.arrays import Array
-from fitcli.data.cells.digit_dates import digit_formats, names_a_date
+from fitcli.data.cells.hints import digit_formats, names_a_date
 from fitcli.data.cells.shapes import are_valid, arrow_array, binary_list, values_of
 from fitcli.data.cells.typed import as_text, parts_of, stored_kind
 from fitcli.data.columns import Column, Kind, as_category, kinds_of, majority, with_cells

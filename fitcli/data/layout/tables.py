@@ -5,8 +5,7 @@ from collections.abc import Iterator
 
 from fitcli import limits
 from fitcli.data.layout.chunks import Cutter, Feed
-from fitcli.data.layout.cleaning import ChunkLines
-from fitcli.data.layout.gaps import Gaps
+from fitcli.data.layout.gaps import ChunkLines, Gaps
 from fitcli.data.layout.header import is_units
 from fitcli.data.layout.records import Chunk, for_arrow
 from fitcli.data.layout.runs import FirstLines, RowRun

@@ -3,7 +3,7 @@ import random
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fitcli.data.cells.hash_table import TextTable
+from fitcli.data.cells.labels import TextTable
 from fitcli.data.cells.shapes import binary_list
 
 

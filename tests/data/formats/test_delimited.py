@@ -15,7 +15,7 @@ from fitcli.commands.fit import fit
 from fitcli.data.cells import numbers
 from fitcli.data.cells.shapes import Cells, binary_list
 from fitcli.data.formats.delimited import DelimitedReader
-from fitcli.data.layout import skipped
+from fitcli.data.layout import table_layout
 from fitcli.data.options import ReadOptions
 from fitcli.data.sources import Stream
 from fitcli.dataset import pages
@@ -104,7 +104,7 @@ OTHER_LINES = {
 @settings(max_examples=250)
 @given(st.data())
 def test_every_line_is_used_dropped_or_skipped_by_number(monkeypatch, data):
-    monkeypatch.setattr(skipped, "_MOST_SPANS", 10_000)
+    monkeypatch.setattr(table_layout, "_MOST_SPANS", 10_000)
     random = np.random.default_rng(data.draw(st.integers(0, 9999)))
 
     def some(place, most):

@@ -8,8 +8,8 @@ import pyarrow as pa
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fitcli.data.formats import text_parser
-from fitcli.data.formats.text_parser import TextParser
+from fitcli.data.formats import delimited
+from fitcli.data.formats.delimited import TextParser
 from fitcli.data.layout import bitmaps
 from fitcli.data.layout.records import Chunk, Punctuation, Records, find_quotes
 from fitcli.data.options import ReadOptions
@@ -53,11 +53,11 @@ def test_every_route_gives_the_same_batch(monkeypatch, data):
     wanted = dict.fromkeys(choose([0, width - 1, random.integers(width)]) for _ in range(choose([1, 3])))
     types, mark = {int(at): kinds[at] for at in wanted}, choose("..,")
     chunk = Chunk(text.getvalue().encode(), 1, text.getvalue().count("\n"))
-    monkeypatch.setattr(text_parser, "FEWEST_BYTES", 0)
+    monkeypatch.setattr(delimited, "FEWEST_BYTES", 0)
     for na in ((), ("unused",)):  # with --na, cells are gathered rather than cast
         batches = []
         for share in (0, 1):
-            monkeypatch.setattr(text_parser, "FEW_COLUMNS", share)
+            monkeypatch.setattr(delimited, "FEW_COLUMNS", share)
             batches.append(contents(TextParser(between, width, ReadOptions(na=na)).read(chunk, types, mark)))
         assert batches[0] == batches[1]
 

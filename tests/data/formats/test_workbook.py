@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fitcli.data.formats import sheets
-from fitcli.data.formats.sheets import read_sheet
+from fitcli.data.formats import workbook as sheets
+from fitcli.data.formats.workbook import read_sheet
 from fitcli.data.sources import open_stream
 from fitcli.errors import DataError
 from tests.data.tables import days, echoed, levels, numbers, opened, written
