@@ -18,7 +18,6 @@ from fitcli.data.options import ReadOptions
 
 _FAR_AHEAD, _AHEAD_FOR_A_BIRTH = 45, 35  # as years of this century
 _YEARS_BEFORE_THE_FIRST = 10  # room in the century for rows that are a little older than any seen so far
-_FEWEST_STEPS_IN_ORDER = 7  # eight rows fall in order by chance once in 20,000 times
 _FAR_LARGER = 10  # times
 _CODES_FOR_MISSING = (999, 9999, 99999)
 
@@ -201,30 +200,11 @@ def _first_year(years: list[int], name: str) -> int:
 def likely_dates(readings: list[Reading], cells: Sequence[str]) -> list[Reading]:
     """Without the rarer reading of 15/01/24 or Jan-24, unless the column as a whole speaks for it."""
     if len(readings) > 1 and readings[-1].order == YEAR_FIRST:
-        return readings if _may_have_year_first(readings, cells) else readings[:-1]
+        *spans, year_first = (np.ptp(days) if len(days := _days(cells, each)) else np.inf for each in readings)
+        return readings if year_first <= min(spans) else readings[:-1]  # the true dates lie closest together
     if all((reading.date_format or "").startswith("%b") for reading in readings) and _are_months(cells):
         return readings[:1]
     return readings
-
-
-def _may_have_year_first(readings: list[Reading], cells: Sequence[str]) -> bool:
-    """Whether dates such as 24/01/15 lie closest together when read so, and are no less in order."""
-    *others, year_first = (_days(cells, reading) for reading in readings)
-    if any(map(_are_in_order, others)) and not _are_in_order(year_first):  # as the 16th of each month is
-        return False
-    span, other_span = _span(year_first), min(map(_span, others))
-    if "-" in cells[0]:  # dashes are as usual with the year first as with it last
-        return span <= other_span
-    return span < other_span and not all(re.match(r"(0?1|3[01])\D", cell) for cell in cells)  # as each 31/12 is
-
-
-def _are_in_order(days: Array) -> bool:
-    steps = np.diff(days)
-    return bool(np.count_nonzero(steps) >= _FEWEST_STEPS_IN_ORDER and ((steps >= 0).all() or (steps <= 0).all()))
-
-
-def _span(days: Array) -> float:
-    return float(np.ptp(days)) if len(days) else np.inf
 
 
 def _are_months(cells: Sequence[str]) -> bool:

@@ -128,9 +128,6 @@ class Cells(NamedTuple):
     def of_texts(cls, texts: Sequence[str]) -> "Cells":
         return cls.of(binary_list(list(map(encode, texts))))
 
-    def text(self, row: int) -> str:
-        return decode(self.data[self.bounds[row] : self.bounds[row + 1]].tobytes())
-
     def by_shape(self) -> Iterator[tuple[str, Array | slice, Callable[[int], Array]]]:
         """Each shape, the rows that have it, and a function that gives their digits at some offset in the cell."""
         if len(self.shapes) == 1:
