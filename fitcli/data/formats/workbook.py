@@ -299,17 +299,17 @@ def _repeated(element: ElementTree.Element, what: str, after: range) -> range:
 
 def _note_ods_row(row: ElementTree.Element, rows: range, width: int, found: _Formatting, most_cells: float) -> int:
     """Adds a row's formatting to what was found, and gives the width of the sheet so far."""
-    columns = range(1)
+    columns, is_filled = range(1), False
     for cell in row:
         columns = _repeated(cell, "columns", after=columns)
         if kind := cell.get(_OFFICE + "value-type"):
-            width = max(width, columns[-1])
+            width, is_filled = max(width, columns[-1]), True
             _refuse_far_cell(rows[-1], width, most_cells)
         if kind == "percentage":
             found.percentages += product(rows, columns)
         if span := cell.get(_TABLE + "number-rows-spanned"):
             found.merges += [(column, rows[0], rows[0] + int(span) - 1) for column in columns]
-    if row.get(_TABLE + "visibility", "visible") != "visible":
+    if is_filled and row.get(_TABLE + "visibility", "visible") != "visible":
         found.hidden_rows += rows
     return width
 
