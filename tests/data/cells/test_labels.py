@@ -1,14 +1,18 @@
 """Labels are text: as levels, as groups, in --where, and for a saved model."""
 
 import json
+import random
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import fitcli
-from fitcli.data.cells.labels import LabelReader
+from fitcli.data.cells.labels import LabelReader, TextTable
+from fitcli.data.cells.shapes import binary_list
 from tests.data.tables import levels, numbers, opened, written
 from tests.support import close, column
 from tests.support import table as csv_text
@@ -154,3 +158,29 @@ def test_long_ids_keep_every_digit_in_json_and_in_lists(first, before):
     for source in ("data.json", {"v": ids}):
         assert levels(opened(source), "v") == list(map(str, ids))
         assert numbers(opened(source), "v") == list(map(float, ids))
+
+
+def check_against_a_dict(batches):
+    table, expected = TextTable(), {}
+
+    def numbered(texts):
+        texts = [text.rstrip(b" ") for text in texts]
+        assert not expected.keys() & texts, "a text was asked about twice"
+        return [expected.setdefault(text, len(expected)) for text in texts]
+
+    for batch in batches:
+        found = table.look_up(binary_list([b"passed over", *batch])[1:], numbered)
+        assert found.tolist() == [expected[text] for text in batch]
+
+
+TEXTS = st.lists(st.sampled_from([b"a", b"\0", b"\xff", b"12345678", b" b"]), max_size=6).map(b"".join)
+
+
+@given(st.lists(st.lists(TEXTS, unique=True)))
+def test_texts_of_any_bytes_and_lengths_stay_apart(batches):
+    check_against_a_dict(batches)
+
+
+def test_many_similar_texts_stay_apart_as_the_table_grows():
+    texts = [form % count for count in range(20_000) for form in (b"%d", b"customer-%012d")]
+    check_against_a_dict(random.Random(seed).sample(texts, 5000) for seed in range(12))
