@@ -201,7 +201,9 @@ def likely_dates(readings: list[Reading], cells: Sequence[str]) -> list[Reading]
     """Without the rarer reading of 15/01/24 or Jan-24, unless the column as a whole speaks for it."""
     if len(readings) > 1 and readings[-1].order == YEAR_FIRST:
         *spans, year_first = (np.ptp(days) if len(days := _days(cells, each)) else np.inf for each in readings)
-        return readings if year_first <= min(spans) else readings[:-1]  # the true dates lie closest together
+        # The true dates lie closest together. With dashes, the year is as often first as last.
+        may_be_year_first = year_first <= min(spans) if "-" in cells[0] else year_first < min(spans)
+        return readings if may_be_year_first else readings[:-1]
     if all((reading.date_format or "").startswith("%b") for reading in readings) and _are_months(cells):
         return readings[:1]
     return readings
