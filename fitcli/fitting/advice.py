@@ -22,13 +22,13 @@ _UNLIKELY = 0.001  # a notice needs evidence this strong, so that it is seldom g
 _LEAST_Z, _LEAST_ROBUST_Z = 3.29, 2.58  # which chance exceeds once in 2,000 times, and once in 200
 _CORRELATED = "residuals are correlated"
 _EITHER_CURE = "--se hac for a series, or --cluster where the rows come in groups; or the model may lack a curve"
-_STEPS_BACK = 0.1  # a column with a smaller share of its steps against the others is sorted
+_STEPS_BACK = 0.1  # a column counts as sorted if less than this share of its steps go the other way
 _FEWEST_IN_A_SERIES = 20
-_RESIDUAL_ROUNDING = 1e-12  # of y
+_RESIDUAL_ROUNDING = 1e-12  # as a share of y; smaller residuals are only rounding
 
 
 def model_advice(model: Model) -> Iterator[str]:
-    """About the choice of model, which is the same for every group."""
+    """Notices about the choice of model, which are the same for every group."""
     is_least_squares = model.loss.is_quadratic
     if is_least_squares and not model.curve and model.design.dataset.is_target_binary:
         yield "the target is only ever 0 or 1; for a probability, use --family logistic"
@@ -43,7 +43,7 @@ def model_advice(model: Model) -> Iterator[str]:
 
 
 def fit_advice(model: Model, solution: Solution, metrics: Measures, covariance: Covariance | None) -> Iterator[str]:
-    """About one fit. `covariance` is None unless the fit has standard errors."""
+    """Notices about one fit. `covariance` is None unless the fit has standard errors."""
     if model.design.rows and (caution := model.family.caution(model.rows)):
         yield caution
     yield from penalty_advice(model)
@@ -64,7 +64,7 @@ def penalty_advice(model: Model) -> list[str]:
 
 
 def uneven_scales(names: list[str], spreads: Array) -> list[str]:
-    """A penalty falls hardest on the columns that vary least, unless they are standardised."""
+    """A notice if the columns differ much in SD, since a penalty falls hardest on those that vary least."""
     varying = np.flatnonzero(spreads > 0)
     if len(varying) < 2:
         return []
@@ -78,6 +78,7 @@ def uneven_scales(names: list[str], spreads: Array) -> list[str]:
 
 
 def _overdispersion(metrics: Measures, df: float, cure: str) -> Iterator[str]:
+    """A notice if Pearson's χ² / df is well above 1, and is so by more than chance."""
     dispersion = metrics.get("dispersion", np.nan)
     if dispersion > _OVERDISPERSED and chi_squared_tail(dispersion * df, df) < _UNLIKELY:
         yield (
@@ -87,13 +88,20 @@ def _overdispersion(metrics: Measures, df: float, cure: str) -> Iterator[str]:
 
 
 def needs_runs(spec: Spec, covariance: Covariance | None) -> bool:
-    """Whether the last rows are to be kept, to test them for serial correlation. A table of counts is no series."""
+    """Whether the read must keep the last rows, to test their residuals for serial correlation.
+
+    Rows with a --frequency are a table of counts and not a series, so they are not tested.
+    """
     is_series = spec.family.has_one_predictor and "frequency" not in spec.roles and not spec.share
     return is_series and covariance is not None and covariance.assumes_independent_rows
 
 
 def untested_groups(dataset: Dataset, notices: list[list[str]]) -> Iterator[str]:
-    """`notices` has each group's. Where none has correlated residuals, the others are unlikely to."""
+    """A notice if memory allowed only some of the groups to be tested for serial correlation.
+
+    `notices` has a list for each group. If no tested group has correlated residuals the others are unlikely to, and
+    nothing is said.
+    """
     if dataset.groups_with_runs < len(notices) and any(text.startswith(_CORRELATED) for own in notices for text in own):
         yield (
             f"only the first {dataset.groups_with_runs:,} groups of the file were tested for correlated residuals; "
@@ -102,6 +110,7 @@ def untested_groups(dataset: Dataset, notices: list[list[str]]) -> Iterator[str]
 
 
 def _own_serial_correlation(model: Model, point: Array) -> Iterator[str]:
+    """A notice if this model's neighbouring residuals are correlated, judging by its last rows."""
     design = model.design
     if model.counts.rows < _FEWEST_IN_A_SERIES or precision_failure(model.digits(of_errors=False)):
         return
@@ -149,7 +158,7 @@ def serial_correlation(run: Batch, z: Array, family: Family, loss: Loss) -> dict
 
 
 class _Groups:
-    """Rows that are in order of their group."""
+    """Sums and maxima within each group, for rows that are sorted by group."""
 
     def __init__(self, cells: Array) -> None:
         self._starts = np.flatnonzero(np.diff(cells, prepend=-1))
@@ -162,13 +171,16 @@ class _Groups:
         return np.maximum.reduceat(np.abs(per_row), self._starts)
 
     def over_neighbours(self, per_pair: Array) -> Array:
-        """Sums of a value of each row and the next, without the pairs that span two groups."""
+        """Each group's sum of values that belong to pairs of adjacent rows.
+
+        A pair that spans two groups is left out.
+        """
         per_row = np.concatenate([[0.0], per_pair])
         per_row[self._starts] = 0
         return self.sums(per_row)
 
     def is_sorted(self, per_row: Array) -> Array:
-        """Or nearly, as when the file is sorted by another column first."""
+        """Whether each group's values are sorted or nearly so, as when the file is sorted by another column first."""
         steps = np.diff(per_row)
         rises, falls = self.over_neighbours(steps > 0), self.over_neighbours(steps < 0)
         return np.asarray(np.minimum(rises, falls) < _STEPS_BACK * (rises + falls))

@@ -30,14 +30,16 @@ _MOST_STEPS = 1_000_000
 _MOST_NOISY_EPOCHS = 2_500  # on a small table, where a run of millions of steps would teach nothing
 _LEAST_NOISY_CAP = 200_000
 
-_TEXTBOOK_STEPS = 1_000  # taken one by one before a smooth run may leap
+_TEXTBOOK_STEPS = 1_000  # taken one by one, before a run may skip ahead by many steps at once
 
 # Steps after which a hopeless run may be given up.
 _PATIENCE = 10_000
-_DEAR_PATIENCE = 1_000
-_DEAR_WORK = 100_000  # numbers touched by a step
+_COSTLY_PATIENCE = 1_000
+_COSTLY_WORK = 100_000  # a step that touches so many numbers is costly
 
 _SLOW_STEPS = 10_000  # so many call for an explanation
+_SLOW_UNFINISHED_STEPS = 100  # and so do these, in a run that has not converged
+_SETTLING_TIMES = 3  # the error along the flattest direction must fall by so many factors of e
 _NEARBY = 0.1  # of a parameter's natural size, within which Newton's step is trusted to find a minimum
 _TRUE_ZERO = 1e-15  # of that size
 _GUESSED_CONDITION = 100  # the greatest curvature over the least, where no minimum is known
@@ -66,7 +68,7 @@ class StepSizes:
         return MiniBatches(self._model.on_rows(), self.descent(alpha), self._method.batch_size, self._method.seed)
 
     def _largest_eigenvalue(self, hessian_times: MatrixTimes) -> float:
-        """From a Hessian in working coordinates to its largest eigenvalue in descent's."""
+        """The largest eigenvalue, in descent's coordinates, of a Hessian that is given in working coordinates."""
         coordinates, is_free = self._coordinates, self._coordinates.is_free
         return largest_curvature(
             lambda point: coordinates.pull_back(hessian_times(coordinates.to_working(point * is_free))) * is_free,
@@ -75,7 +77,11 @@ class StepSizes:
 
     @cached_property
     def greatest_curvature(self) -> float:
-        """The most that descent should meet: the loss's bound times XᵀWX, or else the Hessian at either end."""
+        """The largest eigenvalue of the Hessian that descent should meet.
+
+        It comes from XᵀWX times the bound on the loss's second derivative. Without such a bound, it is the larger of
+        those at the start and at the minimum.
+        """
         model = self._model
         greatest, ridge = model.loss.greatest_curvature, model.strengths.ridge
         if greatest is None or not isinstance(model, TermsModel):
@@ -92,7 +98,7 @@ class StepSizes:
 
     @cached_property
     def least_curvature(self) -> float | None:
-        """At the minimum, among the directions that matter."""
+        """The smallest eigenvalue of the Hessian at the minimum, among the directions that can be estimated."""
         minimum = self._model.minimum
         if minimum is None or minimum.cov_factor is None or not minimum.cov_factor.size:
             return None
@@ -107,7 +113,7 @@ class StepSizes:
 
     @cached_property
     def safe(self) -> float:
-        """The default α, to two digits."""
+        """The default α, which is 1 over the greatest curvature, to two digits."""
         curvature = self.greatest_curvature
         if self.is_noisy:
             minimum = self._model.true_minimum
@@ -141,11 +147,11 @@ class Descent:
         self._alpha = method.alpha or self.step_sizes.safe
         self._distance = Distance(model.sizes, folding_matrix(model))
         self._minimum = model.true_minimum if model.is_convex else None  # the only one, if it is known
-        is_dear = model.objective.work >= _DEAR_WORK and not self.step_sizes.is_noisy
-        self._patience = _DEAR_PATIENCE if is_dear else _PATIENCE
+        is_costly = model.objective.work >= _COSTLY_WORK and not self.step_sizes.is_noisy
+        self._patience = _COSTLY_PATIENCE if is_costly else _PATIENCE
 
     def _locate(self) -> Locate:
-        """How to find the minimum that a run is heading for."""
+        """A function that finds or estimates the minimum that a run is heading for."""
         model, minimum, frame = self._model, self._minimum, self._model.frame
         if minimum:
             return lambda steps, thetas: Goal(minimum.theta, minimum.cost, self.step_sizes.stable)
@@ -176,15 +182,15 @@ class Descent:
         return float(model.loss.value(np.zeros(1), np.zeros(1))[0]) / model.weight
 
     def _most_steps(self) -> int:
+        """The number of steps at which the run is cut off."""
         method = self._method
         if method.iters is not None:
             return method.iters
         if method.batch_size and self.step_sizes.is_noisy:
             epochs_cap = _MOST_NOISY_EPOCHS * int(self._model.counts.rows) // method.batch_size
             most = min(max(epochs_cap, _LEAST_NOISY_CAP), _MOST_NOISY_STEPS)
-            # The error along the flattest direction must fall by several factors of e.
             settling = (1 - method.momentum) / (self._alpha * self.step_sizes.least_curvature_or_guess)
-            return most if 3 * settling < most else self._patience
+            return most if _SETTLING_TIMES * settling < most else self._patience
         return _MOST_MATRIX_STEPS if self.step_sizes.descent(self._alpha).has_fixed_matrix() else _MOST_STEPS
 
     def _steps(self, most: int) -> Iterator[Steps]:
@@ -209,7 +215,7 @@ class Descent:
         )
 
     def one_by_one(self) -> Iterator[Iterate]:
-        """The steps of `run` under --iters, for someone who watches. They end on arriving or on diverging."""
+        """Yields the steps that `run` takes under --iters, until they converge or diverge."""
         most = self._most_steps()
         rule = self._rule(self._locate(), most)
         endings = ("diverged",) if self.step_sizes.is_noisy else ("diverged", "converged")
@@ -223,6 +229,7 @@ class Descent:
                     return
 
     def run(self, trace: Trace | None) -> Solution:
+        """Descends until the stopping rule ends the run, or for exactly --iters steps."""
         model, is_fixed = self._model, self._method.iters is not None
         locate, most = self._locate(), self._most_steps()
         rule = self._rule(locate, most)
@@ -238,9 +245,8 @@ class Descent:
             if not is_fixed and self._distance.fold is not None:
                 theta = self._distance.folded(theta)
                 point = model.working(theta)
-            if (
-                not is_fixed and cov_factor is not None and goal
-            ):  # what is left of a true zero is below the accuracy reached
+            if not is_fixed and cov_factor is not None and goal:
+                # What is left of a true zero is below the accuracy reached.
                 theta = np.where(np.abs(goal.theta) < _TRUE_ZERO * model.sizes, 0.0, theta)
             cost = model.objective.cost(point)
         failure = self._failure(run, gap, goal) if not is_fixed or run.status == "diverged" else None
@@ -279,14 +285,14 @@ class Descent:
         elif self._method.iters is not None:
             state = "θ is at the minimum, to 6 digits" if run.status == "converged" else gap
             notices.append(f"after {run.history.counted_steps} {state}")
-        is_slow = steps > _SLOW_STEPS or (run.status != "converged" and steps >= 100)
+        is_slow = steps > _SLOW_STEPS or (run.status != "converged" and steps >= _SLOW_UNFINISHED_STEPS)
         if is_slow and self._minimum and not self.step_sizes.is_noisy:
             reason, hint = self._why_slow()
             notices.append(f"descent is slow because {reason}; {hint}")
         return tuple(notices)
 
     def _is_far_out(self) -> bool:
-        """Whether the start is so far out on a straight side of the loss that the way in is the slow part."""
+        """Whether descent is slow because it starts far out, where a robust loss is linear and the steps stay short."""
         model = self._model
         if not (self._minimum and model.family.is_in_units_of_y) or model.loss.is_quadratic:
             return False
@@ -295,7 +301,7 @@ class Descent:
         return bool(cost - self._minimum.cost > _SLOW_STEPS * self.step_sizes.safe * (slope @ slope))
 
     def _why_slow(self) -> tuple[str, str]:
-        """The reason, and a hint."""
+        """The likeliest reason why descent is slow, and a hint."""
         model, sizes, alpha = self._model, self.step_sizes, self._alpha
         least = sizes.least_curvature_or_guess
         condition = sizes.greatest_curvature / least
@@ -319,6 +325,7 @@ class Descent:
         return f"{shape}, as {model.family.valley_cause}", hint
 
     def _failure(self, run: Run, gap: str, goal: Goal | None) -> Failure | None:
+        """Why the run gave no answer, or None if it gave one. `gap` says in words how far off it ended."""
         steps, first, last = run.history.counted_steps, run.history.costs[0], run.last.costs[0]
         if not np.isfinite(first):
             return Failure("J overflows at the start", "start nearer, with --init")

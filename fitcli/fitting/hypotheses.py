@@ -33,7 +33,7 @@ class HypothesisTest(NamedTuple):
     p_value: float
 
 
-class _Repeats(NamedTuple):
+class _Aliases(NamedTuple):
     shares: Array  # column j: the share of redundant term j that each other term supplies
     sizes: Array  # of each term's column
 
@@ -48,17 +48,21 @@ def hypothesis_statistic_name(loss: Loss) -> str:
     return "F" if loss.is_quadratic else "Wald χ²"
 
 
-def _wald(misses: Array, uncertainty: Uncertainty, conditions: Array, tested: int) -> tuple[float, float]:
-    """χ², and its p as an F. A covariance from k clusters has rank under k, and can test no more than that."""
+def _wald(departures: Array, uncertainty: Uncertainty, conditions: Array, tested: int) -> tuple[float, float]:
+    """Wald's χ² = dᵀ (A V Aᵀ)⁻¹ d, and the p-value of F = χ² / `tested`.
+
+    A is `conditions`, and d holds the estimates' departures from the hypothesis. A covariance V from k clusters has a
+    rank under k, so it can't test more conditions than that, and both results are then NaN.
+    """
     df = uncertainty.degrees_of_freedom
     if not tested or (uncertainty.rank_limit is not None and len(conditions) > uncertainty.rank_limit):
         return np.nan, np.nan
-    chi_squared = wald_statistic(misses, uncertainty.cov_factor, conditions, tested)
+    chi_squared = wald_statistic(departures, uncertainty.cov_factor, conditions, tested)
     return chi_squared, float(f_tail(np.array(chi_squared / tested), np.array(float(tested)), df))
 
 
 def overall_f(model: Model, solution: Solution, uncertainty: Uncertainty) -> dict[str, float]:
-    """That every parameter but the intercept is zero."""
+    """Wald's F and its p-value, for the hypothesis that every parameter but the intercept is zero."""
     tested = np.flatnonzero(~model.dropped & (model.basis.penalised > 0)).tolist()
     conditions = zero_conditions(model.basis, tested, np.flatnonzero(model.dropped).tolist())
     chi_squared, p_value = _wald(conditions @ solution.point.hi, uncertainty, conditions, len(tested))
@@ -75,22 +79,26 @@ def hypothesis_tests(
     loss: Loss,
     without_error: Array,
 ) -> tuple[list[HypothesisTest], list[str]]:
-    """Wald's test of each --test, as R's `car::linearHypothesis`, and notices of what could not be tested."""
+    """Wald's test of each --test, as R's `car::linearHypothesis`, and notices of what could not be tested.
+
+    A hypothesis says that some quantities g(θ) are zero. Its `conditions` are their gradients in working coordinates.
+    """
     tests, notices, names = [], [], questions.names
     for text, quantities in questions.hypotheses.items():
-        misses, gradients = values_and_gradients(quantities, names, estimates)
-        has_value = ~np.isnan(misses)
+        departures, gradients = values_and_gradients(quantities, names, estimates)
+        has_value = ~np.isnan(departures)
         if not has_value.all():
             reason = where_undefined(quantities[int(has_value.argmin())], names, estimates)
             notices.append(f"{'only part' if has_value.any() else 'none'} of {quote(text)} can be tested{reason}")
-        misses, gradients = misses[has_value], gradients[has_value]
-        conditions, df = working_gradients(gradients, questions.held, basis, without_error), len(misses)
+        departures, gradients = departures[has_value], gradients[has_value]
+        conditions, df = working_gradients(gradients, questions.held, basis, without_error), len(departures)
         have_errors = np.isfinite(conditions).all() and conditions.any(axis=1).all()
         if have_errors and all(quantity.op == "parameter" for quantity in quantities):
+            # It says only that some parameters are zero, which keeps more digits when stated for the working point.
             dropped = np.flatnonzero(np.isnan(estimates)).tolist()
             conditions = zero_conditions(basis, gradients.argmax(axis=1).tolist(), dropped)
-            misses = conditions @ point
-        chi_squared, p_value = _wald(misses, uncertainty, conditions, df)
+            departures = conditions @ point
+        chi_squared, p_value = _wald(departures, uncertainty, conditions, df)
         if df and np.isnan(chi_squared) and not np.isnan(uncertainty.cov_factor).any():
             notices.append(f"{quote(text)} can't be tested, as {_why_untestable(conditions, uncertainty)}")
         tests.append(HypothesisTest(text, df, chi_squared / max(df, 1) if loss.is_quadratic else chi_squared, p_value))
@@ -106,23 +114,29 @@ def _why_untestable(conditions: Array, uncertainty: Uncertainty) -> str:
 
 
 def _positions(model: Model, places: list[int]) -> list[int]:
-    """Of the parameters of the terms at some places in the formula."""
+    """The positions in θ of the parameters that belong to the terms at `places` in the formula."""
     encoding = model.design.encoding
     runs = range(0, len(model.names), len(encoding.names))  # one for each class but the baseline
     return [start + column for start in runs for place in places for column in encoding.columns_of[place]]
 
 
 def term_positions(model: Model) -> dict[str, list[int]]:
-    """Of each term's parameters, by its label. A poly() or ns() is here both whole and in its columns."""
+    """The positions in θ of each term's parameters, by the term's label.
+
+    A poly() or ns() is listed both as a whole and column by column.
+    """
     formula = model.design.formula
     parts = [(term.label(), [place]) for place, term in enumerate(formula.terms)]
     return {label: _positions(model, places) for label, places in (*parts, *formula.whole_terms().values())}
 
 
 def term_tests(model: Model, solution: Solution, covariance: Covariance, uncertainty: Uncertainty) -> list[TermTest]:
-    """Type II, as R's `car::Anova`: each term after all the others, but for the interactions that hold it."""
+    """The type II test of each term, as R's `car::Anova`.
+
+    A term is tested after all the others, except the interactions that contain it.
+    """
     name, terms = statistic_name(model.family, covariance), model.design.formula.whole_terms()
-    repeats = _repeats(model) if model.dropped.any() else None
+    repeats = _aliases(model) if model.dropped.any() else None
     tests = []
     for factors, (label, places) in terms.items():
         own = _positions(model, places)
@@ -152,8 +166,12 @@ def _cost_where_zero(model: Model, conditions: Array) -> float:
     return found.cost if found.status == "converged" else np.nan
 
 
-def _conditions(model: Model, repeats: _Repeats | None, higher: list[int], own: list[int]) -> tuple[Array, Array]:
-    """Rows A with A φ = 0 in the model without the `higher` parameters, and those that leaving out its `own` adds."""
+def _conditions(model: Model, repeats: _Aliases | None, higher: list[int], own: list[int]) -> tuple[Array, Array]:
+    """Two sets of rows A of constraints A φ = 0 on the working point φ, for the test of one term.
+
+    The first set removes the `higher` parameters, which are those of the interactions that contain the term. The second
+    set also removes the term's `own`.
+    """
     dropped = np.flatnonzero(model.dropped).tolist()
     kept_higher, kept_own = ([at for at in some if not model.dropped[at]] for some in (higher, own))
     kept = kept_higher + kept_own
@@ -170,8 +188,8 @@ def _conditions(model: Model, repeats: _Repeats | None, higher: list[int], own: 
     return of_higher, zero_conditions(model.basis, kept_own, kept_higher + dropped)
 
 
-def _repeats(model: Model) -> _Repeats:
-    """What each redundant term is made of."""
+def _aliases(model: Model) -> _Aliases:
+    """Each redundant term as a combination of the other terms, as R's `alias` gives it."""
     gram, fold = model.design.gram, folding_matrix(model)
     assert gram is not None and fold is not None
     sizes = np.resize(gram.norms, len(fold))
@@ -179,10 +197,10 @@ def _repeats(model: Model) -> _Repeats:
     parts = fold * model.dropped * (sizes * is_term)[:, None]
     wholes = np.maximum(np.abs(parts).max(axis=0), sizes)
     shares = parts / np.where(wholes > 0, wholes, 1)
-    return _Repeats(np.where(np.abs(shares) > LEAST_SHARE, shares, 0), sizes)
+    return _Aliases(np.where(np.abs(shares) > LEAST_SHARE, shares, 0), sizes)
 
 
 def _orthogonal_to(columns: Array) -> Array:
-    """Orthonormal rows that span all that is at right angles to some columns."""
+    """Orthonormal rows that span the orthogonal complement of some columns."""
     directions, lengths, _ = np.linalg.svd(columns[:, columns.any(axis=0)])
     return np.asarray(directions.T[np.count_nonzero(lengths > LEAST_SHARE) :])

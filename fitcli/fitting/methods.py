@@ -19,12 +19,16 @@ _STEPS_TO_SHOW = 1000  # of a descent that was asked for, though it leads nowher
 
 
 def default_method(kind: type[Model], spec: Spec) -> str:
-    """The direct one, unless the loss has several minima, among which the start is to choose."""
+    """The model's direct method, or gradient descent if the loss has several minima, so that the start chooses."""
     return kind.methods[0] if spec.loss.is_convex else "gd"
 
 
 def settle_methods(methods: Sequence[Method], kind: type[Model], spec: Spec) -> list[Method]:
-    """Each with its name. The options that need steps go to the methods that take some, and must have one."""
+    """The distinct methods, each with its name filled in and checked against the kind of model.
+
+    Options of iteration, such as --iters, are kept only for the methods that take steps. If none does, they are
+    refused.
+    """
     settled = []
     for method in methods:
         name = kind.methods[0] if method.name == DIRECT else method.name or default_method(kind, spec)
@@ -47,7 +51,7 @@ def settle_methods(methods: Sequence[Method], kind: type[Model], spec: Spec) -> 
 def solve(
     model: Model, method: Method | None = None, *, progress: Progress = unwatched, trace: Trace | None = None
 ) -> Solution:
-    """Without a method, by the model's own default."""
+    """Minimises the model's J by a method, or by the model's default one."""
     method = method or Method(default_method(type(model), model.spec))
     assert method.name is not None
     model.progress = progress
@@ -75,7 +79,10 @@ def _run(model: Model, method: Method, trace: Trace) -> Solution:
 
 
 def _without_minimum(model: Model, method: Method, trace: Trace) -> Solution:
-    """Steps that were asked for are taken, to be watched, though they lead to no estimate."""
+    """The failed solution of a model whose J has no minimum.
+
+    Any steps that were asked for are still taken, so that they can be watched.
+    """
     assert model.minimum is not None and method.name is not None
     solution = model.minimum._replace(method=method.name, iterations=0, history=None, notices=())
     if method.is_watched or method.iters is not None:
@@ -92,7 +99,10 @@ def _without_minimum(model: Model, method: Method, trace: Trace) -> Solution:
 def summarise_with_intervals(
     model: Model, solution: Solution, covariance: Covariance | None, method: Method
 ) -> tuple[Solution, Fit]:
-    """The solution changes if a profile comes upon a lower minimum."""
+    """The solution and its `Fit`, with profile intervals if the spec asks for them.
+
+    The solution changes if a profile comes upon a lower minimum.
+    """
     if model.spec.ci != "profile":
         return solution, summarise(model, solution, covariance)
     from fitcli.fitting.intervals import profiled

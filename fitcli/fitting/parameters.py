@@ -14,11 +14,12 @@ Value = TypeVar("Value")
 
 
 def squeezed(name: str) -> str:
+    """The name without spaces or letter case, so that what the user typed can be matched loosely."""
     return "".join(name.casefold().split())
 
 
 def theta_symbols(count: int, has_intercept: bool) -> list[str]:
-    """theta1 is the first term, with or without an intercept."""
+    """The names theta0, theta1 and so on. theta1 is the first term, with or without an intercept."""
     first = 0 if has_intercept else 1
     return [f"theta{number}" for number in range(first, first + count)]
 
@@ -49,7 +50,7 @@ class Parameters(NamedTuple):
     bounds: Mapping[int, tuple[float, float]] = {}  # an open end is infinite
 
     def constrained(self, spec: Spec) -> "Parameters":
-        """With the spec's --hold and --bound."""
+        """These parameters with the spec's --hold and --bound applied."""
         bounds = {index: _bound(text) for index, text in self._assigned_texts(spec.bounds, "--bound").items()}
         return self._replace(held=self.assignments(spec.holds, "--hold"), bounds=bounds)
 
@@ -65,7 +66,7 @@ class Parameters(NamedTuple):
         return theta
 
     def constraints(self, theta: Array) -> dict[str, str]:
-        """The parameters that were not free to move at θ, each with why."""
+        """The parameters that were not free to move at θ, each marked as "held" or "at bound"."""
         at_bound = {self.names[index]: "at bound" for index, ends in self.bounds.items() if theta[index] in ends}
         return at_bound | {self.names[index]: "held" for index in self.held}
 
@@ -77,7 +78,7 @@ class Parameters(NamedTuple):
         return theta_symbols(len(self.names), self.has_intercept)
 
     def find(self, text: str) -> int:
-        """By name, or as theta1 or θ1."""
+        """The position of the parameter that the user gave by its name, or as theta1 or θ1."""
         wanted = text.strip().strip("`")
         for simplified in (str, squeezed):
             matches = [index for index, name in enumerate(self.names) if simplified(name) == simplified(wanted)]
@@ -91,7 +92,7 @@ class Parameters(NamedTuple):
         raise UsageError(f"the model has no parameter {quote(text)}", f"it has {listed(known)}")
 
     def _assigned_texts(self, texts: tuple[str, ...], option: str) -> dict[int, str]:
-        """Each text is NAME=VALUE,NAME=VALUE, where a name may itself hold commas."""
+        """The VALUE of each NAME=VALUE,NAME=VALUE in the texts, by position. A name may itself hold commas."""
         values = {}
         for text in texts:
             name = ""
@@ -113,11 +114,11 @@ class Parameters(NamedTuple):
         return {index: finite_number(text, option) for index, text in self._assigned_texts(texts, option).items()}
 
     def some_values(self, text: str, option: str) -> dict[int, float]:
-        """Some parameters by name, or all of them in order."""
+        """The values in a text that gives some parameters by name, or all of them in order."""
         return self.assignments((text,), option) if "=" in text else dict(enumerate(self.theta(text, option).tolist()))
 
     def theta(self, text: str, option: str) -> Array:
-        """A value for every parameter in order, or by name for every one that is not held."""
+        """θ from a text that gives every parameter in order, or names every one that is not held."""
         if "=" in text:
             values = {**self.held, **self.assignments((text,), option)}
         else:

@@ -1,4 +1,4 @@
-"""From specs and the names of a table's columns to what must be read, and the checks of what goes with what."""
+"""What must be read from a table for some specs, and the checks that their options go together."""
 
 from collections.abc import Mapping, Sequence
 
@@ -21,9 +21,9 @@ from fitcli.options.values import either
 
 
 def plan_models(table: Table, specs: Sequence[Spec]) -> tuple[list[Spec], Plan]:
-    """The specs with their family chosen, and a plan with a formula for each.
+    """The specs with their family chosen, and a plan of the read with a formula for each.
 
-    They may differ in their terms, curve, loss and penalty.
+    The specs may differ only in their terms, curve, loss and penalty.
     """
     if table.is_empty:
         raise DataError(f"{table.name} has no rows of data")
@@ -37,9 +37,9 @@ def plan_models(table: Table, specs: Sequence[Spec]) -> tuple[list[Spec], Plan]:
         pairs = [_with_uncertain_x(spec, formula, table) for spec, formula in zip(specs, formulas, strict=True)]
         specs, formulas = [spec for spec, _ in pairs], [formula for _, formula in pairs]
     for spec, formula in zip(specs, formulas, strict=True):
-        _refuse_foreign_options(spec)
-        _refuse_beside_curve_or_rule(spec, formula)
-        _refuse_foreign_loss(spec)
+        _check_options_suit_family(spec)
+        _check_curve_and_fitted_weights(spec, formula)
+        _check_loss_suits_family(spec)
     kinds = list(map(model_class, specs, formulas))
     needs_rows = any(kind.needs_rows for kind in kinds) or weights_rule is not None
     if specs[0].errors == "hac":
@@ -60,7 +60,7 @@ def plan_models(table: Table, specs: Sequence[Spec]) -> tuple[list[Spec], Plan]:
 
 
 def needs_single_rows(spec: Spec, formula: Formula) -> bool:
-    """Whether a row's frequency would give another result as a weight than as so many rows."""
+    """Whether a row with a --frequency of n must be written out n times, as a weight of n would give another result."""
     is_refitted = formula.curve or formula.effects or formula.fitted_weights
     return bool(is_refitted or spec.errors == "hac" or spec.loss.errors == "m-estimator")
 
@@ -85,7 +85,7 @@ def settle_baselines(specs: Sequence[Spec], dataset: Dataset) -> None:
 
 
 def read_like(table: Table, plan: Plan, readings: Mapping[str, Reading]) -> Dataset:
-    """New rows for a plan that is `like` an earlier one, read as that one's were."""
+    """Reads new rows, such as a validation set, with the levels and column readings of the dataset in `plan.like`."""
     if table.is_empty:
         raise DataError(f"{table.name} has no rows of data")
     table.adopt(readings, Recipe(plan.formulas, plan.roles).required)
@@ -102,7 +102,10 @@ def _curve(spec: Spec, table: Table) -> Expression | None:
 
 
 def _without_fitted_weights(specs: Sequence[Spec], table: Table) -> tuple[Sequence[Spec], Expression | None]:
-    """And that rule, where --weights is one of the fitted value."""
+    """Splits off a --weights that depends on the fitted value, such as 1/fitted^2.
+
+    Returns the specs with unit weights in its place, and its expression; or the specs as they are, and None.
+    """
     if "fitted" not in (text := specs[0].roles.get("weights", "")):
         return specs, None
     from fitcli.formula.curve_parser import fitted_weights
@@ -113,7 +116,10 @@ def _without_fitted_weights(specs: Sequence[Spec], table: Table) -> tuple[Sequen
 
 
 def _with_uncertain_x(spec: Spec, formula: Formula, table: Table) -> tuple[Spec, Formula]:
-    """With errors in x, the residuals of a line are not linear in its slope, so it is fitted as a curve."""
+    """The spec and formula for --sigma-x.
+
+    A line becomes a curve, since with errors in x its residuals are not linear in its slope.
+    """
     from fitcli.formula.curve_parser import uncertain_x
 
     if formula.curve:
@@ -127,7 +133,7 @@ def _with_uncertain_x(spec: Spec, formula: Formula, table: Table) -> tuple[Spec,
     return spec._replace(curve=line.text), Formula(terms, intercept=False, curve=line, uncertain_x=x)
 
 
-def _refuse_beside_curve_or_rule(spec: Spec, formula: Formula) -> None:
+def _check_curve_and_fitted_weights(spec: Spec, formula: Formula) -> None:
     family = spec.family
     if formula.curve and not family.has_one_predictor:
         raise UsageError(f"--curve can't apply to a {family.name} model, which has no single mean")
@@ -141,8 +147,7 @@ def _refuse_beside_curve_or_rule(spec: Spec, formula: Formula) -> None:
         raise UsageError("weights from the fitted value can't apply to absorbed effects, or to so many terms")
 
 
-def _refuse_foreign_options(spec: Spec) -> None:
-    """Those that only other families take."""
+def _check_options_suit_family(spec: Spec) -> None:
     asked = {**spec.roles, "positive": spec.positive, "l1": spec.penalty.l1 or None}
     for option, value in asked.items():
         takers = [family.name for family in FAMILIES.values() if option in family.options]
@@ -152,7 +157,7 @@ def _refuse_foreign_options(spec: Spec) -> None:
             )
 
 
-def _refuse_foreign_loss(spec: Spec) -> None:
+def _check_loss_suits_family(spec: Spec) -> None:
     family, name = spec.family.name, spec.loss_name
     if name and (family, name) not in LOSSES:
         takers = either(other for other, loss in LOSSES if loss == name)

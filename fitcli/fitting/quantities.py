@@ -33,7 +33,7 @@ _Terms = tuple[tuple[str, tuple[str, ...]], ...]  # each with the names of its p
 
 
 class Questions(NamedTuple):
-    """What is asked of a model's parameters."""
+    """The parsed --derive and --test of a model."""
 
     names: Sequence[str]  # of the parameters
     derived: Mapping[str, Expression]
@@ -42,7 +42,10 @@ class Questions(NamedTuple):
 
 
 def questions_of(spec: Spec, parameters: Parameters, terms: Mapping[str, Sequence[str]] | None = None) -> Questions:
-    """The spec's --derive and --test, after what a named curve derives. `terms` has the parameters of each term."""
+    """Parses the spec's --derive and --test, after the quantities that a named curve derives by itself.
+
+    `terms` has the names of each term's parameters.
+    """
     derive = spec.derive
     if name := curve_name(spec.curve or ""):
         derive = (*NAMED_CURVES[name].derived, *derive)
@@ -55,7 +58,7 @@ def questions_of(spec: Spec, parameters: Parameters, terms: Mapping[str, Sequenc
 def _parsed(
     names: tuple[str, ...], has_intercept: bool, terms: _Terms, derive: tuple[str, ...], test: tuple[str, ...]
 ) -> Questions:
-    """Each text may use the quantities that were derived before it."""
+    """The parsed texts, each of which may use the quantities that were derived before it."""
     scope = _Scope(names, has_intercept, terms)
     derived: dict[str, Expression] = {}
     for text in derive:
@@ -149,7 +152,10 @@ def _levels(name: str) -> str:
 
 
 class _QuantityParser(ArithmeticParser):
-    """Names are those of parameters. The longest wins over the syntax, so x^2 is that term's if the model has it."""
+    """Parses arithmetic on parameters.
+
+    The longest name wins over the syntax, so x^2 is that term's parameter if the model has one.
+    """
 
     def __init__(self, text: str, scope: _Scope) -> None:
         super().__init__(text, Columns([], ""))
@@ -157,7 +163,7 @@ class _QuantityParser(ArithmeticParser):
         self._name_ends = [end.start() for end in re.finditer(_NAME_END, text)]
 
     def definitions(self) -> list[tuple[str, Expression]]:
-        """NAME = EXPR, ... A quantity without a name goes by its text."""
+        """Parses NAME = EXPR, ... into names and expressions. A quantity without a name goes by its text."""
         definitions: list[tuple[str, Expression]] = []
         while not definitions or self.take(","):
             named, start = self.match(r"([^=<>!,\[`]+?)\s*=(?!=)"), self.at
@@ -168,7 +174,10 @@ class _QuantityParser(ArithmeticParser):
         return definitions
 
     def differences(self) -> list[Expression]:
-        """Of the sides of a = b, c = d = 0. An expression that stands alone is set against 0."""
+        """Parses equations such as a = b, c = d = 0 into the differences that they set to zero.
+
+        An expression that stands alone is set against 0.
+        """
         differences: list[Expression] = []
         while not differences or self.take(","):
             sides = [self._side()]
@@ -208,7 +217,7 @@ class _QuantityParser(ArithmeticParser):
 
 
 def values_and_gradients(quantities: Sequence[Expression], names: Sequence[str], theta: Array) -> tuple[Array, Array]:
-    """At θ (..., parameters): the values (..., quantities) and the gradients (..., quantities, parameters)."""
+    """The quantities' values (..., quantities) and gradients (..., quantities, parameters) at θ (..., parameters)."""
     positions = {name: position for position, name in enumerate(names)}
     values = np.empty((*theta.shape[:-1], len(quantities)))
     gradients = np.zeros((*values.shape, len(names)))
@@ -221,7 +230,10 @@ def values_and_gradients(quantities: Sequence[Expression], names: Sequence[str],
 
 
 def working_gradients(gradients: Array, held: Sequence[int], basis: Basis, without_error: Array) -> Array:
-    """In the coordinates of the covariance. NaN for a quantity that rests on a parameter whose error is unknown."""
+    """The gradients in working coordinates, which are those of the covariance.
+
+    They are NaN for a quantity that depends on a parameter whose error is unknown.
+    """
     gradients = gradients.copy()
     gradients[..., list(held)] = 0
     is_unknown = ((gradients != 0) & without_error[..., None, :]).any(axis=-1) | ~np.isfinite(gradients).all(axis=-1)
@@ -237,7 +249,10 @@ def derived_table(
     level: float,
     without_error: Array,
 ) -> Array:
-    """(..., quantities, COEFFICIENT_FIELDS), with Wald's intervals. There is no t or p, as 0 is seldom of interest."""
+    """The estimates, errors and Wald intervals of the derived quantities, as (..., quantities, COEFFICIENT_FIELDS).
+
+    There is no t or p, as 0 is seldom of interest.
+    """
     values, gradients = values_and_gradients(list(questions.derived.values()), questions.names, estimates)
     table = np.full((*values.shape, len(COEFFICIENT_FIELDS)), np.nan)
     table[..., 0] = values
@@ -250,7 +265,7 @@ def derived_table(
 
 
 def derived_notices(questions: Questions, derived: Array, table: Array) -> Iterator[str]:
-    """Why a quantity of one fit has no value, or no error though its parameters have."""
+    """Notices of why a derived quantity has no value, or has no standard error though the fit has some."""
     for (name, quantity), (value, error, *_) in zip(questions.derived.items(), derived.tolist(), strict=True):
         if math.isnan(value):
             yield f"{name} has no value{where_undefined(quantity, questions.names, table[:, 0])}"
@@ -263,7 +278,7 @@ def derived_notices(questions: Questions, derived: Array, table: Array) -> Itera
 
 
 def where_undefined(quantity: Expression, names: Sequence[str], estimates: Array) -> str:
-    """The end of a sentence that says that it has no value."""
+    """The reason why a quantity has no value, as a clause to end a sentence with."""
     values = {name: float(estimates[names.index(name)]) for name in quantity.parameters}
     if lacking := [name for name, value in values.items() if math.isnan(value)]:
         return f", as there is no estimate for {listed(lacking)}"

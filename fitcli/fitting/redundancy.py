@@ -19,7 +19,10 @@ LEAST_SHARE = 1e-7  # of a redundant term that another must supply to be named; 
 
 
 def folding_matrix(model: Model) -> Array | None:
-    """Moves the share of θ that redundant terms have to the terms that they repeat. None if there are none."""
+    """The matrix that takes θ to one with the same predictions and 0 for each redundant term.
+
+    It is None if no term is redundant.
+    """
     if not (isinstance(model, TermsModel) and model.dropped.any()):
         return None
     least = model.least_squares
@@ -29,9 +32,10 @@ def folding_matrix(model: Model) -> Array | None:
 
 
 def baseline_stand_ins(encoding: Encoding, gram: Gram) -> Array | None:
-    """(groups, terms): in each group that lacks a category's baseline, the terms of the first level that it has.
+    """Marks, as (groups, terms), the level that becomes the baseline in each group that lacks the usual one.
 
-    Without them the group gets the coefficients that it gets alone. None if every group has every baseline.
+    That is the first level that the group has. With its terms left out, the group gets the coefficients that it would
+    get if fitted alone. The result is None if every group has every baseline.
     """
     stand_ins = np.zeros((len(gram.y_origin), len(encoding.names)), bool)
     terms = list(zip(encoding.formula.terms, encoding.columns_of, encoding.formula.contrasted(), strict=True))
@@ -49,13 +53,13 @@ def baseline_stand_ins(encoding: Encoding, gram: Gram) -> Array | None:
 
 
 def without_stand_ins(rows: Rows, stand_ins: Array) -> Rows:
-    """The rows of those levels go to the baseline's slot."""
+    """The rows with each level that `baseline_stand_ins` marked coded as the baseline."""
     slots = np.where(np.append(stand_ins, True), len(stand_ins), np.arange(len(stand_ins) + 1))
     return rows.mapped(lambda batch: batch._replace(x=batch.x._replace(slots=slots[batch.x.slots])))
 
 
 def absent_levels(design: Design) -> dict[str, list[str]]:
-    """Of each category, the levels that these rows lack, as a group's may."""
+    """The levels of each category that these rows lack, as the rows of one group may."""
     if design.gram is None:
         return {}
     encoding, total, absent = design.encoding, float(design.gram.weight), {}
@@ -76,7 +80,10 @@ def absent_levels(design: Design) -> dict[str, list[str]]:
 
 
 def _terms_that_levels_absorb(design: Design, least: LeastSquares) -> list[str]:
-    """As in R, a term that comes before a category keeps its estimate, though it takes the place of some level."""
+    """A notice for each category that has lost a level to a numeric term which is constant within its levels.
+
+    As in R, the term that comes first keeps its estimate, though that is then no effect of its own.
+    """
     encoding, gram = design.encoding, design.gram
     assert least.repeats is not None and gram is not None
     notices = []
@@ -96,7 +103,10 @@ def _terms_that_levels_absorb(design: Design, least: LeastSquares) -> list[str]:
 
 
 def redundancy_notices(design: Design, least: LeastSquares, *, are_left_out: bool = True) -> list[str]:
-    """Each redundant term, with the terms that it repeats. Fixed steps of descent don't leave such a term out."""
+    """Notices that name each redundant term and the terms that it repeats.
+
+    `are_left_out` is false after a fixed number of descent steps, which give such a term a value.
+    """
     names, rows, gram = design.encoding.names, int(design.counts.rows), design.gram
     has_intercept = design.basis.has_intercept
     stand_ins = np.zeros(len(names), bool) if design.stand_ins is None else design.stand_ins

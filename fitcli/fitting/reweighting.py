@@ -21,17 +21,19 @@ from fitcli.options.spec import Spec
 
 _MOST_ROUNDS = 200
 _AGREED = 1e-9  # no weight changes by more than this share
-_SAME_FIT = 1e-5  # the same for a fit that is found afresh
+_SAME_FIT = 1e-5  # a looser limit on that change, for a fit that is found from a new start
 _HINT = "such weights suit a y that stays well above 0; add a floor, as in 1/(0.1 + abs(fitted))^2"
 
 
 def weights_at(rule: Expression, fitted: Array) -> Array:
-    """NaN where the rule gives no weight above 0."""
+    """The weights that the rule gives to some fitted values, with NaN where one is not finite and above 0."""
     weights = rule.evaluate({"fitted": fitted})
     return np.where((weights > 0) & (weights < np.inf), weights, np.nan)
 
 
 def counts_of(rows: Rows) -> Counts:
+    """The number of rows, the sum of their weights and the sum of the weights' logarithms."""
+
     def sums(batch: Batch) -> tuple[Array, ...]:
         weights = batch.weighted(np.ones(len(batch.y)))
         return np.array(float(len(weights))), weights.sum(), np.log(weights).sum()
@@ -40,14 +42,17 @@ def counts_of(rows: Rows) -> Counts:
 
 
 def reweighted(batch: Batch, rule: Expression, fitted: Array) -> Batch:
-    """An early fit may stray below 0, where 1/fitted is no weight. Then y stands in for it."""
+    """The batch with the weights that the rule gives to its fitted values.
+
+    An early fit may stray below 0, where 1/fitted is no weight, and y is then used in its place.
+    """
     weights = weights_at(rule, fitted)
     weights = np.where(np.isnan(weights), weights_at(rule, batch.y), weights)
     return batch._replace(weights=np.nan_to_num(weights, nan=np.nanmin(weights, initial=1.0)))
 
 
 def weighted_at(model: Model, rule: Expression, point: Array) -> Model:
-    """The same model with the weights that the rule gives at a point, which it keeps as its `near`."""
+    """A copy of the model with the weights that the rule gives at a point, which it keeps as its `near`."""
     rows = model.rows.mapped(lambda batch: reweighted(batch, rule, model.predictor.evaluate(batch.x, point)))
     weighted = type(model)(model.spec, _with_rows(model.design, rows))
     weighted.near = point
@@ -87,6 +92,7 @@ def _lowest_point(model: Model) -> Array:
 
 
 def _with_rows(design: Design, rows: Rows) -> Design:
+    """The design on reweighted rows, with its counts and cross-products summed again."""
     gram = design.gram
     if gram is not None:
         grams = rows.each(lambda batch: design.of_batch(batch).gram)

@@ -38,7 +38,7 @@ class SavedFit(NamedTuple):
     classes: Classes
     transform: Transform
     estimates: Array  # θ; NaN for a redundant term
-    point: Array  # the same in working coordinates, from which predictions come
+    point: Array  # θ in working coordinates, from which predictions come
     uncertainty: Uncertainty | None
     ranges: dict[str, tuple[float, float]]
     readings: dict[str, Reading]  # how each column was read in training, which is how new data must be read
@@ -55,7 +55,7 @@ class SavedFit(NamedTuple):
 
     @property
     def names(self) -> list[str]:
-        """Of the parameters."""
+        """The names of the parameters."""
         if self.curve is not None:
             return list(self.curve.parameters)
         return self.family.parameter_names(self.transform.encoding.names, self.classes)
@@ -71,7 +71,10 @@ class SavedFit(NamedTuple):
 
     @property
     def features(self) -> list[str]:
-        """The numeric columns that the estimates depend on; an offset's or a calendar's range is no limit."""
+        """The numeric columns of the terms, whose training ranges show when a prediction extrapolates.
+
+        An offset or a part of the calendar is not among them.
+        """
         factors = (factor for term in self.transform.formula.terms for factor in term.numeric)
         return list(dict.fromkeys(name for factor in factors for name in factor.variable.columns))
 
@@ -94,7 +97,10 @@ class SavedFit(NamedTuple):
         return undone is not None and np.allclose(undone, ends, rtol=_UNDO_TOLERANCE, atol=slack)
 
     def rounded(self, values: Array, column: str) -> Array:
-        """Dates to the second, unless the column's span is under a day or its ends show fractions of a second."""
+        """A column's values with dates rounded to the second.
+
+        They are left as they are if the column spans under a day, or if its ends show fractions of a second.
+        """
         if self.kind_of(column) != "date":
             return values
         low, high = np.round(np.array(self.ranges[column]) * SECONDS_A_DAY, 3)
@@ -116,7 +122,7 @@ class SavedModel(NamedTuple):
 
     @property
     def first(self) -> SavedFit:
-        """For what all the fits share."""
+        """Any one of the fits, from which to read what they all share."""
         return next(iter(self.fits.values()))
 
 

@@ -13,22 +13,22 @@ from fitcli.fitting.solution import Failure, Solution
 Separates = Callable[[Rows, Array], bool]  # whether some θ within a frame separates some rows
 
 _MOST_TRIED_TERMS = 8
-_LEAST_PULL = 1e-5  # of the strongest term's; a weaker one moves only by rounding
+_LEAST_MOVE = 1e-5  # of the strongest term's; a weaker one moves only by rounding
 
 
 def separation_failure(model: TermsModel, found: Solution, separates: Separates) -> Failure:
-    """Names the terms along which θ runs off."""
+    """The failure to report under separation, which names the terms along which θ runs off to infinity."""
     if found.escape is None:
-        culprits = _fewest_that_separate(model, _by_pull(model, found.theta), separates)
+        culprits = _fewest_that_separate(model, _moving_terms(model, found.theta), separates)
         return _failure(model, _term_names(model, culprits), is_partial=False)
     direction = model.basis.to_raw(found.escape)
-    culprits = _by_pull(model, direction)
+    culprits = _moving_terms(model, direction)
     names = _levels_that_move(model, direction, culprits) or _term_names(model, culprits)
     return _failure(model, names, is_partial=True)
 
 
 def complete_separation_failure(model: TermsModel, found: Solution) -> Failure:
-    return _failure(model, _term_names(model, _by_pull(model, found.theta)), is_partial=False)
+    return _failure(model, _term_names(model, _moving_terms(model, found.theta)), is_partial=False)
 
 
 def _failure(model: TermsModel, names: list[str], *, is_partial: bool) -> Failure:
@@ -47,15 +47,18 @@ def _term_names(model: TermsModel, positions: list[int]) -> list[str]:
     return [model.design.encoding.names[at] for at in sorted(positions)]
 
 
-def _by_pull(model: TermsModel, direction: Array) -> list[int]:
-    """The terms along which θ moves, the strongest first."""
+def _moving_terms(model: TermsModel, direction: Array) -> list[int]:
+    """The terms that move along a direction of θ, in order of how much they change the linear predictor."""
     largest = np.abs(direction.reshape(model.runs, -1)).max(axis=0)
-    pulls = largest * model.moments.spreads * model.design.basis.penalised
-    return [int(at) for at in np.argsort(-pulls) if pulls[at] > _LEAST_PULL * pulls.max()]
+    moves = largest * model.moments.spreads * model.design.basis.penalised
+    return [int(at) for at in np.argsort(-moves) if moves[at] > _LEAST_MOVE * moves.max()]
 
 
 def _levels_that_move(model: TermsModel, direction: Array, culprits: list[int]) -> list[str]:
-    """Where one category is to blame. Its baseline has no term, and runs off through the intercept."""
+    """The levels whose predictions run off, if the culprits all belong to one category.
+
+    Its baseline has no term, and runs off through the intercept.
+    """
     encoding = model.design.encoding
     for term, columns in zip(encoding.formula.terms, encoding.columns_of, strict=True):
         if len(term.factors) == 1 and term.categories and culprits and set(culprits) <= set(columns):
@@ -68,13 +71,16 @@ def _levels_that_move(model: TermsModel, direction: Array, culprits: list[int]) 
             return [
                 term.label([level])
                 for level, move in zip(levels, moves, strict=True)
-                if move > _LEAST_PULL * moves.max()
+                if move > _LEAST_MOVE * moves.max()
             ]
     return []
 
 
 def _fewest_that_separate(model: TermsModel, ranked: list[int], separates: Separates) -> list[int]:
-    """Any term can tilt a separating plane a little, so try the strongest few on their own."""
+    """The fewest leading terms of `ranked` that separate the rows on their own.
+
+    Any term can tilt a separating plane a little, so not every term that moves is to blame.
+    """
     first = model.rows.fetch(model.rows.numbers[0])
     to_working = model.design.basis.to_working.matrix().hi
     for count in range(1, min(len(ranked), _MOST_TRIED_TERMS)):

@@ -49,7 +49,7 @@ class Solution(NamedTuple):
         return self._replace(notices=(*self.notices, notice))
 
     def given_scale(self, scale: "SettledScale", loss: Loss) -> "Solution":
-        """A minimum of a loss that takes its scale from the fit is only as good as that scale."""
+        """This solution with any failure or notice that comes from estimating the loss's scale, such as Huber's δ."""
         if not scale.is_settled:
             failure = Failure("the robust SD of the residuals did not settle", "fix the scale with --delta")
             if loss.settings.theta:
@@ -67,7 +67,7 @@ class Solution(NamedTuple):
 
 
 def precision_failure(digits: float, of_what: str = "what is worked out from this fit") -> Failure | None:
-    """None if so many right digits are enough."""
+    """The failure to report if only `digits` digits are right, or None if that many are enough."""
     if digits >= TRUSTED_DIGITS:
         return None
     right = f"only {int(digits)} digits" if digits >= 2 else "no digits"

@@ -1,4 +1,4 @@
-"""The one choice of a covariance, and of the fits that have none."""
+"""Which kind of standard errors a fit gets, if any."""
 
 import numpy as np
 
@@ -12,11 +12,14 @@ from fitcli.fitting.models.base import Model
 from fitcli.options.spec import Method, Spec
 
 _LEAST_BUDGET = 16 << 20  # bytes for the sums of a sandwich, even where no rows are to stay in memory
-_ROUNDING = 1e-14
+_WHOLE_NUMBER_TOLERANCE = 1e-14
 
 
 def choose_covariance(kind: type[Model], spec: Spec, method: Method) -> Covariance | None:
-    """None for a fit without standard errors, for which the options that need them are refused."""
+    """The way to estimate the covariance that the spec asks for.
+
+    It is None for a fit without standard errors, and the options that need them are then refused.
+    """
     loss = spec.loss
     if reason := _why_no_errors(kind, spec, method):
         if spec.error_options:
@@ -51,7 +54,11 @@ def choose_covariance(kind: type[Model], spec: Spec, method: Method) -> Covarian
 
 
 def settle_errors(kind: type[Model], spec: Spec, method: Method, dataset: Dataset) -> tuple[Spec, Covariance | None]:
-    """Once the rows have been read. Outside the linear family, their weights may call for robust errors."""
+    """The final spec and covariance, which can be chosen only once the rows have been read.
+
+    Outside the linear family, weights that are all whole numbers count as repeats of their rows. Any others are
+    sampling weights, which get robust errors unless --se says otherwise.
+    """
     for clusters in dataset.role_levels.get("cluster", []):
         if len(clusters.names) < 2:
             raise DataError(
@@ -71,7 +78,7 @@ def settle_errors(kind: type[Model], spec: Spec, method: Method, dataset: Datase
 def _are_whole_weights(dataset: Dataset) -> bool:
     def are_whole(batch: Batch) -> bool:
         weights = batch.weighted(np.ones(len(batch.y))) / (batch.frequency * batch.roles.get("trials", 1.0))
-        return np.allclose(weights, np.round(weights), rtol=_ROUNDING, atol=0)
+        return np.allclose(weights, np.round(weights), rtol=_WHOLE_NUMBER_TOLERANCE, atol=0)
 
     rows = dataset.rows(dataset.encodings[0])
     assert rows is not None

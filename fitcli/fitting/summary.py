@@ -98,6 +98,7 @@ class Heading(NamedTuple):
 
     @property
     def parameter_terms(self) -> list[str]:
+        """The term of each parameter. With many classes the terms repeat, once for each class but the baseline."""
         return self.terms * (len(self.parameters.names) // len(self.terms))
 
 
@@ -113,7 +114,7 @@ class Fit(NamedTuple):
     notices: list[str]
     point: Array | None = None  # the estimates in working coordinates
     uncertainty: Uncertainty | None = None
-    digits: float = np.inf  # that plain doubles keep in predictions from the point
+    digits: float = np.inf  # how many are right in predictions that are computed from the point in doubles
     failure: Failure | None = None
     group: str | None = None
     code: int = 0  # of the group in the dataset
@@ -133,7 +134,7 @@ class Fit(NamedTuple):
 
 
 def model_questions(model: Model) -> "Questions | None":
-    """What is to be derived or tested, if anything is."""
+    """The model's derived quantities and hypotheses, or None if it has neither."""
     spec = model.spec
     if not (spec.derive or spec.tests or spec.curve):
         return None
@@ -147,11 +148,15 @@ def model_questions(model: Model) -> "Questions | None":
 
 
 def estimates_of(model: Model, solution: Solution) -> Array:
-    """θ, with NaN for a redundant term, unless a fixed number of textbook steps has moved that too."""
+    """θ with NaN for each redundant term, unless a fixed number of descent steps has given it a value."""
     return np.where(model.dropped & ((solution.theta == 0) | (solution.method != "gd")), np.nan, solution.theta)
 
 
 def summarise(model: Model, solution: Solution, covariance: Covariance | None) -> Fit:
+    """The `Fit` of a solution: its table of estimates, measures, tests and notices.
+
+    `covariance` is the way to estimate the standard errors, or None for a fit without them.
+    """
     spec = model.spec
     works_on_point = covariance is not None and (covariance.needs_rows or spec.anova or spec.tests or spec.derive)
     if works_on_point and solution.has_estimates and (failure := precision_failure(model.digits())):
@@ -205,7 +210,7 @@ def summarise(model: Model, solution: Solution, covariance: Covariance | None) -
 
 
 def with_answers(fit: Fit, model: Model, questions: "Questions") -> Fit:
-    """With the derived quantities and the tests."""
+    """The fit with its derived quantities and the tests of its hypotheses added."""
     from fitcli.fitting.hypotheses import hypothesis_tests
     from fitcli.fitting.quantities import derived_notices, derived_table
 
@@ -231,7 +236,7 @@ def with_answers(fit: Fit, model: Model, questions: "Questions") -> Fit:
 
 
 def _with_uncertainty(fit: Fit, model: Model, solution: Solution, covariance: Covariance) -> Fit:
-    """With the covariance of the estimates, and the tests that follow from it."""
+    """The fit with the covariance of its estimates added, and the overall F and --anova tests that depend on it."""
     uncertainty = covariance.at(model.at_minimum(solution))
     if uncertainty.notice:
         fit.notices.append(uncertainty.notice)

@@ -10,7 +10,7 @@ from fitcli.options.spec import Spec
 
 
 def build_model(spec: Spec, design: Design, near: Array | None = None) -> Model:
-    """`near` is a working point near the minimum, where one is known."""
+    """The model of a spec on a design. `near` is a working point near the minimum, where one is known."""
     kind = model_class(spec, design.formula)
     if rule := design.formula.fitted_weights:
         from fitcli.fitting.reweighting import reweighted_model

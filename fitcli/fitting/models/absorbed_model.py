@@ -35,7 +35,7 @@ _CHEAP_EXACT_PRODUCTS = 1e8  # a table that needs fewer is multiplied exactly
 
 
 class AbsorbedModel(LeastSquaresModel):
-    """Its design is that of the within-transformed rows. J is least over the effects at each θ."""
+    """Least squares on the within-transformed rows. At each θ, J is already minimised over the effects."""
 
     needs_gram = False
     absorbs_effects = True
@@ -82,7 +82,7 @@ class AbsorbedModel(LeastSquaresModel):
         return batch.roles["effects"][self._code_rows]
 
     def _find_effects(self, rows: Rows, columns: int) -> list[Array]:
-        """Of every term and of y. Gives the number of rows in each level."""
+        """Fits the effects to every term and to y, and returns the number of rows in each level."""
         level_counts = list(map(len, self._levels))
         if (size := sum(level_counts) * columns) > limits.SUMMARY_CELLS:
             raise DataError(
@@ -100,7 +100,7 @@ class AbsorbedModel(LeastSquaresModel):
         return level_rows
 
     def _take_effects(self, known: Mapping[str, Effects], columns: int) -> None:
-        """They are taken from y alone."""
+        """Uses a saved model's effects, which are subtracted from y and not from the terms."""
         self._effects = [np.zeros((columns, len(levels))) for levels in self._levels]
         for effects, factor, levels in zip(self._effects, self.factors, self._levels, strict=True):
             value_of = dict(zip(*known[factor], strict=True))
@@ -111,7 +111,10 @@ class AbsorbedModel(LeastSquaresModel):
         self._norms, self._is_converged = np.zeros(columns), True
 
     def _without_singletons(self, rows: Rows, level_rows: list[Array]) -> tuple[Rows, list[Array]]:
-        """A row that is alone in a level says nothing of θ. Dropping it may leave another alone."""
+        """The rows that are not alone in a level, and the number that are left in each level.
+
+        Such a row says nothing of θ, and dropping it may leave another alone.
+        """
 
         def without(is_gone: list[Array]) -> Rows:
             def kept(batch: Batch) -> Batch:
@@ -145,6 +148,7 @@ class AbsorbedModel(LeastSquaresModel):
         return batch._replace(x=Matrix.of_dense(columns[1:-1]), y=columns[-1])
 
     def _within_design(self, design: Design, rows: Rows) -> Design:
+        """The design with the effects taken out of its rows, and its cross-products summed again."""
         is_exact = rows.size * len(self._norms) ** 2 < _CHEAP_EXACT_PRODUCTS
 
         def sums(batch: Batch) -> tuple[DoubleDouble, Array]:
@@ -179,7 +183,10 @@ class AbsorbedModel(LeastSquaresModel):
         )
 
     def effects(self, point: Array) -> dict[str, Effects]:
-        """The first factor's hold the constant. A singleton's level has the effect that fits its row."""
+        """The effects of each factor at a point.
+
+        The first factor's include the constant, and a singleton's level has the effect that fits its row.
+        """
         values = [effects[-1] - point @ effects[:-1] for effects in self._effects]
         values[0] += self._y_origin
         return dict(zip(self.factors, map(Effects, self._levels, values), strict=True))
@@ -197,12 +204,15 @@ class AbsorbedModel(LeastSquaresModel):
         return solution.as_imprecise(Failure(message, "absorb fewer factors, or look for an extreme weight"))
 
     def digits(self, *, of_errors: bool = True) -> float:
-        """Taking out an effect rounds a column by its whole size, which costs digits of what is left."""
+        """The digits that are right, less those lost where the effects leave only a small share of a column."""
         least_share = self._shares_left[~self._is_absorbed].min(initial=1)
         return min(super().digits(of_errors=of_errors), float(digits_of(np.array(DOUBLE_ERROR / least_share))))
 
     def rank(self, solution: Solution) -> float:
-        """As in fixest, a constant and all but one level of each factor count, even if some sets are disconnected."""
+        """The number of parameters, with a constant and all but one level of each factor.
+
+        As in fixest, they all count even if some sets of levels are disconnected.
+        """
         return super().rank(solution) + sum(self._free_levels) + 1
 
     def at_minimum(self, solution: Solution) -> Fitted:
@@ -210,7 +220,10 @@ class AbsorbedModel(LeastSquaresModel):
         return super().at_minimum(solution)._replace(nested_effects=nested)
 
     def _nested_factors(self) -> list[int]:
-        """Those of which each level lies within one cluster. As in fixest, clusters that are effects count alone."""
+        """The factors of which each level lies within one cluster.
+
+        As in fixest, if every clustering column is itself a factor, only those factors count.
+        """
         roles = self.design.dataset.roles
         clusters = roles["cluster"].categories if "cluster" in roles else []
         if set(clusters) <= set(self.factors):
@@ -226,7 +239,7 @@ class AbsorbedModel(LeastSquaresModel):
         return [factor for factor in range(len(self.factors)) if is_nested[factor].any()]
 
     def family_measures(self, point: DoubleDouble, rank: float = np.nan) -> Measures:
-        """R² counts the effects. The within R² and F are for the terms, beyond the effects."""
+        """The measures, in which R² includes the effects. The within R² and F are for what the terms add to them."""
         squares, within_squares = self.residual_squares(point), self.gram.yy
         found = least_squares_measures(
             squares=squares,
@@ -253,7 +266,7 @@ def _count_rows(level_rows: list[Array], codes: Array) -> None:
 
 
 def _in_dense_batches(rows: Rows) -> Rows:
-    """Cut up so that a batch is no larger once each level of a category among the terms has a column of its own."""
+    """The rows in smaller batches, which take no more memory once each level has a dense column of its own."""
     x = rows.fetch(rows.numbers[0]).x
     pieces = -(-x.width // (len(x.dense) + 8 * len(x.slots)))
     if pieces == 1:

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from fitcli.core.solvers.objective import Objective, RowObjective
 
 SAME_MINIMUM = 1e-4  # the share by which two costs must differ to be those of different minima
-_SAME_UNDER_HOLDS = ("objective", "least_squares", "moments", "strengths", "term_strengths")  # of the cached values
+_SAME_UNDER_HOLDS = ("objective", "least_squares", "moments", "strengths", "term_strengths")  # stay cached
 
 
 class Model(ABC):
@@ -52,13 +52,14 @@ class Model(ABC):
     def __init__(self, spec: Spec, design: Design, near: Array | None = None) -> None:
         self.spec, self.design, self.near = spec, design, near
         self.family, self.penalty, self.counts = spec.family, spec.penalty, design.counts
-        self.weight = float(design.counts.weight)  # m
+        self.weight = float(design.counts.weight)  # m, the sum of the rows' weights
         self.progress: Progress = unwatched  # of the direct method
         self.curve = design.formula.curve
         self.notices = design.dataset.notices  # about the rows and the formula, whatever the fit
 
     @classmethod
     def described(cls, spec: Spec) -> str:
+        """The model in a few words, for an error message."""
         return cls.description.format(family=spec.family.name, loss=spec.loss.label)
 
     @property
@@ -71,7 +72,7 @@ class Model(ABC):
         return self.design.rows
 
     def working(self, theta: Array) -> DoubleDouble:
-        """From θ to a point."""
+        """The working point of θ."""
         return self.basis.to_working.exactly(DoubleDouble(theta))
 
     def as_fitted(self, batch: Batch) -> Batch:
@@ -82,12 +83,12 @@ class Model(ABC):
 
     @cached_property
     def loss(self) -> Loss:
-        """Complete, with any scale that it takes from the fit, such as Huber's δ."""
+        """The spec's loss, with any scale that it takes from the fit, such as Huber's δ."""
         return self.spec.loss
 
     @cached_property
     def strengths(self) -> Strengths:
-        """Of the penalty on each θ."""
+        """The strength of the ridge and of the lasso on each θ."""
         return Strengths()
 
     @property
@@ -100,7 +101,7 @@ class Model(ABC):
         return self.on_rows()
 
     def on_rows(self, loss: Loss | None = None) -> "RowObjective":
-        """The same but for any lasso, by a pass over the rows."""
+        """J without any lasso term, as an objective that is evaluated by a pass over the rows."""
         from fitcli.core.solvers.objective import RowObjective
 
         return RowObjective(
@@ -121,7 +122,10 @@ class Model(ABC):
     @cached_property
     @abstractmethod
     def minimum(self) -> Solution | None:
-        """By the direct method; None where there is no such method. If J has several, the lowest one found."""
+        """The solution by the direct method, or None if there is no such method.
+
+        If J has several minima, it is the lowest one found.
+        """
 
     @property
     def true_minimum(self) -> Solution | None:
@@ -134,16 +138,16 @@ class Model(ABC):
         return None
 
     def solve(self, method: Method, trace: Trace | None = None) -> Solution:
-        """By any of `methods` but gd, which is gradient_descent.py."""
+        """The solution by any of `methods` but gd, which is in gradient_descent.py."""
         assert self.minimum is not None
         return self.minimum
 
     def judged(self, solution: Solution) -> Solution:
-        """Where gradient descent ended, with what this model knows of that place."""
+        """A solution from gradient descent, with any notice or failure that this kind of model adds to it."""
         return solution
 
     def holding(self, values: Mapping[int, float]) -> Self:
-        """The same J, with more of the parameters fixed. They are given by position."""
+        """A copy of this model with more of the parameters held at `values`, which are given by position."""
         other = copy(self)
         for name in vars(self):
             if name not in _SAME_UNDER_HOLDS and isinstance(getattr(type(self), name, None), cached_property):
@@ -153,7 +157,7 @@ class Model(ABC):
         return other
 
     def digits(self, *, of_errors: bool = True) -> float:
-        """How many plain doubles keep in work with the minimum's point, and `of_errors` with its covariance."""
+        """How many digits are right in predictions computed in doubles and, with `of_errors`, in the covariance."""
         return np.inf
 
     # What the errors and measures need
@@ -164,7 +168,7 @@ class Model(ABC):
         return np.zeros(len(self.names), bool)
 
     def effects(self, point: Array) -> dict[str, Effects]:
-        """Those of each absorbed factor, at a point."""
+        """The effects of each absorbed factor, at a point."""
         return {}
 
     def rank(self, solution: Solution) -> float:
@@ -173,13 +177,14 @@ class Model(ABC):
 
     @cached_property
     def _counts_with_repeats(self) -> Counts:
-        """Weights that are repeats add to the degrees of freedom, as --frequency does; trials don't."""
+        """The counts of rows, where weights that are repeats add to them as --frequency does. Trials don't."""
         if self.spec.weights_kind != "repeats":
             return self.counts
         (rows,) = self.rows.sums(lambda batch: (batch.total(1 / batch.roles.get("trials", np.ones(len(batch.y)))),))
         return self.counts._replace(rows=np.round(rows))
 
     def fitted(self, point: DoubleDouble, rank: float = np.nan) -> Fitted:
+        """What a family needs to compute its measures at a point."""
         return Fitted(
             point=point.hi,
             loss=self.loss,
@@ -194,7 +199,7 @@ class Model(ABC):
         )
 
     def at_minimum(self, solution: Solution) -> Fitted:
-        """With what a covariance starts from."""
+        """`fitted` at a solution, with the covariance factor and total cost that a `Covariance` starts from."""
         assert solution.cov_factor is not None
         fitted = self.fitted(solution.point, self.rank(solution))
         return fitted._replace(cov_factor=solution.cov_factor, total_cost=np.array(solution.cost * self.weight))
@@ -225,7 +230,7 @@ class Model(ABC):
 
     @abstractmethod
     def coordinates(self, method: Method) -> "Coordinates":
-        """Those in which descent takes its steps."""
+        """The coordinates in which gradient descent takes its steps."""
 
     @property
     def frame(self) -> Array | None:

@@ -35,12 +35,14 @@ if TYPE_CHECKING:
     from fitcli.core.solvers.scale import SettledScale
 
 _HEAD_START = 0.2  # gradient descent starts this share of each parameter's size from the minimum, unless told where
+_SAME_THETA = 1e-6  # the relative difference within which two descents have reached one minimum
+_RESIDUAL_ROUNDING = 1e-7  # as a share of y's spread; costs that differ by less than its square are equal
 _STAMP_RATIO = 100  # an x that starts this many spans from 0 is a time stamp
 _LEAST_UNIX_TIME = 1e8  # and so is one that starts after 1973, in seconds
 
 
 class CurveModel(Model):
-    """Its working coordinates are the parameters themselves."""
+    """A model that is not linear in its parameters. Its working coordinates are the parameters themselves."""
 
     needs_gram = False
     methods = stepping_methods = ("lm", "gd")
@@ -58,11 +60,10 @@ class CurveModel(Model):
         self._curve = Curve(self.curve)
         table = self.parameters = Parameters(self.curve.parameters, has_intercept=False).constrained(spec)
         self.predictor = curve_predictor(self.curve, self.family, list(table.held))
-        unsheared = Shear(np.empty(0, int), DoubleDouble.zeros((0, len(self.names))))
-        self.basis = Basis(unsheared, unsheared, has_intercept=False, offsets=np.zeros(len(self.names)))
+        self.basis = identity_basis(len(self.names))
 
     def _dose_advice(self, curve: Expression) -> str | None:
-        """None where -x is arithmetic, as 10^logdose is."""
+        """A notice if the doses look like logarithms. There is none where -x is arithmetic, as 10^logdose is."""
         x = column(curve.columns[0])
         if not any(node.op == "/" and node.args[0] is x for node in curve.nodes()):
             return None
@@ -74,12 +75,12 @@ class CurveModel(Model):
 
     @cached_property
     def fitter(self) -> CurveFitter:
-        """With no start, and with the family's usual loss."""
+        """The fitter of this curve under the family's usual loss, with no starting values."""
         with np.errstate(all="ignore"):
             return CurveFitter(self._curve, self.rows, self.parameters, family=self.family, named=self.named)
 
     def fitter_from(self, method: Method) -> CurveFitter:
-        """With the model's loss, and the method's start."""
+        """The fitter with the model's own loss, and with the starting values of the method's --init."""
         loss = None if self.loss.is_quadratic else self.loss
         return replace(self.fitter, start=self._given_start(method.init), loss=loss)
 
@@ -98,6 +99,7 @@ class CurveModel(Model):
 
     @contextmanager
     def _naming_lines(self) -> Iterator[None]:
+        """Adds the file and line to an error about a row that is outside the curve's domain."""
         try:
             yield
         except OutsideDomainError as error:
@@ -107,7 +109,7 @@ class CurveModel(Model):
             raise DataError(f"{source}, line {line:,}: {error}", self._advice or error.hint) from None
 
     def _fit(self, **changes: Any) -> Solution:
-        """`changes` are to the fields of the fitter."""
+        """Fits the curve under the model's loss. `changes` replace fields of the fitter, such as its start."""
         loss = None if self.loss.is_quadratic else self.loss
         with self._naming_lines(), np.errstate(all="ignore"):
             fitter = replace(self.fitter, loss=loss, **changes) if loss or changes else self.fitter
@@ -123,12 +125,12 @@ class CurveModel(Model):
         return self._fit()
 
     def minimum_from(self, theta: Array, **changes: Any) -> Solution:
-        """The local minimum below a point, with no search."""
+        """The local minimum that is reached downhill from θ, with no search for other starts."""
         return self._fit(start=dict(enumerate(theta)), **changes)
 
     def solve(self, method: Method, trace: Trace | None = None) -> Solution:
         if method.init is None and method.iters is None:
-            solution = self._watchable() if method.is_watched else self.minimum
+            solution = self._minimum_with_steps() if method.is_watched else self.minimum
         else:
             start = self._given_start(method.init)
             solution = self._fit(start=start, most_steps=method.iters)
@@ -138,14 +140,17 @@ class CurveModel(Model):
         if solution.status == "iteration_limit" and method.iters is not None:
             notice = f"after {counted(solution.iterations, 'step')} θ has not yet reached a minimum"
             return solution._replace(failure=None).with_notice(notice)
-        return solution if method.init is None else self._beside_the_lowest(solution)
+        return solution if method.init is None else self._noting_lower_minimum(solution)
 
-    def _watchable(self) -> Solution:
-        """The search leaves only the last digits to watch, so descend to its minimum again from a little way off."""
+    def _minimum_with_steps(self) -> Solution:
+        """The minimum, with the history of a descent to it from a little way off.
+
+        The search itself starts so near that it leaves nothing to watch.
+        """
         if self.true_minimum and self.true_minimum.cov_factor is not None:
             with suppress(DataError, UsageError):  # that start may be outside the curve's domain, or a bound
                 again = self.minimum_from(self.start(None))
-                if np.allclose(again.theta, self.minimum.theta, rtol=1e-6, atol=0):
+                if np.allclose(again.theta, self.minimum.theta, rtol=_SAME_THETA, atol=0):
                     return self.minimum._replace(history=again.history, iterations=again.iterations)
         return self.minimum
 
@@ -159,17 +164,24 @@ class CurveModel(Model):
             return solution._replace(status=there.status, failure=there.failure)
         notices = (*solution.notices, *there.notices)
         solution = solution._replace(cov_factor=there.cov_factor, without_error=there.without_error, notices=notices)
-        return self._beside_the_lowest(solution)
+        return self._noting_lower_minimum(solution)
 
-    def _beside_the_lowest(self, solution: Solution) -> Solution:
+    def _noting_lower_minimum(self, solution: Solution) -> Solution:
+        """The solution, with a notice if the search has found a lower minimum."""
         lowest = self.true_minimum if solution.status == "converged" else None
-        if lowest is None or lowest.cost >= solution.cost * (1 - SAME_MINIMUM) - (1e-7 * self.predictor_scale) ** 2:
+        if (
+            lowest is None
+            or lowest.cost >= solution.cost * (1 - SAME_MINIMUM) - (_RESIDUAL_ROUNDING * self.predictor_scale) ** 2
+        ):
             return solution
         notice = f"this is only a local minimum: J is {lowest.cost:.6g} elsewhere; leave out --init to find it"
         return solution.with_notice(notice)
 
     def measures(self, point: DoubleDouble, rank: float = np.nan) -> Measures:
-        """R² is about the mean. There is no F test, since the mean alone need not be one of the curve's shapes."""
+        """The family's measures, with R² about the mean.
+
+        There is no F test, since the mean alone need not be one of the curve's shapes.
+        """
         fitted = self.fitted(point, rank)._replace(has_intercept=True)
         measures = self.family.measures(fitted)
         if rank == 1 and "r_squared" in measures:  # which the family would take for the intercept alone
@@ -186,7 +198,10 @@ class CurveModel(Model):
         return float(y.std()) or float(abs(y[0])) or 1.0
 
     def _slopes(self, theta: Array) -> Array:
-        """The root mean square of the curve's slope in each parameter; where that is 0, one that suits its size."""
+        """The root mean square of ∂h/∂θ for each parameter.
+
+        Where that is 0, a value that suits the parameter's size is used.
+        """
         sample = sample_of(self.rows)
         slopes = lengths(
             linked(self._curve, self.family).jacobian(sample.x, theta).times(np.eye(len(theta)))
@@ -214,12 +229,18 @@ class CurveModel(Model):
         return np.delete(np.diag(self.sizes / self.predictor_scale), list(self.parameters.held), axis=1)
 
     def broad_hessian(self, point: Array) -> Array:
-        """A sweep of a width or a period runs from 0 to twice its value: J explodes, or only repeats, below 0."""
+        """A diagonal Hessian that sets how far a sweep goes.
+
+        A width or a period runs from 0 to twice its value, since below 0 J explodes or only repeats.
+        """
         reach = np.where(is_scale(self._curve, sample_of(self.rows), point), np.abs(point) / 2, self.sizes)
         return np.diag((self.predictor_scale / reach) ** 2)
 
     def start(self, init: str | None) -> Array:
-        """Zeros are seldom a curve at all, so what is not given starts a little way from the minimum."""
+        """The θ from which descent starts.
+
+        Zeros are seldom a curve at all, so a parameter that is not given starts a little way from the minimum.
+        """
         given = self._given_start(init) | dict(self.parameters.held)
         if len(given) == len(self.names):
             return np.array([given[j] for j in range(len(given))])
@@ -228,10 +249,16 @@ class CurveModel(Model):
         return np.array([given.get(j, value) for j, value in enumerate(nearby)])
 
 
-def _with_origin(expression: Expression, text: str, design: Design) -> tuple[Expression, str | None]:
-    """On dates and time stamps the named exponentials count x from the first, or their factors would overflow.
+def identity_basis(count: int) -> Basis:
+    """The basis in which the working coordinates are the parameters themselves."""
+    identity = Shear(np.empty(0, int), DoubleDouble.zeros((0, count)))
+    return Basis(identity, identity, has_intercept=False, offsets=np.zeros(count))
 
-    Gives the expression to fit, and a notice if it has changed.
+
+def _with_origin(expression: Expression, text: str, design: Design) -> tuple[Expression, str | None]:
+    """The expression to fit, and a notice if it has been changed to count x from its first value.
+
+    The named exponentials do that on dates and time stamps, where their factors would overflow.
     """
     dataset, name = design.dataset, expression.columns[0]
     if curve_name(text) not in ("exponential", "biexponential") or call("neg", column(name)) not in expression.nodes():

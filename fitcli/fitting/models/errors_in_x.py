@@ -51,6 +51,7 @@ class ErrorsInXModel(CurveModel):
         return Curve(call("+", call("/", call("-", self.curve, _Y), call("sqrt", self._inflation)), _Y))
 
     def _with_columns(self, batch: Batch) -> Batch:
+        """The batch with y and σx/σ added as columns, for the adjusted curve."""
         sigmas = batch.roles["sigma_x"]
         if sigmas.min(initial=0) < 0:
             raise DataError(f"--sigma-x can't be negative, but it is {sigmas.min():g} in a row", "correct the cell")
@@ -61,7 +62,10 @@ class ErrorsInXModel(CurveModel):
         return CurveFitter(self._adjusted, self.rows.mapped(self._with_columns), self.parameters)
 
     def _fit(self, **changes: Any) -> Solution:
-        """That curve has no linear parameters, so the search is left to the fit that takes x as exact."""
+        """The minimum, refined from the fit that takes x as exact.
+
+        The search for a start is left to that fit, because the adjusted curve has no linear parameters to solve for.
+        """
         with self._naming_lines(), np.errstate(all="ignore"):
             exact_x = replace(CurveFitter(self._curve, self.rows, self.parameters, named=self.named), **changes)
             start = exact_x.start
@@ -79,7 +83,7 @@ class ErrorsInXModel(CurveModel):
         return float(self.on_rows(loss).costs(point.hi[None])[0])
 
     def fitted(self, point: DoubleDouble, rank: float = np.nan) -> Fitted:
-        """With each row weighted by 1/(σ² + (h′σx)²)."""
+        """What the measures need, with each row weighted by 1/(σ² + (h′σx)²)."""
 
         def reweighted(batch: Batch) -> Batch:
             inflation: Array = self._adjusted.values_at(self._with_columns(batch).x.dense, point.hi)(self._inflation)

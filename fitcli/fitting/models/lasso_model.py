@@ -19,11 +19,11 @@ from fitcli.fitting.models.wide_model import WideModel
 from fitcli.fitting.solution import Failure, Solution
 from fitcli.options.spec import Method
 
-_LIGHTEST_LASSO = 1e-3  # of the heaviest
+_LIGHTEST_LASSO = 1e-3  # the least λ of a path, as a share of the greatest
 
 
 class _SparseModel(TermsModel):
-    """The penalty chooses among terms that repeat each other, so none is dropped."""
+    """What the lasso models share. The penalty chooses among terms that repeat each other, so none is dropped."""
 
     methods: ClassVar[tuple[str, ...]] = ("cd",)
     stepping_methods: ClassVar[tuple[str, ...]] = ()
@@ -57,11 +57,11 @@ class _SparseModel(TermsModel):
         return np.zeros(len(self.names), bool)
 
     def digits(self, *, of_errors: bool = True) -> float:
-        """The solver checks the conditions of the minimum itself."""
+        """There is no limit, since the solver itself checks the conditions for the minimum."""
         return np.inf
 
     def _cold_start(self) -> Array:
-        """The intercept alone, since most terms stay at zero."""
+        """A point with the intercept alone, since most terms stay at zero."""
         start = np.zeros(len(self.names))
         if self.parameters.has_intercept and self.needs_rows:
             start[0] = self.y_origin + self.family.starting_intercept(self.rows)
@@ -80,11 +80,15 @@ class _SparseModel(TermsModel):
         return solution
 
     def solve(self, method: Method, trace: Trace | None = None) -> Solution:
+        """The minimum, in place of the Newton steps that a subclass would inherit from its other parent."""
         assert self.minimum is not None
         return self.minimum
 
     def path_range(self, penalty: str) -> tuple[float, float]:
-        """The lasso's path ends at the λ that first sets every penalised term to zero."""
+        """The least and the greatest λ of a path.
+
+        The lasso's ends at the λ that first sets every penalised term to zero.
+        """
         if penalty != "l1":
             return super().path_range(penalty)
         is_penalised, start = np.isnan(self._held) & (self._l1 > 0), self._cold_start()
@@ -99,11 +103,13 @@ class _SparseModel(TermsModel):
         return _LIGHTEST_LASSO * heaviest * float(spreads[spreads > 0].min() / spreads.max()), heaviest
 
     def rank(self, solution: Solution) -> float:
-        """The estimates that are not zero, which is unbiased for the lasso's degrees of freedom."""
+        """The number of estimates that are not zero, which is unbiased for the lasso's degrees of freedom."""
         return float(np.count_nonzero(solution.theta[np.isnan(self._held)]))
 
 
 class LassoModel(_SparseModel, LeastSquaresModel):
+    """The lasso for squared error, by coordinate descent on the cross-products."""
+
     def _solver(self, loss: Loss, start: Array) -> LassoSolver:
         return GramLasso(self.gram, self.basis, self.strengths.ridge)
 
@@ -119,6 +125,8 @@ class LassoModel(_SparseModel, LeastSquaresModel):
 
 
 class ProximalModel(_SparseModel, SmoothModel):
+    """The lasso for any other smooth loss, by proximal Newton steps on the rows."""
+
     def _solver(self, loss: Loss, start: Array) -> LassoSolver:
         objective = self.on_rows(loss)
         return RowLasso(objective, self.term_spreads, self.dispersion(objective, start), self.progress)
@@ -128,7 +136,11 @@ class ProximalModel(_SparseModel, SmoothModel):
 
     @property
     def _fold_frame(self) -> Array | None:
-        """The working coordinates, if each but the intercept is a θ."""
+        """The identity, so that cross-validation's `FoldFits` moves along the axes that the lasso penalises.
+
+        It is None, and each fold is fitted by itself, if a term is redundant or held, or if any working coordinate but
+        the intercept differs from its θ.
+        """
         has_plain_terms = (self.basis.to_working.rows < self.parameters.has_intercept).all()
         is_unique = not self.least_squares.dropped.any()
         return np.eye(len(self.names)) if has_plain_terms and is_unique and not self.parameters.held else None

@@ -10,7 +10,6 @@ from fitcli import limits
 from fitcli.arrays import Array
 from fitcli.core.inference.covariance import Uncertainty
 from fitcli.core.inference.distributions import chi_squared_tail, f_tail
-from fitcli.core.numerics.basis import Basis, Shear
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.numerics.matrix import Batch, Matrix
 from fitcli.core.solvers.driver import Trace
@@ -20,7 +19,7 @@ from fitcli.fitting.batched import column_lengths
 from fitcli.fitting.curves.curve import Curve
 from fitcli.fitting.curves.losses import linked
 from fitcli.fitting.hypotheses import HypothesisTest
-from fitcli.fitting.models.curve_model import CurveModel
+from fitcli.fitting.models.curve_model import CurveModel, identity_basis
 from fitcli.fitting.parameters import Parameters
 from fitcli.fitting.profiles import Intervals, mirrored_parameters, profile_intervals, quantities_of
 from fitcli.fitting.sharing import JointFitter, JointMinimum
@@ -33,6 +32,7 @@ Item = TypeVar("Item")
 
 _SETTLED = 1e-8  # the share of the cost that a step may still promise to gain at a minimum
 _RANK_TOLERANCE = 1e-10  # with columns of length 1, a singular value under this is rounding
+_PARAMETER_ROUNDING = 16 * np.finfo(float).eps  # as a share of a parameter's value
 _TAKES_PART = 1e-4  # a parameter with less than this share in a direction is there only by rounding
 _REFITTED_ROWS = 50_000  # rows × profiles, up to which every group is refitted at each step of each profile
 
@@ -63,7 +63,7 @@ def shared_model(spec: Spec, design: Design) -> "SharedModel":
 
 
 class SharingTest(NamedTuple):
-    """Against a separate curve for each group."""
+    """The test of the shared fit against a separate curve for each group."""
 
     test: HypothesisTest
     residual_df: float  # of F; infinite where the statistic is the likelihood ratio's χ²
@@ -77,7 +77,7 @@ class SharedCurve(NamedTuple):
     shared: list[int]
 
     def _own_points(self, x: Matrix, points: Array) -> tuple[Array, Array]:
-        """Each row is a group of one for the curve: its columns, and its point."""
+        """Each row's columns and its group's parameters, so that the curve takes each row as a group of one."""
         return x.dense[:-1, :, None], points[..., self.places.T[x.dense[-1].astype(int)]]
 
     def evaluate(self, x: Matrix, points: Array) -> Array:
@@ -93,7 +93,10 @@ class SharedCurve(NamedTuple):
 
 
 class SharedModel(CurveModel):
-    """Each of the curve's parameters in turn is one parameter if it is shared or held, and else one for each group."""
+    """One curve for all the groups.
+
+    Each of its parameters appears once in θ if it is shared or held, and else once for each group.
+    """
 
     def __init__(self, spec: Spec, design: Design) -> None:
         assert design.rows is not None
@@ -129,8 +132,7 @@ class SharedModel(CurveModel):
             bounds={int(place): ends for j, ends in table.bounds.items() for place in self.places[j]},
         )
         self.predictor = linked(SharedCurve(Curve(self.curve, list(table.held)), self.places, self.shared), self.family)
-        unsheared = Shear(np.empty(0, int), DoubleDouble.zeros((0, len(names))))
-        self.basis = Basis(unsheared, unsheared, has_intercept=False, offsets=np.zeros(len(names)))
+        self.basis = identity_basis(len(names))
 
         def with_numbers(batch: Batch) -> Batch:
             return _with_columns(batch, np.vstack([batch.x.dense, numbers[batch.roles["cell"]]]))
@@ -149,7 +151,7 @@ class SharedModel(CurveModel):
         return self._from_pooled(self.pooled.minimum)
 
     def solve(self, method: Method, trace: Trace | None = None) -> Solution:
-        """--init names the curve's parameters, for every group."""
+        """The joint minimum. Any --init names the curve's parameters, and is the start for every group."""
         if method.init is None:
             return self.minimum
         self._fitter = JointFitter(self.pooled.fitter_from(method), self.shared, self._counts)
@@ -161,7 +163,10 @@ class SharedModel(CurveModel):
         return self._solution(self._fitter.minimum_from(theta[self.places]))
 
     def _from_pooled(self, pooled: Solution) -> Solution:
-        """With everything shared, the one curve through all the rows is the answer."""
+        """The joint minimum, starting from the one curve through all the rows.
+
+        With everything shared, that curve is the answer.
+        """
         if len(self.names) > len(self.places):
             return self._solution(self._fitter.minimum(pooled.theta))
         if not pooled.failure:
@@ -169,6 +174,7 @@ class SharedModel(CurveModel):
         return pooled
 
     def _solution(self, joint: JointMinimum) -> Solution:
+        """A joint minimum as a solution with its covariance factor, or as a failure if it did not settle."""
         theta = np.empty(len(self.names))
         theta[self.places] = joint.at.points
         solution = Solution("lm", "converged", DoubleDouble(theta), theta, cost=joint.total / (2 * self.weight))
@@ -280,7 +286,10 @@ class SharedModel(CurveModel):
     def intervals(
         self, solution: Solution, quantities: Sequence[Expression], rise: float, half_widths: Array
     ) -> Intervals:
-        """Each profile moves the shared parameters and those of the groups that its quantity names, its focus."""
+        """Profile intervals of the quantities.
+
+        Each profile moves the shared parameters and those of its focus, which is the groups that its quantity names.
+        """
         found = Intervals(np.full((1, len(quantities), 2), np.nan), {})
         if self._joint is None:
             return found
@@ -326,12 +335,13 @@ def _with_columns(batch: Batch, columns: Array) -> Batch:
 
 
 def _distinct(items: Sequence[Item]) -> tuple[list[Item], list[int]]:
-    """Those that differ, and the place of each item among them."""
+    """The distinct items, and the place of each item among them."""
     places = {item: place for place, item in enumerate(dict.fromkeys(items))}
     return list(places), [places[item] for item in items]
 
 
 def _named_as_shared(texts: Sequence[str], table: Parameters) -> list[int]:
+    """The positions of the parameters that --share names."""
     words = [word.strip() for text in texts for word in text.split(",") if word.strip()]
     if len(words) == 1 and words[0].lower() in ("all", "none") and words[0] not in table.names:
         return list(range(len(table.names))) if words[0].lower() == "all" else []
@@ -344,13 +354,14 @@ def _named_as_shared(texts: Sequence[str], table: Parameters) -> list[int]:
 def _rounding(joint: JointMinimum) -> float:
     """How long the residuals can be from the rounding of the parameters alone."""
     sizes = np.abs(joint.at.points) * column_lengths(joint.at.triangles)
-    return float(16 * np.finfo(float).eps * np.linalg.norm(sizes.sum(axis=0)))
+    return float(_PARAMETER_ROUNDING * np.linalg.norm(sizes.sum(axis=0)))
 
 
 def _inverted(matrices: Array, lengths: Array) -> tuple[Array, Array, Array]:
-    """Of each R, as (..., rows, columns): F with F Fᵀ a generalised inverse of RᵀR, R's own, and its null vectors.
+    """For each R of (..., rows, columns): a factor F of the generalised inverse of RᵀR, R's own inverse, and its null
+    vectors.
 
-    `lengths` are those by which the columns are judged, with 0 for one that takes no part. Unused columns of F are 0.
+    `lengths` scale the columns for the test of rank, with 0 for one that takes no part. Unused columns of F are 0.
     """
     scales = np.where(lengths > 0, 1 / lengths, 0.0)
     left, singular, right = np.linalg.svd(matrices * scales[..., None, :], full_matrices=False)

@@ -32,7 +32,7 @@ _MOST_TRIAL_STEPS = 60  # to find whether a few terms separate the classes
 _LEAST_RESIDUAL = 1e-9  # as a share of y; with smaller ones a step could not be told from noise
 _FLAT_INFLATION = 1e8  # the inverse Hessian is this much larger than that of least squares only where J is flat
 _FOLD_ROWS_A_PARAMETER = 5  # with fewer, no Hessian is near enough to every fold's
-_MOST_FOLD_SHARE = 0.6  # of the cross-products in any direction
+_MOST_FOLD_SHARE = 0.6  # a fold with more of the cross-products in some direction is fitted by itself
 _FOLDS_A_PASS = 10
 
 
@@ -43,7 +43,7 @@ class SmoothModel(TermsModel):
     stepping_methods: ClassVar[tuple[str, ...]] = methods
 
     def _cold_start(self) -> Array:
-        """Least squares if that is in the right units, and else the intercept alone."""
+        """A point to start from: least squares if the predictor is in the units of y, and else the intercept alone."""
         if self.family.is_in_units_of_y:
             return self.least_squares.point.hi
         start = np.zeros(len(self.names))
@@ -84,7 +84,10 @@ class SmoothModel(TermsModel):
         return self.spec.loss.at_scale(self._scale.value) if self._scale else self.spec.loss
 
     def dispersion(self, objective: RowObjective, point: Array) -> float:
-        """The mean square of the loss's slope, which for squared error is the variance; 1 for a likelihood."""
+        """The mean square of the loss's derivative, which for squared error is the variance.
+
+        It is 1 for a likelihood.
+        """
         if not self.family.is_in_units_of_y:
             return 1.0
 
@@ -105,7 +108,10 @@ class SmoothModel(TermsModel):
         frame: Array | None = None,
         trace: Trace | None = None,
     ) -> Solution:
-        """`iters` asks for exactly so many steps, and `frame` confines them to its columns."""
+        """Runs Newton's method from a working point.
+
+        `iters` asks for exactly so many steps, and `frame` confines the steps to the span of its columns.
+        """
         objective = objective._replace(rows=self.centred_rows(objective.rows))
         start, first_unit = self.centred(self.with_holds(DoubleDouble(start))).hi, np.eye(1, len(start))
         rule = NewtonRule(
@@ -143,7 +149,7 @@ class SmoothModel(TermsModel):
 
     @cached_property
     def convex_minimum(self) -> Solution:
-        """That of the loss if it is convex, and else that of the family's usual one."""
+        """The minimum under this loss if it is convex, and else under the family's usual loss."""
         loss = self.loss if self.is_convex else self.family.losses[0]()
         objective, batches = self.on_rows(loss), len(self.rows.numbers)
         if self._scale:
@@ -161,7 +167,10 @@ class SmoothModel(TermsModel):
         return self.newton(objective, start)
 
     def _without_scale(self, near: Solution) -> Solution:
-        """As δ goes to 0, J becomes δ Σ √w |r| / m, whose corners are beyond Newton's method."""
+        """The minimum of Huber's loss as δ goes to 0, found by the simplex method.
+
+        J is then δ Σ √w |r| / m, whose corners are beyond Newton's method.
+        """
         rows = self.rows.mapped(
             lambda batch: batch if batch.weights is None else batch._replace(weights=np.sqrt(batch.weights))
         )
@@ -181,7 +190,7 @@ class SmoothModel(TermsModel):
         return self._checked(found)
 
     def _checked(self, found: Solution) -> Solution:
-        """With the factor that the standard errors start from, and what the user should know of this minimum."""
+        """The solution with the covariance factor for its standard errors, and a notice if it is not unique."""
         if found.cov_factor is None:
             return found
         if self._scale and (found := found.given_scale(self._scale, self.loss)).cov_factor is None:
@@ -210,7 +219,10 @@ class SmoothModel(TermsModel):
 
     @cached_property
     def flawed_target(self) -> Failure | None:
-        """No penalty reaches the intercept, so none can give such a target a minimum."""
+        """The failure for a target that sends the intercept to infinity, such as one with a single class.
+
+        No penalty applies to the intercept, so none can cure it.
+        """
         if not self.parameters.has_intercept or 0 in self.parameters.held:
             return None
         outcome = "so J keeps falling as the intercept grows and no finite estimate exists"
@@ -245,7 +257,7 @@ class SmoothModel(TermsModel):
             start = self.working(np.where(self.dropped, 0, self.start(method.init))).hi
             solution = self._checked(self.newton(self.on_rows(), start, iters=method.iters, trace=trace))
         if solution.status == "converged":
-            return self._beside_other_minima(solution)
+            return self._noting_other_minima(solution)
         if solution.failure:
             return solution
         steps = counted(solution.iterations, "step")
@@ -263,9 +275,10 @@ class SmoothModel(TermsModel):
             return solution
         if self.is_convex:
             return solution._replace(notices=(*solution.notices, *self.minimum.notices))
-        return self._beside_other_minima(solution)
+        return self._noting_other_minima(solution)
 
-    def _beside_other_minima(self, solution: Solution) -> Solution:
+    def _noting_other_minima(self, solution: Solution) -> Solution:
+        """The solution with a notice, if J is not convex, that there is or may be a lower minimum."""
         if self.is_convex:
             return solution
         notice = "this J is not convex, so another --init may end elsewhere"
@@ -275,7 +288,10 @@ class SmoothModel(TermsModel):
 
     @property
     def _fold_frame(self) -> Array | None:
-        """The directions in which `FoldFits` may move; None unless the minimum is the only one among them."""
+        """The directions in which cross-validation's `FoldFits` may move from this minimum to each fold's.
+
+        It is None if the minimum is not unique along them, and each fold is then fitted by itself.
+        """
         return None if self.minimum.cov_factor is None or not self.frame.size else self.frame
 
     def fold_losses(self, grams: Iterable[tuple[slice, Gram, Gram]], scoring: Loss, progress: Progress) -> Array:
@@ -308,8 +324,4 @@ class SmoothModel(TermsModel):
         return losses
 
     def rank(self, solution: Solution) -> float:
-        """The trace of the hat matrix."""
-        count, ridge, cov_factor = float(self.term_factor.shape[1]), self.strengths.ridge, self.minimum.cov_factor
-        if ridge is None or cov_factor is None:
-            return count
-        return count - float((self.basis.to_raw(cov_factor.T) ** 2 @ ridge).sum())
+        return self.hat_trace(self.minimum.cov_factor)

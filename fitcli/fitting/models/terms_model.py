@@ -30,15 +30,16 @@ if TYPE_CHECKING:
     from fitcli.core.solvers.objective import Objective
     from fitcli.core.solvers.quantile import QuantileFit
 
-_LIGHTEST_RIDGE = 1e-4  # as shares of the curvature
+_LIGHTEST_RIDGE = 1e-4  # the ends of a ridge path, as multiples of the least and the greatest curvature
 _HEAVIEST_RIDGE = 100
-_ROUNDING = 1e-7  # of the largest move among the parameters
+_ROUNDING = 1e-7  # a parameter that moves by less than this share of the largest move does not move
 
 
 class TermsModel(Model):
-    """The cross-products say which terms are redundant and give a well-conditioned frame, whatever the loss.
+    """A model whose linear predictor is Xθ.
 
-    With several classes the parameters are a run of the terms for each class but the baseline.
+    Whatever the loss, the cross-products say which terms are redundant and give a well-conditioned `frame`. With
+    several classes, θ has one block of the terms for each class but the baseline, and `runs` counts the blocks.
     """
 
     def __init__(self, spec: Spec, design: Design, near: Array | None = None) -> None:
@@ -62,7 +63,7 @@ class TermsModel(Model):
 
     @cached_property
     def term_strengths(self) -> Strengths:
-        """For one run of the terms."""
+        """The strength of the penalty on each term, which is the same for every class."""
         return self.penalty.on_gram(self.gram, self.design.basis)
 
     @cached_property
@@ -71,7 +72,7 @@ class TermsModel(Model):
 
     @cached_property
     def least_squares(self) -> LeastSquares:
-        """Of y on the terms, with any ridge."""
+        """The least-squares fit of y on the terms, with any ridge."""
         if self.design.least_squares:
             return self.design.least_squares
         return least_squares.solve(self.gram.stacked(), self.design.basis, self.term_strengths.ridge).of_group(0)
@@ -88,12 +89,13 @@ class TermsModel(Model):
         )
 
     def centred_rows(self, rows: Rows) -> Rows:
+        """The rows with `y_origin` subtracted from y."""
         if not (origin := self.y_origin):
             return rows
         return rows.mapped(lambda batch: batch._replace(y=batch.y - origin))
 
     def centred(self, point: DoubleDouble, sign: int = -1) -> DoubleDouble:
-        """The point that goes with `centred_rows`, or with a `sign` of +1 the way back."""
+        """The point with `y_origin` subtracted from its intercept, to suit `centred_rows`. A `sign` of +1 undoes it."""
         moved = point.copy()
         moved[0] = point[0] + sign * self.y_origin
         return moved
@@ -107,7 +109,7 @@ class TermsModel(Model):
 
     @cached_property
     def dropped(self) -> Array:
-        """A redundant term has a value after all if it is held, or must make up for one that is."""
+        """Marks the redundant terms, except those that are held or that must make up for one that is."""
         dropped = np.tile(self.least_squares.dropped, self.runs)
         if self.parameters.held and dropped.any():
             moves = np.abs(self.basis.to_raw.of_columns(self._held_space.correction)) / self.sizes[:, None]
@@ -116,7 +118,7 @@ class TermsModel(Model):
 
     @cached_property
     def term_factor(self) -> Array:
-        """W with W Wᵀ the inverse of XᵀWX + λ, along the directions in which θ can be estimated."""
+        """F such that F Fᵀ is the inverse of XᵀWX + λ, along the directions in which θ can be estimated."""
         return self._held_space.frame if self.parameters.held else self._unheld_factor
 
     @property
@@ -130,6 +132,7 @@ class TermsModel(Model):
 
     @cached_property
     def _held_space(self) -> "Constrained":
+        """The directions that leave the held parameters unchanged, and the moves that set them to their values."""
         from fitcli.core.solvers.constraints import constrain
 
         least, free_directions = self.least_squares, None
@@ -165,7 +168,7 @@ class TermsModel(Model):
         return np.asarray(self.moments.spreads * self.design.basis.penalised)
 
     def path_range(self, penalty: str) -> tuple[float, float]:
-        """The λ of "l1" or "l2" at which a path starts, with hardly any effect, and ends, with all of it.
+        """The least and the greatest λ of a path for "l1" or "l2": from hardly any effect to all of it.
 
         A ridge halves an estimate when λ equals the curvature of m J along it.
         """
@@ -207,12 +210,19 @@ class TermsModel(Model):
             return Coordinates.scaled(self.basis, np.tile(np.where(scale > 0, scale, 1), self.runs))
         return self.standardised(self.term_strengths.ridge)
 
+    def hat_trace(self, cov_factor: Array | None) -> float:
+        """The trace of the hat matrix, p - Σ λⱼ (F Fᵀ)ⱼⱼ, where F is the covariance factor under the ridge λ."""
+        count, ridge = float(self.term_factor.shape[1]), self.strengths.ridge
+        if ridge is None or cov_factor is None:
+            return count
+        return count - float((self.basis.to_raw(cov_factor.T) ** 2 @ ridge).sum())
+
     def gram_times(self, points: Array) -> Array:
-        """XᵀWX times each run of the parameters."""
+        """XᵀWX times each class's block of the parameters."""
         return np.asarray(points.reshape(self.runs, -1) @ self.gram.xx.hi).ravel()
 
     def broad_hessian(self, point: Array) -> Array:
-        """A robust loss flattens out or has corners, so the Hessian of least squares is the better guide."""
+        """The Hessian of least squares in place of a robust loss's, which flattens out or has corners."""
         if self.family.is_in_units_of_y and self.needs_rows:
             return self.gram.xx.hi / self.weight
         return super().broad_hessian(point)
@@ -265,7 +275,7 @@ class LeastSquaresModel(TermsModel):
         return solution.as_imprecise(failure) if failure else solution
 
     def solve(self, method: Method, trace: Trace | None = None) -> Solution:
-        """One Newton step is the normal equation."""
+        """The solution of the normal equation, which is also where one Newton step lands from any start."""
         if method.name != "newton":
             return self.minimum
         solution = self.minimum._replace(method="newton", iterations=1)
@@ -276,9 +286,7 @@ class LeastSquaresModel(TermsModel):
         return solution._replace(history=History(np.arange(2), costs, np.array([start, solution.theta])))
 
     def rank(self, solution: Solution) -> float:
-        """The trace of the hat matrix."""
-        count, ridge = float(self.term_factor.shape[1]), self.strengths.ridge
-        return count if ridge is None else count - float((self.basis.to_raw(self.term_factor.T) ** 2 @ ridge).sum())
+        return self.hat_trace(self.term_factor)
 
     def at_minimum(self, solution: Solution) -> Fitted:
         least, fitted = self.least_squares, super().at_minimum(solution)

@@ -16,7 +16,7 @@ from fitcli.options.spec import Method, Spec
 
 
 def beyond_descent(spec: Spec) -> str | None:
-    """What the spec asks for that descent alone can't do."""
+    """The name of any family or loss in the spec that gradient descent can't fit without a direct method."""
     if not spec.family.has_one_predictor:
         return f"--family {spec.family.name}"
     loss = spec.loss
@@ -83,6 +83,7 @@ class WideModel(TermsModel):
         return self.rows.sums(lambda batch: (batch.x.weigh(batch.weighted(batch.x.times(points))),))[0]
 
     def judged(self, solution: Solution) -> Solution:
+        """The solution marked as separated if it classifies every row rightly, and else with notices of its limits."""
         separation = self.family.separation
         if separation and not self.penalty and solution.status != "diverged":
 
