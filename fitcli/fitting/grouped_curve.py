@@ -76,7 +76,6 @@ class GroupedCurve:
         self.fitter, self.form, self.box, self.rows, self.counts = fitter, fitter.form, fitter.box, rows, counts
         self.spare_rows = np.maximum(counts - len(self.form.free), 0)
         self._firsts = np.cumsum(counts) - counts
-        self.is_y_constant = np.minimum.reduceat(rows.y, self._firsts) == np.maximum.reduceat(rows.y, self._firsts)
         size_classes = (np.log(counts) / np.log(_SIZE_RATIO)).astype(int)
         self._stack_of, self._place_in_stack = np.zeros((2, len(counts)), int)
         self._stacks: list[_Stack] = []

@@ -68,7 +68,6 @@ def fit_many(
 
         groups, others = _some(waiting, plan.most_groups)
         reached, is_sure = _descend(curve, groups, candidates, plan)
-        is_sure &= ~curve.is_y_constant[groups]  # a flat stretch of any curve fits that, and determines nothing
         is_sure &= branch.move_onto(reached, groups, is_sure)
         margins = {j: _margins(curve, reached, groups, {j: -reached.points[j]}) for j in mirrors}
         for margin in margins.values():  # the mirror image of a curve often fits nearly as well

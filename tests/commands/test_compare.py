@@ -154,7 +154,7 @@ def test_estimates_side_by_side_have_the_errors_of_sandwich_and_fixest(cli):
 
 def test_estimates_side_by_side_in_each_format(cli):
     screen = [line.split() for line in cli(f"{SIDE_BY_SIDE} --no-plot", DATA).out.splitlines()]
-    for line in (["(0.06314)", "(0.03514)"], ["g", "effects", "no", "yes"], ["rows", "40", "40"]):
+    for line in (["(0.06314)", "(0.03514)"], ["g", "effects", "yes"], ["rows", "40", "40"]):
         assert line in screen
     assert "| (0.06314) | (0.03514) |" in " ".join(cli(f"{SIDE_BY_SIDE} --format markdown", DATA).out.split())
     header, *rows = (line.split(",") for line in cli(f"{SIDE_BY_SIDE} --format csv", DATA).out.splitlines())

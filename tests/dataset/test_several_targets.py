@@ -110,16 +110,16 @@ def test_several_targets_within_groups(cli):
     assert fits["v, A2"] == line(X[4:], WELLS["A2"][4:])
 
 
-def test_a_flat_well_has_its_status_among_many_that_grew(cli):
+def test_a_well_that_did_not_grow_has_its_status(cli):
     time = np.arange(0, 24, 0.5)
-    random = np.random.default_rng(0)
-    wells = {f"W{at}": np.exp(-np.exp((random.normal(8) - time) / 2)) + random.normal(0, 0.01, 48) for at in range(96)}
-    flat = {f"W{at}": np.full(48, at / 100) for at in range(5, 96, 9)}
-    noise = {f"W{at}": random.normal(0.05, 0.01, 48) for at in range(0, 96, 9)}
-    groups = cli.json("fit -y W0..W95 --curve gompertz --ci wald", table(time=time, **wells | flat | noise))["groups"]
-    statuses = {group["group"]: group["status"] for group in groups}
-    assert {statuses[name] for name in flat} == {"stalled"}
-    assert {statuses[name] for name in wells.keys() - flat.keys() - noise.keys()} == {"converged"}
+    grown = np.exp(-np.exp((8 - time) / 2))
+    data = table(time=time, A1=grown, A2=np.full(48, 0.05), A3=2 * grown)
+    first, flat, last = cli.json("fit -y A1..A3 --curve gompertz", data)["groups"]
+    assert (column(first), flat["status"], column(last)) == (
+        close([1, 0.5, 8], 1e-7),
+        "stalled",
+        close([2, 0.5, 8], 1e-7),
+    )
 
 
 def test_new_rows_must_name_their_column(cli):

@@ -157,7 +157,7 @@ def _foot_rows(screen: Screen, result: CompareResult) -> Iterator[list[str]]:
     candidates = result.candidates
     fits = [(each.heading, each.fit) for each in candidates if each.heading and each.fit]
     for effect in dict.fromkeys(effect for heading, _ in fits for effect in heading.effects):
-        yield [f"{effect} effects", *("yes" if effect in heading.effects else "no" for heading, _ in fits)]
+        yield [f"{effect} effects", *("yes" if effect in heading.effects else "" for heading, _ in fits)]
     if any(each.status != "converged" for each in candidates):
         yield ["status", *(each.status for each in candidates)]
     yield ["rows", *(f"{each.rows:,}" for each in candidates)]
