@@ -15,7 +15,10 @@ from fitcli.formula.recipe import Recipe
 
 
 class RowCounts:
-    """The rows, Σ w and Σ log w of each group or fold, as in the table written out; and the rows that were read."""
+    """For each group or fold, the number of rows, Σ w and Σ log w, with each row repeated by its frequency.
+
+    It also counts the rows as they were read, without those repeats.
+    """
 
     def __init__(self, recipe: Recipe) -> None:
         self._weights_row, self._frequency_row = recipe.weights_row, recipe.value_rows.get("frequency")
@@ -89,7 +92,10 @@ def _scrambled(numbers: Array, seed: int) -> Array:
 
 
 def fold_numbers(start: int, count: int, folds: int, seed: int) -> Array:
-    """Each run of `folds` rows is dealt to the folds in a random order, so they stay even without knowing m."""
+    """The folds of `count` rows, from row number `start`.
+
+    Each run of `folds` rows is dealt out in a random order, so the folds stay even though the total is not known.
+    """
     first, last = start // folds, (start + count - 1) // folds + 1
     keys = _scrambled(np.arange(first * folds, last * folds), seed).reshape(-1, folds)
     return np.argsort(keys, axis=1).ravel()[start - first * folds :][:count].astype(np.int32)
@@ -109,6 +115,7 @@ class Sample:
         return self.candidates(page.start, page.values, page.codes)
 
     def candidates(self, start: int, values: Strip, codes: Array) -> tuple[Array, Array, Array]:
+        """The priorities, values and codes of the rows that may yet belong to the sample."""
         priorities = np.arange(start, start + values.length, dtype=np.uint64) * _GOLDEN
         chosen = np.flatnonzero(priorities <= self._threshold)
         return priorities[chosen], values.columns(chosen), codes[:, chosen]
@@ -120,6 +127,7 @@ class Sample:
             self._thin()
 
     def _thin(self) -> None:
+        """Keeps only the SAMPLE_ROWS rows of lowest priority."""
         priorities, values, codes = (np.concatenate(field, axis=-1) for field in zip(*self._parts, strict=True))
         if len(priorities) > SAMPLE_ROWS:
             self._threshold = np.partition(priorities, SAMPLE_ROWS - 1)[SAMPLE_ROWS - 1]
@@ -133,7 +141,10 @@ class Sample:
 
 
 class TailRun:
-    """The last rows of each group, one after another. Where those would exceed the budget, of the first groups only."""
+    """The last RUN_ROWS rows of each group, in which to test for serial correlation.
+
+    If those would exceed the budget, they are kept only for the first groups.
+    """
 
     def __init__(self, recipe: Recipe) -> None:
         self._group_row = recipe.group_row
@@ -160,6 +171,7 @@ class TailRun:
         return (values, codes) if len(rows) == codes.shape[1] else (values.take(rows, 1), codes.take(rows, 1))
 
     def _thin(self) -> None:
+        """Drops all but each group's last RUN_ROWS rows, and then the last groups if the rest is still too large."""
         counts = np.zeros(max(self._groups(codes).max(initial=0) for _, codes in self._parts) + 1, int)
         kept = []
         for values, codes in reversed(self._parts):
@@ -179,7 +191,7 @@ class TailRun:
         self._parts = [part for part in parts if part[1].shape[1]]
 
     def finish(self) -> None:
-        """After the last page."""
+        """Sorts the kept rows by group, once the last page has been added."""
         self._thin()
         values, codes = (np.hstack(field) for field in zip(*self._parts, strict=True))
         self._parts, order = [], np.argsort(self._groups(codes), kind="stable")
@@ -237,7 +249,7 @@ class RowStore:
         return places
 
     def _batches(self, page: Page) -> list[Stored]:
-        """A long page is cut up, so that the work on one batch stays small."""
+        """The page as it is stored, cut up if it is long, so that the work on one batch stays small."""
         assert page.columns is not None
         values = page.values.rows(list(self._recipe.kept_rows.values()))
         whole = Stored(page.columns, page.codes, values, page.places, page.cells)
@@ -257,7 +269,10 @@ class RowStore:
         return self._spool[self._order[number]]
 
     def each_group(self, counts: Array) -> Iterator[Stored | None]:
-        """The rows of each group in turn, gathered in as few passes as the budget allows. None if they exceed it."""
+        """The rows of each group in turn, gathered in as few passes as the budget allows.
+
+        A group that exceeds the budget by itself comes as None.
+        """
         bytes_at_once = max(memory_budget() // 4, 1 << 20)  # gathering and sorting make copies
         room = bytes_at_once * int(counts.sum()) // self._spool.bytes
         first = 0

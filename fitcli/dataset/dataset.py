@@ -47,7 +47,7 @@ class Dataset:
         origins: Array,
         kept: Kept,
     ) -> None:
-        """Made by `read`. `levels` has those of each of the recipe's rows of codes."""
+        """`read` makes a dataset. `levels` has an entry for each of the recipe's rows of codes."""
         self.recipe, self.roles, self.tally, self._kept = recipe, plan.roles, tally, kept
         self.readings = table.readings
         self.dates = {name for name, reading in table.readings.items() if reading.kind == "date"} & {*recipe.numbers}
@@ -67,7 +67,7 @@ class Dataset:
         self.notices: list[str] = []
 
     def forget_rows(self) -> None:
-        """Frees the memory and temporary files. What a saved model needs stays."""
+        """Frees the rows, the cross-products and any temporary files. What a saved model needs stays."""
         self._kept = Kept(self._kept.counts, None, None, None, None, self._kept.group_ranges)
 
     @cached_property
@@ -85,7 +85,7 @@ class Dataset:
 
     @property
     def target_range(self) -> Range:
-        """Of y as a batch has it."""
+        """The least and the greatest y, where classes count as their numbers."""
         if self.classes:
             return 0.0, len(self.classes) - 1.0
         return float(self.tally.low[self.recipe.y_row]), float(self.tally.high[self.recipe.y_row])
@@ -97,11 +97,15 @@ class Dataset:
 
     @property
     def learned(self) -> Learned:
-        """Several formulas may differ in their baselines, so the levels then stay in their own order."""
+        """The levels, origins and classes with which to encode other rows in the same way.
+
+        Several formulas may differ in their baselines, so the levels then stay in their own order.
+        """
         baselines = dict(self.encodings[0].formula.baselines) if len(set(self.encodings)) == 1 else {}
         return Learned(self._levels_in_order(baselines), self._origins_of(0), self.classes)
 
     def transform(self, encoding: Encoding, group: int = 0) -> Transform:
+        """The encoding with its levels and a group's origins, in the form that can be saved and applied to new rows."""
         levels = self._levels_in_order(dict(encoding.formula.baselines))
         return Transform(encoding.formula, levels, self._origins_of(group), self.roles.get("offset"))
 
@@ -113,7 +117,10 @@ class Dataset:
         return {variable: float(self.origins[group, recipe.row_of(variable)]) for variable in recipe.variables}
 
     def gram(self, encoding: Encoding, outer: slice | None = None) -> Gram | None:
-        """With a leading axis of groups or folds. None if the plan asked for none, or the model is too wide."""
+        """The cross-products of the groups or folds in `outer`, which are the leading axis.
+
+        They are None if the plan asked for none, or the model is too wide.
+        """
         if self._kept.sums is None:
             return None
         outer = slice(*(outer or slice(None)).indices(len(self.counts.rows)))
@@ -144,13 +151,13 @@ class Dataset:
             yield Rows.of(self._batch(encoding, stored)) if stored else self.rows(encoding, np.array(group).__eq__)
 
     def sample(self, encoding: Encoding) -> tuple[Array, Batch]:
-        """A bounded, fair sample: its values, and the same rows as a batch."""
+        """A sample of bounded size, spread evenly over the input: its values, and the same rows as a batch."""
         assert self._kept.sample is not None
         values, codes = self._kept.sample.rows()
         return values, self._batch_of_values(encoding, values, codes)
 
     def sample_codes(self) -> Array:
-        """Of the sampled rows, in the recipe's order."""
+        """The level codes of the sampled rows, in the recipe's order."""
         assert self._kept.sample is not None
         return self._kept.sample.rows()[1]
 
@@ -173,7 +180,7 @@ class Dataset:
 
     @property
     def groups_with_runs(self) -> int:
-        """How many have a `tail_run`."""
+        """The number of groups whose last rows were kept for `tail_run`."""
         return min(self._kept.run.watched, len(self.counts.rows)) if self._kept.run else 0
 
     def _batch_of_values(self, encoding: Encoding, values: Array, codes: Array) -> Batch:

@@ -53,7 +53,7 @@ class Design(NamedTuple):
         return self.dataset.classes
 
     def of_batch(self, batch: Batch) -> "Design":
-        """The same model on a few rows that are at hand."""
+        """The design of the same terms on just the rows of one batch."""
         weights, gram = batch.weighted(np.ones(len(batch.y))), None
         if self.gram is not None:
             columns = np.vstack([np.ones(len(batch.y)), batch.x.full(), batch.y - self.gram.y_origin])

@@ -25,6 +25,8 @@ LINES_A_FILE = 1 << 40  # a place is the file's number times this, plus the line
 
 
 class Page(NamedTuple):
+    """Some consecutive usable rows. `start` is the number of usable rows before them."""
+
     start: int
     values: Strip
     codes: Array
@@ -35,8 +37,8 @@ class Page(NamedTuple):
     columns: Array | None = None  # the working columns, where the rows are kept
 
 
-class _Run(NamedTuple):
-    """Some rows that wait for their page. `places` has one row, or none."""
+class _Waiting(NamedTuple):
+    """Some rows that wait to be put in a page. `places` has one row, or none."""
 
     values: Array
     codes: Array
@@ -44,7 +46,7 @@ class _Run(NamedTuple):
 
 
 class Tally(Dropped):
-    """What became of the rows."""
+    """The counts of the rows that were used and dropped, and the range of each variable."""
 
     def __init__(self, variables: int) -> None:
         super().__init__()
@@ -64,6 +66,7 @@ class Tally(Dropped):
 
 
 def padded_sum(total: Array, more: Array) -> Array:
+    """The sum of two vectors, as if the shorter ended in zeros. The longer is overwritten."""
     if len(total) < len(more):
         total, more = more, total
     total[: len(more)] += more
@@ -71,6 +74,8 @@ def padded_sum(total: Array, more: Array) -> Array:
 
 
 class Pager:
+    """Numbers the levels of usable rows, chooses the origins that columns are measured from, and cuts pages."""
+
     def __init__(self, recipe: Recipe, levels: list[Levels], plan: Plan) -> None:
         """`levels` has an entry for each of the recipe's rows of codes."""
         self._recipe, self._levels, self._plan = recipe, levels, plan
@@ -79,7 +84,7 @@ class Pager:
 
     def pages(self, blocks: Iterable[Usable]) -> Iterator[Page]:
         width = len(self._recipe.working.monomials)
-        waiting: list[_Run] = []
+        waiting: list[_Waiting] = []
         start = 0
         if "frequency" in self._recipe.roles and (self._plan.writes_out or self._plan.folds):
             blocks = self._written_out(blocks)
@@ -94,7 +99,7 @@ class Pager:
             yield self._page(start, _take(waiting, self.tally.rows - start), is_whole_table=start == 0)
 
     def _written_out(self, blocks: Iterable[Usable]) -> Iterator[Usable]:
-        """Each row as many times as its frequency, a page's worth at a time."""
+        """The blocks with each row repeated as many times as its frequency, about a page at a time."""
         frequency_row, weights_row = self._recipe.value_rows["frequency"], self._recipe.weights_row
         size = max(PAGE_NUMBERS // self._recipe.height, 1)
         for usable in blocks:
@@ -114,7 +119,8 @@ class Pager:
                 part = usable._replace(values=values, labels=labels, places=usable.places.take(rows))
                 yield part._replace(others=Dropped(), dropped_groups=None) if start else part
 
-    def _coded(self, usable: Usable) -> _Run:
+    def _coded(self, usable: Usable) -> _Waiting:
+        """A block with its labels turned into level codes. Its dropped rows are counted by group on the way."""
         codes = np.empty((len(self._levels), usable.values.shape[1]), np.int32)
         for row, (levels, labels) in enumerate(zip(self._levels, usable.labels, strict=True)):
             codes[row] = levels.encode(labels, usable.places)
@@ -125,9 +131,10 @@ class Pager:
         places = np.empty((0, codes.shape[1]), np.int64)
         if self._plan.places:
             places = usable.places.line_array()[None] + (len(self.tally.sources) - 1) * LINES_A_FILE
-        return _Run(usable.values, codes, places)
+        return _Waiting(usable.values, codes, places)
 
     def _page_rows(self) -> int:
+        """The number of rows for the next page, which depends on the model and on the groups seen so far."""
         recipe, width = self._recipe, max(len(self._recipe.working.monomials), self._recipe.height)
         if recipe.is_wide:
             return max(2 * PAGE_NUMBERS // width, 16)
@@ -140,7 +147,7 @@ class Pager:
             rows = max(rows, SORTED_PAGE_NUMBERS // (width + 4), min(32 * cells, most))
         return rows
 
-    def _page(self, start: int, runs: list[_Run], is_whole_table: bool) -> Page:
+    def _page(self, start: int, runs: list[_Waiting], is_whole_table: bool) -> Page:
         values, codes, places = map(Strip, zip(*runs, strict=True))
         if self._recipe.group_row is not None:
             for run in runs:
@@ -157,7 +164,7 @@ class Pager:
         )
 
     def _choose_origin(self, values: Strip) -> None:
-        """A middle value of the data itself, so that a constant column becomes exactly zero."""
+        """Sets each variable's origin to a middle value of the data itself, so that a constant column becomes 0."""
         some = np.sort(values.columns(np.arange(0, values.length, values.length // _ROWS_FOR_ORIGIN + 1)), axis=1)
         self.origins = some[None, :, some.shape[1] // 2].copy()
         if self._plan.like:
@@ -165,7 +172,10 @@ class Pager:
                 self.origins[0, self._recipe.row_of(variable)] = self._plan.like.origins[variable]
 
     def _note_first_rows(self, values: Array, groups: Array) -> None:
-        """Each group is measured from its own first row, since groups may lie far apart. NaN awaits that row."""
+        """Sets the origins of each new group to its first row, since groups may lie far apart.
+
+        They are NaN until that row comes.
+        """
         if (lacking := groups.max(initial=-1) + 1 - len(self.origins)) > 0:
             self.origins = np.vstack([self.origins, np.full((lacking, len(values)), np.nan)])
         if len(values) and np.isnan(self.origins[:, 0]).any():
@@ -173,13 +183,14 @@ class Pager:
             self.origins[groups[rows]] = values[:, rows].T
 
 
-def _take(waiting: list[_Run], rows: int) -> list[_Run]:
+def _take(waiting: list[_Waiting], rows: int) -> list[_Waiting]:
+    """Removes so many rows from the front of the queue, and returns them."""
     taken = []
     while rows:
         run = waiting[0]
-        taken.append(_Run(*(field[:, :rows] for field in run)))
+        taken.append(_Waiting(*(field[:, :rows] for field in run)))
         if run.values.shape[1] > rows:
-            waiting[0] = _Run(*(field[:, rows:] for field in run))
+            waiting[0] = _Waiting(*(field[:, rows:] for field in run))
             break
         rows -= waiting.pop(0).values.shape[1]
     return taken

@@ -45,7 +45,7 @@ class SpooledRows:
         return None if self._frequency_row is None else values[self._frequency_row]
 
     def blocks(self, knotted: dict[Variable, Variable]) -> Iterator[Usable]:
-        """As they came, but with the values of the splines, now that those have their knots."""
+        """The blocks as they came, but with the values of the splines, now that those have their knots."""
 
         def restored(position: int) -> Usable:
             shell, (values, codes, lines) = self._shells[position], self._arrays[position]
@@ -87,13 +87,13 @@ class SpooledRows:
         return np.where(found >= _SIGN_BIT, found ^ _SIGN_BIT, ~found).view(float)
 
     def quantiles(self, row: int, parts: int) -> Array:
-        """Those at 0, 1/parts, ... 1, each interpolated between two rows, as R's and numpy's are by default."""
+        """The quantiles at 0, 1/parts, ... 1, interpolated between two rows as R's and numpy's are by default."""
         ranks, excess = np.divmod(np.arange(parts + 1) * (self.count - 1), parts)
         below, above = np.split(self.order_statistics(row, np.concatenate([ranks, ranks + (excess > 0)])), 2)
         return np.asarray(below + (above - below) * (excess / parts))
 
     def with_knots(self, source: str) -> dict[Variable, Variable]:
-        """For each column of a spline that lacks them, the same with its knots."""
+        """Maps each spline variable that lacks knots to a copy that has them, at quantiles of its x."""
         knots_of: dict[tuple[Expression, ...], Array | None] = {}
         knotted = {}
         for variable in (each for each in self._recipe.variables if each.lacks_knots):
@@ -109,7 +109,10 @@ class SpooledRows:
         return knotted
 
     def span_starts(self, row: int, spans: int) -> Array:
-        """The first time of each span but the first. They have equal numbers of rows, but for ties and a remainder."""
+        """The first time of each span but the first.
+
+        The spans have equal numbers of rows, apart from ties and a remainder.
+        """
         size = self.count // spans
         earliest, *starts = self.order_statistics(
             row, np.array([0, *(self.count - size * np.arange(spans - 1, 0, -1))]).clip(max=self.count - 1)

@@ -29,11 +29,13 @@ from fitcli.threads import ordered_map
 
 
 class Accumulator(Protocol):
+    """Keeps something of each page, such as its sums or a sample of its rows."""
+
     def of_page(self, page: Page, /) -> Any:
-        """Runs in any thread, in any order."""
+        """What is to be kept of one page. It is called in any thread, in any order."""
 
     def add(self, result: Any, /) -> None:
-        """Is given each page's result in turn."""
+        """Adds one result of `of_page` to the total. It is called in file order."""
 
 
 def read(table: Table, plan: Plan) -> Dataset:
@@ -57,7 +59,7 @@ def read(table: Table, plan: Plan) -> Dataset:
 
     pages = pager.pages(blocks)
     if kept.sums and not (plan.folds or "by" in plan.roles or recipe.has_classes):
-        pages = kept.sums.watching(pages)
+        pages = kept.sums.detecting_close_fit(pages)
     for results in ordered_map(reduced, pages):
         for accumulator, result in zip(accumulators, results, strict=True):
             accumulator.add(result)
@@ -73,7 +75,7 @@ def read(table: Table, plan: Plan) -> Dataset:
 
 
 def _with_quantiles(plan: Plan, recipe: Recipe, blocks: Iterator[Usable], source: str) -> tuple[Plan, Iterator[Usable]]:
-    """The plan with its splines' knots and its spans of time, and the same rows over again."""
+    """The plan with its splines' knots and its spans of time filled in, and the blocks to be read again."""
     from fitcli.dataset.quantiles import SpooledRows
 
     rows = SpooledRows(blocks, recipe)
@@ -90,7 +92,7 @@ def _with_quantiles(plan: Plan, recipe: Recipe, blocks: Iterator[Usable], source
 
 
 def _folds(page: Page, recipe: Recipe, plan: Plan) -> Array:
-    """Of each row: its span of time, or else at random, by itself or with its group."""
+    """The fold of each row: its span of time, or else a random one, which is shared within a --cv-by group."""
     if plan.time:
         times = page.values.rows([recipe.numbers.index(plan.time)])[0]
         return np.asarray(np.searchsorted(plan.span_starts, times, side="right"), np.int32)
@@ -133,7 +135,7 @@ def _accumulators(recipe: Recipe, plan: Plan) -> Kept:
 
 
 def _completed(page: Page, recipe: Recipe, plan: Plan) -> Page:
-    """With what several accumulators share."""
+    """The page with what several accumulators need added: each row's group or fold, and the working columns."""
     groups = None if recipe.group_row is None else page.codes[recipe.group_row]
     cells = _folds(page, recipe, plan) if plan.folds else groups
     if not (plan.rows or plan.places):
@@ -145,7 +147,7 @@ def _completed(page: Page, recipe: Recipe, plan: Plan) -> Page:
     return page._replace(cells=cells, columns=columns)
 
 
-def _dropping(tally: Tally, recipe: Recipe) -> list[str]:
+def _dropped_row_notices(tally: Tally, recipe: Recipe) -> list[str]:
     notices = [f"--where left out {counted(tally.filtered, 'row')}"] if tally.filtered else []
     if reasons := tally.reasons(has_trials="trials" in recipe.roles):
         notices.append(f"dropped {' and '.join(reasons)}")
@@ -153,7 +155,7 @@ def _dropping(tally: Tally, recipe: Recipe) -> list[str]:
 
 
 def _notices(dataset: Dataset, all_levels: list[Levels]) -> list[str]:
-    notices = _dropping(dataset.tally, dataset.recipe)
+    notices = _dropped_row_notices(dataset.tally, dataset.recipe)
     for levels in dataset.levels.values():
         if len(levels.names) == 1:
             if not all(encoding.names for encoding in dataset.encodings):
@@ -168,7 +170,7 @@ def _notices(dataset: Dataset, all_levels: list[Levels]) -> list[str]:
 
 
 def _no_rows(table: Table, recipe: Recipe, tally: Tally, doubts: list[str]) -> DataError:
-    reasons = _dropping(tally, recipe)
+    reasons = _dropped_row_notices(tally, recipe)
     if not reasons:
         return DataError(f"{table.name} has no rows of data")
     empty = [quote(name) for name in recipe.required if table.columns[name].kind == "empty"]

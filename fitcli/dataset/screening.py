@@ -88,10 +88,10 @@ class RowScreen:
         recipe, others = self._recipe, Dropped()
         numbers = block.numbers[: len(recipe.numbers)]
         values = recipe.values(numbers, block.remainders, block.labels)
-        wanted, is_open = self._wanted(block)
+        wanted, is_undecided = self._wanted(block)
         others.filtered = len(wanted) - _count(wanted)
         keep = self._readable(block.bad_cells, wanted, others) if block.bad_cells else wanted
-        keep = self._complete(block, keep, is_open, others)
+        keep = self._complete(block, keep, is_undecided, others)
         keep = self._in_domain(values, keep, block.places, others)
         others.unreadable += block.ragged
 
@@ -131,7 +131,7 @@ class RowScreen:
         return truth != 0, np.isnan(truth)
 
     def _readable(self, bad: BadCells, keep: Array, others: Dropped) -> Array:
-        """Without the rows that have a bad cell. Unless they are to be skipped, the first is an error."""
+        """`keep` without the rows that have a bad cell. Unless such rows are to be skipped, the first is an error."""
         rows = bad.mask.any(axis=0) & keep
         if rows.any() and not self._table.skips_bad_rows:
             row = int(rows.argmax())
@@ -141,25 +141,28 @@ class RowScreen:
         return np.asarray(keep & ~rows)
 
     def _with_better_hint(self, error: DataError, name: str, bad_cells: int) -> DataError:
-        """A column that the user never asked for is better left out than allowed to cost rows."""
+        """The error, with a hint to leave the column out if it is a feature only by default."""
         defaults = {c for each in self._plan.formulas if each.is_default for term in each.terms for c in term.columns}
         if name not in defaults or len(defaults) == 1:
             return error
         hint = f"{name} is a feature only by default: leave it out by choosing the others with -x"
         return DataError(str(error), hint if bad_cells > _FEW_BAD_CELLS else f"{hint}; or {error.hint}")
 
-    def _complete(self, block: Block, keep: Array, is_open: Array | None, others: Dropped) -> Array:
-        """Without the rows that lack a value. A column that only the condition uses counts only where it is open."""
+    def _complete(self, block: Block, keep: Array, is_undecided: Array | None, others: Dropped) -> Array:
+        """`keep` without the rows that lack a value.
+
+        A column that only --where uses counts only in the rows for which it leaves the condition undecided.
+        """
         gaps = {self._numbers[row]: np.isnan(block.numbers[row]) for row in np.flatnonzero(np.isnan(block.low))}
         for name, labels in zip(self._labels, block.labels, strict=True):
             if (missing := labels.are_missing()).any():
                 gaps[name] = missing | gaps.get(name, False)
-        if not gaps and is_open is None:
+        if not gaps and is_undecided is None:
             return keep
-        lacking = np.zeros(len(keep), bool) if is_open is None else keep & is_open
+        lacking = np.zeros(len(keep), bool) if is_undecided is None else keep & is_undecided
         in_model = {*self._recipe.numbers, *self._recipe.labels}
         for name, gap in gaps.items():
-            rows = gap & keep if name in in_model else gap & keep & is_open
+            rows = gap & keep if name in in_model else gap & keep & is_undecided
             if count := _count(rows):
                 others.missing_in[name] = count
                 lacking |= rows
@@ -167,7 +170,7 @@ class RowScreen:
         return np.asarray(keep & ~lacking)
 
     def _in_domain(self, values: Array, keep: Array, places: Places, others: Dropped) -> Array:
-        """Without the rows that have an impossible count, an undefined term or no weight."""
+        """`keep` without the rows that have an impossible count, an undefined term or no weight."""
         recipe, skips = self._recipe, self._table.skips_bad_rows
         for is_wrong, problem in self._count_checks(values):
             rows = np.flatnonzero(is_wrong & keep)
@@ -192,6 +195,7 @@ class RowScreen:
         return np.asarray(keep & (weights != 0))
 
     def _count_checks(self, values: Array) -> Iterator[tuple[Array, str]]:
+        """For each rule about counts and amounts, marks the rows that break it, and gives its message."""
         rows = self._recipe.value_rows
         if "frequency" in rows:
             frequency = values[rows["frequency"]]
@@ -218,7 +222,7 @@ class RowScreen:
         return DataError(f"{place}: {problem}: {cells}", hint)
 
     def _is_target_binary(self, values: Array, low: Array, high: Array) -> bool:
-        """The range settles it for almost any other target, with no pass over the rows."""
+        """Whether the target is only ever 0 or 1. Its range rules out most others with no pass over the rows."""
         row = self._recipe.value_rows.get("target")
         if row is None or low[row] < 0 or high[row] > 1:
             return False
@@ -249,6 +253,6 @@ class RowFilter:
         return truth
 
     def notices(self) -> list[str]:
-        """A level that no row has is most likely misspelled."""
+        """A notice for each level that --where names but no row has, which is most likely misspelled."""
         unmatched = (test.args for test in self._tests if test not in self._matched)
         return [f"--where names {quote(level.name)}, but {name.name} has no such value" for name, level in unmatched]

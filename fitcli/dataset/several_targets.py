@@ -74,6 +74,7 @@ def _between(first: str, last: str, columns: Columns) -> list[str]:
 
 
 def _unused(name: str, columns: Columns) -> str:
+    """The name, with underscores added until no column has it."""
     while name in columns.positions:
         name += "_"
     return name
@@ -122,7 +123,10 @@ class StackedTable(Table):
         return list(map(wide_names.index, self._targets if name == self.value else [name] * self.copies))
 
     def _stacked(self, block: Block, slots: Array) -> Block:
-        """All but the labels. A row's copies follow each other, so the order does not depend on the blocks."""
+        """The block in long form, apart from its labels.
+
+        A row's copies follow each other, so the order does not depend on the blocks.
+        """
         count, bad, blank = block.numbers.shape[1], block.bad_cells, block.blank
 
         def long(wide: Array) -> Array:

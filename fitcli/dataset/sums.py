@@ -28,6 +28,8 @@ _CHEAP_EXACT_PRODUCTS = 1e8  # a table that needs fewer is multiplied exactly, w
 
 
 class Part(NamedTuple):
+    """The cross-products of one page within some cells, where a cell is a group or fold and a level of each category."""
+
     signature: Signature
     cells: tuple[Array, ...]  # the group or fold, then a code for each category
     products: DoubleDouble
@@ -49,7 +51,10 @@ def _check_size(shape: Sequence[int]) -> None:
 
 
 class Sums:
-    """The accumulator of cross-products. It also keeps the first page, for the questions that those can't settle."""
+    """The accumulator of cross-products.
+
+    It also keeps the first page, for checks of precision that need the rows themselves.
+    """
 
     def __init__(self, recipe: Recipe, formulas: Sequence[Formula]) -> None:
         self._recipe, self._formulas = recipe, formulas
@@ -72,8 +77,8 @@ class Sums:
         self._close_fit: CloseFit | None = None
         self._about_pilot = DoubleDouble(0.0)
 
-    def watching(self, pages: Iterator[Page]) -> Iterator[Page]:
-        """For one model on all the rows: looks for a very close fit in the first page, before any page is summed."""
+    def detecting_close_fit(self, pages: Iterator[Page]) -> Iterator[Page]:
+        """Passes the pages on, after looking for a `CloseFit` in the first. It is for one model on all the rows."""
         for page in pages:
             if page.start == 0 and len(self._formulas) == 1 and not self._recipe.categories:
                 self._close_fit = CloseFit.seen_in(page, self._recipe, self._formulas[0])
@@ -97,6 +102,7 @@ class Sums:
         return _PageSums(parts, exact, first_page, about_pilot)
 
     def _unsorted(self, page: Page, weights: Array | None, exact: bool) -> Part:
+        """The cross-products of a whole page, for a model without groups, folds or categories."""
         working, origin = self._columns[()], page.origins.T
         rounded = page.columns if working is self._recipe.working else None
         if rounded is None:
@@ -105,6 +111,7 @@ class Sums:
         return Part((), (np.zeros(1, int),), cross_products(rounded[None], weights, unrounded, exact))
 
     def _sorted(self, page: Page, signature: Signature, weights: Array | None, exact: bool) -> Iterator[Part]:
+        """The cross-products of a page within each cell of a signature."""
         working = self._columns[signature]
         outer = np.zeros(page.values.length, np.int32) if page.cells is None else page.cells
         keys = [outer, *page.codes[list(signature)]]
@@ -143,7 +150,7 @@ class Sums:
         return self._totals[signature]
 
     def gram(self, encoding: Encoding, outer: slice, level_counts: list[int], origins: Array) -> Gram:
-        """For a run of groups or folds. `origins` has a row for each of them, or just one."""
+        """The Gram of a slice of the groups or folds. `origins` has a row for each of them, or just one."""
         assert self._first_page is not None
         if encoding not in self._fetchers:
             self._fetchers[encoding] = cache(partial(exact_rows, self._first_page, encoding))
@@ -158,7 +165,7 @@ class Sums:
         )
 
     def _products(self, encoding: Encoding, outer: slice, level_counts: list[int]) -> DoubleDouble:
-        """Gathered a rectangle at a time: the features of one signature against those of another."""
+        """The full matrix of [1 X y], put together from one block for each pair of signatures."""
         features = [Feature(ONE), *encoding.features, Feature(self._recipe.target)]
         shape = (outer.stop - outer.start, len(features), len(features))
         _check_size(shape)
@@ -174,6 +181,7 @@ class Sums:
     def _rectangle(
         self, rows: list[Feature], columns: list[Feature], outer: slice, level_counts: list[int]
     ) -> DoubleDouble:
+        """The block of cross-products between two sets of features, each of which has one signature."""
         joint = tuple(sorted({*rows[0].signature, *columns[0].signature}))
         held = joint if joint in self._columns else max(self._columns)
         totals = self._with_room(held, [outer.stop, *(level_counts[at] for at in held)])[outer]
@@ -193,7 +201,7 @@ class Sums:
 def _exact_columns(
     working: WorkingColumns, values: Callable[[], Array], origin: Array, cells: Array, rows: slice
 ) -> DoubleDouble:
-    """`values` gives (variables, cells, rows)."""
+    """The working columns of some cells and rows, in double-double. `values` gives (variables, cells, rows)."""
     return working.exact(values()[:, :, rows][:, cells], origin[:, cells]).swapaxes(0, 1)
 
 
@@ -202,7 +210,7 @@ _MOST_NUMBERS_OF_A_PART = 1 << 18  # a part of a table only serves to check an a
 
 
 def shortened(page: Page, width: int) -> Page:
-    """A whole table that is small enough at so many columns, or else its first rows."""
+    """The page itself if it is a whole table that is small enough at `width` columns, and else its first rows."""
     if page.is_whole_table and page.values.length * width <= MOST_NUMBERS_OF_A_TABLE:
         return page._replace(columns=None)
     rows = np.arange(min(max(_MOST_NUMBERS_OF_A_PART // width, 1), page.values.length))
@@ -218,7 +226,7 @@ def shortened(page: Page, width: int) -> Page:
 
 
 def exact_rows(page: Page, encoding: Encoding) -> ExactRows:
-    """[1 X y], with each level as a column of its own."""
+    """A page as [1 X y] in double-double, with each level as a column of its own."""
     recipe = encoding.recipe
     page = shortened(page, len(encoding.features))
     values = page.values.whole()
@@ -241,13 +249,17 @@ _MOST_TERMS = 64  # so that the pilot has rows to spare, and costs every other f
 
 
 class CloseFit:
-    """A second set of cross-products, with y less a pilot fit, for a large table that the terms all but reproduce."""
+    """A second set of cross-products for a large table that the terms fit almost exactly.
+
+    The residual sum of squares would be lost to cancellation, so these have y less a pilot fit to a few of the rows.
+    """
 
     def __init__(self, recipe: Recipe, positions: list[int], pilot: Array) -> None:
         self._recipe, self._positions, self._pilot = recipe, positions, pilot
 
     @classmethod
     def seen_in(cls, page: Page, recipe: Recipe, formula: Formula) -> "CloseFit | None":
+        """A `CloseFit` if the terms all but reproduce y in a sample of the page, and else None."""
         terms = [ONE, *recipe.monomials(formula)] if formula.intercept else recipe.monomials(formula)
         if len(terms) > _MOST_TERMS or page.values.length < _PILOT_ROWS:
             return None

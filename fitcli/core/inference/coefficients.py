@@ -11,7 +11,7 @@ from fitcli.core.inference.distributions import critical_value, two_sided_p
 from fitcli.core.numerics.basis import Basis
 
 COEFFICIENT_FIELDS = ("estimate", "std_error", "statistic", "p_value", "ci_low", "ci_high")
-_ROUNDING = 1e-14
+_ROUNDING = 1e-14  # in a perfect fit, an effect under this share of the largest is only rounding
 _LEAST_OWN_ERROR = 1e-14  # a condition with less of its error to itself is a combination of the others
 
 
@@ -24,13 +24,13 @@ class DerivedQuantity(NamedTuple):
 
 
 def derived_quantities(names: Sequence[str], table: Array | None) -> list[DerivedQuantity]:
-    """From rows of COEFFICIENT_FIELDS, where there are any."""
+    """The rows of a table of COEFFICIENT_FIELDS as named quantities; none if there is no table."""
     rows = [] if table is None else zip(names, table.tolist(), strict=True)
     return [DerivedQuantity(name, estimate, error, low, high) for name, (estimate, error, _, _, low, high) in rows]
 
 
 def row_norms(matrix: Array) -> Array:
-    """Scaled first, since the squares might overflow."""
+    """The Euclidean length of each row, which is scaled first so that its squares can't overflow."""
     largest = np.abs(matrix).max(axis=-1, keepdims=True, initial=0)
     return np.asarray(largest[..., 0] * np.linalg.norm(matrix / np.where(largest > 0, largest, 1), axis=-1))
 
@@ -38,7 +38,10 @@ def row_norms(matrix: Array) -> Array:
 def coefficient_table(
     estimates: Array, basis: Basis, uncertainty: Uncertainty | None, *, level: float, without_error: Array
 ) -> Array:
-    """(..., terms, COEFFICIENT_FIELDS), with NaN for what is unknown. `without_error` marks some of the terms."""
+    """The table (..., terms, COEFFICIENT_FIELDS) with Wald's intervals, and NaN for what is unknown.
+
+    `without_error` marks the terms that have no standard error.
+    """
     if uncertainty is None:
         table = np.full((*estimates.shape, len(COEFFICIENT_FIELDS)), np.nan)
         table[..., 0] = estimates
@@ -59,7 +62,9 @@ def coefficient_table(
 
 
 def zero_conditions(basis: Basis, chosen: list[int], given: list[int] | None = None) -> Array:
-    """Rows A such that, where the `given` raw parameters are zero, A φ = 0 says that the `chosen` are too."""
+    """Rows A such that A φ = 0 says that the `chosen` θ are zero, provided that the `given` θ are. φ is the working
+    point.
+    """
     width = basis.offsets.shape[-1]
     units = np.zeros((len(chosen), width))
     units[range(len(chosen)), chosen] = 1
@@ -68,11 +73,11 @@ def zero_conditions(basis: Basis, chosen: list[int], given: list[int] | None = N
     return raw if np.delete(raw, [*chosen, *(given or [])], axis=1).any() else units
 
 
-def wald_statistic(misses: Array, cov_factor: Array, conditions: Array, tested: int) -> float:
-    """χ² for the last `tested` conditions, beyond that for the others.
+def wald_statistic(departures: Array, cov_factor: Array, conditions: Array, tested: int) -> float:
+    """Wald's χ² for the last `tested` conditions, beyond that for the others.
 
-    The conditions are gradients in the point, of quantities that are `misses` and should be 0.
-    NaN where the covariance can't tell the conditions apart.
+    The hypothesis is that some quantities are 0. `departures` has their estimates, and `conditions` their gradients in
+    working coordinates. The result is NaN where the covariance can't tell the conditions apart.
     """
     errors = conditions @ cov_factor
     sizes = np.linalg.norm(errors, axis=1)
@@ -81,5 +86,5 @@ def wald_statistic(misses: Array, cov_factor: Array, conditions: Array, tested: 
     lower = np.linalg.qr((errors / sizes[:, None]).T).R.T
     if np.abs(np.diagonal(lower)).min() < _LEAST_OWN_ERROR:
         return np.nan
-    independent = np.linalg.solve(lower, misses / sizes)
+    independent = np.linalg.solve(lower, departures / sizes)
     return float(independent[-tested:] @ independent[-tested:])

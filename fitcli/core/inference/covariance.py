@@ -13,9 +13,9 @@ _FEW_CURVED = 0.5  # as a share of the rows; a δ that comes from the residuals'
 
 
 class Uncertainty(NamedTuple):
-    """Any leading axes are groups."""
+    """The estimated covariance of a fit, with its degrees of freedom. Any leading axes are groups."""
 
-    cov_factor: Array  # S with S Sᵀ the covariance, in working coordinates; NaN where that is undefined
+    cov_factor: Array  # F with F Fᵀ the covariance, in working coordinates; NaN where that is undefined
     degrees_of_freedom: Array  # infinite for the normal distribution
     variance: Array | None  # of a new row of weight 1, where the fit estimates one
     notice: str | None = None
@@ -27,6 +27,8 @@ class Uncertainty(NamedTuple):
 
 
 class Covariance(ABC):
+    """One way to estimate the covariance of the estimates."""
+
     title: ClassVar[str] = "std error"
     needs_rows: ClassVar[bool] = True
     is_model_based: ClassVar[bool] = True  # it trusts the model's own account of the noise
@@ -36,7 +38,7 @@ class Covariance(ABC):
     def at(self, fitted: Fitted) -> Uncertainty: ...
 
     def hessian_factor(self, fitted: Fitted) -> Array:
-        """W with W Wᵀ the inverse Hessian of m J."""
+        """F such that F Fᵀ is the inverse Hessian of m J, the total cost."""
         return fitted.cov_factor
 
 
@@ -103,6 +105,8 @@ class MEstimator(Covariance):
         return Uncertainty(fitted.cov_factor * sd, df, sd**2)
 
     def hessian_factor(self, fitted: Fitted) -> Array:
+        """The factor for the loss's own Hessian, since `fitted.cov_factor` is that of least squares."""
+
         def hessian(slab: Batch) -> tuple[Array]:
             curvatures = fitted.loss.weighted_hessian(fitted.linear_predictor(slab), slab)
             whitened = fitted.predictor.jacobian(slab.x, fitted.point).times(fitted.cov_factor.T)

@@ -12,6 +12,8 @@ _erfc = np.vectorize(math.erfc, otypes=[float])
 _STIRLING_FROM = 100  # where three terms of Stirling's series reach the last digit
 _LOG_FACTORIALS = np.array([math.lgamma(count + 1) for count in range(_STIRLING_FROM)])
 _SETTLED = 1e-14  # the relative change at which a series or a continued fraction has converged
+_NEWTON_STEPS, _NEWTON_TOLERANCE = 100, 1e-8  # for a critical value; the error left is that tolerance squared
+_FEWEST_TO_VECTORISE = 32  # with fewer values, numpy's overhead would outweigh the work
 _TINY = 1e-300  # keeps Lentz's method from dividing by zero
 _MOST_TERMS = 100_000
 
@@ -74,7 +76,7 @@ def _beta_tail(a: Array, b: Array, odds: Array) -> Array:
     front = np.exp(-a * np.log1p(odds) - b * np.log1p(1 / odds) - log_beta)
     direct = 1 / (1 + odds) < (a + 1) / (a + b + 2)  # the fraction converges quickly only on this side
     a, b, x = np.where(direct, a, b), np.where(direct, b, a), np.where(direct, 1, odds) / (1 + odds)
-    one_by_one = len(x) < 32  # numpy's overhead would outweigh the work
+    one_by_one = len(x) < _FEWEST_TO_VECTORISE
     fraction = np.array(list(map(_fraction, a.tolist(), b.tolist(), x.tolist()))) if one_by_one else _fraction(a, b, x)
     tail = front * fraction / a
     result[usable] = np.where(direct, tail, 1 - tail)
@@ -124,11 +126,11 @@ def _critical_values(level: float, dfs: tuple[float, ...]) -> Array:
         log_peak = -np.array([_log_beta(value / 2, 0.5) for value in usable]) - np.log(usable) / 2
     # Newton's method on log p against log t, which is concave, so that it converges from any start.
     t = np.full(len(usable), 2.0)
-    for _ in range(100):
+    for _ in range(_NEWTON_STEPS):
         p = two_sided_p(t, usable)
         fall = np.where(np.isinf(usable), t**2 / 2, (usable + 1) / 2 * np.log1p(t**2 / usable))
         change = np.log(p / (1 - level)) * p / (2 * t * np.exp(log_peak - fall))
         t = t * np.exp(np.minimum(change, 1.0))
-        if np.abs(change).max() < 1e-8:
+        if np.abs(change).max() < _NEWTON_TOLERANCE:
             break
     return t

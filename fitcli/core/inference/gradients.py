@@ -25,9 +25,9 @@ _DENSE_SHARE = 0.05  # of a sparse matrix's entries, from which a dense product 
 
 
 class Gradients:
-    """Along the columns of W, where W Wᵀ is the inverse Hessian. Each row is whitened before any sum, to keep digits.
+    """The rows' gradients along the columns of F, where F Fᵀ is the inverse Hessian.
 
-    The covariance is `bread` @ meat @ `bread`ᵀ.
+    Each row is whitened in that way before any sum, to keep digits. The covariance is `bread` @ meat @ `bread`ᵀ.
     """
 
     def __init__(self, fitted: Fitted) -> None:
@@ -39,23 +39,24 @@ class Gradients:
         return int(self.bread.shape[1])
 
     def slopes(self, batch: Batch) -> Array:
-        """Of each row's weighted loss, in its linear predictor."""
+        """The derivative of each row's weighted loss in its linear predictor."""
         return self.fitted.loss.weighted_gradient(self.fitted.linear_predictor(batch), batch)
 
     def _whitened(self, batch: Batch) -> Array:
         return self.fitted.predictor.jacobian(batch.x, self.fitted.point).times(self.bread.T)
 
     def squared_lengths(self, batch: Batch) -> Array:
-        """xᵀ H⁻¹ x"""
+        """xᵀ H⁻¹ x for each row x, where H is the Hessian."""
         whitened = self._whitened(batch)
         return np.asarray(np.einsum("ij,ij->j", whitened, whitened))
 
     def leverages(self, batch: Batch) -> Array:
+        """The diagonal of the hat matrix."""
         curvatures = self.fitted.loss.weighted_information(self.fitted.linear_predictor(batch), batch)
         return np.asarray(curvatures / batch.frequency * self.squared_lengths(batch))
 
     def of(self, batch: Batch, slopes: Array | None = None) -> Array:
-        """(axes, rows)"""
+        """The gradient of each row, as (axes, rows). `slopes` replace the loss's own derivatives."""
         whitened = self._whitened(batch)
         whitened *= self.slopes(batch) if slopes is None else slopes
         return whitened if whitened.ndim == 2 else whitened.sum(axis=1)  # over the classes
@@ -72,7 +73,7 @@ class Gradients:
         return 8 * clusters * self.axes
 
     def cluster_products(self, rows: Rows, code_of: Callable[[Batch], Array], count: int) -> "ClusterProducts":
-        """For clusters with codes below `count`."""
+        """The products of the gradients' sums within clusters, whose codes are below `count`."""
         sums, is_seen, row_squares = np.zeros((self.axes, count)), np.zeros(count, bool), np.zeros(self.axes)
         for codes, gradients in ordered_map(lambda slab: (code_of(slab), self.of(slab)), self.slabs(rows)):
             is_seen[codes] = True
@@ -89,7 +90,7 @@ class ClusterProducts(NamedTuple):
 
 
 class SparseGradients(Gradients):
-    """Along the terms themselves, so that a row costs as little with 2,000 levels as with two."""
+    """Gradients that are not whitened, so that a row costs as little with 2,000 levels as with two."""
 
     def __init__(self, fitted: Fitted, x: Matrix) -> None:
         super().__init__(fitted)
@@ -113,7 +114,7 @@ class SparseGradients(Gradients):
         return gram if self.axes == len(gram) else gram[np.ix_(self._estimated, self._estimated)]
 
     def bytes_of_clusters(self, clusters: int) -> int:
-        """An entry is a number and an index, and a sum makes a copy."""
+        """The memory that the sparse sums need: each entry is a number and an index, and adding makes a copy."""
         entries = clusters * len(self._dense_at) + self.fitted.rows.size * self._categories
         return 24 * min(entries, clusters * self.axes)
 
@@ -143,7 +144,10 @@ class SparseGradients(Gradients):
 
 
 def cheapest_gradients(fitted: Fitted) -> Gradients:
-    """Sparse where there are many levels, and that costs few digits. `cov_factor` is that of the inverse Hessian."""
+    """Sparse gradients if there are many levels and few digits would be lost, and else dense ones.
+
+    `fitted.cov_factor` must be that of the inverse Hessian.
+    """
     if len(fitted.point) < _MANY_LEVELS:
         return Gradients(fitted)
     x = fitted.predictor.jacobian(fitted.rows.fetch(fitted.rows.numbers[0]).x.take(slice(1)), fitted.point)
@@ -160,11 +164,12 @@ def cheapest_gradients(fitted: Fitted) -> Gradients:
 
 
 def one_minus(leverages: Array) -> Array:
-    """NaN for a row that alone decides some parameter."""
+    """1 − leverage, or NaN for a row that alone decides some parameter."""
     return np.where(leverages < _FULL_LEVERAGE, 1 - leverages, np.nan)
 
 
 def _passes(needed: int, budget: int, what: str) -> int:
+    """The number of passes that do some work within the budget. Too many are an error that names `what`."""
     passes = math.ceil(needed / budget)
     if passes > limits.PASSES:
         raise DataError(
@@ -175,7 +180,10 @@ def _passes(needed: int, budget: int, what: str) -> int:
 
 
 def by_cluster(gradients: Gradients, label_of: Callable[[Batch], Array], labels: int, budget: int) -> ClusterProducts:
-    """For clusters with labels below `labels`. Each pass takes those that leave one remainder."""
+    """The products of the gradients' sums within clusters, whose labels are below `labels`.
+
+    If they exceed the budget, pass k takes the labels that leave the remainder k.
+    """
     rows = gradients.fitted.rows
     passes = _passes(gradients.bytes_of_clusters(min(labels, rows.size)), budget, "the sums of the clusters")
 
@@ -204,7 +212,7 @@ def by_window(gradients: Gradients, lags: int, budget: int) -> Array:
     total, edge = np.zeros((gradients.axes, gradients.axes)), np.zeros((gradients.axes, lags))
 
     def add(earlier: Array, run: Array) -> Array:
-        """The windows that end in a run. Returns the rows that the next run's windows reach back to."""
+        """Adds the windows that end in a run, and returns the rows that the next run's windows reach back to."""
         joined = np.hstack([np.zeros((gradients.axes, 1)), earlier, run])
         running = np.cumsum(joined, axis=1)
         windows = running[:, lags + 1 :] - running[:, : -lags - 1]

@@ -19,9 +19,9 @@ _FAR = 200.0  # (r / bandwidth)² beyond which the kernel is nothing, and exp sl
 
 
 def kernel_factor(rows: Rows, tau: float, point: Array, frame: Array, size: int) -> Array:
-    """S with S Sᵀ the covariance of the point. NaN where the residuals have no spread to estimate a density from.
+    """F such that F Fᵀ is the covariance of the point; NaN if the residuals have no spread to give a density.
 
-    `size` is the number of rows in the table written out.
+    `size` is the number of rows, each counted as many times as its frequency.
     """
 
     undefined = np.full(frame.shape, np.nan)
@@ -67,7 +67,10 @@ def _density(z: float) -> float:
 
 
 def _upper_quantile(tail: float) -> float:
-    """The normal's, by Newton's method on the log of the tail. That is concave, so the steps fall to it from above."""
+    """The z that a normal variable exceeds with probability `tail`.
+
+    It comes from Newton's method on the log of the tail, which is concave, so the steps fall to it from above.
+    """
     z = math.sqrt(-2 * math.log(tail))
     for _ in range(12):
         beyond = math.erfc(z / math.sqrt(2)) / 2

@@ -15,7 +15,7 @@ class Counts(NamedTuple):
     log_weight: Array  # Σ log w
 
     def per_degree_of_freedom(self, total: float, rank: Array) -> float:
-        """NaN where no degree of freedom is left, or the parameters can't be counted."""
+        """total / (rows − rank); NaN if no degree of freedom is left, or the rank is not known."""
         return total / float(self.rows - rank) if self.rows > rank else np.nan
 
 
@@ -28,7 +28,7 @@ def least_squares_measures(
     has_intercept: bool,
     has_known_errors: bool,
 ) -> dict[str, Array]:
-    """What needs the `rank` is NaN where that is."""
+    """R², the residual SD, F, AIC and the like. Those that need the `rank` are NaN where it is NaN."""
     rows, residual = counts.rows, squares.hi
     residual_df = np.where(rows > rank, rows - rank, np.nan)
     model_df = np.where(rank > has_intercept, rank - has_intercept, np.nan)

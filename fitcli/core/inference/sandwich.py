@@ -34,6 +34,8 @@ class _Meat(NamedTuple):
 
 
 class Sandwich(Covariance):
+    """A covariance H⁻¹ M H⁻¹. Each subclass gives its own meat M, and `usual` is the model's own covariance."""
+
     is_model_based = False
 
     def __init__(self, usual: Covariance) -> None:
@@ -70,7 +72,7 @@ class Sandwich(Covariance):
 
 
 def _correction_df(fitted: Fitted) -> float:
-    """m − p, in every small-sample correction."""
+    """The m − p of the small-sample corrections. Effects that are nested in clusters don't count in p."""
     return float(fitted.residual_df + fitted.nested_effects) or math.nan
 
 
@@ -91,7 +93,7 @@ def _factor(products: Array) -> Array:
 
 
 def _without_negative_variances(covariance: Array, fitted: Fitted) -> Array:
-    """A factor of the covariance with the negative eigenvalues of that of θ set to 0, as fixest has it."""
+    """A factor of the covariance after the negative eigenvalues of θ's covariance are set to 0, as in fixest."""
     assert fitted.basis is not None
     to_raw, to_working = fitted.basis.to_raw, fitted.basis.to_working
     values, vectors = np.linalg.eigh(to_raw.of_columns(to_raw(covariance)))
@@ -166,8 +168,8 @@ class Clustered(Sandwich):
         super().__init__(usual)
         self._budget = budget
 
-    def _by_each_way(self, gradients: Gradients) -> tuple[list[ClusterProducts], Array | float]:
-        """The products by each column, and by their cells if there are two."""
+    def _products_by_column(self, gradients: Gradients) -> tuple[list[ClusterProducts], Array | float]:
+        """The products clustered by each column and, if there are two columns, by the cells in which they cross."""
         shape = gradients.fitted.cluster_levels
 
         def by_columns(*columns: int) -> ClusterProducts:
@@ -182,7 +184,7 @@ class Clustered(Sandwich):
         return list(map(by_columns, range(len(shape)))), by_columns(0, 1).products if len(shape) == 2 else 0.0
 
     def _meat(self, gradients: Gradients, usual: Uncertainty) -> _Meat:
-        ways, by_cells = self._by_each_way(gradients)
+        ways, by_cells = self._products_by_column(gradients)
         clusters = min(way.clusters for way in ways)
         usual = usual._replace(
             degrees_of_freedom=np.array(clusters - 1.0),
@@ -226,6 +228,7 @@ class Influence(NamedTuple):
     distances: Array  # Cook's
 
     def top(self, count: int) -> "Influence":
+        """The `count` rows of greatest Cook's distance, where NaN counts as the greatest."""
         ranking = np.where(np.isnan(self.distances), np.inf, self.distances)
         threshold = np.partition(ranking, -count)[-count] if len(ranking) > count else -np.inf
         near = np.flatnonzero(ranking >= threshold)

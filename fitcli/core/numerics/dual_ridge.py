@@ -131,7 +131,10 @@ def _with_intercept(
 
 
 def _raw_rows(working: DoubleDouble, basis: Basis) -> tuple[DoubleDouble, Array]:
-    """The rows in the data's units, and the sizes of the numbers that were added to get them."""
+    """The rows of X with the centring of working coordinates undone, so that they are in the data's units.
+
+    The second result has the size of the numbers that were added to get each entry, which bounds its rounding error.
+    """
     shear = basis.to_working
     raw = working.copy()
     if len(shear.rows):
