@@ -1,7 +1,7 @@
 """Some rows of a design matrix. A category fills one column a row, so it is kept as that column's number."""
 
-from collections.abc import Callable, Iterator, Mapping
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -111,6 +111,10 @@ def _taken(per_row: Array | None, rows: slice | Array) -> Array | None:
     return None if per_row is None else per_row[rows]
 
 
+def _joined(per_row: list[Any]) -> Any:
+    return None if per_row[0] is None else np.concatenate(per_row, axis=-1)
+
+
 class Batch(NamedTuple):
     """Some rows, along the last axis of each array."""
 
@@ -120,6 +124,24 @@ class Batch(NamedTuple):
     places: Array | None = None  # where each row stood in the input
     # Any other role, such as "trials", which the weights include, or "cluster", with a row of codes for each column.
     roles: Mapping[str, Array] = {}
+
+    @classmethod
+    def joined(cls, parts: Sequence["Batch"]) -> "Batch":
+        if len(parts) == 1:
+            return parts[0]
+        x = parts[0].x._replace(
+            dense=np.ascontiguousarray(_joined([part.x.dense for part in parts])),
+            slots=_joined([part.x.slots for part in parts]),
+            values=_joined([part.x.values for part in parts]),
+            offset=_joined([part.x.offset for part in parts]),
+        )
+        return cls(
+            x=x,
+            y=_joined([part.y for part in parts]),
+            weights=_joined([part.weights for part in parts]),
+            places=_joined([part.places for part in parts]),
+            roles={role: _joined([part.roles[role] for part in parts]) for role in parts[0].roles},
+        )
 
     @property
     def frequency(self) -> Array | float:
@@ -179,6 +201,9 @@ class Rows(NamedTuple):
 
     def mapped(self, change: Callable[[Batch], Batch]) -> "Rows":
         return self._replace(fetch=lambda number: change(self.fetch(number)))
+
+    def whole(self) -> Batch:
+        return Batch.joined(list(self.each(lambda batch: batch)))
 
     def thinned(self, step: int) -> "Rows":
         return Rows(self.fetch, self.numbers[::step], self.size // step)

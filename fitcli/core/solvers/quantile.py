@@ -6,7 +6,6 @@ sample is kept too, each standing for those left out, which holds the next verte
 The pull makes up the difference: at the vertex itself, the reduced cost has exactly the slopes of the whole.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -112,7 +111,7 @@ class _Search:
                 start = simplex.vertex
             size *= 2
         if self._reducer is None or not isinstance(start, Vertex):
-            return self._descend(joined(list(self._rows.each(lambda batch: batch))), pull, start)
+            return self._descend(self._rows.whole(), pull, start)
         return self._by_rounds(self._reducer, start, pull)
 
     def _by_rounds(self, reducer: "_Reducer", vertex: Vertex, pull: Array) -> tuple[Simplex, bool]:
@@ -190,7 +189,7 @@ class _Reducer:
             return _standing_for(batch.take(kept), chances[kept]), 1 / chances[kept]
 
         batches, counts = zip(*rows.each(draw), strict=True)
-        self.sample, self._counts = joined(batches), np.concatenate(counts)
+        self.sample, self._counts = Batch.joined(batches), np.concatenate(counts)
 
     def around(self, vertex: Vertex, last_move: Array | None, size: int) -> tuple[Batch, Array]:
         """About `size` rows for each measure of nearness, and the pull of the rest."""
@@ -217,7 +216,7 @@ class _Reducer:
             return _standing_for(batch.take(kept), chances), batch.x.weigh(signed_weights)
 
         batches, pulls = zip(*self._rows.each(reduce), strict=True)
-        return joined(batches), np.sum(pulls, axis=0)
+        return Batch.joined(batches), np.sum(pulls, axis=0)
 
     def _heaviness(self, batch: Batch) -> Array:
         """A heavy row is kept as often as the rows of mean weight that it equals."""
@@ -266,24 +265,3 @@ def _radius(nearness: Array, counts: Array, size: int) -> float:
 def _standing_for(batch: Batch, chances: Array) -> Batch:
     """Weights each kept row by 1 / its chance, so that sums are unbiased."""
     return batch._replace(weights=batch.weighted(1 / chances))
-
-
-def joined(batches: Sequence[Batch]) -> Batch:
-    """One batch with the rows of several, which must have no offset."""
-    if len(batches) == 1:
-        return batches[0]
-
-    def side_by_side(parts: Sequence[Array | None]) -> Array:
-        return np.concatenate([part for part in parts if part is not None], axis=-1)
-
-    x = batches[0].x._replace(
-        dense=np.ascontiguousarray(side_by_side([batch.x.dense for batch in batches])),
-        slots=side_by_side([batch.x.slots for batch in batches]),
-        values=side_by_side([batch.x.values for batch in batches]),
-    )
-    return Batch(
-        x=x,
-        y=side_by_side([batch.y for batch in batches]),
-        weights=None if batches[0].weights is None else side_by_side([batch.weights for batch in batches]),
-        places=side_by_side([batch.places for batch in batches]),
-    )

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.core.numerics.matrix import Batch, Matrix, Rows
+from fitcli.core.numerics.matrix import Batch, Rows
 from fitcli.core.numerics.random_numbers import RandomDraws
 from fitcli.fitting.curves.curve import Curve
 from fitcli.fitting.curves.projection import Projection
@@ -39,18 +39,7 @@ def sample_of(rows: Rows) -> Batch:
         extremes = [batch.x.dense.argmin(axis=1), batch.x.dense.argmax(axis=1)]
         return batch.take(np.concatenate([spread.astype(np.intp), *extremes]))
 
-    parts = list(rows.each(choose))
-    return Batch(
-        x=Matrix.of_dense(np.concatenate([part.x.dense for part in parts], axis=1)),
-        y=np.concatenate([part.y for part in parts]),
-        weights=_joined([part.weights for part in parts]),
-        places=_joined([part.places for part in parts]),
-    )
-
-
-def _joined(parts: list[Array | None]) -> Array | None:
-    present = [part for part in parts if part is not None]
-    return np.concatenate(present, axis=-1) if present else None
+    return rows.mapped(choose).whole()._replace(roles={})
 
 
 def surprises(residuals: Array) -> Array:
