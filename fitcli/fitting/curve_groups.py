@@ -13,7 +13,7 @@ from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.numerics.matrix import Rows
 from fitcli.fitting.advice import serial_correlation
 from fitcli.fitting.batched import Quadratics, cov_factors
-from fitcli.fitting.curves.canonical import canonical_form, exact_tie
+from fitcli.fitting.curves.canonical import canonical_form, exact_tie, exchangeable_pairs
 from fitcli.fitting.curves.search import SAME_COST
 from fitcli.fitting.grouped_curve import MOST_STACKED_ROWS, ROWS_AT_ONCE, GroupedCurve, sorted_by_group
 from fitcli.fitting.intervals import limits_of, may_move, quantities_in, with_ends
@@ -192,6 +192,7 @@ class _Run:
         curve, fits = self._curve, [self._fits[group] for group in groups]
         points, (rises, half_widths) = np.array([fit.point for fit in fits]).T.copy(), limits_of(fits)
         minima = curve(points, groups)
+        example = curve.projection_of(groups[-1]), points[:, -1]
         intervals = profile_intervals(
             lambda points, among: curve(points, groups[among]),
             minima,
@@ -199,7 +200,8 @@ class _Run:
             rises=rises,
             half_widths=half_widths,
             quantities=quantities_of(quantities_in(self._model), self._model.names),
-            keeps_sign=mirrored_parameters(curve.projection_of(groups[-1]), points[:, -1]),
+            keeps_sign=mirrored_parameters(*example),
+            keeps_order=exchangeable_pairs(*example),
         )
         self._fits.update(zip(groups.tolist(), map(with_ends, fits, intervals.ends), strict=True))
         # Alone, a group moves to a lower minimum, and may have parameters too extreme for the batch.

@@ -10,6 +10,7 @@ from fitcli.core.numerics.matrix import Rows
 from fitcli.core.solvers.marquardt import Box
 from fitcli.errors import DataError, UsageError
 from fitcli.fitting.batched import Quadratics, clipped, from_hessians
+from fitcli.fitting.curves.canonical import exchangeable_pairs
 from fitcli.fitting.curves.fitter import CurveFitter
 from fitcli.fitting.grouped_curve import point_by_point
 from fitcli.fitting.models.base import Model
@@ -124,6 +125,7 @@ def _intervals(model: Model, solution: Solution, rises: Array, half_widths: Arra
         half_widths=half_widths,
         quantities=values,
         keeps_sign=mirrored_parameters(fitter.projection, solution.theta),
+        keeps_order=exchangeable_pairs(fitter.projection, solution.theta),
     )
     return found._replace(ends=np.where(np.isnan(known), found.ends, known))
 

@@ -34,6 +34,7 @@ _USUAL = 2  # where an end is further than this factor from Wald's, the fit's en
 _BEYOND = 1e-4  # of the way to an end: where the second opinion is taken
 _LOWER = 1e-4  # of the allowed rise: a cost this far under the minimum's belongs to another minimum
 _SAME_CURVE = 1e-9  # as a share of the cost
+_BESIDE_ZERO = 1e-9  # of the estimate
 _MOST_STRIDES, _MOST_STEPS, _MOST_WALKS = 80, 25, 3
 
 
@@ -62,12 +63,20 @@ def quantities_of(expressions: Sequence[Expression], names: Sequence[str]) -> Qu
 
 
 def mirrored_parameters(projection: Projection, point: Array) -> list[int]:
-    """Those of a curve that must keep their sign: with the other, the curve is the same or has no value."""
-    nonlinear = projection.form.nonlinear
+    """Those of a curve that must keep their sign: with the other, the curve is the same or has no value.
+
+    So must one that has no way through 0, where exp(-x/tau) overflows.
+    """
+    nonlinear, curve = projection.form.nonlinear, projection.form.curve
+
+    def has_pole(j: int) -> bool:
+        beside_zero = (np.where(np.arange(len(point)) == j, side * _BESIDE_ZERO * point, point) for side in (1, -1))
+        return not all(np.isfinite(curve.evaluate(projection.rows.x, each)).all() for each in beside_zero)
+
     shapes = point[nonlinear] * (1 - 2 * np.eye(len(nonlinear) + 1, len(nonlinear)))  # the last is the point's own
     *costs, own = projection.costs(shapes)
     is_mirrored = ~np.isfinite(costs) | (np.abs(costs - own) <= _SAME_CURVE * own)
-    return [j for j, mirrored in zip(nonlinear, is_mirrored, strict=True) if mirrored]
+    return [j for j, mirrored in zip(nonlinear, is_mirrored, strict=True) if mirrored or has_pole(j)]
 
 
 def profile_intervals(
@@ -79,11 +88,13 @@ def profile_intervals(
     half_widths: Array,
     quantities: Quantities,
     keeps_sign: Sequence[int] = (),
+    keeps_order: Sequence[Sequence[int]] = (),
 ) -> Intervals:
     """`objective` has a problem for each fit. `rises` is how far each fit's cost may rise: t² s², or z².
 
     `half_widths` are those of Wald's intervals, as (fits, quantities). One that is NaN is passed over.
-    The parameters in `keeps_sign` may not pass 0, beyond which lies the mirror image of the same fit.
+    The parameters in `keeps_sign` may not pass 0, beyond which lies the mirror image of the same fit. For the same
+    reason, the pairs in `keeps_order` may not pass each other.
     """
     ends = np.full((*half_widths.shape, 2), np.nan)
     rounding = np.finfo(float).eps * (np.abs(minima.points) * column_lengths(minima.triangles)).sum(axis=0)
@@ -94,6 +105,9 @@ def profile_intervals(
     def on_branch(points: Array, walkers: Array) -> Quadratics:
         at = objective(points, fits[walkers])
         at.costs[(points[signed] * minima.points[signed][:, fits[walkers]] < 0).any(axis=0)] = np.inf
+        for one, other in keeps_order:
+            gaps = (minima.points[one] - minima.points[other])[fits[walkers]]
+            at.costs[(points[one] - points[other]) * gaps < 0] = np.inf
         return at
 
     def outward(points: Array, walkers: Array) -> tuple[Array, Array]:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy import stats
+from scipy.optimize import brentq
 from scipy.special import xlogy
 
 from fitcli.fitting import intervals
@@ -88,6 +89,25 @@ def test_a_slope_that_may_be_a_step_has_no_upper_end_and_the_ec50_lies_between_t
     _, _, ec50, hill = fitted(cli, "--curve 4pl", table(x=DOSES, y=y))["coefficients"]
     assert hill["ci_high"] is None and hill["ci_low"] > 1
     assert interval(ec50) == close([DOSES[7], DOSES[8]], rel=1e-2)
+
+
+@pytest.mark.parametrize("seed", [4, 6], ids=["beyond infinity", "phases exchanged"])
+@pytest.mark.parametrize("groups", ["", "--by subject"])
+def test_the_slow_phase_of_a_decay_stays_the_slow_one(cli, seed, groups):
+    x = np.array([0.25, 0.5, 0.75, 1, 1.25, 2, 3, 4, 5, 6, 8])
+    y = 2.2 * np.exp(-x / 0.7) + 0.3 * np.exp(-x / 5) + np.random.default_rng(seed).normal(0, 0.05, len(x))
+
+    def misses(theta):
+        return theta[0] * np.exp(-x / theta[1]) + theta[2] * np.exp(-x / theta[3]) - y
+
+    start = np.array([2.2, 0.7, 0.3, 5])
+    limit = 2 * solved(misses, start).cost * (1 + stats.t.ppf(0.975, 7) ** 2 / 7)
+    expected = brentq(lambda tau2: held_squares(misses, start, 3, tau2) - limit, 1.2, 5)
+    copies = 8 if groups else 1
+    data = table(subject=np.arange(copies).repeat(len(x)), x=np.tile(x, copies), y=np.tile(y, copies))
+    found = fitted(cli, f"-x x -y y --curve biexponential --hold c=0 --ci profile {groups}", data)
+    for fit in found["groups"] if groups else [found]:
+        assert fit["coefficients"][3]["ci_low"] == close(expected, rel=1e-4)
 
 
 def test_a_lower_minimum_that_a_profile_finds_is_taken(cli, monkeypatch):

@@ -56,6 +56,13 @@ def exact_tie(projection: Projection, point: Array) -> Array | None:
     return min(ties, key=lambda tie: _rank(form, tie, {}), default=None)
 
 
+def exchangeable_pairs(projection: Projection, point: Array) -> list[list[int]]:
+    """The positions of parameters that are told apart only by their order, as two time constants are."""
+    pairs = [[*these, *those] for these, those in _exchanges(projection.form) if len(these) == 1]
+    equivalents = _equivalents(projection, point) if pairs else []
+    return [pair for pair in pairs if any(_is_same(other[pair], point[pair[::-1]]) for other in equivalents)]
+
+
 def slowest_alias(projection: Projection, point: Array) -> Array:
     """With each wave at the slowest frequency that draws the same curve on these rows."""
     for _ in projection.form.waves:
