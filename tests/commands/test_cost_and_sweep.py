@@ -83,3 +83,26 @@ def test_the_cost_of_a_guess_includes_the_lasso(cli):
     """Residuals 0.5, -1.4, -1.2 and -3.1 give 1.6575, and λ|θ1|/m adds 0.05 to J and 0.5 to its slope."""
     (result,) = cli.json("cost --theta 1.5,0.1 --l1 2", LINE)["results"]
     assert (result["cost"], result["mse"], result["gradient"]) == (close(1.7075), close(3.315), close([-1.3, -3.85]))
+
+
+@pytest.mark.parametrize(
+    ("options", "ending"),
+    [
+        ("", ["Σ 13.26", "÷ 2m 1.6575"]),
+        ("--weights x+1", ["Σ 57.98", "÷ 2m 2.41583"]),
+        ("--loss absolute", ["Σ 6.2", "÷ m 1.55"]),
+        ("--l2 8", ["Σ 13.26", "÷ 2m 1.6575", "+ penalty 1.6675"]),
+    ],
+)
+def test_the_working_ends_with_the_sum_and_j(cli, options, ending):
+    """The residuals are 0.5, -1.4, -1.2 and -3.1."""
+    table = cli(f"cost -x x --theta 1.5,0.1 --no-plot {options}", LINE).out.split("\n\n")[1].splitlines()
+    assert [" ".join(line.split()) for line in table[5:]] == ending
+
+
+@pytest.mark.parametrize("start", ["2", "x=2", "7,2"])
+def test_the_path_of_a_sweep_is_in_its_json(cli, start):
+    """With θ0 at 0, the gradient is 6.5 θ1 − 8."""
+    path = cli.json(f"sweep --hold theta0=0 --alpha 0.1 --no-scale --iters 2 --init {start}", LINE)["path"]
+    assert [step["at"] for step in path] == [close([2]), close([1.5]), close([1.325])]
+    assert [step["cost"] for step in path] == close([3.25 * at**2 - 8 * at + 5.5 for at in (2, 1.5, 1.325)])

@@ -143,3 +143,27 @@ def test_rotating_the_features_rotates_the_path(cli, seed, family, options):
         paths.append(np.loadtxt("t.csv", delimiter=",", skiprows=1))
     assert np.allclose(paths[1][:, :3], paths[0][:, :3], 1e-9, 1e-12)
     assert np.allclose(paths[1][:, 3:], paths[0][:, 3:] @ rotation.T, 1e-9, 1e-12)
+
+
+def test_the_table_of_steps_has_theta_the_gradient_and_j(cli):
+    lines = cli("fit --alpha 0.1 --no-scale --iters 2 --plot steps", LINE).out.splitlines()
+    assert [line.split() for line in lines[-3:]] == [
+        ["0", "0", "0", "-3", "-8", "5.5"],
+        ["1", "0.3", "0.8", "-1.1", "-2.2", "0.805"],
+        ["2", "0.41", "1.02", "-0.55", "-0.55", "0.41175"],
+    ]
+
+
+def test_a_halved_alpha_is_reported(cli):
+    command = "fit --batch-size 1 --alpha 0.05 --no-scale"
+    last = cli.json(command, LINE)["final_alpha"]
+    assert np.log2(0.05 / last) in range(1, 20) and f"α cut from 0.05 to {last:.3g}" in cli(command, LINE).out
+    assert "final_alpha" not in cli.json(f"{command} --iters 2000", LINE)
+
+
+def test_a_count_of_steps_that_leapt_is_not_shown_as_exact(cli):
+    command, exams = "fit -x hours --alpha 0.1 --no-scale", SAMPLES / "exams.csv"
+    exact = cli.json(f"{command} --trace t.csv", exams)
+    assert "iterations_estimated" not in exact and cli.json(command, exams)["iterations_estimated"]
+    shown = re.search(r"about ([\d,]+000) steps", cli(f"{command} --no-plot", exams).out)[1]
+    assert int(shown.replace(",", "")) == close(exact["iterations"], 0.05)
