@@ -7,7 +7,7 @@ from fitcli.errors import FitError
 if TYPE_CHECKING:
     from fitcli.api.calls import compare, cost, fit, load, sweep
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["FitError", "compare", "cost", "fit", "load", "sweep"]
 
 

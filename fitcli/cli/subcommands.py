@@ -178,9 +178,9 @@ COMMANDS = {
             "fitcli compare data.csv --alpha 0.001,0.01,0.1",
             "fitcli compare data.csv -f 'y ~ a' -f 'y ~ a + b' --estimates",
             "fitcli compare data.csv --curve exponential --curve power",
-            "fitcli compare data.csv --l1 path --cv 5",
         ),
         more_examples=(
+            "fitcli compare data.csv --l1 path --cv 5",
             "fitcli compare data.csv --alpha 0.1,0.5,1.8 --plot path",
             "fitcli compare data.csv --loss squared,absolute,huber",
             "fitcli compare data.csv --theta 1.5,0.1 --theta 1.9,0.6",

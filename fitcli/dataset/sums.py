@@ -28,7 +28,7 @@ _CHEAP_EXACT_PRODUCTS = 1e8  # a table that needs fewer is multiplied exactly, w
 
 
 class Part(NamedTuple):
-    """The cross-products of one page within some cells, where a cell is a group or fold and a level of each category."""
+    """One page's cross-products within some cells. A cell is a group or fold, with a level of each category."""
 
     signature: Signature
     cells: tuple[Array, ...]  # the group or fold, then a code for each category

@@ -26,7 +26,6 @@ from tests.support import LINE
         "fit --by x --trace t.csv",
         "fit -x x --offset x",
         "fit --standardize",
-        "fit --hold a=1",
         "fit --l1 path",
         "fit --l1 1 --anova",
         "fit --l1 1 --method gd",
@@ -116,7 +115,7 @@ def test_the_colon_of_a_time_is_no_range(cli):
 
 def test_a_repeated_option_joins_its_list_or_is_refused(cli):
     assert len(cli.json("compare --alpha 0.1 --alpha 0.2,0.3", LINE)["candidates"]) == 3
-    assert "twice" in cli.error("fit -y x -y y", LINE, 2)
+    assert "twice" in cli.error("fit --weights x --weights y", LINE, 2)
 
 
 def test_version(cli):

@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 from scipy.optimize import linprog
 
-from fitcli.core.solvers import quantile
+from fitcli.core.numerics.matrix import Batch
 from fitcli.core.solvers.quantile import solve_quantile
 from tests.core.designs import design, frame_and_start, in_batches
 from tests.support import close
@@ -86,8 +86,8 @@ def test_a_large_sorted_table_with_rare_levels_is_solved_in_little_memory(kind, 
     y = np.round(y) if kind == "discrete" else y
     y = y[np.lexsort([y, levels])]
     held = []
-    join = quantile.joined
-    monkeypatch.setattr(quantile, "joined", lambda parts: held.append(sum(len(p.y) for p in parts)) or join(parts))
+    join = Batch.joined
+    monkeypatch.setattr(Batch, "joined", lambda parts: held.append(sum(len(p.y) for p in parts)) or join(parts))
     fit = solved(design([np.ones(len(y))], levels), y, 0.5)
     medians = np.array([np.median(y[levels == level]) for level in range(5)])
     assert fit.point.hi == close([medians[0], *(medians[1:] - medians[0])], rel=1e-14)

@@ -99,7 +99,7 @@ def test_groups_have_their_own_ranges_and_origins(tmp_path, small_pages):
 @pytest.mark.parametrize("rows", [5, 4100])
 def test_the_tail_run_is_the_last_rows_in_order(tmp_path, small_pages, rows):
     dataset = dataset_of(tmp_path, table(x=range(rows), y=range(rows)), rows=False, run=True, block_bytes=3000)
-    assert dataset.tail_run(dataset.encodings[0]).y.tolist() == list(range(rows))[-RUN_ROWS:]
+    assert dataset.tail_run(dataset.encodings[0], slice(0, 1)).y.tolist() == list(range(rows))[-RUN_ROWS:]
 
 
 def test_only_what_the_plan_asks_for_is_kept(tmp_path):

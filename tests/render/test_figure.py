@@ -68,7 +68,7 @@ def test_a_character_without_a_font_is_named_once(cli, recwarn):
 @pytest.mark.parametrize(
     ("command", "code", "words"),
     [
-        ("fit absent.csv --figure out.jpg", 2, ".svg, .png or .pdf"),
+        ("fit absent.csv --figure out.jpg", 2, ".svg, .png, .pdf or .gif"),
         ("sweep absent.csv --figure nowhere/out.svg", 1, "nowhere/out.svg"),
         ("fit kept.svg --figure kept.svg", 2, "overwrite an input"),
         ("cost absent.csv --model kept.svg --figure kept.svg", 2, "overwrite an input"),

@@ -113,7 +113,7 @@ def parts_to_draw(surface: "Surface", runs: Mapping[str, History]) -> dict[str, 
     most, parts = _MOST_DIVERGING_STEPS if len(runs) == 1 else _MOST_DIVERGING_STEPS // 2, dict(runs)
     for label, run in runs.items():
         if run.has_diverged:
-            is_inside = surface.contains(surface.place(run.thetas[:most]))
+            is_inside = surface.contains(surface.place(run.thetas[: most - 1]))
             parts[label] = run.first(int(np.append(is_inside, False).argmin()) + 1)
     return parts
 
