@@ -168,7 +168,7 @@ def _one_by_one(
     count, searched = len(dataset.counts.rows), itertools.count()
     solve_it: Callable[[Model], Solution] = partial(solve, method=method)
     if spec.curve:
-        from fitcli.fitting.curve_groups import CurveGroups
+        from fitcli.fitting.many_curves.group_fits import CurveGroups
         from fitcli.fitting.models.curve_model import CurveModel
 
         def alone(code: int, rows: Rows, ci: str, solver: Callable[[Model], Solution]) -> Fit:

@@ -9,10 +9,10 @@ from fitcli.core.inference.covariance import Covariance
 from fitcli.core.numerics.matrix import Rows
 from fitcli.core.solvers.marquardt import Box
 from fitcli.errors import DataError, UsageError
-from fitcli.fitting.batched import Quadratics, clipped, from_hessians
 from fitcli.fitting.curves.canonical import exchangeable_pairs
 from fitcli.fitting.curves.fitter import CurveFitter
-from fitcli.fitting.grouped_curve import point_by_point
+from fitcli.fitting.many_curves.quadratics import Quadratics, clipped, from_hessians
+from fitcli.fitting.many_curves.stacked_curve import point_by_point
 from fitcli.fitting.models.base import Model
 from fitcli.fitting.models.curve_model import CurveModel
 from fitcli.fitting.models.shared_model import SharedModel

@@ -13,8 +13,8 @@ import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.core.solvers.marquardt import Box
-from fitcli.fitting.batched import Objective, Quadratics, Steps, clipped, column_lengths, minimise
 from fitcli.fitting.curves.projection import Projection
+from fitcli.fitting.many_curves.quadratics import Objective, Quadratics, Steps, clipped, column_lengths, minimise
 from fitcli.fitting.quantities import values_and_gradients
 from fitcli.formula.expression import Expression
 

@@ -16,8 +16,8 @@ from scipy.optimize import curve_fit
 
 from fitcli.errors import FitError
 from tests.benchmarks.harness import print_machine, print_table
-from tests.curves.planted import TUNED, UNSEEN, Planted, plant
-from tests.curves.support import fitted, standard_errors
+from tests.fitting.curves.planted import TUNED, UNSEEN, Planted, plant
+from tests.fitting.curves.support import fitted, standard_errors
 
 SAME = 1 + 1e-6
 VERDICTS = ("right", "refused", "wrong")

@@ -5,7 +5,7 @@ import pytest
 from fitcli.core.numerics.matrix import Matrix
 from fitcli.formula.derivatives import derivative
 from fitcli.formula.expression import FUNCTIONS, column, parameter
-from tests.curves.support import curve_of
+from tests.fitting.curves.support import curve_of
 from tests.support import close
 
 IN_MPMATH = {name: getattr(mpmath, name) for name in FUNCTIONS if hasattr(mpmath, name)}

@@ -15,14 +15,14 @@ from fitcli.core.numerics.matrix import Batch, Matrix
 from fitcli.core.solvers.driver import Trace
 from fitcli.dataset.design import Design
 from fitcli.errors import DataError, UsageError, counted, listed, quote
-from fitcli.fitting.batched import column_lengths
 from fitcli.fitting.curves.curve import Curve
 from fitcli.fitting.curves.losses import linked
 from fitcli.fitting.hypotheses import HypothesisTest
+from fitcli.fitting.many_curves.quadratics import column_lengths
+from fitcli.fitting.many_curves.sharing import JointFitter, JointMinimum
 from fitcli.fitting.models.curve_model import CurveModel, identity_basis
 from fitcli.fitting.parameters import Parameters
 from fitcli.fitting.profiles import Intervals, mirrored_parameters, profile_intervals, quantities_of
-from fitcli.fitting.sharing import JointFitter, JointMinimum
 from fitcli.fitting.solution import Failure, Solution
 from fitcli.fitting.summary import Fit
 from fitcli.formula.expression import Expression, parameter

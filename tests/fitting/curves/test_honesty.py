@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fitcli.errors import DataError
-from tests.curves.support import fitted, standard_errors
+from tests.fitting.curves.support import fitted, standard_errors
 from tests.support import close
 
 X = np.linspace(0, 10, 30)

@@ -16,13 +16,19 @@ from fitcli.arrays import Array
 from fitcli.core.numerics.matrix import Rows
 from fitcli.core.solvers.marquardt import Box
 from fitcli.errors import DataError
-from fitcli.fitting.batched import Objective, Quadratics, from_hessians, minimise, triangulate_safely
 from fitcli.fitting.curves.canonical import canonical_form
 from fitcli.fitting.curves.curve_fit import fit_curve
 from fitcli.fitting.curves.fitter import CurveFitter
 from fitcli.fitting.curves.search import SAME_COST
-from fitcli.fitting.grouped_curve import MOST_STACKED_ROWS, ROWS_AT_ONCE, GroupedCurve, point_by_point, sorted_by_group
-from fitcli.fitting.many_curves import fit_many, reference_branch
+from fitcli.fitting.many_curves.quadratics import Objective, Quadratics, from_hessians, minimise, triangulate_safely
+from fitcli.fitting.many_curves.stacked_curve import (
+    MOST_STACKED_ROWS,
+    ROWS_AT_ONCE,
+    GroupedCurve,
+    point_by_point,
+    sorted_by_group,
+)
+from fitcli.fitting.many_curves.stacked_search import fit_many, reference_branch
 from fitcli.fitting.solution import Failure
 
 _ROUGH, _EXACT = 1e-5, 1e-18  # what Gauss-Newton may still promise, as shares of the cost

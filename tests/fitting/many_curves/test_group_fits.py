@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 import fitcli
 from fitcli.core.solvers.marquardt import Box
-from fitcli.fitting import curve_groups
-from fitcli.fitting.batched import Quadratics, minimise, triangulate
+from fitcli.fitting.many_curves import group_fits
+from fitcli.fitting.many_curves.quadratics import Quadratics, minimise, triangulate
 from fitcli.fitting.models import curve_model
 from tests.fitting.by_scipy import DOSES, four_pl, interval, profile_interval, solved, standard_errors
 from tests.support import close, column, table
@@ -90,7 +90,7 @@ def test_most_groups_need_no_search_and_reach_scipys_minima(searches):
 )
 def test_a_batch_reports_what_the_groups_report_one_by_one(monkeypatch, options):
     together = fitted_groups(screen(24), curve="4pl", **options)
-    monkeypatch.setattr(curve_groups, "MOST_STACKED_ROWS", 0)
+    monkeypatch.setattr(group_fits, "MOST_STACKED_ROWS", 0)
     for fit, alone in zip(together, fitted_groups(screen(24), curve="4pl", **options), strict=True):
         assert list(fit) == list(alone) and fit["notices"] == alone["notices"]
         assert fit["metrics"] == close(alone["metrics"], rel=1e-7)

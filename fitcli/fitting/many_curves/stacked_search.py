@@ -16,11 +16,11 @@ import numpy as np
 from fitcli.arrays import Array
 from fitcli.core.numerics.matrix import Rows
 from fitcli.errors import DataError
-from fitcli.fitting.batched import Quadratics, column_lengths, cov_factors, minimise
 from fitcli.fitting.curves.canonical import canonical_form
 from fitcli.fitting.curves.fitter import CurveFitter
 from fitcli.fitting.curves.search import SAME_COST, ordinary_points
-from fitcli.fitting.grouped_curve import GroupedCurve
+from fitcli.fitting.many_curves.quadratics import Quadratics, column_lengths, cov_factors, minimise
+from fitcli.fitting.many_curves.stacked_curve import GroupedCurve
 
 _FEW_GROUPS, _FEW_IN_DOUBT = 12, 32  # so few groups, or so few left for the last round, are searched one by one
 _SEARCHED = 3  # groups that get the full search before each round

@@ -11,9 +11,16 @@ import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.core.numerics.matrix import Batch, Matrix, Rows
-from fitcli.fitting.batched import Objective, Quadratics, back_substitute, clipped, triangulate, triangulate_safely
 from fitcli.fitting.curves.fitter import CurveFitter
 from fitcli.fitting.curves.projection import Projection
+from fitcli.fitting.many_curves.quadratics import (
+    Objective,
+    Quadratics,
+    back_substitute,
+    clipped,
+    triangulate,
+    triangulate_safely,
+)
 from fitcli.formula.derivatives import finite_derivative
 from fitcli.formula.expression import Values
 

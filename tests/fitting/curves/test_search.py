@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from scipy.special import erfc, voigt_profile
 
-from tests.curves.planted import TUNED, UNSEEN, plant
-from tests.curves.support import fitted, standard_errors
+from tests.fitting.curves.planted import TUNED, UNSEEN, plant
+from tests.fitting.curves.support import fitted, standard_errors
 from tests.support import close
 
 FAMILIES = TUNED | UNSEEN
