@@ -6,7 +6,7 @@ from scipy import stats
 from scipy.special import xlogy
 
 import fitcli
-from fitcli.fitting import sharing
+from fitcli.fitting.many_curves import sharing
 from fitcli.fitting.models import shared_model
 from tests.fitting.by_scipy import DOSES, four_pl, interval, profile_interval, solved, standard_errors
 from tests.support import close, column, table
