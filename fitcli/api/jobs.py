@@ -87,8 +87,8 @@ def cost(request: Request) -> CostReport:
     from fitcli.commands.cost import cost
 
     request.check_files()
-    wants_scene = request.wants_screen or request.wants_plots
-    result = cost(request.source(), request.given, wants_scene=wants_scene, wants_map=request.wants_plots)
+    wants_sample = request.wants_screen or request.wants_plots
+    result = cost(request.source(), request.given, wants_sample=wants_sample, wants_map=request.wants_plots)
     return request.finished(CostReport(result))
 
 
@@ -104,4 +104,4 @@ def compare(request: Request) -> CompareReport:
     from fitcli.commands.compare import compare
 
     request.check_files()
-    return request.finished(CompareReport(compare(request.source(), request.given, wants_scenes=request.wants_plots)))
+    return request.finished(CompareReport(compare(request.source(), request.given, wants_sample=request.wants_plots)))

@@ -15,7 +15,7 @@ from fitcli.options.option import Given, declared, refuse
 from fitcli.options.reading import InputOptions
 from fitcli.options.spec import USUAL_LEVEL, Source
 from fitcli.predict.forward import PredictionJob
-from fitcli.predict.intervals import IntervalSpec
+from fitcli.predict.margins import IntervalSpec
 from fitcli.predict.model_choice import Models
 from fitcli.threads import working
 
@@ -109,7 +109,7 @@ class PredictReport(Report):
         return predictions_csv(self._job, verbatim)
 
     def show(self, screen: "Screen", with_plots: bool) -> None:
-        from fitcli.render.screens.predict import show_predictions
+        from fitcli.render.screens.predict_screen import show_predictions
 
         show_predictions(screen, self._job)
 
@@ -149,7 +149,7 @@ class InverseReport(Report):
         return inverse_csv(self.result, verbatim)
 
     def show(self, screen: "Screen", with_plots: bool) -> None:
-        from fitcli.render.screens.predict import show_inverse
+        from fitcli.render.screens.predict_screen import show_inverse
 
         show_inverse(screen, self.result)
 

@@ -147,13 +147,13 @@ class FitReport(ModelReport):
         return documents.fit_csv(self.result, verbatim)
 
     def show(self, screen: "Screen", with_plots: bool) -> None:
-        from fitcli.render.screens.fit import show_fit
+        from fitcli.render.screens.fit_screen import show_fit
 
         show_fit(screen, self.result)
 
     def _charts(self, for_figure: bool) -> "list[Chart]":
         from fitcli.render.charts.result_charts import fit_charts
-        from fitcli.render.screens.fit import fit_equation
+        from fitcli.render.screens.fit_screen import fit_equation
 
         if self.result.parts:
             return GroupsReport(self.result.parts)._charts(for_figure)
@@ -210,13 +210,13 @@ class GroupsReport(ModelReport):
         return documents.groups_csv(self.result, verbatim)
 
     def show(self, screen: "Screen", with_plots: bool) -> None:
-        from fitcli.render.screens.groups import show_groups
+        from fitcli.render.screens.groups_screen import show_groups
 
         show_groups(screen, self.result)
 
     def _charts(self, for_figure: bool) -> "list[Chart]":
         from fitcli.render.charts.group_charts import groups_charts
-        from fitcli.render.screens.groups import groups_equations
+        from fitcli.render.screens.groups_screen import groups_equations
 
         return _headed(groups_charts(self.result, for_figure), groups_equations(self.result, self._number))
 
@@ -233,13 +233,13 @@ class CostReport(Report):
         return documents.cost_csv(self.result)
 
     def show(self, screen: "Screen", with_plots: bool) -> None:
-        from fitcli.render.screens.cost import show_costs
+        from fitcli.render.screens.cost_screen import show_costs
 
         show_costs(screen, self.result)
 
     def _charts(self, for_figure: bool) -> "list[Chart]":
         from fitcli.render.charts.result_charts import cost_charts
-        from fitcli.render.screens.cost import cost_equations
+        from fitcli.render.screens.cost_screen import cost_equations
 
         return _headed(cost_charts(self.result), cost_equations(self.result, self._number))
 
@@ -257,7 +257,7 @@ class SweepReport(Report):
         return documents.sweep_csv(self.result)
 
     def show(self, screen: "Screen", with_plots: bool) -> None:
-        from fitcli.render.screens.sweep import show_sweep
+        from fitcli.render.screens.sweep_screen import show_sweep
 
         show_sweep(screen, self.result, with_plots)
 
@@ -282,13 +282,13 @@ class CompareReport(Report):
         return documents.compare_csv(self.result, verbatim)
 
     def show(self, screen: "Screen", with_plots: bool) -> None:
-        from fitcli.render.screens.compare import show_comparison
+        from fitcli.render.screens.compare_screen import show_comparison
 
         show_comparison(screen, self.result)
 
     def _charts(self, for_figure: bool) -> "list[Chart]":
         from fitcli.render.charts.rival_charts import compare_charts
-        from fitcli.render.screens.compare import rival_equations
+        from fitcli.render.screens.compare_screen import rival_equations
 
         return _headed(compare_charts(self.result), rival_equations(self.result, self._number))
 

@@ -5,7 +5,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from fitcli.commands.candidates import (
+from fitcli.commands.cost import cost_of_thetas
+from fitcli.commands.cross_validation import Folds, Trial
+from fitcli.commands.plot_data import PlotData
+from fitcli.commands.ranking import (
     PATH_POINTS,
     Candidate,
     Entry,
@@ -15,9 +18,6 @@ from fitcli.commands.candidates import (
     label_of,
     varying_settings,
 )
-from fitcli.commands.cost import cost_of_thetas
-from fitcli.commands.cross_validation import Folds, Trial
-from fitcli.commands.scene import Scene
 from fitcli.core.families.family import Loss
 from fitcli.core.families.linear import quantile_aic, robust_aic
 from fitcli.data.table import Table
@@ -68,8 +68,8 @@ class _Run(NamedTuple):
     fit: Fit | None = None
 
 
-def _compare_lines(source: Source, spec: Spec, thetas: list[str], *, wants_scene: bool) -> CompareResult:
-    result = cost_of_thetas(source, spec, thetas, wants_scene=wants_scene)
+def _compare_lines(source: Source, spec: Spec, thetas: list[str], *, wants_sample: bool) -> CompareResult:
+    result = cost_of_thetas(source, spec, thetas, wants_sample=wants_sample)
     heading = result.heading
     candidates = [
         Candidate(
@@ -82,7 +82,7 @@ def _compare_lines(source: Source, spec: Spec, thetas: list[str], *, wants_scene
             settings={},
             training_cost=guess.cost,
             point=guess.point,
-            scene=result.scene,
+            plot_data=result.plot_data,
         )
         for text, guess in zip(thetas, result.guesses, strict=True)
     ]
@@ -91,12 +91,12 @@ def _compare_lines(source: Source, spec: Spec, thetas: list[str], *, wants_scene
     return CompareResult(candidates, best, "cost", heading, result.notices)
 
 
-def compare(source: Source, given: Given, *, wants_scenes: bool) -> CompareResult:
+def compare(source: Source, given: Given, *, wants_sample: bool) -> CompareResult:
     if "theta" in given:
         fitting = ["terms", "cv", "cv_by", "validate", "estimates", "method", "plot"]
         fitting += declared(DescentOptions, ConstraintOptions, ErrorOptions)
         refuse(given, fitting, "to fixed lines, which are not fitted")
-        return _compare_lines(source, single_model(given), given["theta"], wants_scene=wants_scenes)
+        return _compare_lines(source, single_model(given), given["theta"], wants_sample=wants_sample)
     _refuse_idle_options(given)
     specs = model_specs(given)
     methods, folds = _methods(given, specs), given.get("cv", 0)
@@ -112,7 +112,7 @@ def compare(source: Source, given: Given, *, wants_scenes: bool) -> CompareResul
     if plan.formulas[0].fitted_weights:
         refuse(given, ["cv", "validate"], "to weights from the fitted value, which differ from fit to fit")
     entries = _entries(specs, methods, plan)
-    dataset = read(table, _with_needs(plan, entries, table, given)._replace(sample=wants_scenes))
+    dataset = read(table, _with_needs(plan, entries, table, given)._replace(sample=wants_sample))
     _check_folds(dataset, folds)
     settle_baselines(specs, dataset)
     design_of = {each: Design.of(dataset, dataset.encodings.index(each)) for each in dict.fromkeys(dataset.encodings)}
@@ -129,7 +129,7 @@ def compare(source: Source, given: Given, *, wants_scenes: bool) -> CompareResul
         other = source._replace(data=given["validate"]).open()
         fitted = plan._replace(formulas=[design.formula for design in designs], like=dataset.learned, notices=())
         unseen = _validation_rows(other, fitted, dataset)
-    judge = _Judge(runs, unseen=unseen, has_folds=folds > 0, wants_scenes=wants_scenes, progress=source.progress)
+    judge = _Judge(runs, unseen=unseen, has_folds=folds > 0, wants_sample=wants_sample, progress=source.progress)
     is_method_chosen = any(method.name for method in methods)
     candidates = [
         judge.candidate(run, own) for run, own in zip(runs, varying_settings(entries, is_method_chosen), strict=True)
@@ -149,7 +149,7 @@ def compare(source: Source, given: Given, *, wants_scenes: bool) -> CompareResul
         best=next(iter(winners.values()), None) if is_one_kind else None,
         criterion=judge.criterion,
         heading=Heading.of(runs[0].model),
-        descents=_descents(runs, candidates) if wants_paths and wants_scenes else None,
+        descents=_descents(runs, candidates) if wants_paths and wants_sample else None,
         notices=notices,
         validation=RowCount(int(unseen.counts.rows.sum()), unseen.tally.dropped, unseen.tally.filtered)
         if unseen
@@ -319,10 +319,10 @@ class _Judge:
     """Scores each run by the criterion that suits the whole comparison."""
 
     def __init__(
-        self, runs: list[_Run], *, unseen: Dataset | None, has_folds: bool, wants_scenes: bool, progress: Progress
+        self, runs: list[_Run], *, unseen: Dataset | None, has_folds: bool, wants_sample: bool, progress: Progress
     ) -> None:
         """`unseen` has the rows of --validate."""
-        self._unseen, self._wants_scenes, self._progress = unseen, wants_scenes, progress
+        self._unseen, self._wants_sample, self._progress = unseen, wants_sample, progress
         self.notices = list(unseen.notices) if unseen else []
         self._runs = runs
         self._fold_costs: dict[int, float | Failure] = {}  # by the id of a run
@@ -376,7 +376,7 @@ class _Judge:
             training_cost=training_cost,
             aic=self._aic(run, training_cost, reference) if self._has_aic else np.nan,
             point=solution.point.hi,
-            scene=Scene.of(model) if self._wants_scenes else None,
+            plot_data=PlotData.of(model) if self._wants_sample else None,
         )
         if entry.spec.curve:
             candidate = candidate._replace(aicc=candidate.aic + _small_sample_correction(run))

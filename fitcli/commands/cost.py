@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.commands.scene import Scene
+from fitcli.commands.plot_data import PlotData
 from fitcli.core.families.family import Measures
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.solvers.driver import History
@@ -60,7 +60,7 @@ class CostResult(NamedTuple):
     guesses: list[Guess]
     best: Guess | None
     is_saved_model: bool  # the question is then how well it predicts, and a refit is beside the point
-    scene: Scene | None
+    plot_data: PlotData | None
     notices: list[str]
     surface: "Surface | None" = None  # J over the first two parameters, through the first guess
 
@@ -93,7 +93,7 @@ def _evaluate(model: Model, theta: Array, point: DoubleDouble) -> Guess:
     )
 
 
-def cost(source: Source, given: Given, *, wants_scene: bool, wants_map: bool) -> CostResult:
+def cost(source: Source, given: Given, *, wants_sample: bool, wants_map: bool) -> CostResult:
     if is_animated(given):
         raise UsageError("a GIF can't apply to cost, which takes no steps", "fitcli fit --figure descent.gif makes one")
     if "model" in given:
@@ -108,22 +108,22 @@ def cost(source: Source, given: Given, *, wants_scene: bool, wants_map: bool) ->
                 "save the model of one group, by fitting with --where in place of --by",
             )
         texts = {role: given[role] for role in _OF_THE_ROWS if role in given}
-        return _cost_of_saved(source, saved.first, texts, wants_scene=wants_scene)
+        return _cost_of_saved(source, saved.first, texts, wants_sample=wants_sample)
     if "theta" not in given:
         raise UsageError("there are no parameters to cost", "give them, as in --theta 1.5,0.1, or a saved --model")
-    return cost_of_thetas(source, single_model(given), given["theta"], wants_scene=wants_scene, wants_map=wants_map)
+    return cost_of_thetas(source, single_model(given), given["theta"], wants_sample=wants_sample, wants_map=wants_map)
 
 
 def cost_of_thetas(
-    source: Source, spec: Spec, texts: list[str], *, wants_scene: bool, wants_map: bool = False
+    source: Source, spec: Spec, texts: list[str], *, wants_sample: bool, wants_map: bool = False
 ) -> CostResult:
     table = source.open()
     (spec,), plan = plan_models(table, [spec])
-    model = build_model(spec, Design.of(read(table, plan._replace(sample=wants_scene))))
+    model = build_model(spec, Design.of(read(table, plan._replace(sample=wants_sample))))
     thetas = [model.parameters.theta(text, "--theta") for text in texts]
     require_precision(model)
     guesses = [_evaluate(model, theta, model.working(theta)) for theta in thetas]
-    minimum = _minimum(model) if wants_scene else None
+    minimum = _minimum(model) if wants_sample else None
     notices = list(model.notices)
     for text, guess in zip(texts, guesses, strict=True):
         if not np.isfinite(guess.cost):
@@ -135,30 +135,32 @@ def cost_of_thetas(
             if theta is None
             else f"J has the negative binomial's theta = {theta:.6g}, as the fit finds it"
         )
-    scene = Scene.of(model) if wants_scene else None
+    plot_data = PlotData.of(model) if wants_sample else None
     return CostResult(
         heading=Heading.of(model),
         guesses=guesses,
         best=_evaluate(model, minimum.theta, minimum.point) if minimum else None,
         is_saved_model=False,
-        scene=scene,
+        plot_data=plot_data,
         notices=notices,
-        surface=_surface_through(model, minimum, guesses, scene) if scene and wants_map else None,
+        surface=_surface_through(model, minimum, guesses, plot_data) if plot_data and wants_map else None,
     )
 
 
-def _surface_through(model: Model, minimum: Solution | None, guesses: list[Guess], scene: Scene) -> "Surface | None":
+def _surface_through(
+    model: Model, minimum: Solution | None, guesses: list[Guess], plot_data: PlotData
+) -> "Surface | None":
     """None where there is no minimum to go by, or no J at the first guess."""
     from fitcli.commands.landscape import Landscape
 
     if minimum is None or not np.isfinite(guesses[0].cost):
         return None
     holds = dict(list(enumerate(guesses[0].theta.tolist()))[2:])
-    landscape = Landscape(model, [0, 1][: len(model.names)], minimum, holds, sample=scene.sample)
+    landscape = Landscape(model, [0, 1][: len(model.names)], minimum, holds, sample=plot_data.sample)
     return landscape.map_under(History.at(guess.theta, guess.cost) for guess in guesses)
 
 
-def _cost_of_saved(source: Source, saved: "SavedFit", texts: dict[str, str], *, wants_scene: bool) -> CostResult:
+def _cost_of_saved(source: Source, saved: "SavedFit", texts: dict[str, str], *, wants_sample: bool) -> CostResult:
     """Scoring asks how well the model predicts, so the penalty that it was fitted with is left out."""
     formula = saved.transform.formula._replace(curve=saved.curve)
     spec = Spec(curve=saved.curve.text if saved.curve else None, family_name=saved.family.name).with_loss(saved.loss)
@@ -169,7 +171,7 @@ def _cost_of_saved(source: Source, saved: "SavedFit", texts: dict[str, str], *, 
         roles=roles,
         gram=kind.needs_gram,
         rows=kind.needs_rows or bool(saved.effects or formula.fitted_weights),
-        sample=wants_scene,
+        sample=wants_sample,
         target_kind=saved.family.target_kind,
         like=saved.learned,
         writes_out=needs_single_rows(spec, formula),
@@ -193,6 +195,6 @@ def _cost_of_saved(source: Source, saved: "SavedFit", texts: dict[str, str], *, 
         guesses=[_evaluate(model, saved.estimates, DoubleDouble(saved.point))],
         best=None,
         is_saved_model=True,
-        scene=Scene.of(model) if wants_scene else None,
+        plot_data=PlotData.of(model) if wants_sample else None,
         notices=notices,
     )

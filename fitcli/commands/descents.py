@@ -7,7 +7,7 @@ import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.commands.landscape import Landscape, Surface
-from fitcli.commands.scene import Scene
+from fitcli.commands.plot_data import PlotData
 from fitcli.core.numerics.basis import Basis
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.solvers.driver import History
@@ -25,19 +25,19 @@ class Descents(NamedTuple):
     """Some runs on one J. A θ that was only guessed is a run of no steps."""
 
     runs: Mapping[str, History]  # by label
-    scene: Scene
+    plot_data: PlotData
     basis: Basis
     best: Array | None  # θ at the minimum
     maps: list[Surface]  # in the data's units, and then standardised if descent is; the steps follow the last
     is_shadow: bool = False  # more parameters move than a map has axes, so the steps do not lie on it
 
     @classmethod
-    def of(cls, model: Model, runs: Mapping[str, History], scene: Scene, maps: list[Surface]) -> "Descents":
+    def of(cls, model: Model, runs: Mapping[str, History], plot_data: PlotData, maps: list[Surface]) -> "Descents":
         best = model.true_minimum.theta if model.true_minimum else None
-        return cls(runs, scene, model.basis, best, maps, is_shadow=not fits_on_a_map(model))
+        return cls(runs, plot_data, model.basis, best, maps, is_shadow=not fits_on_a_map(model))
 
     def point(self, theta: Array) -> Array:
-        """In the working coordinates of the scene."""
+        """In the working coordinates of the plot data."""
         return self.basis.to_working.exactly(DoubleDouble(theta)).hi
 
 
@@ -55,22 +55,22 @@ def with_named_start(method: Method, model: Model, indices: list[int]) -> Method
 
 
 def maps_under(
-    model: Model, method: Method, runs: Mapping[str, History], scene: Scene, indices: list[int] | None = None
+    model: Model, method: Method, runs: Mapping[str, History], plot_data: PlotData, indices: list[int] | None = None
 ) -> list[Surface]:
     """J around the runs, over two parameters: by default the first that are free. The others are at the minimum."""
     indices = indices or np.flatnonzero(model.parameters.is_free)[:2].tolist()
     if not indices:
         raise UsageError("there is no path to draw, as every parameter is held")
-    landscape = Landscape(model, indices, model.true_minimum, {}, sample=scene.sample)
+    landscape = Landscape(model, indices, model.true_minimum, {}, sample=plot_data.sample)
     return [each.map_under(runs.values()) for each in (landscape, landscape.as_descended(model, method)) if each]
 
 
-def lone_descent(model: Model, method: Method, run: History, scene: Scene, plots: tuple[str, ...]) -> Descents:
+def lone_descent(model: Model, method: Method, run: History, plot_data: PlotData, plots: tuple[str, ...]) -> Descents:
     """It has maps if its path was asked for, or if linked panels can show all that moves."""
     is_linked = bool({"linked", "frames"} & {*plots}) and fits_on_a_map(model) and model.has_direct_method
     runs = {"descent": run}
-    maps = maps_under(model, method, runs, scene) if is_linked or "path" in plots else []
-    return Descents.of(model, runs, scene, maps)
+    maps = maps_under(model, method, runs, plot_data) if is_linked or "path" in plots else []
+    return Descents.of(model, runs, plot_data, maps)
 
 
 def rival_descents(model: Model, methods: list[Method], runs: Mapping[str, History]) -> Descents:
@@ -78,8 +78,8 @@ def rival_descents(model: Model, methods: list[Method], runs: Mapping[str, Histo
         raise UsageError("there are no paths to draw, as no candidate takes steps", "add --method gd")
     if len(runs) > _MOST_PATHS or not model.has_direct_method:
         raise UsageError(f"a map can show up to {_MOST_PATHS} paths, of a model that can be solved directly")
-    scene, method = Scene.of(model), next((each for each in methods if each.name == "gd"), methods[0])
-    return Descents.of(model, runs, scene, maps_under(model, method, runs, scene))
+    plot_data, method = PlotData.of(model), next((each for each in methods if each.name == "gd"), methods[0])
+    return Descents.of(model, runs, plot_data, maps_under(model, method, runs, plot_data))
 
 
 def gradient_at(model: Model, theta: Array) -> Array:

@@ -27,7 +27,7 @@ from fitcli.progress import Progress
 if TYPE_CHECKING:
     from fitcli.commands.cross_validation import LearningCurve
     from fitcli.commands.descents import Descents, StepTable
-    from fitcli.commands.scene import Scene
+    from fitcli.commands.plot_data import PlotData
     from fitcli.fitting.models.shared_model import SharingTest
     from fitcli.fitting.saved_model import SavedModel
 
@@ -58,7 +58,7 @@ class FitResult(NamedTuple):
 
     # What the plots need.
     plots: tuple[str, ...] = ()
-    scenes: "tuple[Scene, ...]" = ()  # one for each fit, if they are drawn
+    plot_data: "tuple[PlotData, ...]" = ()  # one for each fit, if they are drawn
     descents: "Descents | None" = None
     steps: "StepTable | None" = None
     learning: "LearningCurve | None" = None
@@ -186,19 +186,19 @@ def _fit_all_rows(
 def _with_plots(
     result: FitResult, model: Model, method: Method, solution: Solution, plots: tuple[str, ...], progress: Progress
 ) -> FitResult:
-    from fitcli.commands.scene import Scene
+    from fitcli.commands.plot_data import PlotData
 
     (fit,) = result.fits
     if fit.table is not None and model.digits(of_errors=False) < _PLOT_DIGITS:
         result.notices.append("there is no plot, as precision runs out when this fit is evaluated")
         return result
-    scene = Scene.of(model)
-    result = result._replace(plots=plots, scenes=(scene,))
+    plot_data = PlotData.of(model)
+    result = result._replace(plots=plots, plot_data=(plot_data,))
     if solution.history and {"linked", "path", "steps", "frames"} & {*plots}:
         from fitcli.commands.descents import lone_descent, step_table
 
         result = result._replace(
-            descents=lone_descent(model, method, solution.history, scene, plots),
+            descents=lone_descent(model, method, solution.history, plot_data, plots),
             steps=step_table(model, method, solution.history) if "steps" in plots else None,
         )
     if "learning" in plots and model.design.formula.effects:
@@ -206,7 +206,7 @@ def _with_plots(
     elif "learning" in plots and fit.table is not None:
         from fitcli.commands.cross_validation import learning_curve
 
-        result = result._replace(learning=learning_curve(model, solution, scene.sample, progress))
+        result = result._replace(learning=learning_curve(model, solution, plot_data.sample, progress))
         if result.learning is None:
             result.notices.append("there is no learning curve, as the rows are too few to fit subsets of them")
     if "residuals" in plots:
@@ -250,15 +250,15 @@ def _fit_each_group(
         *model_advice(model),
     ]
     result = FitResult(Heading.of(model, covariance), fits, notices, groups_failure(fits), dataset, plots)
-    return _with_scenes(result, model)
+    return _with_plot_data(result, model)
 
 
-def _with_scenes(result: FitResult, model: Model) -> FitResult:
+def _with_plot_data(result: FitResult, model: Model) -> FitResult:
     if not result.plots or len(result.fits) > MOST_DRAWN_GROUPS or result.heading.effects:
         return result
-    from fitcli.commands.scene import Scene
+    from fitcli.commands.plot_data import PlotData
 
-    return result._replace(scenes=Scene.of_groups(model, result.fits))
+    return result._replace(plot_data=PlotData.of_groups(model, result.fits))
 
 
 def _fit_jointly(
@@ -276,5 +276,5 @@ def _fit_jointly(
             fit.notices.append("the test of sharing is not robust; for one that is, use --share none with --test")
     of_a_group = heading._replace(parameters=model.pooled.parameters, terms=model.pooled.names, derived=())
     parts = FitResult(of_a_group, model.parts(fit), [], fit.failure, dataset, plots)
-    parts = _with_scenes(parts, model.pooled)
+    parts = _with_plot_data(parts, model.pooled)
     return FitResult(heading, [fit], fit.notices, fit.failure, dataset, plots, parts=parts, sharing=sharing)

@@ -8,7 +8,7 @@ from fitcli.arrays import Array
 from fitcli.commands.cost import require_precision
 from fitcli.commands.descents import Descents, with_named_start
 from fitcli.commands.landscape import Landscape, Surface, even_grid
-from fitcli.commands.scene import Scene
+from fitcli.commands.plot_data import PlotData
 from fitcli.core.solvers.driver import History
 from fitcli.dataset.design import Design
 from fitcli.dataset.read import read
@@ -94,7 +94,7 @@ def sweep(source: Source, given: Given, *, wants_pictures: bool) -> SweepResult:
         if method and (descended := landscape.as_descended(landscape.section, method)):
             maps.append(descended.map_under(runs.values()))
         pictures = _pictures(model, landscape, maps)
-        descents = Descents.of(landscape.section, runs, Scene.of(model), maps) if is_animated(given) else None
+        descents = Descents.of(landscape.section, runs, PlotData.of(model), maps) if is_animated(given) else None
     if not surface.holds_lowest and surface.lowest is not None:
         names = surface.terms if surface.is_of_curve else surface.parameters
         where = ", ".join(f"{name} = {at:.6g}" for name, at in zip(names, surface.lowest, strict=True))

@@ -10,7 +10,7 @@ from fitcli.arrays import Array
 from fitcli.commands.cost import require_precision
 from fitcli.commands.descents import Descents, gradient_at, maps_under, with_named_start
 from fitcli.commands.landscape import Landscape, Surface
-from fitcli.commands.scene import Scene
+from fitcli.commands.plot_data import PlotData
 from fitcli.core.solvers.driver import History
 from fitcli.dataset.design import Design
 from fitcli.dataset.read import read
@@ -56,7 +56,7 @@ _ENDINGS = {
 }
 
 
-class _Run(NamedTuple):
+class _CurrentRun(NamedTuple):
     """The steps since θ was last moved by hand, or a setting changed."""
 
     model: Model
@@ -133,7 +133,7 @@ class Explorer:
 
     def _place_at(self, theta: Array, message: str = "") -> None:
         self._trail, self.message = [Iterate(0, self._cost_at(theta), theta)], message
-        self._run = _Run(self.model, Method("gd", iters=0, init=_as_text(theta)))
+        self._run = _CurrentRun(self.model, Method("gd", iters=0, init=_as_text(theta)))
 
     def _cost_at(self, theta: Array) -> float:
         return self.model.objective.cost(self.model.working(theta))
@@ -166,7 +166,7 @@ class Explorer:
             self.message = missing.message if missing else "no minimum was found"
             return
         self._place_at(minimum.theta, f"the direct answer, by {METHODS[minimum.method]}")
-        self._run = _Run(self.model, Method(minimum.method))
+        self._run = _CurrentRun(self.model, Method(minimum.method))
 
     # Settings
 
@@ -205,12 +205,12 @@ class Explorer:
 
     def _redraw(self) -> None:
         """Maps for the present loss and scaling, which hold the start and, unless it is far off, θ."""
-        model, scene = self.model, Scene.of(self.model)
+        model, plot_data = self.model, PlotData.of(self.model)
         runs = {"start": History.at(self._start, self._cost_at(self._start))}
         if self.cost < 10 * runs["start"].costs[0]:
             runs["now"] = History.at(self.theta, self.cost)
-        maps = maps_under(model, self.method._replace(name="gd"), runs, scene, self.indices)
-        self.descents, self.heading = Descents.of(model, runs, scene, maps), Heading.of(model)
+        maps = maps_under(model, self.method._replace(name="gd"), runs, plot_data, self.indices)
+        self.descents, self.heading = Descents.of(model, runs, plot_data, maps), Heading.of(model)
         self._settle_alpha()
 
     def _settle_alpha(self) -> None:
@@ -248,7 +248,7 @@ class Explorer:
         self.message = _ENDINGS.get(iterate.status, "J has all but stopped falling") if iterate.status else ""
         return iterate.status is None
 
-    def _new_run(self) -> _Run:
+    def _new_run(self) -> _CurrentRun:
         """From θ as it is, with no velocity."""
         model, method = self.model, self.method._replace(init=_as_text(self.theta), iters=0)
         if method.name not in model.methods:
@@ -259,7 +259,7 @@ class Explorer:
             iterates = _iterates_of(model, Method(method.name, init=method.init, is_watched=True))
         if status := next(iterates).status:
             raise UsageError(_ENDINGS.get(status, "no step lowers J from here"))
-        return _Run(model, method, iterates)
+        return _CurrentRun(model, method, iterates)
 
     def command(self) -> list[str]:
         """The command that ends at the present θ, with its options from STEERED: cost for a θ placed by hand."""

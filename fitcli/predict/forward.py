@@ -14,7 +14,7 @@ from fitcli.errors import DataError, counted, listed
 from fitcli.fitting.saved_model import SavedFit
 from fitcli.formula.levels import ClassLevels
 from fitcli.formula.recipe import scan
-from fitcli.predict.intervals import (
+from fitcli.predict.margins import (
     IntervalSpec,
     Margin,
     NewWeights,

@@ -14,7 +14,7 @@ from fitcli.errors import DataError, UsageError, listed, quote
 from fitcli.fitting.saved_model import SavedFit
 from fitcli.fitting.solution import Failure
 from fitcli.predict.forward import Answers
-from fitcli.predict.intervals import IntervalSpec, Margin, check_interval, interval_notices, why_no_prediction_interval
+from fitcli.predict.margins import IntervalSpec, Margin, check_interval, interval_notices, why_no_prediction_interval
 from fitcli.predict.model_choice import Models, runs_of
 from fitcli.predict.unknowns import Readings, Unknowns
 

@@ -16,7 +16,7 @@ from fitcli.errors import DataError, UsageError, counted, listed, quote
 from fitcli.formula.column_choice import find_column
 from fitcli.formula.levels import Groups
 from fitcli.options.values import finite_number
-from fitcli.predict.intervals import IntervalSpec, NewWeights
+from fitcli.predict.margins import IntervalSpec, NewWeights
 from fitcli.predict.model_choice import Models
 from fitcli.predict.points import model_names, read_cell, typed_ends
 

@@ -4,7 +4,7 @@ import base64
 import html
 from collections.abc import Iterable, Sequence
 
-from fitcli.render.terminal.screen import APART, Column, Screen
+from fitcli.render.terminal.screen import APART, Screen, TableColumn
 
 
 class Html(Screen):
@@ -22,16 +22,16 @@ class Html(Screen):
     def items(self, texts: Iterable[str], between: str = APART, style: str = "", indent: str = "") -> None:
         self._block(f"<p>{self._escaped((', ' if between == APART else between).join(texts), style == 'bold')}</p>")
 
-    def in_runs(self, names: Column, columns: Sequence[Column]) -> list[list[Column]]:
+    def in_runs(self, names: TableColumn, columns: Sequence[TableColumn]) -> list[list[TableColumn]]:
         return [list(columns)]
 
-    def table(self, columns: Sequence[Column], marked: int | None = None) -> list[str]:
+    def table(self, columns: Sequence[TableColumn], marked: int | None = None) -> list[str]:
         rows = zip(*(self._cells(column, marked) for column in columns), strict=True)
         head, *body = (f"<tr>{''.join(row)}</tr>" for row in rows)
         self._block(f"<table><thead>{head}</thead><tbody>{''.join(body)}</tbody></table>")
         return [column.title for column in columns]
 
-    def _cells(self, column: Column, marked: int | None) -> list[str]:
+    def _cells(self, column: TableColumn, marked: int | None) -> list[str]:
         style = f'style="text-align: {"left" if column.is_text else "right"}"'
         cells = (f"<td {style}>{self._escaped(cell, row == marked)}</td>" for row, cell in enumerate(column.cells))
         return [f"<th {style}>{self._escaped(column.title)}</th>", *cells]

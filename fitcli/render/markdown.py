@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from rich.cells import cell_len
 
-from fitcli.render.terminal.screen import APART, Column, Screen
+from fitcli.render.terminal.screen import APART, Screen, TableColumn
 
 # CommonMark's and GitHub's marks, pandoc's ^ and @, the $ of mathematics, and what makes a bare address a link.
 _MARKS = r"[\\`*_\[\]<>|~&$^@{}]|:(?=//)|(?i:(?<=www)\.)"
@@ -29,15 +29,15 @@ class Markdown(Screen):
         paragraph = self._escaped((", " if between == APART else between).join(texts), style == "bold")
         self._block(re.sub(_BLOCK_START, r"\1\\\2", paragraph))
 
-    def table(self, columns: Sequence[Column], marked: int | None = None) -> list[str]:
+    def table(self, columns: Sequence[TableColumn], marked: int | None = None) -> list[str]:
         rows = zip(*(self._cells(column, marked) for column in columns), strict=True)
         self._block(*(f"| {' | '.join(row)} |" for row in rows))
         return [column.title for column in columns]
 
-    def in_runs(self, names: Column, columns: Sequence[Column]) -> list[list[Column]]:
+    def in_runs(self, names: TableColumn, columns: Sequence[TableColumn]) -> list[list[TableColumn]]:
         return [list(columns)]
 
-    def _cells(self, column: Column, marked: int | None) -> list[str]:
+    def _cells(self, column: TableColumn, marked: int | None) -> list[str]:
         """The title, the rule and the rows, padded so that the source reads as a table too."""
         title = self._escaped(column.title)
         cells = [self._escaped(cell, row == marked) for row, cell in enumerate(column.cells)]

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from fitcli.render.markdown import Markdown
-from fitcli.render.terminal.screen import Column
+from fitcli.render.terminal.screen import TableColumn
 from tests.support import LINE, SAMPLES
 
 PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
@@ -27,7 +27,7 @@ def texts(markdown):
 def test_any_text_stays_text(name, style):
     page = Markdown()
     page.items([name], style=style)
-    page.table([Column(name, [name, name], is_text=True), Column("n", ["1", "<2"])], marked=0)
+    page.table([TableColumn(name, [name, name], is_text=True), TableColumn("n", ["1", "<2"])], marked=0)
     shown = name.replace("\n", "\\n").strip()
     assert texts(page.text()) == [shown, shown, "n", shown, "1", shown, "<2"]
 

@@ -78,9 +78,9 @@ class RowsPanel:
             self._y = self._y._replace(limits=(low - _HEADROOM * (high - low), high + _HEADROOM * (high - low)))
 
     def _chart(self, thetas: Mapping[str, Array]) -> Chart:
-        scene = self._descents.scene
-        subjects = [Subject(label, scene, self._descents.point(theta)) for label, theta in thetas.items()]
-        return lines_chart(subjects, shares_rows=True) if is_of_one_variable(scene) else agreement_chart(subjects)
+        data = self._descents.plot_data
+        subjects = [Subject(label, data, self._descents.point(theta)) for label, theta in thetas.items()]
+        return lines_chart(subjects, shares_rows=True) if is_of_one_variable(data) else agreement_chart(subjects)
 
     def at(self, thetas: Mapping[str, Array]) -> Chart:
         """With a line for each θ. A lone one has its residuals."""

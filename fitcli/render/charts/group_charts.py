@@ -26,15 +26,15 @@ def groups_charts(result: FitResult, for_figure: bool = False) -> list[Chart]:
     """A few groups share a plot, unless their lines overlap. More get a panel each, or a plot of their estimates."""
 
     subjects = [
-        Subject(fit.group or "", scene, None if fit.failure else fit.point, fit.uncertainty, result.heading.level)
-        for fit, scene in zip(result.fits, result.scenes, strict=False)
-        if len(scene.sample.y)
+        Subject(fit.group or "", data, None if fit.failure else fit.point, fit.uncertainty, result.heading.level)
+        for fit, data in zip(result.fits, result.plot_data, strict=False)
+        if len(data.sample.y)
     ]
     names, are_many = [subject.label for subject in subjects], len(result.fits) > MOST_STYLES
-    has_lines = bool(subjects) and is_of_one_variable(subjects[0].scene)
+    has_lines = bool(subjects) and is_of_one_variable(subjects[0].data)
     if are_many and not (for_figure and has_lines and suit_panels(names)):
         return _estimate_charts(result)
-    sampling = sampling_caption(*(subject.scene for subject in subjects))
+    sampling = sampling_caption(*(subject.data for subject in subjects))
     if has_lines:
         chart = lines_chart(subjects, shares_rows=False, sampling=sampling)
         return [chart._replace(panels=panels_for(names)) if are_many or lines_overlap(chart) else chart]

@@ -50,8 +50,8 @@ def _linked_panels(result: "FitResult", descents: "Descents", equation: str) -> 
 
 def _model_chart(subject: Subject) -> Chart | None:
     """One model over its rows."""
-    scene = subject.scene
-    if scene.classes and (not scene.family.has_one_predictor or (len(scene.features) == 2 and not scene.categories)):
+    data = subject.data
+    if data.classes and (not data.family.has_one_predictor or (len(data.features) == 2 and not data.categories)):
         from fitcli.render.charts.class_charts import class_chart
 
         return class_chart(subject)
@@ -59,17 +59,17 @@ def _model_chart(subject: Subject) -> Chart | None:
 
 
 def _fit_plot(result: "FitResult", plot: str) -> Chart | None:
-    (scene,), (fit,) = result.scenes, result.fits
+    (data,), (fit,) = result.plot_data, result.fits
     point = fit.point
     if plot == "fit":
         if point is None and fit.status != "separated":
             return None
-        return _model_chart(Subject("", scene, point, fit.uncertainty, result.heading.level))
+        return _model_chart(Subject("", data, point, fit.uncertainty, result.heading.level))
     if plot in ("residuals", "qq"):
         from fitcli.render.charts.residual_charts import qq_chart, residuals_chart
 
         draw = qq_chart if plot == "qq" else residuals_chart
-        return draw(scene, point) if point is not None else None
+        return draw(data, point) if point is not None else None
     from fitcli.render.charts.cost_charts import learning_chart, steps_chart
 
     if plot == "cost" and fit.history:
@@ -79,22 +79,21 @@ def _fit_plot(result: "FitResult", plot: str) -> Chart | None:
 
 @np.errstate(all="ignore")
 def cost_charts(result: "CostResult") -> list[Chart]:
-    scene, guesses = result.scene, result.guesses[: MOST_STYLES - 2]
-    if scene is None:
+    data, guesses = result.plot_data, result.guesses[: MOST_STYLES - 2]
+    if data is None:
         return []
     if result.is_saved_model:
-        chart = _model_chart(Subject("", scene, guesses[0].point))
+        chart = _model_chart(Subject("", data, guesses[0].point))
         return [chart] if chart else []
     subjects = [
-        Subject(f"#{number}" if len(guesses) > 1 else "h", scene, guess.point)
-        for number, guess in enumerate(guesses, 1)
+        Subject(f"#{number}" if len(guesses) > 1 else "h", data, guess.point) for number, guess in enumerate(guesses, 1)
     ]
     if result.best:
-        subjects.append(Subject("best", scene, result.best.point))
+        subjects.append(Subject("best", data, result.best.point))
     from fitcli.render.charts.descent_charts import guesses_map, with_sticks
 
     rows = with_sticks(
-        lines_chart(subjects, shares_rows=True) if is_of_one_variable(scene) else agreement_chart(subjects)
+        lines_chart(subjects, shares_rows=True) if is_of_one_variable(data) else agreement_chart(subjects)
     )
     if result.surface is None:
         return [rows]

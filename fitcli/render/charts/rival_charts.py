@@ -3,9 +3,9 @@
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.commands.candidates import Candidate
 from fitcli.commands.compare import CompareResult
-from fitcli.commands.scene import Scene
+from fitcli.commands.plot_data import PlotData
+from fitcli.commands.ranking import Candidate
 from fitcli.render.charts.axes import Axis, log_axis
 from fitcli.render.charts.chart import MOST_STYLES, Chart, Series
 from fitcli.render.charts.cost_charts import cost_axis, steps_chart
@@ -39,9 +39,9 @@ def compare_charts(result: CompareResult) -> list[Chart]:
     if varying <= _OF_DESCENT and result.criterion == "cost" and any(each.history for each in candidates):
         return [_descent_chart(candidates)]
     subjects = [
-        Subject(f"#{number} {each.label}", each.scene, each.point)
+        Subject(f"#{number} {each.label}", each.plot_data, each.point)
         for number, each in enumerate(candidates, 1)
-        if each.scene and each.point is not None
+        if each.plot_data and each.point is not None
     ]
     lines = [lines_chart(subjects, shares_rows=True)] if _share_one_variable(subjects) else []
     if len({each.kind for each in candidates}) > 1:  # costs that may not be ranked share no axis
@@ -62,9 +62,9 @@ def compare_charts(result: CompareResult) -> list[Chart]:
 
 
 def _share_one_variable(subjects: list[Subject]) -> bool:
-    if not 0 < len(subjects) < MOST_STYLES or not all(is_of_one_variable(each.scene) for each in subjects):
+    if not 0 < len(subjects) < MOST_STYLES or not all(is_of_one_variable(each.data) for each in subjects):
         return False
-    return len({each.scene.features[0].name for each in subjects}) == 1
+    return len({each.data.features[0].name for each in subjects}) == 1
 
 
 def _descent_chart(candidates: list[Candidate]) -> Chart:
@@ -121,13 +121,13 @@ def _paths_chart(result: CompareResult, setting: str) -> Chart | None:
     """Each coefficient against λ, times the SD of its term so that their units don't decide which looks large."""
     x, places = _setting_axis(result.candidates, setting)
     fitted = [at for at in np.argsort(places).tolist() if result.candidates[at].theta is not None]
-    scene = result.candidates[fitted[0]].scene if len(fitted) > 1 else None
-    if scene is None:
+    data = result.candidates[fitted[0]].plot_data if len(fitted) > 1 else None
+    if data is None:
         return None
     thetas = np.nan_to_num(np.array([result.candidates[at].theta for at in fitted])).T
-    width = scene.sample.x.width
-    slopes = [at for at in range(len(thetas)) if at % width or not scene.transform.formula.intercept]
-    paths = thetas[slopes] * _spreads(scene)[np.array(slopes, int) % width, None]
+    width = data.sample.x.width
+    slopes = [at for at in range(len(thetas)) if at % width or not data.transform.formula.intercept]
+    paths = thetas[slopes] * _spreads(data)[np.array(slopes, int) % width, None]
     largest = np.argsort(-np.abs(paths).max(axis=1), kind="stable")[:_MOST_PATHS].tolist()
     names = result.candidates[0].terms
     named = [
@@ -142,11 +142,11 @@ def _paths_chart(result: CompareResult, setting: str) -> Chart | None:
     return Chart(x, Axis("θ times its term's SD"), series, caption=caption)
 
 
-def _spreads(scene: Scene) -> Array:
+def _spreads(data: PlotData) -> Array:
     """The SD of each term in the sample, which is that of the linear predictor when its θ alone is 1."""
-    x, rows = scene.sample.x, len(scene.sample.y)
+    x, rows = data.sample.x, len(data.sample.y)
     if x.width <= _MOST_SCORED_TERMS:
-        return np.asarray(x.times(scene.transform.basis().to_working(np.eye(x.width))).std(axis=-1))
+        return np.asarray(x.times(data.transform.basis().to_working(np.eye(x.width))).std(axis=-1))
     # Working columns are the terms less their origins, so their SD is the same but for powers and products.
     shares = np.full(rows, 1 / rows)
     return np.asarray(np.sqrt(np.maximum(x.mapped(np.square).weigh(shares) - x.weigh(shares) ** 2, 0)))

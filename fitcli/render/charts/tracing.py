@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.commands.scene import Scene
+from fitcli.commands.plot_data import PlotData
 from fitcli.core.inference.covariance import Uncertainty
 from fitcli.core.inference.distributions import critical_value
 from fitcli.core.numerics.matrix import Matrix
@@ -22,39 +22,39 @@ class Subject(NamedTuple):
     """A model to draw, with its rows."""
 
     label: str
-    scene: Scene
+    data: PlotData
     point: Array | None  # None where there is no fit, and only the rows are drawn
     uncertainty: Uncertainty | None = None
     level: float = USUAL_LEVEL
 
 
-def observed(scene: Scene) -> Array:
+def observed(data: PlotData) -> Array:
     """y, or with an exposure, its rate."""
-    y, offset = scene.sample.y, scene.sample.x.offset
-    return np.asarray(y / np.exp(offset)) if scene.is_of_rates and offset is not None else y
+    y, offset = data.sample.y, data.sample.x.offset
+    return np.asarray(y / np.exp(offset)) if data.is_of_rates and offset is not None else y
 
 
-def _linear_predictor(scene: Scene, matrix: Matrix, point: Array) -> Array:
-    return scene.predictor.evaluate(matrix._replace(offset=None) if scene.is_of_rates else matrix, point)
+def _linear_predictor(data: PlotData, matrix: Matrix, point: Array) -> Array:
+    return data.predictor.evaluate(matrix._replace(offset=None) if data.is_of_rates else matrix, point)
 
 
-def heights(scene: Scene, matrix: Matrix, point: Array) -> Array:
+def heights(data: PlotData, matrix: Matrix, point: Array) -> Array:
     """What the model expects of `observed`."""
-    return scene.family.mean(_linear_predictor(scene, matrix, point))
+    return data.family.mean(_linear_predictor(data, matrix, point))
 
 
 def band_around(subject: Subject, matrix: Matrix) -> tuple[Array, Array] | None:
     """By the delta method: z ± t ‖Sᵀ ∂z/∂θ‖, where S Sᵀ is the covariance, and then through the mean function."""
-    _, scene, point, uncertainty, level = subject
+    _, data, point, uncertainty, level = subject
     if point is None or uncertainty is None or not np.isfinite(uncertainty.cov_factor).all():
         return None
-    jacobian = scene.predictor.jacobian(matrix, point)
+    jacobian = data.predictor.jacobian(matrix, point)
     errors = np.linalg.norm(jacobian.times(uncertainty.cov_factor.T), axis=0)
     summands = np.linalg.norm(jacobian.mapped(np.abs).times(np.abs(uncertainty.cov_factor.T)), axis=0)
     if (summands > _MOST_CANCELLATION * errors).any():
         return None
-    z, reach = _linear_predictor(scene, matrix, point), critical_value(level, uncertainty.degrees_of_freedom) * errors
-    return scene.family.mean(z - reach), scene.family.mean(z + reach)
+    z, reach = _linear_predictor(data, matrix, point), critical_value(level, uncertainty.degrees_of_freedom) * errors
+    return data.family.mean(z - reach), data.family.mean(z + reach)
 
 
 def even_along(axis: Axis, values: Array, count: int) -> Array:
@@ -64,26 +64,26 @@ def even_along(axis: Axis, values: Array, count: int) -> Array:
     return np.linspace(values.min(), values.max(), count)
 
 
-def smooth_grid(scene: Scene, point: Array, axis: Axis) -> Array:
+def smooth_grid(data: PlotData, point: Array, axis: Axis) -> Array:
     """Values of the one feature, close enough for the line to look smooth on a plain axis and on a log one."""
-    values = scene.features[0].values
-    if len(scene.transform.levels) > len(scene.categories):  # weekday(d) and the like have no value between rows
+    values = data.features[0].values
+    if len(data.transform.levels) > len(data.categories):  # weekday(d) and the like have no value between rows
         return distinct(values)
     for count in _GRID_SIZES:
         grid = even_along(axis, values, count)
-        if _looks_smooth(scene, point, grid):
+        if _looks_smooth(data, point, grid):
             break
     other_axis = Axis("", "number" if axis.kind == "log" else "log")
     parts = [grid, even_along(other_axis, values, _GRID_SIZES[0])]
-    if scene.is_curve:  # a narrow peak may fall between any two points, but it was fitted to some row
+    if data.is_curve:  # a narrow peak may fall between any two points, but it was fitted to some row
         parts.append(values)
     return distinct(np.concatenate(parts).clip(values.min(), values.max()))  # geomspace may round past an end
 
 
-def _looks_smooth(scene: Scene, point: Array, grid: Array) -> bool:
+def _looks_smooth(data: PlotData, point: Array, grid: Array) -> bool:
     """Whether nearly all the chords stay close to the line. Those at a pole or a corner never will."""
     probes = grid[:-1] + _PROBE * np.diff(grid)
-    both = heights(scene, scene.matrix_at(np.append(grid, probes)), point)
+    both = heights(data, data.matrix_at(np.append(grid, probes)), point)
     on_grid, at_probes = both[..., : len(grid)], both[..., len(grid) :]
     misses = np.abs(on_grid[..., :-1] + _PROBE * np.diff(on_grid) - at_probes)
     size = max(np.fmax.reduce(both, None) - np.fmin.reduce(both, None), 1e-9 * np.abs(both).max())

@@ -21,10 +21,10 @@ from fitcli.render.documents.formats import (
 from fitcli.render.text import inert
 
 if TYPE_CHECKING:
-    from fitcli.commands.candidates import Candidate
     from fitcli.commands.compare import CompareResult
     from fitcli.commands.cost import CostResult
     from fitcli.commands.fit import FitResult
+    from fitcli.commands.ranking import Candidate
     from fitcli.commands.sweep import SweepResult
     from fitcli.core.solvers.driver import History
     from fitcli.fitting.solution import Failure

@@ -8,7 +8,7 @@ from fitcli.commands.descents import StepTable
 from fitcli.core.solvers.driver import History
 from fitcli.fitting.summary import Heading
 from fitcli.render.screens import wording
-from fitcli.render.terminal.screen import Column, Screen
+from fitcli.render.terminal.screen import Screen, TableColumn
 from fitcli.render.text import number, theta_symbol
 
 _MOST_PARAMETERS = 12
@@ -25,10 +25,10 @@ def show_steps(screen: Screen, heading: Heading, table: StepTable) -> None:
     labels, free = parameter_labels(heading), np.flatnonzero(heading.parameters.is_free).tolist()
     shown = list(enumerate(free[:_MOST_PARAMETERS]))
     columns = [
-        Column("step", [f"{step:,}" for step in table.numbers.tolist()]),
+        TableColumn("step", [f"{step:,}" for step in table.numbers.tolist()]),
         *(screen.numbers(labels[at], table.thetas[:, at], spare) for spare, at in shown),
         *(
-            Column(f"∂J/∂{labels[at]}", list(map(screen.brief, table.gradients[:, at])), spare=spare)
+            TableColumn(f"∂J/∂{labels[at]}", list(map(screen.brief, table.gradients[:, at])), spare=spare)
             if len(free) > 2
             else screen.numbers(f"∂J/∂{labels[at]}", table.gradients[:, at], spare)
             for spare, at in shown

@@ -10,7 +10,7 @@ from fitcli.core.families.family import Measures
 from fitcli.errors import counted
 from fitcli.fitting.summary import Heading, RowCount
 from fitcli.formula.terms import Term
-from fitcli.render.terminal.screen import Column, Screen
+from fitcli.render.terminal.screen import Screen, TableColumn
 from fitcli.rounding import round_step
 
 Equation = list[str]  # in pieces, between which a line may break
@@ -158,11 +158,11 @@ def show_confusion(screen: Screen, heading: Heading, metrics: Measures, confusio
         return
     if not heading.classes:
         return
-    columns = [Column("actual", heading.classes, is_text=True)]
+    columns = [TableColumn("actual", heading.classes, is_text=True)]
     for position, name in enumerate(heading.classes):
         cells = [_count(screen, row[position]) for row in counts]
         title = f"predicted {name}" if len(counts) == 2 or position == 0 else name
-        columns.append(Column(title, cells, spare=position if len(counts) > 2 else 0))
+        columns.append(TableColumn(title, cells, spare=position if len(counts) > 2 else 0))
     screen.begin("detail")
     screen.gap()
     if len(screen.table(columns)) < len(columns):

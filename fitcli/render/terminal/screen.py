@@ -44,7 +44,7 @@ _LEAST_SAMPLED_ROWS = 5
 _LINES_BESIDE_A_SAMPLE = 14  # the verdict, the prompt, and a plot's frame; the plot and the table share the rest
 
 
-class Column(NamedTuple):
+class TableColumn(NamedTuple):
     title: str
     cells: Sequence[str]
     is_text: bool = False
@@ -83,9 +83,12 @@ class Screen:
 
     def numbers(
         self, title: str, values: Iterable[float], spare: int = 0, errors: Iterable[float] | None = None
-    ) -> Column:
+    ) -> TableColumn:
         cells = map(self.number, values, repeat(math.nan) if errors is None else errors)
-        return Column(title, list(cells), spare=spare)
+        return TableColumn(title, list(cells), spare=spare)
+
+    def briefs(self, title: str, values: Iterable[float], spare: int = 0) -> TableColumn:
+        return TableColumn(title, list(map(self.brief, values)), spare=spare)
 
     def shown(self, text: str) -> str:
         return inert(text, self.ascii_only)
@@ -138,7 +141,7 @@ class Screen:
     def prose(self, text: str, style: str = "") -> None:
         self.items(text.split(" "), " ", style)
 
-    def table(self, columns: Sequence[Column], marked: int | None = None) -> list[str]:
+    def table(self, columns: Sequence[TableColumn], marked: int | None = None) -> list[str]:
         """Lesser columns go, then names shrink, but a number is never cut. Returns the titles that stayed."""
         kept = self._with_room([self._set(column) for column in columns])
         widths = self._widths(kept)
@@ -153,9 +156,9 @@ class Screen:
         titles = {column.title for column in kept}
         return [column.title for column in columns if self.shown(column.title) in titles]
 
-    def in_runs(self, names: Column, columns: Sequence[Column]) -> list[list[Column]]:
+    def in_runs(self, names: TableColumn, columns: Sequence[TableColumn]) -> list[list[TableColumn]]:
         """The columns in as few runs as will each fit beside the names."""
-        runs: list[list[Column]] = [[]]
+        runs: list[list[TableColumn]] = [[]]
         for column in columns:
             widths = [_width(self._set(each)) for each in (*runs[-1], column)]
             if runs[-1] and self._excess([min(_width(names), int(self.width * _NAME_SHARE)), *widths]) > 0:
@@ -163,14 +166,14 @@ class Screen:
             runs[-1].append(column)
         return runs
 
-    def _set(self, column: Column) -> Column:
+    def _set(self, column: TableColumn) -> TableColumn:
         cells = list(map(self.shown, column.cells)) if column.is_text else _aligned(column.cells)
         return column._replace(title=self.shown(column.title), cells=cells)
 
     def _excess(self, widths: Sequence[int]) -> int:
         return sum(widths) + _GUTTER * (len(widths) - 1) - self.width
 
-    def _with_room(self, columns: list[Column]) -> list[Column]:
+    def _with_room(self, columns: list[TableColumn]) -> list[TableColumn]:
         most_for_names = int(self.width * _NAME_SHARE)
         wanted = [min(_width(column), most_for_names) if column.is_text else _width(column) for column in columns]
         kept = list(range(len(columns)))
@@ -178,7 +181,7 @@ class Screen:
             kept = [at for at in kept if columns[at].spare != sparest]
         return [columns[at] for at in kept]
 
-    def _widths(self, columns: list[Column]) -> list[int]:
+    def _widths(self, columns: list[TableColumn]) -> list[int]:
         """The widest shrink first."""
         widths = list(map(_width, columns))
         for at in sorted(range(len(columns)), key=lambda at: -widths[at]):
@@ -199,7 +202,7 @@ class Screen:
         return text.getvalue()
 
 
-def _width(column: Column) -> int:
+def _width(column: TableColumn) -> int:
     return max(map(cell_len, [column.title, *column.cells]))
 
 

@@ -8,7 +8,7 @@ from fitcli.data.cells.dates import value_text
 from fitcli.data.sources import decode
 from fitcli.errors import counted
 from fitcli.predict.forward import PredictionJob
-from fitcli.render.terminal.screen import Column, Screen
+from fitcli.render.terminal.screen import Screen, TableColumn
 from fitcli.render.text import error_of_interval
 
 if TYPE_CHECKING:
@@ -61,9 +61,9 @@ def show_predictions(screen: Screen, job: PredictionJob) -> None:
     columns = []
     for place, (heading, cells) in enumerate(zip(job.headings, inputs, strict=True)):
         spare = 4 + place if place in job.used else 4 + len(inputs) + place
-        columns.append(Column(heading, cells, is_text=True, spare=spare if place else 1))
+        columns.append(TableColumn(heading, cells, is_text=True, spare=spare if place else 1))
     spares = {"prediction": 0, "class": 0, "low": 0, "high": 0, "residual": 2}
-    columns += [Column(name, cells, name == "class", spares.get(name, 3)) for name, cells in outputs.items()]
+    columns += [TableColumn(name, cells, name == "class", spares.get(name, 3)) for name, cells in outputs.items()]
     if len(screen.table(columns)) < len(columns):
         screen.prose("not every column fits here; --format csv has them all", "dim")
     _say_if_cut(screen, total)
@@ -88,7 +88,7 @@ def show_inverse(screen: Screen, result: "InverseResult") -> None:
             cells = [
                 _text(screen, value, kind, error) for value, error in zip(values.tolist(), own_errors, strict=True)
             ]
-            columns.append(Column(titles.get(name, name), cells, is_text=kind == "text"))
+            columns.append(TableColumn(titles.get(name, name), cells, is_text=kind == "text"))
     screen.table(columns)
     _say_if_cut(screen, len(result.columns["x"]))
 

@@ -9,7 +9,7 @@ import numpy as np
 from fitcli.arrays import Array
 from fitcli.commands.sweep import SweepResult
 from fitcli.render.screens import wording
-from fitcli.render.terminal.screen import Column, Screen
+from fitcli.render.terminal.screen import Screen, TableColumn
 from fitcli.render.text import number, steps_text, theta_symbol
 
 _MOST_ROWS = 25
@@ -69,9 +69,9 @@ def _circumstances(screen: Screen, result: SweepResult) -> list[str]:
 def _show_line(screen: Screen, costs: Array, swept: _Swept, most: int) -> None:
     rows = wording.spread(swept.points, most, swept.lowest)
     columns = [
-        Column(swept.name, list(map(swept.label, rows))),
+        TableColumn(swept.name, list(map(swept.label, rows))),
         screen.numbers("J", costs[rows]),
-        Column("", ["← lowest" if row == swept.lowest else "" for row in rows], is_text=True),
+        TableColumn("", ["← lowest" if row == swept.lowest else "" for row in rows], is_text=True),
     ]
     screen.gap()
     screen.table(columns, rows.index(swept.lowest))
@@ -87,7 +87,7 @@ def _show_grid(screen: Screen, costs: Array, down: _Swept, across: _Swept) -> No
         for at in wording.spread(across.points, _MOST_GRID_SIDE, across.lowest)
     ]
     screen.gap()
-    screen.table([Column(down.name, list(map(down.label, rows))), *columns], rows.index(down.lowest))
+    screen.table([TableColumn(down.name, list(map(down.label, rows))), *columns], rows.index(down.lowest))
 
 
 def _labeller(screen: Screen, grid: Array) -> Callable[[int], str]:

@@ -12,7 +12,7 @@ from fitcli.fitting.summary import Fit, Heading
 from fitcli.options.shared import METHODS
 from fitcli.options.spec import USUAL_LEVEL
 from fitcli.render.screens import wording
-from fitcli.render.terminal.screen import Column, Screen
+from fitcli.render.terminal.screen import Screen, TableColumn
 from fitcli.render.text import steps_text
 
 if TYPE_CHECKING:
@@ -76,26 +76,28 @@ def fit_equation(result: FitResult, number: wording.Digits) -> str:
     return "\n".join(lines)
 
 
-def _coefficient_columns(screen: Screen, heading: Heading, fit: Fit) -> list[Column]:
+def _coefficient_columns(screen: Screen, heading: Heading, fit: Fit) -> list[TableColumn]:
     assert fit.table is not None
     estimates, errors = fit.table[:, 0], fit.table[:, 1]
     columns = [*_name_columns(heading, fit), screen.numbers("estimate", estimates.tolist(), errors=errors)]
     if not np.isnan(errors).all():
         columns += _error_columns(screen, heading, fit)
     if (ratio := heading.family.ratio) and not heading.curve:
-        columns.append(Column(ratio.replace("_", " "), list(map(screen.brief, np.exp(estimates).tolist())), spare=3))
+        columns.append(
+            TableColumn(ratio.replace("_", " "), list(map(screen.brief, np.exp(estimates).tolist())), spare=3)
+        )
     return columns
 
 
-def _name_columns(heading: Heading, fit: Fit) -> list[Column]:
+def _name_columns(heading: Heading, fit: Fit) -> list[TableColumn]:
     pairs = zip(heading.parameters.names, heading.parameter_terms, strict=True)
     labels = [f"{term} ({fit.constraints[name]})" if name in fit.constraints else term for name, term in pairs]
-    terms = Column("parameter" if heading.curve else "term", labels, is_text=True)
+    terms = TableColumn("parameter" if heading.curve else "term", labels, is_text=True)
     classes = heading.parameter_classes
-    return [Column("class", classes, is_text=True), terms] if classes else [terms]
+    return [TableColumn("class", classes, is_text=True), terms] if classes else [terms]
 
 
-def _error_columns(screen: Screen, heading: Heading, fit: Fit) -> list[Column]:
+def _error_columns(screen: Screen, heading: Heading, fit: Fit) -> list[TableColumn]:
     """Where columns must go, t and then p do so first. An interval at a level that was asked for is the last."""
     assert fit.table is not None and fit.uncertainty is not None and heading.covariance is not None
     _, errors, statistics, p_values, _, _ = fit.table.T.tolist()
@@ -103,7 +105,7 @@ def _error_columns(screen: Screen, heading: Heading, fit: Fit) -> list[Column]:
     error_spare, interval_spare = (1, 2) if heading.level == USUAL_LEVEL else (2, 1)
     columns = [
         screen.numbers(heading.covariance.title, errors, error_spare),
-        Column("z" if is_normal else "t", list(map(screen.brief, statistics)), spare=5),
+        TableColumn("z" if is_normal else "t", list(map(screen.brief, statistics)), spare=5),
         _p_column(screen, p_values)._replace(spare=4),
         *_interval_columns(screen, heading, fit.table, interval_spare),
     ]
@@ -114,11 +116,11 @@ def _error_columns(screen: Screen, heading: Heading, fit: Fit) -> list[Column]:
     ]
 
 
-def _interval_columns(screen: Screen, heading: Heading, table: Array, spare: int) -> list[Column]:
-    def column(side: str, ends: Array) -> Column:
+def _interval_columns(screen: Screen, heading: Heading, table: Array, spare: int) -> list[TableColumn]:
+    def column(side: str, ends: Array) -> TableColumn:
         pairs = zip(ends.tolist(), table[:, 1].tolist(), strict=True)
         cells = ["open" if math.isinf(end) else screen.number(end, error) for end, error in pairs]
-        return Column(f"{100 * heading.level:g}% {side}", cells, spare=spare)
+        return TableColumn(f"{100 * heading.level:g}% {side}", cells, spare=spare)
 
     return [column("low", table[:, -2]), column("high", table[:, -1])]
 
@@ -142,11 +144,11 @@ def _sharing_text(screen: Screen, sharing: "SharingTest") -> str:
     return f"test of {hypothesis}: F = {screen.number(statistic)} on {df:,} and {sharing.residual_df:,.0f} df, {p_text}"
 
 
-def derived_columns(screen: Screen, heading: Heading, derived: Array) -> list[Column]:
+def derived_columns(screen: Screen, heading: Heading, derived: Array) -> list[TableColumn]:
     """`derived` has the rows of one fit, or of several in turn."""
     estimates, errors, *_ = derived.T.tolist()
     columns = [
-        Column("derived", [*heading.derived] * (len(derived) // len(heading.derived)), is_text=True),
+        TableColumn("derived", [*heading.derived] * (len(derived) // len(heading.derived)), is_text=True),
         screen.numbers("estimate", estimates, errors=errors),
     ]
     if heading.covariance and not np.isnan(errors).all():
@@ -154,28 +156,28 @@ def derived_columns(screen: Screen, heading: Heading, derived: Array) -> list[Co
     return columns
 
 
-def hypothesis_columns(screen: Screen, heading: Heading, tests: "list[HypothesisTest]") -> list[Column]:
+def hypothesis_columns(screen: Screen, heading: Heading, tests: "list[HypothesisTest]") -> list[TableColumn]:
     from fitcli.fitting.hypotheses import hypothesis_statistic_name
 
     return [
-        Column("hypothesis", [test.hypothesis for test in tests], is_text=True),
-        Column("df", [f"{test.df:,}" for test in tests]),
+        TableColumn("hypothesis", [test.hypothesis for test in tests], is_text=True),
+        TableColumn("df", [f"{test.df:,}" for test in tests]),
         screen.numbers(hypothesis_statistic_name(heading.loss), (test.statistic for test in tests)),
         _p_column(screen, [test.p_value for test in tests]),
     ]
 
 
-def _p_column(screen: Screen, p_values: list[float]) -> Column:
-    return Column("p", [f"<{_LEAST_P}" if p < _LEAST_P else screen.brief(p) for p in p_values])
+def _p_column(screen: Screen, p_values: list[float]) -> TableColumn:
+    return TableColumn("p", [f"<{_LEAST_P}" if p < _LEAST_P else screen.brief(p) for p in p_values])
 
 
-def term_test_columns(screen: Screen, heading: Heading, tests: "list[TermTest]") -> list[Column]:
+def term_test_columns(screen: Screen, heading: Heading, tests: "list[TermTest]") -> list[TableColumn]:
     from fitcli.fitting.hypotheses import statistic_name
 
     assert heading.covariance is not None
     return [
-        Column("term", [test.term for test in tests], is_text=True),
-        Column("df", [f"{test.df:,}" for test in tests]),
+        TableColumn("term", [test.term for test in tests], is_text=True),
+        TableColumn("df", [f"{test.df:,}" for test in tests]),
         screen.numbers(statistic_name(heading.family, heading.covariance), (test.statistic for test in tests)),
         _p_column(screen, [test.p_value for test in tests]),
     ]
@@ -207,13 +209,13 @@ def _show_influential(screen: Screen, result: FitResult) -> None:
     rows = result.influential
     distances = ["inf" if math.isnan(row.distance) else screen.brief(row.distance) for row in rows]
     columns = [
-        Column("line", [str(row.line) for row in rows]),
+        TableColumn("line", [str(row.line) for row in rows]),
         screen.numbers("y - P" if result.heading.classes else "residual", (row.residual for row in rows)),
-        Column("leverage", [screen.brief(row.leverage) for row in rows], spare=1),
-        Column("Cook's distance", distances),
+        TableColumn("leverage", [screen.brief(row.leverage) for row in rows], spare=1),
+        TableColumn("Cook's distance", distances),
     ]
     if len(result.dataset.tally.sources) > 1:
-        columns.insert(0, Column("file", [row.source for row in rows], is_text=True))
+        columns.insert(0, TableColumn("file", [row.source for row in rows], is_text=True))
     screen.begin("afterword")
     screen.gap()
     screen.prose("Most influential rows", "bold")

@@ -6,7 +6,7 @@ import numpy as np
 
 from fitcli import limits
 from fitcli.arrays import Array
-from fitcli.commands.scene import Scene
+from fitcli.commands.plot_data import PlotData
 from fitcli.core.solvers.driver import History
 from fitcli.dataset.design import Design
 from fitcli.errors import UsageError
@@ -108,8 +108,8 @@ class Candidate(NamedTuple):
     rows: int = 0  # that it was fitted to; absorbed effects drop their singletons
     least_cost: float = np.nan  # the minimum of its own J
     history: History | None = None
-    point: Array | None = None  # in the working coordinates of its scene
-    scene: Scene | None = None
+    point: Array | None = None  # in the working coordinates of its plot data
+    plot_data: PlotData | None = None
     heading: Heading | None = None  # this and the fit are there under --estimates
     fit: Fit | None = None
 

@@ -5,17 +5,17 @@ import math
 import numpy as np
 
 from fitcli.commands.cost import CostResult, Guess
-from fitcli.commands.scene import Scene
+from fitcli.commands.plot_data import PlotData
 from fitcli.fitting.summary import Heading
 from fitcli.render.screens import wording
-from fitcli.render.terminal.screen import Column, Screen
+from fitcli.render.terminal.screen import Screen, TableColumn
 
 _MOST_WORKED_ROWS = 20
 _MOST_SLOPES = 100
 
 
 def show_costs(screen: Screen, result: CostResult) -> None:
-    heading, scene = result.heading, result.scene
+    heading, data = result.heading, result.plot_data
     for number, guess in enumerate(result.guesses, 1):
         label = f"#{number}" if len(result.guesses) > 1 else ""
         screen.begin("answer")
@@ -24,10 +24,10 @@ def show_costs(screen: Screen, result: CostResult) -> None:
             _show_model(screen, heading, guess)
         else:
             _show_guess(screen, heading, guess, label)
-        if scene and scene.rows <= _MOST_WORKED_ROWS:
+        if data and data.rows <= _MOST_WORKED_ROWS:
             screen.begin("detail")
             screen.gap()
-            screen.table(_working(screen, heading, scene, guess, label))
+            screen.table(_working(screen, heading, data, guess, label))
     screen.begin("answer")
     screen.gap()
     if result.best:
@@ -86,31 +86,31 @@ def _show_best(screen: Screen, heading: Heading, best: Guess) -> None:
         wording.show_equation(screen, ["best:", *equation], style="")
 
 
-def _working(screen: Screen, heading: Heading, scene: Scene, guess: Guess, label: str) -> list[Column]:
+def _working(screen: Screen, heading: Heading, data: PlotData, guess: Guess, label: str) -> list[TableColumn]:
     """Each row, with what it adds to J, and then how those make J."""
-    sample, scores = scene.sample, scene.linear_predictor(guess.point)
-    fitted = scene.family.mean(scores)
-    columns = [screen.numbers(each.name, each.values, 1 + at) for at, each in enumerate(scene.dimensions)]
-    if scene.family.has_one_predictor:
+    sample, scores = data.sample, data.linear_predictor(guess.point)
+    fitted = data.family.mean(scores)
+    columns = [screen.numbers(each.name, each.values, 1 + at) for at, each in enumerate(data.dimensions)]
+    if data.family.has_one_predictor:
         columns.append(screen.numbers("y", sample.y))
         columns.append(screen.numbers(f"h {label}".strip(), fitted))
         columns.append(screen.numbers("h - y", fitted - sample.y))
     else:
-        assert scene.classes is not None
+        assert data.classes is not None
         own = sample.y.astype(int)
-        columns.append(Column("y", [scene.classes[index] for index in own], is_text=True))
+        columns.append(TableColumn("y", [data.classes[index] for index in own], is_text=True))
         columns.append(screen.numbers(f"P(y) {label}".strip(), fitted[own, range(len(own))]))
     weights = sample.weighted(np.ones(len(sample.y)))
     if sample.weights is not None:
-        is_trials = "trials" in scene.roles and not (scene.roles.weights or "frequency" in scene.roles)
+        is_trials = "trials" in data.roles and not (data.roles.weights or "frequency" in data.roles)
         columns.append(screen.numbers("trials" if is_trials else "weight", weights))
-    halves = 2 if scene.loss.name == "squared" else 1  # textbooks leave its halving until after the sum
-    shares = halves * scene.loss.weighted_value(scores, sample)
+    halves = 2 if data.loss.name == "squared" else 1  # textbooks leave its halving until after the sum
+    shares = halves * data.loss.weighted_value(scores, sample)
     mean = shares.sum() / (halves * weights.sum())
     ends = {"Σ": shares.sum(), "÷ 2m" if halves == 2 else "÷ m": mean}
     if heading.penalty:
         ends["+ penalty"] = guess.cost
-    title = "(h - y)²" if halves == 2 else scene.loss.label
+    title = "(h - y)²" if halves == 2 else data.loss.label
     last = screen.numbers(title if sample.weights is None else f"weighted {title}", [*shares, *ends.values()])
     columns = [column._replace(cells=[*column.cells, *[""] * len(ends)]) for column in columns]
-    return [*columns, Column("", [*[""] * len(shares), *ends], is_text=True), last]
+    return [*columns, TableColumn("", [*[""] * len(shares), *ends], is_text=True), last]

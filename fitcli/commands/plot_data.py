@@ -29,7 +29,7 @@ class Category(NamedTuple):
     codes: Array  # in the sample
 
 
-class Scene(NamedTuple):
+class PlotData(NamedTuple):
     dimensions: list[Dimension]  # the numeric columns that the model uses
     categories: list[Category]
     target: str
@@ -46,7 +46,7 @@ class Scene(NamedTuple):
     constants: frozenset[str] = frozenset()  # the dimensions that have one value in each group
 
     @classmethod
-    def of(cls, model: Model) -> "Scene":
+    def of(cls, model: Model) -> "PlotData":
         dataset, encoding = model.design.dataset, model.design.encoding
         values, batch = dataset.sample(encoding)
         transform, target = dataset.transform(encoding, 0), dataset.roles.target
@@ -54,7 +54,7 @@ class Scene(NamedTuple):
             Dimension(name, _kind(dataset, name), values[dataset.recipe.row_of(Variable(name))])
             for name in transform.numbers
         ]
-        scene = cls(
+        data = cls(
             dimensions=dimensions,
             constants=_constant_columns(dimensions),
             categories=[_category(dataset, transform, name) for name in transform.labels],
@@ -70,9 +70,9 @@ class Scene(NamedTuple):
             transform=transform,
             roles=dataset.roles,
         )
-        return scene._within(model) if encoding.formula.effects else scene._weighted_at(model.near)
+        return data._within(model) if encoding.formula.effects else data._weighted_at(model.near)
 
-    def _weighted_at(self, point: Array | None) -> "Scene":
+    def _weighted_at(self, point: Array | None) -> "PlotData":
         """With the sample's weights, where those come from the fitted value."""
         if point is None or not (rule := self.transform.formula.fitted_weights):
             return self
@@ -80,7 +80,7 @@ class Scene(NamedTuple):
 
         return self._replace(sample=reweighted(self.sample, rule, self.linear_predictor(point)))
 
-    def _within(self, model: Model) -> "Scene":
+    def _within(self, model: Model) -> "PlotData":
         """With absorbed effects taken out of both axes. That leaves an x to draw along only if it is the one term."""
         sample, transform, dimensions = model.as_fitted(self.sample), self.transform, []
         if len(transform.encoding.names) == 1 and "offset" not in self.roles:
@@ -99,14 +99,14 @@ class Scene(NamedTuple):
         )
 
     @classmethod
-    def of_groups(cls, model: Model, fits: list[Fit]) -> tuple["Scene", ...]:
+    def of_groups(cls, model: Model, fits: list[Fit]) -> tuple["PlotData", ...]:
         """Each with its own part of the sample. A column that is constant in each group, as a dose is, is no axis."""
-        dataset, whole, scenes = model.design.dataset, cls.of(model), []
+        dataset, whole, parts = model.design.dataset, cls.of(model), []
         groups = dataset.sample_groups()
         for fit in fits:
-            scene = whole.take(np.flatnonzero(groups == fit.code))
+            data = whole.take(np.flatnonzero(groups == fit.code))
             transform = dataset.transform(model.design.encoding, fit.code)
-            scene = scene._replace(
+            data = data._replace(
                 rows=min(fit.rows, model.design.dataset.rows_read[fit.code]),
                 loss=fit.loss or whole.loss,
                 transform=transform,
@@ -114,12 +114,12 @@ class Scene(NamedTuple):
             if fit.curve:
                 from fitcli.fitting.curves.losses import curve_predictor
 
-                scene = scene._replace(predictor=curve_predictor(fit.curve, scene.family))
-            scenes.append(scene._weighted_at(fit.point))
-        constants = frozenset.intersection(*(_constant_columns(scene.dimensions) for scene in scenes))
-        return tuple(scene._replace(constants=constants) for scene in scenes)
+                data = data._replace(predictor=curve_predictor(fit.curve, data.family))
+            parts.append(data._weighted_at(fit.point))
+        constants = frozenset.intersection(*(_constant_columns(data.dimensions) for data in parts))
+        return tuple(data._replace(constants=constants) for data in parts)
 
-    def take(self, rows: Array) -> "Scene":
+    def take(self, rows: Array) -> "PlotData":
         return self._replace(
             dimensions=[each._replace(values=each.values[rows]) for each in self.dimensions],
             categories=[each._replace(codes=each.codes[rows]) for each in self.categories],

@@ -11,8 +11,8 @@ from fitcli.errors import counted
 from fitcli.fitting.summary import Fit, Heading
 from fitcli.options.spec import USUAL_LEVEL
 from fitcli.render.screens import wording
-from fitcli.render.screens.fit import derived_columns, hypothesis_columns, interval_texts, term_test_columns
-from fitcli.render.terminal.screen import Column, Screen
+from fitcli.render.screens.fit_screen import derived_columns, hypothesis_columns, interval_texts, term_test_columns
+from fitcli.render.terminal.screen import Screen, TableColumn
 from fitcli.render.text import USUAL_DIGITS, number
 
 _MOST_PRINTED_GROUPS = 60  # from Python, where a result may be printed merely by being named
@@ -69,12 +69,12 @@ def show_groups(screen: Screen, result: FitResult) -> None:
 def _show_answers(screen: Screen, result: FitResult, fits: list[Fit]) -> None:
     """A table for each of profile intervals, --derive, --anova and --test, with some rows for each group."""
 
-    def show(answers: Sequence[Sized | None], columns: list[Column]) -> None:
+    def show(answers: Sequence[Sized | None], columns: list[TableColumn]) -> None:
         names = [
             fit.group or "" for fit, own in zip(fits, answers, strict=True) if own is not None for _ in range(len(own))
         ]
         screen.gap()
-        screen.table([Column(result.by or "", names, is_text=True), *columns])
+        screen.table([TableColumn(result.by or "", names, is_text=True), *columns])
 
     heading = result.heading
     tables = [fit.table for fit in fits if fit.table is not None]
@@ -89,24 +89,24 @@ def _show_answers(screen: Screen, result: FitResult, fits: list[Fit]) -> None:
         show([fit.tests for fit in fits], hypothesis_columns(screen, heading, tests))
 
 
-def _columns(screen: Screen, result: FitResult, fits: list[Fit]) -> list[Column]:
+def _columns(screen: Screen, result: FitResult, fits: list[Fit]) -> list[TableColumn]:
     heading = result.heading
     columns = [
-        Column(result.by or "", [fit.group or "" for fit in fits], is_text=True),
-        Column("rows", [f"{fit.rows:,}" for fit in fits], spare=1),
+        TableColumn(result.by or "", [fit.group or "" for fit in fits], is_text=True),
+        TableColumn("rows", [f"{fit.rows:,}" for fit in fits], spare=1),
         *_estimate_columns(screen, heading, fits),
     ]
     names = wording.measure_names(heading)
     measure = heading.family.headline_measure if heading.family.headline_measure in names else "mae"
     values = [screen.brief(fit.metrics.get(measure, math.nan)) for fit in fits]
-    columns.append(Column(names[measure], values, spare=_MEASURE_SPARE))
+    columns.append(TableColumn(names[measure], values, spare=_MEASURE_SPARE))
     columns.append(screen.numbers("J", (fit.cost for fit in fits), _COST_SPARE))
     if any(fit.status != "converged" for fit in fits):
-        columns.append(Column("status", [fit.status for fit in fits], is_text=True))
+        columns.append(TableColumn("status", [fit.status for fit in fits], is_text=True))
     return columns
 
 
-def _estimate_columns(screen: Screen, heading: Heading, fits: list[Fit]) -> list[Column]:
+def _estimate_columns(screen: Screen, heading: Heading, fits: list[Fit]) -> list[TableColumn]:
     """Each term, with its standard error, or its interval's half width at a level that was asked for."""
     terms = heading.parameters.names[:_MOST_TERMS]
     unknown = np.full((len(terms), len(COEFFICIENT_FIELDS)), np.nan)
@@ -119,14 +119,14 @@ def _estimate_columns(screen: Screen, heading: Heading, fits: list[Fit]) -> list
         estimates, errors, _, _, _, highs = tables[:, position].T
         spare = 0 if position < _TERMS_ALWAYS_SHOWN else 1 + position
         cells = map(_to_its_error if is_tight else screen.number, estimates.tolist(), errors.tolist())
-        columns.append(Column(term, list(cells), spare=spare))
+        columns.append(TableColumn(term, list(cells), spare=spare))
         if heading.level != USUAL_LEVEL and not heading.is_profiled:
             columns.append(screen.numbers(f"± {100 * heading.level:g}%", (highs - estimates).tolist(), 1 + position))
         elif len(terms) <= _MOST_TERMS_WITH_ERRORS and not np.isnan(errors).all():
             cells = (
                 map(_to_its_error, errors.tolist(), errors.tolist()) if is_tight else map(screen.brief, errors.tolist())
             )
-            columns.append(Column("± se", list(cells), spare=_ERROR_SPARE))
+            columns.append(TableColumn("± se", list(cells), spare=_ERROR_SPARE))
     return columns
 
 

@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator
 from itertools import compress
 
-from fitcli.commands.candidates import Candidate
 from fitcli.commands.compare import CompareResult
+from fitcli.commands.ranking import Candidate
 from fitcli.errors import counted
 from fitcli.render.screens import wording
-from fitcli.render.terminal.screen import Column, Screen
+from fitcli.render.terminal.screen import Screen, TableColumn
 from fitcli.render.text import USUAL_DIGITS, number, theta_symbol
 
 _CRITERIA = {"cost": "J", "cv_cost": "held-out J", "aic": "AIC", "aicc": "AICc"}
@@ -72,15 +72,15 @@ def _rows(screen: Screen, result: CompareResult) -> list[int]:
     return list(range(count))
 
 
-def _columns(screen: Screen, result: CompareResult, rows: list[int]) -> list[Column]:
+def _columns(screen: Screen, result: CompareResult, rows: list[int]) -> list[TableColumn]:
     candidates = [result.candidates[row] for row in rows]
     columns = [
-        Column("#", [str(row + 1) for row in rows]),
-        Column("candidate", [each.label for each in candidates], is_text=True),
+        TableColumn("#", [str(row + 1) for row in rows]),
+        TableColumn("candidate", [each.label for each in candidates], is_text=True),
     ]
     statuses = [each.status for each in candidates]
     if set(statuses) != {"fixed"}:
-        columns.append(Column("status", statuses, is_text=True, spare=6 if set(statuses) == {"converged"} else 0))
+        columns.append(TableColumn("status", statuses, is_text=True, spare=6 if set(statuses) == {"converged"} else 0))
     columns.append(screen.numbers("J", (each.cost for each in candidates)))
     if result.criterion == "cv_cost":
         columns.append(screen.numbers("held-out J", (each.cv_cost for each in candidates)))
@@ -90,9 +90,9 @@ def _columns(screen: Screen, result: CompareResult, rows: list[int]) -> list[Col
     if result.criterion == name or (is_one_kind and any(map(math.isfinite, scores))):
         columns.append(screen.numbers(_CRITERIA[name], scores, 0 if result.criterion == name else 4))
     if len({each.rows for each in candidates}) > 1:
-        columns.append(Column("rows", [f"{each.rows:,}" for each in candidates]))
+        columns.append(TableColumn("rows", [f"{each.rows:,}" for each in candidates]))
     if _varying(candidates) & _OF_METHODS:
-        columns.append(Column("steps", list(map(_steps, candidates)), spare=1))
+        columns.append(TableColumn("steps", list(map(_steps, candidates)), spare=1))
     return columns + _parameter_columns(screen, result, candidates)
 
 
@@ -101,15 +101,15 @@ def _steps(candidate: Candidate) -> str:
     return f"about {run.rounded_count:,}" if run and not run.is_count_exact else f"{candidate.iterations:,}"
 
 
-def _parameter_columns(screen: Screen, result: CompareResult, candidates: list[Candidate]) -> list[Column]:
+def _parameter_columns(screen: Screen, result: CompareResult, candidates: list[Candidate]) -> list[TableColumn]:
     """Their values where the candidates share a few, and otherwise how many each has."""
     heading, terms = result.heading, candidates[0].terms
     columns = []
     if "l1" in _varying(candidates):
-        columns.append(Column("nonzero", [f"{each.size:,}" for each in candidates], spare=2))
+        columns.append(TableColumn("nonzero", [f"{each.size:,}" for each in candidates], spare=2))
     if any(each.terms != terms for each in candidates):
         title = "parameters" if heading.curve else "terms"
-        columns.append(Column(title, [f"{len(each.terms):,}" for each in candidates], spare=2))
+        columns.append(TableColumn(title, [f"{len(each.terms):,}" for each in candidates], spare=2))
     elif len(terms) <= _MOST_SHOWN_PARAMETERS:
         titles = terms if heading.curve else map(theta_symbol, heading.parameters.symbols)
         for at, title in enumerate(titles):
@@ -124,13 +124,13 @@ def _show_estimates(screen: Screen, result: CompareResult) -> None:
     screen.gap()
     numbers = [f"#{at}" for at in range(1, len(candidates) + 1)]
     legend = [
-        Column("#", [each[1:] for each in numbers]),
-        Column("candidate", [c.label for c in candidates], is_text=True),
+        TableColumn("#", [each[1:] for each in numbers]),
+        TableColumn("candidate", [c.label for c in candidates], is_text=True),
     ]
     screen.table(legend, result.best)
     titles, *cells = zip(*_estimate_rows(screen, candidates), *_foot_rows(screen, result), strict=True)
-    names = Column("parameter" if result.heading.curve else "term", titles, is_text=True)
-    for columns in screen.in_runs(names, list(map(Column, numbers, cells))):
+    names = TableColumn("parameter" if result.heading.curve else "term", titles, is_text=True)
+    for columns in screen.in_runs(names, list(map(TableColumn, numbers, cells))):
         filled = [any(row) for row in zip(*(column.cells for column in columns), strict=True)]
         screen.gap()
         screen.table([each._replace(cells=list(compress(each.cells, filled))) for each in (names, *columns)])
