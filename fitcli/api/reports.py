@@ -10,7 +10,6 @@ import numpy as np
 from fitcli.api.report import Report
 from fitcli.arrays import Array
 from fitcli.core.inference.coefficients import DerivedQuantity, derived_quantities
-from fitcli.core.numerics.basis import repeated_basis
 from fitcli.errors import NoAnswerError
 from fitcli.fitting.solution import Failure
 from fitcli.render.documents import results as documents
@@ -54,7 +53,7 @@ def _covariance(result: "FitResult", fit: "Fit") -> Array:
     factor, is_unknown = fit.uncertainty.cov_factor, np.isnan(fit.table[:, 1])
     if heading.curve is None:
         basis = dataset.transform(dataset.encodings[0], fit.code).basis()
-        factor = repeated_basis(basis, heading.family.predictor_count(heading.classes)).to_raw.of_columns(factor)
+        factor = basis.for_classes(heading.family.predictor_count(heading.classes)).to_raw.of_columns(factor)
     return np.where(is_unknown | is_unknown[:, None], np.nan, factor @ factor.T)
 
 

@@ -11,7 +11,7 @@ from fitcli.dataset.design import Design
 from fitcli.dataset.read import read
 from fitcli.dataset.several_targets import with_targets_stacked
 from fitcli.errors import UsageError
-from fitcli.fitting.advice import model_advice, needs_runs, untested_groups
+from fitcli.fitting.advice import model_advice, partial_testing_notice, tests_serial_correlation
 from fitcli.fitting.methods import settle_methods, solve, summarise_with_intervals
 from fitcli.fitting.models import build_model, model_class
 from fitcli.fitting.models.base import Model
@@ -114,7 +114,7 @@ def fit(
         few_passes=(plan.few_passes or not plan.rows) and method.batch_size is None and not is_grouped,
         places="residuals" in plots or spec.curve is not None,
         sample=bool(plots),
-        run=needs_runs(spec, covariance),
+        run=tests_serial_correlation(spec, covariance),
         writes_out=plan.writes_out or method.batch_size is not None or "learning" in plots,
         group_ranges=wants_model or bool(plots),
     )
@@ -246,7 +246,7 @@ def _fit_each_group(
     notices = [
         *model.notices,
         *groups_notices(fits, model.names),
-        *untested_groups(dataset, [fit.notices for fit in fits]),
+        *partial_testing_notice(dataset, [fit.notices for fit in fits]),
         *model_advice(model),
     ]
     result = FitResult(Heading.of(model, covariance), fits, notices, groups_failure(fits), dataset, plots)

@@ -67,10 +67,10 @@ class Penalty(NamedTuple):
 
 def column_spreads(gram: Gram, basis: Basis, *, about_mean: bool) -> Array:
     """The root mean square of each of the user's columns, weighted and with divisor m."""
-    rows, strip = basis.to_working.rows, basis.to_working.strip.hi
+    rows, additions = basis.to_working.rows, basis.to_working.additions.hi
     diagonal, crossed = gram.term_products(rows, about_mean)
     if about_mean:  # the intercept's centred products are only rounding
         diagonal, crossed = diagonal * basis.penalised, crossed * basis.penalised * basis.penalised[rows, None]
-    # A user's column is its working column plus the shear's rows times their columns: diag((I + S)ᵀ G (I + S)).
-    squares = diagonal + (strip * (2 * crossed + crossed[..., rows] @ strip)).sum(-2)
+    # A user's column is its working column plus multiples of a few others: diag(Tᵀ G T), with T = I + additions.
+    squares = diagonal + (additions * (2 * crossed + crossed[..., rows] @ additions)).sum(-2)
     return np.asarray(np.sqrt(np.maximum(squares, 0) / gram.weight[..., None]))

@@ -58,7 +58,7 @@ def _pairs(count: int) -> tuple[tuple[Array, ...], Array]:
 
 
 class ClassMatrix(NamedTuple):
-    """One matrix X serving several classes, each with a run of parameters of its own."""
+    """One matrix X serving several classes, each with a block of parameters of its own."""
 
     x: Matrix
     classes: int

@@ -57,6 +57,6 @@ class Design(NamedTuple):
         weights, gram = batch.weighted(np.ones(len(batch.y))), None
         if self.gram is not None:
             columns = np.vstack([np.ones(len(batch.y)), batch.x.full(), batch.y - self.gram.y_origin])
-            gram = Gram(DoubleDouble(batch.root_weighted(columns)).gram(), self.gram.y_origin, page_error=0.0)
+            gram = Gram(DoubleDouble(batch.sqrt_weighted(columns)).gram(), self.gram.y_origin, page_error=0.0)
         counts = Counts(np.array(float(len(batch.y))), weights.sum(), np.log(weights).sum())
         return self._replace(counts=counts, gram=gram, rows=Rows.of(batch), least_squares=None)

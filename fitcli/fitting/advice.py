@@ -87,7 +87,7 @@ def _overdispersion(metrics: Measures, df: float, cure: str) -> Iterator[str]:
         )
 
 
-def needs_runs(spec: Spec, covariance: Covariance | None) -> bool:
+def tests_serial_correlation(spec: Spec, covariance: Covariance | None) -> bool:
     """Whether the read must keep the last rows, to test their residuals for serial correlation.
 
     Rows with a --frequency are a table of counts and not a series, so they are not tested.
@@ -96,8 +96,8 @@ def needs_runs(spec: Spec, covariance: Covariance | None) -> bool:
     return is_series and covariance is not None and covariance.assumes_independent_rows
 
 
-def untested_groups(dataset: Dataset, notices: list[list[str]]) -> Iterator[str]:
-    """A notice if memory allowed only some of the groups to be tested for serial correlation.
+def partial_testing_notice(dataset: Dataset, notices: list[list[str]]) -> Iterator[str]:
+    """Says that the test for serial correlation reached only some groups, as memory held the last rows of no more.
 
     `notices` has a list for each group. If no tested group has correlated residuals the others are unlikely to, and
     nothing is said.
@@ -125,7 +125,7 @@ def serial_correlation(run: Batch, z: Array, family: Family, loss: Loss) -> dict
     `z` is the linear predictor. Rows go by their date if they have one; where dates repeat, as in a panel, or there
     are none, the order of the file is tested.
     """
-    groups = _Groups(run.roles["cell"])
+    groups = _SortedGroups(run.roles["cell"])
     scales = run.weighted(np.ones(len(z))) if family.is_in_units_of_y else loss.weighted_information(z, run)
     residuals = np.nan_to_num(loss.weighted_gradient(z, run) / np.sqrt(np.abs(scales)))  # Pearson's
     is_testable = (groups.sizes >= _FEWEST_IN_A_SERIES) & (
@@ -157,7 +157,7 @@ def serial_correlation(run: Batch, z: Array, family: Family, loss: Loss) -> dict
     return notices
 
 
-class _Groups:
+class _SortedGroups:
     """Sums and maxima within each group, for rows that are sorted by group."""
 
     def __init__(self, cells: Array) -> None:
@@ -186,7 +186,7 @@ class _Groups:
         return np.asarray(np.minimum(rises, falls) < _STEPS_BACK * (rises + falls))
 
 
-def _lag_test(residuals: Array, groups: _Groups) -> tuple[Array, Array]:
+def _lag_test(residuals: Array, groups: _SortedGroups) -> tuple[Array, Array]:
     """The correlation r of neighbours, and whether it is positive beyond chance: Box and Pierce's z = r √m.
 
     Noise that is larger in some stretches would inflate that, so Σ eₜ eₜ₋₁ must also stand out from its own terms.

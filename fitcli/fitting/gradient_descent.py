@@ -10,7 +10,7 @@ from fitcli.arrays import Array
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.solvers.coordinates import Coordinates
 from fitcli.core.solvers.descent import GradientDescent, largest_curvature, largest_stable_step
-from fitcli.core.solvers.driver import Run, Status, Steps, Trace, drive
+from fitcli.core.solvers.driver import Iterates, SolverRun, Status, Trace, drive
 from fitcli.core.solvers.minibatch import MiniBatches
 from fitcli.core.solvers.newton import view_at
 from fitcli.core.solvers.stopping import SIX_DIGITS, DescentRule, Distance, Extrapolation, Goal, Locate
@@ -32,7 +32,7 @@ _LEAST_NOISY_CAP = 200_000
 
 _TEXTBOOK_STEPS = 1_000  # taken one by one, before a run may skip ahead by many steps at once
 
-# Steps after which a hopeless run may be given up.
+# Iterates after which a hopeless run may be given up.
 _PATIENCE = 10_000
 _COSTLY_PATIENCE = 1_000
 _COSTLY_WORK = 100_000  # a step that touches so many numbers is costly
@@ -162,7 +162,7 @@ class Descent:
                 hidden_rate = self._alpha * (ridge / model.weight / self._coordinates.scale**2).max()
             return Extrapolation(self.step_sizes.stable if model.loss.is_quadratic else np.inf, hidden_rate)
 
-        def nearby_minimum(steps: Steps, thetas: Array) -> Goal | None:
+        def nearby_minimum(steps: Iterates, thetas: Array) -> Goal | None:
             view = view_at(model.on_rows(), self._coordinates.to_working(steps.points[-1]), frame)
             step = model.basis.to_raw(view.curvature.step)
             if view.curvature.is_positive_definite and (np.abs(step) < _NEARBY * model.sizes).all():
@@ -193,7 +193,7 @@ class Descent:
             return most if _SETTLING_TIMES * settling < most else self._patience
         return _MOST_MATRIX_STEPS if self.step_sizes.descent(self._alpha).has_fixed_matrix() else _MOST_STEPS
 
-    def _steps(self, most: int) -> Iterator[Steps]:
+    def _steps(self, most: int) -> Iterator[Iterates]:
         method, sizes = self._method, self.step_sizes
         if sizes.is_noisy:
             least = sizes.least_curvature_or_guess if method.iters is None else None
@@ -274,7 +274,7 @@ class Descent:
         excess = "" if goal.cost is None else f", and J is {max(cost - goal.cost, 0):.3g} above it"
         return f"θ is still up to {size} from the minimum{excess}"
 
-    def _notices(self, run: Run, gap: str) -> tuple[str, ...]:
+    def _notices(self, run: SolverRun, gap: str) -> tuple[str, ...]:
         notices, steps = [], int(run.last.numbers[0])
         if self._method.standardises:
             notices.append(SCALING_NOTICE)
@@ -324,7 +324,7 @@ class Descent:
             return f"{shape}, as the columns differ in scale or lie far from zero", "leave out --no-scale"
         return f"{shape}, as {model.family.valley_cause}", hint
 
-    def _failure(self, run: Run, gap: str, goal: Goal | None) -> Failure | None:
+    def _failure(self, run: SolverRun, gap: str, goal: Goal | None) -> Failure | None:
         """Why the run gave no answer, or None if it gave one. `gap` says in words how far off it ended."""
         steps, first, last = run.history.counted_steps, run.history.costs[0], run.last.costs[0]
         if not np.isfinite(first):

@@ -116,8 +116,8 @@ def _why_untestable(conditions: Array, uncertainty: Uncertainty) -> str:
 def _positions(model: Model, places: list[int]) -> list[int]:
     """The positions in θ of the parameters that belong to the terms at `places` in the formula."""
     encoding = model.design.encoding
-    runs = range(0, len(model.names), len(encoding.names))  # one for each class but the baseline
-    return [start + column for start in runs for place in places for column in encoding.columns_of[place]]
+    blocks = range(0, len(model.names), len(encoding.names))  # one for each class but the baseline
+    return [start + column for start in blocks for place in places for column in encoding.columns_of[place]]
 
 
 def term_positions(model: Model) -> dict[str, list[int]]:

@@ -44,9 +44,7 @@ def _readings(document: Keys) -> Keys:
 
 def _check_coefficients(model: SavedFit) -> None:
     to_raw = model.transform.basis().to_raw
-    sizes = np.abs(model.point)  # of the parts that each plain coefficient is summed from
-    sizes[to_raw.rows] += np.abs(to_raw.strip.hi) @ np.abs(model.point)
-    agrees = np.abs(to_raw(model.point) - model.estimates) <= _AGREEMENT * sizes
+    agrees = np.abs(to_raw(model.point) - model.estimates) <= _AGREEMENT * to_raw.summand_sizes(model.point)
     is_blank = np.nan_to_num(model.estimates) == 0  # a zero may stand for a trace of rounding
     require((agrees | is_blank).all(), "coefficients, which disagree with the centred ones")
 
@@ -74,7 +72,7 @@ def _check_uncertainty(model: SavedFit, uncertainty: Uncertainty) -> None:
 
 
 def _fits_the_data(model: SavedFit, cov_factor: Array, variance: float) -> bool:
-    """A triangular root starts [[σ/√n, −m σ/√Sxx], [0, σ/√Sxx]], where m is the first term's mean less its origin."""
+    """A triangular factor starts [[σ/√n, −m σ/√Sxx], [0, σ/√Sxx]], where m is the first term's mean less its origin."""
     rows, first = model.rows, model.transform.formula.terms[0]
     inflation = cov_factor[0, 0] ** 2 * rows / variance
     is_weighted = model.roles.weights is not None

@@ -27,7 +27,7 @@ def folding_matrix(model: Model) -> Array | None:
         return None
     least = model.least_squares
     assert least.repeats is not None
-    repeats = np.where(model.dropped, block_diagonal(least.repeats, model.runs), np.eye(len(model.dropped)))
+    repeats = np.where(model.dropped, block_diagonal(least.repeats, model.predictor_count), np.eye(len(model.dropped)))
     return np.asarray(np.linalg.inv(repeats) * ~model.dropped[:, None])
 
 

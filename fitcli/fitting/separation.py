@@ -49,7 +49,7 @@ def _term_names(model: TermsModel, positions: list[int]) -> list[str]:
 
 def _moving_terms(model: TermsModel, direction: Array) -> list[int]:
     """The terms that move along a direction of θ, in order of how much they change the linear predictor."""
-    largest = np.abs(direction.reshape(model.runs, -1)).max(axis=0)
+    largest = np.abs(direction.reshape(model.predictor_count, -1)).max(axis=0)
     moves = largest * model.moments.spreads * model.design.basis.penalised
     return [int(at) for at in np.argsort(-moves) if moves[at] > _LEAST_MOVE * moves.max()]
 
@@ -66,8 +66,10 @@ def _levels_that_move(model: TermsModel, direction: Array, culprits: list[int]) 
             levels = model.design.dataset.levels[term.categories[0]].in_order(baseline)
             if not model.parameters.has_intercept or len(levels) != len(columns) + 1:
                 return []
-            runs = direction.reshape(model.runs, -1)
-            moves = np.abs(runs[:, :1] + np.column_stack([np.zeros(len(runs)), runs[:, columns]])).max(axis=0)
+            by_class = direction.reshape(model.predictor_count, -1)
+            moves = np.abs(by_class[:, :1] + np.column_stack([np.zeros(len(by_class)), by_class[:, columns]])).max(
+                axis=0
+            )
             return [
                 term.label([level])
                 for level, move in zip(levels, moves, strict=True)
@@ -89,7 +91,7 @@ def _fewest_that_separate(model: TermsModel, ranked: list[int], separates: Separ
             directions[0] = 0  # the intercept takes up any offset
             directions = np.column_stack([to_working[:, 0], directions])
         directions /= np.maximum(np.abs(first.x.times(directions.T)).max(axis=1), np.finfo(float).tiny)
-        frame = np.kron(np.eye(model.runs), directions)
+        frame = np.kron(np.eye(model.predictor_count), directions)
         if all(separates(rows, frame) for rows in (Rows.of(first), model.rows)):
             return ranked[:count]
     return ranked

@@ -11,7 +11,7 @@ import numpy as np
 
 from fitcli import limits
 from fitcli.arrays import Array, as_index
-from fitcli.core.numerics.basis import Basis, Shear
+from fitcli.core.numerics.basis import Basis, ChangeOfBasis
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.numerics.matrix import Matrix
 from fitcli.data.blocks import Block
@@ -119,7 +119,7 @@ class Encoding:
                 row = monomial.powers[0][0]
                 if row not in self.recipe.working.remainder_rows:  # a time stamp is exact, however far from zero
                     offsets[:, column] = origins[:, row]
-        to_raw, to_working = self._expansion.shears(origins)
+        to_raw, to_working = self._expansion.changes_of_basis(origins)
         degrees = np.array([feature.monomial.degree for feature in self.features])
         return Basis(to_raw, to_working, self.formula.intercept, offsets, degrees)
 
@@ -152,7 +152,7 @@ class _Expansion:
         padded = [parts + [(0, 0)] * (depth - len(parts)) for parts in origin_powers]  # a power of 0 changes nothing
         self._origin_powers = np.array(padded, int).reshape(len(entries), depth, 2)
 
-    def shears(self, origins: Array) -> tuple[Shear, Shear]:
+    def changes_of_basis(self, origins: Array) -> tuple[ChangeOfBasis, ChangeOfBasis]:
         """To raw columns, which takes powers of -c, and back, which takes powers of c."""
         exponents = self._origin_powers[..., 1]
         powers = DoubleDouble(np.ones((*origins.shape, exponents.max(initial=0) + 1)))
@@ -161,13 +161,13 @@ class _Expansion:
         values = DoubleDouble(np.broadcast_to(self._binomials, (len(origins), len(self._rows))))
         for variables, their_exponents in self._origin_powers.transpose(1, 2, 0):
             values = values * powers[:, variables, their_exponents]
-        return self._shear(values.scaled((-1.0) ** exponents.sum(axis=1))), self._shear(values)
+        return self._change_of_basis(values.scaled((-1.0) ** exponents.sum(axis=1))), self._change_of_basis(values)
 
-    def _shear(self, values: DoubleDouble) -> Shear:
+    def _change_of_basis(self, values: DoubleDouble) -> ChangeOfBasis:
         touched = np.flatnonzero(np.bincount(self._rows))
-        strip = DoubleDouble.zeros((values.shape[0], len(touched), self._width))
-        strip[:, np.searchsorted(touched, self._rows), self._columns] = values
-        return Shear(touched, strip)
+        additions = DoubleDouble.zeros((values.shape[0], len(touched), self._width))
+        additions[:, np.searchsorted(touched, self._rows), self._columns] = values
+        return ChangeOfBasis(touched, additions)
 
 
 class Transform:

@@ -8,7 +8,7 @@ from operator import add
 
 import numpy as np
 
-from fitcli.core.numerics.basis import Basis, Shear
+from fitcli.core.numerics.basis import Basis, ChangeOfBasis
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.numerics.gram import PLAIN_PAGE_ERROR, ExactRows, Gram, KeptRows
 from fitcli.core.numerics.products import cross_products
@@ -49,21 +49,23 @@ class Problem:
                 self.columns[position] = self.columns[position] * centred
         self.columns[-1] = DoubleDouble(self.y) - self.y_origin
 
-    def _shear(self, sign):
+    def _change_of_basis(self, sign):
         def entry(lower, upper):
             parts = zip(lower, upper, fractions(sign * self.origins), strict=True)
             return math.prod(math.comb(k, j) * c ** (k - j) if j <= k else Fraction(0) for j, k, c in parts)
 
         top = max(map(sum, self.terms))
         rows = [position for position, powers in enumerate(self.terms) if sum(powers) < top]
-        strip = [[entry(self.terms[row], upper) - (self.terms[row] == upper) for upper in self.terms] for row in rows]
-        return Shear(np.array(rows), rounded(np.array(strip)))
+        additions = [
+            [entry(self.terms[row], upper) - (self.terms[row] == upper) for upper in self.terms] for row in rows
+        ]
+        return ChangeOfBasis(np.array(rows), rounded(np.array(additions)))
 
     @property
     def basis(self):
         degrees = np.array(self.terms).sum(axis=1)
         offsets = np.where(degrees == 1, np.array(self.terms) @ self.origins, 0)
-        return Basis(self._shear(-1), self._shear(1), True, offsets, degrees)
+        return Basis(self._change_of_basis(-1), self._change_of_basis(1), True, offsets, degrees)
 
     def _products(self, rows, exact):
         page = self.columns[1:, rows][None]  # the intercept is the column of ones

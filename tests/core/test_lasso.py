@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from fitcli.core.families.registry import FAMILIES
-from fitcli.core.numerics.basis import Basis, Shear
+from fitcli.core.numerics.basis import Basis, ChangeOfBasis
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.numerics.gram import Gram
 from fitcli.core.predictors import LINEAR_PREDICTOR
@@ -65,11 +65,11 @@ def polynomial(x, y, degree, origin):
         [[1, *((value - origin) ** k for k in powers), target] for value, target in zip(x, y, strict=True)], object
     )
 
-    def shear(shift):
-        strip = [[comb(k, j) * shift ** (k - j) if k > j else 0 for k in powers] for j in range(degree)]
-        return Shear(np.arange(degree), exactly(strip))
+    def change(shift):
+        additions = [[comb(k, j) * shift ** (k - j) if k > j else 0 for k in powers] for j in range(degree)]
+        return ChangeOfBasis(np.arange(degree), exactly(additions))
 
-    basis = Basis(shear(-origin), shear(origin), True, np.zeros(degree + 1))
+    basis = Basis(change(-origin), change(origin), True, np.zeros(degree + 1))
     return Gram(exactly(columns.T @ columns), np.array(0.0)), basis
 
 
@@ -105,7 +105,7 @@ def test_a_polynomial_far_from_zero_keeps_its_digits(origin, degree, l1, ridge):
 
 
 def plain_basis(width):
-    nothing = Shear(np.empty(0, int), DoubleDouble.zeros((0, width)))
+    nothing = ChangeOfBasis.identity(width)
     return Basis(nothing, nothing, True, np.zeros(width))
 
 

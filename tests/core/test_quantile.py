@@ -6,6 +6,7 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 from fitcli.core.numerics.matrix import Batch
+from fitcli.core.solvers import quantile
 from fitcli.core.solvers.quantile import solve_quantile
 from tests.core.designs import design, frame_and_start, in_batches
 from tests.support import close

@@ -9,13 +9,13 @@ from scipy import optimize, special
 from fitcli.core.families.family import LossSettings
 from fitcli.core.families.linear import Huber
 from fitcli.core.families.registry import FAMILIES, LOSSES
-from fitcli.core.numerics.basis import Basis, Shear
+from fitcli.core.numerics.basis import Basis, ChangeOfBasis
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.numerics.matrix import Batch, Matrix, Rows
 from fitcli.core.predictors import LINEAR_PREDICTOR
 from fitcli.core.solvers.coordinates import Coordinates
 from fitcli.core.solvers.descent import GradientDescent, largest_curvature
-from fitcli.core.solvers.driver import Steps, Stop, drive
+from fitcli.core.solvers.driver import Iterates, Stop, drive
 from fitcli.core.solvers.newton import NewtonRule, line_search, newton_steps, view_at
 from fitcli.core.solvers.objective import RowObjective
 from fitcli.core.solvers.scale import settle_scale
@@ -24,8 +24,8 @@ from tests.support import close
 
 X = np.array([[1.0] * 8, [1, 2, 3, 4, 5, 6, 7, 8]])
 CLASSES = np.array([0.0, 0, 1, 0, 1, 0, 1, 1])
-UNSHEARED = Shear(np.empty(0, int), DoubleDouble.zeros((0, 2)))
-BASIS = Basis(UNSHEARED, UNSHEARED, True, np.zeros(2))
+UNCHANGED = ChangeOfBasis.identity(2)
+BASIS = Basis(UNCHANGED, UNCHANGED, True, np.zeros(2))
 
 
 def objective(y, family="logistic", loss="log", x=X, **settings):
@@ -48,7 +48,7 @@ def iterates(points, costs, size=10):
     """A solver whose nth iterate and cost are given functions of n."""
     for first in count(0, size):
         numbers = np.arange(first, first + size)
-        yield Steps(numbers, points(numbers * 1.0)[:, None], costs(numbers * 1.0))
+        yield Iterates(numbers, points(numbers * 1.0)[:, None], costs(numbers * 1.0))
 
 
 def descent_run(points, costs, goal, most=10**6, **options):

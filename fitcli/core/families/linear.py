@@ -99,14 +99,14 @@ class Huber(Loss):
         from fitcli.core.numerics.order import quantiles
 
         def sizes(batch: Batch) -> Array:
-            return np.asarray(np.abs(batch.root_weighted(batch.y - predictor.evaluate(batch.x, point))))
+            return np.asarray(np.abs(batch.sqrt_weighted(batch.y - predictor.evaluate(batch.x, point))))
 
         return quantiles(rows, sizes, [0.5], weighted=False)[0] / NORMAL_MAD
 
     def least_scale(self, rows: Rows) -> float:
         """The rounding of the upper quartile of |y|, or of the largest if that is 0."""
         some = rows.fetch(rows.numbers[0])
-        sizes = np.sort(np.abs(some.root_weighted(some.y)))
+        sizes = np.sort(np.abs(some.sqrt_weighted(some.y)))
         return _RESIDUAL_ROUNDING * (float(sizes[len(sizes) * 3 // 4] or sizes[-1] or 1) if len(sizes) else 1.0)
 
     @property
@@ -126,13 +126,13 @@ class Huber(Loss):
         return np.where(size <= self._delta, 1.0, _TRACE_OF_CURVATURE * self._delta / size)
 
     def weighted_value(self, z: Array, batch: Batch) -> Array:
-        return self.value(batch.root_weighted(z - batch.y), np.zeros(1))
+        return self.value(batch.sqrt_weighted(z - batch.y), np.zeros(1))
 
     def weighted_gradient(self, z: Array, batch: Batch) -> Array:
-        return batch.root_weighted(self.gradient(batch.root_weighted(z - batch.y), np.zeros(1)))
+        return batch.sqrt_weighted(self.gradient(batch.sqrt_weighted(z - batch.y), np.zeros(1)))
 
     def weighted_hessian(self, z: Array, batch: Batch) -> Array:
-        return batch.weighted(self.hessian(batch.root_weighted(z - batch.y), np.zeros(1)))
+        return batch.weighted(self.hessian(batch.sqrt_weighted(z - batch.y), np.zeros(1)))
 
 
 class Linear(Family):

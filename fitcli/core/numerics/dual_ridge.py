@@ -51,7 +51,7 @@ def solve_dual(
         return None
     weights = np.ones(count) if rows.weights is None else rows.weights
     scales = DoubleDouble(1.0) / DoubleDouble(np.append(penalties, weights)).sqrt()  # (θ, r) = scales z
-    x, x_summands = _raw_rows(rows.columns[1:-1].mT, basis)
+    x, x_summands = _uncentred_design(rows.columns[1:-1].mT, basis)
     equations = each_row = _Equations(
         matrix=DoubleDouble.joined([x[:, penalised], DoubleDouble(np.eye(count))]) * scales,
         targets=rows.columns[-1],
@@ -130,17 +130,17 @@ def _with_intercept(
     )
 
 
-def _raw_rows(working: DoubleDouble, basis: Basis) -> tuple[DoubleDouble, Array]:
-    """The rows of X with the centring of working coordinates undone, so that they are in the data's units.
+def _uncentred_design(working: DoubleDouble, basis: Basis) -> tuple[DoubleDouble, Array]:
+    """The design matrix X in the data's units, from the one in working coordinates. The ridge is on those θ.
 
     The second result has the size of the numbers that were added to get each entry, which bounds its rounding error.
     """
-    shear = basis.to_working
+    change = basis.to_working
     raw = working.copy()
-    if len(shear.rows):
+    if len(change.rows):
         for row in range(raw.shape[0]):  # as vectors, so that each entry is rounded by its own summands
-            raw[row] = working[row] + shear.strip.mT.times(working[row, shear.rows])
-    return raw, np.abs(working.hi) + np.abs(working.hi[:, shear.rows]) @ np.abs(shear.strip.hi)
+            raw[row] = working[row] + change.additions.mT.times(working[row, change.rows])
+    return raw, np.abs(working.hi) + np.abs(working.hi[:, change.rows]) @ np.abs(change.additions.hi)
 
 
 def _working_factor(
@@ -163,7 +163,6 @@ def _working_factor(
         cov_factor[0] = -means @ cov_factor[1:]
         cov_factor[0, 0] = weights.sum() ** -0.5
         sizes = np.append(cov_factor[0, 0] + np.abs(means) @ scales, scales)
-    shear = basis.to_working
-    cov_factor[shear.rows] += shear.strip.hi @ cov_factor
-    sizes[shear.rows] += np.abs(shear.strip.hi) @ sizes
-    return cov_factor, sizes
+    change = basis.to_working
+    cov_factor[change.rows] += change.additions.hi @ cov_factor
+    return cov_factor, change.summand_sizes(sizes)

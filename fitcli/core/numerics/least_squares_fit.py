@@ -61,7 +61,7 @@ class LeastSquares(NamedTuple):
 
 def raw_repeats(repeats: Array, dropped: Array, basis: Basis) -> Array:
     """Turns `repeats` from working coordinates to the data's units, in place, since it may be thousands square."""
-    repeats[:, basis.to_raw.rows] += np.where(dropped[:, None, :], basis.to_raw.strip.hi @ repeats, 0)
+    repeats[:, basis.to_raw.rows] += np.where(dropped[:, None, :], basis.to_raw.additions.hi @ repeats, 0)
     return repeats
 
 
@@ -75,7 +75,7 @@ def without_dropped_terms(
     rows = basis.to_raw.rows
     is_moved = np.zeros(len(dropped), bool)
     if dropped[:, rows].any():
-        is_moved = np.any(((basis.to_raw.strip.hi @ cov_factor.hi) != 0) & dropped[:, rows, None], axis=(1, 2))
+        is_moved = np.any(((basis.to_raw.additions.hi @ cov_factor.hi) != 0) & dropped[:, rows, None], axis=(1, 2))
     if repeats is None or not is_moved.any():
         return cov_factor, np.zeros(len(dropped))
     raw = raw_repeats(repeats.copy(), dropped, basis)
@@ -90,14 +90,14 @@ def _unit_errors(cov_factor: DoubleDouble, norms: Array, basis: Basis) -> tuple[
     """The length of each row of T W, and the relative error that forming it adds to each of T's dense rows."""
     lengths = safe_norm(basis.to_raw.of_columns(cov_factor.hi))
     rows = basis.to_raw.rows
-    summands = np.abs(cov_factor.hi[:, rows]) + np.abs(basis.to_raw.strip.hi) @ np.abs(cov_factor.hi)
+    summands = np.abs(cov_factor.hi[:, rows]) + np.abs(basis.to_raw.additions.hi) @ np.abs(cov_factor.hi)
     summand_lengths = safe_norm(summands)
     precision = DOUBLE_ERROR
     if (summand_lengths > _MILD_CANCELLATION * lengths[:, rows]).any():
         # Double-double products round by the largest entry, so the terms are first brought to one size.
         units = power_of_two(norms)
-        strip = basis.to_raw.strip.scaled(1 / units[:, None, :])
-        lengths[:, rows] = safe_norm((cov_factor[:, rows] + strip @ cov_factor.scaled(units[..., None])).hi)
+        additions = basis.to_raw.additions.scaled(1 / units[:, None, :])
+        lengths[:, rows] = safe_norm((cov_factor[:, rows] + additions @ cov_factor.scaled(units[..., None])).hi)
         precision = DOUBLE_DOUBLE_ERROR
     return lengths, precision * share(summand_lengths, lengths[:, rows])
 

@@ -151,7 +151,7 @@ class Batch(NamedTuple):
     def weighted(self, per_row: Array) -> Array:
         return per_row if self.weights is None else per_row * self.weights
 
-    def root_weighted(self, per_row: Array) -> Array:
+    def sqrt_weighted(self, per_row: Array) -> Array:
         """Times √w, which gives the residuals of all rows one variance."""
         return per_row if self.weights is None else per_row * np.sqrt(self.weights)
 

@@ -130,9 +130,9 @@ def penalised(gram: Gram, basis: Basis, ridge: Array | None) -> Gram:
     if ridge is None or not np.any(ridge):
         return gram
     products, terms = gram.products.copy(), 1 + np.arange(ridge.shape[-1])
-    is_sheared = np.isin(terms - 1, basis.to_raw.rows)
-    products[..., terms, terms] = products[..., terms, terms] + np.where(is_sheared, 0, ridge)
-    if ridge[..., is_sheared].any():  # any other row of T is a row of the identity
+    is_changed = np.isin(terms - 1, basis.to_raw.rows)
+    products[..., terms, terms] = products[..., terms, terms] + np.where(is_changed, 0, ridge)
+    if ridge[..., is_changed].any():  # any other row of T is a row of the identity
         rows = basis.to_raw.dense_rows() * DoubleDouble(ridge[..., basis.to_raw.rows, None]).sqrt()
         products[..., 1:-1, 1:-1] = products[..., 1:-1, 1:-1] + rows.mT.gram()
     return Gram(products, gram.y_origin, gram.page_error)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.core.numerics.basis import Basis, Shear, repeated_shear
+from fitcli.core.numerics.basis import Basis, ChangeOfBasis
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.numerics.gram import Gram
 from fitcli.core.numerics.matrix import Batch, Rows
@@ -34,22 +34,18 @@ class Moments(NamedTuple):
         return cls(means, np.sqrt(np.maximum(variances, 0)))
 
 
-def _no_shear(width: int) -> Shear:
-    return Shear(np.empty(0, int), DoubleDouble.zeros((0, width)))
-
-
 class Coordinates(NamedTuple):
     """For descent's own point u, and v = u / scale, the working point is `working(v)` and θ is `raw(v)`."""
 
     scale: Array
-    working: Shear
-    raw: Shear
+    working: ChangeOfBasis
+    raw: ChangeOfBasis
     is_free: Array | bool = True  # a step moves only these coordinates
 
     @classmethod
     def scaled(cls, basis: Basis, scale: Array) -> "Coordinates":
         """Each θ times a factor of its own; with factors of 1 these are the textbook's coordinates."""
-        return cls(scale, basis.to_working, _no_shear(len(scale)))
+        return cls(scale, basis.to_working, ChangeOfBasis.identity(len(scale)))
 
     @classmethod
     def standardised(cls, basis: Basis, moments: Moments, ridge: Array | float = 0.0) -> "Coordinates":
@@ -61,19 +57,15 @@ class Coordinates(NamedTuple):
         # The intercept's row is formed from the working means, so that a large offset never enters it.
         back = basis.to_working
         others = back.rows > 0
-        inner = Shear(back.rows[others], back.strip[others])
+        inner = ChangeOfBasis(back.rows[others], back.additions[others])
         centring = -inner.transposed(moments.working_means * basis.penalised)
-        working = Shear(np.append(0, inner.rows), DoubleDouble(np.vstack([centring, inner.strip.hi])))
+        working = ChangeOfBasis(np.append(0, inner.rows), DoubleDouble(np.vstack([centring, inner.additions.hi])))
         means = back.transposed(moments.working_means) * basis.penalised
-        return cls(scale, working, Shear(np.zeros(1, int), DoubleDouble(-means[None])))
+        return cls(scale, working, ChangeOfBasis(np.zeros(1, int), DoubleDouble(-means[None])))
 
     def repeated(self, count: int) -> "Coordinates":
-        """For a model with several runs of these parameters."""
-        if count == 1:
-            return self
-        return Coordinates(
-            np.tile(self.scale, count), repeated_shear(self.working, count), repeated_shear(self.raw, count)
-        )
+        """For a model with a block of these parameters for each of `count` classes."""
+        return Coordinates(np.tile(self.scale, count), self.working.repeated(count), self.raw.repeated(count))
 
     def to_working(self, points: Array) -> Array:
         return self.working(points / self.scale)
@@ -91,6 +83,4 @@ class Coordinates(NamedTuple):
 
     def sizes(self, predictor_scale: float) -> Array:
         """How large each θ would be if its term moved the linear predictor by so much."""
-        sizes = predictor_scale / self.scale
-        sizes[self.raw.rows] += np.abs(self.raw.strip.hi) @ sizes
-        return sizes
+        return self.raw.summand_sizes(predictor_scale / self.scale)

@@ -8,7 +8,7 @@ import numpy as np
 from fitcli.arrays import Array
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.solvers.coordinates import Coordinates
-from fitcli.core.solvers.driver import Steps
+from fitcli.core.solvers.driver import Iterates
 from fitcli.core.solvers.objective import Objective, Quadratic
 
 MOST_MATRIX_TERMS = 64  # up to which the powers of a step's matrix cost less than the steps that they save
@@ -60,7 +60,7 @@ class GradientDescent(NamedTuple):
     def has_fixed_matrix(self) -> bool:
         return isinstance(self.objective, Quadratic) and len(self.coordinates.scale) <= MOST_MATRIX_TERMS
 
-    def steps(self, start: Array, *, most: int, leaps_from: int | None = None) -> Iterator[Steps]:
+    def steps(self, start: Array, *, most: int, leaps_from: int | None = None) -> Iterator[Iterates]:
         """The textbook's iterates. After `leaps_from` of them, long smooth stretches are leapt over."""
         if isinstance(self.objective, Quadratic) and self.has_fixed_matrix():
             yield from self._doubled(self.objective, start)
@@ -82,7 +82,7 @@ class GradientDescent(NamedTuple):
         cost, gradient = self.objective.cost_and_gradient(self.coordinates.to_working(point))
         return cost, self.coordinates.pull_back(gradient)
 
-    def _looped(self, state: State) -> tuple[Steps, State]:
+    def _looped(self, state: State) -> tuple[Iterates, State]:
         size = min(max(_STEP_WORK // self.objective.work, 1), _MOST_STEPS_A_LOOK)
         (number, point, velocity), alphas = state, self.alpha * self.coordinates.is_free
         points, costs = np.empty((size, len(point))), np.empty(size)
@@ -91,7 +91,7 @@ class GradientDescent(NamedTuple):
             costs[row], gradient = self._gradient(point)
             velocity = self.momentum * velocity + gradient
             point = point - alphas * velocity
-        steps = Steps(np.arange(number, number + size), points, costs, alpha=self.alpha)
+        steps = Iterates(np.arange(number, number + size), points, costs, alpha=self.alpha)
         return steps, State(number + size, point, velocity)
 
     def _step_matrix(self, hessian: Array, gradient_at_zero: Array) -> Array:
@@ -103,7 +103,7 @@ class GradientDescent(NamedTuple):
         matrix[width:-1] = new_velocity
         return matrix
 
-    def _doubled(self, quadratic: Quadratic, start: Array) -> Iterator[Steps]:
+    def _doubled(self, quadratic: Quadratic, start: Array) -> Iterator[Iterates]:
         """Thousands at a time: with the step's matrix M, iterates k to 2k − 1 are Mᵏ times iterates 0 to k − 1."""
         width, factor = len(start), self.coordinates.pull_back(quadratic.factor)
         power = self._step_matrix(factor.T @ factor, -quadratic.target @ factor)
@@ -114,7 +114,7 @@ class GradientDescent(NamedTuple):
         states, first = known, 0
         while True:
             costs = quadratic.costs_at_gaps(states[:, :width] @ factor.T - quadratic.target)
-            yield Steps(np.arange(first, first + len(states)), states[:, :width], costs, alpha=self.alpha)
+            yield Iterates(np.arange(first, first + len(states)), states[:, :width], costs, alpha=self.alpha)
             first += len(states)
             states = known @ power.T
             if len(known) < _MOST_DOUBLED_STEPS:
@@ -134,7 +134,7 @@ class GradientDescent(NamedTuple):
             states.append(State(states[-1].number + stride, state.point + moved[:width], moved[width:-1]))
         return states
 
-    def _leap(self, state: State, stride: int) -> tuple[Steps, State] | None:
+    def _leap(self, state: State, stride: int) -> tuple[Iterates, State] | None:
         """None unless one long prediction agrees with two of half the length."""
         whole = self._predicted(state, stride, 2 * _LEAP_POINTS)
         halves = whole[:_LEAP_POINTS] + self._predicted(whole[_LEAP_POINTS], stride, _LEAP_POINTS)
@@ -144,7 +144,7 @@ class GradientDescent(NamedTuple):
             return None
         points = np.array([each.point for each in passed])
         costs = costs_at(self.objective, self.coordinates.to_working(points))
-        return Steps(np.array([each.number for each in passed]), points, costs, alpha=self.alpha, is_leap=True), end
+        return Iterates(np.array([each.number for each in passed]), points, costs, alpha=self.alpha, is_leap=True), end
 
 
 def costs_at(objective: Objective, points: Array) -> Array:

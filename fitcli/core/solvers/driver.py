@@ -24,7 +24,7 @@ class Curvature(NamedTuple):
     all_margins_positive: bool
 
 
-class Steps(NamedTuple):
+class Iterates(NamedTuple):
     """A run of iterates, a row each. Iterate 0 is the start."""
 
     numbers: Array
@@ -39,7 +39,7 @@ class Steps(NamedTuple):
         assert self.curvature is not None
         return self.curvature
 
-    def cut(self, rows: slice | Array) -> "Steps":
+    def cut(self, rows: slice | Array) -> "Iterates":
         return self._replace(numbers=self.numbers[rows], points=self.points[rows], costs=self.costs[rows])
 
 
@@ -49,10 +49,10 @@ class Stop(NamedTuple):
 
 
 class Rule(Protocol):
-    def stop(self, steps: Steps, thetas: Array) -> Stop | None:
+    def stop(self, steps: Iterates, thetas: Array) -> Stop | None:
         """The first of these steps at which to stop, and why."""
 
-    def verdict(self, steps: Steps, thetas: Array) -> Status:
+    def verdict(self, steps: Iterates, thetas: Array) -> Status:
         """The status of a run that ends with the last of these steps because its count is up."""
 
 
@@ -88,9 +88,9 @@ class History(NamedTuple):
         return ("" if self.is_count_exact else "about ") + counted(self.rounded_count, "step")
 
 
-class Run(NamedTuple):
+class SolverRun(NamedTuple):
     status: Status
-    last: Steps  # the final iterate alone
+    last: Iterates  # the final iterate alone
     history: History
 
 
@@ -98,14 +98,14 @@ Trace = Callable[[Array, Array, Array], None]  # numbers, costs, thetas
 
 
 def drive(
-    solver: Iterator[Steps],
+    solver: Iterator[Iterates],
     rule: Rule,
     to_theta: Callable[[Array], Array],
     *,
     most: int,
     exactly: bool = False,
     trace: Trace | None = None,
-) -> Run:
+) -> SolverRun:
     """Run until the rule says stop or `most` steps are done. With `exactly`, only a failure stops it sooner."""
     kept: list[tuple[Array, ...]] = []
     seen, has_leapt = 0, False
@@ -140,5 +140,5 @@ def drive(
                 is_count_exact=not has_leapt,
                 has_diverged=stop.status == "diverged",
             )
-            return Run(stop.status, steps.cut(slice(-1, None)), history)
+            return SolverRun(stop.status, steps.cut(slice(-1, None)), history)
     raise AssertionError("a solver never runs out of steps")

@@ -112,7 +112,7 @@ def _lengths(vectors: Array, matrices: Array) -> Array:
 
 def _robust_sds(batch: Batch, z: Array, is_held_out: Array) -> Array:
     """(folds, 1): the median size of each fold's training residuals, over that of a standard normal."""
-    sizes = np.sort(np.where(is_held_out, np.inf, np.abs(batch.root_weighted(z - batch.y))))
+    sizes = np.sort(np.where(is_held_out, np.inf, np.abs(batch.sqrt_weighted(z - batch.y))))
     counts = np.count_nonzero(~is_held_out, axis=1, keepdims=True)
     low, high = (np.take_along_axis(sizes, middle, axis=1) for middle in ((counts - 1) // 2, counts // 2))
     return np.asarray((low + high) / 2 / NORMAL_MAD)

@@ -61,8 +61,8 @@ class LassoSolver(ABC):
         gradient, rounding = self.gradient(point)
         if np.isnan(held[0]):  # a free intercept has no gradient, and a far origin would magnify its rounding
             gradient, rounding = gradient * self.basis.penalised, rounding * self.basis.penalised
-        shear = self.basis.to_working
-        return shear.transposed(gradient), rounding + rounding[shear.rows] @ np.abs(shear.strip.hi)
+        change = self.basis.to_working
+        return change.transposed(gradient), rounding + rounding[change.rows] @ np.abs(change.additions.hi)
 
     @np.errstate(all="ignore")  # an overflow ends as no convergence
     def minimum(self, l1: Array, held: Array, start: Array, progress: Progress = unwatched) -> LassoMinimum:
@@ -143,8 +143,8 @@ class GramLasso(LassoSolver):
         if not has_free_intercept:
             xy = xy + gram.products[0, 1:-1] * gram.y_origin
         if (self.basis.to_working.rows >= first).any():
-            shear = self.basis.to_working.matrix()[first:, first:]
-            hessian, xy = shear.mT @ (hessian @ shear), shear.mT.times(xy)
+            change = self.basis.to_working.matrix()[first:, first:]
+            hessian, xy = change.mT @ (hessian @ change), change.mT.times(xy)
         return hessian if self._ridge is None else hessian + np.diag(self._ridge[first:]), xy
 
 

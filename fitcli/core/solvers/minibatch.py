@@ -8,7 +8,7 @@ import numpy as np
 from fitcli.arrays import Array
 from fitcli.core.numerics.matrix import Batch, Matrix
 from fitcli.core.solvers.descent import GradientDescent, costs_at
-from fitcli.core.solvers.driver import Steps
+from fitcli.core.solvers.driver import Iterates
 from fitcli.core.solvers.objective import RowObjective
 
 _WINDOW = 4 << 20  # numbers shuffled together; stored batches are drawn into a window at random
@@ -89,7 +89,7 @@ class MiniBatches(NamedTuple):
                 rows = slice(start, start + self.size)
                 yield design[rows], offset[rows], Batch(no_columns, y[rows], weights[rows]), weight
 
-    def steps(self, point: Array, *, most: int, least_curvature: float | None) -> Iterator[Steps]:
+    def steps(self, point: Array, *, most: int, least_curvature: float | None) -> Iterator[Iterates]:
         """J is that of all the rows, so where it is dear to find it is found only now and then.
 
         At a fixed α the iterates only hover around the minimum. Given the `least_curvature`, α is halved
@@ -119,7 +119,7 @@ class MiniBatches(NamedTuple):
                 numbers.append(number)
                 points.append(point)
             costs = costs_at(objective, coordinates.to_working(np.array(points)))
-            yield Steps(np.array(numbers), np.array(points), costs, alpha=alpha)
+            yield Iterates(np.array(numbers), np.array(points), costs, alpha=alpha)
             numbers, points = [], []
             recent_costs.extend(costs.tolist())
             if least_curvature and len(recent_costs) >= max((1 - momentum) / (alpha * least_curvature * spacing), 3):

@@ -11,7 +11,7 @@ from fitcli.arrays import Array
 from fitcli.core.families.family import Separation
 from fitcli.core.numerics.matrix import Batch
 from fitcli.core.numerics.normal_equation import upper_inverse
-from fitcli.core.solvers.driver import Curvature, Status, Steps, Stop
+from fitcli.core.solvers.driver import Curvature, Iterates, Status, Stop
 from fitcli.core.solvers.objective import Derivatives, RowObjective
 
 _SAFE_MARGIN = 100  # such a row costs e⁻¹⁰⁰, so it can afford to lose some
@@ -174,11 +174,11 @@ def _is_progress(before: View, after: View) -> bool:
 
 def newton_steps(
     objective: RowObjective, start: Array, frame: Array, separation: Separation | None = None
-) -> Iterator[Steps]:
+) -> Iterator[Iterates]:
     """The columns of `frame` span the steps. It is renewed at each one, to keep the Hessian near the identity."""
     point, view = start, view_at(objective, start, frame, separation=separation)
     for number in count():
-        yield Steps(np.array([number]), point[None], np.array([view.cost]), view.curvature)
+        yield Iterates(np.array([number]), point[None], np.array([view.cost]), view.curvature)
         if view.curvature.is_positive_definite or view.by_row:
             frame = view.curvature.cov_factor
         step = view.curvature.step
@@ -210,7 +210,7 @@ class NewtonRule:
     def _length(self, curvature: Curvature) -> float:
         return float(np.sqrt(curvature.decrement * self._objective.rows.size / self._dispersion))
 
-    def stop(self, steps: Steps, thetas: Array) -> Stop | None:
+    def stop(self, steps: Iterates, thetas: Array) -> Stop | None:
         status = self._status(steps.points[0], steps.newton_view)
         return Stop(0, status) if status else None
 
@@ -235,7 +235,7 @@ class NewtonRule:
         is_on_plateau = length < _VANISHED_STEP and not self._objective.loss.is_convex
         return "stalled" if is_stuck or is_on_plateau else None
 
-    def verdict(self, steps: Steps, thetas: Array) -> Status:
+    def verdict(self, steps: Iterates, thetas: Array) -> Status:
         curvature = steps.newton_view
         is_short = self._length(curvature) < (ROUNDING_STEP if self._margins else _SHORT_STEP)
         is_settled = is_short and self._largest_change(steps.points[0], curvature.step) < _SIX_DIGITS_CHANGE

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.core.solvers.driver import Status, Steps, Stop
+from fitcli.core.solvers.driver import Iterates, Status, Stop
 
 TOLERANCE = 1e-8  # two digits past the six that are shown, so that those round as the exact answer's do
 SIX_DIGITS = 5e-7
@@ -37,7 +37,7 @@ class Distance(NamedTuple):
         return np.asarray((np.abs(self.folded(thetas) - goal.theta) / allowed).max(axis=-1))
 
 
-Locate = Callable[[Steps, Array], Goal | None]  # the minimum that some steps and their θ are near, if any
+Locate = Callable[[Iterates, Array], Goal | None]  # the minimum that some steps and their θ are near, if any
 
 
 class _Checkpoint(NamedTuple):
@@ -65,10 +65,10 @@ class DescentRule:
         self._most, self._patience, self._is_noisy = most, patience, is_noisy
         self._zero_cost, self._separated_below = zero_cost, separated_below
         self._first_cost: float | None = None
-        self._previous: Steps | None = None
+        self._previous: Iterates | None = None
         self._checkpoint: _Checkpoint | None = None
 
-    def stop(self, steps: Steps, thetas: Array) -> Stop | None:
+    def stop(self, steps: Iterates, thetas: Array) -> Stop | None:
         if self._first_cost is None:
             self._first_cost = max(float(steps.costs[0]), self._zero_cost)
         is_sound = np.isfinite(steps.costs) & (steps.costs <= _BLOW_UP * self._first_cost)
@@ -82,14 +82,14 @@ class DescentRule:
         status = None if self._is_noisy and goal else self._review(steps, thetas, goal)
         return Stop(len(thetas) - 1, status) if status else None
 
-    def verdict(self, steps: Steps, thetas: Array) -> Status:
+    def verdict(self, steps: Iterates, thetas: Array) -> Status:
         goal = self._locate(steps, thetas)
         if goal and self._arrived(steps, thetas, goal, SIX_DIGITS)[-1]:
             return "converged"
         rose = self._first_cost is not None and steps.costs[-1] > self._first_cost
         return "diverged" if goal and rose and self._alpha >= goal.stable_step else "iteration_limit"
 
-    def _arrived(self, steps: Steps, thetas: Array, goal: Goal, tolerance: float) -> Array:
+    def _arrived(self, steps: Iterates, thetas: Array, goal: Goal, tolerance: float) -> Array:
         is_near = np.asarray(self._distance(thetas, goal) <= tolerance)
         if goal.cost is None:
             return is_near
@@ -99,7 +99,7 @@ class DescentRule:
         # Beside a huge intercept, θ can have its digits while the line still misses the data, so J must agree too.
         return np.asarray(is_near & (excess <= tolerance * goal.cost))
 
-    def _review(self, steps: Steps, thetas: Array, goal: Goal | None) -> Status | None:
+    def _review(self, steps: Iterates, thetas: Array, goal: Goal | None) -> Status | None:
         """Now and then, compare with the last look: is the run circling, stuck, or too slow to ever finish?"""
         before = steps.cut(slice(-1)) if len(thetas) > 1 else self._previous
         self._previous, last = steps, self._checkpoint
@@ -143,7 +143,7 @@ class Extrapolation:
         self._recent: list[Array] = []
         self._seen = -1
 
-    def __call__(self, steps: Steps, thetas: Array) -> Goal | None:
+    def __call__(self, steps: Iterates, thetas: Array) -> Goal | None:
         needed = 2 * self._STRIDE + 1
         self._recent = [*self._recent, *thetas[steps.numbers > self._seen]][-needed:]
         self._seen = max(self._seen, int(steps.numbers[-1]))

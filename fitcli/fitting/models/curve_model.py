@@ -10,7 +10,7 @@ import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.core.families.family import Loss, Measures
-from fitcli.core.numerics.basis import Basis, Shear
+from fitcli.core.numerics.basis import Basis, ChangeOfBasis
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.solvers.driver import Trace
 from fitcli.core.solvers.marquardt import lengths
@@ -251,7 +251,7 @@ class CurveModel(Model):
 
 def identity_basis(count: int) -> Basis:
     """The basis in which the working coordinates are the parameters themselves."""
-    identity = Shear(np.empty(0, int), DoubleDouble.zeros((0, count)))
+    identity = ChangeOfBasis.identity(count)
     return Basis(identity, identity, has_intercept=False, offsets=np.zeros(count))
 
 

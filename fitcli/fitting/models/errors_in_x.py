@@ -55,7 +55,7 @@ class ErrorsInXModel(CurveModel):
         sigmas = batch.roles["sigma_x"]
         if sigmas.min(initial=0) < 0:
             raise DataError(f"--sigma-x can't be negative, but it is {sigmas.min():g} in a row", "correct the cell")
-        return batch._replace(x=Matrix.of_dense(np.vstack([batch.x.dense, batch.y, batch.root_weighted(sigmas)])))
+        return batch._replace(x=Matrix.of_dense(np.vstack([batch.x.dense, batch.y, batch.sqrt_weighted(sigmas)])))
 
     @cached_property
     def fitter(self) -> CurveFitter:

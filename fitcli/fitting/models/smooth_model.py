@@ -235,7 +235,9 @@ class SmoothModel(TermsModel):
 
     @cached_property
     def missing_minimum(self) -> Failure | None:
-        if self.runs > 1 and self.flawed_target:  # Newton's method can't see a whole class fade under a penalty
+        if (
+            self.predictor_count > 1 and self.flawed_target
+        ):  # Newton's method can't see a whole class fade under a penalty
             return self.flawed_target
         if self.family.separation is None or self.convex_minimum.status == "converged":
             return None
@@ -306,7 +308,12 @@ class SmoothModel(TermsModel):
             self.family.is_in_units_of_y and len(self.rows.numbers) == 1 and "frequency" not in self.spec.roles
         )
         is_tall = self.needs_gram and self.rows.size >= _FOLD_ROWS_A_PARAMETER * len(self.names)
-        if self.runs > 1 or not is_tall or (rescales and not has_plain_median) or (frame := self._fold_frame) is None:
+        if (
+            self.predictor_count > 1
+            or not is_tall
+            or (rescales and not has_plain_median)
+            or (frame := self._fold_frame) is None
+        ):
             return losses
         fitted, factor = self.fitted(self.minimum.point), self.term_factor
         fits = FoldFits(self.on_rows()._replace(rows=fitted.rows), fitted.point, frame, rescales=rescales)

@@ -10,7 +10,7 @@ from fitcli.arrays import Array
 from fitcli.core.families.family import Fitted, Loss, Measures
 from fitcli.core.inference.measures import least_squares_measures
 from fitcli.core.numerics import least_squares
-from fitcli.core.numerics.basis import block_diagonal, repeated_basis
+from fitcli.core.numerics.basis import block_diagonal
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.numerics.gram import Gram
 from fitcli.core.numerics.least_squares import LeastSquares
@@ -39,21 +39,21 @@ class TermsModel(Model):
     """A model whose linear predictor is Xθ.
 
     Whatever the loss, the cross-products say which terms are redundant and give a well-conditioned `frame`. With
-    several classes, θ has one block of the terms for each class but the baseline, and `runs` counts the blocks.
+    several classes, θ has one block of the terms for each class but the baseline, and `predictor_count` counts them.
     """
 
     def __init__(self, spec: Spec, design: Design, near: Array | None = None) -> None:
         super().__init__(spec, design, near)
-        self.runs = self.family.predictor_count(design.classes)
+        self.predictor_count = self.family.predictor_count(design.classes)
         names = design.encoding.names
-        if self.runs > 1 and (count := self.runs * len(names)) > limits.CLASS_PARAMETERS:
+        if self.predictor_count > 1 and (count := self.predictor_count * len(names)) > limits.CLASS_PARAMETERS:
             raise DataError(
                 f"the classes and terms make {count:,} parameters; the limit is {limits.CLASS_PARAMETERS:,}",
                 "use fewer terms, or fit one class against the rest with --family logistic --positive",
             )
         self.parameters = Parameters(self.family.parameter_names(names, design.classes), design.basis.has_intercept)
         self.parameters = self.parameters.constrained(spec)
-        self.basis = repeated_basis(design.basis, self.runs)
+        self.basis = design.basis.for_classes(self.predictor_count)
         self.predictor = self.family.predictor(design.classes)
 
     @property
@@ -68,7 +68,9 @@ class TermsModel(Model):
 
     @cached_property
     def strengths(self) -> Strengths:
-        return Strengths(*(None if part is None else np.tile(part, self.runs) for part in self.term_strengths))
+        return Strengths(
+            *(None if part is None else np.tile(part, self.predictor_count) for part in self.term_strengths)
+        )
 
     @cached_property
     def least_squares(self) -> LeastSquares:
@@ -110,7 +112,7 @@ class TermsModel(Model):
     @cached_property
     def dropped(self) -> Array:
         """Marks the redundant terms, except those that are held or that must make up for one that is."""
-        dropped = np.tile(self.least_squares.dropped, self.runs)
+        dropped = np.tile(self.least_squares.dropped, self.predictor_count)
         if self.parameters.held and dropped.any():
             moves = np.abs(self.basis.to_raw.of_columns(self._held_space.correction)) / self.sizes[:, None]
             dropped &= (moves < _ROUNDING * moves.max(axis=0)).all(axis=1)
@@ -124,7 +126,7 @@ class TermsModel(Model):
     @property
     def _unheld_factor(self) -> Array:
         least = self.least_squares
-        return block_diagonal(least.cov_factor[:, ~least.dropped], self.runs)
+        return block_diagonal(least.cov_factor[:, ~least.dropped], self.predictor_count)
 
     @property
     def frame(self) -> Array:
@@ -141,7 +143,7 @@ class TermsModel(Model):
             repeats = (
                 least.repeats[:, least.dropped] * sizes[least.dropped].T / (self.predictor_scale * self.weight**0.5)
             )
-            free_directions = self.basis.to_working.of_columns(block_diagonal(repeats, self.runs))
+            free_directions = self.basis.to_working.of_columns(block_diagonal(repeats, self.predictor_count))
         rows_of_held = self.basis.to_raw.transposed(np.eye(len(self.names))[list(self.parameters.held)])
         return constrain(self._unheld_factor, rows_of_held, free_directions)
 
@@ -190,7 +192,7 @@ class TermsModel(Model):
         from fitcli.core.solvers.coordinates import Coordinates
 
         added = 0.0 if ridge is None else ridge / self.weight
-        return Coordinates.standardised(self.design.basis, self.moments, added).repeated(self.runs)
+        return Coordinates.standardised(self.design.basis, self.moments, added).repeated(self.predictor_count)
 
     @cached_property
     def sizes(self) -> Array:
@@ -207,7 +209,7 @@ class TermsModel(Model):
             # Only a free intercept can make up for centring the columns.
             means = self.design.basis.to_working.transposed(self.moments.working_means)
             scale = np.sqrt(self.term_spreads**2 + means**2)
-            return Coordinates.scaled(self.basis, np.tile(np.where(scale > 0, scale, 1), self.runs))
+            return Coordinates.scaled(self.basis, np.tile(np.where(scale > 0, scale, 1), self.predictor_count))
         return self.standardised(self.term_strengths.ridge)
 
     def hat_trace(self, cov_factor: Array | None) -> float:
@@ -219,7 +221,7 @@ class TermsModel(Model):
 
     def gram_times(self, points: Array) -> Array:
         """XᵀWX times each class's block of the parameters."""
-        return np.asarray(points.reshape(self.runs, -1) @ self.gram.xx.hi).ravel()
+        return np.asarray(points.reshape(self.predictor_count, -1) @ self.gram.xx.hi).ravel()
 
     def broad_hessian(self, point: Array) -> Array:
         """The Hessian of least squares in place of a robust loss's, which flattens out or has corners."""
