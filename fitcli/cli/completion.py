@@ -23,11 +23,13 @@ def column_names(paths: Iterable[str]) -> list[str]:
     return []
 
 
+def choices_of(key: str, option: Option) -> tuple[str, ...]:
+    return tuple(NAMED_CURVES) if key == "curve" else option.choices
+
+
 def completions(key: str, option: Option, files: list[str], typed: str) -> list[str]:
     """In a list such as a,b or a+b, the last item is completed."""
-    if key == "curve":
-        return list(NAMED_CURVES)
-    names = list(option.choices)
+    names = list(choices_of(key, option))
     if option.takes_columns:
         names = [name for name in column_names(files) if re.fullmatch(_PLAIN_NAME, name)]
     before = re.sub(r"[^,+]*$", "", typed)

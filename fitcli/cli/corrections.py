@@ -9,10 +9,9 @@ from difflib import get_close_matches
 from itertools import takewhile
 from typing import NamedTuple
 
-from fitcli.cli.completion import column_names
+from fitcli.cli.completion import choices_of, column_names
 from fitcli.cli.subcommands import COMMANDS
 from fitcli.errors import FitError, quote
-from fitcli.formula.curve_parser import NAMED_CURVES
 from fitcli.options.guesses import MEANINGS
 from fitcli.options.option import Option, declared, flag
 from fitcli.options.output import FIGURE_FORMATS, figure_format
@@ -139,17 +138,13 @@ def _is_option(word: str) -> bool:
     return word.startswith("-") and word.lstrip("-")[:1].isalpha()
 
 
-def _choices(key: str, option: Option) -> tuple[str, ...]:
-    return tuple(NAMED_CURVES) if key == "curve" else option.choices
-
-
 def _meaning(word: str, option: str = "") -> _Argument | None:
     """What a word stands for: by the table of guesses, or as the choice of some option, as huber is of --loss."""
     word = word.lower().lstrip("-").replace("_", "-")
     if meaning := MEANINGS.get(f"{option.lstrip('-')}={word}") or MEANINGS.get(word):
         return _Argument(*meaning.split())
     options = declared(*COMMANDS["fit"].options)
-    return next((_Argument(flag(key), word) for key, each in options.items() if word in _choices(key, each)), None)
+    return next((_Argument(flag(key), word) for key, each in options.items() if word in choices_of(key, each)), None)
 
 
 def _mended(name: str, argument: _Argument, message: str) -> _Argument:
@@ -158,7 +153,7 @@ def _mended(name: str, argument: _Argument, message: str) -> _Argument:
     if not option:
         return argument
     if option in options:
-        choices = _choices(option.lstrip("-"), options[option])
+        choices = choices_of(option.lstrip("-"), options[option])
         if not (value and choices and quote(value) in message) or value.lower() in choices:
             return argument
         if meaning := _meaning(value, option):
@@ -243,10 +238,9 @@ def _with_model_first(arguments: list[_Argument]) -> list[_Argument]:
 
 def _first_variable(saved: str) -> str:
     from fitcli.fitting.model_file import load
-    from fitcli.predict.model_choice import Models
 
     with suppress(FitError, StopIteration):
-        return next(iter(Models(load(saved)).first.ranges))
+        return next(iter(load(saved).first.ranges))
     return "NAME"
 
 

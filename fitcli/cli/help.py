@@ -1,11 +1,17 @@
 """The pages of help: -h is one screen for most days, and --help has every option."""
 
+import ast
+import inspect
 import re
 from collections.abc import Iterable
+from itertools import pairwise
 
 from fitcli.cli.subcommands import COMMANDS
+from fitcli.core.families.registry import FAMILIES
 from fitcli.formula.curve_parser import NAMED_CURVES
+from fitcli.options import commands, output, reading, shared
 from fitcli.options.option import Option, declared
+from fitcli.options.values import either
 from fitcli.render.terminal.screen import Screen
 from fitcli.render.widths import wrapped
 
@@ -27,6 +33,29 @@ _EXIT_CODES = (
     "The exit code is 0 on success, 1 if the data can't be used, 2 if the command is wrong, and 3 if there is no "
     "answer that can be trusted."
 )
+# What stands in for each name in braces, in the help of an option.
+_LISTS = {
+    "curves": ", ".join(NAMED_CURVES),
+    "families": either(FAMILIES),
+    "losses": either(shared.LOSS_NAMES),
+    "methods": either(f"{name} ({title})" for name, title in shared.METHODS.items()),
+    "plots": ", ".join(commands.FIT_PLOTS),
+}
+
+
+def _option_help(groups: Iterable[type]) -> dict[str, str]:
+    """The docstring under each key of some groups of options. Python does not keep those, so the source is read."""
+    source = ast.parse("".join(map(inspect.getsource, (commands, output, reading, shared))))
+    classes = {node.name: node for node in source.body if isinstance(node, ast.ClassDef)}
+    texts, names = {}, [group.__name__ for group in groups]
+    while names:
+        group = classes[names.pop()]
+        names += [name for name in map(ast.unparse, group.bases) if name in classes]
+        for pair in pairwise(group.body):
+            match pair:
+                case ast.AnnAssign(target=ast.Name(key)), ast.Expr(ast.Constant(str(text))):
+                    texts[key] = " ".join(text.split()).format_map(_LISTS)
+    return texts
 
 
 def help_page(name: str | None, *, is_full: bool, ascii_only: bool) -> str:
@@ -65,10 +94,10 @@ def _show_program(screen: Screen, is_full: bool) -> None:
 def _show_everyday_options(screen: Screen, name: str) -> None:
     """Each with the first sentence of its help."""
     command = COMMANDS[name]
-    options = declared(*command.options)
+    options, texts = declared(*command.options), _option_help(command.options)
     _show_usage(screen, name)
     screen.gap()
-    rows = [(_spelled(key, options[key]), re.split(r"(?<=\.) ", options[key].help)[0]) for key in command.everyday]
+    rows = [(_spelled(key, options[key]), re.split(r"(?<=\.) ", texts[key])[0]) for key in command.everyday]
     _show_list(screen, rows)
     screen.gap()
     _show_examples(screen, command.examples)
@@ -80,9 +109,9 @@ def _show_every_option(screen: Screen, name: str) -> None:
     _show_usage(screen, name)
     _show_paragraphs(screen, command.details, _SYMBOLS, _FILES)
     sections: dict[str, list[tuple[str, str]]] = {section: [] for section in _SECTIONS}
+    texts = _option_help(command.options)
     for key, option in declared(*command.options).items():
-        text = option.help.replace("{curves}", ", ".join(NAMED_CURVES))
-        sections[option.panel].append((_spelled(key, option), text))
+        sections[option.panel].append((_spelled(key, option), texts[key]))
     for section, rows in sections.items():
         if rows:
             _show_heading(screen, section)

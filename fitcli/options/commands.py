@@ -8,19 +8,11 @@ from fitcli import limits
 from fitcli.options.option import Option
 from fitcli.options.output import FigureOption
 from fitcli.options.reading import InputOptions
-from fitcli.options.shared import (
-    ConstraintOptions,
-    DescentOptions,
-    Level,
-    MethodOption,
-    ModelOptions,
-    Texts,
-    Thetas,
-    Weights,
-)
-from fitcli.options.values import choice, interval, some_text, whole
+from fitcli.options.shared import ConstraintOptions, DescentOptions, MethodOption, ModelOptions, Texts, Theta
+from fitcli.options.values import choice, interval, share, some_text, whole
 
 Path: TypeAlias = str | os.PathLike[str]
+Ranges: TypeAlias = Texts | tuple[float, float] | Sequence[tuple[float, float]]
 FIT_PLOTS = ("fit", "cost", "path", "steps", "residuals", "qq", "learning")
 
 
@@ -35,235 +27,119 @@ def _kind_of_errors(text: str, option: str) -> tuple[str, int | None]:
 class GroupOption(TypedDict, total=False):
     """Apart from the other options of fit, as it changes the type of the result."""
 
-    by: Annotated[
-        Texts,
-        Option(
-            "Model",
-            "Fit each group of this column on its own. With several, as in drug,day, each combination is a group.",
-            "COLUMN",
-            many="repeat",
-        ),
-    ]
+    by: Annotated[Texts, Option("Model", "COLUMN", many="repeat")]
+    """Fit each group of this column on its own. With several, as in drug,day, each combination is a group."""
 
 
 class ErrorOptions(TypedDict, total=False):
-    level: Level
-    se: Annotated[
-        str,
-        Option(
-            "Errors",
-            "The kind of standard errors: classical, hc1 or hc3 for uneven noise, or hac for a series (Newey-West). "
-            "hac:LAGS sets its lags.",
-            "KIND",
-            _kind_of_errors,
-        ),
-    ]
-    robust: Annotated[
-        bool,
-        Option(
-            "Errors", "Standard errors that allow for uneven noise (HC3). To resist outliers, use --loss huber instead."
-        ),
-    ]
-    cluster: Annotated[
-        Texts,
-        Option(
-            "Errors",
-            "Standard errors that allow for related rows, such as those of one person. Give two columns, as in "
-            "firm,year, to cluster both ways.",
-            "COLUMN",
-            many="repeat",
-        ),
-    ]
+    level: Annotated[float, Option("Errors", "P", share)]
+    """The confidence level of the intervals. Default: 0.95."""
+    se: Annotated[str, Option("Errors", "KIND", _kind_of_errors)]
+    """The kind of standard errors: classical, hc1 or hc3 for uneven noise, or hac for a series (Newey-West). hac:LAGS
+    sets its lags.
+    """
+    robust: Annotated[bool, Option("Errors")]
+    """Standard errors that allow for uneven noise (HC3). To resist outliers, use --loss huber instead."""
+    cluster: Annotated[Texts, Option("Errors", "COLUMN", many="repeat")]
+    """Standard errors that allow for related rows, such as those of one person. Give two columns, as in firm,year, to
+    cluster both ways.
+    """
 
 
 class FitOptions(
     ModelOptions, ErrorOptions, ConstraintOptions, MethodOption, DescentOptions, InputOptions, FigureOption, total=False
 ):
-    share: Annotated[
-        Texts,
-        Option(
-            "Model",
-            "With --by, one joint fit of a curve in which the groups have these parameters in common, and a test of "
-            "that. NAMES is a list such as top,bottom, or all, or none.",
-            "NAMES",
-            some_text,
-            many="repeat",
-        ),
-    ]
-    ci: Annotated[
-        str,
-        Option(
-            "Errors",
-            "The kind of intervals: profile follows J itself, and wald is the estimate ± t standard errors. "
-            "Default: profile for curves, and wald for the rest.",
-            "KIND",
-            choices=("profile", "wald"),
-        ),
-    ]
-    anova: Annotated[bool, Option("Errors", "Test each term as a whole, such as all the levels of a category.")]
-    derive: Annotated[
-        Texts | Mapping[str, str],
-        Option(
-            "Errors",
-            "Estimate a function of the parameters, with its error, as in 'half_life = tau*log(2)'. Repeat it for "
-            "each quantity.",
-            "NAME=EXPR",
-            some_text,
-            many="repeat",
-        ),
-    ]
-    test: Annotated[
-        Texts,
-        Option(
-            "Errors",
-            "Test some equations of the parameters jointly, as in 'a = b, c = 0'. A term's name alone tests all its "
-            "coefficients. Repeat it for each test.",
-            "HYPOTHESIS",
-            some_text,
-            many="repeat",
-        ),
-    ]
-    trace: Annotated[Path, Option("Output", "Write J and θ at each step of descent to a CSV file.", "FILE")]
-    save: Annotated[Path, Option("Output", "Save the model as JSON, for predict and cost.", "MODEL")]
-    plot: Annotated[
-        Texts,
-        Option(
-            "Output",
-            f"Choose the plots, such as residuals,qq. They are {', '.join(FIT_PLOTS)}.",
-            "LIST",
-            choices=FIT_PLOTS,
-            many="list",
-        ),
-    ]
+    share: Annotated[Texts, Option("Model", "NAMES", some_text, many="repeat")]
+    """With --by, one joint fit of a curve in which the groups have these parameters in common, and a test of that.
+    NAMES is a list such as top,bottom, or all, or none.
+    """
+    ci: Annotated[str, Option("Errors", "KIND", choices=("profile", "wald"))]
+    """The kind of intervals: profile follows J itself, and wald is the estimate ± t standard errors. Default: profile
+    for curves, and wald for the rest.
+    """
+    anova: Annotated[bool, Option("Errors")]
+    """Test each term as a whole, such as all the levels of a category."""
+    derive: Annotated[Texts | Mapping[str, str], Option("Errors", "NAME=EXPR", some_text, many="repeat")]
+    """Estimate a function of the parameters, with its error, as in 'half_life = tau*log(2)'. Repeat it for each
+    quantity.
+    """
+    test: Annotated[Texts, Option("Errors", "HYPOTHESIS", some_text, many="repeat")]
+    """Test some equations of the parameters jointly, as in 'a = b, c = 0'. A term's name alone tests all its
+    coefficients. Repeat it for each test.
+    """
+    trace: Annotated[Path, Option("Output", "FILE")]
+    """Write J and θ at each step of descent to a CSV file."""
+    save: Annotated[Path, Option("Output", "MODEL")]
+    """Save the model as JSON, for predict and cost."""
+    plot: Annotated[Texts, Option("Output", "LIST", choices=FIT_PLOTS, many="list")]
+    """Choose the plots, such as residuals,qq. They are {plots}."""
 
 
 class CostOptions(ModelOptions, InputOptions, FigureOption, total=False):
-    theta: Thetas
-    model: Annotated[object, Option("Parameters", "Score a model that fit --save wrote.", "MODEL")]  # or a result
+    theta: Annotated[Theta | Sequence[Theta], Option("Parameters", "THETA", many="repeat", joiner=",")]
+    """Values for the parameters, such as 1.5,0.1. They may be named, as in intercept=1.5,x=0.1. Repeat it to try
+    several sets.
+    """
+    model: Annotated[object, Option("Parameters", "MODEL")]
+    """Score a model that fit --save wrote."""
 
 
 class SweepOptions(ConstraintOptions, ModelOptions, DescentOptions, InputOptions, FigureOption, total=False):
-    param: Annotated[
-        Texts,
-        Option(
-            "Parameters",
-            "The parameter to vary; give it twice for a map. Name it by its term, or as theta0 for the intercept. "
-            "Default: theta1.",
-            "NAME",
-            many="repeat",
-        ),
-    ]
-    range: Annotated[
-        Texts | tuple[float, float] | Sequence[tuple[float, float]],
-        Option(
-            "Parameters",
-            "The values to cover, one range for each --param. Default: a range around the minimum.",
-            "LOW:HIGH",
-            interval,
-            many="repeat",
-            joiner=":",
-        ),
-    ]
-    steps: Annotated[
-        int | Sequence[int],
-        Option(
-            "Parameters",
-            "The number of points along each parameter.",
-            "N",
-            whole(2, limits.SWEEP_POINTS),
-            many="repeat",
-        ),
-    ]
-    plot: Annotated[
-        str,
-        Option(
-            "Output",
-            "Draw two parameters as a contour map or a surface. NAME is contour or surface.",
-            "NAME",
-            choices=("contour", "surface"),
-        ),
-    ]
+    param: Annotated[Texts, Option("Parameters", "NAME", many="repeat")]
+    """The parameter to vary; give it twice for a map. Name it by its term, or as theta0 for the intercept. Default:
+    theta1.
+    """
+    range: Annotated[Ranges, Option("Parameters", "LOW:HIGH", interval, many="repeat", joiner=":")]
+    """The values to cover, one range for each --param. Default: a range around the minimum."""
+    steps: Annotated[int | Sequence[int], Option("Parameters", "N", whole(2, limits.SWEEP_POINTS), many="repeat")]
+    """The number of points along each parameter."""
+    plot: Annotated[str, Option("Output", "NAME", choices=("contour", "surface"))]
+    """Draw two parameters as a contour map or a surface. NAME is contour or surface."""
 
 
 class ExploreOptions(ModelOptions, ConstraintOptions, MethodOption, DescentOptions, InputOptions, total=False):
-    param: Annotated[
-        Texts,
-        Option(
-            "Parameters",
-            "A parameter to steer; give it twice. The others stay at their fitted values. Default: the first two.",
-            "NAME",
-            many="repeat",
-        ),
-    ]
-    ascii: Annotated[bool, Option("Output", "Use only ASCII characters.")]
+    param: Annotated[Texts, Option("Parameters", "NAME", many="repeat")]
+    """A parameter to steer; give it twice. The others stay at their fitted values. Default: the first two."""
+    ascii: Annotated[bool, Option("Output")]
+    """Use only ASCII characters."""
 
 
 class CompareOptions(
     ModelOptions, ErrorOptions, ConstraintOptions, MethodOption, DescentOptions, InputOptions, FigureOption, total=False
 ):
-    terms: Annotated[Texts, Option("Model", "The terms of one candidate; repeat for each.", "TERMS", many="repeat")]
-    cv: Annotated[
-        int,
-        Option(
-            "Ranking",
-            "Rank by cross-validation in K folds. With a date among the terms, "
-            "each fold is predicted from the earlier rows.",
-            "K",
-            whole(2, limits.GROUPS),
-        ),
-    ]
-    cv_by: Annotated[str, Option("Ranking", "With --cv, keep the rows of each group in one fold.", "COLUMN")]
-    estimates: Annotated[
-        bool, Option("Output", "Show the models side by side, with their estimates and standard errors.")
-    ]
-    validate: Annotated[object, Option("Ranking", "Rank by J on the rows of another file.", "FILE", is_data=True)]
-    theta: Thetas
-    plot: Annotated[
-        str, Option("Output", "With path, draw every candidate's steps on one map of J.", "NAME", choices=("path",))
-    ]
+    terms: Annotated[Texts, Option("Model", "TERMS", many="repeat")]
+    """The terms of one candidate; repeat for each."""
+    cv: Annotated[int, Option("Ranking", "K", whole(2, limits.GROUPS))]
+    """Rank by cross-validation in K folds. With a date among the terms, each fold is predicted from the earlier rows.
+    """
+    cv_by: Annotated[str, Option("Ranking", "COLUMN")]
+    """With --cv, keep the rows of each group in one fold."""
+    estimates: Annotated[bool, Option("Output")]
+    """Show the models side by side, with their estimates and standard errors."""
+    validate: Annotated[object, Option("Ranking", "FILE", is_data=True)]
+    """Rank by J on the rows of another file."""
+    theta: Annotated[Theta | Sequence[Theta], Option("Parameters", "THETA", many="repeat", joiner=",")]
+    """Values for the parameters, such as 1.5,0.1. They may be named, as in intercept=1.5,x=0.1. Repeat it to try
+    several sets.
+    """
+    plot: Annotated[str, Option("Output", "NAME", choices=("path",))]
+    """With path, draw every candidate's steps on one map of J."""
 
 
 class PredictOptions(InputOptions, total=False):
-    at: Annotated[
-        Texts | Mapping[str, object],
-        Option(
-            "Question",
-            "Predict at a value, or over a range LOW..HIGH. Repeat it for each column of the model. It takes the "
-            "place of a file.",
-            "NAME=VALUE",
-            many="repeat",
-        ),
-    ]
-    step: Annotated[
-        str | float | Iterable[str | float],
-        Option(
-            "Question",
-            "The distance between the points of a range. For dates it is in days.",
-            "S",
-            some_text,
-            many="repeat",
-        ),
-    ]
-    inverse: Annotated[
-        str | float | Iterable[str | float],
-        Option(
-            "Question",
-            "Find the x at which the model gives Y. Y is a list of values, or a column of FILE.",
-            "Y",
-            some_text,
-            many="repeat",
-        ),
-    ]
-    by: Annotated[str, Option("Question", "With --inverse, average each group's readings.", "COLUMN")]
-    interval: Annotated[
-        str,
-        Option(
-            "Errors",
-            "Add a confidence or a prediction interval. KIND is confidence, for the mean, or prediction, for one new "
-            "row.",
-            "KIND",
-            choices=("confidence", "prediction"),
-        ),
-    ]
-    level: Level
-    weights: Weights
+    at: Annotated[Texts | Mapping[str, object], Option("Question", "NAME=VALUE", many="repeat")]
+    """Predict at a value, or over a range LOW..HIGH. Repeat it for each column of the model. It takes the place of a
+    file.
+    """
+    step: Annotated[str | float | Iterable[str | float], Option("Question", "S", some_text, many="repeat")]
+    """The distance between the points of a range. For dates it is in days."""
+    inverse: Annotated[str | float | Iterable[str | float], Option("Question", "Y", some_text, many="repeat")]
+    """Find the x at which the model gives Y. Y is a list of values, or a column of FILE."""
+    by: Annotated[str, Option("Question", "COLUMN")]
+    """With --inverse, average each group's readings."""
+    interval: Annotated[str, Option("Errors", "KIND", choices=("confidence", "prediction"))]
+    """Add a confidence or a prediction interval. KIND is confidence, for the mean, or prediction, for one new row."""
+    level: Annotated[float, Option("Errors", "P", share)]
+    """The confidence level of the intervals. Default: 0.95."""
+    weights: Annotated[str, Option("Model", "TERM", some_text)]
+    """Weight the rows by a column or an expression, such as 1/x^2."""

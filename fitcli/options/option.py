@@ -1,6 +1,7 @@
 """What an option is, and how the values given for some options are checked.
 
 A group of options is a TypedDict. Its keys are the Python keywords and, with dashes, the long options.
+The docstring under a key is its help, of which -h shows the first sentence. Editors show it for the keyword too.
 """
 
 import os
@@ -17,7 +18,6 @@ Given = Mapping[str, Any]  # checked values, of only those options that were giv
 
 class Option(NamedTuple):
     panel: str  # its section of --help
-    help: str  # in whole sentences; -h shows only the first, and only of a command's everyday options
     metavar: str | None = None  # None for a switch
     parse: Parse[Any] = any_text
     choices: tuple[str, ...] = ()

@@ -41,35 +41,23 @@ def _inches(text: str, option: str) -> tuple[float, float]:
 class StyleOptions(TypedDict, total=False):
     """They apply to the first plot, on the screen as in a figure; but the size is that of the whole figure."""
 
-    log: Annotated[
-        str,
-        Option(
-            "Figure",
-            "Which axes have a log scale: x, y, xy or none. It changes the plot, and not the fit. "
-            "Default: those on which the data span decades.",
-            "AXES",
-            choices=("x", "y", "xy", "none"),
-        ),
-    ]
-    title: Annotated[str, Option("Figure", "A title, in place of the equation. Give '' for none.", "TEXT")]
-    x_label: Annotated[str, Option("Figure", "The label of the x axis. Default: the column's name.", "TEXT")]
-    y_label: Annotated[str, Option("Figure", "The label of the y axis.", "TEXT")]
-    size: Annotated[
-        str | tuple[float, float],
-        Option("Figure", "The width and height of the figure in inches, as in 3.5x3.", "WxH", _inches, joiner="x"),
-    ]
+    log: Annotated[str, Option("Figure", "AXES", choices=("x", "y", "xy", "none"))]
+    """Which axes have a log scale: x, y, xy or none. It changes the plot, and not the fit. Default: those on which the
+    data span decades.
+    """
+    title: Annotated[str, Option("Figure", "TEXT")]
+    """A title, in place of the equation. Give '' for none."""
+    x_label: Annotated[str, Option("Figure", "TEXT")]
+    """The label of the x axis. Default: the column's name."""
+    y_label: Annotated[str, Option("Figure", "TEXT")]
+    """The label of the y axis."""
+    size: Annotated[str | tuple[float, float], Option("Figure", "WxH", _inches, joiner="x")]
+    """The width and height of the figure in inches, as in 3.5x3."""
 
 
 class _FigureFile(TypedDict, total=False):
-    figure: Annotated[
-        str | os.PathLike[str],
-        Option(
-            "Figure",
-            "Write the plots to an SVG, PNG or PDF file. A GIF file gets an animation of descent.",
-            "FILE",
-            _figure_path,
-        ),
-    ]
+    figure: Annotated[str | os.PathLike[str], Option("Figure", "FILE", _figure_path)]
+    """Write the plots to an SVG, PNG or PDF file. A GIF file gets an animation of descent."""
 
 
 class FigureOption(_FigureFile, StyleOptions):
@@ -79,18 +67,13 @@ class FigureOption(_FigureFile, StyleOptions):
 class ScreenOptions(TypedDict, total=False):
     """Only the command line has these."""
 
-    format: Annotated[
-        str,
-        Option(
-            "Output", "Print a table, markdown, json or csv. The last two have full precision.", "NAME", choices=FORMATS
-        ),
-    ]
-    no_plot: Annotated[bool, Option("Output", "Leave the plots off the screen.")]
-    ascii: Annotated[bool, Option("Output", "Use only ASCII characters.")]
-    digits: Annotated[int, Option("Output", "The significant digits in a table. Default: 6.", "N", whole(1, 17))]
-    verbatim: Annotated[
-        bool,
-        Option(
-            "Output", "Leave out the ' that CSV output puts before text that a spreadsheet would run, such as =1+1."
-        ),
-    ]
+    format: Annotated[str, Option("Output", "NAME", choices=FORMATS)]
+    """Print a table, markdown, json or csv. The last two have full precision."""
+    no_plot: Annotated[bool, Option("Output")]
+    """Leave the plots off the screen."""
+    ascii: Annotated[bool, Option("Output")]
+    """Use only ASCII characters."""
+    digits: Annotated[int, Option("Output", "N", whole(1, 17))]
+    """The significant digits in a table. Default: 6."""
+    verbatim: Annotated[bool, Option("Output")]
+    """Leave out the ' that CSV output puts before text that a spreadsheet would run, such as =1+1."""

@@ -51,75 +51,32 @@ def _spelling(text: str, option: str) -> str:
 
 
 class InputOptions(TypedDict, total=False):
-    delimiter: Annotated[
-        str,
-        Option(
-            "Input",
-            "What separates the columns: one character, or the word tab or space. Default: it is detected.",
-            "CHAR",
-            _delimiter,
-        ),
-    ]
-    decimal: Annotated[
-        str,
-        Option("Input", "The decimal mark, a point or a comma. Default: it is detected.", "MARK", choices=(".", ",")),
-    ]
-    header: Annotated[bool, Option("Input", "Say whether the first row names the columns.", has_opposite=True)]
-    skip: Annotated[int, Option("Input", "Skip the first N lines.", "N", whole(0))]
-    table: Annotated[int, Option("Input", "Read the Nth table of a file that holds several.", "N", whole(1))]
-    summaries: Annotated[
-        str,
-        Option(
-            "Input",
-            "Keep rows such as Total and Mean as data, or skip them and also a last row that holds the sums.",
-            "keep|skip",
-            choices=("keep", "skip"),
-        ),
-    ]
-    sheet: Annotated[str | int, Option("Input", "The sheet of a workbook to read, by name or number.", "NAME")]
-    date_format: Annotated[str, Option("Input", "How the dates are written, as in %d/%m/%Y.", "FORMAT", _date_format)]
-    as_: Annotated[
-        Texts | Mapping[str, str],
-        Option(
-            "Input",
-            "Say how to read a column: as a number, a category, or dates in a format such as %d/%m/%Y.",
-            "COLUMN=KIND",
-            _column_and_kind,
-            many="repeat",
-        ),
-    ]
-    encoding: Annotated[
-        str,
-        Option(
-            "Input",
-            "The encoding of the text, such as cp1252. Default: UTF-8, or what a byte-order mark says.",
-            "NAME",
-            _encoding,
-        ),
-    ]
-    na: Annotated[
-        Texts,
-        Option(
-            "Input",
-            "Read this text as a missing value, as in --na=-999. Repeat it for each text.",
-            "TEXT",
-            _spelling,
-            many="repeat",
-        ),
-    ]
-    not_na: Annotated[
-        Texts,
-        Option(
-            "Input",
-            "Read this text as data, though it usually means a missing value: NA may be Namibia.",
-            "TEXT",
-            _spelling,
-            many="repeat",
-        ),
-    ]
-    skip_bad_rows: Annotated[
-        bool, Option("Input", "Skip the rows that can't be read, and say how many, instead of stopping.")
-    ]
+    delimiter: Annotated[str, Option("Input", "CHAR", _delimiter)]
+    """What separates the columns: one character, or the word tab or space. Default: it is detected."""
+    decimal: Annotated[str, Option("Input", "MARK", choices=(".", ","))]
+    """The decimal mark, a point or a comma. Default: it is detected."""
+    header: Annotated[bool, Option("Input", has_opposite=True)]
+    """Say whether the first row names the columns."""
+    skip: Annotated[int, Option("Input", "N", whole(0))]
+    """Skip the first N lines."""
+    table: Annotated[int, Option("Input", "N", whole(1))]
+    """Read the Nth table of a file that holds several."""
+    summaries: Annotated[str, Option("Input", "keep|skip", choices=("keep", "skip"))]
+    """Keep rows such as Total and Mean as data, or skip them and also a last row that holds the sums."""
+    sheet: Annotated[str | int, Option("Input", "NAME")]
+    """The sheet of a workbook to read, by name or number."""
+    date_format: Annotated[str, Option("Input", "FORMAT", _date_format)]
+    """How the dates are written, as in %d/%m/%Y."""
+    as_: Annotated[Texts | Mapping[str, str], Option("Input", "COLUMN=KIND", _column_and_kind, many="repeat")]
+    """Say how to read a column: as a number, a category, or dates in a format such as %d/%m/%Y."""
+    encoding: Annotated[str, Option("Input", "NAME", _encoding)]
+    """The encoding of the text, such as cp1252. Default: UTF-8, or what a byte-order mark says."""
+    na: Annotated[Texts, Option("Input", "TEXT", _spelling, many="repeat")]
+    """Read this text as a missing value, as in --na=-999. Repeat it for each text."""
+    not_na: Annotated[Texts, Option("Input", "TEXT", _spelling, many="repeat")]
+    """Read this text as data, though it usually means a missing value: NA may be Namibia."""
+    skip_bad_rows: Annotated[bool, Option("Input")]
+    """Skip the rows that can't be read, and say how many, instead of stopping."""
 
 
 def read_options(given: Given) -> ReadOptions:
