@@ -1,7 +1,7 @@
 """A model's parameters, and how the user's text names them and gives them values."""
 
 from collections.abc import Mapping
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,8 +9,6 @@ from fitcli.arrays import Array
 from fitcli.errors import UsageError, listed, quote
 from fitcli.options.spec import Spec
 from fitcli.options.values import finite_number
-
-Value = TypeVar("Value")
 
 
 def squeezed(name: str) -> str:
@@ -69,9 +67,6 @@ class Parameters(NamedTuple):
         """The parameters that were not free to move at θ, each marked as "held" or "at bound"."""
         at_bound = {self.names[index]: "at bound" for index, ends in self.bounds.items() if theta[index] in ends}
         return at_bound | {self.names[index]: "held" for index in self.held}
-
-    def by_name(self, values: Mapping[int, Value]) -> dict[str, Value]:
-        return {self.names[index]: value for index, value in values.items()}
 
     @property
     def symbols(self) -> list[str]:

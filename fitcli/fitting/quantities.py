@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitcli.arrays import Array
-from fitcli.core.inference.coefficients import COEFFICIENT_FIELDS, row_norms
+from fitcli.arrays import Array, safe_norm
+from fitcli.core.inference.coefficients import COEFFICIENT_FIELDS
 from fitcli.core.inference.covariance import Uncertainty
 from fitcli.core.inference.distributions import critical_value
 from fitcli.core.numerics.basis import Basis
@@ -257,7 +257,7 @@ def derived_table(
     table = np.full((*values.shape, len(COEFFICIENT_FIELDS)), np.nan)
     table[..., 0] = values
     if uncertainty is not None:
-        errors = row_norms(working_gradients(gradients, questions.held, basis, without_error) @ uncertainty.cov_factor)
+        errors = safe_norm(working_gradients(gradients, questions.held, basis, without_error) @ uncertainty.cov_factor)
         errors[np.isnan(values)] = np.nan
         reach = critical_value(level, uncertainty.degrees_of_freedom[..., None]) * errors
         table[..., 1], table[..., -2], table[..., -1] = errors, values - reach, values + reach

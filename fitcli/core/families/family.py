@@ -59,6 +59,11 @@ class Loss(ABC):
         """The expected `hessian` of a likelihood, from which its standard errors and leverages come."""
         return self.hessian(z, y)
 
+    def pearson_squares(self, z: Array, y: Array) -> Array:
+        """(y − h)² / Var y for each row of a likelihood. Their sum is Pearson's χ²."""
+        squares = self.gradient(z, y) ** 2
+        return np.where(squares > 0, squares / self.information(z, y), 0.0)
+
     def weighted_value(self, z: Array, batch: Batch) -> Array:
         """`value`, with each row's weight."""
         return batch.weighted(self.value(z, batch.y))
@@ -228,37 +233,73 @@ class Family(ABC):
         return None
 
 
-def mean_target(rows: Rows) -> float:
-    """The weighted mean of y."""
-    total, weight = rows.sums(lambda batch: (batch.total(batch.y), batch.total(np.ones(len(batch.y)))))
-    return float(total / weight)
+class LogLink(Family):
+    """A family whose mean is h = exp z, with the measures of R's `glm`."""
+
+    options = ("offset", "l1")
+    headline_measure = "deviance"
+    mean_function = "exp"
+
+    @abstractmethod
+    def null_intercept(self, rows: Rows) -> float:
+        """The fit of the intercept alone, beside any offset, or a close guess at it."""
+
+    @abstractmethod
+    def saturated_loss(self, y: Array, loss: Loss) -> Array:
+        """What −log P(y) adds to a row's `loss`. It does not depend on h, so only the AIC needs it."""
+
+    def aic(self, fitted: Fitted, total_loss: float, saturated_loss: float) -> float:
+        return 2 * (total_loss + saturated_loss + float(fitted.rank))
+
+    def mean(self, z: Array) -> Array:
+        return np.asarray(np.exp(z))
+
+    def link(self, mean: Array) -> Array:
+        return np.asarray(np.log(mean))
+
+    def starting_intercept(self, rows: Rows) -> float:
+        intercept = self.null_intercept(rows)
+        return intercept if np.isfinite(intercept) else 0.0
+
+    def measures(self, fitted: Fitted) -> Measures:
+        loss = self.losses[0](fitted.loss.settings)
+
+        def sums(batch: Batch) -> tuple[Array, ...]:
+            y, z = batch.y, fitted.linear_predictor(batch)
+            per_row = loss.value(z, y), self.saturated_loss(y, loss), loss.pearson_squares(z, y), (y - np.exp(z)) ** 2
+            return tuple(map(batch.total, per_row))
+
+        total_loss, saturated_loss, pearson, squares = map(float, fitted.rows.sums(lambda batch: batch.sums(sums, 8)))
+        return {
+            "deviance": 2 * total_loss,
+            "null_deviance": 2 * null_loss(fitted, loss, self.null_intercept(fitted.rows)),
+            "aic": self.aic(fitted, total_loss, saturated_loss),
+            "dispersion": fitted.counts.per_degree_of_freedom(pearson, fitted.rank),
+            "rmse": float(np.sqrt(squares / fitted.counts.weight)),
+        }
 
 
-def null_loss(fitted: Fitted, loss: Loss, link_of_mean: float) -> float:
-    """The total loss with no terms: of the intercept alone, beside any offset."""
-    if fitted.has_intercept and np.isinf(link_of_mean):  # every y is at one end of its range, and is fitted exactly
+def null_loss(fitted: Fitted, loss: Loss, start: float) -> float:
+    """The total loss with no terms: of the intercept alone, beside any offset.
+
+    Newton's method finds that intercept from `start`. A step is at most twice as long as the last one could be, and
+    one that would pass a point already tried becomes a bisection.
+    """
+    intercept = start if fitted.has_intercept else 0.0
+    if np.isinf(intercept):  # every y is at one end of its range, and is fitted exactly
         return 0.0
 
-    def offsets(batch: Batch) -> Array:
-        return np.zeros(len(batch.y)) if batch.x.offset is None else batch.x.offset
-
     def sums(batch: Batch) -> tuple[Array, ...]:
+        z = np.asarray(intercept + (0.0 if batch.x.offset is None else batch.x.offset))
         parts = (loss.weighted_value, loss.weighted_gradient, loss.weighted_hessian)
-        return tuple(part(offsets(batch) + intercept, batch).sum() for part in parts)
+        return tuple(np.broadcast_to(part(z, batch), batch.y.shape).sum() for part in parts)
 
-    rows, intercept = fitted.rows, 0.0
-    if not fitted.has_intercept:
-        return float(rows.sums(sums)[0])
-    # Newton's method, kept between the intercepts that would suit the highest offset and the lowest.
-    highest = max(rows.each(lambda batch: offsets(batch).max(initial=-np.inf)))
-    lowest = min(rows.each(lambda batch: offsets(batch).min(initial=np.inf)))
-    low, high = link_of_mean - highest, link_of_mean - lowest
-    intercept = (low + high) / 2
-    for _ in range(_MOST_NULL_STEPS):
-        total, gradient, hessian = rows.sums(sums)
+    low, high = -np.inf, np.inf
+    for number in range(_MOST_NULL_STEPS):
+        total, gradient, hessian = fitted.rows.sums(lambda batch: batch.sums(sums, 4))
         low, high = (low, intercept) if gradient > 0 else (intercept, high)
-        if abs(gradient) <= _NULL_TOLERANCE * hessian or high - low <= _NULL_TOLERANCE:
+        if not fitted.has_intercept or abs(gradient) <= _NULL_TOLERANCE * hessian or high - low <= _NULL_TOLERANCE:
             break
-        guess = intercept - gradient / hessian
+        guess = intercept - float(np.clip(gradient / hessian, -(2.0**number), 2.0**number))
         intercept = guess if low < guess < high else (low + high) / 2
     return float(total)

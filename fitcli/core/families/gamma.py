@@ -3,18 +3,9 @@
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.core.families.family import Family, Fitted, Loss, Measures
+from fitcli.core.families.family import Fitted, LogLink, Loss
+from fitcli.core.inference.distributions import log_gamma_less_stirling
 from fitcli.core.numerics.matrix import Batch, Rows
-
-SERIES_FROM = 100  # where a few terms of the asymptotic series for log Γ and ψ reach the last digit
-
-
-def log_gamma_less_stirling(x: Array) -> Array:
-    """log Γ(x) − (x − 1/2) log x + x − log √(2π), which for a large x would cancel."""
-    from scipy.special import gammaln
-
-    series = (1 / 12 - (1 / 360 - 1 / (1260 * x**2)) / x**2) / x
-    return np.asarray(np.where(x < SERIES_FROM, gammaln(x) - (x - 0.5) * np.log(x) + x - np.log(2 * np.pi) / 2, series))
 
 
 class GammaDeviance(Loss):
@@ -40,51 +31,30 @@ class GammaDeviance(Loss):
         return np.ones_like(z)
 
 
-class Gamma(Family):
+class Gamma(LogLink):
     name = "gamma"
     losses = (GammaDeviance,)
     target_kind = "positive"
-    options = ("offset", "l1")
-    headline_measure = "deviance"
-    mean_function = "exp"
     ratio = "mean_ratio"
     mean_range = "an amount above 0"
 
-    def mean(self, z: Array) -> Array:
-        return np.asarray(np.exp(z))
-
-    def link(self, mean: Array) -> Array:
-        return np.asarray(np.log(mean))
-
-    def starting_intercept(self, rows: Rows) -> float:
-        """The fit of the intercept alone: the log of the mean of y / exp(offset)."""
+    def null_intercept(self, rows: Rows) -> float:
+        """The log of the mean of y / exp(offset)."""
 
         def sums(batch: Batch) -> tuple[Array, Array]:
             y = batch.y if batch.x.offset is None else batch.y * np.exp(-batch.x.offset)
             return batch.total(y), batch.total(np.ones(len(y)))
 
         total, weight = rows.sums(sums)
-        return float(np.log(total / weight)) if 0 < total < np.inf else 0.0
+        return float(np.log(total / weight))
 
-    def measures(self, fitted: Fitted) -> Measures:
-        """As those of R's `glm`, whose AIC takes the mean deviance as the dispersion and counts it as a parameter."""
-        loss, weight = GammaDeviance(), float(fitted.counts.weight)
-        intercept = self.starting_intercept(fitted.rows) if fitted.has_intercept else 0.0
+    def saturated_loss(self, y: Array, loss: Loss) -> Array:
+        """With shape k, −log f(y) = k loss + log y + log Γ(k) − k log k + k. This is the part that is free of k."""
+        return np.asarray(np.log(y))
 
-        def sums(batch: Batch) -> tuple[Array, ...]:
-            y, z = batch.y, fitted.linear_predictor(batch)
-            null_z = np.asarray(intercept + (0.0 if batch.x.offset is None else batch.x.offset))
-            per_row = loss.value(z, y), loss.value(null_z, y), loss.gradient(z, y) ** 2, np.log(y), (y - np.exp(z)) ** 2
-            return tuple(map(batch.total, per_row))
-
-        cost, null_cost, pearson, log_y, squares = fitted.rows.sums(lambda batch: batch.sums(sums, 8))
-        # With shape k, −log f(y) = k loss + log y + log Γ(k) − k log k + k.
-        shape = weight / (2 * cost)
+    def aic(self, fitted: Fitted, total_loss: float, saturated_loss: float) -> float:
+        """As in R, 1/k is taken to be the mean deviance, and counts as a parameter."""
+        weight = fitted.counts.weight
+        shape = np.divide(weight, 2 * total_loss)
         of_shape = np.log(2 * np.pi / shape) / 2 + log_gamma_less_stirling(shape)
-        return {
-            "deviance": float(2 * cost),
-            "null_deviance": float(2 * null_cost),
-            "aic": float(2 * (weight / 2 + log_y + weight * of_shape + fitted.rank + 1)),
-            "dispersion": fitted.counts.per_degree_of_freedom(float(pearson), fitted.rank),
-            "rmse": float(np.sqrt(squares / weight)),
-        }
+        return float(2 * (weight / 2 + saturated_loss + weight * of_shape + fitted.rank + 1))

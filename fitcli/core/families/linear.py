@@ -4,6 +4,7 @@ import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.core.families.family import Family, Fitted, Loss, LossSettings, Measures
+from fitcli.core.inference.covariance import psi_sums
 from fitcli.core.inference.measures import least_squares_measures
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.numerics.matrix import Batch, Rows
@@ -150,19 +151,15 @@ class Linear(Family):
         return mean
 
     def measures(self, fitted: Fitted) -> Measures:
-        (weighted_y,) = fitted.rows.sums(lambda batch: (batch.total(batch.y),))
-        centre = weighted_y / fitted.counts.weight if fitted.has_intercept else 0.0
 
         def sums(batch: Batch) -> tuple[Array, ...]:
             residuals = batch.y - fitted.linear_predictor(batch)
-            return batch.total(residuals**2), batch.total((batch.y - centre) ** 2), batch.total(np.abs(residuals))
+            return batch.total(residuals**2), batch.total(np.abs(residuals))
 
-        squares, null_squares, absolutes = fitted.rows.sums(sums)
-        if null_squares <= fitted.counts.weight * (4 * np.spacing(centre)) ** 2:  # y is constant
-            null_squares = np.zeros(())
+        squares, absolutes = fitted.rows.sums(sums)
         found = least_squares_measures(
             squares=DoubleDouble(squares),
-            null_squares=DoubleDouble(null_squares),
+            null_squares=DoubleDouble(total_squares(fitted.rows, about_mean=fitted.has_intercept)),
             counts=fitted.counts,
             rank=fitted.rank,
             has_intercept=fitted.has_intercept,
@@ -174,6 +171,14 @@ class Linear(Family):
         # The others assume that the squares were minimised.
         kept = {name: measures[name] for name in ("mse", "rmse", "r_squared")}
         return {"mae": float(absolutes / fitted.counts.weight), **kept}
+
+
+def total_squares(rows: Rows, *, about_mean: bool) -> float:
+    """Σ w (y − ȳ)², or else Σ w y². It is 0 if y varies only by rounding."""
+    total, weight = rows.sums(lambda batch: (batch.total(batch.y), batch.total(np.ones(len(batch.y)))))
+    centre = total / weight if about_mean else 0.0
+    (squares,) = rows.sums(lambda batch: (batch.total((batch.y - centre) ** 2),))
+    return float(squares) if squares > weight * (4 * np.spacing(centre)) ** 2 else 0.0
 
 
 def quantile_aic(fitted: Fitted) -> float:
@@ -189,14 +194,6 @@ def quantile_aic(fitted: Fitted) -> float:
 
 def robust_aic(reference: Fitted, cost: float, rank: float) -> float:
     """For a fit with a given J under Huber's loss; comparable among fits with one `reference`."""
-    loss = reference.loss
-
-    def sums(batch: Batch) -> tuple[Array, Array]:
-        z, weights = reference.linear_predictor(batch), batch.weighted(np.ones(len(batch.y)))
-        return (loss.weighted_gradient(z, batch) ** 2 / weights).sum(), (
-            loss.weighted_hessian(z, batch) / weights
-        ).sum()
-
     # Ronchetti's: a useless parameter lowers 2 m J by about Σψ² / Σψ′, where ψ is the loss's slope.
-    squared_slopes, curvature = reference.rows.sums(sums)
+    squared_slopes, curvature, _ = psi_sums(reference)
     return float(2 * reference.counts.weight * cost * curvature / squared_slopes + 2 * rank)

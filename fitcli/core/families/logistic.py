@@ -117,7 +117,7 @@ class Logistic(Family):
         sorting, loss = classification_measures(fitted, log_loss)
         successes = sorting["true_positives"] + sorting["false_negatives"]
         failures = sorting["true_negatives"] + sorting["false_positives"]
-        null_total = self._null_loss(fitted, log_loss, successes, failures)
+        null_total = null_loss(fitted, log_loss, float(self.link(np.array(successes) / (successes + failures))))
         least_loss, log_choices, pearson = _trial_sums(fitted, log_loss) if log_loss.settings.has_trials else (0, 0, 0)
         measures = {
             "accuracy": sorting.pop("accuracy"),
@@ -131,14 +131,6 @@ class Logistic(Family):
             measures["dispersion"] = fitted.counts.per_degree_of_freedom(pearson, fitted.rank)
         return measures
 
-    def _null_loss(self, fitted: Fitted, log_loss: Loss, successes: float, failures: float) -> float:
-        """Without an offset, the weights of the two classes suffice, which spares a pass over the rows."""
-        intercept = float(self.link(np.array(successes) / (successes + failures)))
-        if fitted.rows.fetch(fitted.rows.numbers[0]).x.offset is not None or not np.isfinite(intercept):
-            return null_loss(fitted, log_loss, intercept)
-        z = np.full(2, intercept if fitted.has_intercept else 0.0)
-        return float(np.array([failures, successes]) @ log_loss.value(z, np.array([0.0, 1.0])))
-
 
 def _trial_sums(fitted: Fitted, log_loss: Loss) -> list[float]:
     """The loss that h = y would leave, the log of the binomial coefficients, and Pearson's χ²."""
@@ -147,8 +139,7 @@ def _trial_sums(fitted: Fitted, log_loss: Loss) -> list[float]:
         y, trials, z = batch.y, batch.roles["trials"], fitted.linear_predictor(batch)
         entropy = -np.nan_to_num(y * np.log(y) + (1 - y) * np.log1p(-y))
         log_choices = log_factorial(trials) - log_factorial(trials * y) - log_factorial(trials * (1 - y))
-        pearson = np.nan_to_num(log_loss.gradient(z, y) ** 2 / log_loss.information(z, y))
-        return batch.total(entropy), batch.total(log_choices / trials), batch.total(pearson)
+        return batch.total(entropy), batch.total(log_choices / trials), batch.total(log_loss.pearson_squares(z, y))
 
     return [float(total) for total in fitted.rows.sums(sums)]
 

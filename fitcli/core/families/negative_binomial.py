@@ -6,9 +6,9 @@
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.core.families.family import Fitted, Loss, Measures, mean_target, null_loss
-from fitcli.core.families.gamma import SERIES_FROM, log_gamma_less_stirling
-from fitcli.core.families.poisson import Poisson, perfect_fit_loss
+from fitcli.core.families.family import Fitted, Loss, Measures
+from fitcli.core.families.poisson import Poisson
+from fitcli.core.inference.distributions import STIRLING_FROM, log_gamma_less_stirling
 from fitcli.core.numerics.matrix import Batch, Rows
 from fitcli.core.predictors import Predictor
 
@@ -57,7 +57,8 @@ class NegativeBinomialDeviance(Loss):
 
     def next_scale(self, rows: Rows, predictor: Predictor, point: Array) -> float:
         """One step of Fisher's scoring toward the α of greatest likelihood, or 0 if that is Poisson's."""
-        least = _LEAST_EXCESS / max(mean_target(rows), 1)
+        events, weight = rows.sums(lambda batch: (batch.total(batch.y), batch.total(np.ones(len(batch.y)))))
+        least = _LEAST_EXCESS / max(float(events / weight), 1)
         theta = 1 / max(self.alpha, least)
 
         def sums(batch: Batch) -> tuple[Array, Array]:
@@ -78,7 +79,7 @@ def _digamma_less_log(x: Array) -> Array:
 
     small = 1 / x**2
     series = -1 / (2 * x) - small * (1 / 12 - small * (1 / 120 - small / 252))
-    return np.asarray(np.where(x < SERIES_FROM, digamma(x) - np.log(x), series))
+    return np.asarray(np.where(x < STIRLING_FROM, digamma(x) - np.log(x), series))
 
 
 class NegativeBinomial(Poisson):
@@ -86,22 +87,15 @@ class NegativeBinomial(Poisson):
     losses = (NegativeBinomialDeviance,)
     headline_measure = "theta"
 
-    def measures(self, fitted: Fitted) -> Measures:
-        """As those of R's `MASS::glm.nb`, whose AIC counts θ as a parameter."""
-        loss = fitted.loss
+    def saturated_loss(self, y: Array, loss: Loss) -> Array:
+        """Poisson's, plus what Stirling's formula for Γ(y + θ) / Γ(θ) adds to it."""
         assert isinstance(loss, NegativeBinomialDeviance)
         theta = np.array(1 / loss.alpha)
+        excess = np.log1p(y / theta) / 2 - log_gamma_less_stirling(y + theta) + log_gamma_less_stirling(theta)
+        return np.asarray(super().saturated_loss(y, loss) + excess)
 
-        def sums(batch: Batch) -> tuple[Array, ...]:
-            y, z = batch.y, fitted.linear_predictor(batch)
-            # −log P(y) where h = y is Poisson's plus this, by Stirling's formula for Γ(y + θ) / Γ(θ).
-            excess = np.log1p(y / theta) / 2 - log_gamma_less_stirling(y + theta) + log_gamma_less_stirling(theta)
-            return tuple(map(batch.total, (loss.value(z, y), perfect_fit_loss(y) + excess, (y - np.exp(z)) ** 2)))
-
-        cost, least, squares = map(float, fitted.rows.sums(lambda batch: batch.sums(sums, 8)))
-        return {
-            "deviance": 2 * cost,
-            "null_deviance": 2 * null_loss(fitted, loss, float(np.log(mean_target(fitted.rows)))),
-            "aic": 2 * (cost + least + float(fitted.rank) + 1),
-            "rmse": float(np.sqrt(squares / fitted.counts.weight)),
-        }
+    def measures(self, fitted: Fitted) -> Measures:
+        """As those of R's `MASS::glm.nb`, in which θ takes the dispersion's place and counts as a parameter."""
+        measures = super().measures(fitted._replace(rank=fitted.rank + 1))
+        del measures["dispersion"]
+        return measures

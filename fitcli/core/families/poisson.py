@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.core.families.family import Family, Fitted, Loss, Measures, Separation
+from fitcli.core.families.family import LogLink, Loss, Separation
 from fitcli.core.inference.distributions import log_factorial
 from fitcli.core.numerics.matrix import Batch, Rows
 
@@ -42,26 +42,26 @@ class NoEvents(Separation):
         return f"{terms} {'pick' if is_plural else 'picks'} out rows with no events"
 
 
-class Poisson(Family):
+class Poisson(LogLink):
     name = "poisson"
     losses: ClassVar[tuple[type[Loss], ...]] = (Deviance,)
     target_kind = "count"
-    options = ("offset", "l1")
-    headline_measure = "deviance"
-    mean_function = "exp"
     ratio = "rate_ratio"
     mean_range = "a count above 0"
     separation = NoEvents()
 
-    def mean(self, z: Array) -> Array:
-        return np.asarray(np.exp(z))
+    def null_intercept(self, rows: Rows) -> float:
+        """The log of all the events over all the exposure."""
 
-    def link(self, mean: Array) -> Array:
-        return np.asarray(np.log(mean))
+        def sums(batch: Batch) -> tuple[Array, Array]:
+            exposure = np.ones(len(batch.y)) if batch.x.offset is None else np.exp(batch.x.offset)
+            return batch.total(batch.y), batch.total(exposure)
 
-    def starting_intercept(self, rows: Rows) -> float:
-        intercept = _null_intercept(rows)
-        return intercept if np.isfinite(intercept) else 0.0
+        events, exposure = rows.sums(sums)
+        return float(np.log(events / exposure))
+
+    def saturated_loss(self, y: Array, loss: Loss) -> Array:
+        return np.asarray(y - y * np.log(np.where(y > 0, y, 1.0)) + log_factorial(y))
 
     def caution(self, rows: Rows) -> str | None:
         if all(rows.each(lambda batch: (batch.y == np.floor(batch.y)).all())):
@@ -70,41 +70,3 @@ class Poisson(Family):
 
     def flaw(self, rows: Rows) -> str | None:
         return None if any(rows.each(lambda batch: batch.y.any())) else "no events"
-
-    def measures(self, fitted: Fitted) -> Measures:
-        loss = Deviance()
-        intercept = _null_intercept(fitted.rows) if fitted.has_intercept else 0.0
-
-        def sums(batch: Batch) -> tuple[Array, ...]:
-            y, z = batch.y, fitted.linear_predictor(batch)
-            means = np.exp(z)
-            squares = (y - means) ** 2
-            null_z = np.asarray(intercept + (0.0 if batch.x.offset is None else batch.x.offset))
-            least = perfect_fit_loss(y)
-            pearson = np.where(squares > 0, squares / means, 0.0)
-            return tuple(map(batch.total, (loss.value(z, y), loss.value(null_z, y), least, pearson, squares)))
-
-        cost, null_cost, least, pearson, squares = map(float, fitted.rows.sums(lambda batch: batch.sums(sums, 8)))
-        return {
-            "deviance": 2 * cost,
-            "null_deviance": 2 * null_cost,
-            "aic": 2 * (cost + least + float(fitted.rank)),
-            "dispersion": fitted.counts.per_degree_of_freedom(pearson, fitted.rank),
-            "rmse": float(np.sqrt(squares / fitted.counts.weight)),
-        }
-
-
-def perfect_fit_loss(y: Array) -> Array:
-    """−log P(y) where h = y, which half the deviance is measured from."""
-    return np.asarray(y - y * np.log(np.where(y > 0, y, 1.0)) + log_factorial(y))
-
-
-def _null_intercept(rows: Rows) -> float:
-    """The log of all the events over all the exposure."""
-
-    def sums(batch: Batch) -> tuple[Array, Array]:
-        exposure = np.ones(len(batch.y)) if batch.x.offset is None else np.exp(batch.x.offset)
-        return batch.total(batch.y), batch.total(exposure)
-
-    events, exposure = rows.sums(sums)
-    return float(np.log(events / exposure))

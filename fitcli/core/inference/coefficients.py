@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitcli.arrays import Array
+from fitcli.arrays import Array, safe_norm
 from fitcli.core.inference.covariance import Uncertainty
 from fitcli.core.inference.distributions import critical_value, two_sided_p
 from fitcli.core.numerics.basis import Basis
@@ -29,12 +29,6 @@ def derived_quantities(names: Sequence[str], table: Array | None) -> list[Derive
     return [DerivedQuantity(name, estimate, error, low, high) for name, (estimate, error, _, _, low, high) in rows]
 
 
-def row_norms(matrix: Array) -> Array:
-    """The Euclidean length of each row, which is scaled first so that its squares can't overflow."""
-    largest = np.abs(matrix).max(axis=-1, keepdims=True, initial=0)
-    return np.asarray(largest[..., 0] * np.linalg.norm(matrix / np.where(largest > 0, largest, 1), axis=-1))
-
-
 def coefficient_table(
     estimates: Array, basis: Basis, uncertainty: Uncertainty | None, *, level: float, without_error: Array
 ) -> Array:
@@ -48,7 +42,7 @@ def coefficient_table(
         return table
     errors = uncertainty.errors
     if errors is None:
-        errors = row_norms(basis.to_raw.of_columns(uncertainty.cov_factor))
+        errors = safe_norm(basis.to_raw.of_columns(uncertainty.cov_factor))
     errors = np.where(without_error, np.nan, errors)
     degrees_of_freedom = uncertainty.degrees_of_freedom[..., None]
     statistic = estimates / errors

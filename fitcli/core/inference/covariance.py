@@ -1,6 +1,7 @@
 """The covariance of the estimates, in each of the ways that it can be found."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -72,28 +73,43 @@ class PearsonDispersion(Covariance):
 
     def at(self, fitted: Fitted) -> Uncertainty:
         def pearson(batch: Batch) -> tuple[Array]:
-            z = fitted.linear_predictor(batch)
-            return (batch.total(fitted.loss.gradient(z, batch.y) ** 2 / fitted.loss.information(z, batch.y)),)
+            return (batch.total(fitted.loss.pearson_squares(fitted.linear_predictor(batch), batch.y)),)
 
         df = fitted.residual_df
         dispersion = np.where(df > 0, fitted.rows.sums(pearson)[0] / df, np.nan)
         return Uncertainty(fitted.cov_factor * np.sqrt(dispersion), df, dispersion)
 
 
+def psi_sums(fitted: Fitted) -> tuple[Array, ...]:
+    """Σψ², Σψ′ and Σψ′² over the weighted residuals √w r, where ψ is the derivative of a robust loss."""
+
+    def sums(batch: Batch) -> tuple[Array, ...]:
+        z, weights = fitted.linear_predictor(batch), batch.weighted(np.ones(len(batch.y)))
+        squared_slopes = fitted.loss.weighted_gradient(z, batch) ** 2 / weights
+        curvatures = fitted.loss.weighted_hessian(z, batch) / weights
+        return squared_slopes.sum(), curvatures.sum(), (curvatures**2).sum()
+
+    return fitted.rows.sums(sums)
+
+
+def whitened_hessian(fitted: Fitted, curvatures: Callable[[Array, Batch], Array]) -> Array:
+    """Fᵀ (Σ c x xᵀ) F, for the fit's covariance factor F and each row's curvature c at its linear predictor.
+
+    Each row is multiplied by F before any sum, so that no digit cancels.
+    """
+
+    def sums(slab: Batch) -> tuple[Array]:
+        whitened = fitted.predictor.jacobian(slab.x, fitted.point).times(fitted.cov_factor.T)
+        return (over_rows(whitened * curvatures(fitted.linear_predictor(slab), slab), whitened.T),)
+
+    return fitted.rows.sums(lambda batch: batch.sums(sums, len(fitted.point)))[0]
+
+
 class MEstimator(Covariance):
     """Huber's κ² Σψ²/(n − p) / mean(ψ′)² (XᵀWX)⁻¹, as R's `summary.rlm`; ψ is the loss's slope."""
 
     def at(self, fitted: Fitted) -> Uncertainty:
-        def sums(batch: Batch) -> tuple[Array, ...]:
-            z, weights = fitted.linear_predictor(batch), batch.weighted(np.ones(len(batch.y)))
-            curvatures = fitted.loss.weighted_hessian(z, batch) / weights
-            return (
-                (fitted.loss.weighted_gradient(z, batch) ** 2 / weights).sum(),
-                curvatures.sum(),
-                (curvatures**2).sum(),
-            )
-
-        squared_slopes, curvature, squared_curvature = fitted.rows.sums(sums)
+        squared_slopes, curvature, squared_curvature = psi_sums(fitted)
         rows, df = fitted.counts.rows, fitted.residual_df
         mean = curvature / rows
         # However small δ is, the fit draws one row inside it for each estimate. Those say nothing of the noise.
@@ -106,13 +122,7 @@ class MEstimator(Covariance):
 
     def hessian_factor(self, fitted: Fitted) -> Array:
         """The factor for the loss's own Hessian, since `fitted.cov_factor` is that of least squares."""
-
-        def hessian(slab: Batch) -> tuple[Array]:
-            curvatures = fitted.loss.weighted_hessian(fitted.linear_predictor(slab), slab)
-            whitened = fitted.predictor.jacobian(slab.x, fitted.point).times(fitted.cov_factor.T)
-            return (over_rows(whitened * curvatures, whitened.T),)
-
-        values, vectors = np.linalg.eigh(fitted.rows.sums(lambda batch: batch.sums(hessian, len(fitted.point)))[0])
+        values, vectors = np.linalg.eigh(whitened_hessian(fitted, fitted.loss.weighted_hessian))
         return np.asarray(fitted.cov_factor @ (vectors / np.sqrt(values)))
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from fitcli.arrays import Array
 
 _erfc = np.vectorize(math.erfc, otypes=[float])
-_STIRLING_FROM = 100  # where three terms of Stirling's series reach the last digit
-_LOG_FACTORIALS = np.array([math.lgamma(count + 1) for count in range(_STIRLING_FROM)])
+STIRLING_FROM = 100  # where three terms of Stirling's series reach the last digit
+_LOG_FACTORIALS = np.array([math.lgamma(count + 1) for count in range(STIRLING_FROM)])
 _SETTLED = 1e-14  # the relative change at which a series or a continued fraction has converged
 _NEWTON_STEPS, _NEWTON_TOLERANCE = 100, 1e-8  # for a critical value; the error left is that tolerance squared
 _FEWEST_TO_VECTORISE = 32  # with fewer values, numpy's overhead would outweigh the work
@@ -23,12 +23,20 @@ def _stirling_rest(x: Any) -> Any:
     return (1 / 12 - (1 / 360 - 1 / (1260 * x * x)) / (x * x)) / x
 
 
+def log_gamma_less_stirling(x: Array) -> Array:
+    """log Γ(x) − (x − 1/2) log x + x − log √(2π), which for a large x would cancel."""
+    from scipy.special import gammaln
+
+    direct = gammaln(x) - (x - 0.5) * np.log(x) + x - np.log(2 * np.pi) / 2
+    return np.asarray(np.where(x < STIRLING_FROM, direct, _stirling_rest(x)))
+
+
 def log_factorial(counts: Array) -> Array:
     """log Γ(x + 1), for any x ≥ 0."""
-    whole = np.minimum(counts, _STIRLING_FROM - 1).astype(np.intp)
+    whole = np.minimum(counts, STIRLING_FROM - 1).astype(np.intp)
     result = _LOG_FACTORIALS[whole]
     others = np.flatnonzero(whole != counts)
-    x, is_small = counts[others], counts[others] < _STIRLING_FROM
+    x, is_small = counts[others], counts[others] < STIRLING_FROM
     values = (x + 0.5) * np.log(x) - x + math.log(2 * math.pi) / 2 + _stirling_rest(x)
     values[is_small] = [math.lgamma(value + 1) for value in x[is_small].tolist()]
     result[others] = values
@@ -38,7 +46,7 @@ def log_factorial(counts: Array) -> Array:
 @lru_cache(maxsize=1024)
 def _log_beta(a: float, b: float) -> float:
     small, large = sorted((a, b))
-    if large < _STIRLING_FROM:
+    if large < STIRLING_FROM:
         return math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b)
 
     # lgamma(large) - lgamma(large + small) would cancel, so the difference comes from Stirling's series.

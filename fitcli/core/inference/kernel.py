@@ -5,6 +5,7 @@ As in quantreg, a weight multiplies both x and the residual.
 """
 
 import math
+from statistics import NormalDist
 
 import numpy as np
 
@@ -54,28 +55,12 @@ def kernel_factor(rows: Rows, tau: float, point: Array, frame: Array, size: int)
 
 def _normal_span(tau: float, size: int) -> float:
     """The distance between the normal's quantiles at τ ± Hall and Sheather's bandwidth."""
-    tail = min(tau, 1 - tau)
-    z = _upper_quantile(tail)
-    half = (_upper_quantile(0.025) ** 2 * 1.5 * _density(z) ** 2 / (2 * z**2 + 1) / size) ** (1 / 3)
+    normal, tail = NormalDist(), min(tau, 1 - tau)
+    z = normal.inv_cdf(tail)
+    half = (normal.inv_cdf(0.975) ** 2 * 1.5 * normal.pdf(z) ** 2 / (2 * z**2 + 1) / size) ** (1 / 3)
     while half >= tail:
         half /= 2
-    return _upper_quantile(tail - half) - _upper_quantile(tail + half)
-
-
-def _density(z: float) -> float:
-    return math.exp(-z * z / 2) / math.sqrt(2 * math.pi)
-
-
-def _upper_quantile(tail: float) -> float:
-    """The z that a normal variable exceeds with probability `tail`.
-
-    It comes from Newton's method on the log of the tail, which is concave, so the steps fall to it from above.
-    """
-    z = math.sqrt(-2 * math.log(tail))
-    for _ in range(12):
-        beyond = math.erfc(z / math.sqrt(2)) / 2
-        z += math.log(beyond / tail) * beyond / _density(z)
-    return z
+    return normal.inv_cdf(tail + half) - normal.inv_cdf(tail - half)
 
 
 def _residuals(batch: Batch, point: Array) -> Array:

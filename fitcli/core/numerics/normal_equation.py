@@ -36,12 +36,6 @@ class Whitening(NamedTuple):
     repeats: Array | None  # the identity, but a dropped column holds a combination of columns that vanishes
 
 
-def whiten(gram: DoubleDouble, noise: Array) -> tuple[Array, Array, Array | None]:
-    """The covariance factor, dropped columns and repeats of `whitening_of`, for a caller that works in doubles."""
-    found = whitening_of(gram, noise)
-    return found.cov_factor.hi, found.dropped, found.repeats
-
-
 def whitening_of(gram: DoubleDouble, noise: Array, exactly: bool = False) -> Whitening:
     """The inverse Cholesky factor of each matrix, in doubles where that is safe and else in double-double.
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.core.numerics.double_double import DoubleDouble
-from fitcli.core.numerics.normal_equation import whiten
+from fitcli.core.numerics.normal_equation import whitening_of
 
 _DOUBLE_ROUNDING = 2e-15  # of a sum or product of doubles, as a share of its terms
 _GRAM_ROUNDING = 1e-28  # the square of the input's: spreadsheets keep 15 digits
@@ -200,14 +200,13 @@ class _ExactLasso(NamedTuple):
     def _factor(self, terms: Array) -> tuple[Array, Array]:
         """W with W Wᵀ the inverse of these terms' H, and as rows the combinations of them that vanish."""
         sizes = self._sizes()[terms]
-        cov_factor, dropped, repeats = whiten(
-            self.hessian[np.ix_(terms, terms)][None], np.sqrt(self.rounding) * sizes[None]
-        )
-        if repeats is None:
-            return cov_factor[0], np.empty((0, len(terms)))
-        vanishing = repeats[0].T[dropped[0]]
-        is_rounding = np.abs(vanishing) * sizes < _TIED * sizes[dropped[0], None]
-        return cov_factor[0], np.where(is_rounding, 0, vanishing)
+        found = whitening_of(self.hessian[np.ix_(terms, terms)][None], np.sqrt(self.rounding) * sizes[None])
+        cov_factor, dropped = found.cov_factor.hi[0], found.dropped[0]
+        if found.repeats is None:
+            return cov_factor, np.empty((0, len(terms)))
+        vanishing = found.repeats[0].T[dropped]
+        is_rounding = np.abs(vanishing) * sizes < _TIED * sizes[dropped, None]
+        return cov_factor, np.where(is_rounding, 0, vanishing)
 
     def _move(self, theta: DoubleDouble, signs: Array, active: Array) -> int | None:
         """Moves θ to the minimum for these signs, or as far as the first term to reach zero, which is returned."""

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from fitcli.arrays import Array, over_rows
+from fitcli.arrays import Array
 from fitcli.core.families.family import Loss
+from fitcli.core.inference.covariance import whitened_hessian
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.numerics.gram import Gram
-from fitcli.core.numerics.matrix import SLAB, Batch, Rows
+from fitcli.core.numerics.matrix import SLAB, Rows
 from fitcli.core.solvers.driver import Trace, drive
 from fitcli.core.solvers.newton import MOST_STEPS, NewtonRule, newton_steps
 from fitcli.core.solvers.objective import RowObjective
@@ -203,15 +204,10 @@ class SmoothModel(TermsModel):
 
     def _information_factor(self, found: Solution) -> Array:
         """The covariance factor from the expected Hessian, as R's `glm` has it, in place of the observed one."""
-        factor, point, ridge = found.cov_factor, found.point.hi, self.strengths.ridge
+        factor, ridge = found.cov_factor, self.strengths.ridge
         assert factor is not None
-
-        def sums(slab: Batch) -> tuple[Array]:
-            weights = self.loss.weighted_information(self.predictor.evaluate(slab.x, point), slab)
-            whitened = slab.x.times(factor.T) * np.sqrt(weights)
-            return (over_rows(whitened, whitened.T),)
-
-        (information,) = self.rows.sums(lambda batch: batch.sums(sums, len(point)))
+        fitted = self.fitted(found.point)._replace(cov_factor=factor)
+        information = whitened_hessian(fitted, self.loss.weighted_information)
         if ridge is not None:
             raw = self.basis.to_raw(factor.T)
             information += (raw * ridge) @ raw.T

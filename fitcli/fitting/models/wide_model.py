@@ -6,6 +6,7 @@ import numpy as np
 
 from fitcli import limits
 from fitcli.arrays import Array
+from fitcli.core.families.linear import total_squares
 from fitcli.core.numerics.matrix import Batch
 from fitcli.core.penalty import Strengths
 from fitcli.core.solvers.coordinates import Coordinates, Moments
@@ -59,11 +60,7 @@ class WideModel(TermsModel):
     def predictor_scale(self) -> float:
         if not self.family.is_in_units_of_y:
             return 1.0
-        (total,) = self.rows.sums(lambda batch: (batch.total(batch.y),))
-        centre = float(total) / self.weight if self.parameters.has_intercept else 0.0
-        (squares,) = self.rows.sums(lambda batch: (batch.total((batch.y - centre) ** 2),))
-        spread = float(np.sqrt(squares / self.weight))
-        return spread if spread > 4 * np.spacing(abs(centre)) else 1.0
+        return float(np.sqrt(total_squares(self.rows, about_mean=self.parameters.has_intercept) / self.weight)) or 1.0
 
     def coordinates(self, method: Method) -> Coordinates:
         if not method.standardises:
