@@ -42,6 +42,7 @@ CORE_LIBRARIES = {
     "functools",
     "itertools",
     "math",
+    "statistics",
     "operator",
     "typing",
 }
