@@ -8,25 +8,22 @@ from functools import partial
 import numpy as np
 
 from fitcli.core.families.family import Fitted
-from fitcli.core.inference.coefficients import coefficient_table
-from fitcli.core.inference.covariance import Covariance, Uncertainty
+from fitcli.core.inference.covariance import Covariance
 from fitcli.core.inference.measures import Counts, least_squares_measures
 from fitcli.core.numerics import least_squares
 from fitcli.core.numerics.least_squares import TRUSTED_DIGITS
-from fitcli.core.numerics.matrix import Rows
+from fitcli.core.numerics.matrix import Matrix, Rows
 from fitcli.core.penalty import column_spreads
-from fitcli.core.predictors import LINEAR_PREDICTOR
 from fitcli.dataset.dataset import Dataset
 from fitcli.dataset.design import Design
 from fitcli.errors import DataError, UsageError, counted, quote
-from fitcli.fitting.advice import serial_correlation, uneven_scales
+from fitcli.fitting.advice import uneven_scales
 from fitcli.fitting.methods import solve, summarise_with_intervals
 from fitcli.fitting.models import build_model, model_class
 from fitcli.fitting.models.base import Model
-from fitcli.fitting.quantities import Questions, derived_notices, derived_table
 from fitcli.fitting.redundancy import absent_levels, baseline_stand_ins, redundancy_notices, without_stand_ins
 from fitcli.fitting.solution import SCALING_NOTICE, Failure, Solution, precision_failure
-from fitcli.fitting.summary import NO_RESIDUALS, Fit, model_questions
+from fitcli.fitting.summary import Fit, GroupSolutions, summarise_groups
 from fitcli.options.spec import Method, Spec
 from fitcli.progress import Progress
 from fitcli.threads import ordered_map
@@ -38,25 +35,13 @@ _WORD = r"(?<![\w.])[^\W\d]\w+"
 def fit_groups(
     spec: Spec, dataset: Dataset, method: Method, covariance: Covariance | None, progress: Progress
 ) -> list[Fit]:
-    """In the order of the groups' names."""
+    """The fit of each group, in the order of the groups' names."""
     if dataset.recipe.is_wide:
         raise UsageError(f"--by can't apply to {len(dataset.encodings[0].names):,} terms")
     assert dataset.groups is not None
-    is_reweighted = dataset.encodings[0].formula.fitted_weights is not None
-    has_profiles = spec.ci == "profile" and spec.derive  # a coefficient's own is Wald's interval
-    if method.name == "normal" and not (
-        has_profiles
-        or is_reweighted
-        or spec.holds
-        or spec.anova
-        or "effects" in dataset.roles
-        or spec.tests
-        or (covariance and covariance.needs_rows)
-    ):
-        questions = model_questions(any_group_model(spec, dataset)) if spec.derive else None
-        slabs = ordered_map(
-            lambda slab: _all_at_once(spec, _stack(spec, dataset, slab), covariance, questions), _slabs(dataset)
-        )
+    if _needs_only_cross_products(spec, dataset, method, covariance):
+        model = any_group_model(spec, dataset)
+        slabs = ordered_map(lambda slab: _all_at_once(model, _stack(spec, dataset, slab), covariance), _slabs(dataset))
         fits = [fit for slab in slabs for fit in slab]
     else:
         fits = _one_by_one(spec, dataset, method, covariance, progress)
@@ -64,6 +49,14 @@ def fit_groups(
         fits[code] = fits[code]._replace(rows_dropped=int(dataset.tally.dropped_by_group[code]))
     in_order = (fits[code] for code in dataset.groups.order())
     return [_marked_if_degenerate(fit) if fit.notices else fit for fit in in_order]
+
+
+def _needs_only_cross_products(spec: Spec, dataset: Dataset, method: Method, covariance: Covariance | None) -> bool:
+    """Whether all that is asked follows from the least-squares fit of a stack, so that no group needs its own model."""
+    has_profiles = spec.ci == "profile" and spec.derive  # a coefficient's own is Wald's interval
+    is_refitted = has_profiles or spec.holds or dataset.encodings[0].formula.fitted_weights
+    needs_rows = "effects" in dataset.roles or (covariance and covariance.needs_rows)
+    return method.name == "normal" and not (is_refitted or needs_rows or spec.anova or spec.tests)
 
 
 def any_group_model(spec: Spec, dataset: Dataset) -> Model:
@@ -100,14 +93,14 @@ def groups_failure(fits: list[Fit]) -> Failure | None:
 
 
 def _marked_if_degenerate(fit: Fit) -> Fit:
-    """A group in which some term can't be estimated."""
+    """The fit, with the status "degenerate" if some term has no estimate in this group."""
     if fit.status != "converged" or fit.table is None or not np.isnan(fit.table[:, 0]).any():
         return fit
     return fit._replace(status="degenerate")
 
 
 def _slabs(dataset: Dataset) -> list[slice]:
-    """Runs of groups whose cross-products fit in the cache together."""
+    """Slices of the groups, so few in each that their cross-products fit in the cache together."""
     count = len(dataset.counts.rows)
     size = max(_SLAB_NUMBERS // len(dataset.encodings[0].names) ** 2, 1)
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
@@ -128,6 +121,7 @@ def _stack(spec: Spec, dataset: Dataset, slab: slice) -> Design:
 
 
 def _one_of(stack: Design, at: int) -> Design:
+    """The design of one group of a stack."""
     return stack._replace(
         basis=stack.basis.of_groups(at),
         counts=Counts(*(field[at] for field in stack.counts)),
@@ -163,7 +157,7 @@ def _fit_alone(
 def _one_by_one(
     spec: Spec, dataset: Dataset, method: Method, covariance: Covariance | None, progress: Progress
 ) -> list[Fit]:
-    """A curve first fits what it can in batches."""
+    """The fit of each group by its own model. A curve first fits those that it can in batches."""
     fits: dict[int, Fit] = {}
     count, searched = len(dataset.counts.rows), itertools.count()
     solve_it: Callable[[Model], Solution] = partial(solve, method=method)
@@ -190,26 +184,24 @@ def _one_by_one(
     return [fits[code] for code in range(count)]
 
 
-def _all_at_once(spec: Spec, stack: Design, covariance: Covariance | None, questions: Questions | None) -> list[Fit]:
-    """What `summarise` gives for each group of a stack, where the cross-products hold all that is needed."""
+def _all_at_once(model: Model, stack: Design, covariance: Covariance | None) -> list[Fit]:
+    """The fit of each group of a stack, where the cross-products hold all that is needed. `model` is any group's."""
     gram, least, counts, has_intercept = stack.gram, stack.least_squares, stack.counts, stack.basis.has_intercept
-    assert gram is not None and least is not None and stack.dataset.groups is not None
+    assert gram is not None and least is not None
     fitted = Fitted(
         point=least.point.hi,
-        loss=spec.loss,
-        predictor=LINEAR_PREDICTOR,
+        loss=model.loss,
+        predictor=model.predictor,
         counts=counts,
         kept_rows=None,
         rank=np.count_nonzero(~least.dropped, axis=1) if covariance else np.array(np.nan),
         has_intercept=has_intercept,
-        has_known_errors="sigma" in spec.roles,
+        has_known_errors="sigma" in model.spec.roles,
+        basis=stack.basis,
         cov_factor=least.cov_factor,
         total_cost=least.squares.hi / 2,
         unit_errors=least.unit_errors,
     )
-    uncertainty = covariance.at(fitted) if covariance else None
-    estimates = np.where(least.dropped, np.nan, least.theta.hi)
-    tables = coefficient_table(estimates, stack.basis, uncertainty, level=spec.level, without_error=least.dropped)
     measures = least_squares_measures(
         squares=least.residual_squares,
         null_squares=gram.null_squares(has_intercept),
@@ -218,67 +210,34 @@ def _all_at_once(spec: Spec, stack: Design, covariance: Covariance | None, quest
         has_intercept=has_intercept,
         has_known_errors=fitted.has_known_errors,
     )
-    values = np.column_stack(list(measures.values())).tolist()
-    rows, costs = counts.rows.astype(int).tolist(), (fitted.total_cost / counts.weight).tolist()
-    digits = np.minimum(least.digits, least.double_digits if covariance else least.prediction_digits).tolist()
-    names = stack.dataset.groups.names
-    fits = [
-        Fit(
-            method="normal",
-            status="converged",
-            rows=rows[at],
-            cost=costs[at],
-            table=tables[at],
-            metrics=dict(zip(measures, values[at], strict=True)),
-            notices=[],
-            point=fitted.point[at],
-            uncertainty=uncertainty and _uncertainty_of(uncertainty, at),
-            digits=digits[at],
-            group=names[stack.group + at],
-            code=stack.group + at,
-        )
-        for at in range(len(rows))
-    ]
-    has_no_residuals = uncertainty.degrees_of_freedom == 0 if uncertainty else False
-    is_unusual = ~(least.digits >= TRUSTED_DIGITS) | least.dropped.any(axis=1) | has_no_residuals | (counts.rows == 0)
-    for at in np.flatnonzero(is_unusual).tolist():
-        fits[at] = _with_flaws(fits[at], _one_of(stack, at))
-    if spec.penalty and not spec.penalty.standardize:
+    solutions = GroupSolutions(
+        method="normal",
+        codes=stack.group + np.arange(len(counts.rows)),
+        fitted=fitted,
+        estimates=np.where(least.dropped, np.nan, least.theta.hi),
+        without_error=least.dropped,
+        measures=measures,
+        digits=np.minimum(least.digits, least.double_digits if covariance else least.prediction_digits),
+        predict=Matrix.times_each,
+    )
+    fits = summarise_groups(model, solutions, covariance)
+    if model.penalty and not model.penalty.standardize:
         spreads = column_spreads(gram, stack.basis, about_mean=has_intercept) * stack.basis.penalised
         for fit, own in zip(fits, spreads, strict=True):
-            fit.notices.extend(uneven_scales(stack.encoding.names, own))
-    if run := stack.dataset.tail_run(stack.encoding, slice(stack.group, stack.group + len(fits))):
-        z = run.x.times_each(fitted.point, run.roles["cell"] - stack.group)
-        for group, notice in serial_correlation(run, z, spec.family, spec.loss).items():
-            if fits[group - stack.group].digits >= TRUSTED_DIGITS:
-                fits[group - stack.group].notices.append(notice)
-    if questions:
-        without_error = least.dropped | (least.double_digits < TRUSTED_DIGITS)[:, None]
-        derived = derived_table(
-            questions, estimates, stack.basis, uncertainty, level=spec.level, without_error=without_error
-        )
-        fits = [fit if fit.table is None else fit._replace(derived=own) for fit, own in zip(fits, derived, strict=True)]
-        for at in np.flatnonzero(np.isnan(derived[..., :2]).any(axis=(1, 2))).tolist():
-            if fits[at].table is not None:
-                fits[at].notices.extend(derived_notices(questions, derived[at], tables[at]))
+            fit.notices[:0] = uneven_scales(stack.encoding.names, own)
+    is_flawed = ~(least.digits >= TRUSTED_DIGITS) | least.dropped.any(axis=1) | (counts.rows == 0)
+    for at in np.flatnonzero(is_flawed).tolist():
+        fits[at] = _with_flaws(fits[at], _one_of(stack, at))
     return fits
 
 
-def _uncertainty_of(stack: Uncertainty, at: int) -> Uncertainty:
-    assert stack.variance is not None
-    return Uncertainty(stack.cov_factor[at], stack.degrees_of_freedom[at], stack.variance[at])
-
-
 def _with_flaws(fit: Fit, design: Design) -> Fit:
-    """One fit of a stack that has no rows, too few digits, a redundant term or no residuals."""
+    """One fit of a stack that has no rows, too few digits or a redundant term."""
     least = design.least_squares
     assert least is not None
     if not fit.rows:
         return _without_fit("normal", 0, "the group has no usable rows")._replace(group=fit.group, code=fit.code)
     if failure := precision_failure(float(least.digits), "this fit"):
-        return fit._replace(status="imprecise", cost=np.nan, table=None, point=None, metrics={}, failure=failure)
-    if least.dropped.any():
-        fit = fit._replace(notices=redundancy_notices(design, least), absent_levels=absent_levels(design))
-    if fit.uncertainty and fit.uncertainty.degrees_of_freedom == 0:
-        fit.notices.append(NO_RESIDUALS)
-    return fit
+        empty = Fit("normal", "imprecise", fit.rows, cost=np.nan, table=None, metrics={}, notices=[], failure=failure)
+        return empty._replace(group=fit.group, code=fit.code)
+    return fit._replace(notices=redundancy_notices(design, least) + fit.notices, absent_levels=absent_levels(design))

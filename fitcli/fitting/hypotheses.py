@@ -9,7 +9,6 @@ from fitcli.core.families.family import Family, Loss
 from fitcli.core.inference.coefficients import wald_statistic, zero_conditions
 from fitcli.core.inference.covariance import Covariance, Uncertainty
 from fitcli.core.inference.distributions import chi_squared_tail, f_tail
-from fitcli.core.numerics.basis import Basis
 from fitcli.core.solvers.constraints import constrain
 from fitcli.errors import quote
 from fitcli.fitting.models.base import Model
@@ -69,39 +68,38 @@ def overall_f(model: Model, solution: Solution, uncertainty: Uncertainty) -> dic
     return {"f_statistic": chi_squared / max(len(tested), 1), "f_p_value": p_value}
 
 
-def hypothesis_tests(
-    questions: Questions,
-    estimates: Array,
-    basis: Basis,
-    uncertainty: Uncertainty,
-    *,
-    point: Array,
-    loss: Loss,
-    without_error: Array,
+def wald_tests(
+    questions: Questions, model: Model, table: Array, point: Array, uncertainty: Uncertainty
 ) -> tuple[list[HypothesisTest], list[str]]:
     """Wald's test of each --test, as R's `car::linearHypothesis`, and notices of what could not be tested.
 
-    A hypothesis says that some quantities g(θ) are zero. Its `conditions` are their gradients in working coordinates.
+    A hypothesis says that some quantities g(θ) are zero. With G their gradients and V the covariance of θ, the
+    statistic is χ² = gᵀ (G V Gᵀ)⁻¹ g, or for least squares F = χ² / df. A quantity that has no value is left out.
+    `table` is the fit's table of coefficients, and `point` has the estimates in working coordinates.
     """
-    tests, notices, names = [], [], questions.names
+    estimates, without_error = table[:, 0], np.isnan(table[:, 1])
+    tests, notices = [], []
     for text, quantities in questions.hypotheses.items():
-        departures, gradients = values_and_gradients(quantities, names, estimates)
+        departures, gradients = values_and_gradients(quantities, questions.names, estimates)
         has_value = ~np.isnan(departures)
         if not has_value.all():
-            reason = where_undefined(quantities[int(has_value.argmin())], names, estimates)
+            reason = where_undefined(quantities[int(has_value.argmin())], questions.names, estimates)
             notices.append(f"{'only part' if has_value.any() else 'none'} of {quote(text)} can be tested{reason}")
-        departures, gradients = departures[has_value], gradients[has_value]
-        conditions, df = working_gradients(gradients, questions.held, basis, without_error), len(departures)
+        departures, gradients, df = departures[has_value], gradients[has_value], int(has_value.sum())
+
+        conditions = working_gradients(gradients, questions.held, model.basis, without_error)
         have_errors = np.isfinite(conditions).all() and conditions.any(axis=1).all()
         if have_errors and all(quantity.op == "parameter" for quantity in quantities):
             # It says only that some parameters are zero, which keeps more digits when stated for the working point.
             dropped = np.flatnonzero(np.isnan(estimates)).tolist()
-            conditions = zero_conditions(basis, gradients.argmax(axis=1).tolist(), dropped)
+            conditions = zero_conditions(model.basis, gradients.argmax(axis=1).tolist(), dropped)
             departures = conditions @ point
+
         chi_squared, p_value = _wald(departures, uncertainty, conditions, df)
         if df and np.isnan(chi_squared) and not np.isnan(uncertainty.cov_factor).any():
             notices.append(f"{quote(text)} can't be tested, as {_why_untestable(conditions, uncertainty)}")
-        tests.append(HypothesisTest(text, df, chi_squared / max(df, 1) if loss.is_quadratic else chi_squared, p_value))
+        statistic = chi_squared / max(df, 1) if model.loss.is_quadratic else chi_squared
+        tests.append(HypothesisTest(text, df, statistic, p_value))
     return tests, notices
 
 

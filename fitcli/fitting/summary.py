@@ -1,17 +1,19 @@
 """A solution as a fit: its coefficient table, its measures, its tests and its notices."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.core.families.family import Classes, Family, Loss, Measures
+from fitcli.core.families.family import Classes, Family, Fitted, Loss, Measures
 from fitcli.core.inference.coefficients import coefficient_table
 from fitcli.core.inference.covariance import Covariance, Uncertainty
+from fitcli.core.numerics.accuracy import TRUSTED_DIGITS
+from fitcli.core.numerics.matrix import Matrix
 from fitcli.core.penalty import Penalty
 from fitcli.core.solvers.driver import History
-from fitcli.fitting.advice import fit_advice
+from fitcli.fitting.advice import fit_advice, serial_correlation
 from fitcli.fitting.models.base import Model
 from fitcli.fitting.models.terms_model import TermsModel
 from fitcli.fitting.parameters import Effects, Parameters
@@ -24,7 +26,7 @@ if TYPE_CHECKING:
     from fitcli.fitting.hypotheses import HypothesisTest, TermTest
     from fitcli.fitting.quantities import Questions
 
-NO_RESIDUALS = "the fit passes through every row, which leaves nothing to estimate errors from"
+_NO_RESIDUALS = "the fit passes through every row, which leaves nothing to estimate errors from"
 
 
 class RowCount(NamedTuple):
@@ -206,31 +208,24 @@ def summarise(model: Model, solution: Solution, covariance: Covariance | None) -
         effects={} if model.design.dataset.groups else model.effects(solution.point.hi),
     )
     questions = model_questions(model)
-    return with_answers(fit, model, questions) if questions else fit
+    return _with_answers(fit, model, questions) if questions else fit
 
 
-def with_answers(fit: Fit, model: Model, questions: "Questions") -> Fit:
+def _with_answers(fit: Fit, model: Model, questions: "Questions") -> Fit:
     """The fit with its derived quantities and the tests of its hypotheses added."""
-    from fitcli.fitting.hypotheses import hypothesis_tests
+    from fitcli.fitting.hypotheses import wald_tests
     from fitcli.fitting.quantities import derived_notices, derived_table
 
     assert fit.table is not None and fit.point is not None
-    estimates, point, without_error = fit.table[:, 0], fit.point, np.isnan(fit.table[:, 1])
+    table, point = fit.table, fit.point
     if questions.derived:
+        estimates, level, without_error = table[:, 0], model.spec.level, np.isnan(table[:, 1])
         derived = derived_table(
-            questions, estimates, model.basis, fit.uncertainty, level=model.spec.level, without_error=without_error
+            questions, estimates, model.basis, fit.uncertainty, level=level, without_error=without_error
         )
-        fit = fit._replace(derived=derived, notices=[*fit.notices, *derived_notices(questions, derived, fit.table)])
+        fit = fit._replace(derived=derived, notices=[*fit.notices, *derived_notices(questions, derived, table)])
     if questions.hypotheses and fit.uncertainty:
-        tests, notices = hypothesis_tests(
-            questions,
-            estimates,
-            model.basis,
-            fit.uncertainty,
-            point=point,
-            loss=model.loss,
-            without_error=without_error,
-        )
+        tests, notices = wald_tests(questions, model, table, point, fit.uncertainty)
         fit = fit._replace(tests=tests, notices=[*fit.notices, *notices])
     return fit
 
@@ -241,7 +236,7 @@ def _with_uncertainty(fit: Fit, model: Model, solution: Solution, covariance: Co
     if uncertainty.notice:
         fit.notices.append(uncertainty.notice)
     elif uncertainty.degrees_of_freedom == 0:
-        fit.notices.append(NO_RESIDUALS)
+        fit.notices.append(_NO_RESIDUALS)
     if not covariance.is_model_based and "f_statistic" in fit.metrics:
         from fitcli.fitting.hypotheses import overall_f
 
@@ -251,3 +246,72 @@ def _with_uncertainty(fit: Fit, model: Model, solution: Solution, covariance: Co
 
         fit = fit._replace(anova=term_tests(model, solution, covariance, uncertainty))
     return fit._replace(uncertainty=uncertainty)
+
+
+class GroupSolutions(NamedTuple):
+    """The least-squares minima of some groups that were solved together. Every array has a leading axis of groups."""
+
+    method: str
+    codes: Array  # of the groups in the dataset
+    fitted: Fitted  # with its basis
+    estimates: Array  # θ, with NaN for a redundant term
+    without_error: Array  # marks the parameters that have no standard error
+    measures: Mapping[str, Array]
+    digits: Array  # as in `Fit`
+    predict: Callable[[Matrix, Array, Array], Array]  # z from some rows, the points, and which point is each row's
+
+
+def summarise_groups(model: Model, solutions: GroupSolutions, covariance: Covariance | None) -> list[Fit]:
+    """What `summarise` gives for each group, from numpy calls that serve them all. `model` is that of any group.
+
+    The covariance must need no rows, and there must be no --test or --anova.
+    """
+    fitted, estimates = solutions.fitted, solutions.estimates
+    level, groups = model.spec.level, model.design.dataset.groups
+    assert fitted.basis is not None and groups is not None
+    uncertainty = covariance.at(fitted) if covariance else None
+    tables = coefficient_table(estimates, fitted.basis, uncertainty, level=level, without_error=solutions.without_error)
+    rows, costs = fitted.counts.rows.astype(int).tolist(), (fitted.total_cost / fitted.counts.weight).tolist()
+    measures, digits = np.column_stack(list(solutions.measures.values())).tolist(), solutions.digits.tolist()
+    fits = [
+        Fit(
+            method=solutions.method,
+            status="converged",
+            rows=rows[at],
+            cost=costs[at],
+            table=tables[at],
+            metrics=dict(zip(solutions.measures, measures[at], strict=True)),
+            notices=[],
+            point=fitted.point[at],
+            uncertainty=uncertainty and uncertainty.of_group(at),
+            digits=digits[at],
+            group=groups.names[code],
+            code=code,
+        )
+        for at, code in enumerate(solutions.codes.tolist())
+    ]
+    for at in np.flatnonzero(fitted.residual_df == 0).tolist() if uncertainty else ():
+        fits[at].notices.append(_NO_RESIDUALS)
+    for at, notice in _serial_correlation_of_groups(model, solutions).items():
+        fits[at].notices.append(notice)
+    if not (questions := model_questions(model)):
+        return fits
+    from fitcli.fitting.quantities import derived_notices, derived_table
+
+    without_error = solutions.without_error | (solutions.digits < TRUSTED_DIGITS)[:, None]
+    derived = derived_table(questions, estimates, fitted.basis, uncertainty, level=level, without_error=without_error)
+    for at in np.flatnonzero(np.isnan(derived[..., :2]).any(axis=(1, 2))).tolist():
+        fits[at].notices.extend(derived_notices(questions, derived[at], tables[at]))
+    return [fit._replace(derived=own) for fit, own in zip(fits, derived, strict=True)]
+
+
+def _serial_correlation_of_groups(model: Model, solutions: GroupSolutions) -> dict[int, str]:
+    """A notice for each group whose last rows have correlated residuals, by its place among the solutions."""
+    design, codes = model.design, solutions.codes
+    tail = design.dataset.tail_run(design.encoding, slice(codes.min(), codes.max() + 1))
+    if tail is None or not (is_tested := np.isin(tail.roles["cell"], codes[solutions.digits >= TRUSTED_DIGITS])).any():
+        return {}
+    tail, places = tail if is_tested.all() else tail.take(is_tested), np.zeros(codes.max() + 1, int)
+    places[codes] = np.arange(len(codes))
+    z = solutions.predict(tail.x, solutions.fitted.point, places[tail.roles["cell"]])
+    return {int(places[code]): notice for code, notice in serial_correlation(tail, z, model.family, model.loss).items()}

@@ -26,6 +26,10 @@ class Uncertainty(NamedTuple):
     clusters: tuple[int, ...] = ()  # how many each column of --cluster has
     lags: int | None = None
 
+    def of_group(self, group: int) -> "Uncertainty":
+        assert self.variance is not None
+        return Uncertainty(self.cov_factor[group], self.degrees_of_freedom[group], self.variance[group])
+
 
 class Covariance(ABC):
     """One way to estimate the covariance of the estimates."""
