@@ -86,7 +86,7 @@ def _evaluate(model: Model, theta: Array, point: DoubleDouble) -> Guess:
         theta=theta,
         point=point.hi,
         cost=cost,
-        mse=objective.mean_squared_error(point),
+        mse=model.mean_squared_error(point),
         gradient=model.basis.to_working.transposed(objective.gradient(point)),
         excess=max(cost - minimum.cost, 0.0) if minimum else np.nan,
         metrics={name: value for name, value in measures.items() if name not in _NEED_A_FIT} | model.loss.measures,

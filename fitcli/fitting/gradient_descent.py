@@ -12,7 +12,7 @@ from fitcli.core.solvers.coordinates import Coordinates
 from fitcli.core.solvers.descent import GradientDescent, largest_curvature, largest_stable_step
 from fitcli.core.solvers.driver import Iterates, SolverRun, Status, Trace, drive
 from fitcli.core.solvers.minibatch import MiniBatches
-from fitcli.core.solvers.newton import view_at
+from fitcli.core.solvers.newton import local_quadratic
 from fitcli.core.solvers.stopping import SIX_DIGITS, DescentRule, Distance, Extrapolation, Goal, Locate
 from fitcli.fitting.models.base import Model
 from fitcli.fitting.models.terms_model import TermsModel
@@ -163,10 +163,10 @@ class Descent:
             return Extrapolation(self.step_sizes.stable if model.loss.is_quadratic else np.inf, hidden_rate)
 
         def nearby_minimum(steps: Iterates, thetas: Array) -> Goal | None:
-            view = view_at(model.on_rows(), self._coordinates.to_working(steps.points[-1]), frame)
-            step = model.basis.to_raw(view.curvature.step)
-            if view.curvature.is_positive_definite and (np.abs(step) < _NEARBY * model.sizes).all():
-                return Goal(self._distance.folded(thetas[-1]) + step, view.cost - view.curvature.decrement / 2)
+            local = local_quadratic(model.on_rows(), self._coordinates.to_working(steps.points[-1]), frame)
+            step = model.basis.to_raw(local.step)
+            if local.is_positive_definite and (np.abs(step) < _NEARBY * model.sizes).all():
+                return Goal(self._distance.folded(thetas[-1]) + step, local.cost - local.decrement / 2)
             return None
 
         return nearby_minimum

@@ -16,7 +16,7 @@ from fitcli.core.predictors import LINEAR_PREDICTOR
 from fitcli.core.solvers.coordinates import Coordinates
 from fitcli.core.solvers.descent import GradientDescent, largest_curvature
 from fitcli.core.solvers.driver import Iterates, Stop, drive
-from fitcli.core.solvers.newton import NewtonRule, line_search, newton_steps, view_at
+from fitcli.core.solvers.newton import NewtonRule, line_search, local_quadratic, newton_steps
 from fitcli.core.solvers.objective import RowObjective
 from fitcli.core.solvers.scale import settle_scale
 from fitcli.core.solvers.stopping import DescentRule, Distance, Extrapolation, Goal
@@ -153,10 +153,10 @@ def test_newton_converges_from_anywhere(start):
 
 def test_the_line_search_ends_near_the_lowest_point_of_the_line():
     of, point = objective(CLASSES), np.array([20.0, -1])
-    view = view_at(of, point, np.eye(2))
+    local = local_quadratic(of, point, np.eye(2))
     shares = np.geomspace(1e-12, 1, 20_000)
-    lowest = of.costs(point + shares[:, None] * view.curvature.step).min()
-    assert of.cost(DoubleDouble(point + line_search(of, point, view) * view.curvature.step)) < lowest + 0.01 * view.cost
+    lowest = of.costs(point + shares[:, None] * local.step).min()
+    assert of.cost(DoubleDouble(point + line_search(of, point, local) * local.step)) < lowest + 0.01 * local.cost
 
 
 def test_newton_gives_the_direction_in_which_j_falls_for_ever():

@@ -20,8 +20,8 @@ from fitcli.core.numerics.gram import ROUNDING, Gram
 from fitcli.core.numerics.least_squares import solve
 
 
-def training_grams(fold_grams: Callable[[slice], Gram], folds: int, slab: int) -> Iterator[tuple[slice, Gram, Gram]]:
-    """For each run of at most `slab` folds, in order: the run, its held-out grams and its training grams.
+def training_grams(fold_grams: Callable[[slice], Gram], count: int, slab: int) -> Iterator[tuple[slice, Gram, Gram]]:
+    """Yields at most `slab` folds at a time, in order: their slice, their held-out grams and their training grams.
 
     A training gram is a sum of the other folds. The whole less one fold would lose the digits of every other row
     when that fold holds a far one. The folds form a tree with `slab` branches at a node, so memory holds about
@@ -29,32 +29,32 @@ def training_grams(fold_grams: Callable[[slice], Gram], folds: int, slab: int) -
     """
     branches = max(slab, 2)
 
-    def total(run: slice) -> DoubleDouble:
-        return reduce(DoubleDouble.__add__, (fold_grams(part).products.sum(0) for part in _cut(run, slab)))
+    def total(folds: slice) -> DoubleDouble:
+        return reduce(DoubleDouble.__add__, (fold_grams(part).products.sum(0) for part in _cut(folds, slab)))
 
-    def descend(run: slice, outside: DoubleDouble | float) -> Iterator[tuple[slice, Gram, Gram]]:
-        count = run.stop - run.start
-        if count <= slab:
-            held = fold_grams(run)
-            yield run, held, _of_other_folds(held, _sums_of_others(held.products) + outside)
+    def descend(folds: slice, outside: DoubleDouble | float) -> Iterator[tuple[slice, Gram, Gram]]:
+        size = folds.stop - folds.start
+        if size <= slab:
+            held = fold_grams(folds)
+            yield folds, held, _of_other_folds(held, _sums_of_others(held.products) + outside)
             return
-        parts = _cut(run, max(slab, -(-count // branches)))
+        parts = _cut(folds, max(slab, -(-size // branches)))
         others = _sums_of_others(DoubleDouble.stack([total(part) for part in parts])) + outside
         for position, part in enumerate(parts):
             yield from descend(part, others[position])
 
     if not fold_grams(slice(0, 0)).is_thin:
-        yield from descend(slice(0, folds), 0.0)
+        yield from descend(slice(0, count), 0.0)
         return
-    for run in _cut(slice(0, folds), slab):  # the rows stand in for the cross-products, so there is nothing to sum
-        held = fold_grams(run)
-        yield run, held, _of_other_folds(held, None)
+    for folds in _cut(slice(0, count), slab):  # the rows stand in for the cross-products, so there is nothing to sum
+        held = fold_grams(folds)
+        yield folds, held, _of_other_folds(held, None)
 
 
-def forward_grams(fold_grams: Callable[[slice], Gram], folds: int) -> Iterator[tuple[slice, Gram, Gram]]:
+def forward_grams(fold_grams: Callable[[slice], Gram], count: int) -> Iterator[tuple[slice, Gram, Gram]]:
     """The same for each fold but the first, where its training gram is the sum of the folds before it."""
     earlier = fold_grams(slice(0, 1)).products
-    for fold in range(1, folds):
+    for fold in range(1, count):
         held = fold_grams(slice(fold, fold + 1))
         yield slice(fold, fold + 1), held, Gram(earlier, held.y_origin, held.page_error)
         earlier = earlier + held.products
@@ -64,8 +64,8 @@ def _of_other_folds(held: Gram, products: DoubleDouble | None) -> Gram:
     return Gram(products, held.y_origin, held.page_error, held.kept and held.kept._replace(is_complement=True))
 
 
-def _cut(run: slice, size: int) -> list[slice]:
-    return [slice(start, min(start + size, run.stop)) for start in range(run.start, run.stop, size)]
+def _cut(folds: slice, size: int) -> list[slice]:
+    return [slice(start, min(start + size, folds.stop)) for start in range(folds.start, folds.stop, size)]
 
 
 def _sums_of_others(terms: DoubleDouble) -> DoubleDouble:

@@ -14,30 +14,27 @@ _MOST_HISTORY, _LEAST_HISTORY, _HISTORY_NUMBERS = 2000, 20, 200_000
 _ESTIMATED_DIGITS = 2  # of a count of steps that is good to 1%
 
 
-class Curvature(NamedTuple):
-    """What Newton's method knows at a point."""
+class LocalQuadratic(NamedTuple):
+    """The quadratic that matches J at a point, which is all that Newton's method knows there."""
 
-    step: Array
+    cost: float
+    step: Array  # to its minimum
     decrement: float  # twice the fall in J that the step promises
     is_positive_definite: bool
     cov_factor: Array  # F Fᵀ is the inverse Hessian
-    all_margins_positive: bool
+    all_margins_positive: bool  # every row is on its own class's side
+    by_row: bool  # whether the rows had to be moved into the frame one by one
 
 
 class Iterates(NamedTuple):
-    """A run of iterates, a row each. Iterate 0 is the start."""
+    """Some consecutive iterates of a solver, one in each row. Iterate 0 is the start."""
 
     numbers: Array
     points: Array  # in the solver's own coordinates
     costs: Array
-    curvature: Curvature | None = None
+    quadratic: LocalQuadratic | None = None  # of Newton's method, which yields one iterate at a time
     alpha: float = np.nan  # of gradient descent
     is_leap: bool = False  # the iterates were predicted, and not taken one by one
-
-    @property
-    def newton_view(self) -> Curvature:
-        assert self.curvature is not None
-        return self.curvature
 
     def cut(self, rows: slice | Array) -> "Iterates":
         return self._replace(numbers=self.numbers[rows], points=self.points[rows], costs=self.costs[rows])
@@ -89,6 +86,8 @@ class History(NamedTuple):
 
 
 class SolverRun(NamedTuple):
+    """How a solver ended, and the way that it took."""
+
     status: Status
     last: Iterates  # the final iterate alone
     history: History

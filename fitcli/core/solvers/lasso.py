@@ -15,7 +15,7 @@ from fitcli.core.numerics.basis import Basis
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.numerics.gram import ROUNDING, Gram
 from fitcli.core.solvers.active_set import QuadraticMinimum, exact_quadratic_lasso, quadratic_lasso
-from fitcli.core.solvers.newton import MOST_STEPS, ROUNDING_STEP, margin_changes
+from fitcli.core.solvers.newton import MOST_STEPS, ROUNDING_STEP, largest_margin_change
 from fitcli.core.solvers.objective import Derivatives, RowObjective
 from fitcli.progress import Progress, unwatched
 
@@ -211,7 +211,8 @@ class RowLasso(LassoSolver):
             is_short = length < (_SHORT_STEP if length < previous_length / 2 else ROUNDING_STEP)
             small_move = _SMALL_MOVE * np.abs(point).max(initial=np.sqrt(self._dispersion))
             is_small = (np.abs(step) <= small_move).all()
-            if is_short and is_small and not self._moves_some_row(base + frame @ point, frame @ step):
+            working = base + frame @ point
+            if is_short and is_small and largest_margin_change(objective, working, frame @ step) <= _SMALL_CHANGE:
                 return model._replace(iterations=iteration)
             previous_length, cost = length, found.cost
             for _ in range(_MOST_HALVINGS):
@@ -224,14 +225,6 @@ class RowLasso(LassoSolver):
                 break
             point = point + step
         return QuadraticMinimum(DoubleDouble(point), iteration, is_converged=False, is_unique=True)
-
-    def _moves_some_row(self, point: Array, step: Array) -> bool:
-        """A far or heavy row that is being left behind keeps the steps short, though the minimum is not near."""
-        separation = self._objective.family.separation
-        if separation is None:
-            return False
-        worst, best = margin_changes(self._objective, separation, point, step)
-        return max(best, -worst) > _SMALL_CHANGE
 
 
 def _model_minimum(found: Derivatives, l1: Array, point: Array) -> QuadraticMinimum:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import count
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,8 +10,8 @@ from fitcli.arrays import Array
 from fitcli.core.families.family import Separation
 from fitcli.core.numerics.matrix import Batch
 from fitcli.core.numerics.normal_equation import upper_inverse
-from fitcli.core.solvers.driver import Curvature, Iterates, Status, Stop
-from fitcli.core.solvers.objective import Derivatives, RowObjective
+from fitcli.core.solvers.driver import Iterates, LocalQuadratic, Status, Stop
+from fitcli.core.solvers.objective import RowObjective
 
 _SAFE_MARGIN = 100  # such a row costs e⁻¹⁰⁰, so it can afford to lose some
 _SETTLED_MARGIN = 700  # such a row no longer pulls on θ, however far its x
@@ -22,7 +21,7 @@ _SUM_ROUNDING = 1e-7  # the share of the terms of z that may fail to cancel, as 
 _NULL_EIGENVALUE = 1e-13  # of cross-products scaled to a unit diagonal
 
 
-def margin_changes(objective: RowObjective, separation: Separation, point: Array, step: Array) -> tuple[float, float]:
+def _margin_changes(objective: RowObjective, separation: Separation, point: Array, step: Array) -> tuple[float, float]:
     """The worst and the best change that a step makes to a margin, beyond rounding, among rows that still pull."""
 
     def extremes(batch: Batch) -> tuple[float, float]:
@@ -38,13 +37,24 @@ def margin_changes(objective: RowObjective, separation: Separation, point: Array
     return float(min(lows)), float(max(highs))
 
 
+def largest_margin_change(objective: RowObjective, point: Array, step: Array) -> float:
+    """The most that a step changes any row's margin, or 0 for a family that has no margins.
+
+    Where a loss flattens out, a far or heavy row can move a long way in a step that is short in standard errors.
+    """
+    if objective.family.separation is None:
+        return 0.0
+    worst, best = _margin_changes(objective, objective.family.separation, point, step)
+    return max(best, -worst)
+
+
 def escape_direction(objective: RowObjective, separation: Separation, point: Array, step: Array) -> Array | None:
     """The part of Newton's step along which J falls for ever, if there is one.
 
     A row with a far x also gains from the step while the others barely move. But those others then determine every
     direction between them, whereas under separation their matrix has a null space, and the step lies in it.
     """
-    worst, best = margin_changes(objective, separation, point, step)
+    worst, best = _margin_changes(objective, separation, point, step)
     if best < _CLEAR_GAIN or worst < -_UNMOVED:
         return None
 
@@ -61,7 +71,7 @@ def escape_direction(objective: RowObjective, separation: Separation, point: Arr
     null_space = vectors[:, values < _NULL_EIGENVALUE * len(values)]
     direction = step.copy()
     direction[is_used] = null_space @ ((step[is_used] * sizes) @ null_space) / sizes
-    worst, best = margin_changes(objective, separation, point, direction)
+    worst, best = _margin_changes(objective, separation, point, direction)
     return direction if best > _CLEAR_GAIN and worst > -_SUM_ROUNDING else None
 
 
@@ -88,14 +98,6 @@ _SIX_DIGITS_CHANGE = 1e-7
 _ROUNDING_CHANGE = 1e-3
 
 
-class View(NamedTuple):
-    """What Newton's method sees at a point."""
-
-    cost: float
-    curvature: Curvature
-    by_row: bool  # whether the rows had to be moved into the frame one by one
-
-
 def _whitening(hessian: Array) -> tuple[Array, bool]:
     """W with Wᵀ H W = I, and whether H is clearly positive definite.
 
@@ -115,41 +117,46 @@ def _whitening(hessian: Array) -> tuple[Array, bool]:
     return vectors / np.sqrt(np.maximum(np.abs(values), floor)), False
 
 
-def _curvature(found: Derivatives, frame: Array) -> Curvature:
-    whitening, is_positive_definite = _whitening(found.hessian)
-    slope, cov_factor = found.gradient @ whitening, frame @ whitening
-    return Curvature(
-        step=-cov_factor @ slope,
-        decrement=float(slope @ slope),
-        is_positive_definite=is_positive_definite,
-        cov_factor=cov_factor,
-        all_margins_positive=found.all_margins_positive,
-    )
-
-
-def view_at(
+def local_quadratic(
     objective: RowObjective, point: Array, frame: Array, *, by_row: bool = False, separation: Separation | None = None
-) -> View:
+) -> LocalQuadratic:
+    """J's quadratic approximation at a point, along the columns of `frame`. Its cost is infinite if J overflows."""
     found = objective.derivatives(point, frame, by_row=by_row, separation=separation)
     if not (np.isfinite(found.cost) and np.isfinite(found.hessian).all()):
-        nowhere = Curvature(np.zeros(len(point)), np.inf, False, frame, all_margins_positive=False)
-        return View(np.inf, nowhere, by_row)
+        return LocalQuadratic(
+            cost=np.inf,
+            step=np.zeros(len(point)),
+            decrement=np.inf,
+            is_positive_definite=False,
+            cov_factor=frame,
+            all_margins_positive=False,
+            by_row=by_row,
+        )
     diagonal = np.diagonal(found.hessian)  # empty if no term can be estimated
     if objective.loss.is_convex and (diagonal < _FLAT_SHARE * diagonal.max(initial=0)).any():
         # The curvature collapses along one direction when a far row stops pulling, and the frame must follow it.
         scale = 1 / np.sqrt(np.maximum(diagonal, _LEAST_CURVATURE))
         frame = frame * scale
         found = found._replace(gradient=found.gradient * scale, hessian=found.hessian * scale * scale[:, None])
-    curvature = _curvature(found, frame)
-    if found.diagonal is not None and ((curvature.cov_factor**2).sum(axis=1) * found.diagonal).max() > _MOST_INFLATION:
-        return view_at(objective, point, frame, by_row=True, separation=separation)
-    return View(found.cost, curvature, by_row)
+    whitening, is_positive_definite = _whitening(found.hessian)
+    slope, cov_factor = found.gradient @ whitening, frame @ whitening
+    if found.diagonal is not None and ((cov_factor**2).sum(axis=1) * found.diagonal).max() > _MOST_INFLATION:
+        return local_quadratic(objective, point, frame, by_row=True, separation=separation)
+    return LocalQuadratic(
+        cost=found.cost,
+        step=-cov_factor @ slope,
+        decrement=float(slope @ slope),
+        is_positive_definite=is_positive_definite,
+        cov_factor=cov_factor,
+        all_margins_positive=found.all_margins_positive,
+        by_row=by_row,
+    )
 
 
-def line_search(objective: RowObjective, point: Array, view: View) -> float:
+def line_search(objective: RowObjective, point: Array, local: LocalQuadratic) -> float:
     """The share of a step that was too long at which J is about least, by bisection on its slope."""
-    step, short, long, shrink = view.curvature.step, 0.0, 1.0, 0.5
-    best_share, best_cost = 0.0, view.cost
+    step, short, long, shrink = local.step, 0.0, 1.0, 0.5
+    best_share, best_cost = 0.0, local.cost
     for _ in range(_MOST_LINE_TRIALS):
         if not short:  # the step may be too long by any factor, so look ever further down
             share, shrink = long * shrink, max(shrink**2, 1e-16)
@@ -161,14 +168,14 @@ def line_search(objective: RowObjective, point: Array, view: View) -> float:
         slope, has_fallen = gradient @ step, cost <= best_cost * (1 + _COST_ROUNDING)
         if has_fallen:
             best_share, best_cost = share, cost
-            if abs(slope) <= _LINE_SLOPE * view.curvature.decrement:
+            if abs(slope) <= _LINE_SLOPE * local.decrement:
                 break
         short, long = (share, long) if has_fallen and slope < 0 else (short, share)
     return best_share
 
 
-def _is_progress(before: View, after: View) -> bool:
-    is_nearer = after.curvature.decrement < before.curvature.decrement / 2
+def _is_progress(before: LocalQuadratic, after: LocalQuadratic) -> bool:
+    is_nearer = after.decrement < before.decrement / 2
     return after.cost <= before.cost * (1 + (_COST_ROUNDING_AT_WORST if is_nearer else _COST_ROUNDING))
 
 
@@ -176,17 +183,17 @@ def newton_steps(
     objective: RowObjective, start: Array, frame: Array, separation: Separation | None = None
 ) -> Iterator[Iterates]:
     """The columns of `frame` span the steps. It is renewed at each one, to keep the Hessian near the identity."""
-    point, view = start, view_at(objective, start, frame, separation=separation)
+    point, local = start, local_quadratic(objective, start, frame, separation=separation)
     for number in count():
-        yield Iterates(np.array([number]), point[None], np.array([view.cost]), view.curvature)
-        if view.curvature.is_positive_definite or view.by_row:
-            frame = view.curvature.cov_factor
-        step = view.curvature.step
-        tried = view_at(objective, point + step, frame, by_row=view.by_row, separation=separation)
-        if not _is_progress(view, tried):
-            step = line_search(objective, point, view) * step
-            tried = view_at(objective, point + step, frame, by_row=view.by_row, separation=separation)
-        point, view = point + step, tried
+        yield Iterates(np.array([number]), point[None], np.array([local.cost]), local)
+        if local.is_positive_definite or local.by_row:
+            frame = local.cov_factor
+        step = local.step
+        tried = local_quadratic(objective, point + step, frame, by_row=local.by_row, separation=separation)
+        if not _is_progress(local, tried):
+            step = line_search(objective, point, local) * step
+            tried = local_quadratic(objective, point + step, frame, by_row=local.by_row, separation=separation)
+        point, local = point + step, tried
 
 
 class NewtonRule:
@@ -201,23 +208,24 @@ class NewtonRule:
         """`dispersion` is the variance of a row's gradient over the loss's curvature: 1 for a likelihood."""
         self._objective, self._dispersion, self._has_minimum = objective, dispersion, has_minimum
         self._has_holds = has_holds  # θ can't then be scaled up, so rows all on their own side prove nothing
-        self._margins = objective.family.separation
-        self.separation = None if has_minimum or objective.ridge is not None else self._margins  # if it is possible
+        may_separate = not has_minimum and objective.ridge is None
+        self.separation = objective.family.separation if may_separate else None
         self.escape: Array | None = None  # under partial separation, a direction along which J falls for ever
         self._previous_length = np.inf
         self._previous_point: Array | None = None
 
-    def _length(self, curvature: Curvature) -> float:
-        return float(np.sqrt(curvature.decrement * self._objective.rows.size / self._dispersion))
+    def _length(self, local: LocalQuadratic) -> float:
+        return float(np.sqrt(local.decrement * self._objective.rows.size / self._dispersion))
 
     def stop(self, steps: Iterates, thetas: Array) -> Stop | None:
-        status = self._status(steps.points[0], steps.newton_view)
+        assert steps.quadratic is not None
+        status = self._status(steps.points[0], steps.quadratic)
         return Stop(0, status) if status else None
 
-    def _status(self, point: Array, curvature: Curvature) -> Status | None:
-        if self.separation and curvature.all_margins_positive and not self._has_holds:
+    def _status(self, point: Array, local: LocalQuadratic) -> Status | None:
+        if self.separation and local.all_margins_positive and not self._has_holds:
             return "separated"
-        length, curves_upward = self._length(curvature), curvature.is_positive_definite
+        length, curves_upward = self._length(local), local.is_positive_definite
         is_shrinking = length < self._previous_length / np.sqrt(2)
         is_stuck = np.array_equal(point, self._previous_point) if self._previous_point is not None else False
         self._previous_length, self._previous_point = length, point
@@ -225,25 +233,19 @@ class NewtonRule:
             return "converged"
         if length > (_SHORT_STEP if is_shrinking else ROUNDING_STEP):
             return "stalled" if is_stuck else None
-        change = self._largest_change(point, curvature.step)
+        change = largest_margin_change(self._objective, point, local.step)
         if curves_upward and change < (_SMALL_CHANGE if is_shrinking else _ROUNDING_CHANGE):
             return "converged"
         if self.separation and length <= _SHORT_STEP:
-            self.escape = escape_direction(self._objective, self.separation, point, curvature.step)
+            self.escape = escape_direction(self._objective, self.separation, point, local.step)
             if self.escape is not None:
                 return "separated"
         is_on_plateau = length < _VANISHED_STEP and not self._objective.loss.is_convex
         return "stalled" if is_stuck or is_on_plateau else None
 
     def verdict(self, steps: Iterates, thetas: Array) -> Status:
-        curvature = steps.newton_view
-        is_short = self._length(curvature) < (ROUNDING_STEP if self._margins else _SHORT_STEP)
-        is_settled = is_short and self._largest_change(steps.points[0], curvature.step) < _SIX_DIGITS_CHANGE
-        return "converged" if is_settled and curvature.is_positive_definite else "iteration_limit"
-
-    def _largest_change(self, point: Array, step: Array) -> float:
-        """Only a loss that flattens out can hide a far row's change from the length of the step."""
-        if self._margins is None:
-            return 0.0
-        worst, best = margin_changes(self._objective, self._margins, point, step)
-        return max(best, -worst)
+        local = steps.quadratic
+        assert local is not None
+        is_short = self._length(local) < (ROUNDING_STEP if self._objective.family.separation else _SHORT_STEP)
+        change = largest_margin_change(self._objective, steps.points[0], local.step) if is_short else np.inf
+        return "converged" if change < _SIX_DIGITS_CHANGE and local.is_positive_definite else "iteration_limit"

@@ -21,6 +21,8 @@ _POINTS_A_SLAB = 16
 
 
 class Objective(Protocol):
+    """J as a function of the working point."""
+
     @property
     def work(self) -> int:
         """About how many numbers one evaluation touches."""
@@ -28,8 +30,6 @@ class Objective(Protocol):
     def cost(self, point: DoubleDouble) -> float: ...
 
     def gradient(self, point: DoubleDouble) -> Array: ...
-
-    def mean_squared_error(self, point: DoubleDouble) -> float: ...
 
     def cost_and_gradient(self, point: Array) -> tuple[float, Array]:
         """In plain doubles, for a solver's inner loop."""
@@ -80,11 +80,6 @@ class Quadratic:
     def gradient(self, point: DoubleDouble) -> Array:
         return (self._gram.xx.times(self._gram.from_origin(point)) - self._gram.xy).hi / self._weight
 
-    def mean_squared_error(self, point: DoubleDouble) -> float:
-        if self._ridge is None:
-            return 2 * self.cost(point)
-        return float(self._plain.squares(point).hi) / self._weight
-
     def cost_and_gradient(self, point: Array) -> tuple[float, Array]:
         gap = self.factor @ point - self.target
         return self.least_cost + float(gap @ gap) / 2, gap @ self.factor
@@ -132,25 +127,11 @@ class RowObjective(NamedTuple):
         ridge = None if self.ridge is None else self.ridge * weight / self.weight
         return self._replace(rows=rows, weight=weight, ridge=ridge)
 
-    def _with_ridge(self, point: Array, cost: Array, gradient: Array) -> tuple[float, Array]:
-        """From sums over the rows to J and its gradient."""
-        if self.ridge is not None:
-            theta = self.basis.to_raw(point)
-            cost = cost + theta**2 @ self.ridge / 2
-            gradient = gradient + self.basis.to_raw.transposed(self.ridge * theta)
-        return float(cost) / self.weight, gradient / self.weight
-
     def cost(self, point: DoubleDouble) -> float:
         return float(self.costs(point.hi[None])[0])
 
     def gradient(self, point: DoubleDouble) -> Array:
         return self.cost_and_gradient(point.hi)[1]
-
-    def mean_squared_error(self, point: DoubleDouble) -> float:
-        def squares(batch: Batch) -> tuple[Array]:
-            return (batch.total(self.family.residuals(self.predictor.evaluate(batch.x, point.hi), batch.y) ** 2),)
-
-        return float(self.rows.sums(squares)[0]) / self.weight
 
     def cost_and_gradient(self, point: Array) -> tuple[float, Array]:
         def sums(batch: Batch) -> tuple[Array, Array]:
@@ -158,7 +139,12 @@ class RowObjective(NamedTuple):
             gradient = self.predictor.jacobian(batch.x, point).weigh(self.loss.weighted_gradient(z, batch))
             return self.loss.weighted_value(z, batch).sum(), gradient
 
-        return self._with_ridge(point, *self.rows.sums(sums))
+        cost, gradient = self.rows.sums(sums)
+        if self.ridge is not None:
+            theta = self.basis.to_raw(point)
+            cost = cost + theta**2 @ self.ridge / 2
+            gradient = gradient + self.basis.to_raw.transposed(self.ridge * theta)
+        return float(cost) / self.weight, gradient / self.weight
 
     def hessian(self, point: Array) -> Array:
         return self.derivatives(point, np.eye(len(point))).hessian
@@ -166,7 +152,10 @@ class RowObjective(NamedTuple):
     def derivatives(
         self, point: Array, frame: Array, *, by_row: bool = False, separation: Separation | None = None
     ) -> Derivatives:
-        """`by_row` moves each row into the frame before any sum: slower, but no digit cancels."""
+        """J with its gradient and Hessian along the columns of `frame`, from one pass over the rows.
+
+        `by_row` moves each row into the frame before any sum: slower, but no digit cancels.
+        """
 
         def sums(slab: Batch) -> tuple[Array, ...]:
             z, jacobian = self.predictor.evaluate(slab.x, point), self.predictor.jacobian(slab.x, point)
@@ -223,7 +212,7 @@ class RowObjective(NamedTuple):
 
 
 def _points_along(base: Array, directions: Array, steps: Array) -> Iterator[Array]:
-    """In runs, since a large grid of a wide model would not fit in memory."""
+    """Yields base + steps @ directions in parts, since a large grid of a wide model would not fit in memory."""
     count = max(8 * SLAB // len(base), 1)
     return (base + steps[start : start + count] @ directions for start in range(0, len(steps), count))
 
@@ -249,9 +238,6 @@ class WithLasso(NamedTuple):
     def gradient(self, point: DoubleDouble) -> Array:
         return np.asarray(self.smooth.gradient(point) + self._penalty(point)[1])
 
-    def mean_squared_error(self, point: DoubleDouble) -> float:
-        return self.smooth.mean_squared_error(point)
-
     def cost_and_gradient(self, point: Array) -> tuple[float, Array]:
         return self.cost(DoubleDouble(point)), self.gradient(DoubleDouble(point))
 
@@ -259,8 +245,8 @@ class WithLasso(NamedTuple):
         return self.smooth.hessian(point)
 
     def along(self, base: DoubleDouble, directions: Array, steps: Array) -> Array:
-        runs = _points_along(self.basis.to_raw.exactly(base).hi, self.basis.to_raw(directions), steps)
-        penalties = np.concatenate([np.abs(thetas) @ self.lasso for thetas in runs])
+        parts = _points_along(self.basis.to_raw.exactly(base).hi, self.basis.to_raw(directions), steps)
+        penalties = np.concatenate([np.abs(thetas) @ self.lasso for thetas in parts])
         return np.asarray(self.smooth.along(base, directions, steps) + penalties)
 
 

@@ -98,6 +98,12 @@ class Model(ABC):
     @cached_property
     def objective(self) -> "Objective":
         """J, its gradient and its Hessian, by the cheapest route."""
+        from fitcli.core.solvers.objective import WithLasso
+
+        smooth, lasso = self._smooth_objective(), self.strengths.lasso
+        return smooth if lasso is None else WithLasso(smooth, self.basis, lasso / self.weight)
+
+    def _smooth_objective(self) -> "Objective":
         return self.on_rows()
 
     def on_rows(self, loss: Loss | None = None) -> "RowObjective":
@@ -116,6 +122,12 @@ class Model(ABC):
 
     def unpenalised_cost(self, point: DoubleDouble, loss: Loss) -> float:
         return self.on_rows(loss)._replace(ridge=None).cost(point)
+
+    def mean_squared_error(self, point: DoubleDouble) -> float:
+        def squares(batch: Batch) -> tuple[Array]:
+            return (batch.total(self.family.residuals(self.predictor.evaluate(batch.x, point.hi), batch.y) ** 2),)
+
+        return float(self.rows.sums(squares)[0]) / self.weight
 
     # The minimum
 

@@ -8,10 +8,8 @@ import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.core.families.family import Loss
-from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.solvers.driver import Trace
 from fitcli.core.solvers.lasso import GramLasso, LassoSolver, RowLasso
-from fitcli.core.solvers.objective import Objective, Quadratic, WithLasso
 from fitcli.errors import UsageError
 from fitcli.fitting.models.smooth_model import SmoothModel
 from fitcli.fitting.models.terms_model import LeastSquaresModel, TermsModel
@@ -28,13 +26,10 @@ class _SparseModel(TermsModel):
     methods: ClassVar[tuple[str, ...]] = ("cd",)
     stepping_methods: ClassVar[tuple[str, ...]] = ()
     description = "the lasso, whose J has corners"
+    solves_least_squares = False  # the solver itself checks the conditions for the minimum
 
     @abstractmethod
     def _solver(self, loss: Loss, start: Array) -> LassoSolver: ...
-
-    @abstractmethod
-    def _smooth_objective(self) -> Objective:
-        """J without the lasso."""
 
     @property
     def _l1(self) -> Array:
@@ -47,18 +42,6 @@ class _SparseModel(TermsModel):
         held = np.full(len(self.names), np.nan)
         held[list(self.parameters.held)] = list(self.parameters.held.values())
         return held
-
-    @cached_property
-    def objective(self) -> Objective:
-        return WithLasso(self._smooth_objective(), self.basis, self._l1 / self.weight)
-
-    @property
-    def dropped(self) -> Array:
-        return np.zeros(len(self.names), bool)
-
-    def digits(self, *, of_errors: bool = True) -> float:
-        """There is no limit, since the solver itself checks the conditions for the minimum."""
-        return np.inf
 
     def _cold_start(self) -> Array:
         """A point with the intercept alone, since most terms stay at zero."""
@@ -113,12 +96,6 @@ class LassoModel(_SparseModel, LeastSquaresModel):
     def _solver(self, loss: Loss, start: Array) -> LassoSolver:
         return GramLasso(self.gram, self.basis, self.strengths.ridge)
 
-    def _smooth_objective(self) -> Objective:
-        return Quadratic(self.gram, self.basis, self.strengths.ridge, self.least_squares)
-
-    def residual_squares(self, point: DoubleDouble) -> DoubleDouble:
-        return self.gram.squares(point)
-
     @cached_property
     def minimum(self) -> Solution:
         return self._refit(self.loss, self._cold_start() if self.near is None else self.near)
@@ -131,15 +108,11 @@ class ProximalModel(_SparseModel, SmoothModel):
         objective = self.on_rows(loss)
         return RowLasso(objective, self.term_spreads, self.dispersion(objective, start), self.progress)
 
-    def _smooth_objective(self) -> Objective:
-        return self.on_rows()
-
     @property
-    def _fold_frame(self) -> Array | None:
-        """The identity, so that cross-validation's `FoldFits` moves along the axes that the lasso penalises.
+    def _directions_to_folds(self) -> Array | None:
+        """The axes of θ, since a fold's step is itself a lasso and must move along what is penalised.
 
-        It is None, and each fold is fitted by itself, if a term is redundant or held, or if any working coordinate but
-        the intercept differs from its θ.
+        Those won't do if a term is redundant or held, or if any working coordinate but the intercept is not its θ.
         """
         has_plain_terms = (self.basis.to_working.rows < self.parameters.has_intercept).all()
         is_unique = not self.least_squares.dropped.any()

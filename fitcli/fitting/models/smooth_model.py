@@ -67,7 +67,7 @@ class SmoothModel(TermsModel):
         from fitcli.core.solvers.scale import SettledScale, settle_scale
 
         def refit(scale: float, start: Array) -> Array:
-            found = self._refit(self.spec.loss.at_scale(scale), self.centred(DoubleDouble(start), +1).hi)
+            found = self._refit(self.spec.loss.at_scale(scale), self.uncentred(start).hi)
             return self.centred(found.point).hi
 
         start = DoubleDouble(self._cold_start() if self._near is None else self._near)
@@ -78,7 +78,7 @@ class SmoothModel(TermsModel):
         scale = settle_scale(
             self.spec.loss, self.centred_rows(self.rows), self.predictor, self.centred(start).hi, refit
         )
-        return scale._replace(point=self.centred(DoubleDouble(scale.point), +1).hi)
+        return scale._replace(point=self.uncentred(scale.point).hi)
 
     @cached_property
     def loss(self) -> Loss:
@@ -114,7 +114,7 @@ class SmoothModel(TermsModel):
         `iters` asks for exactly so many steps, and `frame` confines the steps to the span of its columns.
         """
         objective = objective._replace(rows=self.centred_rows(objective.rows))
-        start, first_unit = self.centred(self.with_holds(DoubleDouble(start))).hi, np.eye(1, len(start))
+        start, shift = self.centred(self.with_holds(DoubleDouble(start))).hi, self._intercept_shift
         rule = NewtonRule(
             objective,
             dispersion=self.dispersion(objective, start),
@@ -125,17 +125,18 @@ class SmoothModel(TermsModel):
         run = drive(
             steps,
             rule,
-            lambda points: self.basis.to_raw(points + self.y_origin * first_unit),
+            lambda points: self.basis.to_raw(points + shift),
             most=most if iters is None else iters,
             exactly=iters is not None,
             trace=trace or (lambda numbers, costs, thetas: self.progress("fitting", float(numbers[-1]), None)),
         )
-        curvature = run.last.newton_view
-        point, cost, cov_factor = self.centred(DoubleDouble(run.last.points[0]), +1), float(run.last.costs[0]), None
+        local = run.last.quadratic
+        assert local is not None
+        point, cost, cov_factor = self.uncentred(run.last.points[0]), float(run.last.costs[0]), None
         if run.status == "converged":
-            cov_factor = curvature.cov_factor / np.sqrt(objective.weight)
+            cov_factor = local.cov_factor / np.sqrt(objective.weight)
             if iters is None:
-                point, cost = point + curvature.step, max(cost - curvature.decrement / 2, 0.0)
+                point, cost = point + local.step, max(cost - local.decrement / 2, 0.0)
         return Solution(
             method="newton",
             status=run.status,
@@ -285,17 +286,17 @@ class SmoothModel(TermsModel):
         return solution.with_notice(notice)
 
     @property
-    def _fold_frame(self) -> Array | None:
-        """The directions in which cross-validation's `FoldFits` may move from this minimum to each fold's.
+    def _directions_to_folds(self) -> Array | None:
+        """The directions, as columns, in which the fit without a fold may differ from the fit to all the rows.
 
-        It is None if the minimum is not unique along them, and each fold is then fitted by itself.
+        It is None if the minimum is not unique along them. Each fold is then fitted by itself.
         """
         return None if self.minimum.cov_factor is None or not self.frame.size else self.frame
 
     def fold_losses(self, grams: Iterable[tuple[slice, Gram, Gram]], scoring: Loss, progress: Progress) -> Array:
         """The total loss of each fold under the fit to the others; NaN for a fold that must be fitted by itself.
 
-        `grams` has runs of folds, with their held-out and their training cross-products.
+        `grams` yields a slice of the folds at a time, with their held-out and their training cross-products.
         """
         from fitcli.core.solvers.fold_fits import FoldFits
 
@@ -308,21 +309,21 @@ class SmoothModel(TermsModel):
             self.predictor_count > 1
             or not is_tall
             or (rescales and not has_plain_median)
-            or (frame := self._fold_frame) is None
+            or (frame := self._directions_to_folds) is None
         ):
             return losses
         fitted, factor = self.fitted(self.minimum.point), self.term_factor
         fits = FoldFits(self.on_rows()._replace(rows=fitted.rows), fitted.point, frame, rescales=rescales)
         count = max(SLAB // self.rows.size, _FOLDS_A_PASS)
-        for run, held, training in grams:
+        for batch_of_folds, held, training in grams:
             # A fold that holds all that is known of some direction leaves no gradient to show the lack.
             shares = np.linalg.eigvalsh(factor.T @ held.xx.hi @ factor)[:, -1]
             small = np.flatnonzero(shares < _MOST_FOLD_SHARE)
             for some in (small[start : start + count] for start in range(0, len(small), count)):
-                progress("cross-validating", run.start + some[0], len(losses))
+                folds = batch_of_folds.start + some
+                progress("cross-validating", folds[0], len(losses))
                 others = training.of_groups(some)
                 strengths = self.penalty.on_gram(others, self.basis)
-                folds = run.start + some
                 losses[folds] = fits.held_out_losses(folds, others.weight, strengths, scoring)
         return losses
 

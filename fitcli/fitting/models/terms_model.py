@@ -42,6 +42,8 @@ class TermsModel(Model):
     several classes, θ has one block of the terms for each class but the baseline, and `predictor_count` counts them.
     """
 
+    solves_least_squares: ClassVar[bool] = True  # without that fit, no term is dropped and no digits are counted
+
     def __init__(self, spec: Spec, design: Design, near: Array | None = None) -> None:
         super().__init__(spec, design, near)
         self.predictor_count = self.family.predictor_count(design.classes)
@@ -80,15 +82,20 @@ class TermsModel(Model):
         return least_squares.solve(self.gram.stacked(), self.design.basis, self.term_strengths.ridge).of_group(0)
 
     def digits(self, *, of_errors: bool = True) -> float:
+        if not self.solves_least_squares:
+            return np.inf
         least = self.least_squares
         return float(min(least.digits, least.double_digits if of_errors else least.prediction_digits))
 
     @cached_property
     def y_origin(self) -> float:
         """A value that is taken from both y and the intercept, so that residuals keep their digits."""
-        return (
-            float(self.gram.y_origin) if self.family.is_in_units_of_y and self.needs_gram and self.needs_rows else 0.0
-        )
+        is_centred = self.family.is_in_units_of_y and self.needs_gram and self.needs_rows
+        return float(self.gram.y_origin) if is_centred else 0.0
+
+    @cached_property
+    def _intercept_shift(self) -> Array:
+        return np.pad([self.y_origin], (0, len(self.names) - 1))
 
     def centred_rows(self, rows: Rows) -> Rows:
         """The rows with `y_origin` subtracted from y."""
@@ -96,11 +103,13 @@ class TermsModel(Model):
             return rows
         return rows.mapped(lambda batch: batch._replace(y=batch.y - origin))
 
-    def centred(self, point: DoubleDouble, sign: int = -1) -> DoubleDouble:
-        """The point with `y_origin` subtracted from its intercept, to suit `centred_rows`. A `sign` of +1 undoes it."""
-        moved = point.copy()
-        moved[0] = point[0] + sign * self.y_origin
-        return moved
+    def centred(self, point: DoubleDouble) -> DoubleDouble:
+        """The point with `y_origin` subtracted from its intercept, to suit `centred_rows`."""
+        return point - self._intercept_shift
+
+    def uncentred(self, point: Array) -> DoubleDouble:
+        """The inverse of `centred`."""
+        return DoubleDouble(point) + self._intercept_shift
 
     def fitted(self, point: DoubleDouble, rank: float = np.nan) -> Fitted:
         rows = self.design.rows and self.centred_rows(self.design.rows)
@@ -112,6 +121,8 @@ class TermsModel(Model):
     @cached_property
     def dropped(self) -> Array:
         """Marks the redundant terms, except those that are held or that must make up for one that is."""
+        if not self.solves_least_squares:
+            return super().dropped
         dropped = np.tile(self.least_squares.dropped, self.predictor_count)
         if self.parameters.held and dropped.any():
             moves = np.abs(self.basis.to_raw.of_columns(self._held_space.correction)) / self.sizes[:, None]
@@ -253,14 +264,16 @@ class LeastSquaresModel(TermsModel):
     methods: ClassVar[tuple[str, ...]] = ("normal", "gd", "newton")
     stepping_methods: ClassVar[tuple[str, ...]] = ("gd",)
 
-    @cached_property
-    def objective(self) -> "Objective":
+    def _smooth_objective(self) -> "Objective":
         from fitcli.core.solvers.objective import Quadratic
 
         return Quadratic(self.gram, self.basis, self.strengths.ridge, self.least_squares)
 
     def unpenalised_cost(self, point: DoubleDouble, loss: Loss) -> float:
         return float(self.gram.squares(point).hi) / (2 * self.weight)
+
+    def mean_squared_error(self, point: DoubleDouble) -> float:
+        return 2 * (self.unpenalised_cost(point, self.loss) if self.penalty else self.objective.cost(point))
 
     @cached_property
     def minimum(self) -> Solution:
@@ -297,7 +310,7 @@ class LeastSquaresModel(TermsModel):
         return fitted._replace(total_cost=least.squares.hi / 2, unit_errors=least.unit_errors)
 
     def residual_squares(self, point: DoubleDouble) -> DoubleDouble:
-        is_minimum = point is self.least_squares.point
+        is_minimum = self.solves_least_squares and point is self.least_squares.point
         return self.least_squares.residual_squares if is_minimum else self.gram.squares(point)
 
     def family_measures(self, point: DoubleDouble, rank: float = np.nan) -> Measures:

@@ -26,6 +26,7 @@ def beyond_descent(spec: Spec) -> str | None:
 
 class WideModel(TermsModel):
     needs_gram = False
+    solves_least_squares = False
     has_direct_method = False
     methods = stepping_methods = ("gd",)
     description = f"so many terms; its limit is {limits.DIRECT_TERMS:,}"
@@ -40,13 +41,6 @@ class WideModel(TermsModel):
             return self.penalty.strengths(self.basis.penalised)
         means, sds = Moments.of_rows(self.rows, about_mean=True)
         return self.penalty.strengths(self.penalty.scales(self.basis, sds, means))
-
-    def digits(self, *, of_errors: bool = True) -> float:
-        return np.inf
-
-    @property
-    def dropped(self) -> Array:
-        return np.zeros(len(self.names), bool)
 
     @property
     def frame(self) -> None:  # type: ignore[override]
