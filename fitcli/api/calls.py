@@ -13,7 +13,7 @@ from fitcli.api.fitted_model import FittedModel
 from fitcli.api.reports import CompareReport, CostReport, FitReport, GroupsReport, ModelReport, SweepReport
 from fitcli.errors import UsageError
 from fitcli.fitting import model_file
-from fitcli.options.commands import CompareOptions, CostOptions, FitOptions, GroupOption, Path, SweepOptions
+from fitcli.options.commands import CompareOptions, CostOptions, FitOptions, GroupOptions, Path, SweepOptions
 from fitcli.options.option import Option, checked, declared, refuse
 from fitcli.options.shared import DescentOptions, Texts
 from fitcli.threads import working
@@ -26,9 +26,7 @@ def _request(data: Any, options: Mapping[str, Any], *groups: type) -> jobs.Reque
         name: _by_name(name, value, known[name], data) if name in known else value for name, value in options.items()
     }
     given = checked(known, values)
-    return jobs.Request(
-        data, given, wants_screen=True, shows_plots="plot" in given, wants_model=True, may_draw_later=True
-    )
+    return jobs.Request(data, given, wants_screen=True, shows_plots="plot" in given, is_from_python=True)
 
 
 def _by_name(keyword: str, value: Any, option: Option, data: Any) -> Any:
@@ -56,50 +54,57 @@ def _name_in(data: Any, column: Any) -> str | None:
 
 @overload
 def fit(
-    data: Any, model_formula: str | None = None, *, by: None = None, **options: Unpack[FitOptions]
+    data: Any, model_formula: str | None = None, *, by: None = None, share: None = None, **options: Unpack[FitOptions]
 ) -> FitReport: ...
 
 
 @overload
-def fit(data: Any, model_formula: str | None = None, *, by: Texts, **options: Unpack[FitOptions]) -> GroupsReport: ...
+def fit(
+    data: Any, model_formula: str | None = None, *, by: Texts, share: None = None, **options: Unpack[FitOptions]
+) -> GroupsReport: ...
+
+
+@overload
+def fit(
+    data: Any, model_formula: str | None = None, *, by: Texts | None = None, share: Texts, **options: Unpack[FitOptions]
+) -> FitReport: ...
 
 
 def fit(data: Any, model_formula: str | None = None, **options: Any) -> FitReport | GroupsReport:
-    """Fit a model such as "y ~ x", or with `by` one for each group. By default the last column is the target."""
+    """Fit a model such as "y ~ x". By default the last column is the target.
+
+    With `by` there is a fit for each group, unless `share` makes one joint fit of them.
+    """
     if model_formula is not None:
         if not isinstance(model_formula, str):
             hint = 'the data comes first, with y among its columns, as in fit(data, "y ~ x")'
             raise UsageError("the second argument must be a formula", hint)
         refuse(options, ["formula"], "together with a formula as the second argument")
         options["formula"] = model_formula
-    with working():
-        return jobs.fit(_request(data, options, FitOptions, GroupOption))
+    return jobs.run(jobs.fit, _request(data, options, FitOptions, GroupOptions))
 
 
 def cost(data: Any, **options: Unpack[CostOptions]) -> CostReport:
     """J, MSE and the gradient of each `theta`; or of a `model`, which is a result of fit, or of load, or a file."""
     model = options.get("model")
-    with working():
-        if not isinstance(model, ModelReport | FittedModel):
-            return jobs.cost(_request(data, options, CostOptions))
-        request = _request(data, {**options, "model": None}, CostOptions)
-        fitted = model.model if isinstance(model, ModelReport) else model
-        return jobs.cost(request._replace(given={**request.given, "model": fitted.model}))
+    if not isinstance(model, ModelReport | FittedModel):
+        return jobs.run(jobs.cost, _request(data, options, CostOptions))
+    request = _request(data, {**options, "model": None}, CostOptions)
+    fitted = model.model if isinstance(model, ModelReport) else model
+    return jobs.run(jobs.cost, request._replace(given={**request.given, "model": fitted.model}))
 
 
 def sweep(data: Any, **options: Unpack[SweepOptions]) -> SweepReport:
     """J along one parameter, or over two."""
-    with working():
-        request = _request(data, options, SweepOptions)
-        if request.given.keys() & declared(DescentOptions):  # which is best seen on the plot
-            request = request._replace(shows_plots=True)
-        return jobs.sweep(request)
+    request = _request(data, options, SweepOptions)
+    if request.given.keys() & declared(DescentOptions):  # which is best seen on the plot
+        request = request._replace(shows_plots=True)
+    return jobs.run(jobs.sweep, request)
 
 
 def compare(data: Any, **options: Unpack[CompareOptions]) -> CompareReport:
     """Methods, models or fixed lines side by side. Every combination of the lists given is a candidate."""
-    with working():
-        return jobs.compare(_request(data, options, CompareOptions))
+    return jobs.run(jobs.compare, _request(data, options, CompareOptions))
 
 
 def load(path: Path) -> FittedModel:

@@ -1,17 +1,20 @@
 """Each job, from checked options to a report. A job imports its command only when it runs."""
 
 import os
-from contextlib import ExitStack
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from fitcli.api.files import atomic_file, check_outputs
 from fitcli.api.report import Report
 from fitcli.api.reports import CompareReport, CostReport, FitReport, GroupsReport, SweepReport
-from fitcli.arrays import Array
 from fitcli.options.option import Given
 from fitcli.options.reading import read_options
 from fitcli.options.spec import Source
 from fitcli.progress import Progress, unwatched
+from fitcli.render.documents.results import write_trace
+from fitcli.threads import working
 
 _OUTPUTS = ("trace", "save", "figure")
 _OTHER_INPUTS = ("model", "validate")
@@ -26,29 +29,29 @@ class Request(NamedTuple):
     given: Given
     wants_screen: bool  # the report will be shown to a person
     shows_plots: bool  # with its plots
-    wants_model: bool = False
-    may_draw_later: bool = False  # as a result's figure() does
+    is_from_python: bool = False  # so it may be asked later for a figure, or to predict
     progress: Progress = unwatched
 
     @property
     def wants_plots(self) -> bool:
-        return self.shows_plots or self.may_draw_later or "figure" in self.given
+        return self.shows_plots or self.is_from_python or "figure" in self.given
 
     def source(self) -> Source:
         return Source(self.data, read_options(self.given), self.progress)
 
-    def check_files(self) -> None:
-        """Before any data is read, so that a slip costs no wait."""
-        inputs = [path for data in (self.data, *map(self.given.get, _OTHER_INPUTS)) for path in _paths(data)]
-        check_outputs(inputs, **{name: self.given.get(name) for name in _OUTPUTS})
 
-    def finished(self, report: SomeReport) -> SomeReport:
-        """With its figure written, if one was asked for."""
-        report.given, report.shows_plots = self.given, self.shows_plots
-        if "figure" in self.given:
-            self.progress("drawing", 0, None)
-            report.write_figure(self.given["figure"])
-        return report
+def run(job: Callable[[Request], SomeReport], request: Request) -> SomeReport:
+    """The job's report, with any figure written. Files are checked before any is read, so that a slip costs no wait."""
+    given = request.given
+    inputs = [path for data in (request.data, *map(given.get, _OTHER_INPUTS)) for path in _paths(data)]
+    check_outputs(inputs, **{name: given.get(name) for name in _OUTPUTS})
+    with working():
+        report = job(request)
+        report.given, report.shows_plots = given, request.shows_plots
+        if "figure" in given:
+            request.progress("drawing", 0, None)
+            report.write_figure(given["figure"])
+    return report
 
 
 def _paths(data: Any) -> list[str]:
@@ -59,49 +62,32 @@ def _paths(data: Any) -> list[str]:
 
 def fit(request: Request) -> FitReport | GroupsReport:
     from fitcli.commands.fit import fit
-    from fitcli.render.documents.results import trace_csv
 
     given = request.given
-    request.check_files()
-    with ExitStack() as stack:
-        file = stack.enter_context(atomic_file(given["trace"])) if "trace" in given else None
-
-        def write_steps(has_intercept: bool, numbers: Array, costs: Array, thetas: Array) -> None:
-            if file:
-                file.write(trace_csv(numbers, costs, thetas, has_intercept))
-
-        result = fit(
-            request.source(),
-            given,
-            wants_plots=request.wants_plots,
-            wants_model="save" in given or request.wants_model,
-            trace=write_steps if file else None,
-        )
+    wants_model = "save" in given or request.is_from_python
+    with atomic_file(given["trace"]) if "trace" in given else nullcontext() as file:
+        trace = partial(write_trace, file) if file else None
+        result = fit(request.source(), given, wants_plots=request.wants_plots, wants_model=wants_model, trace=trace)
     report = FitReport(result) if result.by is None else GroupsReport(result)
     if "save" in given:
         report.save_if_trusted(given["save"])
-    return request.finished(report)
+    return report
 
 
 def cost(request: Request) -> CostReport:
     from fitcli.commands.cost import cost
 
-    request.check_files()
     wants_sample = request.wants_screen or request.wants_plots
-    result = cost(request.source(), request.given, wants_sample=wants_sample, wants_map=request.wants_plots)
-    return request.finished(CostReport(result))
+    return CostReport(cost(request.source(), request.given, wants_sample=wants_sample, wants_map=request.wants_plots))
 
 
 def sweep(request: Request) -> SweepReport:
     from fitcli.commands.sweep import sweep
 
-    request.check_files()
-    result = sweep(request.source(), request.given, wants_pictures=request.wants_plots)
-    return request.finished(SweepReport(result, as_surface=request.given.get("plot") == "surface"))
+    return SweepReport(sweep(request.source(), request.given, wants_pictures=request.wants_plots))
 
 
 def compare(request: Request) -> CompareReport:
     from fitcli.commands.compare import compare
 
-    request.check_files()
-    return request.finished(CompareReport(compare(request.source(), request.given, wants_sample=request.wants_plots)))
+    return CompareReport(compare(request.source(), request.given, wants_sample=request.wants_plots))

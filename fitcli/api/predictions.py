@@ -1,7 +1,6 @@
 """The job of predict, from checked options to a report; and its answers as an array."""
 
-import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,10 +13,10 @@ from fitcli.fitting.saved_model import SavedModel
 from fitcli.options.option import Given, declared, refuse
 from fitcli.options.reading import InputOptions
 from fitcli.options.spec import USUAL_LEVEL, Source
-from fitcli.predict.forward import PredictionJob
+from fitcli.predict.forward import PredictedRows, PredictionJob
 from fitcli.predict.margins import IntervalSpec
 from fitcli.predict.model_choice import Models
-from fitcli.threads import working
+from fitcli.render.documents.results import inverse_csv, inverse_json
 
 if TYPE_CHECKING:
     from fitcli.predict.inverse import InverseResult
@@ -34,14 +33,13 @@ class Predictions(np.ndarray[Any, np.dtype[Any]]):
 
     columns: dict[str, Array]
     notices: list[str]
-    _json: Callable[[], Iterable[bytes]]
+    _report: Report
 
     @classmethod
-    def of(
-        cls, main: str, columns: dict[str, Array], notices: list[str], json: Callable[[], Iterable[bytes]]
-    ) -> "Predictions":
+    def of(cls, main: str, columns: dict[str, Array], report: Report) -> "Predictions":
         self = columns[main].view(cls)
-        self.columns, self.notices, self._json = columns, notices, json
+        self.columns, self._report = columns, report
+        self.notices = [*report.notices, *(["; ".join(report.failure)] if report.failure else [])]
         return self
 
     def __array_finalize__(self, parent: object) -> None:
@@ -71,9 +69,7 @@ class Predictions(np.ndarray[Any, np.dtype[Any]]):
 
     def to_dict(self) -> dict[str, Any]:
         """The command's JSON."""
-        with working():
-            document: dict[str, Any] = json.loads(b"".join(self._json()))
-        return document
+        return self._report.to_dict()
 
 
 def _typed(values: Array, kind: str) -> Array:
@@ -93,15 +89,16 @@ class PredictReport(Report):
 
     def __init__(self, job: PredictionJob) -> None:
         self._job = job
+        self._blocks: list[PredictedRows] | None = None  # which `array` keeps
 
     @property
     def notices(self) -> list[str]:  # type: ignore[override]
         return self._job.notices()
 
     def json(self) -> Iterator[bytes]:
-        from fitcli.render.documents.rows import json_writer, predictions_json
+        from fitcli.render.documents.rows import predictions_json
 
-        return predictions_json(self._job, self._job.blocks(json_writer(self._job), echo=False))
+        return predictions_json(self._job, self._blocks)
 
     def csv(self, verbatim: bool) -> Iterator[bytes]:
         from fitcli.render.documents.rows import predictions_csv
@@ -116,7 +113,7 @@ class PredictReport(Report):
     def array(self) -> Predictions:
         """All the answers at once, for Python."""
         job = self._job
-        blocks = list(job.blocks(lambda block: block, echo=False))
+        blocks = self._blocks = list(job.blocks(lambda block: block, echo=False))
         columns = {}
         if job.points:
             for axis, indices in zip(job.points.axes, job.points.indices(), strict=True):
@@ -125,13 +122,7 @@ class PredictReport(Report):
             values = np.concatenate([np.empty(0), *(block.columns[name] for block in blocks)])
             is_class = kind == "class"
             columns[name] = np.array([*job.classes, None])[values.astype(int)] if is_class else _typed(values, kind)
-
-        def json() -> Iterator[bytes]:
-            from fitcli.render.documents.rows import json_writer, predictions_json
-
-            return predictions_json(job, map(json_writer(job), blocks))
-
-        return Predictions.of("prediction", columns, self.notices, json)
+        return Predictions.of("prediction", columns, self)
 
 
 class InverseReport(Report):
@@ -139,13 +130,9 @@ class InverseReport(Report):
         self.result, self.notices, self.failure = result, result.notices, result.failure
 
     def json(self) -> Iterator[bytes]:
-        from fitcli.render.documents.solutions import inverse_json
-
         return inverse_json(self.result)
 
     def csv(self, verbatim: bool) -> Iterator[bytes]:
-        from fitcli.render.documents.solutions import inverse_csv
-
         return inverse_csv(self.result, verbatim)
 
     def show(self, screen: "Screen", with_plots: bool) -> None:
@@ -155,8 +142,7 @@ class InverseReport(Report):
 
     def array(self) -> Predictions:
         columns = {name: _typed(values, self.result.kinds[name]) for name, values in self.result.columns.items()}
-        notices = [*self.notices, *(["; ".join(self.failure)] if self.failure else [])]
-        return Predictions.of("x", columns, notices, self.json)
+        return Predictions.of("x", columns, self)
 
 
 def check_question(given: Given, *, has_data: bool) -> None:
@@ -183,31 +169,15 @@ def check_question(given: Given, *, has_data: bool) -> None:
 
 def predict(saved: SavedModel, source: Source, given: Given) -> PredictReport | InverseReport:
     """The options have passed `check_question`. The source's data is None where there is no table."""
-    models, spec = (
-        Models(saved),
-        IntervalSpec(given.get("interval"), given.get("level", USUAL_LEVEL), given.get("weights")),
-    )
+    models = Models(saved)
+    spec = IntervalSpec(given.get("interval"), given.get("level", USUAL_LEVEL), given.get("weights"))
     if "inverse" in given:
-        return InverseReport(_invert(models, source, given, spec))
+        from fitcli.predict.inverse import invert
+
+        return InverseReport(invert(models, source, given, spec))
     if source.data is not None:
         return PredictReport(PredictionJob(source.open(), models, spec))
     from fitcli.predict.points import Points, assignments
 
     points = Points(models, assignments(given["at"]), given.get("step", []), spec.weights, source.options)
     return PredictReport(PredictionJob(points.table, models, spec, points))
-
-
-def _invert(models: Models, source: Source, given: Given, spec: IntervalSpec) -> "InverseResult":
-    from fitcli.predict import unknowns
-    from fitcli.predict.inverse import Inversion, interval_spec
-    from fitcli.predict.points import assignments
-
-    if models.first.effects:
-        raise UsageError("--inverse can't apply to a model with absorbed effects", "fit them as terms, with cat()")
-    spec = interval_spec(models, spec)
-    fixed = unknowns.fixed_values(models, assignments(given.get("at", [])), source.options)
-    if source.data is None:
-        asked = unknowns.typed(models, given["inverse"], fixed, spec, source.options)
-    else:
-        asked = unknowns.in_table(models, source.open(), given["inverse"][0], given.get("by"), fixed, spec)
-    return Inversion(models, asked, spec).result()

@@ -50,7 +50,8 @@ class Report(ABC):
 
     def charts(self, *, for_figure: bool = False, style: Given | None = None) -> "list[Chart]":
         """With the log axes, title and labels of the call, or of a later `style`."""
-        charts, given = self._charts(for_figure), {**self.given, **(style or {})}
+        with working():
+            charts, given = self._charts(for_figure), {**self.given, **(style or {})}
         if given.keys().isdisjoint(declared(StyleOptions)):
             return charts
         from fitcli.render.charts.styling import styled
@@ -122,7 +123,7 @@ class Report(ABC):
 
     def _repr_html_(self) -> str:
         """What a notebook shows: the same as `repr`, with real tables, and any plots as a picture."""
-        from fitcli.render.html import Html
+        from fitcli.render.markup import Html
 
         page = Html(is_plain=True)
         with working():

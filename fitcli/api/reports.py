@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
@@ -23,38 +23,16 @@ if TYPE_CHECKING:
     from fitcli.commands.fit import FitResult
     from fitcli.commands.sweep import SweepResult
     from fitcli.fitting.hypotheses import HypothesisTest
-    from fitcli.fitting.summary import Fit
     from fitcli.options.commands import Path, PredictOptions
     from fitcli.options.reading import InputOptions
     from fitcli.render.charts.chart import Chart
     from fitcli.render.terminal.screen import Screen
 
 
-def _headed(charts: "list[Chart]", equations: str) -> "list[Chart]":
-    """The equations go over any chart that shows the rows."""
-    return [
-        chart._replace(equation=equations) if any(series.role == "data" for series in chart.series) else chart
-        for chart in charts
-    ]
-
-
 def _descent_frames(result: "FitResult | SweepResult | CompareResult") -> "list[list[Chart]]":
     from fitcli.render.charts.descent_charts import descent_frames
-    from fitcli.render.screens.steps import frame_heading
 
-    return descent_frames(result.descents, partial(frame_heading, result.heading)) if result.descents else []
-
-
-def _covariance(result: "FitResult", fit: "Fit") -> Array:
-    """S Sᵀ, with the covariance factor S taken from working coordinates to those of θ."""
-    heading, dataset = result.heading, result.dataset
-    if fit.table is None or fit.uncertainty is None:
-        return np.full((len(heading.parameters.names),) * 2, np.nan)
-    factor, is_unknown = fit.uncertainty.cov_factor, np.isnan(fit.table[:, 1])
-    if heading.curve is None:
-        basis = dataset.transform(dataset.encodings[0], fit.code).basis()
-        factor = basis.for_classes(heading.family.predictor_count(heading.classes)).to_raw.of_columns(factor)
-    return np.where(is_unknown | is_unknown[:, None], np.nan, factor @ factor.T)
+    return descent_frames(result.descents, result.heading) if result.descents else []
 
 
 class ModelReport(Report):
@@ -133,7 +111,14 @@ class FitReport(ModelReport):
     @property
     def covariance(self) -> Array:
         """Of the estimates, in their order. NaN where an estimate has no standard error."""
-        return _covariance(self.result, self._fit)
+        heading, dataset, fit = self.result.heading, self.result.dataset, self._fit
+        if fit.table is None or fit.uncertainty is None:
+            return np.full((len(heading.parameters.names),) * 2, np.nan)
+        factor, is_unknown = fit.uncertainty.cov_factor, np.isnan(fit.table[:, 1])
+        if heading.curve is None:  # the covariance factor is in working coordinates
+            basis = dataset.transform(dataset.encodings[0], fit.code).basis()
+            factor = basis.for_classes(heading.family.predictor_count(heading.classes)).to_raw.of_columns(factor)
+        return np.where(is_unknown | is_unknown[:, None], np.nan, factor @ factor.T)
 
     def _column(self, field: int) -> dict[str, float]:
         table, names = self._fit.table, self.result.heading.parameters.names
@@ -151,56 +136,46 @@ class FitReport(ModelReport):
         show_fit(screen, self.result)
 
     def _charts(self, for_figure: bool) -> "list[Chart]":
-        from fitcli.render.charts.result_charts import fit_charts
-        from fitcli.render.screens.fit_screen import fit_equation
-
         if self.result.parts:
             return GroupsReport(self.result.parts)._charts(for_figure)
-        return fit_charts(self.result, fit_equation(self.result, self._number))
+        from fitcli.render.charts.fit_charts import fit_charts
+
+        return fit_charts(self.result, self._number)
 
     def _frames(self) -> "list[list[Chart]]":
         return _descent_frames(self.result)
 
 
 class GroupsReport(ModelReport):
+    """Each attribute of a fit, by group. A group without a fit has no estimates, errors or covariance."""
+
+    @cached_property
+    def _groups(self) -> dict[str, FitReport]:
+        return {fit.group or "": FitReport(self.result._replace(fits=[fit])) for fit in self.result.fits}
+
     @property
     def status(self) -> dict[str, str]:
-        return {fit.group or "": fit.status for fit in self.result.fits}
+        return {name: group.status for name, group in self._groups.items()}
 
     @property
     def estimates(self) -> dict[str, dict[str, float]]:
-        """By group, then by term, for the groups that have a fit."""
-        return self._column(0)
+        return {name: own for name, group in self._groups.items() if (own := group.estimates)}
 
     @property
     def std_errors(self) -> dict[str, dict[str, float]]:
-        return self._column(1)
-
-    def _column(self, field: int) -> dict[str, dict[str, float]]:
-        names = self.result.heading.parameters.names
-        return {
-            fit.group or "": dict(zip(names, fit.table[:, field].tolist(), strict=True))
-            for fit in self.result.fits
-            if fit.table is not None
-        }
-
-    @property
-    def derived(self) -> dict[str, dict[str, DerivedQuantity]]:
-        """By group, then by name."""
-        names = self.result.heading.derived
-        return {
-            fit.group or "": {each.name: each for each in derived_quantities(names, fit.derived)}
-            for fit in self.result.fits
-        }
-
-    @property
-    def tests(self) -> "dict[str, list[HypothesisTest]]":
-        return {fit.group or "": fit.tests or [] for fit in self.result.fits}
+        return {name: own for name, group in self._groups.items() if (own := group.std_errors)}
 
     @property
     def covariance(self) -> dict[str, Array]:
-        """Of the estimates of each group that has a fit."""
-        return {fit.group or "": _covariance(self.result, fit) for fit in self.result.fits if fit.table is not None}
+        return {name: group.covariance for name, group in self._groups.items() if group.estimates}
+
+    @property
+    def derived(self) -> dict[str, dict[str, DerivedQuantity]]:
+        return {name: group.derived for name, group in self._groups.items()}
+
+    @property
+    def tests(self) -> "dict[str, list[HypothesisTest]]":
+        return {name: group.tests for name, group in self._groups.items()}
 
     def json(self) -> Iterator[bytes]:
         return documents.groups_json(self.result)
@@ -215,9 +190,8 @@ class GroupsReport(ModelReport):
 
     def _charts(self, for_figure: bool) -> "list[Chart]":
         from fitcli.render.charts.group_charts import groups_charts
-        from fitcli.render.screens.groups_screen import groups_equations
 
-        return _headed(groups_charts(self.result, for_figure), groups_equations(self.result, self._number))
+        return groups_charts(self.result, self._number, for_figure)
 
 
 class CostReport(Report):
@@ -237,15 +211,13 @@ class CostReport(Report):
         show_costs(screen, self.result)
 
     def _charts(self, for_figure: bool) -> "list[Chart]":
-        from fitcli.render.charts.result_charts import cost_charts
-        from fitcli.render.screens.cost_screen import cost_equations
+        from fitcli.render.charts.descent_charts import guesses_charts
 
-        return _headed(cost_charts(self.result), cost_equations(self.result, self._number))
+        return guesses_charts(self.result, self._number)
 
 
 class SweepReport(Report):
-    def __init__(self, result: "SweepResult", as_surface: bool) -> None:
-        self._as_surface = as_surface
+    def __init__(self, result: "SweepResult") -> None:
         self.result, self.notices, self.failure = result, result.notices, result.failure
         self.grids, self.costs = result.surface.grids, result.surface.costs
 
@@ -261,9 +233,9 @@ class SweepReport(Report):
         show_sweep(screen, self.result, with_plots)
 
     def _charts(self, for_figure: bool) -> "list[Chart]":
-        from fitcli.render.charts.result_charts import sweep_charts
+        from fitcli.render.charts.descent_charts import sweep_charts
 
-        return sweep_charts(self.result, self._as_surface)
+        return sweep_charts(self.result, as_surface=self.given.get("plot") == "surface")
 
     def _frames(self) -> "list[list[Chart]]":
         return _descent_frames(self.result)
@@ -287,9 +259,8 @@ class CompareReport(Report):
 
     def _charts(self, for_figure: bool) -> "list[Chart]":
         from fitcli.render.charts.rival_charts import compare_charts
-        from fitcli.render.screens.compare_screen import rival_equations
 
-        return _headed(compare_charts(self.result), rival_equations(self.result, self._number))
+        return compare_charts(self.result, self._number)
 
     def _frames(self) -> "list[list[Chart]]":
         return _descent_frames(self.result)

@@ -80,7 +80,7 @@ class Output:
         """The report as Markdown, or laid out with its plots for the window."""
         ascii_only = self._ascii or not can_show_symbols(sys.stdout.encoding)
         if self.format == "markdown":
-            from fitcli.render.markdown import Markdown
+            from fitcli.render.markup import Markdown
 
             page = Markdown(self._digits, ascii_only)
             report.show(page, with_plots=False)

@@ -15,7 +15,7 @@ from fitcli.options.commands import (
     CostOptions,
     ExploreOptions,
     FitOptions,
-    GroupOption,
+    GroupOptions,
     PredictOptions,
     SweepOptions,
 )
@@ -65,7 +65,7 @@ def _reporting(job: Callable[[jobs.Request], Report]) -> Callable[[list[str], Gi
                 shows_plots=output.has_plots,
                 progress=output.progress,
             )
-            output.report(job(request))
+            output.report(jobs.run(job, request))
 
     return run
 
@@ -103,7 +103,7 @@ def _may_stall(path: str) -> bool:
 COMMANDS = {
     "fit": Command(
         summary="Fit a line, a curve or a classifier, with its errors and a plot.",
-        options=(FitOptions, GroupOption, ScreenOptions),
+        options=(FitOptions, GroupOptions, ScreenOptions),
         run=_reporting(jobs.fit),
         everyday=(
             *("target", "features", "formula", "degree", "curve", "family", "by", "where"),

@@ -58,6 +58,11 @@ class CompareResult(NamedTuple):
     descents: "Descents | None" = None  # for --plot path
     validation: RowCount | None = None  # of the file given to --validate
 
+    @property
+    def varying(self) -> set[str]:
+        """The settings in which the candidates differ."""
+        return {name for candidate in self.candidates for name in candidate.settings}
+
 
 class _Run(NamedTuple):
     entry: Entry

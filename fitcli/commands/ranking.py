@@ -16,6 +16,8 @@ from fitcli.fitting.summary import Fit, Heading
 from fitcli.options.spec import Method, Spec
 
 PATH_POINTS = 30
+CRITERIA = {"cost": "J", "cv_cost": "held-out J", "aic": "AIC", "aicc": "AICc"}  # fields of a candidate, with titles
+OF_METHODS = {"method", "alpha", "init", "momentum", "batch"}  # the settings that leave J as it is
 
 
 class Entry(NamedTuple):

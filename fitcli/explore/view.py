@@ -11,7 +11,7 @@ from fitcli.explore.explorer import RULES, Explorer
 from fitcli.render.charts.chart import Chart
 from fitcli.render.charts.cost_charts import steps_chart
 from fitcli.render.charts.descent_charts import RowsPanel, linked_map
-from fitcli.render.screens.steps import parameter_labels
+from fitcli.render.screens.wording import parameter_labels
 from fitcli.render.terminal.plot import LEAST_LINES, chart_lines, side_by_side
 from fitcli.render.terminal.screen import APART, Line, Screen
 from fitcli.rounding import round_down

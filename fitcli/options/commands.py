@@ -24,9 +24,13 @@ def _kind_of_errors(text: str, option: str) -> tuple[str, int | None]:
     return choice(("classical", "hc1", "hc3", "hac"), text, option), None
 
 
-class GroupOption(TypedDict, total=False):
-    """Apart from the other options of fit, as it changes the type of the result."""
+class GroupOptions(TypedDict, total=False):
+    """Apart from the other options of fit, as they decide the type of the result."""
 
+    share: Annotated[Texts, Option("Model", "NAMES", some_text, many="repeat")]
+    """With --by, one joint fit of a curve in which the groups have these parameters in common, and a test of that.
+    NAMES is a list such as top,bottom, or all, or none.
+    """
     by: Annotated[Texts, Option("Model", "COLUMN", many="repeat")]
     """Fit each group of this column on its own. With several, as in drug,day, each combination is a group."""
 
@@ -49,10 +53,6 @@ class ErrorOptions(TypedDict, total=False):
 class FitOptions(
     ModelOptions, ErrorOptions, ConstraintOptions, MethodOption, DescentOptions, InputOptions, FigureOption, total=False
 ):
-    share: Annotated[Texts, Option("Model", "NAMES", some_text, many="repeat")]
-    """With --by, one joint fit of a curve in which the groups have these parameters in common, and a test of that.
-    NAMES is a list such as top,bottom, or all, or none.
-    """
     ci: Annotated[str, Option("Errors", "KIND", choices=("profile", "wald"))]
     """The kind of intervals: profile follows J itself, and wald is the estimate ± t standard errors. Default: profile
     for curves, and wald for the rest.

@@ -11,76 +11,13 @@ from fitcli.core.numerics.matrix import Matrix
 from fitcli.data.blocks import Block, Echo
 from fitcli.data.table import Table
 from fitcli.errors import DataError, counted, listed
-from fitcli.fitting.saved_model import SavedFit
 from fitcli.formula.levels import ClassLevels
 from fitcli.formula.recipe import scan
-from fitcli.predict.margins import (
-    IntervalSpec,
-    Margin,
-    NewWeights,
-    check_interval,
-    interval_notices,
-    likeliest_log_odds,
-)
+from fitcli.predict.margins import IntervalSpec, NewWeights, check_interval, interval_notices, likeliest_log_odds
 from fitcli.predict.model_choice import Models, runs_of
 
 if TYPE_CHECKING:
     from fitcli.predict.points import Points
-
-
-class Answers:
-    """For a model with one linear predictor for each row. An unknown answer is NaN, and a class is its index."""
-
-    def __init__(self, model: SavedFit, *, is_undone: bool) -> None:
-        """With `is_undone`, a transformed target comes back in its column's own units."""
-        self._model, self._family, self._is_undone = model, model.family, is_undone
-        self.extra_columns: list[str] = []
-
-    def predictions(self, z: Array) -> Array:
-        undone = self._model.target.undo(z) if self._is_undone and not self._model.target.is_column else None
-        return self._family.mean(z) if undone is None else undone
-
-    def classes(self, z: Array) -> Array:
-        classes = self._family.predicted_classes(z)
-        assert classes is not None
-        return classes
-
-    def interval(self, z: Array, half_width: Array, predictions: Array) -> tuple[Array, Array]:
-        ends = self.predictions(z - half_width), self.predictions(z + half_width)
-        low, high = np.minimum(*ends), np.maximum(*ends)
-        if not self._is_undone or self._model.target.is_column:
-            return low, high
-        # 1/y may pass its pole, and the whole interval of √y may lie below zero.
-        is_interval = (low <= predictions) & (predictions <= high) & ((low < high) | (high != 0) | (half_width == 0))
-        return np.where(is_interval, low, np.nan), np.where(is_interval, high, np.nan)
-
-    def residuals(self, z: Array, observed: Array, predictions: Array) -> Array:
-        return np.asarray(observed - predictions)
-
-    def extras(self, z: Array) -> dict[str, Array]:
-        return {}
-
-
-class ClassAnswers(Answers):
-    """For a model with a linear predictor for each class. The prediction is the probability of the likeliest."""
-
-    def __init__(self, model: SavedFit) -> None:
-        super().__init__(model, is_undone=False)
-        self.extra_columns = [f"p_{name}" for name in model.classes or ()]
-
-    def predictions(self, z: Array) -> Array:
-        return np.asarray(self._family.mean(z).max(axis=0))
-
-    def interval(self, z: Array, half_width: Array, predictions: Array) -> tuple[Array, Array]:
-        log_odds, _ = likeliest_log_odds(self._family, z)
-        return sigmoid(log_odds - half_width), sigmoid(log_odds + half_width)
-
-    def residuals(self, z: Array, observed: Array, predictions: Array) -> Array:
-        return np.where(np.isnan(observed + predictions), np.nan, self._family.residuals(z, observed))
-
-    def extras(self, z: Array) -> dict[str, Array]:
-        return dict(zip(self.extra_columns, self._family.mean(z), strict=True))
-
 
 Presented = TypeVar("Presented")
 
@@ -128,12 +65,8 @@ class PredictionJob:
         if spec.kind:
             check_interval(models.all, spec.kind)
         self._predictors = [each.predictor for each in models.all]
-        self._margins = [
-            Margin(each, spec.kind, spec.level) if spec.kind and each.uncertainty else None for each in models.all
-        ]
+        self._margins = list(map(spec.margin, models.all))
         self._weights = NewWeights(model, spec, table.columns.positions, table.columns)
-        has_one_predictor = model.family.has_one_predictor
-        self._answers = Answers(model, is_undone=models.are_undone) if has_one_predictor else ClassAnswers(model)
         self.classes = model.classes or ()
         self._choose_columns()
         self._features = model.features
@@ -170,7 +103,8 @@ class PredictionJob:
             self.outputs |= {"low": kind, "high": kind}
         if has_target:
             self.outputs["residual"] = "number" if kind == "date" else kind  # between two dates, in days
-        self.outputs |= dict.fromkeys(self._answers.extra_columns, "number")
+        if not model.family.has_one_predictor:
+            self.outputs |= {f"p_{name}": "number" for name in self.classes}
 
     def blocks(self, present: Callable[[PredictedRows], Presented], *, echo: bool) -> Iterator[Presented]:
         """`present` runs in the worker threads. With `echo`, each block carries the input's own cells."""
@@ -208,18 +142,14 @@ class PredictionJob:
             self._weights.check(numbers, known, block.places)
         z = np.where(known, z, np.nan)
 
-        answers = self._answers
-        predictions = answers.predictions(z)
-        columns = {"prediction": predictions, **answers.extras(z)}
-        if self.classes:
-            columns["class"] = np.where(known, answers.classes(z), -1)
-        if half_width is not None:
-            columns["low"], columns["high"] = answers.interval(z, half_width, predictions)
-        if "residual" in self.outputs:
-            columns["residual"] = answers.residuals(z, self._observed(block, numbers), predictions)
+        family = self._model.family
+        observed = self._observed(block, numbers) if "residual" in self.outputs else None
+        columns = (self._means if family.has_one_predictor else self._probabilities)(z, half_width, observed)
+        if self.classes and (classes := family.predicted_classes(z)) is not None:
+            columns["class"] = np.where(known, classes, -1)
         tally = _Tally(
             outside=self._outside(block, codes),
-            empty=int(np.isnan(predictions).sum()),
+            empty=int(np.isnan(columns["prediction"]).sum()),
             ragged=block.ragged,
             groups=frozenset([0] if codes is None else np.flatnonzero(np.bincount(codes[codes >= 0])).tolist()),
         )
@@ -227,6 +157,36 @@ class PredictionJob:
             if kind == "date":
                 columns[name] = self._model.rounded(columns[name], self._model.target.columns[0])
         return columns, tally
+
+    def _means(self, z: Array, half_width: Array | None, observed: Array | None) -> dict[str, Array]:
+        """The answers of a model with one linear predictor for each row."""
+        models, predictions = self._models, self._models.predictions(z)
+        columns = {"prediction": predictions}
+        if half_width is not None:
+            ends = models.predictions(z - half_width), models.predictions(z + half_width)
+            low, high = np.minimum(*ends), np.maximum(*ends)
+            if models.are_undone and not self._model.target.is_column:
+                # 1/y may pass its pole, and the whole interval of √y may lie below zero.
+                is_sound = (low <= predictions) & (predictions <= high)
+                is_sound &= (low < high) | (high != 0) | (half_width == 0)
+                low, high = np.where(is_sound, [low, high], np.nan)
+            columns |= {"low": low, "high": high}
+        if observed is not None:
+            columns["residual"] = observed - predictions
+        return columns
+
+    def _probabilities(self, z: Array, half_width: Array | None, observed: Array | None) -> dict[str, Array]:
+        """The answers of a model with a linear predictor for each class. It predicts P of the likeliest class."""
+        family = self._model.family
+        shares = family.mean(z)
+        columns = {f"p_{name}": own for name, own in zip(self.classes, shares, strict=True)}
+        predictions = columns["prediction"] = shares.max(axis=0)
+        if half_width is not None:
+            log_odds, _ = likeliest_log_odds(family, z)
+            columns |= {"low": sigmoid(log_odds - half_width), "high": sigmoid(log_odds + half_width)}
+        if observed is not None:
+            columns["residual"] = np.where(np.isnan(observed + predictions), np.nan, family.residuals(z, observed))
+        return columns
 
     def _linear_predictor(self, code: int, matrix: Matrix, weights: Array | float) -> tuple[Array, Array | None]:
         """z of some rows by one model, and the half-width of its interval if there is one."""

@@ -13,15 +13,15 @@ from fitcli.data.cells.dates import value_text
 from fitcli.errors import DataError, UsageError, listed, quote
 from fitcli.fitting.saved_model import SavedFit
 from fitcli.fitting.solution import Failure
-from fitcli.predict.forward import Answers
+from fitcli.options.option import Given
+from fitcli.options.spec import Source
 from fitcli.predict.margins import IntervalSpec, Margin, check_interval, interval_notices, why_no_prediction_interval
 from fitcli.predict.model_choice import Models, runs_of
-from fitcli.predict.unknowns import Readings, Unknowns
+from fitcli.predict.points import assignments
+from fitcli.predict.unknowns import Readings, Unknowns, fixed_values, typed_unknowns, unknowns_in_table
 
 Cause = Literal["slope", "plateau", "distance"]
-_INTERVAL_FINENESS = (
-    200  # the grid need only show where a reading first leaves the model's interval; bisection does the rest
-)
+_INTERVAL_FINENESS = 200  # the grid need only show where a reading first leaves the interval; bisection does the rest
 _FAR = 1e9  # widths of the data, by which a curve that levels off has done so
 _LEVEL = 1e-3  # of its rise over the data: what such a curve may still move after that
 
@@ -124,7 +124,20 @@ class InverseResult(NamedTuple):
     failure: Failure | None
 
 
-def interval_spec(models: Models, spec: IntervalSpec) -> IntervalSpec:
+def invert(models: Models, source: Source, given: Given, spec: IntervalSpec) -> InverseResult:
+    """Solve for the readings that --inverse lists, or for those in a column of the source."""
+    if models.first.effects:
+        raise UsageError("--inverse can't apply to a model with absorbed effects", "fit them as terms, with cat()")
+    spec = _with_kind(models, spec)
+    fixed = fixed_values(models, assignments(given.get("at", [])), source.options)
+    if source.data is None:
+        unknowns = typed_unknowns(models, given["inverse"], fixed, spec, source.options)
+    else:
+        unknowns = unknowns_in_table(models, source.open(), given["inverse"][0], given.get("by"), fixed, spec)
+    return Inversion(models, unknowns, spec).result()
+
+
+def _with_kind(models: Models, spec: IntervalSpec) -> IntervalSpec:
     """Unless one is asked for, the interval is that of a new reading, or of the mean where the model has only that."""
     if not models.first.family.has_one_predictor:
         raise UsageError(
@@ -193,7 +206,7 @@ class Inversion:
         fixed = dict(zip(self._fixed_names, numbers.tolist(), strict=True))
         levels = codes[: len(model.transform.labels)].astype(int).tolist()
         calibration = Calibration(model, self._variable, fixed, levels)
-        margin = Margin(model, self._spec.kind, self._spec.level) if self._spec.kind and model.uncertainty else None
+        margin = self._spec.margin(model)
         solved = calibration.solve(readings.goals[which], margin, lambda x, at: self._weights(x, which[at]))
         if self._asked is not None and margin and np.isnan(solved.low).any():
             raise DataError(
@@ -243,9 +256,8 @@ class Inversion:
         columns["y"] = readings.y[which]
         kind = self._model.kind_of(self._variable)
         for name, values in (("x", solved.x), ("low", solved.low), ("high", solved.high)):
-            columns[name] = self._model.rounded(
-                np.append(values, np.full(len(unsolved), np.nan))[order], self._variable
-            )
+            in_order = np.append(values, np.full(len(unsolved), np.nan))[order]
+            columns[name] = self._model.rounded(in_order, self._variable)
         kinds = {"model": "text", "group": "text", "row": "count", "n": "count", "y": models.answer_kind}
         return columns, {name: kinds.get(name, kind) for name in columns}
 
@@ -312,7 +324,7 @@ class Inversion:
         goal = f"{self._subject} = {self._asked}" if self._asked is not None else "any of the readings"
         if self._limit is None:
             return Failure(f"the model gives {goal} at no single {self._variable}", "it doesn't change with it")
-        nearest = Answers(self._model, is_undone=self._models.are_undone).predictions(np.array([self._limit]))
+        nearest = self._models.predictions(np.array([self._limit]))
         kind = self._models.answer_kind
         text = f"{nearest[0]:.6g}" if kind == "number" else value_text(nearest[0], kind)
         return Failure(

@@ -25,6 +25,10 @@ class IntervalSpec(NamedTuple):
     level: float = USUAL_LEVEL
     weights: str | None = None  # of the new rows: a number or a term, in place of the model's own
 
+    def margin(self, model: SavedFit) -> "Margin | None":
+        """None if no interval is asked for, or if the model has no standard errors."""
+        return Margin(model, self.kind, self.level) if self.kind and model.uncertainty else None
+
 
 def why_no_prediction_interval(model: SavedFit) -> str | None:
     """For a model that has standard errors."""

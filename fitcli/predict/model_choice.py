@@ -37,6 +37,12 @@ class Models:
             for variable in self.first.transform.origins
         }
 
+    def predictions(self, z: Array) -> Array:
+        """From linear predictors. A transformed target comes back in its column's own units, where it can."""
+        target = self.first.target
+        undone = target.undo(z) if self.are_undone and not target.is_column else None
+        return self.first.family.mean(z) if undone is None else undone
+
     def check_has_groups(self, columns: Columns, is_typed: bool) -> None:
         """Refuses new rows that don't say whose model they are for, as a table with a target in each column won't."""
         for name, levels in self.by_levels.items():

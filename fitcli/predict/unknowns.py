@@ -93,7 +93,7 @@ def _require_levels(lacking: list[str]) -> None:
         raise UsageError(f"--inverse needs a level of {listed(lacking)}", f"add --at {lacking[0]}=LEVEL")
 
 
-def typed(
+def typed_unknowns(
     models: Models, items: Sequence[str], fixed: ColumnValues, spec: IntervalSpec, options: ReadOptions
 ) -> Unknowns:
     """From values on the command line. --at must give every other column of the model."""
@@ -130,7 +130,7 @@ def _value(text: str, models: Models, options: ReadOptions) -> float:
     return read_cell("--inverse", models.first.target.columns[0], text, reading, options)
 
 
-def in_table(
+def unknowns_in_table(
     models: Models, table: Table, column: str, by: str | None, fixed: ColumnValues, spec: IntervalSpec
 ) -> Unknowns:
     """The model's other columns come from the table too, unless --at fixes them."""
@@ -153,12 +153,8 @@ def in_table(
     samples = None if by is None else Groups(find_column(by, table.columns).name)
     found, sample_codes, notices = _read(models, table, list(dict.fromkeys([column, *numbers])), labels, samples)
     y = found.numbers[column]
-    known = ColumnValues(
-        numbers=fixed.numbers
-        | {name: found.numbers[name] for name in numbers}
-        | dict.fromkeys(_target_column(models), y),
-        codes=fixed.codes | found.codes,
-    )
+    values = fixed.numbers | {name: found.numbers[name] for name in numbers} | dict.fromkeys(_target_column(models), y)
+    known = ColumnValues(values, fixed.codes | found.codes)
     sample_labels = None if samples is None else Labels(sample_codes, [*samples.names])
     return Unknowns(variable, y, known, weights, samples=sample_labels, texts=None, notices=notices)
 

@@ -1,6 +1,8 @@
 """The Python calls give what the commands give, from any kind of table."""
 
+import inspect
 import tracemalloc
+from typing import get_overloads
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +11,7 @@ import pytest
 import fitcli
 from fitcli import threads
 from tests.api.examples import EXAMPLES, HOUSES, LINE, VISITS, untimed
-from tests.support import close
+from tests.support import SAMPLES, close
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.command[:50])
@@ -132,3 +134,14 @@ def test_a_large_table_is_never_copied_whole(monkeypatch, convert):
         pa.set_memory_pool(usual_pool)
     assert result.estimates["x7"] == close(2, rel=1e-5)
     assert peak + pool.max_memory() < table.nbytes / 2
+
+
+@pytest.mark.parametrize("options", [{}, {"by": "drug"}, {"by": "drug", "share": "top"}], ids=str)
+def test_the_overloads_of_fit_give_the_type_that_comes_back(options):
+    def accepts(parameter):
+        is_given = parameter.name in options
+        return parameter.annotation is not None if is_given else parameter.default is None
+
+    signatures = map(inspect.signature, get_overloads(fitcli.fit))
+    chosen = next(each for each in signatures if all(accepts(each.parameters[name]) for name in ("by", "share")))
+    assert type(fitcli.fit(SAMPLES / "drugs.csv", curve="4pl", **options)) is chosen.return_annotation

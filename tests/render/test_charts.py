@@ -18,7 +18,7 @@ from tests.render.test_plot import screen_with
 
 SAMPLES = Path(__file__).parents[2] / "sample_data"
 OPTIONS = {
-    "fit": declared(commands.FitOptions, commands.GroupOption),
+    "fit": declared(commands.FitOptions, commands.GroupOptions),
     "cost": declared(commands.CostOptions),
     "sweep": declared(commands.SweepOptions),
     "compare": declared(commands.CompareOptions),
@@ -27,10 +27,8 @@ OPTIONS = {
 
 def run(command, data, **options):
     data = str(SAMPLES / data) if isinstance(data, str) else data
-    request = jobs.Request(
-        data, checked(OPTIONS[command], options), wants_screen=True, shows_plots=True, wants_model=False
-    )
-    report = getattr(jobs, command)(request)
+    request = jobs.Request(data, checked(OPTIONS[command], options), wants_screen=True, shows_plots=True)
+    report = jobs.run(getattr(jobs, command), request)
     return report.result, report.charts()
 
 

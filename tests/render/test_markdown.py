@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from fitcli.render.markdown import Markdown
+from fitcli.render.markup import Markdown
 from fitcli.render.terminal.screen import TableColumn
 from tests.support import LINE, SAMPLES
 

@@ -111,6 +111,13 @@ class Chart(NamedTuple):
     is_optional: bool = False  # a terminal that is short of room gives it to the other charts
     is_linked: bool = False  # it belongs at the right of the chart before it
 
+    def noting(self, *notes: str) -> "Chart":
+        """With some more notes in its caption. Empty ones are left out."""
+        return self._replace(caption="; ".join(filter(None, [self.caption, *notes])))
+
+    def having(self, *roles: Role) -> list[Series]:
+        return [series for series in self.series if series.role in roles]
+
     def with_bands_in_view(self) -> "Chart":
         """For a back end that draws them all. The view grows by at most its own height on each side."""
         if not self.bands:
@@ -120,7 +127,7 @@ class Chart(NamedTuple):
 
     def scales(self) -> tuple[Scale, Scale]:
         """An axis without limits of its own shows every series, but no line so far out that the rows look flat."""
-        has_rows = any(series.role == "data" for series in self.series)
+        has_rows = bool(self.having("data"))
         xs, ys, lines = [np.empty(0)], [np.empty(0)], [np.empty(0)]
         for series in self.series:
             if has_rows and series.role in ("line", "sticks"):
@@ -160,15 +167,14 @@ class Chart(NamedTuple):
     @property
     def notes(self) -> str:
         """The caption, with what its log axes move or leave out."""
-        notes = [self.caption, "0 is at the left end, off the log scale" if self.x.zero_at else ""]
         hidden = sum(
-            np.count_nonzero(((series.x < 0) & (self.x.kind == "log")) | ((series.y <= 0) & (self.y.kind == "log")))
-            for series in self.series
-            if series.role == "data" and self.y.zero_at is None
+            int(np.count_nonzero((rows.x < 0) & (self.x.kind == "log") | (rows.y <= 0) & (self.y.kind == "log")))
+            for rows in self.having("data")
+            if self.y.zero_at is None
         )
-        if hidden:
-            notes.append(f"the log scale leaves out {counted(int(hidden), 'row')} at or below 0")
-        return "; ".join(filter(None, notes))
+        moved = "0 is at the left end, off the log scale" if self.x.zero_at else ""
+        left_out = f"the log scale leaves out {counted(hidden, 'row')} at or below 0" if hidden else ""
+        return self.noting(moved, left_out).caption
 
     @property
     def grid(self) -> tuple[int, int]:
@@ -200,6 +206,11 @@ def in_rows(charts: Sequence[Chart], *, pairs_all: bool) -> list[list[Chart]]:
         else:
             rows.append([chart])
     return rows
+
+
+def headed(charts: list[Chart], equation: str) -> list[Chart]:
+    """With the equation over any chart that shows the rows."""
+    return [chart._replace(equation=equation) if chart.having("data") else chart for chart in charts]
 
 
 def contour_line(x: Array, y: Array, heights: Array, level: float) -> tuple[Array, Array]:

@@ -69,7 +69,7 @@ def learning_chart(curve: "LearningCurve") -> Chart:
     return Chart(x, y, series, caption="medians over random splits of the rows")
 
 
-def surface_chart(surface: "Surface", runs: Mapping[str, History], *, in_perspective: bool = False) -> Chart:
+def surface_chart(surface: "Surface", runs: Mapping[str, History]) -> Chart:
     """J over one or two parameters, with the path of each run. A run has the index that its line over the rows has."""
     axes = [
         Axis(name, limits=(float(grid[0]), float(grid[-1])))
@@ -94,9 +94,7 @@ def surface_chart(surface: "Surface", runs: Mapping[str, History], *, in_perspec
         return Chart(axes[0], y_axis, [line, *series], equation=equation, caption=caption)
     x, y = surface.grids
     heights = Heights("J", x, y, surface.costs, round_levels(surface.costs), surface.is_convex)
-    return Chart(
-        axes[0], axes[1], series, heights=heights, in_perspective=in_perspective, equation=equation, caption=caption
-    )
+    return Chart(axes[0], axes[1], series, heights=heights, equation=equation, caption=caption)
 
 
 def with_ends(chart: Chart, surface: "Surface", runs: Mapping[str, History], *, are_named: bool = True) -> Chart:

@@ -8,21 +8,31 @@ from fitcli.arrays import Array
 from fitcli.commands.plot_data import Dimension, PlotData
 from fitcli.formula.terms import variable_of
 from fitcli.render.charts.axes import Axis, distinct, log_axis, spans_decades
-from fitcli.render.charts.chart import MOST_STYLES, Band, Chart, Series
-from fitcli.render.charts.tracing import Subject, band_around, heights, observed, smooth_grid
+from fitcli.render.charts.chart import MOST_STYLES, Band, Chart, Regions, Series, contour_line
+from fitcli.render.charts.tracing import Subject, band_around, even_along, heights, observed, smooth_grid
 
 _LOGS = ("log", "log2", "log10")
 _SHORTEST_SEASON = 7  # a shorter cycle of levels reads as well with a line for each
 _LONGEST_GAP = 3.5  # between nearly all the dates of a series, in shortest gaps; a weekend makes 3
 _FEWEST_DOSES, _MOST_DOSES = 4, 40  # distinct values of x, for their replicates to be shown as means
 _REPLICATED_SHARE = 0.8  # of those values, which must have two rows or more
+_REGION_POINTS = 121  # along each axis
+_MOST_BINS = 10
+_ROWS_A_BIN = 12  # fewer would give shares that are mostly noise
 _JITTER = 0.3  # of the distance between classes, so that their rows don't hide each other
 _LEVEL_WIDTH = 0.35  # of the line at a level's mean, on each side
 
 
-def rows_chart(subject: Subject) -> Chart | None:
-    """The most direct picture that its columns allow of a model over its rows, unless it needs a chart of classes."""
+def model_chart(subject: Subject) -> Chart | None:
+    """The most direct picture of one model over its rows that its columns allow."""
     data, features = subject.data, subject.data.features
+    if data.classes and not data.categories and len(data.classes) <= MOST_STYLES:
+        if len(features) == 2:
+            return _regions_chart(data, data.classes, subject.point)
+        if len(features) == 1 and not data.family.has_one_predictor and subject.point is not None:
+            return _probabilities_chart(data, data.classes, subject.point)
+    if not data.family.has_one_predictor:
+        return None if subject.point is None else agreement_chart([subject._replace(label="")])
     if is_of_one_variable(data):
         return lines_chart([subject._replace(label="fit")], shares_rows=True)
     if subject.point is not None and not data.classes and (time := _time_of(data)):
@@ -34,6 +44,12 @@ def rows_chart(subject: Subject) -> Chart | None:
     if not features and len(data.categories) == 1 and len(data.categories[0].levels) <= MOST_STYLES:
         return _levels_chart(data, subject.point)
     return agreement_chart([subject._replace(label="rows")])
+
+
+def rivals_chart(subjects: Sequence[Subject]) -> Chart:
+    """Several θ of one model, over its rows."""
+    has_lines = is_of_one_variable(subjects[0].data)
+    return lines_chart(subjects, shares_rows=True) if has_lines else agreement_chart(subjects)
 
 
 def is_of_one_variable(data: PlotData) -> bool:
@@ -232,7 +248,7 @@ def agreement_chart(subjects: Sequence[Subject]) -> Chart:
     y, caption = _y_axis(data), sampling_caption(data)
     fits = [(label, own, point) for label, own, point, *_ in subjects if point is not None]
     if not data.family.has_one_predictor:
-        return own_class_chart(fits)
+        return _own_class_chart(fits)
     if data.family.target_kind == "two classes":
         points = [_rows(own, own.linear_predictor(point), label, at) for at, (label, own, point) in enumerate(fits)]
         scores = np.concatenate([series.x for series in points])
@@ -249,7 +265,7 @@ def agreement_chart(subjects: Sequence[Subject]) -> Chart:
     return Chart(y._replace(name=f"actual {y.name}"), y._replace(name=f"predicted {y.name}"), series, caption=caption)
 
 
-def own_class_chart(fits: list[tuple[str, PlotData, Array]]) -> Chart:
+def _own_class_chart(fits: list[tuple[str, PlotData, Array]]) -> Chart:
     """For many classes and many variables: how likely each model finds each row's own class."""
     series = []
     for index, (label, data, point) in enumerate(fits):
@@ -260,3 +276,49 @@ def own_class_chart(fits: list[tuple[str, PlotData, Array]]) -> Chart:
         )
     x = level_axis(f"actual {data.target}", data.classes or ())
     return Chart(x, Axis("P(the row's own class)", limits=(0, 1)), series, caption=sampling_caption(data))
+
+
+def _regions_chart(data: PlotData, classes: tuple[str, ...], point: Array | None) -> Chart:
+    """For two features: the rows of each class, the class predicted at each place, and the boundaries."""
+    axes = x_axis([data], 0), x_axis([data], 1)
+    across, up = (feature.values for feature in data.features)
+    series = []
+    for index, name in enumerate(classes):
+        rows = data.sample.y == index
+        series.append(Series("data", across[rows], up[rows], f"{data.target} = {name}", index))
+    chart = Chart(*axes, series, caption=sampling_caption(data))
+    if point is None:
+        return chart
+    x, y = (
+        even_along(axis, axis.placed(values), _REGION_POINTS) for axis, values in zip(axes, (across, up), strict=True)
+    )
+    matrix = data.matrix_at(*(grid.ravel() for grid in np.meshgrid(x, y, indexing="ij")))
+    others = data.predictor.evaluate(matrix, point).reshape(-1, len(x), len(y))
+    logits = np.concatenate([np.zeros_like(others[:1]), others])  # the baseline's is zero
+    regions = Regions(x, y, np.where(np.isnan(logits).any(axis=0), -1, logits.argmax(axis=0)))
+    label = "boundary, P = 0.5" if len(classes) == 2 else "boundary"
+    borders: list[Series] = []
+    for index in range(1, len(classes)):
+        lead = logits[index] - np.delete(logits, index, axis=0).max(axis=0)
+        borders.append(Series("guide", *contour_line(x, y, lead, 0.0), "" if borders else label))
+    return chart._replace(series=[*borders, *series], regions=regions)
+
+
+def _probabilities_chart(data: PlotData, classes: tuple[str, ...], point: Array) -> Chart:
+    """For one feature: each class's fitted probability, over its share of the rows in bins."""
+    x, values, y = x_axis([data]), data.features[0].values, data.sample.y
+    grid = smooth_grid(data, point, x)
+    probabilities = heights(data, data.matrix_at(grid), point)
+    weights = data.sample.weighted(np.ones(len(y)))
+    # Rows with one value stay in one bin, or the order of the file would decide their shares.
+    count = min(max(len(y) // _ROWS_A_BIN, 2), _MOST_BINS)
+    bin_of_row = np.searchsorted(np.sort(values), values) * count // len(y)
+    bins = [bin_of_row == number for number in np.unique(bin_of_row)]
+    centres = np.array([np.median(values[rows]) for rows in bins])
+    lines, points = [], []
+    for index, name in enumerate(classes):
+        shares = np.array([weights[rows & (y == index)].sum() / weights[rows].sum() for rows in bins])
+        lines.append(Series("line", grid, probabilities[index], "", index))
+        points.append(Series("data", centres, shares, name, index))
+    chart = Chart(x, Axis(f"P({data.target})", limits=(0, 1)), [*lines, *points])
+    return chart.noting(f"points are shares of the rows in {len(bins)} bins", sampling_caption(data))

@@ -1,6 +1,6 @@
-"""Descent as a lesson: its paths on the bowls of J, and linked panels of a line over the rows and its point on J."""
+"""J as a lesson: paths on its bowls, and linked panels of a line over the rows and that line's point on J."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,27 +9,31 @@ from fitcli.arrays import Array
 from fitcli.commands.descents import Descents
 from fitcli.commands.landscape import Surface
 from fitcli.core.solvers.driver import History
-from fitcli.render.charts.chart import Chart, Series
+from fitcli.fitting.summary import Heading
+from fitcli.render.charts.chart import MOST_STYLES, Chart, Series, headed
 from fitcli.render.charts.cost_charts import parts_to_draw, steps_chart, surface_chart, with_ends
-from fitcli.render.charts.data_charts import agreement_chart, is_of_one_variable, lines_chart
+from fitcli.render.charts.data_charts import model_chart, rivals_chart
 from fitcli.render.charts.tracing import Subject
+from fitcli.render.screens import wording
+from fitcli.render.text import number
 
 if TYPE_CHECKING:
-    from fitcli.commands.cost import Guess
+    from fitcli.commands.cost import CostResult
+    from fitcli.commands.sweep import SweepResult
 
-BOWL_TITLES = ("in the data's own units", "standardised, as descent sees it")
+_BOWL_TITLES = ("in the data's own units", "standardised, as descent sees it")
 _SHADOW = "a shadow: the other θ move too, but the map has them at their fitted values"
 _MOST_STICKS = 60
+_FRAME_DIGITS = 4
 _HEADROOM = 0.12  # of the height of the rows, above them and below
 _FIRST_FRAMES, _LATER_FRAMES = 16, 24  # a frame for each of the first steps, and then for steps ever further apart
 
 
-def with_sticks(chart: Chart) -> Chart:
+def _with_sticks(chart: Chart) -> Chart:
     """A chart of the rows, with a stick from each to the first line: its residual."""
-    rows = next((each for each in chart.series if each.role == "data"), None)
-    line = next((each for each in chart.series if each.role in ("line", "guide")), None)
-    if rows is None or line is None or chart.regions:
+    if not (chart.having("data") and chart.having("line", "guide")) or chart.regions:
         return chart
+    rows, line = chart.having("data")[0], chart.having("line", "guide")[0]
     stride = -(-len(rows.x) // _MOST_STICKS)
     x, y, is_drawn = rows.x[::stride], rows.y[::stride], ~np.isnan(line.x)
     ends = np.array([y, np.interp(x, line.x[is_drawn], line.y[is_drawn]), np.full(len(x), np.nan)])
@@ -41,10 +45,10 @@ def path_charts(descents: Descents) -> list[Chart]:
     """The runs on each map, side by side."""
     charts = [surface_chart(surface, descents.runs) for surface in descents.maps]
     if descents.is_shadow:
-        charts = [chart._replace(caption="; ".join(filter(None, [chart.caption, _SHADOW]))) for chart in charts]
+        charts = [chart.noting(_SHADOW) for chart in charts]
     if len(charts) == 1:
         return charts
-    return [chart._replace(title=BOWL_TITLES[at], is_linked=at > 0) for at, chart in enumerate(charts)]
+    return [chart._replace(title=_BOWL_TITLES[at], is_linked=at > 0) for at, chart in enumerate(charts)]
 
 
 def linked_map(surface: Surface, runs: Mapping[str, History], line_name: str) -> Chart:
@@ -54,15 +58,62 @@ def linked_map(surface: Surface, runs: Mapping[str, History], line_name: str) ->
     return with_ends(chart, surface, ends, are_named=len(runs) == 1)._replace(is_linked=True)
 
 
-def guesses_map(surface: Surface, guesses: "Mapping[str, Guess]") -> Chart:
-    """For the right of the rows: a point for each guess that lies on this J, whose other θ are the first guess's."""
-    (first_label, first), *_ = guesses.items()
-    points = {label: History.at(guess.theta, guess.cost) for label, guess in guesses.items()}
-    is_on_it = {label: np.array_equal(guess.theta[2:], first.theta[2:]) for label, guess in guesses.items()}
+def linked_panels(descents: Descents, fitted: Chart | None, equation: str) -> list[Chart]:
+    """The rows beside the J that was descended; and where there is room, J by step and any other map.
+
+    Without a chart of the `fitted` model, the rows lie under the last line that the map shows.
+    """
+    (run,), surface = descents.runs.values(), descents.maps[-1]
+    last = parts_to_draw(surface, {"h": run})["h"].thetas[-1]
+    rows = _with_sticks(fitted) if fitted else RowsPanel(descents).at({"h": last})
+    return [
+        rows._replace(equation=equation),
+        linked_map(surface, descents.runs, "fit" if fitted else "h"),
+        steps_chart([("", run)])._replace(equation="", is_optional=True),
+        *(chart._replace(equation="", is_optional=True, is_linked=True) for chart in path_charts(descents)[:-1]),
+    ]
+
+
+def guesses_charts(result: "CostResult", number: wording.Digits) -> list[Chart]:
+    """For cost: the line of each guess over the rows, and beside them its point on J."""
+    data, is_lone = result.plot_data, len(result.guesses) == 1
+    if data is None:
+        return []
+    guesses = {"h" if is_lone else f"#{at}": guess for at, guess in enumerate(result.guesses[: MOST_STYLES - 2], 1)}
+    best = {"best": result.best} if result.best else {}
+    subjects = [Subject(label, data, guess.point) for label, guess in (guesses | best).items()]
+    rows = model_chart(subjects[0]) if result.is_saved_model else _with_sticks(rivals_chart(subjects))
+    charts = [rows] if rows else []
+    if surface := result.surface:
+        points = {label: History.at(guess.theta, guess.cost) for label, guess in guesses.items()}
+        charts.append(_points_map(surface, points))
+    written = [*list(guesses.items())[: wording.MOST_FIGURE_EQUATIONS], *best.items()]
+    thetas = {"" if label == "h" else label: guess.theta for label, guess in written}
+    return headed(charts, wording.labelled_equations(result.heading, thetas, number))
+
+
+def _points_map(surface: Surface, points: Mapping[str, History]) -> Chart:
+    """For the right of the rows: each point that lies on this J, whose other θ are those of the first point."""
+    others = {label: point.thetas[0, 2:] for label, point in points.items()}
+    first = next(iter(points))
+    elsewhere = {label for label in points if not np.array_equal(others[label], others[first])}
     chart = with_ends(surface_chart(surface, {}), surface, points)
-    notes = [chart.caption, f"the other θ are as in {first_label}" if len(first.theta) > 2 else ""]
-    series = [each for each in chart.series if is_on_it.get(each.label, True)]
-    return chart._replace(series=series, caption="; ".join(filter(None, notes)), is_linked=True)
+    chart = chart._replace(series=[each for each in chart.series if each.label not in elsewhere], is_linked=True)
+    return chart.noting(f"the other θ are as in {first}" if len(others[first]) else "")
+
+
+def sweep_charts(result: "SweepResult", as_surface: bool) -> list[Chart]:
+    """Maps go side by side. Surfaces need more room, and are all seen from the side that suits the first."""
+    charts: list[Chart] = []
+    has_two_bowls = any(picture.surface.coordinates for picture in result.pictures)
+    for at, (surface, caption, has_path) in enumerate(result.pictures):
+        runs = {"descent": result.history} if result.history and has_path else {}
+        title = "; ".join(filter(None, [caption, _BOWL_TITLES[at] if has_two_bowls and has_path else ""]))
+        chart = surface_chart(surface, runs)._replace(title=title, in_perspective=as_surface)
+        if charts and chart.heights and as_surface:
+            chart = chart._replace(heights=chart.heights._replace(leader=charts[0].heights), is_optional=True)
+        charts.append(chart if as_surface else chart._replace(is_linked=at == 1, is_optional=at > 1))
+    return charts
 
 
 class RowsPanel:
@@ -78,24 +129,19 @@ class RowsPanel:
             self._y = self._y._replace(limits=(low - _HEADROOM * (high - low), high + _HEADROOM * (high - low)))
 
     def _chart(self, thetas: Mapping[str, Array]) -> Chart:
-        data = self._descents.plot_data
-        subjects = [Subject(label, data, self._descents.point(theta)) for label, theta in thetas.items()]
-        return lines_chart(subjects, shares_rows=True) if is_of_one_variable(data) else agreement_chart(subjects)
+        descents = self._descents
+        return rivals_chart([Subject(name, descents.plot_data, descents.point(at)) for name, at in thetas.items()])
 
     def at(self, thetas: Mapping[str, Array]) -> Chart:
         """With a line for each θ. A lone one has its residuals."""
         chart = self._chart(thetas)
         series = [each._replace(errors=None) for each in chart.series if each.role != "means"]
         chart = chart._replace(x=self._x, y=self._y, series=series, strip=None)
-        return with_sticks(chart) if len(thetas) == 1 else chart
+        return _with_sticks(chart) if len(thetas) == 1 else chart
 
 
-@np.errstate(all="ignore")
-def descent_frames(descents: Descents, heading: Callable[[Sequence[History]], str]) -> list[list[Chart]]:
-    """The linked panels at each of some steps. `heading` words the runs so far, for the equation of the first panel.
-
-    Where the steps lie on no map, the right panel has J against the step.
-    """
+def descent_frames(descents: Descents, heading: Heading) -> list[list[Chart]]:
+    """The linked panels at each of some steps. Where the steps lie on no map, the right one has J against the step."""
     surface = descents.maps[-1] if descents.maps and not descents.is_shadow else None
     runs = parts_to_draw(surface, descents.runs) if surface else descents.runs
     runs = {label: run._replace(has_diverged=False) for label, run in runs.items()}  # what is left is all drawn
@@ -104,8 +150,22 @@ def descent_frames(descents: Descents, heading: Callable[[Sequence[History]], st
         so_far = {label: run.first(int(np.searchsorted(run.numbers, step, "right"))) for label, run in runs.items()}
         left = rows.at({label if len(runs) > 1 else "h": run.thetas[-1] for label, run in so_far.items()})
         right = linked_map(surface, so_far, "h") if surface else _on_the_steps(runs, so_far)
-        frames.append([left._replace(equation=heading([*so_far.values()])), right._replace(equation="", caption="")])
+        title = _frame_title(heading, [*so_far.values()])
+        frames.append([left._replace(equation=title), right._replace(equation="", caption="")])
     return frames
+
+
+def _frame_title(heading: Heading, runs: Sequence[History]) -> str:
+    """The step that the runs have come to; and of a lone one, its α, its J and its line."""
+    texts = [f"step {max(run.numbers[-1] for run in runs):,}"]
+    if len(runs) > 1:
+        return texts[0]
+    (run,) = runs
+    if run.alphas is not None:
+        texts.append(f"α = {run.alphas[-1]:g}")
+    texts.append(f"J = {number(run.costs[-1], _FRAME_DIGITS)}")
+    lines = wording.labelled_equations(heading, {"": run.thetas[-1]}, lambda value, _: number(value, _FRAME_DIGITS))
+    return ", ".join(texts) + "\n" + lines.splitlines()[-1]
 
 
 def _frame_steps(numbers: Array) -> list[int]:

@@ -5,38 +5,37 @@ import numpy as np
 from fitcli.arrays import Array
 from fitcli.commands.compare import CompareResult
 from fitcli.commands.plot_data import PlotData
-from fitcli.commands.ranking import Candidate
+from fitcli.commands.ranking import CRITERIA, OF_METHODS, Candidate
 from fitcli.render.charts.axes import Axis, log_axis
-from fitcli.render.charts.chart import MOST_STYLES, Chart, Series
+from fitcli.render.charts.chart import MOST_STYLES, Chart, Series, headed
 from fitcli.render.charts.cost_charts import cost_axis, steps_chart
 from fitcli.render.charts.data_charts import agreement_chart, is_of_one_variable, lines_chart
-from fitcli.render.charts.panels import lines_overlap, panels_for
+from fitcli.render.charts.descent_charts import path_charts
+from fitcli.render.charts.group_charts import lines_overlap, panels_for
 from fitcli.render.charts.tracing import Subject
+from fitcli.render.screens import wording
 
 _AXIS_SETTINGS = {"l1": "lasso λ", "l2": "ridge λ", "degree": "degree"}  # the settings that can be an axis
-_CRITERIA = {
-    "cv_cost": ("cv_cost", "held-out J"),
-    "aic": ("aic", "AIC"),
-    "aicc": ("aicc", "AICc"),
-    "cost": ("training_cost", "J"),
-}
-_OF_DESCENT = {"method", "alpha", "init", "momentum", "batch"}
 _FEW_LINES = 6  # up to so many λ, their lines over the rows say more than their coefficients
 _MOST_NAMED_PATHS = 6
 _MOST_PATHS = 60
 _MOST_SCORED_TERMS = 500  # as the work grows with their square
 
 
-@np.errstate(all="ignore")
-def compare_charts(result: CompareResult) -> list[Chart]:
+def compare_charts(result: CompareResult, number: wording.Digits) -> list[Chart]:
+    """With their equations, where the candidates are a few fits of one model."""
+    if len(result.candidates) > wording.MOST_FIGURE_EQUATIONS or result.varying & {"terms", "degree"}:
+        return _charts(result)
+    thetas = {f"#{at}": each.theta for at, each in enumerate(result.candidates, 1) if each.theta is not None}
+    return headed(_charts(result), wording.labelled_equations(result.heading, thetas, number))
+
+
+def _charts(result: CompareResult) -> list[Chart]:
     """Going by what the candidates differ in: their descents, their criterion along λ or degree, or their lines."""
     if result.descents:
-        from fitcli.render.charts.descent_charts import path_charts
-
         return path_charts(result.descents)
-    candidates = result.candidates
-    varying = {name for each in candidates for name in each.settings}
-    if varying <= _OF_DESCENT and result.criterion == "cost" and any(each.history for each in candidates):
+    candidates, varying = result.candidates, result.varying
+    if varying <= OF_METHODS and result.criterion == "cost" and any(each.history for each in candidates):
         return [_descent_chart(candidates)]
     subjects = [
         Subject(f"#{number} {each.label}", each.plot_data, each.point)
@@ -49,11 +48,8 @@ def compare_charts(result: CompareResult) -> list[Chart]:
     if setting := _main_setting(candidates):
         if setting == "degree" and lines and lines_overlap(lines[0]):
             lines = [lines[0]._replace(panels=panels_for([each.label for each in subjects], shares_rows=True))]
-        paths = (
-            _paths_chart(result, setting)
-            if varying == {setting} and (len(subjects) > _FEW_LINES or not lines) and setting != "degree"
-            else None
-        )
+        is_path = varying == {setting} and setting != "degree" and (len(subjects) > _FEW_LINES or not lines)
+        paths = _paths_chart(result, setting) if is_path else None
         extras = [paths] if paths else [chart._replace(is_optional=True) for chart in lines]
         return [_criterion_chart(result, setting), *extras]
     if lines and result.criterion != "cv_cost":
@@ -97,7 +93,7 @@ def _criterion_chart(result: CompareResult, setting: str | None) -> Chart:
     """The criterion of each candidate, against the setting that varies most, or else against its number."""
     candidates = result.candidates
     x, places = _setting_axis(candidates, setting)
-    field, name = _CRITERIA[result.criterion]
+    field, name = "training_cost" if result.criterion == "cost" else result.criterion, CRITERIA[result.criterion]
     scores = np.array([getattr(each, field) for each in candidates])
     families: dict[str, list[int]] = {}  # the candidates that differ only in that setting
     for at in np.argsort(places, kind="stable").tolist():

@@ -24,7 +24,7 @@ def styled(charts: list[Chart], given: Given) -> list[Chart]:
 
 def _with_log_axes(chart: Chart, which: str) -> Chart:
     """`which` is x, y, xy or none. The other axes are plain."""
-    marks = [series for series in chart.series if series.role == "data"] or chart.series
+    marks = chart.having("data") or chart.series
     x = _axis(chart.x, np.concatenate([series.x for series in marks]), which, is_log="x" in which)
     y = _axis(chart.y, np.concatenate([series.y for series in marks]), which, is_log="y" in which)
     if (chart.heights or chart.regions) and (x, y) != (chart.x, chart.y):

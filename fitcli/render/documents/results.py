@@ -1,13 +1,15 @@
 """Each result as JSON and as CSV."""
 
+import math
 from collections.abc import Iterator
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.core.inference.coefficients import COEFFICIENT_FIELDS, derived_quantities
+from fitcli.data.cells.dates import value_text
 from fitcli.fitting.parameters import theta_symbols
 from fitcli.render.documents.formats import (
     csv_cell,
@@ -29,14 +31,14 @@ if TYPE_CHECKING:
     from fitcli.core.solvers.driver import History
     from fitcli.fitting.solution import Failure
     from fitcli.fitting.summary import Fit, Heading, RowCount
+    from fitcli.predict.inverse import InverseResult
 
-
-def _notices(notices: list[str], failure: "Failure | None") -> list[str]:
-    return list(map(inert, [*notices, "; ".join(failure)] if failure else notices))
+_GROUPS_AT_ONCE, _POINTS_AT_ONCE = 1_000, 50_000  # that are turned into text
+_CANDIDATE_FIELDS = ("label", "status", "cost", "cv_cost", "aic", "iterations", "seconds")
 
 
 def notices_key(notices: list[str], failure: "Failure | None" = None) -> dict[str, list[str]]:
-    return {"notices": _notices(notices, failure)}
+    return {"notices": list(map(inert, [*notices, "; ".join(failure)] if failure else notices))}
 
 
 def _count_keys(count: "RowCount") -> dict[str, int]:
@@ -109,8 +111,7 @@ class _FitLayout:
             keys["derived"] = [each._asdict() for each in derived_quantities(self._derived_names, fit.derived)]
         if fit.tests is not None:
             keys["tests"] = [test._asdict() for test in fit.tests]
-        keys["notices"] = _notices(fit.notices, fit.failure) if fit.notices or fit.failure else []
-        return keys
+        return keys | notices_key(fit.notices, fit.failure)
 
 
 def fit_json(result: "FitResult") -> Iterator[bytes]:
@@ -138,8 +139,8 @@ def groups_csv(result: "FitResult", verbatim: bool) -> Iterator[bytes]:
     yield from csv_rows([("group", *layout.fields, "status", "rows")], verbatim)
     terms = [b",".join(csv_cell(label, verbatim) for label in labels) for labels in layout.labels]
     quantities = [b",".join(csv_cell(label, verbatim) for label in labels) for labels in layout.derived_labels]
-    for start in range(0, len(result.fits), 1000):
-        fits = result.fits[start : start + 1000]
+    for start in range(0, len(result.fits), _GROUPS_AT_ONCE):
+        fits = result.fits[start : start + _GROUPS_AT_ONCE]
         tables = [fit.table for fit in fits if fit.table is not None]
         numbers = iter(number_lines(layout.numbers(np.concatenate(tables))) if tables else ())
         lines = []
@@ -198,14 +199,10 @@ def sweep_json(result: "SweepResult") -> Iterator[bytes]:
 def sweep_csv(result: "SweepResult") -> Iterator[bytes]:
     surface = result.surface
     yield ",".join([*surface.parameters, "cost\n"]).encode()
-    table = np.stack([*np.meshgrid(*surface.grids, indexing="ij"), surface.costs], axis=-1).reshape(
-        surface.costs.size, -1
-    )
-    for start in range(0, len(table), 50_000):
-        yield b"\n".join(number_lines(table[start : start + 50_000])) + b"\n"
-
-
-_CANDIDATE_FIELDS = ("label", "status", "cost", "cv_cost", "aic", "iterations", "seconds")
+    places = np.meshgrid(*surface.grids, indexing="ij")
+    table = np.column_stack([values.ravel() for values in (*places, surface.costs)])
+    for start in range(0, len(table), _POINTS_AT_ONCE):
+        yield b"\n".join(number_lines(table[start : start + _POINTS_AT_ONCE])) + b"\n"
 
 
 def _candidate_coefficients(candidate: "Candidate", heading: "Heading") -> list[dict[str, Any]]:
@@ -268,8 +265,33 @@ def compare_csv(result: "CompareResult", verbatim: bool) -> Iterator[bytes]:
     return csv_rows([(*_CANDIDATE_FIELDS, "best", *last), *rows], verbatim)
 
 
-def trace_csv(numbers: Array, costs: Array, thetas: Array, has_intercept: bool) -> bytes:
-    """Some steps of a trace, with the header before step 0."""
-    names = ["iteration", "cost", *theta_symbols(thetas.shape[1], has_intercept)]
+def write_trace(file: BinaryIO, has_intercept: bool, numbers: Array, costs: Array, thetas: Array) -> None:
+    """Some steps of descent as CSV, with the header before step 0."""
+    if numbers[0] == 0:
+        file.writelines(csv_rows([["iteration", "cost", *theta_symbols(thetas.shape[1], has_intercept)]], True))
     lines = map(b"%d,%b\n".__mod__, zip(numbers.tolist(), number_lines(np.column_stack([costs, thetas])), strict=True))
-    return (",".join(names) + "\n").encode() * int(numbers[0] == 0) + b"".join(lines)
+    file.write(b"".join(lines))
+
+
+def _solution_rows(result: "InverseResult", names: list[str]) -> Iterator[tuple[Any, ...]]:
+    def cells(name: str) -> list[Any]:
+        values, kind = result.columns[name].tolist(), result.kinds[name]
+        if kind in ("date", "duration"):
+            return [value_text(value, kind) if math.isfinite(value) else None for value in values]
+        return list(values)
+
+    return zip(*map(cells, names), strict=True)
+
+
+def inverse_json(result: "InverseResult") -> Iterator[bytes]:
+    names = list(result.columns)
+    ungrouped = {"group": None} if "row" in names else {}
+    solutions = [dict(zip(names, row, strict=True)) | ungrouped for row in _solution_rows(result, names)]
+    return json_document(
+        {"variable": result.variable, "solutions": solutions, **notices_key(result.notices, result.failure)}
+    )
+
+
+def inverse_csv(result: "InverseResult", verbatim: bool) -> Iterator[bytes]:
+    names = list(result.columns) if result.asked is None else ["x", "low", "high"]
+    return csv_rows([names, *_solution_rows(result, names)], verbatim or result.asked is not None)

@@ -1,6 +1,6 @@
 """Blocks of predictions as CSV or JSON. Arrow joins the pieces of each row, so no Python runs for one."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial, reduce
 from itertools import chain, count, groupby
 from typing import Any, NamedTuple
@@ -111,12 +111,10 @@ def _json_rows(block: PredictedRows, outputs: dict[str, str], classes: list[byte
     return bytes_of(_joined(b",\n{", *chain(*zip(keys, cells, strict=True))))[0].data
 
 
-def json_writer(job: PredictionJob) -> Callable[[PredictedRows], Any]:
-    return partial(_json_rows, outputs=job.outputs, classes=list(map(json_bytes, job.classes)))
-
-
-def predictions_json(job: PredictionJob, runs: Iterable[Any]) -> Iterator[bytes]:
-    """`runs` are the job's blocks, as `json_writer` presents them."""
+def predictions_json(job: PredictionJob, blocks: Iterable[PredictedRows] | None) -> Iterator[bytes]:
+    """Of the `blocks` that the job has given already, or else of its rows as it reads them."""
+    present = partial(_json_rows, outputs=job.outputs, classes=list(map(json_bytes, job.classes)))
+    runs = job.blocks(present, echo=False) if blocks is None else map(present, blocks)
     head = {}
     if job.points and job.points.axes:
         axes = [axis.values if axis.kind == "number" else np.array(axis.texts(), object) for axis in job.points.axes]

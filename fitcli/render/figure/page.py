@@ -104,7 +104,7 @@ def _usual_height(chart: Chart, width: float, charts_on_page: int) -> float:
         plots = down * (min((width - _MARGIN) / across, _PANEL_WIDTHS[1]) * _PANEL_SHAPE + _LINE_HEIGHT) + _MARGIN
     else:
         plots = (_LONE_SIZE[1] if charts_on_page == 1 else _SHARED_HEIGHT) + (_STRIP_HEIGHT if chart.strip else 0)
-    rival_paths = max(sum(series.role == "path" for series in chart.series) - 1, 0)  # each is a line of the legend
+    rival_paths = max(len(chart.having("path")) - 1, 0)  # each is a line of the legend
     return plots + _LINE_HEIGHT * (len(_title(chart, width).splitlines()) + rival_paths)
 
 
@@ -161,10 +161,9 @@ def _draw_panels(area: SubFigure, chart: Chart, size: Size) -> None:
             axes.set_xticks([])
         if (panel.row, panel.column - 1) in taken:
             axes.set_yticks([])
-    bars = [f"bars: {series.label}" for series in chart.series if series.role == "means" and series.label]
-    notes = "; ".join(
-        filter(None, [*bars, *(f"bands: {band.label}" for band in chart.bands if band.label), chart.notes])
-    )
+    bars = [f"bars: {series.label}" for series in chart.having("means") if series.label]
+    bands = [f"bands: {band.label}" for band in chart.bands if band.label]
+    notes = "; ".join(filter(None, [*bars, *bands, chart.notes]))
     letters = round(size[0] * style.LETTERS_AN_INCH)
     lines = [style.lettering(text, letters, most_lines=3) for text in (chart.x.title, notes) if text]
     area.supxlabel("\n".join(lines), fontsize="medium")

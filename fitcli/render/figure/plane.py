@@ -131,9 +131,9 @@ def look_of(chart: Chart, series: Series) -> dict[str, Any]:
     outlined = {"markerfacecolor": "white", "markeredgecolor": "black", "markeredgewidth": 0.8, "zorder": 4}
     match series.role:
         case "data":
-            is_crowded = sum(len(each.x) for each in chart.series if each.role == "data") > _MANY_POINTS
+            is_crowded = sum(len(each.x) for each in chart.having("data")) > _MANY_POINTS
             look |= {"marker": style.marker_of(series.index), "markeredgewidth": 0, "zorder": 2}
-            if any(each.role == "means" for each in chart.series):
+            if chart.having("means"):
                 return look | {"markersize": 3.5, "alpha": 0.4}
             return look | ({"markersize": 3, "alpha": 0.45} if is_crowded else {"markersize": 5, "alpha": 0.85})
         case "means":
@@ -142,7 +142,7 @@ def look_of(chart: Chart, series: Series) -> dict[str, Any]:
             return look | {"color": "black", "linestyle": "dotted", "linewidth": 1.2, "zorder": 1.5}
         case "line" | "scores":
             # Lines that the legend names need dashes of their own; the others are told by the rows around them.
-            named = [each.index for each in chart.series if each.role == series.role and each.label]
+            named = [each.index for each in chart.having(series.role) if each.label]
             turn = named.index(series.index) if series.label else 0
             marker = style.marker_of(series.index) if series.role == "scores" else "none"
             return look | {"linestyle": style.dashes_of(turn), "marker": marker, "markersize": 4, "zorder": 3}

@@ -5,16 +5,14 @@ from collections.abc import Iterator
 from itertools import compress
 
 from fitcli.commands.compare import CompareResult
-from fitcli.commands.ranking import Candidate
+from fitcli.commands.ranking import CRITERIA, OF_METHODS, Candidate
 from fitcli.errors import counted
 from fitcli.render.screens import wording
 from fitcli.render.terminal.screen import Screen, TableColumn
-from fitcli.render.text import USUAL_DIGITS, number, theta_symbol
+from fitcli.render.text import USUAL_DIGITS, number
 
-_CRITERIA = {"cost": "J", "cv_cost": "held-out J", "aic": "AIC", "aicc": "AICc"}
 _MEASURES_AT_THE_FOOT = ("r_squared", "adj_r_squared", "within_r_squared", "residual_sd", "deviance", "theta", "auc")
 _ESTIMATE_DIGITS = 4  # as a printed table has them, unless --digits asks for others
-_OF_METHODS = {"method", "alpha", "momentum", "batch", "init"}
 _OF_PENALTIES = {"l1", "l2"}
 _MOST_PATH_ROWS = 12
 _MOST_SHOWN_PARAMETERS = 4
@@ -38,17 +36,8 @@ def show_comparison(screen: Screen, result: CompareResult) -> None:
     screen.items(texts, style="dim")
 
 
-def rival_equations(result: CompareResult, number: wording.Digits) -> str:
-    """For a figure, where the candidates are a few fits of one model."""
-    candidates = result.candidates
-    if len(candidates) > wording.MOST_FIGURE_EQUATIONS or _varying(candidates) & {"terms", "degree"}:
-        return ""
-    thetas = {f"#{at}": each.theta for at, each in enumerate(candidates, 1) if each.theta is not None}
-    return wording.labelled_equations(result.heading, thetas, number)
-
-
 def _verdict(screen: Screen, result: CompareResult) -> list[str]:
-    criterion = _CRITERIA[result.criterion]
+    criterion = CRITERIA[result.criterion]
     if result.best is not None:
         best = result.candidates[result.best]
         score = screen.number(getattr(best, result.criterion))
@@ -60,13 +49,9 @@ def _verdict(screen: Screen, result: CompareResult) -> list[str]:
     return ["None is best:", f"no candidate gave a fit to rank by {criterion}."]
 
 
-def _varying(candidates: list[Candidate]) -> set[str]:
-    return {name for candidate in candidates for name in candidate.settings}
-
-
 def _rows(screen: Screen, result: CompareResult) -> list[int]:
     """All, but of a long path of λ a few along it, and the best."""
-    count, varying = len(result.candidates), _varying(result.candidates)
+    count, varying = len(result.candidates), result.varying
     if count > _MOST_PATH_ROWS and len(varying) == 1 and varying <= _OF_PENALTIES:
         return wording.spread(count, screen.sampled_rows(_MOST_PATH_ROWS), result.best or 0)
     return list(range(count))
@@ -88,10 +73,10 @@ def _columns(screen: Screen, result: CompareResult, rows: list[int]) -> list[Tab
     name = "aicc" if result.heading.curve else "aic"
     scores = [getattr(each, name) for each in candidates]
     if result.criterion == name or (is_one_kind and any(map(math.isfinite, scores))):
-        columns.append(screen.numbers(_CRITERIA[name], scores, 0 if result.criterion == name else 4))
+        columns.append(screen.numbers(CRITERIA[name], scores, 0 if result.criterion == name else 4))
     if len({each.rows for each in candidates}) > 1:
         columns.append(TableColumn("rows", [f"{each.rows:,}" for each in candidates]))
-    if _varying(candidates) & _OF_METHODS:
+    if result.varying & OF_METHODS:
         columns.append(TableColumn("steps", list(map(_steps, candidates)), spare=1))
     return columns + _parameter_columns(screen, result, candidates)
 
@@ -105,14 +90,13 @@ def _parameter_columns(screen: Screen, result: CompareResult, candidates: list[C
     """Their values where the candidates share a few, and otherwise how many each has."""
     heading, terms = result.heading, candidates[0].terms
     columns = []
-    if "l1" in _varying(candidates):
+    if "l1" in result.varying:
         columns.append(TableColumn("nonzero", [f"{each.size:,}" for each in candidates], spare=2))
     if any(each.terms != terms for each in candidates):
         title = "parameters" if heading.curve else "terms"
         columns.append(TableColumn(title, [f"{len(each.terms):,}" for each in candidates], spare=2))
     elif len(terms) <= _MOST_SHOWN_PARAMETERS:
-        titles = terms if heading.curve else map(theta_symbol, heading.parameters.symbols)
-        for at, title in enumerate(titles):
+        for at, title in enumerate(wording.parameter_labels(heading)):
             values = (math.nan if each.theta is None else each.theta[at] for each in candidates)
             columns.append(screen.numbers(title, values, 3))
     return columns
@@ -122,15 +106,12 @@ def _show_estimates(screen: Screen, result: CompareResult) -> None:
     """A column for each candidate, as a journal prints them. Those that don't fit go on in another table."""
     candidates = result.candidates
     screen.gap()
-    numbers = [f"#{at}" for at in range(1, len(candidates) + 1)]
-    legend = [
-        TableColumn("#", [each[1:] for each in numbers]),
-        TableColumn("candidate", [c.label for c in candidates], is_text=True),
-    ]
-    screen.table(legend, result.best)
+    numbers = [str(number) for number in range(1, len(candidates) + 1)]
+    labels = TableColumn("candidate", [each.label for each in candidates], is_text=True)
+    screen.table([TableColumn("#", numbers), labels], result.best)
     titles, *cells = zip(*_estimate_rows(screen, candidates), *_foot_rows(screen, result), strict=True)
     names = TableColumn("parameter" if result.heading.curve else "term", titles, is_text=True)
-    for columns in screen.in_runs(names, list(map(TableColumn, numbers, cells))):
+    for columns in screen.in_runs(names, [TableColumn(f"#{at}", own) for at, own in enumerate(cells, 1)]):
         filled = [any(row) for row in zip(*(column.cells for column in columns), strict=True)]
         screen.gap()
         screen.table([each._replace(cells=list(compress(each.cells, filled))) for each in (names, *columns)])
@@ -168,7 +149,7 @@ def _foot_rows(screen: Screen, result: CompareResult) -> Iterator[list[str]]:
                 measures.setdefault(name, [""] * len(fits))[at] = screen.brief(fit.metrics[key])
     yield from ([name, *cells] for name, cells in measures.items())
     if len({each.kind for each in candidates}) == 1:
-        yield [_CRITERIA[result.criterion], *(screen.number(getattr(each, result.criterion)) for each in candidates)]
+        yield [CRITERIA[result.criterion], *(screen.number(getattr(each, result.criterion)) for each in candidates)]
 
 
 def _small_print(screen: Screen, candidates: list[Candidate]) -> Iterator[str]:

@@ -47,15 +47,6 @@ def _equations(screen: Screen, heading: Heading, guess: Guess, subject: str | No
     return equations
 
 
-def cost_equations(result: CostResult, number: wording.Digits) -> str:
-    """For a figure."""
-    guesses = result.guesses[: wording.MOST_FIGURE_EQUATIONS]
-    thetas = {f"#{at}" if len(guesses) > 1 else "": guess.theta for at, guess in enumerate(guesses, 1)}
-    if result.best:
-        thetas["best"] = result.best.theta
-    return wording.labelled_equations(result.heading, thetas, number)
-
-
 def _show_model(screen: Screen, heading: Heading, guess: Guess) -> None:
     for equation in _equations(screen, heading, guess, subject=None):
         wording.show_equation(screen, equation)

@@ -16,25 +16,19 @@ from fitcli.render.terminal.screen import Screen, TableColumn
 from fitcli.render.text import steps_text
 
 if TYPE_CHECKING:
+    from fitcli.commands.descents import StepTable
     from fitcli.fitting.hypotheses import HypothesisTest, TermTest
     from fitcli.fitting.models.shared_model import SharingTest
 
 _LEAST_P = 1e-300  # below which a tail has lost its digits
-_VERDICTS = {
-    "diverged": "No fit: descent diverged.",
-    "separated": "No fit: J has no minimum.",
-    "unbounded": "No fit: a parameter runs off to infinity.",
-    "imprecise": "No fit: precision ran out.",
-    "stalled": "Stalled: this θ is not a minimum.",
-    "iteration_limit": "Not converged: this θ is not the minimum.",
-}
+_MOST_STEP_PARAMETERS = 12
 
 
 def show_fit(screen: Screen, result: FitResult) -> None:
     heading, fit = result.heading, result.fits[0]
     screen.begin("verdict")
-    if fit.status in _VERDICTS:
-        screen.prose(_VERDICTS[fit.status], "bold" if fit.failure else "")
+    if fit.status in wording.VERDICTS:
+        screen.prose(wording.VERDICTS[fit.status], "bold" if fit.failure else "")
     if fit.table is not None:
         for equation in wording.equations(heading, fit.table[:, 0], screen.number, errors=fit.table[:, 1]):
             wording.show_equation(screen, equation)
@@ -59,21 +53,9 @@ def show_fit(screen: Screen, result: FitResult) -> None:
         screen.table(hypothesis_columns(screen, heading, tests))
     wording.show_confusion(screen, heading, fit.metrics, fit.confusion)
     if result.steps:
-        from fitcli.render.screens.steps import show_steps
-
-        show_steps(screen, heading, result.steps)
+        _show_steps(screen, heading, result.steps)
     if result.influential:
         _show_influential(screen, result)
-
-
-def fit_equation(result: FitResult, number: wording.Digits) -> str:
-    """For a figure."""
-    fit, lines = result.fits[0], []
-    if fit.status in _VERDICTS:
-        lines.append(_VERDICTS[fit.status])
-    if fit.table is not None:
-        lines.append(wording.labelled_equations(result.heading, {"": fit.table[:, 0]}, number, {"": fit.table[:, 1]}))
-    return "\n".join(lines)
 
 
 def _coefficient_columns(screen: Screen, heading: Heading, fit: Fit) -> list[TableColumn]:
@@ -105,7 +87,7 @@ def _error_columns(screen: Screen, heading: Heading, fit: Fit) -> list[TableColu
     error_spare, interval_spare = (1, 2) if heading.level == USUAL_LEVEL else (2, 1)
     columns = [
         screen.numbers(heading.covariance.title, errors, error_spare),
-        TableColumn("z" if is_normal else "t", list(map(screen.brief, statistics)), spare=5),
+        screen.briefs("z" if is_normal else "t", statistics, spare=5),
         _p_column(screen, p_values)._replace(spare=4),
         *_interval_columns(screen, heading, fit.table, interval_spare),
     ]
@@ -211,7 +193,7 @@ def _show_influential(screen: Screen, result: FitResult) -> None:
     columns = [
         TableColumn("line", [str(row.line) for row in rows]),
         screen.numbers("y - P" if result.heading.classes else "residual", (row.residual for row in rows)),
-        TableColumn("leverage", [screen.brief(row.leverage) for row in rows], spare=1),
+        screen.briefs("leverage", (row.leverage for row in rows), spare=1),
         TableColumn("Cook's distance", distances),
     ]
     if len(result.dataset.tally.sources) > 1:
@@ -220,3 +202,23 @@ def _show_influential(screen: Screen, result: FitResult) -> None:
     screen.gap()
     screen.prose("Most influential rows", "bold")
     screen.table(columns)
+
+
+def _show_steps(screen: Screen, heading: Heading, table: "StepTable") -> None:
+    """Where columns must go, those of the last parameters do so first."""
+    labels, free = wording.parameter_labels(heading), np.flatnonzero(heading.parameters.is_free).tolist()
+    shown = list(enumerate(free[:_MOST_STEP_PARAMETERS]))
+    slopes = screen.briefs if len(free) > 2 else screen.numbers
+    columns = [
+        TableColumn("step", [f"{step:,}" for step in table.numbers.tolist()]),
+        *(screen.numbers(labels[at], table.thetas[:, at], spare) for spare, at in shown),
+        *(slopes(f"∂J/∂{labels[at]}", table.gradients[:, at], spare) for spare, at in shown),
+        screen.numbers("J", table.costs),
+    ]
+    screen.gap()
+    kept, remarks = (len(screen.table(columns)) - 2) // 2, []
+    if kept < len(free) or len(table.numbers) <= table.numbers[-1]:
+        remarks.append("--trace FILE writes θ and J in full")
+    if table.is_standardised:
+        remarks.append("with --no-scale, each step is −α times this gradient")
+    screen.prose("; ".join(remarks), "dim")

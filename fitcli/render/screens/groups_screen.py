@@ -1,13 +1,12 @@
 """The screen of fit --by: a row for each group."""
 
 import math
-from collections.abc import Sequence, Sized
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from fitcli.commands.fit import FitResult
 from fitcli.core.inference.coefficients import COEFFICIENT_FIELDS
-from fitcli.errors import counted
 from fitcli.fitting.summary import Fit, Heading
 from fitcli.options.spec import USUAL_LEVEL
 from fitcli.render.screens import wording
@@ -23,25 +22,10 @@ _TERMS_ALWAYS_SHOWN = 2
 _ERROR_SPARE, _MEASURE_SPARE, _COST_SPARE = _MOST_TERMS + 1, _MOST_TERMS + 2, _MOST_TERMS + 3
 
 
-def _title(result: FitResult) -> str:
-    heading = result.heading
-    subject = f"{heading.subject} = {heading.curve.label}" if heading.curve else heading.subject
-    return f"{subject} in {counted(len(result.fits), 'group')} of {result.by}"
-
-
-def groups_equations(result: FitResult, number: wording.Digits) -> str:
-    """For a figure."""
-    if len(result.fits) > wording.MOST_FIGURE_EQUATIONS:
-        return _title(result)
-    tables = {f"{result.by} {fit.group}": fit.table for fit in result.fits if fit.table is not None}
-    thetas, errors = ({label: table[:, field] for label, table in tables.items()} for field in (0, 1))
-    return wording.labelled_equations(result.heading, thetas, number, errors) or _title(result)
-
-
 def show_groups(screen: Screen, result: FitResult) -> None:
     heading, groups = result.heading, result.fits[: _MOST_PRINTED_GROUPS if screen.is_plain else None]
     screen.begin("verdict")
-    screen.prose(_title(result), "bold")
+    screen.prose(wording.groups_title(result.heading, len(result.fits), result.by), "bold")
     screen.begin("answer")
     screen.gap()
     lists_intervals = heading.asks_for_intervals and heading.is_profiled
@@ -69,10 +53,8 @@ def show_groups(screen: Screen, result: FitResult) -> None:
 def _show_answers(screen: Screen, result: FitResult, fits: list[Fit]) -> None:
     """A table for each of profile intervals, --derive, --anova and --test, with some rows for each group."""
 
-    def show(answers: Sequence[Sized | None], columns: list[TableColumn]) -> None:
-        names = [
-            fit.group or "" for fit, own in zip(fits, answers, strict=True) if own is not None for _ in range(len(own))
-        ]
+    def show(answers: Sequence[Iterable[object] | None], columns: list[TableColumn]) -> None:
+        names = [fit.group or "" for fit, own in zip(fits, answers, strict=True) if own is not None for _ in own]
         screen.gap()
         screen.table([TableColumn(result.by or "", names, is_text=True), *columns])
 
@@ -98,8 +80,7 @@ def _columns(screen: Screen, result: FitResult, fits: list[Fit]) -> list[TableCo
     ]
     names = wording.measure_names(heading)
     measure = heading.family.headline_measure if heading.family.headline_measure in names else "mae"
-    values = [screen.brief(fit.metrics.get(measure, math.nan)) for fit in fits]
-    columns.append(TableColumn(names[measure], values, spare=_MEASURE_SPARE))
+    columns.append(screen.briefs(names[measure], (fit.metrics.get(measure, math.nan) for fit in fits), _MEASURE_SPARE))
     columns.append(screen.numbers("J", (fit.cost for fit in fits), _COST_SPARE))
     if any(fit.status != "converged" for fit in fits):
         columns.append(TableColumn("status", [fit.status for fit in fits], is_text=True))
@@ -123,10 +104,8 @@ def _estimate_columns(screen: Screen, heading: Heading, fits: list[Fit]) -> list
         if heading.level != USUAL_LEVEL and not heading.is_profiled:
             columns.append(screen.numbers(f"± {100 * heading.level:g}%", (highs - estimates).tolist(), 1 + position))
         elif len(terms) <= _MOST_TERMS_WITH_ERRORS and not np.isnan(errors).all():
-            cells = (
-                map(_to_its_error, errors.tolist(), errors.tolist()) if is_tight else map(screen.brief, errors.tolist())
-            )
-            columns.append(TableColumn("± se", list(cells), spare=_ERROR_SPARE))
+            texts = [_to_its_error(error, error) if is_tight else screen.brief(error) for error in errors.tolist()]
+            columns.append(TableColumn("± se", texts, spare=_ERROR_SPARE))
     return columns
 
 

@@ -11,11 +11,20 @@ from fitcli.errors import counted
 from fitcli.fitting.summary import Heading, RowCount
 from fitcli.formula.terms import Term
 from fitcli.render.terminal.screen import Screen, TableColumn
+from fitcli.render.text import theta_symbol
 from fitcli.rounding import round_step
 
 Equation = list[str]  # in pieces, between which a line may break
 Digits = Callable[[float, float], str]  # writes an estimate, given its standard error
 
+VERDICTS = {
+    "diverged": "No fit: descent diverged.",
+    "separated": "No fit: J has no minimum.",
+    "unbounded": "No fit: a parameter runs off to infinity.",
+    "imprecise": "No fit: precision ran out.",
+    "stalled": "Stalled: this θ is not a minimum.",
+    "iteration_limit": "Not converged: this θ is not the minimum.",
+}
 MOST_FIGURE_EQUATIONS = 6
 MOST_NAMED_VALUES = 12  # terms in an equation, or parameters in a line
 _MOST_CLASS_EQUATIONS = 4
@@ -93,6 +102,16 @@ def _sum(heading: Heading, theta: Array, errors: Array, number: Digits) -> Equat
         else:
             pieces.append(number(value, errors[position]) + factor)
     return pieces or ["0"]
+
+
+def parameter_labels(heading: Heading) -> list[str]:
+    """A curve's parameters go by their own names, and those of terms by θ."""
+    return heading.parameters.names if heading.curve else list(map(theta_symbol, heading.parameters.symbols))
+
+
+def groups_title(heading: Heading, count: int, by: str | None) -> str:
+    subject = f"{heading.subject} = {heading.curve.label}" if heading.curve else heading.subject
+    return f"{subject} in {counted(count, 'group')} of {by}"
 
 
 def parameter_values(heading: Heading, theta: Array, number: Digits, errors: Array | None = None) -> list[str]:

@@ -32,16 +32,16 @@ class Pen:
 
     def __init__(self, screen: Screen, chart: Chart) -> None:
         self._screen, self._chart = screen, chart
-        points = [series for series in chart.series if series.role == "data"]
+        points = chart.having("data")
         self._is_crowded = sum(len(series.x) for series in points) > _CROWD
         self._markers = _GROUP_MARKERS if len(points) > 1 else _MARKERS
         self._has_small_points = self._is_crowded and len(points) == 1
         # Without colour, lines differ only by the marks on them; but a line with rows of its own is known by those.
-        lines = {series.index for series in chart.series if series.role == "line"}
+        lines = {series.index for series in chart.having("line")}
         self._marks_lines = len(lines - {series.index for series in points}) > 1
         self._spacing = max(_LEAST_SPACING, 3 * len(lines))
         self._has_many_lines = len(lines) > 1
-        self._has_rivals = len({series.index for series in chart.series if series.role in ("path", "current")}) > 1
+        self._has_rivals = len({series.index for series in chart.having("path", "current")}) > 1
 
     def _ink(self, series: Series) -> Ink:
         if series.role in _SPECIAL and self._chart.heights:

@@ -22,7 +22,7 @@ from fitcli.data.options import ReadOptions
 from fitcli.data.sources import Stream
 from fitcli.dataset import pages
 from fitcli.errors import FitError
-from fitcli.options.commands import FitOptions, GroupOption
+from fitcli.options.commands import FitOptions, GroupOptions
 from fitcli.options.option import checked, declared
 from fitcli.options.spec import Source
 from tests.data.layout.test_gaps import ONE_TABLE
@@ -42,7 +42,7 @@ STYLES = {
 
 def fitted(block_bytes, table=None, family=None, **wording):
     source = Source(("data.csv",), ReadOptions(block_bytes=block_bytes, table=table))
-    given = checked(declared(FitOptions, GroupOption), {**wording, "family": family})
+    given = checked(declared(FitOptions, GroupOptions), {**wording, "family": family})
     return fit(source, given, wants_plots=False, wants_model=False).fits[0]
 
 
