@@ -72,6 +72,10 @@ class DoubleDouble:
     def __getitem__(self, index: Any) -> "DoubleDouble":
         return DoubleDouble(self.hi[index], self.lo[index])
 
+    def submatrix(self, positions: Array) -> "DoubleDouble":
+        """The rows and the columns at some positions. Taking one and then the other is quicker than `np.ix_`."""
+        return DoubleDouble(*(part.take(positions, -2).take(positions, -1) for part in (self.hi, self.lo)))
+
     def __setitem__(self, index: Any, value: "Operand") -> None:
         if isinstance(value, DoubleDouble):
             self.hi[index], self.lo[index] = value.hi, value.lo

@@ -144,7 +144,7 @@ class Gram:
         """The cross-products of one group with only these columns of X."""
         columns = np.concatenate([[0], 1 + terms, [-1]])
         is_from_rows = self.is_thin and len(terms) < _FEW_TERMS * self._factor.shape[0]
-        products = self._factor[columns].gram() if is_from_rows else self.products[np.ix_(columns, columns)]
+        products = self._factor[columns].gram() if is_from_rows else self.products.submatrix(columns)
         return Gram(products, self.y_origin, self.page_error)
 
     def _product(self, first: int, second: int) -> DoubleDouble:
@@ -230,7 +230,7 @@ class Gram:
             squares = (residuals * residuals).sum(-1)
             return squares.where(squares.hi > ROUNDING * self.yy.hi)
         downhill = self.xy.copy()
-        downhill[..., used] = downhill[..., used] - self.xx[..., used[:, None], used].times(point[..., used])
+        downhill[..., used] = downhill[..., used] - self.products.submatrix(1 + used).times(point[..., used])
         return self.squares_given(point, downhill)
 
     def rounded_gradient(self, point: DoubleDouble) -> Array:

@@ -11,16 +11,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitcli.arrays import Array
+from fitcli.arrays import Array, norm
 from fitcli.core.numerics.double_double import DoubleDouble
-from fitcli.core.numerics.normal_equation import whitening_of
+from fitcli.core.numerics.normal_equation import upper_inverse, whitening_of
 
 _DOUBLE_ROUNDING = 2e-15  # of a sum or product of doubles, as a share of its terms
 _GRAM_ROUNDING = 1e-28  # the square of the input's: spreadsheets keep 15 digits
 _DAMPING = 1e-10  # on H's unit diagonal, so that dependent terms can be solved for; the steps then run to a zero
 _MOST_INFLATION = 1e4  # of a term's variance by the others, for a solve in doubles to keep 12 digits
 _TIED = 1e-9  # a gradient within this share of l1 might belong to a term that repeats an active one
-_MOST_ROUNDS = 30
+_MOST_ROUNDS = 100  # of a sweep and a solve; a path takes about 3, and a cold start at a tiny λ about 50
 _MOST_REFINEMENTS = 30
 
 
@@ -34,14 +34,14 @@ class QuadraticMinimum(NamedTuple):
 class _Estimate(NamedTuple):
     theta: Array
     rounds: int
-    inverse: Array | None  # of H on the active terms, where θ is clearly the one minimum
+    cov_factor: Array | None  # W with W Wᵀ the inverse of H on the active terms, where θ is clearly the one minimum
 
 
 @np.errstate(all="ignore")
 def quadratic_lasso(hessian: Array, xy: Array, l1: Array, start: Array) -> QuadraticMinimum:
     """For H and xy that are known only in doubles."""
     estimate = _in_doubles(hessian, xy, l1, start)
-    if estimate.inverse is not None:
+    if estimate.cov_factor is not None:
         return QuadraticMinimum(DoubleDouble(estimate.theta), estimate.rounds, is_converged=True, is_unique=True)
     return _ExactLasso(DoubleDouble(hessian), DoubleDouble(xy), l1, _DOUBLE_ROUNDING).finish(estimate)
 
@@ -50,86 +50,90 @@ def quadratic_lasso(hessian: Array, xy: Array, l1: Array, start: Array) -> Quadr
 def exact_quadratic_lasso(hessian: DoubleDouble, xy: DoubleDouble, l1: Array, start: Array) -> QuadraticMinimum:
     """For H and xy in double-double: a clear minimum in doubles is corrected once by its exact gradient."""
     estimate = _in_doubles(hessian.hi, xy.hi, l1, start)
-    if estimate.inverse is not None:
+    if estimate.cov_factor is not None:
         theta, signs = DoubleDouble(estimate.theta.copy()), np.sign(estimate.theta)
         if len(active := np.flatnonzero(signs)):
-            misses = xy[active] - hessian[np.ix_(active, active)].times(theta[active]) - (l1 * signs)[active]
-            theta[active] = theta[active] + estimate.inverse @ misses.hi
+            misses = xy[active] - hessian.submatrix(active).times(theta[active]) - (l1 * signs)[active]
+            theta[active] = theta[active] + estimate.cov_factor @ (misses.hi @ estimate.cov_factor)
         if (np.sign(theta.hi) == signs).all():
             return QuadraticMinimum(theta, estimate.rounds, is_converged=True, is_unique=True)
     return _ExactLasso(hessian, xy, l1, _GRAM_ROUNDING).finish(estimate)
 
 
 def _in_doubles(hessian: Array, xy: Array, l1: Array, start: Array) -> _Estimate:
-    """Solves for the active terms, lets in any that break the KKT conditions, and repeats."""
+    """Solves for the active terms, lets in any that break the KKT conditions, and repeats.
+
+    It works on columns of length 1. The estimate has no `cov_factor` unless the conditions hold beyond all doubt.
+    """
     sizes = np.sqrt(np.maximum(np.diagonal(hessian), 0))
     units = np.where(sizes > 0, 1 / sizes, 0)
     theta = start * sizes
     is_idle = (sizes == 0) & (l1 == 0)  # any value of such a term is as good
     hessian, xy, l1 = hessian * units * units[:, None], xy * units, np.where(sizes > 0, l1 * units, 1)
     for rounds in range(1, _MOST_ROUNDS + 1):
-        inverse = _solve_active(hessian, xy, l1, theta)
+        try:
+            cov_factor = _solve_active(hessian, xy, l1, theta)
+        except np.linalg.LinAlgError:  # rounding has left H indefinite
+            break
         downhill, is_zero = xy - hessian @ theta, theta == 0
         noise = _DOUBLE_ROUNDING * (np.abs(xy) + np.abs(theta).sum())
         excess = np.abs(downhill) - l1
         if not (is_zero & (excess > noise)).any():
             is_clear = np.where(is_zero, excess < -_TIED * l1 - noise, np.abs(downhill - l1 * np.sign(theta)) <= noise)
-            if is_clear.all() and not is_idle.any() and np.abs(inverse).max(initial=0) < _MOST_INFLATION:
-                return _Estimate(theta * units, rounds, inverse * units[~is_zero] * units[~is_zero, None])
+            if is_clear.all() and not is_idle.any() and norm(cov_factor).max(initial=0) ** 2 < _MOST_INFLATION:
+                return _Estimate(theta * units, rounds, cov_factor * units[~is_zero, None])
             break
         _coordinate_descent(hessian, downhill, l1, theta, noise)
     return _Estimate(theta * units, rounds, None)
 
 
 def _coordinate_descent(hessian: Array, downhill: Array, l1: Array, theta: Array, noise: Array) -> None:
-    """Sweeps over θ, in place, until its signs hold still. H has a unit diagonal."""
-    for _ in range(1 + len(theta) // 20):  # a sweep costs p², and so a solve as much as many of them
-        signs = np.sign(theta)
-        for term in np.flatnonzero((signs != 0) | (np.abs(downhill) > l1)).tolist():
-            free = theta[term] + downhill[term]
-            excess = abs(free) - l1[term]
-            best = math.copysign(excess, free) if excess > noise[term] else 0.0
-            downhill -= (best - theta[term]) * hessian[term]
-            theta[term] = best
-        if (np.sign(theta) == signs).all():
-            break
+    """One sweep over θ, in place, which lets terms enter and leave. H has a unit diagonal."""
+    for term in np.flatnonzero((theta != 0) | (np.abs(downhill) > l1)).tolist():
+        free = theta[term] + downhill[term]
+        excess = abs(free) - l1[term]
+        best = math.copysign(excess, free) if excess > noise[term] else 0.0
+        downhill -= (best - theta[term]) * hessian[term]
+        theta[term] = best
 
 
 def _solve_active(hessian: Array, xy: Array, l1: Array, theta: Array) -> Array:
-    """Newton's steps on the terms that are not zero, in place, dropping any that reach it. Returns their H⁻¹."""
+    """Newton's steps on the terms that are not zero, in place, dropping any that reach it.
+
+    Returns W such that W Wᵀ is the inverse of H on the terms that are left.
+    """
     active = np.flatnonzero(theta)
     hessian, values = hessian[active][:, active], theta[active]
     target, is_penalised = xy[active] - l1[active] * np.sign(values), l1[active] > 0
-    inverse = np.linalg.inv(hessian + _DAMPING * np.eye(len(active)))
+    cov_factor = upper_inverse(np.linalg.cholesky(hessian + _DAMPING * np.eye(len(active))).T)
     for _ in range(3):  # the later steps make up for the damping
-        step = inverse @ (target - hessian @ values)
-        inverse = _step_and_drop(values, step, inverse, is_penalised)
+        _step_and_drop(values, target - hessian @ values, cov_factor, is_penalised)
     theta[active] = values
-    return np.asarray(inverse[values != 0][:, values != 0])
+    return np.asarray(cov_factor[values != 0])
 
 
-def _step_and_drop(values: Array, step: Array, inverse: Array, is_penalised: Array) -> Array:
-    """Moves the values in place. One that reaches zero stays there, and the step turns to the minimum without it.
+def _step_and_drop(values: Array, downhill: Array, cov_factor: Array, is_penalised: Array) -> None:
+    """Takes Newton's step W Wᵀ `downhill`. A value that reaches zero stays there, and the rest go on without it.
 
-    Returns H⁻¹ with zeros for those terms. Each takes a column times a row from it, which is cheapest done for all of
-    them at once. The computed inverse is not quite symmetric, and for dependent terms that difference matters.
+    A step W u leaves a term alone if u is orthogonal to that term's row of W. So each dropped term bars one direction
+    of u, and those are projected out of W at the end. Both the values and W change in place.
     """
-    columns, rows, dropped = np.empty(inverse.shape), np.empty(inverse.shape), list[int]()
+    whitened, barred, dropped = downhill @ cov_factor, np.empty((0, len(values))), list[int]()
+    step = cov_factor @ whitened
     while (is_falling := is_penalised & (values * (values + step) < 0)).any():
         shares = np.where(is_falling, -values / step, np.inf)
-        term, count = int(shares.argmin()), len(dropped)
+        term = int(shares.argmin())
         values += shares[term] * step
-        column = inverse[:, term] - rows[:count, term] @ columns[:count]
-        rows[count] = inverse[term] - columns[:count, term] @ rows[:count]
-        columns[count] = column / column[term]
-        step = (1 - shares[term]) * (step - columns[count] * step[term])
+        direction = cov_factor[term] - (barred @ cov_factor[term]) @ barred
+        barred = np.vstack([barred, direction / norm(direction)])
+        whitened = (1 - shares[term]) * (whitened - (barred @ whitened) @ barred)
+        step = cov_factor @ whitened
         dropped.append(term)
         values[dropped] = step[dropped] = 0
     values += step
     if dropped:
-        inverse = inverse - columns[: len(dropped)].T @ rows[: len(dropped)]
-        inverse[dropped] = inverse[:, dropped] = 0
-    return inverse
+        cov_factor -= (cov_factor @ barred.T) @ barred
+        cov_factor[dropped] = 0
 
 
 class _ExactLasso(NamedTuple):
@@ -141,6 +145,7 @@ class _ExactLasso(NamedTuple):
     rounding: float  # of H and xy, as a share of their size
 
     def finish(self, estimate: _Estimate) -> QuadraticMinimum:
+        """The minimum, from an estimate that doubles could not confirm."""
         theta, solves, is_converged = self._minimum(estimate.theta)
         return QuadraticMinimum(theta, estimate.rounds + solves, is_converged, self._is_unique(theta))
 
@@ -200,7 +205,7 @@ class _ExactLasso(NamedTuple):
     def _factor(self, terms: Array) -> tuple[Array, Array]:
         """W with W Wᵀ the inverse of these terms' H, and as rows the combinations of them that vanish."""
         sizes = self._sizes()[terms]
-        found = whitening_of(self.hessian[np.ix_(terms, terms)][None], np.sqrt(self.rounding) * sizes[None])
+        found = whitening_of(self.hessian.submatrix(terms)[None], np.sqrt(self.rounding) * sizes[None])
         cov_factor, dropped = found.cov_factor.hi[0], found.dropped[0]
         if found.repeats is None:
             return cov_factor, np.empty((0, len(terms)))
@@ -232,7 +237,7 @@ class _ExactLasso(NamedTuple):
 
     def _newton_step(self, theta: DoubleDouble, signs: Array, active: Array, cov_factor: Array) -> DoubleDouble:
         """The step to the minimum for these signs, refined until double-double has no more to give."""
-        hessian = self.hessian[np.ix_(active, active)]
+        hessian = self.hessian.submatrix(active)
         target = self.xy[active] - (self.l1 * signs)[active]
         moved, previous = theta[active], np.inf
         for _ in range(_MOST_REFINEMENTS):

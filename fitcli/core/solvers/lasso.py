@@ -3,6 +3,9 @@
 Most θ stay at zero, so only a working set of terms is fitted: those that are not zero at the start, and those whose
 gradient is nearest to its l1, as in Tibshirani's strong rule. One gradient then shows whether any other term should
 enter. From the minimum at a nearby λ, none usually does.
+
+Every lasso ends in the one solver for a quadratic, in active_set.py. `GramLasso` calls it once, since squared error
+is a quadratic. `RowLasso` calls it at each of Newton's steps, on the quadratic that matches its loss there.
 """
 
 from abc import ABC, abstractmethod
@@ -66,7 +69,7 @@ class LassoSolver(ABC):
 
     @np.errstate(all="ignore")  # an overflow ends as no convergence
     def minimum(self, l1: Array, held: Array, start: Array, progress: Progress = unwatched) -> LassoMinimum:
-        """`start` is a working point."""
+        """The minimum over all the terms, from the working point `start`. The working set grows until it holds it."""
         is_free = np.isnan(held)
         is_working = np.where(is_free, (start != 0) | (l1 == 0), held != 0)
         is_working[self.basis.to_raw.rows] = is_working[self.basis.to_working.rows] = True
@@ -91,6 +94,7 @@ class LassoSolver(ABC):
         return found._replace(iterations=iterations)
 
     def _minimum_among(self, terms: Array, l1: Array, held: Array, start: Array) -> LassoMinimum:
+        """The minimum at which every other θ is zero."""
         if len(terms) == len(l1):
             return self.minimum_of_all(l1, held, start)
         found = self.of_terms(terms).minimum_of_all(l1[terms], held[terms], start[terms])
