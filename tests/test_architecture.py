@@ -1,6 +1,7 @@
 import ast
 import graphlib
 import re
+from collections import Counter
 
 import pytest
 
@@ -80,6 +81,19 @@ def test_no_imports_form_a_circle():
         needs = {name if (name := ".".join(parts)) in names else ".".join(parts[:-1]) for parts in imports(path)}
         graph[module_name(path)] = needs & names - {"fitcli", module_name(path)}
     graphlib.TopologicalSorter(graph).prepare()  # raises CycleError
+
+
+def repeated(names):
+    return [name for name, count in Counter(names).items() if count > 1]
+
+
+def test_no_two_modules_share_a_name():
+    assert repeated(path.stem for path in MODULES if path.stem != "__init__") == []
+
+
+def test_no_two_public_classes_share_a_name():
+    nodes = (node for path in MODULES for node in ast.parse((PACKAGE / path).read_text("utf-8")).body)
+    assert repeated(node.name for node in nodes if isinstance(node, ast.ClassDef) and node.name[0] != "_") == []
 
 
 def test_the_paths_that_the_architecture_page_names_exist():

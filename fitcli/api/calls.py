@@ -9,8 +9,15 @@ from collections.abc import Collection, Mapping
 from typing import Any, Unpack, overload
 
 from fitcli.api import jobs
-from fitcli.api.fitted_model import FittedModel
-from fitcli.api.reports import CompareReport, CostReport, FitReport, GroupsReport, ModelReport, SweepReport
+from fitcli.api.job_reports import (
+    CompareReport,
+    CostReport,
+    FitReport,
+    FittedModel,
+    GroupsReport,
+    LoadedModel,
+    SweepReport,
+)
 from fitcli.errors import UsageError
 from fitcli.fitting import model_file
 from fitcli.options.commands import CompareOptions, CostOptions, FitOptions, GroupOptions, Path, SweepOptions
@@ -20,7 +27,7 @@ from fitcli.threads import working
 
 
 def _request(data: Any, options: Mapping[str, Any], *groups: type) -> jobs.Request:
-    """From a call's keywords, which are those of some groups of options."""
+    """Checks a call's keywords, which are those of some groups of options."""
     known = declared(*groups)
     values = {
         name: _by_name(name, value, known[name], data) if name in known else value for name, value in options.items()
@@ -87,11 +94,10 @@ def fit(data: Any, model_formula: str | None = None, **options: Any) -> FitRepor
 def cost(data: Any, **options: Unpack[CostOptions]) -> CostReport:
     """J, MSE and the gradient of each `theta`; or of a `model`, which is a result of fit, or of load, or a file."""
     model = options.get("model")
-    if not isinstance(model, ModelReport | FittedModel):
+    if not isinstance(model, FittedModel):
         return jobs.run(jobs.cost, _request(data, options, CostOptions))
     request = _request(data, {**options, "model": None}, CostOptions)
-    fitted = model.model if isinstance(model, ModelReport) else model
-    return jobs.run(jobs.cost, request._replace(given={**request.given, "model": fitted.model}))
+    return jobs.run(jobs.cost, request._replace(given={**request.given, "model": model.model}))
 
 
 def sweep(data: Any, **options: Unpack[SweepOptions]) -> SweepReport:
@@ -107,7 +113,7 @@ def compare(data: Any, **options: Unpack[CompareOptions]) -> CompareReport:
     return jobs.run(jobs.compare, _request(data, options, CompareOptions))
 
 
-def load(path: Path) -> FittedModel:
+def load(path: Path) -> LoadedModel:
     """A model that `save` or `fitcli fit --save` wrote."""
     with working():
-        return FittedModel(model_file.load(os.fspath(path)))
+        return LoadedModel(model_file.load(os.fspath(path)))

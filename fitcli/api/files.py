@@ -136,7 +136,7 @@ def _replacement(target: str) -> Iterator[BinaryIO]:
 
 
 def remove_drafts() -> None:
-    """Of the files that are being written, for a process that is about to end."""
+    """Removes the files that are half written, for a process that is about to end."""
     for draft in list(_drafts):
         with suppress(OSError):
             os.unlink(draft)

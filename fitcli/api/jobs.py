@@ -7,8 +7,8 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from fitcli.api.files import atomic_file, check_outputs
+from fitcli.api.job_reports import CompareReport, CostReport, FitReport, GroupsReport, SweepReport
 from fitcli.api.report import Report
-from fitcli.api.reports import CompareReport, CostReport, FitReport, GroupsReport, SweepReport
 from fitcli.options.option import Given
 from fitcli.options.reading import read_options
 from fitcli.options.spec import Source

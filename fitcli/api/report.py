@@ -45,11 +45,11 @@ class Report(ABC):
         return []
 
     def _number(self, value: float, error: float = math.nan) -> str:
-        """For the equation over a chart."""
+        """Writes a number for the equation over a chart."""
         return text.number(value, self.given.get("digits", text.USUAL_DIGITS), error)
 
     def charts(self, *, for_figure: bool = False, style: Given | None = None) -> "list[Chart]":
-        """With the log axes, title and labels of the call, or of a later `style`."""
+        """The charts, with the log axes, title and labels of the call, or of a later `style`."""
         with working():
             charts, given = self._charts(for_figure), {**self.given, **(style or {})}
         if given.keys().isdisjoint(declared(StyleOptions)):

@@ -71,7 +71,7 @@ def _callback(command: Command, options: Mapping[str, Option]) -> Callable[..., 
 
 
 def application(arguments: list[str]) -> typer.Typer:
-    """With the command that the arguments name, or else with all of them, as completion needs."""
+    """Builds the command that the arguments name, or else all of them, as completion needs."""
     chosen = arguments[0] if arguments and arguments[0] in COMMANDS else None
     app = typer.Typer(add_completion=chosen is None, pretty_exceptions_enable=False)
 

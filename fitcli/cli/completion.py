@@ -14,7 +14,7 @@ _PLAIN_NAME = r"[\w.-]+"  # a shell would not quote what it inserts, so other na
 
 
 def column_names(paths: Iterable[str]) -> list[str]:
-    """Of the first regular file that can be read. A pipe is left alone, as it can be read only once."""
+    """The columns of the first regular file that can be read. A pipe is left alone, as it can be read only once."""
     for path in filter(os.path.isfile, map(os.path.expanduser, paths)):
         try:
             return [column.name for column in Table.open(path, ReadOptions()).columns.all]

@@ -58,7 +58,7 @@ def hint_for(arguments: list[str], error: FitError) -> str:
 
 
 def _options_of(name: str) -> dict[str, Option]:
-    """By every spelling."""
+    """A command's options, by every spelling."""
     options = declared(*COMMANDS[name].options)
     return {spelling: option for key, option in options.items() for spelling in option.spellings(key)}
 
@@ -174,7 +174,7 @@ def _mended(name: str, argument: _Argument, message: str) -> _Argument:
 
 
 def _completed(meaning: _Argument, value: str | None, options: Mapping[str, Option]) -> _Argument:
-    """With its own value, or the one that was typed, or else a placeholder such as LAMBDA."""
+    """Gives an option its own value, or the one that was typed, or else a placeholder such as LAMBDA."""
     placeholder = options[meaning.option].metavar if meaning.option in options else None
     return _Argument(meaning.option, meaning.value or value or placeholder)
 
@@ -227,7 +227,7 @@ def _file_or_option(name: str, argument: _Argument, files: list[str]) -> _Argume
 
 
 def _with_model_first(arguments: list[_Argument]) -> list[_Argument]:
-    """For a model that was given after the data, or as --model."""
+    """Moves a model to the front, if it was given after the data or as --model."""
     models = [each for each in arguments if each.option in ("", "--model") and (each.value or "").endswith(".json")]
     files = [each for each in arguments if not each.option]
     is_first_a_table = bool(files) and (files[0].value or "").endswith(_TABLE_ENDINGS)

@@ -3,6 +3,7 @@
 import ast
 import inspect
 import re
+import sys
 from collections.abc import Iterable
 from itertools import pairwise
 
@@ -13,6 +14,7 @@ from fitcli.options import commands, output, reading, shared
 from fitcli.options.option import Option, declared
 from fitcli.options.values import either
 from fitcli.render.terminal.screen import Screen
+from fitcli.render.text import can_show_symbols
 from fitcli.render.widths import wrapped
 
 _SECTIONS = ("Question", "Parameters", "Model", "Ranking", "Cost", "Errors", "Method", "Input", "Output", "Figure")
@@ -58,9 +60,10 @@ def _option_help(groups: Iterable[type]) -> dict[str, str]:
     return texts
 
 
-def help_page(name: str | None, *, is_full: bool, ascii_only: bool) -> str:
-    """For one command, or without a name for the program."""
-    screen = Screen(ascii_only=ascii_only)
+def help_page(arguments: list[str]) -> str:
+    """The help of the command that the arguments name, or else that of the program."""
+    name, is_full = next((word for word in arguments if word in COMMANDS), None), "--help" in arguments
+    screen = Screen(ascii_only="--ascii" in arguments or not can_show_symbols(sys.stdout.encoding))
     screen.width = min(screen.width, _MOST_WIDTH)
     if name is None:
         _show_program(screen, is_full)
@@ -92,7 +95,7 @@ def _show_program(screen: Screen, is_full: bool) -> None:
 
 
 def _show_everyday_options(screen: Screen, name: str) -> None:
-    """Each with the first sentence of its help."""
+    """Each option is shown with the first sentence of its help."""
     command = COMMANDS[name]
     options, texts = declared(*command.options), _option_help(command.options)
     _show_usage(screen, name)
@@ -143,7 +146,7 @@ def _show_paragraphs(screen: Screen, *texts: str) -> None:
 
 
 def _show_examples(screen: Screen, examples: Iterable[str]) -> None:
-    """Never wrapped, so that each can be copied."""
+    """Examples are never wrapped, so that each can be copied."""
     screen.lines += [[(_INDENT + example, "")] for example in examples]
 
 

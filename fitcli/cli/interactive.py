@@ -54,7 +54,7 @@ def _read_keys_from_terminal() -> None:
 
 
 def _kept_options(typed: Mapping[str, Any]) -> list[str]:
-    """Those of the model and the input."""
+    """The typed options that explore does not change, which are those of the model and the input."""
     words = []
     for name, option in declared(ExploreOptions).items():
         value, spellings = typed.get(name), option.spellings(name)

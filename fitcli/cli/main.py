@@ -19,7 +19,9 @@ def run(arguments: list[str]) -> int:
         if arguments[:1] == ["--version"]:
             print(f"fitcli {__version__}")
         elif {"-h", "--help"}.intersection(arguments) or not (arguments or _COMPLETION_VARIABLE in os.environ):
-            _print_help(arguments)
+            from fitcli.cli.help import help_page
+
+            sys.stdout.write(help_page(arguments))
             return 0 if arguments else EXIT_CODES[UsageError]
         else:
             return _run_command(arguments)
@@ -32,16 +34,6 @@ def run(arguments: list[str]) -> int:
     except FitError as error:
         return _reported(error, arguments)
     return 0
-
-
-def _print_help(arguments: list[str]) -> None:
-    from fitcli.cli.help import help_page
-    from fitcli.cli.subcommands import COMMANDS
-    from fitcli.render.text import can_show_symbols
-
-    name = next((word for word in arguments if word in COMMANDS), None)
-    ascii_only = "--ascii" in arguments or not can_show_symbols(sys.stdout.encoding)
-    sys.stdout.write(help_page(name, is_full="--help" in arguments, ascii_only=ascii_only))
 
 
 def _run_command(arguments: list[str]) -> int:

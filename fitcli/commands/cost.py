@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from fitcli.arrays import Array
+from fitcli.commands.landscape import Landscape, Surface, gradient_at, minimum_if_any, require_precision
 from fitcli.commands.plot_data import PlotData
 from fitcli.core.families.family import Measures
 from fitcli.core.numerics.double_double import DoubleDouble
@@ -12,11 +13,11 @@ from fitcli.core.solvers.driver import History
 from fitcli.dataset.design import Design
 from fitcli.dataset.plan import Plan
 from fitcli.dataset.read import read
-from fitcli.errors import DataError, NoAnswerError, UsageError
+from fitcli.errors import DataError, UsageError
 from fitcli.fitting.models import build_model, model_class
 from fitcli.fitting.models.base import Model
 from fitcli.fitting.planning import needs_single_rows, plan_models, read_like
-from fitcli.fitting.solution import Solution, precision_failure
+from fitcli.fitting.solution import Solution
 from fitcli.fitting.summary import Heading
 from fitcli.formula.resolve import lesser_roles
 from fitcli.formula.terms import Roles
@@ -26,20 +27,13 @@ from fitcli.options.shared import ModelOptions
 from fitcli.options.spec import Source, Spec, single_model
 
 if TYPE_CHECKING:
-    from fitcli.commands.landscape import Surface
     from fitcli.fitting.saved_model import SavedFit
 
+# The measures that count degrees of freedom, which a θ that was not fitted to these rows does not use up.
 _NEED_A_FIT = (
-    "adj_r_squared",
-    "residual_sd",
-    "f_statistic",
-    "f_p_value",
-    "aic",
-    "dispersion",
-    "chi_squared",
-    "reduced_chi_squared",
+    *("adj_r_squared", "residual_sd", "f_statistic", "f_p_value"),
+    *("aic", "dispersion", "chi_squared", "reduced_chi_squared"),
 )
-
 _OF_THE_ROWS = ("where", "frequency")  # the roles that a saved model leaves open
 
 
@@ -62,32 +56,18 @@ class CostResult(NamedTuple):
     is_saved_model: bool  # the question is then how well it predicts, and a refit is beside the point
     plot_data: PlotData | None
     notices: list[str]
-    surface: "Surface | None" = None  # J over the first two parameters, through the first guess
-
-
-def require_precision(model: Model) -> None:
-    """For the commands that evaluate J away from its minimum."""
-    if failure := precision_failure(model.digits()):
-        raise NoAnswerError(*failure)
-
-
-def _minimum(model: Model) -> Solution | None:
-    """Parameters can be scored on rows that are too few to fit."""
-    try:
-        return model.true_minimum
-    except DataError:
-        return None
+    surface: Surface | None = None  # J over the first two parameters, through the first guess
 
 
 def _evaluate(model: Model, theta: Array, point: DoubleDouble) -> Guess:
-    objective, minimum = model.objective, _minimum(model)
-    cost, measures = objective.cost(point), model.measures(point)
+    minimum = minimum_if_any(model)
+    cost, measures = model.objective.cost(point), model.measures(point)
     return Guess(
         theta=theta,
         point=point.hi,
         cost=cost,
         mse=model.mean_squared_error(point),
-        gradient=model.basis.to_working.transposed(objective.gradient(point)),
+        gradient=gradient_at(model, point),
         excess=max(cost - minimum.cost, 0.0) if minimum else np.nan,
         metrics={name: value for name, value in measures.items() if name not in _NEED_A_FIT} | model.loss.measures,
     )
@@ -123,7 +103,7 @@ def cost_of_thetas(
     thetas = [model.parameters.theta(text, "--theta") for text in texts]
     require_precision(model)
     guesses = [_evaluate(model, theta, model.working(theta)) for theta in thetas]
-    minimum = _minimum(model) if wants_sample else None
+    minimum = minimum_if_any(model) if wants_sample else None
     notices = list(model.notices)
     for text, guess in zip(texts, guesses, strict=True):
         if not np.isfinite(guess.cost):
@@ -149,10 +129,8 @@ def cost_of_thetas(
 
 def _surface_through(
     model: Model, minimum: Solution | None, guesses: list[Guess], plot_data: PlotData
-) -> "Surface | None":
-    """None where there is no minimum to go by, or no J at the first guess."""
-    from fitcli.commands.landscape import Landscape
-
+) -> Surface | None:
+    """A map of J that passes through the first guess. There is none without a minimum, or a J at that guess."""
     if minimum is None or not np.isfinite(guesses[0].cost):
         return None
     holds = dict(list(enumerate(guesses[0].theta.tolist()))[2:])

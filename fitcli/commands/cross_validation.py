@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fitcli.arrays import Array
+from fitcli.commands.landscape import minimum_if_any
 from fitcli.core.families.family import Loss
 from fitcli.core.inference.measures import Counts
 from fitcli.core.numerics.folds import forward_grams, held_out_squares, training_grams
@@ -22,6 +23,12 @@ from fitcli.options.spec import Method
 from fitcli.progress import Progress, part_of
 
 _SLAB_NUMBERS = 1 << 18  # in the cross-products of the folds that are solved together
+
+# Of a learning curve.
+_SIZES = 10
+_SPLITS = 10
+_CURVE_SPLITS = 3  # each fit of a curve is a search
+_HELD_OUT_SHARE = 0.2
 
 
 class Trial(NamedTuple):
@@ -97,7 +104,7 @@ class Folds:
         )
 
     def held_out_costs(self, trials: list[Trial]) -> list[float | Failure]:
-        """For each trial, or why some fold has no fit. Each fold is formed once, and serves all the trials."""
+        """Each trial's held-out J, or why some fold has no fit. A fold is formed once, and serves all the trials."""
         losses = np.full((len(trials), self._count), np.nan)
         done: dict[int, float | Failure] = {}
         for at, trial in enumerate(trials):
@@ -124,7 +131,7 @@ class Folds:
         return [done.get(at, float(losses[at, self._held_out].sum()) / self._weight) for at in range(len(trials))]
 
     def _by_least_squares(self, model: Model) -> float | Failure:
-        """From the folds' cross-products alone, many folds at a time."""
+        """The held-out J of least squares. It needs only cross-products, so many folds are solved at a time."""
         total = 0.0
         for _, held, training in self._kept or self._grams():
             ridge = model.penalty.on_gram(training, model.basis).ridge
@@ -133,12 +140,6 @@ class Folds:
                 return failure
             total += float(squares.sum())
         return total / (2 * self._weight)
-
-
-_SIZES = 10
-_SPLITS = 10
-_CURVE_SPLITS = 3  # each fit of a curve is a search
-_HELD_OUT_SHARE = 0.2
 
 
 class LearningCurve(NamedTuple):
@@ -150,7 +151,7 @@ class LearningCurve(NamedTuple):
 
 
 def learning_curve(model: Model, solution: Solution, sample: Batch, progress: Progress) -> LearningCurve | None:
-    """On random splits of the sample that the plots use. None where it has too few rows to vary."""
+    """Fits ever more rows, on random splits of the plots' sample. Gives None if the rows are too few to vary."""
     rows = len(sample.y)
     most = rows - max(round(_HELD_OUT_SHARE * rows), 1)
     least = min(len(model.names) + 1, most // 2) if model.penalty else len(model.names) + 1
@@ -166,11 +167,7 @@ def learning_curve(model: Model, solution: Solution, sample: Batch, progress: Pr
         unseen = build_model(spec, design.of_batch(sample.take(order[most:])))
         for at, size in enumerate(sizes):
             seen = build_model(spec, design.of_batch(sample.take(order[:size])), solution.point.hi)
-            try:
-                found = seen.true_minimum
-            except DataError:
-                continue
-            if found:
+            if found := minimum_if_any(seen):
                 costs[split, at] = [each.unpenalised_cost(found.point, loss) for each in (seen, unseen)]
     medians = np.median(costs, axis=0)
     return LearningCurve(sizes, *np.where(np.isfinite(medians), medians, np.nan).T)

@@ -1,12 +1,12 @@
 """What the pictures and tables of descent need: its runs, the rows, and the maps of J that the runs cross."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.commands.landscape import Landscape, Surface
+from fitcli.commands.landscape import Landscape, Surface, gradient_at
 from fitcli.commands.plot_data import PlotData
 from fitcli.core.numerics.basis import Basis
 from fitcli.core.numerics.double_double import DoubleDouble
@@ -28,21 +28,27 @@ class Descents(NamedTuple):
     plot_data: PlotData
     basis: Basis
     best: Array | None  # θ at the minimum
-    maps: list[Surface]  # in the data's units, and then standardised if descent is; the steps follow the last
-    is_shadow: bool = False  # more parameters move than a map has axes, so the steps do not lie on it
+    is_shadow: bool  # more parameters move than a map has axes, so the steps do not lie on it
+    maps: Sequence[Surface] = ()  # in the data's units, then standardised if descent is; the steps follow the last
 
     @classmethod
-    def of(cls, model: Model, runs: Mapping[str, History], plot_data: PlotData, maps: list[Surface]) -> "Descents":
+    def of(cls, model: Model, runs: Mapping[str, History], plot_data: PlotData) -> "Descents":
         best = model.true_minimum.theta if model.true_minimum else None
-        return cls(runs, plot_data, model.basis, best, maps, is_shadow=not fits_on_a_map(model))
+        is_shadow = len(model.names) - len(model.parameters.held) not in (1, 2)
+        return cls(runs, plot_data, model.basis, best, is_shadow)
+
+    def with_maps(self, model: Model, method: Method, indices: list[int] | None = None) -> "Descents":
+        """Adds J around the runs, over two parameters: by default the first that are free. The others stay fitted."""
+        indices = indices or np.flatnonzero(model.parameters.is_free)[:2].tolist()
+        if not indices:
+            raise UsageError("there is no path to draw, as every parameter is held")
+        landscape = Landscape(model, indices, model.true_minimum, {}, sample=self.plot_data.sample)
+        landscapes = filter(None, [landscape, landscape.as_descended(model, method)])
+        return self._replace(maps=[each.map_under(self.runs.values()) for each in landscapes])
 
     def point(self, theta: Array) -> Array:
-        """In the working coordinates of the plot data."""
+        """Converts θ to the working coordinates that the plot data uses."""
         return self.basis.to_working.exactly(DoubleDouble(theta)).hi
-
-
-def fits_on_a_map(model: Model) -> bool:
-    return len(model.names) - len(model.parameters.held) in (1, 2)
 
 
 def with_named_start(method: Method, model: Model, indices: list[int]) -> Method:
@@ -54,23 +60,11 @@ def with_named_start(method: Method, model: Model, indices: list[int]) -> Method
     return method._replace(init=",".join(f"{symbols[at]}={value}" for at, value in zip(indices, values, strict=True)))
 
 
-def maps_under(
-    model: Model, method: Method, runs: Mapping[str, History], plot_data: PlotData, indices: list[int] | None = None
-) -> list[Surface]:
-    """J around the runs, over two parameters: by default the first that are free. The others are at the minimum."""
-    indices = indices or np.flatnonzero(model.parameters.is_free)[:2].tolist()
-    if not indices:
-        raise UsageError("there is no path to draw, as every parameter is held")
-    landscape = Landscape(model, indices, model.true_minimum, {}, sample=plot_data.sample)
-    return [each.map_under(runs.values()) for each in (landscape, landscape.as_descended(model, method)) if each]
-
-
 def lone_descent(model: Model, method: Method, run: History, plot_data: PlotData, plots: tuple[str, ...]) -> Descents:
-    """It has maps if its path was asked for, or if linked panels can show all that moves."""
-    is_linked = bool({"linked", "frames"} & {*plots}) and fits_on_a_map(model) and model.has_direct_method
-    runs = {"descent": run}
-    maps = maps_under(model, method, runs, plot_data) if is_linked or "path" in plots else []
-    return Descents.of(model, runs, plot_data, maps)
+    """The run of a fit. It has maps if its path was asked for, or if linked panels can show all that moves."""
+    descents = Descents.of(model, {"descent": run}, plot_data)
+    is_linked = bool({"linked", "frames"} & {*plots}) and not descents.is_shadow and model.has_direct_method
+    return descents.with_maps(model, method) if is_linked or "path" in plots else descents
 
 
 def rival_descents(model: Model, methods: list[Method], runs: Mapping[str, History]) -> Descents:
@@ -78,12 +72,8 @@ def rival_descents(model: Model, methods: list[Method], runs: Mapping[str, Histo
         raise UsageError("there are no paths to draw, as no candidate takes steps", "add --method gd")
     if len(runs) > _MOST_PATHS or not model.has_direct_method:
         raise UsageError(f"a map can show up to {_MOST_PATHS} paths, of a model that can be solved directly")
-    plot_data, method = PlotData.of(model), next((each for each in methods if each.name == "gd"), methods[0])
-    return Descents.of(model, runs, plot_data, maps_under(model, method, runs, plot_data))
-
-
-def gradient_at(model: Model, theta: Array) -> Array:
-    return model.basis.to_working.transposed(model.objective.gradient(model.working(theta)))
+    method = next((each for each in methods if each.name == "gd"), methods[0])
+    return Descents.of(model, runs, PlotData.of(model)).with_maps(model, method)
 
 
 class StepTable(NamedTuple):
@@ -102,6 +92,6 @@ def step_table(model: Model, method: Method, history: History) -> StepTable:
         later = np.geomspace(_FIRST_STEPS, rows[-1], _LATER_STEPS + 1).round().astype(int)
         rows = np.append(rows[:_FIRST_STEPS], later)
     thetas = history.thetas[rows]
-    gradients = np.array([gradient_at(model, theta) for theta in thetas])
+    gradients = np.array([gradient_at(model, model.working(theta)) for theta in thetas])
     is_standardised = method.name == "gd" and method.standardises
     return StepTable(history.numbers[rows], history.costs[rows], thetas, gradients, is_standardised)

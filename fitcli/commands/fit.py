@@ -100,7 +100,7 @@ def fit(
     kind = model_class(spec, plan.formulas[0])
     (method,) = settle_methods([method], kind, spec)
     covariance = choose_covariance(kind, spec, method)
-    _with_kind_of_intervals(spec, covariance)  # so that it is refused before the read
+    with_interval_kind(spec, covariance)  # so that it is refused before the read
     if spec.share:
         from fitcli.fitting.models.shared_model import check_sharing
 
@@ -121,7 +121,7 @@ def fit(
     dataset = read(table, plan)
     settle_baselines([spec], dataset)
     spec, covariance = settle_errors(kind, spec, method, dataset)
-    spec = _with_kind_of_intervals(spec, covariance)
+    spec = with_interval_kind(spec, covariance)
 
     if spec.share:
         result = _fit_jointly(spec, dataset, method, covariance, plots)
@@ -133,7 +133,8 @@ def fit(
     return result
 
 
-def _with_kind_of_intervals(spec: Spec, covariance: Covariance | None) -> Spec:
+def with_interval_kind(spec: Spec, covariance: Covariance | None) -> Spec:
+    """The spec with profile or Wald intervals chosen. A plain linear fit has no choice, and is spared the import."""
     if not (spec.curve or spec.ci):
         return spec
     from fitcli.fitting.intervals import with_kind_of_intervals
@@ -142,7 +143,7 @@ def _with_kind_of_intervals(spec: Spec, covariance: Covariance | None) -> Spec:
 
 
 def _plots(given: Given, kind: type[Model], spec: Spec, method: Method) -> tuple[str, ...]:
-    """Those that were asked for, or else those that suit the method.
+    """The plots that were asked for, or else those that suit the method.
 
     Besides the names that --plot takes, "linked" puts the rows beside J where it can, and "frames" animates them.
     """

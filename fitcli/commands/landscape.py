@@ -14,9 +14,9 @@ from fitcli.core.numerics.matrix import Batch, Rows
 from fitcli.core.solvers.coordinates import Coordinates
 from fitcli.core.solvers.driver import History
 from fitcli.core.solvers.objective import inverse_factor_along
-from fitcli.errors import DataError
+from fitcli.errors import DataError, NoAnswerError
 from fitcli.fitting.models.base import Model
-from fitcli.fitting.solution import Solution
+from fitcli.fitting.solution import Solution, precision_failure
 from fitcli.formula.expression import Expression
 from fitcli.options.spec import Method
 from fitcli.rounding import multiple, round_step
@@ -96,7 +96,7 @@ def _wave_arguments(node: Expression) -> Sequence[Expression]:
 
 
 def _divisors(node: Expression) -> Sequence[Expression]:
-    """Such as tau in t/tau, or width in x/(2*width^2); not one in a sum, which may be zero without harm."""
+    """The parameters that divide, as tau does in t/tau. One in a sum is left out, as it may be zero without harm."""
     factors, found = list(node.args[1:]) if node.op == "/" else [], []
     while factors:
         factor = factors.pop()
@@ -108,15 +108,27 @@ def _divisors(node: Expression) -> Sequence[Expression]:
 
 
 def _exact_theta(model: Model, minimum: Solution) -> DoubleDouble:
-    """With the digits past a double's, which J needs where large terms cancel."""
+    """θ at the minimum, with the digits past a double's, which J needs where large terms cancel."""
     return model.basis.to_raw.exactly(minimum.point).where(minimum.theta != 0)
 
 
-def _minimum(model: Model) -> Solution | None:
+def require_precision(model: Model) -> None:
+    """Refuse a model whose J would have no correct digits away from its minimum."""
+    if failure := precision_failure(model.digits()):
+        raise NoAnswerError(*failure)
+
+
+def minimum_if_any(model: Model) -> Solution | None:
+    """The true minimum, or None. Too few rows to fit are no error here, nor is a curve that has no value."""
     try:
         return model.true_minimum
-    except DataError:  # a curve may have no value where its parameters are held
+    except DataError:
         return None
+
+
+def gradient_at(model: Model, point: DoubleDouble) -> Array:
+    """The gradient of J in θ, at a point in working coordinates."""
+    return model.basis.to_working.transposed(model.objective.gradient(point))
 
 
 class Landscape:
@@ -147,7 +159,7 @@ class Landscape:
         self._units[range(len(indices)), indices] = 1
         self._lowest_theta = self.theta.hi if minimum else None
         if holds:
-            self._lowest_theta = None if (lowest := _minimum(self.section)) is None else lowest.theta
+            self._lowest_theta = None if (lowest := minimum_if_any(self.section)) is None else lowest.theta
 
         # The axes: where the base lies on them, the working direction of each, and its natural size.
         self._coordinates: Coordinates | None = None
@@ -243,11 +255,9 @@ class Landscape:
         offsets = [grid - high - low for grid, high, low in zip(grids, centre.hi, centre.lo, strict=True)]
         steps = np.stack(np.meshgrid(*offsets, indexing="ij"), axis=-1)
         costs = self._objective.along(self._base, self._directions, steps.reshape(-1, len(grids)))
-        names = [self._model.parameters.symbols[index] for index in self._indices]
-        terms = [self._model.names[index] for index in self._indices]
         return Surface(
-            parameters=names,
-            terms=terms,
+            parameters=[self._model.parameters.symbols[index] for index in self._indices],
+            terms=[self._model.names[index] for index in self._indices],
             indices=self._indices,
             grids=grids,
             costs=costs.reshape(steps.shape[:-1]),
@@ -259,11 +269,11 @@ class Landscape:
         )
 
     def map_under(self, runs: Iterable[History]) -> Surface:
-        """Fine enough to draw, and wide enough for the runs."""
+        """J on a grid that is fine enough to draw, and wide enough for the runs."""
         return self.surface([even_grid(low, high, self.picture_points()) for low, high, _ in self.default_ranges(runs)])
 
     def picture_points(self) -> int:
-        """Fine enough for a smooth picture, unless each point costs a pass over many rows."""
+        """The points along each axis: enough for a smooth picture, unless each costs a pass over many rows."""
         axes, work = len(self._indices), self._objective.work
         if not self._model.is_convex and _BUMPY_PICTURE_POINTS[axes] ** axes * work <= _BUMPY_PICTURE_WORK:
             return _BUMPY_PICTURE_POINTS[axes]

@@ -73,7 +73,7 @@ class PlotData(NamedTuple):
         return data._within(model) if encoding.formula.effects else data._weighted_at(model.near)
 
     def _weighted_at(self, point: Array | None) -> "PlotData":
-        """With the sample's weights, where those come from the fitted value."""
+        """Gives the sample its weights at a point, if weights come from the fitted value."""
         if point is None or not (rule := self.transform.formula.fitted_weights):
             return self
         from fitcli.fitting.reweighting import reweighted
@@ -81,7 +81,7 @@ class PlotData(NamedTuple):
         return self._replace(sample=reweighted(self.sample, rule, self.linear_predictor(point)))
 
     def _within(self, model: Model) -> "PlotData":
-        """With absorbed effects taken out of both axes. That leaves an x to draw along only if it is the one term."""
+        """Takes absorbed effects out of both axes. That leaves an x to draw along only if it is the one term."""
         sample, transform, dimensions = model.as_fitted(self.sample), self.transform, []
         if len(transform.encoding.names) == 1 and "offset" not in self.roles:
             x = Variable(f"{transform.encoding.names[0]}, less effects")
@@ -100,7 +100,7 @@ class PlotData(NamedTuple):
 
     @classmethod
     def of_groups(cls, model: Model, fits: list[Fit]) -> tuple["PlotData", ...]:
-        """Each with its own part of the sample. A column that is constant in each group, as a dose is, is no axis."""
+        """Gives each group its part of the sample. A column that is constant in each, as a dose is, is no axis."""
         dataset, whole, parts = model.design.dataset, cls.of(model), []
         groups = dataset.sample_groups()
         for fit in fits:
@@ -147,7 +147,7 @@ class PlotData(NamedTuple):
         return self.family.mean(self.linear_predictor(point))
 
     def matrix_at(self, *coordinates: Array) -> Matrix:
-        """At some values of the features, with all else as in the first row of the sample."""
+        """The model's matrix at some values of the features, with all else as in the first row of the sample."""
         given = {each.name: values for each, values in zip(self.features, coordinates, strict=True)}
         numbers = [given.get(each.name, np.full(len(coordinates[0]), each.values[0])) for each in self.dimensions]
         return self.transform.matrix_at(np.array(numbers), [each.codes[0] for each in self.categories])

@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 from fitcli import limits
 from fitcli.arrays import Array
-from fitcli.commands.cost import require_precision
 from fitcli.commands.descents import Descents, with_named_start
-from fitcli.commands.landscape import Landscape, Surface, even_grid
+from fitcli.commands.landscape import Landscape, Surface, even_grid, require_precision
 from fitcli.commands.plot_data import PlotData
 from fitcli.core.solvers.driver import History
 from fitcli.dataset.design import Design
@@ -94,7 +93,8 @@ def sweep(source: Source, given: Given, *, wants_pictures: bool) -> SweepResult:
         if method and (descended := landscape.as_descended(landscape.section, method)):
             maps.append(descended.map_under(runs.values()))
         pictures = _pictures(model, landscape, maps)
-        descents = Descents.of(landscape.section, runs, PlotData.of(model), maps) if is_animated(given) else None
+        if is_animated(given):
+            descents = Descents.of(landscape.section, runs, PlotData.of(model))._replace(maps=maps)
     if not surface.holds_lowest and surface.lowest is not None:
         names = surface.terms if surface.is_of_curve else surface.parameters
         where = ", ".join(f"{name} = {at:.6g}" for name, at in zip(names, surface.lowest, strict=True))
@@ -118,7 +118,7 @@ def sweep(source: Source, given: Given, *, wants_pictures: bool) -> SweepResult:
 
 
 def _swept_parameters(given: Given) -> list[str | int]:
-    """Each by its name, or its position."""
+    """The one or two parameters to sweep, each by its name or its position."""
     if "plot" in given and len(given.get("param", ())) == 1:
         raise UsageError(
             f"--plot {given['plot']} needs two parameters", "give --param twice, or none for the first two"

@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.commands.cost import require_precision
-from fitcli.commands.descents import Descents, gradient_at, maps_under, with_named_start
-from fitcli.commands.landscape import Landscape, Surface
+from fitcli.commands.descents import Descents, with_named_start
+from fitcli.commands.landscape import Landscape, Surface, gradient_at, require_precision
 from fitcli.commands.plot_data import PlotData
 from fitcli.core.solvers.driver import History
 from fitcli.dataset.design import Design
@@ -21,27 +20,14 @@ from fitcli.fitting.models import build_model, model_class
 from fitcli.fitting.models.base import Model
 from fitcli.fitting.planning import plan_models
 from fitcli.fitting.summary import Heading
-from fitcli.options.option import Given, refuse
-from fitcli.options.shared import METHODS
+from fitcli.options.option import Given, declared, refuse
+from fitcli.options.shared import METHODS, DescentOptions
 from fitcli.options.spec import Method, Source, Spec, single_method, single_model
 from fitcli.rounding import multiple, round_step
 
 RULES = ("batch", "Adaline", "momentum", "Newton")
 # The options whose values explore may change. The command that repeats a run gives them afresh.
-STEERED = (
-    "param",
-    "hold",
-    "loss",
-    "delta",
-    "quantile",
-    "method",
-    "alpha",
-    "no_scale",
-    "init",
-    "momentum",
-    "batch_size",
-    "seed",
-)
+STEERED = ("param", "hold", "loss", "delta", "quantile", "method", *declared(DescentOptions))
 
 _USUAL_MOMENTUM = 0.9
 _WATCHABLE = 0.2  # of the safe α, which may arrive in one step
@@ -97,7 +83,7 @@ class Explorer:
 
     @property
     def model(self) -> Model:
-        """Under the present loss."""
+        """The model under the present loss."""
         if self._loss_number not in self._models:
             self._models[self._loss_number] = build_model(self._specs[self._loss_number], self._design)
         return self._models[self._loss_number]
@@ -118,7 +104,7 @@ class Explorer:
 
     @property
     def gradient(self) -> Array:
-        return np.asarray(gradient_at(self.model, self.theta)[self.indices])
+        return np.asarray(gradient_at(self.model, self.model.working(self.theta))[self.indices])
 
     @property
     def steps(self) -> int:
@@ -142,7 +128,7 @@ class Explorer:
         self._place_at(self._start)
 
     def move_to(self, surface: Surface, place: Array) -> None:
-        """To the nearest round place on that map."""
+        """Moves θ to the round place on a map that is nearest to `place`."""
         rounded = [
             multiple(round(min(max(at, low), high) / step), step)
             for at, (low, high), step in zip(
@@ -152,14 +138,14 @@ class Explorer:
         self._place_at(surface.moved(self.model.parameters.with_held(np.nan_to_num(self.theta)), np.array(rounded)))
 
     def nudge(self, across: int, up: int) -> None:
-        """On the map that descent follows."""
+        """Moves θ by an arrow key, on the map that descent follows."""
         surface = self.descents.maps[-1]
         moves = np.array([across, up] if len(self.indices) == 2 else [across + up])
         place = surface.place(self.theta)
         self.move_to(surface, place + moves * _strides(surface))
 
     def jump(self) -> None:
-        """To the answer of the direct method."""
+        """Moves θ to the answer of the direct method."""
         minimum = self.model.true_minimum
         if minimum is None:
             missing = self.model.missing_minimum
@@ -171,7 +157,7 @@ class Explorer:
     # Settings
 
     def change_alpha(self, way: int) -> None:
-        """To the next round value up or down; or with a `way` of 0, to one that suits the other settings."""
+        """Moves α up or down to the next round value. A `way` of 0 chooses one that suits the other settings."""
         alpha = self.method.alpha or 1.0
         higher = next((each for each in _ALPHAS if each > alpha), alpha)
         lower = next((each for each in reversed(_ALPHAS) if each < alpha), alpha)
@@ -183,7 +169,7 @@ class Explorer:
         self._redraw()
 
     def choose(self, rule: str) -> None:
-        """One of RULES. For a curve, Newton's method is that of Levenberg and Marquardt."""
+        """Switches to one of RULES. For a curve, Newton's method is that of Levenberg and Marquardt."""
         method = self.method._replace(
             name=("lm" if self.model.curve else "newton") if rule == "Newton" else "gd",
             momentum=self._momentum if rule == "momentum" else 0.0,
@@ -205,16 +191,17 @@ class Explorer:
 
     def _redraw(self) -> None:
         """Maps for the present loss and scaling, which hold the start and, unless it is far off, θ."""
-        model, plot_data = self.model, PlotData.of(self.model)
+        model = self.model
         runs = {"start": History.at(self._start, self._cost_at(self._start))}
         if self.cost < 10 * runs["start"].costs[0]:
             runs["now"] = History.at(self.theta, self.cost)
-        maps = maps_under(model, self.method._replace(name="gd"), runs, plot_data, self.indices)
-        self.descents, self.heading = Descents.of(model, runs, plot_data, maps), Heading.of(model)
+        descents = Descents.of(model, runs, PlotData.of(model))
+        self.descents = descents.with_maps(model, self.method._replace(name="gd"), self.indices)
+        self.heading = Heading.of(model)
         self._settle_alpha()
 
     def _settle_alpha(self) -> None:
-        """And the limit past which batch descent diverges, where that is known."""
+        """Sets α for the present settings, and the limit past which batch descent diverges, if that is known."""
         self.alpha_limit, alpha, self.message = None, self._chosen_alpha, ""
         if self.method.name == "gd" and "gd" in self.model.methods:
             sizes = Descent(self.model, self.method._replace(alpha=1.0, init=_as_text(self._start))).step_sizes
@@ -249,7 +236,7 @@ class Explorer:
         return iterate.status is None
 
     def _new_run(self) -> _CurrentRun:
-        """From θ as it is, with no velocity."""
+        """Starts a run from θ as it is, with no velocity."""
         model, method = self.model, self.method._replace(init=_as_text(self.theta), iters=0)
         if method.name not in model.methods:
             raise UsageError(f"steps can't settle on {model.described(model.spec)}; d gives the answer")
@@ -299,7 +286,7 @@ def _chosen(model: Model, names: list[str]) -> list[int]:
 
 
 def _holds(model: Model, indices: list[int]) -> tuple[str, ...]:
-    """As --hold takes them, so that fit can be given the very same model."""
+    """The values of the other parameters as --hold takes them, so that fit can be given the very same model."""
     theta = model.parameters.with_held(Landscape(model, indices, model.true_minimum, {}).theta.hi)
     names = model.names if model.curve else model.parameters.symbols
     return tuple(f"{name}={_as_text(theta[[at]])}" for at, name in enumerate(names) if at not in indices)
@@ -331,5 +318,5 @@ def _strides(surface: Surface) -> list[float]:
 
 
 def _as_text(theta: Array) -> str:
-    """With every digit."""
+    """Writes θ with every digit, as --init takes it."""
     return ",".join(repr(value + 0.0).removesuffix(".0") for value in theta.tolist())

@@ -32,7 +32,7 @@ class _MapArea(NamedTuple):
     rows: int
 
     def place(self, column: int, row: int) -> Array | None:
-        """At the middle of a cell; None outside the frame."""
+        """The place on the map at the middle of a cell, or None outside the frame."""
         shares = np.array([(column - self.left + 0.5) / self.columns, 1 - (row - self.top + 0.5) / self.rows])
         low, high = self.surface.ends
         return low + shares[: len(low)] * (high - low) if ((shares > 0) & (shares < 1)).all() else None
@@ -112,7 +112,7 @@ class ExplorerView:
 
 
 def _area_of(surface: Surface, block: list[Line], left: int, top: int) -> _MapArea:
-    """From the frame as it was drawn: its top and its bottom are the lines that open with a corner and a rule."""
+    """Finds a map's frame in its lines: the top and the bottom are those that hold only corners and a rule."""
     texts = ["".join(text for text, _ in line) for line in block]
     first, *_, last = (row for row, text in enumerate(texts) if re.fullmatch(r" *[┌└+][─┬+-]+[┐┘+]", text))
     margin = len(texts[first]) - len(texts[first].lstrip()) + 1

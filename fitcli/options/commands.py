@@ -17,7 +17,7 @@ FIT_PLOTS = ("fit", "cost", "path", "steps", "residuals", "qq", "learning")
 
 
 def _kind_of_errors(text: str, option: str) -> tuple[str, int | None]:
-    """With any number of lags."""
+    """Parses --se into the kind and, for hac:LAGS, the number of lags."""
     kind, colon, lags = text.strip().lower().partition(":")
     if kind == "hac" and colon:
         return kind, whole(0)(lags, f"{option} hac:LAGS")
@@ -25,7 +25,7 @@ def _kind_of_errors(text: str, option: str) -> tuple[str, int | None]:
 
 
 class GroupOptions(TypedDict, total=False):
-    """Apart from the other options of fit, as they decide the type of the result."""
+    """These stand apart from the other options of fit, as they decide the type of its result."""
 
     share: Annotated[Texts, Option("Model", "NAMES", some_text, many="repeat")]
     """With --by, one joint fit of a curve in which the groups have these parameters in common, and a test of that.

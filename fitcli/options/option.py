@@ -33,7 +33,7 @@ class Option(NamedTuple):
         return (self.metavar or "").startswith(("TERM", "COLUMN"))
 
     def spellings(self, keyword: str) -> list[str]:
-        """As the command line has them, such as -y and --target."""
+        """The option's names on the command line, such as -y and --target."""
         opposite = flag(f"no_{keyword}") if self.has_opposite else ""
         return [spelling for spelling in (self.short, flag(keyword), opposite) if spelling]
 
@@ -49,7 +49,7 @@ def declared(*groups: type) -> dict[str, Option]:
 
 
 def checked(options: Mapping[str, Option], values: Mapping[str, Any]) -> Given:
-    """From texts as the command line has them, or from Python's own values. None is not given."""
+    """Checks texts as the command line has them, or Python's own values. None counts as not given."""
     given = {}
     for name, value in values.items():
         if name not in options:

@@ -61,7 +61,7 @@ class _FigureFile(TypedDict, total=False):
 
 
 class FigureOption(_FigureFile, StyleOptions):
-    """Any of these."""
+    """The file of a figure, and its style."""
 
 
 class ScreenOptions(TypedDict, total=False):

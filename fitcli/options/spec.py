@@ -18,19 +18,8 @@ from fitcli.options.shared import PATH
 from fitcli.progress import Progress, unwatched
 
 USUAL_LEVEL = 0.95
-ROLES = (
-    "target",
-    "weights",
-    "frequency",
-    "sigma",
-    "sigma_x",
-    "offset",
-    "trials",
-    "by",
-    "cluster",
-    "cv_by",
-    "where",
-)  # options that name columns
+# The options that name columns.
+ROLES = ("target", "weights", "frequency", "sigma", "sigma_x", "offset", "trials", "by", "cluster", "cv_by", "where")
 DIRECT = "direct"  # in place of a method's name, the first that the model has
 LARGEST_PENALTY = 1e100
 _NEED_ERRORS = ("se", "robust", "cluster", "anova", "test", "level", "ci")
@@ -131,13 +120,10 @@ def model_specs(given: Given) -> list[Spec]:
         refuse(given, ["standardize"], "without --l1 or --l2", "descent standardises its columns anyway")
     if PATH in given.get("l1", ()) and PATH in given.get("l2", ()):
         raise UsageError("only one of --l1 and --l2 can be a path")
+    roles = {role: given[role] for role in ROLES if role in given}
     shared = Spec(
         intercept="no_intercept" not in given,
-        roles={
-            role: ",".join(given[role]) if isinstance(given[role], list) else given[role]
-            for role in ROLES
-            if role in given
-        },
+        roles={role: texts if isinstance(texts, str) else ",".join(texts) for role, texts in roles.items()},
         family_name=_family(given),
         positive=given.get("positive"),
         holds=tuple(given.get("hold", ())),
@@ -156,20 +142,13 @@ def model_specs(given: Given) -> list[Spec]:
     right_sides = product(
         given.get("formula", [None]), term_lists, given.get("degree", [1]), given.get("curve", [None])
     )
-    costs = list(product(_losses(given), _penalties(given)))
-    return [
-        shared._replace(
-            formula=formula,
-            features=features,
-            degree=degree,
-            curve=curve,
-            loss_name=loss,
-            loss_settings=settings,
-            penalty=penalty,
-            path=path,
-        )
+    models = [
+        shared._replace(formula=formula, features=features, degree=degree, curve=curve)
         for formula, features, degree, curve in right_sides
-        for (loss, settings), (penalty, path) in costs
+    ]
+    return [
+        model._replace(loss_name=loss, loss_settings=settings, penalty=penalty, path=path)
+        for model, (loss, settings), (penalty, path) in product(models, _losses(given), _penalties(given))
     ]
 
 

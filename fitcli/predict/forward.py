@@ -255,7 +255,7 @@ class PredictionJob:
         return counts
 
     def notices(self) -> list[str]:
-        """Complete once the blocks have all been drawn."""
+        """They are complete only once all the blocks have been drawn."""
         tally = self._tally
         notices = [*self._table.notices, *self._target_notices(), *interval_notices(self._model, self._spec.kind)]
         notices += self._models.notices(tally.groups, wants_interval=self._spec.kind is not None)

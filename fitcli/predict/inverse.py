@@ -200,7 +200,7 @@ class Inversion:
         return UsageError(f"--inverse needs {family.mean_range} for a {family.name} model, not {self._asked}")
 
     def _solve(self, which: Array) -> Solutions:
-        """Some readings that have one model, and the same values of its other columns."""
+        """Solves for readings that share a model, and the values of its other columns."""
         readings, model = self._readings, self._models.all[self._group_of[which[0]]]
         numbers, codes = np.split(readings.held[:, which[0]], [len(self._fixed_names)])
         fixed = dict(zip(self._fixed_names, numbers.tolist(), strict=True))
@@ -219,7 +219,7 @@ class Inversion:
         return solved._replace(reading=which[solved.reading])
 
     def _weights(self, x: Array, which: Array) -> Array:
-        """Of the means of some readings, if the variable were x."""
+        """The weights that the means of some readings would have if the variable were x."""
         weights = self._unknowns.weights
         if self._variable not in weights.columns:
             return np.asarray(self._fixed_weights[which])
@@ -262,7 +262,7 @@ class Inversion:
         return columns, {name: kinds.get(name, kind) for name in columns}
 
     def _named(self, which: Array | list[int]) -> str:
-        """Some readings, for a notice. One that stands alone needs no naming."""
+        """Names some readings in a notice. A reading that stands alone needs no name."""
         if self._asked is not None:
             return ""
         unknowns, rows = self._unknowns, self._readings.first_rows[np.unique(which)].tolist()
@@ -297,7 +297,7 @@ class Inversion:
         return notices
 
     def _range_notices(self, solved: Solutions) -> list[str]:
-        """Of solutions, and values held still, that lie outside the training data."""
+        """Warns of solutions, and of values held still, that lie outside the training data."""
         models, groups = self._models, self._group_of[solved.reading]
         names = [*self._fixed_names, self._variable]
         values = np.vstack([self._readings.held[: len(self._fixed_names), solved.reading], solved.x])

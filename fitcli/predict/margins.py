@@ -31,7 +31,7 @@ class IntervalSpec(NamedTuple):
 
 
 def why_no_prediction_interval(model: SavedFit) -> str | None:
-    """For a model that has standard errors."""
+    """Why a model that has standard errors still gives no prediction interval, or None if it gives one."""
     assert model.uncertainty is not None
     if not model.family.is_in_units_of_y:
         return f"a {model.family.name} model predicts only the mean of a new row"

@@ -38,7 +38,7 @@ class Models:
         }
 
     def predictions(self, z: Array) -> Array:
-        """From linear predictors. A transformed target comes back in its column's own units, where it can."""
+        """Converts linear predictors. A transformed target comes back in its column's own units, if it can."""
         target = self.first.target
         undone = target.undo(z) if self.are_undone and not target.is_column else None
         return self.first.family.mean(z) if undone is None else undone
@@ -58,7 +58,7 @@ class Models:
                 )
 
     def codes(self, block: Block) -> Array:
-        """Of each row's group, in a block that starts with `labels`; negative where that is missing."""
+        """The code of each row's group, or a negative one if that is missing. The block starts with `labels`."""
         labels = block.labels[len(self.labels) - len(self.by_columns) :]
         level_codes = [
             own.encode(each, block.places) for own, each in zip(self.by_levels.values(), labels, strict=False)
@@ -66,7 +66,7 @@ class Models:
         return self.groups(level_codes, is_typed=not block.places.word)
 
     def groups(self, level_codes: Sequence[Array], is_typed: bool = False) -> Array:
-        """From the codes of `by_levels`. A group that the fit never saw is an error, as is typing one with no model."""
+        """Combines codes of `by_levels`. A group that the fit never saw is an error, as is typing an unfitted one."""
         codes = level_codes[0]
         if len(level_codes) > 1:
             combinations, which = np.unique(np.broadcast_arrays(*level_codes), axis=1, return_inverse=True)
@@ -114,7 +114,7 @@ class Models:
         return tables
 
     def transform_for(self, codes: Array) -> Transform:
-        """For rows of several groups at once, each measured from its own model's origins."""
+        """A transform for rows of several groups at once, each measured from its own model's origins."""
         return self.first.transform.at_origins(
             {variable: origins.take(codes, mode="clip") for variable, origins in self._origins.items()}
         )
@@ -126,7 +126,7 @@ class Models:
         return f"{self.by} {listed(quote(self.names[code]) for code in codes)}"
 
     def notices(self, used: Iterable[int], wants_interval: bool) -> list[str]:
-        """About the models of the groups that some row had."""
+        """What to say of the models of the groups that some row `used`."""
         codes = sorted(used)
         fitted = [code for code in codes if code < len(self.all)]
         notices = []

@@ -201,6 +201,6 @@ def _usual_step(low: Fraction, high: Fraction, kind: str) -> Fraction:
 
 
 def _rounded_down(value: Fraction) -> Fraction:
-    """To 1, 2 or 5 times a power of ten."""
+    """Rounds down to 1, 2 or 5 times a power of ten."""
     power = Fraction(10) ** (len(str(value.numerator)) - len(str(value.denominator)) - 1)
     return max(power * digit for digit in (1, 2, 5, 10, 20, 50) if power * digit <= value)

@@ -80,7 +80,7 @@ def _variable(models: Models, free: list[str]) -> str:
 
 
 def _target_column(models: Models) -> list[str]:
-    """Its name, where a reading is a value of it."""
+    """The name of the target's column if a reading is a value of it, and otherwise nothing."""
     return models.first.target.columns if models.are_undone else []
 
 
@@ -96,7 +96,7 @@ def _require_levels(lacking: list[str]) -> None:
 def typed_unknowns(
     models: Models, items: Sequence[str], fixed: ColumnValues, spec: IntervalSpec, options: ReadOptions
 ) -> Unknowns:
-    """From values on the command line. --at must give every other column of the model."""
+    """Reads the values on the command line. --at must give every other column of the model."""
     _require_levels([name for name in models.labels if name not in fixed.codes])
     variable = _variable(models, [name for name in models.numbers if name not in fixed.numbers])
     reading = _target_reading(models)

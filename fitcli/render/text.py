@@ -55,7 +55,7 @@ def can_show_symbols(encoding: str | None) -> bool:
 
 
 def number(value: float, digits: int, error: float = math.nan) -> str:
-    """To so many significant digits, or to the second digit of its standard `error` if that takes more.
+    """Writes so many significant digits, or up to the second digit of the standard `error` if that takes more.
 
     Give an interval's ends the error of their estimate. Fewer digits than usual were asked for, so they stand.
     """

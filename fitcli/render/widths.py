@@ -16,7 +16,7 @@ def shortened(text: str, width: int, dots: str = "…") -> str:
 
 
 def wrapped(text: str, width: int) -> list[str]:
-    """Broken at spaces, but not after a sign or around =; and inside a word only if that is longer than a line."""
+    """Breaks lines at spaces, but not after a sign or around =. A word is cut only if it is longer than a line."""
     lines: list[str] = []
     for word in _words(text):
         if lines and cell_len(lines[-1]) + 1 + cell_len(word) <= width:

@@ -43,7 +43,7 @@ def test_a_spline_from_a_pipe_with_no_rows_in_memory(monkeypatch):
 @given(st.lists(st.integers(-(10**6), 10**6), min_size=8, max_size=30, unique=True), st.integers(1, 5))
 def test_the_knots_are_numpys_quantiles(values, df):
     x = np.array(values) / 7
-    model = fitcli.fit({"x": x, "y": np.cos(x)}, f"y ~ ns(x, {df})").model.model.first
+    model = fitcli.fit({"x": x, "y": np.cos(x)}, f"y ~ ns(x, {df})").model.first
     knots = [knot.value for knot in model.transform.formula.terms[0].expression.args[3:]]
     assert knots == close(np.quantile(x, np.linspace(0, 1, df + 1)).tolist(), abs=1e-9)
 

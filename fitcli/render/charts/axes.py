@@ -57,7 +57,7 @@ def log_axis(name: str, values: Array) -> Axis:
 
 
 def distinct(values: Array) -> Array:
-    """As np.unique, whose first call imports much that a small fit does not need."""
+    """The distinct values in order. np.unique would import much that a small fit does not need."""
     ordered = np.sort(values)
     return ordered[np.diff(ordered, prepend=-np.inf) > 0]
 
@@ -95,7 +95,7 @@ class Scale:
         return float(10 ** min(value, _LARGEST_POWER)) if self.axis.kind == "log" else value
 
     def __call__(self, values: Array) -> Array:
-        """From 0 at the low limit to 1 at the high one. What a log axis can't show is NaN."""
+        """Maps values to 0 at the low limit and 1 at the high one. What a log axis can't show is NaN."""
         shares = (self._warped(values) * self._shrink - self.low * self._shrink) / self._span
         return np.asarray(np.clip(shares, -_FAR, _FAR))
 
@@ -114,7 +114,7 @@ class Scale:
         return self._unwarped(float(np.nanmin(ends))), self._unwarped(float(np.nanmax(ends)))
 
     def ticks(self, most: int, room: int | None = None) -> tuple[list[float], list[str]]:
-        """Values and labels: about so many, and where they share a line, few enough to fit in `room` letters."""
+        """The values and labels of about `most` ticks, or fewer if their labels must fit in `room` letters."""
         if self.axis.labels:
             return [value for value, _ in self.axis.labels], [label for _, label in self.axis.labels]
         found: list[Tick] = []
@@ -129,7 +129,7 @@ class Scale:
         return [value for value, _ in found], [label for _, label in found]
 
     def _ticks(self, count: int) -> list[Tick]:
-        """About so many. On a log axis they are at 1, 2 and 5 within a few decades, and at powers of ten beyond."""
+        """About `count` ticks. A log axis has them at 1, 2 and 5 within a few decades, else at powers of ten."""
         low, high, kind = self.low, self.high, self.axis.kind
         if kind in ("date", "duration") and max(abs(low), abs(high)) < _CALENDAR_DAYS:
             if kind == "duration":
@@ -163,7 +163,7 @@ class Scale:
 
 
 def round_labels(values: Sequence[float]) -> list[str]:
-    """All plain or all scientific, whichever is shorter, with all the digits that tell each from its neighbours."""
+    """Labels with the digits that tell the values apart. All are plain or all scientific, whichever is shorter."""
     plain = [np.format_float_positional(value + 0.0, trim="-") for value in values]
     scientific = [
         np.format_float_scientific(value, trim="-", exp_digits=1).replace("e+", "e") if value else "0"
@@ -174,7 +174,7 @@ def round_labels(values: Sequence[float]) -> list[str]:
 
 
 def _date_ticks(low: float, high: float, count: int) -> list[Tick]:
-    """At round moments of the calendar, with no more of the date than tells them apart."""
+    """Ticks at round moments of the calendar, with no more of the date than tells them apart."""
     size, unit = next(
         ((size, unit) for size, unit in _DATE_STEPS if size * _DAYS[unit] * count >= high - low), _DATE_STEPS[-1]
     )
@@ -190,7 +190,7 @@ def _date_ticks(low: float, high: float, count: int) -> list[Tick]:
 
 
 def _duration_ticks(low: float, high: float, count: int) -> list[Tick]:
-    """As on a clock, unless the steps are under a second or over half a day."""
+    """Ticks that read as a clock does, unless their steps are under a second or over half a day."""
     from fitcli.data.cells.dates import duration_text
 
     rough = (high - low) * _DAY / count

@@ -112,14 +112,14 @@ class Chart(NamedTuple):
     is_linked: bool = False  # it belongs at the right of the chart before it
 
     def noting(self, *notes: str) -> "Chart":
-        """With some more notes in its caption. Empty ones are left out."""
+        """Adds some notes to the caption. Empty ones are left out."""
         return self._replace(caption="; ".join(filter(None, [self.caption, *notes])))
 
     def having(self, *roles: Role) -> list[Series]:
         return [series for series in self.series if series.role in roles]
 
     def with_bands_in_view(self) -> "Chart":
-        """For a back end that draws them all. The view grows by at most its own height on each side."""
+        """Widens the y axis to show the bands, by at most its own height on each side."""
         if not self.bands:
             return self
         ends = np.concatenate([end for band in self.bands for end in (band.low, band.high)])
@@ -209,7 +209,7 @@ def in_rows(charts: Sequence[Chart], *, pairs_all: bool) -> list[list[Chart]]:
 
 
 def headed(charts: list[Chart], equation: str) -> list[Chart]:
-    """With the equation over any chart that shows the rows."""
+    """Puts the equation over any chart that shows the rows."""
     return [chart._replace(equation=equation) if chart.having("data") else chart for chart in charts]
 
 
@@ -224,7 +224,7 @@ def contour_line(x: Array, y: Array, heights: Array, level: float) -> tuple[Arra
 
 
 def round_levels(heights: Array) -> list[float]:
-    """Spaced by height and not by area, which would spend them all on the ripples of a plateau."""
+    """The levels of contours. They go by height, as going by area would spend them on the ripples of a plateau."""
     heights = heights[np.isfinite(heights)]
     if not len(heights):
         return []

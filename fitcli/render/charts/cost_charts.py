@@ -34,7 +34,7 @@ def _falls_early(run: History) -> bool:
 
 
 def steps_chart(runs: Sequence[tuple[str, History]], least: float | None = None) -> Chart:
-    """With the `least` J known, the height above it is drawn, on which a steady rate is a straight line."""
+    """J at each step. If the `least` J is known, the height above it is drawn, where a steady rate is straight."""
     series = []
     for index, (label, history) in enumerate(runs):
         costs = history.costs
@@ -51,7 +51,7 @@ def steps_chart(runs: Sequence[tuple[str, History]], least: float | None = None)
 
 
 def _account(runs: Mapping[str, History]) -> str:
-    """For a figure, which has no table beside it: the steps and the α of each of a few runs, by its number."""
+    """States the steps and the α of each of a few runs, since a figure has no table beside it."""
     if len(runs) > _MOST_DESCRIBED_RUNS:
         return ""
     texts = {label: steps_text(run) + (", diverged" if run.has_diverged else "") for label, run in runs.items()}
@@ -117,7 +117,7 @@ def parts_to_draw(surface: "Surface", runs: Mapping[str, History]) -> dict[str, 
 
 
 def _places(surface: "Surface", run: History) -> tuple[Array, Array]:
-    """Along one parameter, a step is drawn at its own J."""
+    """The x and y of each step on the chart. Along one parameter, a step is drawn at its own J."""
     places = surface.place(run.thetas)
     return places[:, 0], run.costs if len(surface.grids) == 1 else places[:, 1]
 

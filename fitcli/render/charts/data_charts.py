@@ -76,7 +76,7 @@ def x_axis(parts: Sequence[PlotData], feature: int = 0) -> Axis:
 
 
 def _y_axis(data: PlotData) -> Axis:
-    """Named for what the rows show: a probability, a share, a rate, or the target itself."""
+    """The y axis is named for what the rows show: a probability, a share, a rate, or the target itself."""
     target, offset = data.roles.target, data.roles.get("offset")
     if data.classes:
         return Axis(data.family.subject(data.target, data.classes))

@@ -52,7 +52,7 @@ def path_charts(descents: Descents) -> list[Chart]:
 
 
 def linked_map(surface: Surface, runs: Mapping[str, History], line_name: str) -> Chart:
-    """For the right of the rows. The legend gives a lone run's point the name that its line has there."""
+    """The map of J that goes right of the rows. A lone run's point is named as its line is there."""
     chart = surface_chart(surface, runs)
     ends = dict.fromkeys([line_name], *runs.values()) if len(runs) == 1 else runs
     return with_ends(chart, surface, ends, are_named=len(runs) == 1)._replace(is_linked=True)
@@ -75,7 +75,7 @@ def linked_panels(descents: Descents, fitted: Chart | None, equation: str) -> li
 
 
 def guesses_charts(result: "CostResult", number: wording.Digits) -> list[Chart]:
-    """For cost: the line of each guess over the rows, and beside them its point on J."""
+    """The charts of cost: the line of each guess over the rows, and beside them its point on J."""
     data, is_lone = result.plot_data, len(result.guesses) == 1
     if data is None:
         return []
@@ -93,7 +93,7 @@ def guesses_charts(result: "CostResult", number: wording.Digits) -> list[Chart]:
 
 
 def _points_map(surface: Surface, points: Mapping[str, History]) -> Chart:
-    """For the right of the rows: each point that lies on this J, whose other θ are those of the first point."""
+    """Marks the points on the map of J. One whose other θ differ from the first point's is not on this map."""
     others = {label: point.thetas[0, 2:] for label, point in points.items()}
     first = next(iter(points))
     elsewhere = {label for label in points if not np.array_equal(others[label], others[first])}
@@ -133,7 +133,7 @@ class RowsPanel:
         return rivals_chart([Subject(name, descents.plot_data, descents.point(at)) for name, at in thetas.items()])
 
     def at(self, thetas: Mapping[str, Array]) -> Chart:
-        """With a line for each θ. A lone one has its residuals."""
+        """The rows with a line for each θ. A lone line has its residuals too."""
         chart = self._chart(thetas)
         series = [each._replace(errors=None) for each in chart.series if each.role != "means"]
         chart = chart._replace(x=self._x, y=self._y, series=series, strip=None)

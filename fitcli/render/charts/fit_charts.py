@@ -33,7 +33,7 @@ def fit_charts(result: FitResult, number: wording.Digits) -> list[Chart]:
 
 
 def _equation(result: FitResult, number: wording.Digits) -> str:
-    """With any warning that it is not that of a minimum."""
+    """The fitted equation, under a warning if it is not that of a minimum."""
     (fit,) = result.fits
     lines = [wording.VERDICTS[fit.status]] if fit.status in wording.VERDICTS else []
     if fit.table is not None:
@@ -59,7 +59,7 @@ def _fit_plot(result: FitResult, plot: str) -> Chart | None:
 
 
 def _residuals(data: PlotData, point: Array) -> tuple[str, Array]:
-    """With one variance in every row, as far as the model knows it."""
+    """The residuals and their name. They are scaled to one variance in every row, as far as the model knows it."""
     sample, z = data.sample, data.linear_predictor(point)
     name, residuals = "residual", data.family.residuals(z, sample.y)
     if data.loss.errors in ("likelihood", "pearson"):

@@ -112,7 +112,7 @@ def _heights_across(x: Array, y: Array) -> Array:
 
 
 def panels_for(titles: Sequence[str], *, shares_rows: bool = False) -> list[Panel]:
-    """One for each line, in a grid that is about square. Wells keep their places on the plate.
+    """A panel for each line, in a grid that is about square. Wells keep their places on the plate.
 
     The indices are those that `lines_chart` gives: rows that all the lines share have 0, and the lines follow.
     """
@@ -125,7 +125,7 @@ def panels_for(titles: Sequence[str], *, shares_rows: bool = False) -> list[Pane
 
 
 def _places_on_plate(titles: Sequence[str]) -> list[tuple[int, int]]:
-    """None unless each title names another well. Rows and columns that hold no well are left out."""
+    """The row and column of each well, if the titles are those of a plate. Empty rows and columns are left out."""
     wells = [(found[1].upper(), int(found[2])) for title in titles if (found := re.fullmatch(_WELL, title))]
     letters, numbers = sorted({letter for letter, _ in wells}), sorted({number for _, number in wells})
     is_mostly_full = len(titles) > len(letters) * len(numbers) / 2

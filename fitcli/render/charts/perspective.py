@@ -13,7 +13,7 @@ _FAN = np.radians([-25, -12, 0, 12, 25])  # of the lines of sight that are follo
 
 
 def height_at(heights: Heights, across: Array, up: Array) -> Array:
-    """By bilinear interpolation, at shares of the way along each side."""
+    """Interpolates the height bilinearly, at shares of the way along each side."""
     z = heights.z
     i, j = (np.nan_to_num(share).clip(0, 1) * (count - 1) for share, count in zip((across, up), z.shape, strict=True))
     left, below = np.minimum(i.astype(int), z.shape[0] - 2), np.minimum(j.astype(int), z.shape[1] - 2)
@@ -49,7 +49,7 @@ def viewpoint(heights: Heights) -> tuple[int, float]:
 
 
 def series_on_floor(chart: Chart, steepness: float) -> list[Series]:
-    """In the unit square, with NaN for what is outside it. Steps that the surface hides become a faint line.
+    """Places the series in the unit square, with NaN outside it. Steps that the surface hides become a faint line.
 
     `steepness` is the rise of a line of sight for each unit along the floor.
     """

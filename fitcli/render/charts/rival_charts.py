@@ -23,7 +23,7 @@ _MOST_SCORED_TERMS = 500  # as the work grows with their square
 
 
 def compare_charts(result: CompareResult, number: wording.Digits) -> list[Chart]:
-    """With their equations, where the candidates are a few fits of one model."""
+    """The charts of a comparison, with equations if the candidates are a few fits of one model."""
     if len(result.candidates) > wording.MOST_FIGURE_EQUATIONS or result.varying & {"terms", "degree"}:
         return _charts(result)
     thetas = {f"#{at}": each.theta for at, each in enumerate(result.candidates, 1) if each.theta is not None}
@@ -31,7 +31,7 @@ def compare_charts(result: CompareResult, number: wording.Digits) -> list[Chart]
 
 
 def _charts(result: CompareResult) -> list[Chart]:
-    """Going by what the candidates differ in: their descents, their criterion along λ or degree, or their lines."""
+    """Draws what the candidates differ in: their descents, their criterion along λ or degree, or their lines."""
     if result.descents:
         return path_charts(result.descents)
     candidates, varying = result.candidates, result.varying
@@ -82,7 +82,7 @@ def _main_setting(candidates: list[Candidate]) -> str | None:
 
 
 def _setting_axis(candidates: list[Candidate], setting: str | None) -> tuple[Axis, Array]:
-    """And the place of each candidate on it."""
+    """The axis of a setting, and the place of each candidate on it."""
     if setting is None:
         return Axis("candidate #", "whole"), np.arange(1.0, len(candidates) + 1)
     values = np.array([each.settings[setting] for each in candidates], float)

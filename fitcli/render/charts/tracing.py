@@ -44,7 +44,7 @@ def heights(data: PlotData, matrix: Matrix, point: Array) -> Array:
 
 
 def band_around(subject: Subject, matrix: Matrix) -> tuple[Array, Array] | None:
-    """By the delta method: z ± t ‖Sᵀ ∂z/∂θ‖, where S Sᵀ is the covariance, and then through the mean function."""
+    """The confidence band is the mean function of z ± t ‖Sᵀ ∂z/∂θ‖, where S Sᵀ is the covariance (delta method)."""
     _, data, point, uncertainty, level = subject
     if point is None or uncertainty is None or not np.isfinite(uncertainty.cov_factor).all():
         return None

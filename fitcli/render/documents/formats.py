@@ -21,7 +21,7 @@ _SLAB = 2000
 
 
 def json_bytes(value: Any, indented: bool = False) -> bytes:
-    """In ASCII, so that any terminal or reader takes it. What is not finite becomes null."""
+    """JSON in ASCII, so that any terminal or reader takes it. What is not finite becomes null."""
     data = orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY | (orjson.OPT_INDENT_2 if indented else 0))
     if data.isascii():
         return data

@@ -46,7 +46,7 @@ def _count_keys(count: "RowCount") -> dict[str, int]:
 
 
 def _descent_keys(run: "History | None") -> dict[str, Any]:
-    """Only where `alpha` or `iterations` is not the whole truth."""
+    """The keys that a run needs if its count of steps is an estimate, or if its α changed on the way."""
     if run is None or run.alphas is None:
         return {}
     keys: dict[str, Any] = {} if run.is_count_exact else {"iterations_estimated": True}
@@ -78,7 +78,7 @@ class _FitLayout:
         return np.concatenate([table, np.exp(table[..., :1])], axis=-1) if self._ratio else table
 
     def derived_numbers(self, derived: Array) -> Array:
-        """For CSV, where a derived quantity is a row under the coefficients."""
+        """Pads derived quantities to the width of the coefficients, under which CSV puts them."""
         return np.pad(derived, [(0, 0), (0, bool(self._ratio))], constant_values=np.nan)
 
     def derived_rows(self, fit: "Fit") -> list[tuple[Any, ...]]:

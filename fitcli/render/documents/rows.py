@@ -42,7 +42,7 @@ _JSON = _Style(unknown=b"null", quote=b'"', row_end=b"}")
 
 
 def _joined(*pieces: Any) -> Any:
-    """Row by row; a piece is an array, or bytes that every row shares. Arrow's time goes by their number."""
+    """Joins arrays row by row. Bytes that all rows share are joined first, as Arrow's time goes by the pieces."""
     arrays: list[Any] = []
     for is_shared, run in groupby(pieces, lambda piece: isinstance(piece, bytes)):
         some = list(run)
@@ -68,12 +68,12 @@ def _clock_cells(microseconds: Array, first_byte: int) -> Any:
 
 
 def _whole_milliseconds(days: Array) -> Array:
-    """Counted in microseconds."""
+    """Converts days to microseconds, rounded to the millisecond."""
     return np.asarray(np.round(days * (1_000 * SECONDS_A_DAY)).astype(np.int64) * 1_000)
 
 
 def _duration_cells(days: Array) -> Any:
-    """As `duration_text` writes one."""
+    """Writes durations as `duration_text` does, but a whole column at once."""
     size = np.abs(days)
     exact = np.round(size * (1_000_000 * SECONDS_A_DAY)).astype(np.int64)
     hours, rest = np.divmod(np.where(size * SECONDS_A_DAY < 1, exact, _whole_milliseconds(size)), 3_600_000_000)
@@ -112,7 +112,7 @@ def _json_rows(block: PredictedRows, outputs: dict[str, str], classes: list[byte
 
 
 def predictions_json(job: PredictionJob, blocks: Iterable[PredictedRows] | None) -> Iterator[bytes]:
-    """Of the `blocks` that the job has given already, or else of its rows as it reads them."""
+    """Writes the `blocks` that the job has given already, or else its rows as it reads them."""
     present = partial(_json_rows, outputs=job.outputs, classes=list(map(json_bytes, job.classes)))
     runs = job.blocks(present, echo=False) if blocks is None else map(present, blocks)
     head = {}

@@ -56,7 +56,7 @@ def animated(frames: Sequence[Sequence[Chart]], size: Size | None = None) -> byt
 
 
 def _as_gif(pictures: "list[Image.Image]") -> bytes:
-    """With one palette for all, so that no colour flickers."""
+    """All the frames share one palette, so that no colour flickers."""
     palette = pictures[len(pictures) // 2].quantize(method=Image.Quantize.MAXCOVERAGE)
     palette.putpalette([255 if level > _NEARLY_WHITE else level for level in palette.getpalette() or ()])
     first, *others = (picture.quantize(palette=palette, dither=Image.Dither.NONE) for picture in pictures)

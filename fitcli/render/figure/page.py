@@ -85,7 +85,7 @@ def figure_of(charts: Sequence[Chart], size: Size | None = None) -> tuple[Figure
 
 
 def _rows_of(charts: Sequence[Chart]) -> list[Sequence[Chart]]:
-    """Two to a row. The first is alone if that leaves no place empty, and panels need a row to themselves."""
+    """Charts go two to a row. The first is alone if that leaves no place empty, and panels take a whole row."""
     if any(chart.panels for chart in charts):
         return [[chart] for chart in charts]
     if any(chart.is_linked for chart in charts):
@@ -172,7 +172,7 @@ def _draw_panels(area: SubFigure, chart: Chart, size: Size) -> None:
 
 
 def _add_legend(area: SubFigure, keys: Keys, width: float) -> None:
-    """Below the axes, where it can hide nothing."""
+    """The legend goes below the axes, where it can hide nothing."""
     room = round(width * _SMALL_LETTERS_AN_INCH)
     artists = [artist for artist, label in keys if label]
     labels = [style.lettering(label, min(_LABEL_WIDTH, room - _KEY_WIDTH)) for _, label in keys if label]

@@ -117,7 +117,7 @@ def _number_points(axes: Axes, x: Array, y: Array) -> None:
 
 
 def move_series(axes: Axes, chart: Chart) -> None:
-    """For the next frame of an animation: the axes already have these series, at other places."""
+    """Moves the series that the axes already have to their places in the next frame of an animation."""
     chart = chart.with_gap_at_zero()
     across, up = map(_Placement, chart.scales())
     for line, series in zip(axes.lines, chart.series, strict=True):
@@ -180,7 +180,7 @@ def set_ticks(
     room: int | None = None,
     name_width: int = _NAME_WIDTH,
 ) -> None:
-    """And the name of the axis. Unless `place` says otherwise, a value lies at its share of the way along."""
+    """Sets the ticks and the name of an axis. Without `place`, a value lies at its share of the way along."""
     values, labels = scale.ticks(most, room)
     if scale.axis.labels:
         labels = [style.lettering(label, _LEVEL_WIDTH) for label in labels]

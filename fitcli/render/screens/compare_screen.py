@@ -50,7 +50,7 @@ def _verdict(screen: Screen, result: CompareResult) -> list[str]:
 
 
 def _rows(screen: Screen, result: CompareResult) -> list[int]:
-    """All, but of a long path of λ a few along it, and the best."""
+    """The candidates to list. Of a long path of λ, only the best and a few along it are listed."""
     count, varying = len(result.candidates), result.varying
     if count > _MOST_PATH_ROWS and len(varying) == 1 and varying <= _OF_PENALTIES:
         return wording.spread(count, screen.sampled_rows(_MOST_PATH_ROWS), result.best or 0)
@@ -87,7 +87,7 @@ def _steps(candidate: Candidate) -> str:
 
 
 def _parameter_columns(screen: Screen, result: CompareResult, candidates: list[Candidate]) -> list[TableColumn]:
-    """Their values where the candidates share a few, and otherwise how many each has."""
+    """The values of the parameters if the candidates share a few, and otherwise how many each has."""
     heading, terms = result.heading, candidates[0].terms
     columns = []
     if "l1" in result.varying:

@@ -78,7 +78,7 @@ def _show_best(screen: Screen, heading: Heading, best: Guess) -> None:
 
 
 def _working(screen: Screen, heading: Heading, data: PlotData, guess: Guess, label: str) -> list[TableColumn]:
-    """Each row, with what it adds to J, and then how those make J."""
+    """J worked out by hand: each row with what it adds, and then their sum and mean."""
     sample, scores = data.sample, data.linear_predictor(guess.point)
     fitted = data.family.mean(scores)
     columns = [screen.numbers(each.name, each.values, 1 + at) for at, each in enumerate(data.dimensions)]

@@ -108,7 +108,7 @@ def _interval_columns(screen: Screen, heading: Heading, table: Array, spare: int
 
 
 def interval_texts(heading: Heading, fits: list[Fit]) -> list[str]:
-    """For the small print."""
+    """What the small print says of profile intervals, if any are shown."""
     tables = [table for fit in fits for table in (fit.table, fit.derived) if table is not None]
     if not heading.is_profiled or all(np.isnan(table[:, -1]).all() for table in tables):
         return []

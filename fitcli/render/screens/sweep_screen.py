@@ -91,7 +91,7 @@ def _show_grid(screen: Screen, costs: Array, down: _Swept, across: _Swept) -> No
 
 
 def _labeller(screen: Screen, grid: Array) -> Callable[[int], str]:
-    """With more digits than usual, if neighbours on the grid would look the same."""
+    """Labels a grid's points, with more digits than usual if neighbours would look the same."""
     step = max(grid[1] - grid[0], np.finfo(float).tiny)
     needed = math.ceil(math.log10(np.abs(grid).max()) - math.log10(step)) + 1
     return lambda index: number(grid[index], min(max(screen.digits, needed), _ALL_DIGITS))

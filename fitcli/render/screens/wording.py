@@ -56,7 +56,7 @@ _TWO_CLASS_COUNTS = (("true_negatives", "false_positives"), ("false_negatives", 
 def equations(
     heading: Heading, theta: Array, number: Digits, subject: str | None = None, errors: Array | None = None
 ) -> list[Equation]:
-    """One, or one for each class but the baseline. A curve's has its parameters by name."""
+    """The model's equation, or one for each class but the baseline. A curve's has its parameters by name."""
     errors = _or_unknown(errors, theta)
     start = f"{subject or heading.subject} ="
     if heading.curve:
@@ -84,7 +84,7 @@ def _or_unknown(errors: Array | None, theta: Array) -> Array:
 
 
 def _sum(heading: Heading, theta: Array, errors: Array, number: Digits) -> Equation:
-    """Without the terms that are redundant, or that the lasso has set to zero."""
+    """The right side of an equation, without the terms that are redundant or that the lasso has set to zero."""
     pieces: Equation = []
     for position, (term, value) in enumerate(zip(heading.terms, theta.tolist(), strict=True)):
         if math.isnan(value) or (value == 0 and heading.penalty.l1):
@@ -122,7 +122,7 @@ def parameter_values(heading: Heading, theta: Array, number: Digits, errors: Arr
 def labelled_equations(
     heading: Heading, thetas: dict[str, Array], number: Digits, errors: dict[str, Array] | None = None
 ) -> str:
-    """For a figure of several lines of one model, each named as in the legend. A curve's formula comes only once.
+    """The title for several lines of one model, each named as in the legend. A curve's formula comes only once.
 
     Where their values would make too long a title, they are left to the table.
     """
@@ -147,7 +147,7 @@ def show_equation(screen: Screen, equation: Equation, style: str = "bold") -> No
 
 
 def measure_names(heading: Heading) -> dict[str, str]:
-    """Of the measures that mean something for this model."""
+    """The title of each measure that means something for this model."""
     names = dict(_MEASURE_NAMES)
     if not heading.parameters.has_intercept and not heading.curve and not heading.effects:
         names["r_squared"] = "R² (uncentred)"
@@ -159,7 +159,7 @@ def measure_names(heading: Heading) -> dict[str, str]:
 
 
 def show_measures(screen: Screen, heading: Heading, cost: float, metrics: Measures) -> None:
-    """Those that are undefined are left out, but for R², which a reader would miss."""
+    """Measures that are undefined are left out, except R², which a reader would miss."""
     texts = [f"J = {screen.number(cost)}"]
     for key, name in measure_names(heading).items():
         if key in metrics and (math.isfinite(metrics[key]) or key == "r_squared"):
@@ -168,7 +168,7 @@ def show_measures(screen: Screen, heading: Heading, cost: float, metrics: Measur
 
 
 def show_confusion(screen: Screen, heading: Heading, metrics: Measures, confusion: Array | None = None) -> None:
-    """Of any model of classes. The measures hold the counts of two classes, and `confusion` those of more."""
+    """The confusion matrix of a classifier. `metrics` has the counts of two classes, and `confusion` of more."""
     if confusion is not None:
         counts = confusion.tolist()
     elif "true_positives" in metrics:

@@ -83,7 +83,7 @@ class Canvas:
         self.put(self.cells(x, y), letter, ink)
 
     def line(self, x: Array, y: Array, ink: Ink, letter: str | None = None) -> None:
-        """In dots, unless a letter is given."""
+        """Draws a line in braille dots, or in a letter if one is given."""
         x, y = self.along(x, y)
         if letter:
             self.mark(x, y, letter, ink)
@@ -107,7 +107,7 @@ class Canvas:
         return np.append(dots[0], x), np.append(dots[1], y)
 
     def lines(self) -> list[Line]:
-        """Each in runs of one style."""
+        """The canvas as lines of text, each cut into runs of one style."""
         looks = np.array([self._colours, self._papers, self._is_bold])
         starts_run = np.abs(np.diff(looks, prepend=UNPAINTED - 1)).sum(axis=0)
         lines = []

@@ -94,7 +94,7 @@ class Pen:
         canvas.line(x[is_long].repeat(3), ends.ravel(), ink, "|" if self._screen.ascii_only else "│")
 
     def draw_placed(self, canvas: Canvas, placed: list[Series]) -> None:
-        """Of series that are in the unit square already."""
+        """Draws series that are in the unit square already."""
         if self._is_crowded:
             self._draw_points(canvas, [series for series in placed if series.role == "data"])
         for series in placed:

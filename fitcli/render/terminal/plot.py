@@ -27,7 +27,7 @@ _LEAST_LABEL = 5  # letters of a level's name
 
 
 def charts_lines(screen: Screen, charts: Sequence[Chart], width: int, lines: int | None = None) -> list[Line]:
-    """Two to a row if linked, or where width is ample or height is short. Without `lines`, at their usual height."""
+    """Draws the charts in so many `lines`, or at their usual height. Two share a row if linked, or as room asks."""
     half = (width - _GUTTER) // 2
     rows = in_rows(charts, pairs_all=half >= _ROOMY_WIDTH)
     if lines is not None and len(rows) > 1 and lines < len(rows) * (_USUAL_LINES + 1) - 1:
@@ -91,7 +91,7 @@ def chart_lines(screen: Screen, chart: Chart, width: int, height: int) -> list[L
 
 
 def _panels_lines(screen: Screen, chart: Chart, width: int, height: int) -> list[Line]:
-    """As many panels to a row as the height calls for. None at all if they would be too small to read."""
+    """Draws as many panels to a row as the height calls for, or nothing if they would be too small to read."""
     below = [_centred(_name(screen, chart.x, width), width), *_captions(screen, chart, width)]
     room, panels = height - 1 - len(below), chart.in_panels()
     down = min(chart.grid[0], room // _LEAST_PANEL_LINES)

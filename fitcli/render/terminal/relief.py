@@ -113,7 +113,7 @@ class _View:
         return aside / depth, (rise - _EYE_HEIGHT) / depth
 
     def project(self, across: Array, up: Array, rise: Array | float) -> tuple[Array, Array]:
-        """To the canvas's unit square."""
+        """Maps a point over the floor to the canvas's unit square."""
         (x, y), (left, width, bottom, height) = self._seen(across, up, rise), self._frame
         return (x - left) / width, (y - bottom) / height
 

@@ -78,7 +78,7 @@ class Screen:
         return number(value, self.digits, error)
 
     def brief(self, value: float) -> str:
-        """For a figure whose last digits decide nothing, such as t or p."""
+        """Writes fewer digits, for a figure whose last ones decide nothing, such as t or p."""
         return number(value, _BRIEF_DIGITS if self.digits == USUAL_DIGITS else self.digits)
 
     def numbers(

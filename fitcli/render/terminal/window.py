@@ -54,7 +54,7 @@ def _plots(screen: Screen, charts: "Sequence[Chart]", lines: int | None) -> list
 
 
 def _stacked(*blocks: list[Line]) -> list[Line]:
-    """With one blank line between blocks, and none doubled or at an end."""
+    """Joins blocks with one blank line between them, and none doubled or at an end."""
     lines: list[Line] = []
     for block in blocks:
         for line in [*block, []]:

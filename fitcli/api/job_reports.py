@@ -1,30 +1,35 @@
-"""The reports of fit, cost, sweep and compare."""
+"""What fit, cost, sweep, compare and load give back."""
 
 import math
+import os
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
+from fitcli.api.files import atomic_file, check_outputs
 from fitcli.api.report import Report
 from fitcli.arrays import Array
 from fitcli.core.inference.coefficients import DerivedQuantity, derived_quantities
-from fitcli.errors import NoAnswerError
+from fitcli.errors import NoAnswerError, UsageError
 from fitcli.fitting.solution import Failure
+from fitcli.options.commands import Path, PredictOptions
+from fitcli.options.option import checked, declared
+from fitcli.options.reading import InputOptions, read_options
+from fitcli.options.spec import Source
 from fitcli.render.documents import results as documents
 from fitcli.threads import working
 
 if TYPE_CHECKING:
-    from fitcli.api.fitted_model import FittedModel
     from fitcli.api.predictions import Predictions
     from fitcli.commands.compare import CompareResult
     from fitcli.commands.cost import CostResult
     from fitcli.commands.fit import FitResult
     from fitcli.commands.sweep import SweepResult
     from fitcli.fitting.hypotheses import HypothesisTest
-    from fitcli.options.commands import Path, PredictOptions
-    from fitcli.options.reading import InputOptions
+    from fitcli.fitting.saved_model import SavedModel
     from fitcli.render.charts.chart import Chart
     from fitcli.render.terminal.screen import Screen
 
@@ -35,28 +40,70 @@ def _descent_frames(result: "FitResult | SweepResult | CompareResult") -> "list[
     return descent_frames(result.descents, result.heading) if result.descents else []
 
 
-class ModelReport(Report):
-    """Of a fit, which can be saved and applied to new rows."""
+class FittedModel(ABC):
+    """What can be saved and applied to new rows: the result of a fit, or a model that was loaded."""
+
+    @property
+    @abstractmethod
+    def model(self) -> "SavedModel": ...
+
+    def predict(self, data: Any = None, **options: Unpack[PredictOptions]) -> "Predictions":
+        """Predicts for each row of `data`, or at the points of `at`. With `inverse`, finds x for each reading."""
+        from fitcli.api import predictions
+
+        with working():
+            model, given = self.model, checked(declared(PredictOptions), options)
+            predictions.check_question(given, has_data=data is not None)
+            return predictions.predict(model, Source(data, read_options(given)), given).array()
+
+    def residuals(self, data: Any, **options: Unpack[InputOptions]) -> Array:
+        """Observed minus predicted, for each row of `data`. A fit keeps no rows, so they must be given again."""
+        answer = self.predict(data, **options)
+        if "residual" not in answer.columns:
+            raise UsageError(f"there are no residuals, as the data lacks {self.model.first.target.label()}")
+        return answer.columns["residual"]
+
+    def save(self, path: Path) -> None:
+        from fitcli.fitting.model_file import to_json
+
+        text = to_json(self.model)
+        check_outputs([], save=os.fspath(path))
+        with atomic_file(os.fspath(path)) as file:
+            file.write(text.encode())
+
+
+class LoadedModel(FittedModel):
+    def __init__(self, model: "SavedModel") -> None:
+        self._model = model
+
+    @property
+    def model(self) -> "SavedModel":
+        return self._model
+
+    @property
+    def estimates(self) -> dict[str, Any]:
+        """By term; for a model of groups, by group and then by term."""
+        fits = self.model.fits
+        by_group = {name: dict(zip(fit.names, fit.estimates.tolist(), strict=True)) for name, fit in fits.items()}
+        return by_group[""] if self.model.by is None else by_group
+
+
+class ModelReport(Report, FittedModel):
+    """What the report of one fit and that of groups have in common."""
 
     def __init__(self, result: "FitResult") -> None:
         self.result, self.notices, self.failure = result, result.notices, result.failure
 
     @cached_property
-    def model(self) -> "FittedModel":
-        from fitcli.api.fitted_model import FittedModel
-
+    def _model_or_failure(self) -> "SavedModel | Failure":
         with working():
-            model = self.result.model_to_save()
-        if isinstance(model, Failure):
-            raise NoAnswerError(f"there is no model to trust: {model.message}", model.hint)
-        return FittedModel(model)
+            return self.result.model_to_save()
 
-    def predict(self, data: Any = None, **options: "Unpack[PredictOptions]") -> "Predictions":
-        return self.model.predict(data, **options)
-
-    def residuals(self, data: Any, **options: "Unpack[InputOptions]") -> Array:
-        """Observed minus predicted, for each row of `data`. A fit keeps no rows, so they must be given again."""
-        return self.model.residuals(data, **options)
+    @property
+    def model(self) -> "SavedModel":
+        if isinstance(found := self._model_or_failure, Failure):
+            raise NoAnswerError(f"there is no model to trust: {found.message}", found.hint)
+        return found
 
     @property
     def coefficients(self) -> dict[str, list[Any]]:
@@ -69,18 +116,12 @@ class ModelReport(Report):
         ]
         return {key: [math.nan if row[key] is None else row[key] for row in rows] for key in next(iter(rows), ())}
 
-    def save(self, path: "Path") -> None:
-        self.model.save(path)
-
     def save_if_trusted(self, path: str) -> None:
-        from fitcli.api.fitted_model import FittedModel
-
-        model = self.result.model_to_save()
-        if isinstance(model, Failure):
+        if isinstance(self._model_or_failure, Failure):
             self.notices.append(f"{path} was not written, as there is no fit to trust")
-            self.failure = model
+            self.failure = self._model_or_failure
         else:
-            FittedModel(model).save(path)
+            self.save(path)
 
 
 class FitReport(ModelReport):
@@ -110,7 +151,7 @@ class FitReport(ModelReport):
 
     @property
     def covariance(self) -> Array:
-        """Of the estimates, in their order. NaN where an estimate has no standard error."""
+        """The covariance matrix of the estimates, in their order. It is NaN where one has no standard error."""
         heading, dataset, fit = self.result.heading, self.result.dataset, self._fit
         if fit.table is None or fit.uncertainty is None:
             return np.full((len(heading.parameters.names),) * 2, np.nan)
