@@ -10,7 +10,7 @@ from fitcli.core.inference.measures import Counts
 from fitcli.core.numerics.basis import Basis
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.numerics.gram import Gram
-from fitcli.core.numerics.least_squares import LeastSquares
+from fitcli.core.numerics.least_squares_fit import LeastSquares
 from fitcli.core.numerics.matrix import Batch, Rows
 from fitcli.dataset.dataset import Dataset
 from fitcli.formula.encoding import Encoding

@@ -114,22 +114,22 @@ def _own_serial_correlation(model: Model, point: Array) -> Iterator[str]:
     design = model.design
     if model.counts.rows < _FEWEST_IN_A_SERIES or precision_failure(model.digits(of_errors=False)):
         return
-    if run := design.dataset.tail_run(design.encoding, slice(design.group, design.group + 1)):
-        run = model.as_fitted(run)
-        yield from serial_correlation(run, model.predictor.evaluate(run.x, point), model.family, model.loss).values()
+    if tail := design.dataset.tail_run(design.encoding, slice(design.group, design.group + 1)):
+        tail = model.as_fitted(tail)
+        yield from serial_correlation(tail, model.predictor.evaluate(tail.x, point), model.family, model.loss).values()
 
 
-def serial_correlation(run: Batch, z: Array, family: Family, loss: Loss) -> dict[int, str]:
+def serial_correlation(tail: Batch, z: Array, family: Family, loss: Loss) -> dict[int, str]:
     """A notice for each group of a dataset's `tail_run` in which neighbouring residuals are correlated.
 
     `z` is the linear predictor. Rows go by their date if they have one; where dates repeat, as in a panel, or there
     are none, the order of the file is tested.
     """
-    groups = _SortedGroups(run.roles["cell"])
-    scales = run.weighted(np.ones(len(z))) if family.is_in_units_of_y else loss.weighted_information(z, run)
-    residuals = np.nan_to_num(loss.weighted_gradient(z, run) / np.sqrt(np.abs(scales)))  # Pearson's
+    groups = _SortedGroups(tail.roles["cell"])
+    scales = tail.weighted(np.ones(len(z))) if family.is_in_units_of_y else loss.weighted_information(z, tail)
+    residuals = np.nan_to_num(loss.weighted_gradient(z, tail) / np.sqrt(np.abs(scales)))  # Pearson's
     is_testable = (groups.sizes >= _FEWEST_IN_A_SERIES) & (
-        groups.largest(run.y - family.mean(z)) > _RESIDUAL_ROUNDING * groups.largest(run.y)
+        groups.largest(tail.y - family.mean(z)) > _RESIDUAL_ROUNDING * groups.largest(tail.y)
     )
     notices: dict[int, str] = {}
 
@@ -142,17 +142,17 @@ def serial_correlation(run: Batch, z: Array, family: Family, loss: Loss) -> dict
             )
 
     is_series = np.zeros(len(groups.sizes), bool)
-    if "time" in run.roles:
-        order = np.lexsort((run.roles["time"], run.roles["cell"]))
-        is_series = groups.over_neighbours(np.diff(run.roles["time"][order]) == 0) == 0
+    if "time" in tail.roles:
+        order = np.lexsort((tail.roles["time"], tail.roles["cell"]))
+        is_series = groups.over_neighbours(np.diff(tail.roles["time"][order]) == 0) == 0
         correlations, is_correlated = _lag_test(residuals[order], groups)
         note(correlations, is_correlated & is_series, "date", "--se hac, or add a curve or a season")
         note(correlations, is_correlated, "date", _EITHER_CURE)
     correlations, is_correlated = _lag_test(residuals, groups)
     if (is_correlated := is_correlated & ~is_series).any():
         # Sorting by y correlates the residuals by itself, unless y merely follows a feature that is sorted too.
-        follows_a_feature = np.any([groups.is_sorted(column) for column in run.x.dense], axis=0)
-        is_sorted_by_y = groups.is_sorted(run.y) & ~(follows_a_feature & ("classes" not in family.target_kind))
+        follows_a_feature = np.any([groups.is_sorted(column) for column in tail.x.dense], axis=0)
+        is_sorted_by_y = groups.is_sorted(tail.y) & ~(follows_a_feature & ("classes" not in family.target_kind))
         note(correlations, is_correlated & ~is_sorted_by_y, "the file", _EITHER_CURE)
     return notices
 

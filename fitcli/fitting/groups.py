@@ -11,7 +11,7 @@ from fitcli.core.families.family import Fitted
 from fitcli.core.inference.covariance import Covariance
 from fitcli.core.inference.measures import Counts, least_squares_measures
 from fitcli.core.numerics import least_squares
-from fitcli.core.numerics.least_squares import TRUSTED_DIGITS
+from fitcli.core.numerics.accuracy import TRUSTED_DIGITS
 from fitcli.core.numerics.matrix import Matrix, Rows
 from fitcli.core.penalty import column_spreads
 from fitcli.dataset.dataset import Dataset
@@ -139,6 +139,7 @@ def _without_fit(method: str, rows: int, reason: str) -> Fit:
 def _fit_alone(
     spec: Spec, design: Design, method: Method, covariance: Covariance | None, solve_it: Callable[[Model], Solution]
 ) -> Fit:
+    """One group by its own model. A fault in its rows makes it degenerate, and does not stop the other groups."""
     if design.rows and design.stand_ins is not None:
         design = design._replace(rows=without_stand_ins(design.rows, design.stand_ins))
     assert design.dataset.groups is not None and method.name is not None

@@ -5,7 +5,7 @@ import numpy as np
 from fitcli.arrays import Array
 from fitcli.core.numerics.basis import block_diagonal
 from fitcli.core.numerics.gram import Gram
-from fitcli.core.numerics.least_squares import LeastSquares
+from fitcli.core.numerics.least_squares_fit import LeastSquares
 from fitcli.core.numerics.matrix import Rows
 from fitcli.dataset.design import Design
 from fitcli.errors import counted, listed

@@ -1,17 +1,15 @@
 """Where a solver ended, and whether that can be trusted."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.core.families.family import Loss
+from fitcli.core.numerics.accuracy import TRUSTED_DIGITS
 from fitcli.core.numerics.double_double import DoubleDouble
-from fitcli.core.numerics.least_squares import TRUSTED_DIGITS
 from fitcli.core.solvers.driver import History, Status
-
-if TYPE_CHECKING:
-    from fitcli.core.solvers.scale import SettledScale
+from fitcli.core.solvers.scale import SettledScale
 
 SCALING_NOTICE = "descent ran on standardised columns (see --no-scale); θ is in data units"
 NOT_UNIQUE = "the minimum is not unique: J is flat here, so other θ fit equally well"
@@ -48,7 +46,7 @@ class Solution(NamedTuple):
     def with_notice(self, notice: str) -> "Solution":
         return self._replace(notices=(*self.notices, notice))
 
-    def given_scale(self, scale: "SettledScale", loss: Loss) -> "Solution":
+    def given_scale(self, scale: SettledScale, loss: Loss) -> "Solution":
         """This solution with any failure or notice that comes from estimating the loss's scale, such as Huber's δ."""
         if not scale.is_settled:
             failure = Failure("the robust SD of the residuals did not settle", "fix the scale with --delta")

@@ -8,7 +8,7 @@ import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.core.numerics.matrix import Matrix
-from fitcli.core.numerics.roots import Branches, search_grid, stretch_ends
+from fitcli.core.numerics.root_finding import Branches, search_grid, stretch_ends
 from fitcli.data.cells.dates import value_text
 from fitcli.errors import DataError, UsageError, listed, quote
 from fitcli.fitting.saved_model import SavedFit

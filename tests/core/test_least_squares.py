@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 
 from fitcli.core.numerics import normal_equation
+from fitcli.core.numerics.accuracy import TRUSTED_DIGITS
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.numerics.folds import held_out_squares, training_grams
 from fitcli.core.numerics.gram import Gram
-from fitcli.core.numerics.least_squares import TRUSTED_DIGITS, penalised, solve
+from fitcli.core.numerics.least_squares import solve
+from fitcli.core.numerics.normal_equation import penalised
 from fitcli.core.numerics.products import pilot_fit, products_about_pilot
 from tests.core.exact_problems import Problem, fractions, linear, powers_up_to
 from tests.support import close
@@ -169,11 +171,11 @@ def test_ridge_with_few_rows_and_huge_powers():
     assert fit.residual_squares.hi == close(float(residuals @ residuals), 1e-10)
 
 
-def test_the_root_of_thin_ridge_inverts_the_penalised_products():
+def test_the_covariance_factor_of_thin_ridge_inverts_the_penalised_products():
     random = np.random.default_rng(2)
     problem = Problem(random.normal(3, size=(12, 5)), random.normal(size=5), linear(12), random.uniform(1, 2, 5), 0.3)
-    root, products = fitted(problem).cov_factor, penalised(problem.gram(), problem.basis, problem.ridge).xx.hi[0]
-    assert np.abs(root.T @ products @ root - np.eye(13)).max() < 1e-12
+    factor, products = fitted(problem).cov_factor, penalised(problem.gram(), problem.basis, problem.ridge).xx.hi[0]
+    assert np.abs(factor.T @ products @ factor - np.eye(13)).max() < 1e-12
 
 
 @pytest.mark.parametrize("page", [None, 20])
@@ -230,8 +232,8 @@ def test_a_pilot_keeps_the_squares_of_residuals_near_the_last_digit(degree, is_w
 
 
 def test_an_answer_with_a_gradient_left_is_not_trusted(monkeypatch):
-    def stop_short(gram, root):
-        point = refined(gram, root)[0] * 0.999
+    def stop_short(gram, factor):
+        point = refined(gram, factor)[0] * 0.999
         return point, gram.xy - gram.xx.times(point)
 
     problem, refined = sawtooth(2), normal_equation._refined

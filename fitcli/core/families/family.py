@@ -167,6 +167,8 @@ class Separation(ABC):
 
 
 class Family(ABC):
+    """A kind of target, such as a count: its link from z to the mean, its losses, and the measures of its fit."""
+
     name: ClassVar[str]
     losses: ClassVar[tuple[type[Loss], ...]]  # the default first
     target_kind: ClassVar[Literal["number", "positive", "count", "two classes", "many classes"]]

@@ -8,6 +8,7 @@ from fitcli.core.inference.covariance import psi_sums
 from fitcli.core.inference.measures import least_squares_measures
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.numerics.matrix import Batch, Rows
+from fitcli.core.numerics.order import quantiles
 from fitcli.core.predictors import Predictor
 
 HUBER_SDS = 1.345  # δ, in robust SDs, at which the fit is 95% as efficient as least squares on normal noise
@@ -97,7 +98,6 @@ class Huber(Loss):
 
     def next_scale(self, rows: Rows, predictor: Predictor, point: Array) -> float:
         """The robust SD: median |√w r| / 0.6745, which for normal noise estimates its SD."""
-        from fitcli.core.numerics.order import quantiles
 
         def sizes(batch: Batch) -> Array:
             return np.asarray(np.abs(batch.sqrt_weighted(batch.y - predictor.evaluate(batch.x, point))))

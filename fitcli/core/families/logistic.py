@@ -19,8 +19,6 @@ def sigmoid(z: Array) -> Array:
 
 def _softplus(z: Array) -> Array:
     """log(1 + exp z)"""
-    if z.max(initial=0) < _LARGEST_EXPONENT:
-        return np.asarray(np.log1p(np.exp(z)))
     return np.asarray(np.maximum(np.log1p(np.exp(np.minimum(z, _LARGEST_EXPONENT))), z))
 
 
@@ -76,8 +74,7 @@ class SquaredSigmoid(Loss):
 class SeparatedClasses(Separation):
     def margins(self, z: Array, y: Array) -> Array:
         sign = 2 * y - 1
-        is_one_class = np.abs(sign) == 1
-        return np.asarray(z * sign if is_one_class.all() else np.where(is_one_class, z * sign, -np.abs(z)))
+        return np.where(np.abs(sign) == 1, z * sign, -np.abs(z))
 
     def explain(self, terms: str, *, is_plural: bool, is_partial: bool) -> str:
         extent = "in some rows (partial separation)" if is_partial else "in every row (complete separation)"
@@ -114,7 +111,7 @@ class Logistic(Family):
 
     def measures(self, fitted: Fitted) -> Measures:
         log_loss = self.losses[0](fitted.loss.settings)
-        sorting, loss = classification_measures(fitted, log_loss)
+        sorting, loss = _classification_measures(fitted, log_loss)
         successes = sorting["true_positives"] + sorting["false_negatives"]
         failures = sorting["true_negatives"] + sorting["false_positives"]
         null_total = null_loss(fitted, log_loss, float(self.link(np.array(successes) / (successes + failures))))
@@ -181,6 +178,7 @@ class _SortedPairs:
         self._parts.append(sides)
 
     def total(self) -> float:
+        """Finds each positive score among the sorted negative ones, as in Mann and Whitney's U."""
         negative, positive = (self._sorted(side) for side in zip(*self._parts, strict=True))
         if not len(negative.scores):
             return 0.0
@@ -222,13 +220,13 @@ class _BinnedPairs:
         return float((np.cumsum(negative) - negative / 2) @ positive)
 
 
-def whole_where_exact(count: float) -> float:
+def _whole_where_exact(count: float) -> float:
     """A sum of weights as an integer, if it is one, so that it prints as a count."""
     nearest = round(count)
     return nearest if count < _LARGEST_COUNT and abs(count - nearest) <= 1e-12 * count else count
 
 
-def classification_measures(fitted: Fitted, loss: Loss) -> tuple[Measures, float]:
+def _classification_measures(fitted: Fitted, loss: Loss) -> tuple[Measures, float]:
     """Accuracy, AUC and the confusion table; and from the same pass, the total of a loss."""
 
     def scored(batch: Batch) -> tuple[float, Array, list[_Side]]:
@@ -249,6 +247,6 @@ def classification_measures(fitted: Fitted, loss: Loss) -> tuple[Measures, float
     measures = {
         "accuracy": float(np.trace(confusion) / confusion.sum()),
         "auc": float(pairs.total() / confusion.sum(axis=1).prod()),
-        **dict(zip(names, map(whole_where_exact, confusion.ravel().tolist()), strict=True)),
+        **dict(zip(names, map(_whole_where_exact, confusion.ravel().tolist()), strict=True)),
     }
     return measures, total_loss

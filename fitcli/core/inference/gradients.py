@@ -139,7 +139,8 @@ class SparseGradients(Gradients):
             products = (sums.T @ sums).toarray()
         else:
             step = max(SLAB // self.axes, self.axes)
-            products = sum(run.T @ run for run in (sums[at : at + step].toarray() for at in range(0, count, step)))
+            parts = (sums[at : at + step].toarray() for at in range(0, count, step))
+            products = sum(part.T @ part for part in parts)
         return ClusterProducts(products, int(is_seen.sum()), row_squares[self._estimated])
 
 
@@ -211,23 +212,23 @@ def by_window(gradients: Gradients, lags: int, budget: int) -> Array:
     """
     total, edge = np.zeros((gradients.axes, gradients.axes)), np.zeros((gradients.axes, lags))
 
-    def add(earlier: Array, run: Array) -> Array:
-        """Adds the windows that end in a run, and returns the rows that the next run's windows reach back to."""
-        joined = np.hstack([np.zeros((gradients.axes, 1)), earlier, run])
+    def add(earlier: Array, stretch: Array) -> Array:
+        """Adds the windows that end in a stretch of rows, and returns the rows that later windows reach back to."""
+        joined = np.hstack([np.zeros((gradients.axes, 1)), earlier, stretch])
         running = np.cumsum(joined, axis=1)
         windows = running[:, lags + 1 :] - running[:, : -lags - 1]
         total[...] += over_rows(windows, windows.T)
         return joined[:, joined.shape[1] - lags :]
 
     earlier = edge
-    for run in _in_time_order(gradients, budget):
-        earlier = add(earlier, run)
+    for stretch in _in_time_order(gradients, budget):
+        earlier = add(earlier, stretch)
     add(earlier, edge)
     return total / (lags + 1)
 
 
 def _in_time_order(gradients: Gradients, budget: int) -> Iterator[Array]:
-    """Runs of gradients, by the role "time" if the rows have one. Rows of one time keep the order of the file."""
+    """The gradients, a stretch at a time, in order of any role "time". Rows of one time keep the file's order."""
     rows = gradients.fitted.rows
     if "time" not in rows.fetch(rows.numbers[0]).roles or _is_in_order(rows):
         yield from ordered_map(gradients.of, gradients.slabs(rows))
@@ -242,8 +243,8 @@ def _in_time_order(gradients: Gradients, budget: int) -> Iterator[Array]:
     for start, end in zip([-np.inf, *cuts], [*cuts, np.inf], strict=True):
         parts = ordered_map(partial(of_span, start, end), gradients.slabs(rows))
         times, found = (np.concatenate(field, axis=-1) for field in zip(*parts, strict=True))
-        for run in np.array_split(np.argsort(times, kind="stable"), found.size // SLAB + 1):
-            yield found[:, run]
+        for stretch in np.array_split(np.argsort(times, kind="stable"), found.size // SLAB + 1):
+            yield found[:, stretch]
 
 
 def _is_in_order(rows: Rows) -> bool:

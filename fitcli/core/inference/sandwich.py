@@ -222,6 +222,8 @@ def _is_indefinite(products: Array, sizes: Array) -> bool:
 
 
 class Influence(NamedTuple):
+    """How much each of some rows sways a fit."""
+
     places: Array
     residuals: Array
     leverages: Array

@@ -43,7 +43,7 @@ def share(error: Array, size: Array) -> Array:
 
 
 def condition_number(cov_factor: Array, norms: Array) -> Array:
-    """Of X with columns of length 1, in the Frobenius norm of its inverse: the root of the sum of the VIFs."""
+    """The condition number of X with columns of length 1, taken as √Σ VIF, the Frobenius norm of its inverse."""
     scaled = cov_factor * norms[..., None]
     return np.asarray(np.sqrt(np.einsum("...ij,...ij->...", scaled, scaled)))
 

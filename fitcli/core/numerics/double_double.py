@@ -32,6 +32,8 @@ def _renormalised(high: Array, low: Array) -> "DoubleDouble":
 
 
 class DoubleDouble:
+    """An array of numbers hi + lo, where hi is the nearest double. It indexes and broadcasts as numpy's do."""
+
     __slots__ = ("hi", "lo")
     __array_ufunc__ = None  # so that numpy leaves `array + DoubleDouble` to this class
 

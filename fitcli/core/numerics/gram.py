@@ -11,13 +11,15 @@ from fitcli.core.numerics.double_double import DoubleDouble
 
 
 class ExactRows(NamedTuple):
+    """Some rows of the table, from which a fit can be redone where their cross-products keep too few digits."""
+
     columns: DoubleDouble  # [1 X y] without rounding, as (columns, rows)
     weights: Array | None
     cells: Array  # the group or fold of each row
     is_whole_table: bool
 
     def factor(self) -> DoubleDouble:
-        """F such that F Fᵀ is the cross-products: each row times the root of its weight."""
+        """F such that F Fᵀ is the cross-products: each row times the square root of its weight."""
         return self.columns if self.weights is None else self.columns * DoubleDouble(self.weights).sqrt()
 
 
@@ -241,7 +243,7 @@ class Gram:
         return np.asarray(self.products.hi[1:-1] @ coefficients)
 
     def squares_given(self, point: DoubleDouble, downhill: DoubleDouble) -> DoubleDouble:
-        """The same, for a point from the origin of y whose Xᵀ(y - h) is known."""
+        """Σ w (y - h)², at a point that is measured from the origin of y and whose `downhill`, Xᵀ(y - h), is known."""
         squares = self.yy - (point * (self.xy + downhill)).sum(-1)
         return squares.where(squares.hi > ROUNDING * self.summand_squares(point))
 

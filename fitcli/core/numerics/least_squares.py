@@ -1,15 +1,20 @@
-"""Least squares that checks itself: from the cross-products, and from the rows where those fall short."""
+"""Least squares that checks itself. `solve` picks among three routes, and each bounds its own error.
+
+normal_equation.py  From the cross-products, for any number of rows and groups. They square the condition number.
+gram_schmidt.py     From the rows, if the first route kept too few digits and the table is small enough to be kept.
+dual_ridge.py       From the rows, for ridge with fewer of them than terms.
+"""
 
 import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.core.numerics.accuracy import TRUSTED_DIGITS, digits_of
 from fitcli.core.numerics.basis import Basis
+from fitcli.core.numerics.dual_ridge import solve_dual
 from fitcli.core.numerics.gram import ExactRows, Gram
+from fitcli.core.numerics.gram_schmidt import independent_terms, solve_from_cholesky, solve_from_rows
 from fitcli.core.numerics.least_squares_fit import LeastSquares
-from fitcli.core.numerics.normal_equation import penalised, solve_from_gram
-
-__all__ = ["TRUSTED_DIGITS", "LeastSquares", "penalised", "solve"]
+from fitcli.core.numerics.normal_equation import solve_from_gram
 
 _WANTED_DIGITS = 12
 _FEW_GROUPS = 16  # the exact route takes a group at a time, so among more it is kept for those that would be refused
@@ -28,13 +33,11 @@ def solve(gram: Gram, basis: Basis, ridge: Array | None = None) -> LeastSquares:
     """
     ridge = np.broadcast_to(ridge, gram.norms.shape) if ridge is not None and ridge.any() else None
     basis = basis.for_groups(len(gram.y_origin))
-    if gram.is_thin and len(gram.y_origin) == 1 and (thin := solve_thin(gram, basis, ridge)):
+    if gram.is_thin and len(gram.y_origin) == 1 and (thin := _solve_thin(gram, basis, ridge)):
         return thin
     found, doubts = solve_from_gram(gram, basis, ridge)
     if gram.about_pilot is not None and ridge is None:
-        found = _with_finer_squares(
-            found, Gram(gram.about_pilot, gram.y_origin), basis, gram.summand_squares(gram.from_origin(found.point))
-        )
+        found = _with_finer_squares(found, gram, basis)
     is_doubted = doubts.far_rows | doubts.high_powers
     is_needed = is_doubted | (found.digits < TRUSTED_DIGITS)
     is_wanted = is_needed
@@ -44,23 +47,22 @@ def solve(gram: Gram, basis: Basis, ridge: Array | None = None) -> LeastSquares:
 
     for group in np.flatnonzero(is_wanted & (gram.weight > 0)).tolist():
         one = slice(group, group + 1)
-        its_gram, its_basis, its_ridge = (
-            gram.of_groups(one),
-            basis.of_groups(one),
-            None if ridge is None else ridge[one],
-        )
-        again = solve_exactly(its_gram, its_basis, its_ridge, is_optional=not is_needed[group])
+        its_gram, its_basis = gram.of_groups(one), basis.of_groups(one)
+        its_ridge = None if ridge is None else ridge[one]
+        again = _solve_exactly(its_gram, its_basis, its_ridge, is_optional=not is_needed[group])
         if again and (is_doubted[group] or again.digits[0] > found.digits[group]):
             found = found.with_group(group, again)
-        elif is_doubted[group] and not confirms_dropped(
+        elif is_doubted[group] and not _confirms_dropped(
             its_gram, its_basis, found.dropped[group], doubts.high_powers[group]
         ):
             found.digits[group] = 0
     return found
 
 
-def _with_finer_squares(found: LeastSquares, about_pilot: Gram, basis: Basis, summand_squares: Array) -> LeastSquares:
-    """From the residuals of a pilot fit, unless it strayed so far from the later rows that they are no finer."""
+def _with_finer_squares(found: LeastSquares, gram: Gram, basis: Basis) -> LeastSquares:
+    """The fit with its squares taken from the residuals of the pilot fit, unless that strayed from the later rows."""
+    about_pilot = Gram(gram.about_pilot, gram.y_origin)
+    summand_squares = gram.summand_squares(gram.from_origin(found.point))
     finer, _ = solve_from_gram(about_pilot, basis, None)
     is_smaller = about_pilot.summand_squares(about_pilot.from_origin(finer.point)) < summand_squares
     if not (is_smaller.all() and (finer.digits >= TRUSTED_DIGITS).all() and (finer.dropped == found.dropped).all()):
@@ -75,11 +77,8 @@ def _work(terms: int, rows: int) -> int:
     return terms * rank * (rows + rank)
 
 
-def solve_exactly(gram: Gram, basis: Basis, ridge: Array | None, is_optional: bool) -> LeastSquares | None:
+def _solve_exactly(gram: Gram, basis: Basis, ridge: Array | None, is_optional: bool) -> LeastSquares | None:
     """One group again, by Gram-Schmidt in double-double. None if its rows are gone, or that would take too long."""
-    from fitcli.core.numerics.dual_ridge import solve_dual
-    from fitcli.core.numerics.gram_schmidt import solve_from_cholesky, solve_from_rows
-
     most_work, terms = _QUICK_WORK if is_optional else _MOST_WORK, basis.offsets.shape[-1]
     rows = gram.kept and gram.kept.of_group(0)
     if rows is None or not rows.is_whole_table:
@@ -97,11 +96,8 @@ def solve_exactly(gram: Gram, basis: Basis, ridge: Array | None, is_optional: bo
     return solve_from_rows(rows, gram, basis, ridge)
 
 
-def solve_thin(gram: Gram, basis: Basis, ridge: Array | None) -> LeastSquares | None:
+def _solve_thin(gram: Gram, basis: Basis, ridge: Array | None) -> LeastSquares | None:
     """Fewer rows than terms, without forming the square. None if that would be the slower way."""
-    from fitcli.core.numerics.dual_ridge import solve_dual
-    from fitcli.core.numerics.gram_schmidt import solve_from_rows
-
     assert gram.kept is not None
     rows = gram.kept.of_group(0)
     if _work(basis.offsets.shape[-1], len(rows.cells)) > _QUICK_WORK:
@@ -112,16 +108,14 @@ def solve_thin(gram: Gram, basis: Basis, ridge: Array | None) -> LeastSquares | 
         # A fit through every row has no standard errors, and refinement gives θ more digits than the bound.
         if found and found.digits[0] >= (_ENOUGH_IN_DOUBLES if found.squares.hi[0] else TRUSTED_DIGITS):
             return found
-    return solve_exactly(gram, basis, ridge, is_optional=False)
+    return _solve_exactly(gram, basis, ridge, is_optional=False)
 
 
-def confirms_dropped(gram: Gram, basis: Basis, dropped: Array, needs_full_rank: bool) -> bool:
+def _confirms_dropped(gram: Gram, basis: Basis, dropped: Array, needs_full_rank: bool) -> bool:
     """Whether the first rows of a larger table agree that its dropped terms are redundant.
 
     A term that is independent in some rows is so in all. The reverse holds only if those rows have the table's rank.
     """
-    from fitcli.core.numerics.gram_schmidt import independent_terms
-
     rows = gram.kept and gram.kept.of_group(0)
     if rows is None or not len(rows.cells):
         return not needs_full_rank

@@ -13,7 +13,7 @@ SLAB = 1 << 17  # numbers in a temporary array that should stay in the cache
 
 
 class Matrix(NamedTuple):
-    """Rows run along the last axis."""
+    """The design matrix X of some rows, stored transposed: each array has one entry a row along its last axis."""
 
     width: int
     dense: Array

@@ -118,8 +118,8 @@ def _well_conditioned(products: Array, rounded: Array) -> tuple[Array, Array]:
 def last_pivots(stack: Array) -> Array:
     """The last pivot of Cholesky's elimination of each matrix; above zero only if it is positive definite."""
     try:
-        roots = np.linalg.cholesky(stack)[:, -1, -1]
-        return np.where(np.isfinite(roots), roots**2, 0)
+        pivots = np.linalg.cholesky(stack)[:, -1, -1] ** 2
+        return np.where(np.isfinite(pivots), pivots, 0)
     except np.linalg.LinAlgError:
         if len(stack) == 1:
             return np.zeros(1)

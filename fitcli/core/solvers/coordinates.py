@@ -13,6 +13,8 @@ from fitcli.core.penalty import column_spreads
 
 
 class Moments(NamedTuple):
+    """The centre and the spread of each column, by which descent standardises it."""
+
     working_means: Array
     spreads: Array  # of the user's columns: about the mean, or about zero where there is no intercept
 

@@ -52,6 +52,8 @@ class State(NamedTuple):
 
 
 class GradientDescent(NamedTuple):
+    """Full-batch descent with a fixed step α and momentum β."""
+
     objective: Objective
     coordinates: Coordinates
     alpha: float
@@ -83,6 +85,7 @@ class GradientDescent(NamedTuple):
         return cost, self.coordinates.pull_back(gradient)
 
     def _looped(self, state: State) -> tuple[Iterates, State]:
+        """Some steps taken one by one, and the state after them."""
         size = min(max(_STEP_WORK // self.objective.work, 1), _MOST_STEPS_A_LOOK)
         (number, point, velocity), alphas = state, self.alpha * self.coordinates.is_free
         points, costs = np.empty((size, len(point))), np.empty(size)

@@ -119,6 +119,7 @@ class GramLasso(LassoSolver):
         return gram.rounded_gradient(point), _GRADIENT_ROUNDING * summands * gram.norms
 
     def minimum_of_all(self, l1: Array, held: Array, start: Array) -> LassoMinimum:
+        """Solves for the free slopes in the user's θ, on which the penalty falls. A free intercept then follows."""
         has_free_intercept = self.basis.has_intercept and bool(np.isnan(held[0]))
         terms = np.arange(int(has_free_intercept), len(l1))
         hessian, xy = self._quadratic(has_free_intercept)

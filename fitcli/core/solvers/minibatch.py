@@ -105,6 +105,7 @@ class MiniBatches(NamedTuple):
         earlier_mean = np.inf
         numbers, points = [0], [point]
         while True:
+            alphas = alpha * coordinates.is_free
             while len(points) < max(_STEPS_A_LOOK // spacing, 1) and number < most:
                 for _ in range(count := min(spacing, most - number)):
                     design, offset, batch, weight = next(batches)
@@ -112,9 +113,7 @@ class MiniBatches(NamedTuple):
                     if ridge is not None:
                         gradient += ridge * point
                     velocity = momentum * velocity + gradient if momentum else gradient
-                    point = point - (
-                        alpha * velocity if coordinates.is_free is True else alpha * velocity * coordinates.is_free
-                    )
+                    point = point - alphas * velocity
                 number += count
                 numbers.append(number)
                 points.append(point)

@@ -223,6 +223,7 @@ class NewtonRule:
         return Stop(0, status) if status else None
 
     def _status(self, point: Array, local: LocalQuadratic) -> Status | None:
+        """How the method ends at this point, or None if it should go on."""
         if self.separation and local.all_margins_positive and not self._has_holds:
             return "separated"
         length, curves_upward = self._length(local), local.is_positive_definite

@@ -11,8 +11,9 @@ from fitcli.core.families.family import Family, Loss, Separation
 from fitcli.core.numerics.basis import Basis
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.numerics.gram import ROUNDING, Gram
-from fitcli.core.numerics.least_squares import LeastSquares, penalised
+from fitcli.core.numerics.least_squares_fit import LeastSquares
 from fitcli.core.numerics.matrix import SLAB, Batch, Rows
+from fitcli.core.numerics.normal_equation import penalised
 from fitcli.core.predictors import Predictor
 
 _MOST_PLAIN_INFLATION = 1e4  # of a variance by the other columns; past it a product in doubles loses digits

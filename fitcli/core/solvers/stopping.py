@@ -19,12 +19,16 @@ _AT_THE_LIMIT = 1 - 1e-12  # α counts as unstable from this share of its limit
 
 
 class Goal(NamedTuple):
+    """The minimum that descent is heading for."""
+
     theta: Array
     cost: float | None  # where it is known
     stable_step: float = np.inf  # the largest α that can settle there
 
 
 class Distance(NamedTuple):
+    """Measures how far iterates are from a minimum."""
+
     sizes: Array  # the natural size of each θ
     fold: Array | None  # moves the share of redundant terms to those that they repeat
 
@@ -47,6 +51,8 @@ class _Checkpoint(NamedTuple):
 
 
 class DescentRule:
+    """Stops descent when it is within the tolerance of a minimum, when J blows up, or when it could never finish."""
+
     def __init__(
         self,
         *,

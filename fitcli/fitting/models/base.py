@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from copy import copy
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -16,16 +16,14 @@ from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.numerics.matrix import Batch, Rows
 from fitcli.core.penalty import Strengths
 from fitcli.core.predictors import Predictor
+from fitcli.core.solvers.coordinates import Coordinates
 from fitcli.core.solvers.driver import Trace
+from fitcli.core.solvers.objective import Objective, RowObjective, WithLasso
 from fitcli.dataset.design import Design
 from fitcli.fitting.parameters import Effects, Parameters
 from fitcli.fitting.solution import Failure, Solution
 from fitcli.options.spec import Method, Spec
 from fitcli.progress import Progress, unwatched
-
-if TYPE_CHECKING:
-    from fitcli.core.solvers.coordinates import Coordinates
-    from fitcli.core.solvers.objective import Objective, RowObjective
 
 SAME_MINIMUM = 1e-4  # the share by which two costs must differ to be those of different minima
 _SAME_UNDER_HOLDS = ("objective", "least_squares", "moments", "strengths", "term_strengths")  # stay cached
@@ -96,20 +94,16 @@ class Model(ABC):
         return self.spec.loss.is_convex and self.curve is None
 
     @cached_property
-    def objective(self) -> "Objective":
+    def objective(self) -> Objective:
         """J, its gradient and its Hessian, by the cheapest route."""
-        from fitcli.core.solvers.objective import WithLasso
-
         smooth, lasso = self._smooth_objective(), self.strengths.lasso
         return smooth if lasso is None else WithLasso(smooth, self.basis, lasso / self.weight)
 
-    def _smooth_objective(self) -> "Objective":
+    def _smooth_objective(self) -> Objective:
         return self.on_rows()
 
-    def on_rows(self, loss: Loss | None = None) -> "RowObjective":
+    def on_rows(self, loss: Loss | None = None) -> RowObjective:
         """J without any lasso term, as an objective that is evaluated by a pass over the rows."""
-        from fitcli.core.solvers.objective import RowObjective
-
         return RowObjective(
             rows=self.rows,
             weight=self.weight,
@@ -241,7 +235,7 @@ class Model(ABC):
         """How large each θ would be if it moved the linear predictor by `predictor_scale`."""
 
     @abstractmethod
-    def coordinates(self, method: Method) -> "Coordinates":
+    def coordinates(self, method: Method) -> Coordinates:
         """The coordinates in which gradient descent takes its steps."""
 
     @property

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -13,17 +13,17 @@ from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.numerics.gram import Gram
 from fitcli.core.numerics.matrix import SLAB, Rows
 from fitcli.core.solvers.driver import Trace, drive
+from fitcli.core.solvers.fold_fits import FoldFits
 from fitcli.core.solvers.newton import MOST_STEPS, NewtonRule, newton_steps
 from fitcli.core.solvers.objective import RowObjective
+from fitcli.core.solvers.scale import SettledScale, settle_scale
 from fitcli.errors import counted, listed, quote
 from fitcli.fitting.models.base import SAME_MINIMUM
 from fitcli.fitting.models.terms_model import TermsModel
+from fitcli.fitting.separation import separation_failure
 from fitcli.fitting.solution import NOT_UNIQUE, Failure, Solution
 from fitcli.options.spec import Method
 from fitcli.progress import Progress
-
-if TYPE_CHECKING:
-    from fitcli.core.solvers.scale import SettledScale
 
 _SAMPLE_STRIDE = 16  # on a large table Newton starts from a fit to one batch in so many
 _LEAST_SAMPLE_BATCHES = 4
@@ -60,11 +60,10 @@ class SmoothModel(TermsModel):
         return self.newton(self.on_rows(loss), start)
 
     @cached_property
-    def _scale(self) -> "SettledScale | None":
+    def _scale(self) -> SettledScale | None:
         """The dispersion that goes with the fit, where the loss needs one."""
         if not self.spec.loss.needs_scale:
             return None
-        from fitcli.core.solvers.scale import SettledScale, settle_scale
 
         def refit(scale: float, start: Array) -> Array:
             found = self._refit(self.spec.loss.at_scale(scale), self.uncentred(start).hi)
@@ -232,6 +231,7 @@ class SmoothModel(TermsModel):
 
     @cached_property
     def missing_minimum(self) -> Failure | None:
+        """The failure for a target that sends the intercept to infinity, or for terms that separate the rows."""
         if (
             self.predictor_count > 1 and self.flawed_target
         ):  # Newton's method can't see a whole class fade under a penalty
@@ -240,8 +240,6 @@ class SmoothModel(TermsModel):
             return None
         if self.flawed_target or self.convex_minimum.status != "separated":
             return self.flawed_target
-        from fitcli.fitting.separation import separation_failure
-
         return separation_failure(self, self.convex_minimum, self._separates)
 
     def _separates(self, rows: Rows, frame: Array) -> bool:
@@ -251,6 +249,7 @@ class SmoothModel(TermsModel):
         return found.status == "separated" and found.escape is None
 
     def solve(self, method: Method, trace: Trace | None = None) -> Solution:
+        """The minimum, or with --init or --iters the end of Newton's steps as they were asked for."""
         solution = self.minimum
         if method.step_options:
             start = self.working(np.where(self.dropped, 0, self.start(method.init))).hi
@@ -298,8 +297,6 @@ class SmoothModel(TermsModel):
 
         `grams` yields a slice of the folds at a time, with their held-out and their training cross-products.
         """
-        from fitcli.core.solvers.fold_fits import FoldFits
-
         losses, rescales = np.full(len(self.design.dataset.counts.rows), np.nan), self.spec.loss.needs_scale
         has_plain_median = (
             self.family.is_in_units_of_y and len(self.rows.numbers) == 1 and "frequency" not in self.spec.roles

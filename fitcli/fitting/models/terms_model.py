@@ -13,10 +13,13 @@ from fitcli.core.numerics import least_squares
 from fitcli.core.numerics.basis import block_diagonal
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.numerics.gram import Gram
-from fitcli.core.numerics.least_squares import LeastSquares
+from fitcli.core.numerics.least_squares_fit import LeastSquares
 from fitcli.core.numerics.matrix import Batch, Matrix, Rows
 from fitcli.core.penalty import Strengths
+from fitcli.core.solvers.constraints import Constrained, constrain
+from fitcli.core.solvers.coordinates import Coordinates, Moments
 from fitcli.core.solvers.driver import History, Trace
+from fitcli.core.solvers.objective import Objective, Quadratic
 from fitcli.dataset.design import Design
 from fitcli.errors import DataError, UsageError
 from fitcli.fitting.models.base import Model
@@ -25,9 +28,6 @@ from fitcli.fitting.solution import Solution, precision_failure
 from fitcli.options.spec import Method, Spec
 
 if TYPE_CHECKING:
-    from fitcli.core.solvers.constraints import Constrained
-    from fitcli.core.solvers.coordinates import Coordinates, Moments
-    from fitcli.core.solvers.objective import Objective
     from fitcli.core.solvers.quantile import QuantileFit
 
 _LIGHTEST_RIDGE = 1e-4  # the ends of a ridge path, as multiples of the least and the greatest curvature
@@ -144,10 +144,8 @@ class TermsModel(Model):
         return np.asarray(self.term_factor * np.sqrt(self.weight))
 
     @cached_property
-    def _held_space(self) -> "Constrained":
+    def _held_space(self) -> Constrained:
         """The directions that leave the held parameters unchanged, and the moves that set them to their values."""
-        from fitcli.core.solvers.constraints import constrain
-
         least, free_directions = self.least_squares, None
         if least.repeats is not None:
             sizes = self.sizes[: len(least.dropped), None]
@@ -170,9 +168,7 @@ class TermsModel(Model):
         return self.parameters.with_held(self.basis.to_raw.exactly(point).hi)
 
     @cached_property
-    def moments(self) -> "Moments":
-        from fitcli.core.solvers.coordinates import Moments
-
+    def moments(self) -> Moments:
         return Moments.of_gram(self.gram, self.design.basis)
 
     @property
@@ -199,9 +195,7 @@ class TermsModel(Model):
         variance = self.gram.null_squares(self.parameters.has_intercept).hi / self.weight
         return float(np.sqrt(variance)) or abs(float(self.gram.y_origin)) or 1.0
 
-    def standardised(self, ridge: Array | None = None) -> "Coordinates":
-        from fitcli.core.solvers.coordinates import Coordinates
-
+    def standardised(self, ridge: Array | None = None) -> Coordinates:
         added = 0.0 if ridge is None else ridge / self.weight
         return Coordinates.standardised(self.design.basis, self.moments, added).repeated(self.predictor_count)
 
@@ -209,9 +203,8 @@ class TermsModel(Model):
     def sizes(self) -> Array:
         return self.standardised(self.term_strengths.ridge).sizes(self.predictor_scale)
 
-    def coordinates(self, method: Method) -> "Coordinates":
-        from fitcli.core.solvers.coordinates import Coordinates
-
+    def coordinates(self, method: Method) -> Coordinates:
+        """Standardised columns, unless the method wants them as they are."""
         if not method.standardises:
             return Coordinates.scaled(self.basis, np.ones(len(self.names)))
         if self.parameters.has_intercept and any(
@@ -264,9 +257,7 @@ class LeastSquaresModel(TermsModel):
     methods: ClassVar[tuple[str, ...]] = ("normal", "gd", "newton")
     stepping_methods: ClassVar[tuple[str, ...]] = ("gd",)
 
-    def _smooth_objective(self) -> "Objective":
-        from fitcli.core.solvers.objective import Quadratic
-
+    def _smooth_objective(self) -> Objective:
         return Quadratic(self.gram, self.basis, self.strengths.ridge, self.least_squares)
 
     def unpenalised_cost(self, point: DoubleDouble, loss: Loss) -> float:

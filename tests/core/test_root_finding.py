@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fitcli.core.numerics.roots import Branches, last_holding, search_grid, stretch_ends
+from fitcli.core.numerics.root_finding import Branches, last_holding, search_grid, stretch_ends
 from tests.support import close
 
 

@@ -78,7 +78,7 @@ def _first_failures(holds: Condition, grid: Array, first: Array, directions: Arr
     return places
 
 
-class Branch(NamedTuple):
+class _MonotoneBranch(NamedTuple):
     """A stretch on which the function only rises or only falls."""
 
     x: Array
@@ -96,7 +96,7 @@ class Branches:
         self._spread = float(np.abs(inside - np.median(inside)).mean()) if len(inside) else 0.0
         x = np.union1d(x, np.append(self._edges(x, y), self._peaks(x, y)))
         y = function(x)
-        self.all = [Branch(x[first : last + 1], y[first : last + 1]) for first, last in self._spans(x, y)]
+        self.all = [_MonotoneBranch(x[first : last + 1], y[first : last + 1]) for first, last in self._spans(x, y)]
 
     def _spans(self, x: Array, y: Array) -> list[tuple[int, int]]:
         """The first and last index of each branch that touches the range."""
@@ -176,7 +176,7 @@ class Branches:
         is_met = np.abs(self._function(x) - wanted) <= _JUMP * (self._spread + np.abs(wanted)) + rounding
         return which[is_met], x[is_met]
 
-    def _brackets(self, branch: Branch, goals: Array) -> tuple[Array, Array, Array, Array]:
+    def _brackets(self, branch: _MonotoneBranch, goals: Array) -> tuple[Array, Array, Array, Array]:
         """The goals that a branch reaches, the branch's direction, and for each goal an x short of it and one past."""
         sign = np.sign(branch.y[-1] - branch.y[0])
         heights, wanted = np.maximum.accumulate(sign * branch.y), sign * goals
