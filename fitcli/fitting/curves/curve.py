@@ -1,6 +1,6 @@
 """A formula with parameters, as something that predicts."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -17,9 +17,8 @@ class Curve:
     broadcast, so one call serves many points on the same rows, or many groups that each have rows and a point.
     """
 
-    def __init__(self, expression: Expression, held: Collection[int] = ()) -> None:
-        """The parameters that are `held` have no slope, so that descent leaves them where they are."""
-        self.expression, self._held = expression, held
+    def __init__(self, expression: Expression) -> None:
+        self.expression = expression
         self.parameters = expression.parameters
         self.inputs = expression.inputs
         self.columns = [node.label for node in self.inputs]
@@ -52,10 +51,9 @@ class Curve:
         *leading, rows = np.broadcast_shapes((*points.shape[:-1], 1), columns.shape[1:])
         fitted = np.empty((*leading, rows))
         fitted[...] = values(self.simplified)
-        jacobian = np.zeros((*leading, len(self.parameters), rows))
+        jacobian = np.empty((*leading, len(self.parameters), rows))
         for position, leaf in enumerate(self.leaves):
-            if position not in self._held:
-                jacobian[..., position, :] = finite_derivative(values, derivative(self.simplified, leaf))
+            jacobian[..., position, :] = finite_derivative(values, derivative(self.simplified, leaf))
         return fitted, jacobian
 
     def jacobian(self, x: Matrix, point: Array) -> Matrix:

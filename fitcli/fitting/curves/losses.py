@@ -4,7 +4,6 @@ Each is minimised by iteratively reweighted least squares, on the curve's own sc
 linear. The rest of the package works on the scale of the family's link, and sees the linear predictor link(curve).
 """
 
-from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -57,8 +56,8 @@ def linked(of_mean: Predictor, family: Family) -> Predictor:
     return of_mean if family.is_in_units_of_y else LinkedPredictor(of_mean, family)
 
 
-def curve_predictor(expression: Expression, family: Family, held: Collection[int] = ()) -> Predictor:
-    return linked(Curve(expression, held), family)
+def curve_predictor(expression: Expression, family: Family) -> Predictor:
+    return linked(Curve(expression), family)
 
 
 class RobustLoss(NamedTuple):

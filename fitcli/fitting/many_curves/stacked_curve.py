@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.core.numerics.matrix import Batch, Matrix, Rows
+from fitcli.core.numerics.matrix import Batch, Rows
 from fitcli.fitting.curves.fitter import CurveFitter
 from fitcli.fitting.curves.projection import Projection
 from fitcli.fitting.many_curves.quadratics import (
@@ -46,19 +46,7 @@ def point_by_point(fitter: CurveFitter, rows_of_groups: Sequence[Rows]) -> Objec
 
 def sorted_by_group(rows: Rows) -> Batch:
     """All the rows at once, each group's in their own order."""
-    parts = list(rows.each(lambda batch: batch))
-
-    def joined(pieces: list[Array | None]) -> Array | None:
-        present = [piece for piece in pieces if piece is not None]
-        return np.concatenate(present, axis=-1) if present else None
-
-    whole = Batch(
-        x=Matrix.of_dense(np.hstack([part.x.dense for part in parts])),
-        y=np.concatenate([part.y for part in parts]),
-        weights=joined([part.weights for part in parts]),
-        places=joined([part.places for part in parts]),
-        roles={role: np.concatenate([part.roles[role] for part in parts], axis=-1) for role in parts[0].roles},
-    )
+    whole = rows.whole()
     return whole.take(np.argsort(whole.roles["cell"], kind="stable"))
 
 

@@ -21,7 +21,7 @@ from fitcli.fitting.curves.curve import Curve
 from fitcli.fitting.curves.curve_fit import fit_curve
 from fitcli.fitting.curves.diagnosis import OutsideDomainError, is_scale
 from fitcli.fitting.curves.fitter import CurveFitter, settled_scale
-from fitcli.fitting.curves.losses import curve_predictor, linked
+from fitcli.fitting.curves.losses import linked
 from fitcli.fitting.curves.search import sample_of
 from fitcli.fitting.models.base import SAME_MINIMUM, Model
 from fitcli.fitting.parameters import Parameters
@@ -58,8 +58,8 @@ class CurveModel(Model):
         if self.named and ROW in self.curve.inputs and not spec.features:
             self.notices.append("the table has one column, so it is fitted against the row's number")
         self._curve = Curve(self.curve)
-        table = self.parameters = Parameters(self.curve.parameters, has_intercept=False).constrained(spec)
-        self.predictor = curve_predictor(self.curve, self.family, list(table.held))
+        self.parameters = Parameters(self.curve.parameters, has_intercept=False).constrained(spec)
+        self.predictor = linked(self._curve, self.family)
         self.basis = identity_basis(len(self.names))
 
     def _dose_advice(self, curve: Expression) -> str | None:
@@ -203,9 +203,7 @@ class CurveModel(Model):
         Where that is 0, a value that suits the parameter's size is used.
         """
         sample = sample_of(self.rows)
-        slopes = lengths(
-            linked(self._curve, self.family).jacobian(sample.x, theta).times(np.eye(len(theta)))
-        ) / np.sqrt(len(sample.y))
+        slopes = lengths(self.predictor.jacobian(sample.x, theta).times(np.eye(len(theta)))) / np.sqrt(len(sample.y))
         return np.where(slopes > 0, slopes, self.predictor_scale / np.where(theta == 0, 1, np.abs(theta)))
 
     @cached_property

@@ -76,8 +76,7 @@ class ErrorsInXModel(CurveModel):
             return solution._replace(notices=tuple(tie_notices(exact_x, solution.theta))) if is_unique else solution
 
     def on_rows(self, loss: Loss | None = None) -> "RowObjective":
-        predictor = Curve(self._adjusted.expression, list(self.parameters.held))
-        return super().on_rows(loss)._replace(rows=self.fitter.rows, predictor=predictor)
+        return super().on_rows(loss)._replace(rows=self.fitter.rows, predictor=self._adjusted)
 
     def unpenalised_cost(self, point: DoubleDouble, loss: Loss) -> float:
         return float(self.on_rows(loss).costs(point.hi[None])[0])

@@ -131,7 +131,7 @@ class SharedModel(CurveModel):
             held={int(self.places[j, 0]): value for j, value in table.held.items()},
             bounds={int(place): ends for j, ends in table.bounds.items() for place in self.places[j]},
         )
-        self.predictor = linked(SharedCurve(Curve(self.curve, list(table.held)), self.places, self.shared), self.family)
+        self.predictor = linked(SharedCurve(self._curve, self.places, self.shared), self.family)
         self.basis = identity_basis(len(names))
 
         def with_numbers(batch: Batch) -> Batch:
