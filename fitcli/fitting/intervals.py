@@ -7,12 +7,11 @@ import numpy as np
 from fitcli.arrays import Array
 from fitcli.core.inference.covariance import Covariance
 from fitcli.core.numerics.matrix import Rows
-from fitcli.core.solvers.marquardt import Box
+from fitcli.core.solvers.marquardt import Box, Quadratics, clipped, from_hessians
 from fitcli.errors import DataError, UsageError
 from fitcli.fitting.curves.canonical import exchangeable_pairs
 from fitcli.fitting.curves.fitter import CurveFitter
-from fitcli.fitting.many_curves.quadratics import Quadratics, clipped, from_hessians
-from fitcli.fitting.many_curves.stacked_curve import point_by_point
+from fitcli.fitting.many_curves.stacked_curve import objective_on_groups
 from fitcli.fitting.models.base import Model
 from fitcli.fitting.models.curve_model import CurveModel
 from fitcli.fitting.models.shared_model import SharedModel
@@ -116,7 +115,7 @@ def _intervals(model: Model, solution: Solution, rises: Array, half_widths: Arra
         half_widths = np.where(np.isnan(known[..., 0]), half_widths, np.nan)
     if np.isnan(half_widths).all():
         return Intervals(known, {})
-    objective = point_by_point(fitter, [fitter.rows])
+    objective = objective_on_groups(fitter, [fitter.rows])
     found = profile_intervals(
         objective,
         objective(solution.theta[:, None], np.zeros(1, int)),
@@ -143,7 +142,7 @@ def _nearly_walds(
     estimates, gradients = values(theta.repeat(len(numbers), axis=1), numbers)
     along = solution.cov_factor.T @ gradients
     steps = np.nan_to_num(solution.cov_factor @ (along / np.linalg.norm(along, axis=0))) * np.sqrt(rise)
-    on_sample, first = point_by_point(fitter, [Rows.of(fitter.sample)]), np.zeros_like(numbers)
+    on_sample, first = objective_on_groups(fitter, [Rows.of(fitter.sample)]), np.zeros_like(numbers)
     ahead, behind = (on_sample(theta + sign * steps, first).costs for sign in (1, -1))
     triangle = on_sample(theta, first[:1]).triangles[..., 0]
     cubic_terms = (ahead - behind) / 2 + 2 * steps.T @ triangle[:-1] @ triangle[-1]

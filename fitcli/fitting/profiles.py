@@ -12,9 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.core.solvers.marquardt import Box
+from fitcli.core.solvers.marquardt import Box, Objective, Quadratics, Steps, clipped, column_lengths, minimise
 from fitcli.fitting.curves.projection import Projection
-from fitcli.fitting.many_curves.quadratics import Objective, Quadratics, Steps, clipped, column_lengths, minimise
 from fitcli.fitting.quantities import values_and_gradients
 from fitcli.formula.expression import Expression
 

@@ -1,20 +1,27 @@
-"""Levenberg-Marquardt in its trust-region form, for many starting points at once.
+"""Levenberg-Marquardt on a batch of problems: one fit, the starts of a search, many groups, or the ends of profiles.
 
 Each step minimises |r - J δ|² among the steps whose scaled length |D δ| is within a radius. The radius grows while
-the linear model predicts the cost well, and shrinks when it does not. Shapes: k points, p parameters, n rows.
+the linear model predicts the cost well, and shrinks when it does not.
+
+The problems run along the last axis of every array, so each numpy call does one step of the arithmetic for all of
+them. Shapes: p parameters, k problems.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from fitcli.arrays import Array
 
-RANK_TOLERANCE = 1e-13  # with columns of length 1, a singular value under this is rounding
-_UNSEEN_GAIN = 1e-15  # a fall in the cost by less than this share is lost in its rounding
-_POOR_GAIN, _GOOD_GAIN = 0.25, 0.7  # as shares of the gain that the linear model promised
+RANK_TOLERANCE = 1e-13  # as a share of a column's length, what is left of it under this is rounding
+_UNSEEN_GAIN = 1e-12  # a change in the cost by less than this share may be lost in its rounding
+_NO_GAIN = 1e-15  # and one by less than this share is sure to be
+_POOR_GAIN, _GOOD_GAIN = 0.25, 0.7  # as shares of the gain that was promised
+_SAFE_SQUARES = 1e200  # a column whose sum of squares is within this factor of 1 neither overflows nor underflows
 _DAMPINGS = np.append(0.0, 2.0 ** np.arange(-86, 12))  # from RANK_TOLERANCE² to where the step is the gradient's
+_LEAST_SCALE = 1e-6  # of a parameter's entry in the extra row
+_TINY = float(np.finfo(float).tiny)
 
 
 class Box(NamedTuple):
@@ -34,16 +41,36 @@ class Box(NamedTuple):
         return Box(self.low[parameters], self.high[parameters])
 
 
-class Linearised(NamedTuple):
-    """The problem around each of some points: the cost at point + δ is about cost - |r|² + |r - J δ|²."""
+class Quadratics(NamedTuple):
+    """Each problem's cost near its point: at point + δ it is about cost - |r|² + |r - R δ|².
 
-    points: Array  # (k, p)
+    For least squares, the cost is the sum of squares, the Jacobian is QR, and r is Qᵀ times the residuals. For a
+    likelihood, the cost is the deviance, and RᵀR is the information.
+    """
+
+    points: Array  # (p, k)
     costs: Array  # (k,), infinite where there is none
-    jacobians: Array  # (k, p, n), finite
-    residuals: Array  # (k, n), finite
+    triangles: Array  # (p + 1, p, k): the columns of R, and then r
 
-    def take(self, chosen: Array) -> "Linearised":
-        return Linearised(*(field[chosen] for field in self))
+    @classmethod
+    def unfilled(cls, points: Array) -> "Quadratics":
+        return cls(points, np.empty(points.shape[1]), np.empty((len(points) + 1, *points.shape)))
+
+    def take(self, chosen: Array) -> "Quadratics":
+        return Quadratics(*(field.take(chosen, axis=-1) for field in self))
+
+    @classmethod
+    def joined(cls, parts: Iterable["Quadratics"]) -> "Quadratics":
+        return cls(*(np.concatenate(field, axis=-1) for field in zip(*parts, strict=True)))
+
+    def put(self, places: Array, others: "Quadratics") -> None:
+        for field, other in zip(self, others, strict=True):
+            field[..., places] = other
+
+
+# Each takes points (p, k), and the number of the problem that each belongs to.
+Objective = Callable[[Array, Array], Quadratics]
+ExtraRow = Callable[[Array, Array], Array]  # (p + 1, k): one more row of the Jacobian, and then its residual
 
 
 def lengths(vectors: Array) -> Array:
@@ -53,70 +80,182 @@ def lengths(vectors: Array) -> Array:
     return np.asarray(largest * np.sqrt(np.vecdot(shrunk, shrunk)))
 
 
-class Directions:
-    """The singular value decomposition of each J D⁻¹, from which a step of any length is cheap."""
+def triangulate(columns: Array) -> Array:
+    """[J r] as (p + 1, rows, k) to [R Qᵀr] as (p + 1, p, k), by modified Gram-Schmidt.
 
-    def __init__(self, at: Linearised, scales: Array, box: Box) -> None:
-        """`scales` is D. A parameter that presses against its bound takes no part."""
+    It overwrites `columns`, and leaves in the last what J can't explain of r. A column that only repeats earlier ones
+    leaves its row of R zero.
+    """
+    count, jacobian = len(columns) - 1, columns[:-1]
+    squares = np.einsum("pnk,pnk->pk", jacobian, jacobian)
+    if is_extreme := not ((squares < _SAFE_SQUARES) & (squares > 1 / _SAFE_SQUARES)).all():
+        sizes = np.abs(jacobian).max(axis=1, keepdims=True, initial=_TINY)
+        jacobian /= sizes
+        squares = np.einsum("pnk,pnk->pk", jacobian, jacobian)
+    least = RANK_TOLERANCE**2 * squares
+    triangles = np.zeros((count + 1, count, columns.shape[-1]))
+    for j, column in enumerate(jacobian):
+        products = np.einsum("cnk,nk->ck", columns[j:], column)
+        inverse_length = np.where(products[0] > least[j], products[0], np.inf) ** -0.5
+        triangles[j:, j] = products * inverse_length
+        column *= inverse_length
+        columns[j + 1 :] -= triangles[j + 1 :, j, None] * column
+    if is_extreme:
+        triangles[:-1] *= sizes
+    return triangles
+
+
+def back_substitute(triangles: Array) -> Array:
+    """The δ for which R δ = r, with 0 for a parameter whose row of R is zero."""
+    steps = triangles[-1].copy()
+    for j in reversed(range(len(steps))):
+        steps[j] = np.where(triangles[j, j] != 0, steps[j] / triangles[j, j], 0.0)
+        steps[:j] -= triangles[j, :j] * steps[j]
+    return np.asarray(steps)
+
+
+def cov_factors(triangles: Array) -> Array:
+    """R⁻¹ as (p, p, k). Times its transpose, it is the covariance for a unit variance."""
+    count = len(triangles) - 1
+    units = np.broadcast_to(np.eye(count)[..., None], (count, *triangles.shape[1:]))
+    return np.stack([back_substitute(np.vstack([triangles[:-1], unit[None]])) for unit in units], axis=1)
+
+
+def from_hessians(hessians: Array, downhill: Array) -> Array:
+    """Triangles for which RᵀR is each of the matrices (k, p, p), and Rᵀr each of the vectors (k, p)."""
+    scales = np.sqrt(np.maximum(np.diagonal(hessians, axis1=1, axis2=2), _TINY))
+    values, vectors = np.linalg.eigh(np.nan_to_num(hessians / scales[:, None] / scales[..., None]))
+    roots = np.sqrt(np.where(values > RANK_TOLERANCE, values, 0.0))
+    residuals = np.where(roots > 0, np.einsum("kpn,kp->kn", vectors, downhill / scales) / roots, 0.0)
+    columns = np.hstack([vectors * roots[:, None] * scales[..., None], residuals[:, None]])
+    return triangulate(np.moveaxis(columns, 0, -1))
+
+
+def column_lengths(triangles: Array) -> Array:
+    """(p, k), right even where the squares would overflow."""
+    largest = np.abs(triangles[:-1]).max(axis=1, initial=_TINY)
+    return np.asarray(largest * np.sqrt(np.square(triangles[:-1] / largest[:, None]).sum(axis=1)))
+
+
+class Steps:
+    """The steps that can be taken from some points. A parameter that is held, or presses on its bound, stays."""
+
+    def __init__(self, at: Quadratics, box: Box, scales: Array, extra_row: Array | None) -> None:
+        """`scales` is Marquardt's D."""
+        if extra_row is not None:  # on a plateau, the extra row is all that is left of a column
+            scales = np.maximum(scales, _LEAST_SCALE * np.abs(extra_row[:-1]))
         self._scales = np.where(scales > 0, scales, 1.0)
-        scaled = at.jacobians / self._scales[..., None]
-        downhill = np.vecdot(scaled, at.residuals[:, None])
-        self.is_pressed = np.where(downhill > 0, at.points >= box.high, at.points <= box.low)
-        scaled[self.is_pressed] = 0
-        self._axes, singular, row_axes = np.linalg.svd(scaled, full_matrices=False)
-        is_real = singular > RANK_TOLERANCE * singular[:, :1]
-        self._singular = np.where(is_real, singular, 1.0)
-        self._pulls = np.where(is_real, np.vecdot(row_axes, at.residuals[:, None]), 0.0)
-        self.decrements = np.vecdot(self._pulls, self._pulls)  # the gain that the Gauss-Newton step promises
+        self.costs = total_costs(at, extra_row)
+        columns = at.triangles.copy() if extra_row is None else np.hstack([at.triangles, extra_row[:, None]])
+        columns[:-1] /= self._scales[:, None]
+        is_bounded = bool(np.isfinite(box).any())
+        if is_bounded:
+            downhill = np.einsum("pnk,nk->pk", columns[:-1], columns[-1])
+            is_pressed = np.where(downhill > 0, at.points >= box.high[:, None], at.points <= box.low[:, None])
+            columns[:-1] *= ~is_pressed[:, None]
+        self._triangles = triangulate(columns) if is_bounded or extra_row is not None else columns
+        self.decrements = np.square(self._triangles[-1]).sum(axis=0)  # the gain that Gauss-Newton promises
 
     def gauss_newton(self) -> Array:
-        return self._in_parameters(self._pulls / self._singular)
+        return np.asarray(back_substitute(self._triangles) / self._scales)
 
     def within(self, radii: Array) -> tuple[Array, Array, Array]:
-        """The least damped step inside each radius, its scaled length, and the gain that it promises."""
-        singular = self._singular[:, None]
-        choices = self._pulls[:, None] * singular / (singular**2 + _DAMPINGS[:, None])
-        sizes = np.sqrt(np.vecdot(choices, choices))
-        first_inside = np.minimum((sizes > radii[:, None]).sum(axis=1), len(_DAMPINGS) - 1)
-        each = np.arange(len(radii))
-        size = sizes[each, first_inside]
-        shortened = np.fmin(radii / size, 1.0)
-        step = choices[each, first_inside] * shortened[:, None]
-        change = step * self._singular
-        return self._in_parameters(step), size * shortened, np.vecdot(change, 2 * self._pulls - change)
-
-    def _in_parameters(self, along_axes: Array) -> Array:
-        step = np.vecdot(self._axes, along_axes[:, None]) / self._scales
-        return np.where(self.is_pressed, 0.0, step)
+        """The least damped steps whose lengths |D δ| are within the radii, those lengths, and the promised gains."""
+        steps, gains = back_substitute(self._triangles), self.decrements.copy()
+        sizes = np.sqrt(np.square(steps).sum(axis=0))
+        if len(long := np.flatnonzero(~(sizes <= radii) & np.isfinite(gains))):
+            steps[:, long], sizes[long], gains[long] = _damped(self._triangles.take(long, axis=-1), radii[long])
+        return steps / self._scales, sizes, gains
 
 
-def marquardt(
-    measure: Callable[[Array], Linearised], start: Linearised, box: Box, tolerance: float, floor: float, reach: float
-) -> Iterator[Linearised]:
-    """The best points so far, after each trial step. It updates `start` in place and yields that.
+def _damped(triangles: Array, radii: Array) -> tuple[Array, Array, Array]:
+    """With R = U S Vᵀ, a damping of λ gives the step V (S² + λ)⁻¹ S Uᵀr. So one SVD serves for trying every λ."""
+    left, singular, right = np.linalg.svd(triangles[:-1].T)
+    is_real = singular > RANK_TOLERANCE * singular[:, :1]
+    singular, pulls = np.where(is_real, singular, 1.0), np.einsum("knp,nk->kp", left, triangles[-1]) * is_real
+    choices = (pulls * singular)[:, None] / (singular[:, None] ** 2 + _DAMPINGS[:, None])
+    sizes = np.sqrt(np.vecdot(choices, choices))
+    chosen = np.arange(len(radii)), np.minimum((sizes > radii[:, None]).sum(axis=1), len(_DAMPINGS) - 1)
+    steps = choices[chosen] * np.fmin(radii / sizes[chosen], 1.0)[:, None]
+    changes = steps * singular
+    return np.einsum("kqp,kq->pk", right, steps), np.fmin(radii, sizes[chosen]), np.vecdot(changes, 2 * pulls - changes)
 
-    A point rests once Gauss-Newton promises to gain less than `tolerance` × cost + `floor`, or once no step gains
-    anything. The first radius is `reach` × √cost.
+
+def clipped(points: Array, box: Box) -> Array:
+    return np.asarray(np.clip(points, box.low[:, None], box.high[:, None]))
+
+
+def total_costs(at: Quadratics, extra_row: Array | None) -> Array:
+    if extra_row is None:
+        return at.costs
+    return np.where(np.isfinite(extra_row).all(axis=0), at.costs + np.square(extra_row[-1]), np.inf)
+
+
+def minimise(
+    objective: Objective,
+    start: Quadratics,
+    box: Box,
+    *,
+    most_steps: int,
+    tolerances: Array | float = 0.0,
+    share: float = 0.0,
+    reach: float = np.inf,
+    patience: int = 6,
+    may_cross_walls: bool = True,
+    extra_row: ExtraRow | None = None,
+    until: Callable[[Quadratics], bool] | None = None,
+) -> tuple[Quadratics, Array]:
+    """The lowest point that each problem reached, and what Gauss-Newton still promises to gain there.
+
+    A problem rests once that is no more than its tolerance plus `share` of its cost, or after `patience` steps in a
+    row that gain no more than that. `until` sees the lowest points after each step, and may stop them all.
+    The first radius is `reach` × √cost. The square of the residual in `extra_row` is minimised too, but is not in
+    the costs that are returned.
     """
-    best = start
-    scales = np.zeros(best.points.shape)
-    radii = reach * np.sqrt(best.costs)
-    moving = np.flatnonzero(np.isfinite(best.costs))
-    while len(moving):
+    moving = np.flatnonzero(np.isfinite(start.costs))
+    best, decrements = Quadratics(*(field.copy() for field in start)), np.full(len(start.costs), np.inf)
+    scales, radii = np.zeros(start.points.shape), np.where(start.costs > 0, reach * np.sqrt(start.costs), np.inf)
+    idle_steps, tolerances = np.zeros(len(start.costs), int), np.broadcast_to(tolerances, decrements.shape)
+
+    def extra(at: Quadratics, problems: Array) -> Array | None:
+        return extra_row(at.points, problems) if extra_row else None
+
+    def tried(points: Array, problems: Array) -> tuple[Quadratics, Array]:
+        trial = objective(clipped(points, box), problems)
+        return trial, total_costs(trial, extra(trial, problems))
+
+    for steps_left in reversed(range(most_steps + 1)):
         at = best.take(moving)
         # A column that has just shrunk keeps some of its scale, or its parameter would leap onto the plateau.
-        scales[moving] = np.maximum(scales[moving] / 2, lengths(at.jacobians))
-        directions = Directions(at, scales[moving], box)
-        steps, sizes, promised = directions.within(radii[moving])
-        goes_on = (directions.decrements > tolerance * at.costs + floor) & (promised > _UNSEEN_GAIN * at.costs)
-        if not goes_on.any():
-            return
-        moving, sizes, promised = moving[goes_on], sizes[goes_on], promised[goes_on]
-        trial = measure(box.clip(at.points + steps)[goes_on])
-        gains = best.costs[moving] - trial.costs
+        scales[:, moving] = own_scales = np.maximum(scales.take(moving, axis=1) / 2, column_lengths(at.triangles))
+        steps = Steps(at, box, own_scales, extra(at, moving))
+        enough = tolerances[moving] + share * steps.costs
+        decrements[moving] = np.where(np.isfinite(steps.costs), steps.decrements, np.inf)
+        moves, sizes, promised = steps.within(radii[moving])
+        is_stuck = (promised < np.minimum(steps.decrements, _NO_GAIN * steps.costs)) | (idle_steps[moving] >= patience)
+        going_on = np.flatnonzero((decrements[moving] > enough) & ~is_stuck & np.isfinite(promised))
+        if not len(going_on) or not steps_left:
+            break
+        moving, costs, enough = moving[going_on], steps.costs[going_on], enough[going_on]
+        promised, sizes = promised[going_on], sizes[going_on]
+        trial, trial_costs = tried((at.points + moves).take(going_on, axis=1), moving)
+        to_beat = costs * (1 + _UNSEEN_GAIN * (promised < _UNSEEN_GAIN * costs))
+
+        # In a bent valley a step lands on the wall, from where a second step often reaches a lower part of the floor.
+        if may_cross_walls and len(again := np.flatnonzero((trial_costs >= to_beat) & np.isfinite(trial_costs))):
+            wall, problems = trial.take(again), moving[again]
+            wall_scales = np.maximum(scales.take(problems, axis=1), column_lengths(wall.triangles))
+            from_wall = Steps(wall, box, wall_scales, extra(wall, problems))
+            moves = from_wall.within(sizes[again] / 2)[0]
+            floor, trial_costs[again] = tried(wall.points + moves, problems)
+            trial.put(again, floor)
+
+        is_better = trial_costs < to_beat
+        idle_steps[moving] = np.where(costs - trial_costs > enough, 0, idle_steps[moving] + 1)
+        best.put(moving[is_better], trial.take(np.flatnonzero(is_better)))
+        gains = to_beat - trial_costs
         growth = np.where(gains > _GOOD_GAIN * promised, 4.0, 1.5)
         radii[moving] = sizes * np.where(gains > _POOR_GAIN * promised, growth, 0.35)
-        is_better = gains > 0
-        for field, tried in zip(best, trial, strict=True):
-            field[moving[is_better]] = tried[is_better]
-        yield best
+        if until and until(best):
+            break
+    return best, decrements

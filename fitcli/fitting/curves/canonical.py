@@ -135,8 +135,9 @@ def _refitted(form: Separable, rows: Batch, box: Box, starts: list[Array], point
     if len(rows.y) < len(form.free) or not form.nonlinear:
         return []
     refitted = box.clip(np.array(starts))
-    descended = Projection(form, rows, box).descend(refitted[:, form.nonlinear], _TIE_STEPS, _NO_TIE)
-    refitted[:, form.nonlinear] = descended.points
+    refitted[:, form.nonlinear], _ = Projection(form, rows, box).descend(
+        refitted[:, form.nonlinear], _TIE_STEPS, _NO_TIE
+    )
     # The point or a start again, but for rounding, might rank higher by that rounding.
     known = np.array([point, *starts])[:, form.nonlinear]
     return [each for each in refitted if not any(_is_same(each[form.nonlinear], shape) for shape in known)]

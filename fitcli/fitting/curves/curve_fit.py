@@ -72,7 +72,7 @@ def _fit(fitter: CurveFitter, weight: float) -> tuple[Solution, list[int]]:
     at = objective.linearise(theta) if absent or fitter.curve_loss else best.at
     on_bound = [j for j in fitter.form.free if theta[j] in (box.low[j], box.high[j])]
     estimated = [j for j in np.flatnonzero(box.low < box.high).tolist() if j not in on_bound]
-    known = information(at.jacobians[0], estimated)
+    known = information(at.triangles[:-1, :, 0], estimated)
     undetermined = known.undetermined
     notices = [f"{curve.parameters[j]} ended on its bound, {theta[j]:g}, so it has no standard error" for j in on_bound]
     found = _diagnose(fitter, best, theta, known, estimated)
@@ -136,7 +136,7 @@ def _end_notices(fitter: CurveFitter, likelihood: Likelihood, theta: Array, know
 
 def _absent_terms(objective: CurveObjective, best: Refinement) -> list[int]:
     """The linear parameters that an exact fit needs only for its rounding. What they multiply is then unknown."""
-    sizes = np.abs(best.point) * lengths(best.at.jacobians[0])
+    sizes = np.abs(best.point) * lengths(best.jacobian)
     negligible = min(_NEGLIGIBLE * objective.noise(best.at), _EXACT_FIT * objective.y_length)
     if not best.has_converged or np.sqrt(best.cost) > negligible:
         return []
@@ -159,11 +159,11 @@ def _diagnose(
         return _far_origin(fitter) or failure
     if is_minimum:
         # At the edge of a square root the slope is so steep that the fit looks settled, with a tiny error.
-        errors = np.sqrt(best.cost / fitter.rows.size) / lengths(best.at.jacobians[0])
+        errors = np.sqrt(best.cost / fitter.rows.size) / lengths(best.jacobian)
         failure = diagnosis.domain_edge(curve, projection, theta, nudges=1e-3 * errors)
         is_blurred = objective.noise(best.at) > np.sqrt(CONVERGED * best.cost)  # rounding could hide that it is moving
         return failure or (diagnosis.runaway(curve, projection, theta) if is_blurred else None)
-    next_step = objective.directions(best.at).gauss_newton()[0]
+    next_step = objective.gauss_newton(best.at)[0]
     if failure := diagnosis.domain_edge(curve, projection, theta, nudges=1e-6 * next_step):
         return failure
     if has_converged:

@@ -148,8 +148,8 @@ def runaway(curve: Curve, projection: Projection, point: Array) -> Diagnosis | N
         if projection.box.clip(moved)[position] != moved[position]:
             return False
         box = projection.box.holding(position, moved[position])
-        refitted = Projection(form, projection.rows, box).descend(moved[None, form.nonlinear], _PROBE_STEPS, 1e-9)
-        return bool(refitted.costs[0] <= level)
+        _, costs = Projection(form, projection.rows, box).descend(moved[None, form.nonlinear], _PROBE_STEPS, 1e-9)
+        return bool(costs[0] <= level)
 
     for position in form.nonlinear:
         for factor in (2.0, 1e3, 1e12):  # on a plateau, it takes a long way back to see J rise

@@ -110,7 +110,7 @@ class CurveFitter:
     def is_proper(self, refined: Refinement) -> bool:
         """Whether it is a minimum, and not a plateau."""
         smooth = [position for position in self.form.free if position not in self.form.jumps]
-        return refined.has_converged and not information(refined.at.jacobians[0], smooth).undetermined
+        return refined.has_converged and not information(refined.jacobian, smooth).undetermined
 
     def _from_given_start(self) -> Refinement:
         start = self.box.clip(np.array([self.start.get(j, 1.0) for j in range(len(self.curve.parameters))]))

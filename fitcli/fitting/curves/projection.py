@@ -7,14 +7,13 @@ the values of the nonlinear ones. In the sizes of arrays, there are k points and
 import math
 from collections.abc import Mapping
 from functools import cached_property, lru_cache
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.core.numerics.matrix import Batch
-from fitcli.core.solvers.marquardt import RANK_TOLERANCE, Box, Linearised, lengths, marquardt
+from fitcli.core.solvers.marquardt import RANK_TOLERANCE, Box, Quadratics, lengths, minimise, triangulate
 from fitcli.fitting.curves.curve import Curve
 from fitcli.formula.derivatives import STEPS, corners, derivative
 from fitcli.formula.expression import TWO, ZERO, Expression, Values, number
@@ -183,27 +182,28 @@ class Projection:
             points[:, position] = values.known[self.form.curve.leaves[position]][:, 0]
         return points, residuals
 
-    def linearise(self, shapes: Array) -> Linearised:
+    def descend(self, shapes: Array, steps: int, share: float) -> tuple[Array, Array]:
+        """The shapes that Levenberg-Marquardt reaches from these, and their costs."""
+        if not self.form.nonlinear:
+            return shapes, self.costs(shapes)
+        start, box = self._quadratics(shapes.T, np.arange(len(shapes))), self.box.take(self.form.nonlinear)
+        at, _ = minimise(self._quadratics, start, box, most_steps=steps, tolerances=self.floor, share=share, reach=1.0)
+        return at.points.T, at.costs
+
+    def _quadratics(self, points: Array, problems: Array) -> Quadratics:
         """With Kaufman's Jacobian: the curve's slopes, less the part that the linear parameters can make up."""
-        values, residuals, basis = self._solve(shapes)
-        jacobians = np.empty((*shapes.shape, len(self.rows.y)))
+        values, residuals, basis = self._solve(points.T)
+        columns = np.empty((len(points) + 1, *residuals.shape))
+        jacobians, columns[-1] = columns[:-1], residuals
         for index, position in enumerate(self.form.nonlinear):
-            jacobians[:, index] = values(self.form.slopes[position]) * self.root_weights
+            jacobians[index] = values(self.form.slopes[position]) * self.root_weights
         jacobians[~np.isfinite(jacobians)] = 0  # near enough to `finite_derivative` for a search, and quicker
         before = np.abs(jacobians).max(axis=2)
         for unit in basis:
-            jacobians -= np.vecdot(jacobians, unit[..., None, :])[..., None] * unit[..., None, :]
+            jacobians -= np.vecdot(jacobians, unit)[..., None] * unit
         # Of a redundant parameter only rounding is left. The comparison also clears what is not finite.
         jacobians[~(np.abs(jacobians).max(axis=2) > RANK_TOLERANCE * before)] = 0
-        costs = _finite_or_infinite(np.vecdot(residuals, residuals))
-        return Linearised(shapes, costs, jacobians, residuals)
-
-    def descend(self, shapes: Array, steps: int, tolerance: float) -> Linearised:
-        best = self.linearise(shapes.copy())
-        box = self.box.take(self.form.nonlinear)
-        for _ in islice(marquardt(self.linearise, best, box, tolerance, self.floor, reach=1.0), steps):
-            pass
-        return best
+        return Quadratics(points, _finite_or_infinite(np.vecdot(residuals, residuals)), triangulate(columns.mT))
 
     def _solve(self, shapes: Array) -> tuple[Values, Array, list[Array]]:
         """Values that know every parameter, the residuals (k, n), and an orthonormal basis of the linear terms."""

@@ -1,13 +1,13 @@
 """From a good start to its local minimum on all the rows, with one pass over them for each step."""
 
-from itertools import chain, islice
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from fitcli.arrays import Array, over_rows
+from fitcli.arrays import Array
 from fitcli.core.numerics.matrix import Batch, Rows
-from fitcli.core.solvers.marquardt import RANK_TOLERANCE, Box, Directions, Linearised, lengths, marquardt
+from fitcli.core.solvers.marquardt import RANK_TOLERANCE, Box, Quadratics, lengths, minimise, triangulate
 from fitcli.fitting.curves.losses import CurveLoss
 from fitcli.fitting.curves.projection import EPSILON, Separable
 from fitcli.fitting.curves.search import moves_to_corner
@@ -20,9 +20,43 @@ _MOST_STEPS, _MOST_STEPS_ON_MANY_ROWS = 500, 100
 _VISIBLE = 1e-13  # above this, the cost itself can tell a good step from a bad one
 CONVERGED = 1e-10  # the point is then within 1e-5 residual lengths of the minimum, as R's nls asks
 _EXACT = 1e-22  # the estimates then have some 10 digits
+_PATIENCE = 50  # trials in a row that gain nothing; from a wild start, it takes dozens to find the size of a step
+_LEAST_SHRINKING = 0.8  # of that promise in a step; any slower, and the last digits are not worth their steps
+_CREEP_STEPS, _CREEP_GAIN, _CREEP_PACE = 10, 1e-5, 1e-2
 _WELL_CONDITIONED = 1e-6  # the least eigenvalue of the scaled JᵀJ at which Cholesky still keeps 9 digits
 _JUMP_ROWS = 64  # of the sample, within which a jump is placed among all the rows
 _NUMBERS_A_ROW = 8  # sizes the slabs, so that a formula's intermediate arrays stay in the cache
+
+
+def linearised_rows(form: Separable, loss: CurveLoss | None, rows: Batch, points: Array) -> tuple[Array, Array]:
+    """The cost of some rows, and their weighted [J r] as (p + 1, rows), with zeros for the parameters that are held.
+
+    The points and all the arrays of the rows may have one more axis, their last, for a batch of problems.
+    """
+    values = form.curve.values(rows.x.dense, dict(enumerate(points)))
+    fitted, columns = values(form.expression), np.zeros((len(points) + 1, *rows.y.shape))
+    for position in form.free:
+        columns[position] = values(form.slopes[position])
+    np.subtract(rows.y, fitted, out=columns[-1])
+    if not np.isfinite(columns.sum()):
+        _take_limits(form, columns, rows, points)
+    weights = loss.weights(fitted, rows) if loss else rows.weights
+    if weights is not None:
+        columns *= np.sqrt(weights)
+    costs = loss.costs(fitted, rows).sum(axis=0) if loss else np.einsum("n...,n...->...", columns[-1], columns[-1])
+    return costs, columns
+
+
+def _take_limits(form: Separable, columns: Array, rows: Batch, points: Array) -> None:
+    """Mends the derivatives that came out as 0 × ∞, as at a dose of 0. That is slow, so only those cells get it."""
+    is_broken = ~np.isfinite(columns.sum(axis=0)) & np.isfinite(columns[-1].sum(axis=0))
+
+    def at_broken(arrays: Array) -> Array:
+        return np.broadcast_to(arrays, (len(arrays), *is_broken.shape))[:, is_broken]
+
+    values = form.curve.values(at_broken(rows.x.dense), dict(enumerate(at_broken(points[:, None]))))
+    for position in form.free if is_broken.any() else ():
+        columns[position, is_broken] = finite_derivative(values, form.slopes[position])
 
 
 class CurveObjective:
@@ -35,101 +69,82 @@ class CurveObjective:
         self.floor = (EPSILON * y_length) ** 2  # a cost that is only rounding
         self._tries_cholesky = rows.size >= _MANY_ROWS
 
-    def linearise(self, point: Array) -> Linearised:
-        """Its cost is 2 Σ w loss, and its Jacobian is Rᵀ for J = QR, with zeros for the parameters that are held."""
-        reduced = self._by_cholesky(point) if self._tries_cholesky else None
-        cost, triangle = reduced or self._by_qr(point)
-        jacobian, residuals = np.zeros((len(point), len(point))), np.zeros(len(point))
-        if np.isfinite(cost) and np.isfinite(triangle).all():
-            jacobian[self.form.free, : len(triangle)] = triangle[:, :-1].T
-            residuals[: len(triangle)] = triangle[:, -1]
-        else:
-            cost = np.inf
-        return Linearised(point[None].copy(), np.array([cost]), jacobian[None], residuals[None])
+    def linearise(self, point: Array) -> Quadratics:
+        """A batch of one. Its cost is 2 Σ w loss, and the parameters that are held have columns of zeros."""
+        cost, columns = (self._by_cholesky(point) if self._tries_cholesky else None) or self._by_qr(point)
+        if not (np.isfinite(cost) and np.isfinite(columns).all()):
+            cost, columns = np.inf, np.zeros(columns.shape)
+        return Quadratics(point[:, None].copy(), np.array([cost]), triangulate(columns[..., None]))
 
-    def noise(self, at: Linearised) -> float:
+    def noise(self, at: Quadratics) -> float:
         """How long the residuals can be from the rounding of y and of the parameters alone."""
-        return float(4 * EPSILON * (self.y_length + np.dot(np.abs(at.points[0]), lengths(at.jacobians[0]))))
+        return float(4 * EPSILON * (self.y_length + np.dot(np.abs(at.points[:, 0]), lengths(at.triangles[:-1, :, 0]))))
 
-    def directions(self, at: Linearised) -> Directions:
-        return Directions(at, lengths(at.jacobians), self.box)
+    def gauss_newton(self, at: Quadratics, moving: Sequence[int] | None = None) -> tuple[Array, float]:
+        """The step of all the parameters or some, and the gain that it promises. It stops at no bound that it meets.
 
-    def with_linear_solved(self, at: Linearised, to_beat: float) -> Linearised:
+        The SVD tells a direction that is only rounding from a weak one more surely than the triangle does.
+        """
+        point, jacobian, residuals = at.points[:, 0], at.triangles[:-1, :, 0], at.triangles[-1, :, 0]
+        is_pressed = np.where(jacobian @ residuals > 0, point >= self.box.high, point <= self.box.low)
+        scales = np.where(is_pressed | (lengths(jacobian) == 0), np.inf, lengths(jacobian))
+        if moving is not None:
+            scales[np.setdiff1d(np.arange(len(point)), moving)] = np.inf
+        scaled = jacobian.T / scales
+        step = np.linalg.lstsq(scaled, residuals, rcond=RANK_TOLERANCE)[0]
+        return step / scales, float(np.square(scaled @ step).sum())
+
+    def with_linear_solved(self, at: Quadratics, to_beat: float) -> Quadratics:
         """A step that looks bad is often good once the linear parameters have followed it."""
         for _ in range(3):  # more than once only if they were so far off that the correction cancelled their digits
             if not to_beat <= at.costs[0] < np.inf or not self.form.linear:
                 break
-            linear_only = at.jacobians.copy()
-            linear_only[:, self.form.nonlinear] = 0
-            directions = self.directions(at._replace(jacobians=linear_only))
-            if at.costs[0] * (1 - _VISIBLE) - directions.decrements[0] >= to_beat:
+            step, gain = self.gauss_newton(at, self.form.linear)
+            if at.costs[0] * (1 - _VISIBLE) - gain >= to_beat:
                 break
-            at = self.linearise(self.box.clip(at.points + directions.gauss_newton())[0])
+            at = self.linearise(self.box.clip(at.points[:, 0] + step))
         return at
 
     def row_costs(self, batch: Batch, point: Array) -> Array:
         fitted = self.form.curve.evaluate(batch.x, point)
         return self._loss.costs(fitted, batch) if self._loss else batch.weighted((batch.y - fitted) ** 2)
 
-    def _slab(self, batch: Batch, point: Array) -> tuple[Array, Array]:
-        """The cost of some rows, and their weighted [J r], transposed."""
-        values = self.form.curve.values(batch.x.dense, dict(enumerate(point)))
-        fitted = values(self.form.expression)
-        matrix = np.empty((len(self.form.free) + 1, len(batch.y)))
-        for index, position in enumerate(self.form.free):
-            matrix[index] = finite_derivative(values, self.form.slopes[position])
-        np.subtract(batch.y, fitted, out=matrix[-1])
-        if self._loss is None:
-            if batch.weights is not None:
-                matrix *= np.sqrt(batch.weights)
-            return over_rows(matrix[-1], matrix[-1]), matrix
-        matrix *= np.sqrt(self._loss.weights(fitted, batch))
-        return self._loss.costs(fitted, batch).sum(), matrix
-
     def _by_qr(self, point: Array) -> tuple[float, Array]:
-        def of_slab(slab: Batch) -> tuple[float, Array]:
-            cost, matrix = self._slab(slab, point)
-            return float(cost), _triangle(matrix.T)
+        """The cost, and a few rows of [J r] that stand for all: each slab's triangle."""
 
         def of_batch(batch: Batch) -> tuple[float, Array]:
-            return _merged([of_slab(slab) for slab in batch.slabs(_NUMBERS_A_ROW)])
+            return _reduced(linearised_rows(self.form, self._loss, slab, point) for slab in batch.slabs(_NUMBERS_A_ROW))
 
-        cost, triangle = _merged(list(self.rows.each(of_batch)))
-        return cost, triangle[: len(self.form.free)]
+        costs, triangles = zip(*self.rows.each(of_batch), strict=True)
+        return sum(costs), np.hstack(triangles)
 
     def _by_cholesky(self, point: Array) -> tuple[float, Array] | None:
         """Quicker than QR, but it squares the condition number. None once that has proved too much."""
 
         def of_slab(slab: Batch) -> tuple[Array, Array]:
-            cost, matrix = self._slab(slab, point)
-            return cost, np.vecdot(matrix[:-1, None], matrix)
+            cost, columns = linearised_rows(self.form, self._loss, slab, point)
+            return cost, np.vecdot(columns[:-1, None], columns)
 
         cost, products = self.rows.sums(lambda batch: batch.sums(of_slab, _NUMBERS_A_ROW))
         if not np.isfinite(cost):
-            return np.inf, products
-        scales = np.sqrt(np.diagonal(products))
-        scaled = products[:, :-1] / scales / scales[:, None]
+            return np.inf, products.T
+        free = self.form.free
+        scales = np.sqrt(np.diagonal(products))[free]
+        scaled = products[np.ix_(free, free)] / scales / scales[:, None]
         is_in_range = np.isfinite(scaled).all() and (scales > 1e-140).all()  # no square overflowed or underflowed
         if not is_in_range or (np.linalg.eigvalsh(scaled) < _WELL_CONDITIONED).any():
             self._tries_cholesky = False
             return None
-        lower = np.linalg.cholesky(scaled)
-        return float(cost), np.column_stack([lower.T * scales, np.linalg.solve(lower, products[:, -1] / scales)])
+        return float(cost), np.linalg.solve(np.linalg.cholesky(scaled), products[free] / scales[:, None]).T
 
 
-def _triangle(matrix: Array) -> Array:
-    return np.asarray(np.linalg.qr(matrix, mode="r"))
-
-
-def _merged(parts: list[tuple[float, Array]]) -> tuple[float, Array]:
-    if len(parts) == 1:
-        return parts[0]
-    costs, triangles = zip(*parts, strict=True)
-    return sum(costs), _triangle(np.concatenate(triangles))
+def _reduced(parts) -> tuple[float, Array]:
+    costs, triangles = zip(*((cost, np.linalg.qr(columns.T, mode="r").T) for cost, columns in parts), strict=True)
+    return float(sum(costs)), np.hstack(triangles)
 
 
 class Refinement(NamedTuple):
-    at: Linearised  # the last point
+    at: Quadratics  # the last point
     has_converged: bool
     ran_out: bool  # of steps
     points: list[Array]  # every iterate, from the start
@@ -142,6 +157,11 @@ class Refinement(NamedTuple):
     @property
     def cost(self) -> float:
         return self.costs[-1]
+
+    @property
+    def jacobian(self) -> Array:
+        """Rᵀ for J = QR, which has a row for each parameter."""
+        return self.at.triangles[:-1, :, 0]
 
     def followed_by(self, later: "Refinement") -> "Refinement":
         """All of the later one counts as a single step."""
@@ -164,37 +184,59 @@ def refine(
     if not np.isfinite(costs[0]):
         return Refinement(at, has_converged=False, ran_out=False, points=points, costs=costs)
 
-    def measure(trials: Array) -> Linearised:
-        return objective.with_linear_solved(objective.linearise(trials[0]), to_beat=costs[-1])
+    def measure(trials: Array, problems: Array) -> Quadratics:
+        return objective.with_linear_solved(objective.linearise(trials[:, 0]), to_beat=costs[-1])
+
+    def should_stop(lowest: Quadratics) -> bool:
+        if lowest.costs[0] < costs[-1]:
+            points.append(lowest.points[:, 0].copy())
+            costs.append(float(lowest.costs[0]))
+        return len(points) > most or _is_creeping(objective, lowest, costs)
 
     if opening == "linear first" and most > 0:
         at = min(at, objective.with_linear_solved(at, to_beat=costs[0]), key=lambda each: each.costs[0])
-    reach = np.inf if opening == "full steps" else 0.5
-    trials = chain([at], marquardt(measure, at, objective.box, _VISIBLE, floor=objective.floor, reach=reach))
-    for _ in islice(trials, 3 * most + 50):  # most trials are taken, but a few dozen in a row may not be
-        if at.costs[0] < costs[-1]:
-            points.append(at.points[0].copy())
-            costs.append(float(at.costs[0]))
-        if len(points) > most:
-            break
-    directions = objective.directions(at)
-    while len(points) <= most and directions.decrements[0] > _EXACT * costs[-1]:
-        point = objective.box.clip(at.points + directions.gauss_newton())[0]
-        if has_many_rows and directions.decrements[0] <= _VISIBLE * costs[-1]:
+    if not should_stop(at):
+        at, _ = minimise(
+            measure,
+            at,
+            objective.box,
+            most_steps=3 * most + _PATIENCE,
+            tolerances=objective.floor,
+            share=_VISIBLE,
+            reach=np.inf if opening == "full steps" else 0.5,
+            patience=_PATIENCE,
+            may_cross_walls=False,  # beyond which may lie another minimum
+            until=should_stop,
+        )
+    step, promised = objective.gauss_newton(at)
+    while len(points) <= most and promised > _EXACT * costs[-1]:
+        point = objective.box.clip(at.points[:, 0] + step)
+        if has_many_rows and promised <= _VISIBLE * costs[-1]:
             points.append(point)  # too small a step to change the cost or the errors, so not worth a pass
             costs.append(costs[-1])
             break
         trial = objective.linearise(point)
         if np.sqrt(trial.costs[0]) > np.sqrt(costs[-1]) * (1 + CONVERGED) + objective.noise(at):
             break
-        onward = objective.directions(trial)
-        if onward.decrements[0] >= directions.decrements[0]:
+        next_step, next_promised = objective.gauss_newton(trial)
+        if next_promised >= promised * (_LEAST_SHRINKING if promised <= _VISIBLE * costs[-1] else 1):
             break
-        at, directions = trial, onward
+        at, step, promised = trial, next_step, next_promised
         points.append(point)
         costs.append(float(at.costs[0]))
-    has_converged = np.sqrt(directions.decrements[0]) <= np.sqrt(CONVERGED * costs[-1]) + objective.noise(at)
+    has_converged = np.sqrt(promised) <= np.sqrt(CONVERGED * costs[-1]) + objective.noise(at)
     return Refinement(at, has_converged=bool(has_converged), ran_out=len(points) > most, points=points, costs=costs)
+
+
+def _is_creeping(objective: CurveObjective, at: Quadratics, costs: list[float]) -> bool:
+    """Whether the last steps gained next to nothing, as a share both of the cost and of what is still promised.
+
+    That is how a parameter runs off along a valley that has no end. Near a minimum, the promise shrinks with the gains.
+    """
+    if len(costs) <= _CREEP_STEPS:
+        return False
+    gain = costs[-1 - _CREEP_STEPS] - costs[-1]
+    return gain < _CREEP_GAIN * costs[-1] and gain < _CREEP_PACE * objective.gauss_newton(at)[1]
 
 
 _TAKES_PART = 1e-4  # a parameter with less than this share in a direction is there only by rounding

@@ -256,17 +256,14 @@ def _run_round(projection: Projection, scouts: Projection, shapes: Array) -> tup
     """The local minima that these starts lead to, and how many groups agreed on the lowest."""
     costs = scouts.costs(shapes).reshape(-1, _GROUP_SIZE)
     winners = costs.argmin(axis=1) + _GROUP_SIZE * np.arange(len(costs))
-    reached = scouts.descend(shapes[winners], _SCOUTING_STEPS, _SCOUTING_TOLERANCE)
-    order = np.argsort(reached.costs, kind="stable")
-    ranked = reached.costs[order]
+    reached, costs = scouts.descend(shapes[winners], _SCOUTING_STEPS, _SCOUTING_TOLERANCE)
+    order = np.argsort(costs, kind="stable")
+    ranked = costs[order]
     is_new = np.append(True, ranked[1:] > ranked[:-1] * (1 + 10 * _SCOUTING_TOLERANCE) + scouts.floor)
     votes = int(np.sum(np.cumsum(is_new) == 1))
-    return _minima_below(projection, reached.points[order[is_new][:_FINALISTS]]), votes
+    return _minima_below(projection, reached[order[is_new][:_FINALISTS]]), votes
 
 
 def _minima_below(projection: Projection, shapes: Array) -> list[LocalMinimum]:
-    if projection.form.nonlinear:
-        shapes, costs, *_ = projection.descend(shapes, _FINAL_STEPS, _FINAL_TOLERANCE)
-    else:
-        costs = projection.costs(shapes)
+    shapes, costs = projection.descend(shapes, _FINAL_STEPS, _FINAL_TOLERANCE)
     return [LocalMinimum(float(cost), shape) for cost, shape in zip(costs, shapes, strict=True) if np.isfinite(cost)]

@@ -11,11 +11,11 @@ from fitcli.core.inference.covariance import Covariance, Uncertainty
 from fitcli.core.inference.measures import Counts, least_squares_measures
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.numerics.matrix import Rows
+from fitcli.core.solvers.marquardt import Quadratics, cov_factors
 from fitcli.fitting.advice import serial_correlation
 from fitcli.fitting.curves.canonical import canonical_form, exact_tie, exchangeable_pairs
 from fitcli.fitting.curves.search import SAME_COST
 from fitcli.fitting.intervals import limits_of, may_move, quantities_in, with_ends
-from fitcli.fitting.many_curves.quadratics import Quadratics, cov_factors
 from fitcli.fitting.many_curves.stacked_curve import MOST_STACKED_ROWS, ROWS_AT_ONCE, GroupedCurve, sorted_by_group
 from fitcli.fitting.many_curves.stacked_search import fit_many, reference_branch
 from fitcli.fitting.methods import solve

@@ -14,20 +14,13 @@ import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.core.numerics.matrix import Rows
-from fitcli.core.solvers.marquardt import Box
+from fitcli.core.solvers.marquardt import Box, Objective, Quadratics, from_hessians, minimise, triangulate
 from fitcli.errors import DataError
 from fitcli.fitting.curves.canonical import canonical_form
 from fitcli.fitting.curves.curve_fit import fit_curve
 from fitcli.fitting.curves.fitter import CurveFitter
 from fitcli.fitting.curves.search import SAME_COST
-from fitcli.fitting.many_curves.quadratics import Objective, Quadratics, from_hessians, minimise, triangulate_safely
-from fitcli.fitting.many_curves.stacked_curve import (
-    MOST_STACKED_ROWS,
-    ROWS_AT_ONCE,
-    GroupedCurve,
-    point_by_point,
-    sorted_by_group,
-)
+from fitcli.fitting.many_curves.stacked_curve import ROWS_AT_ONCE, GroupedCurve, objective_on_groups, sorted_by_group
 from fitcli.fitting.many_curves.stacked_search import fit_many, reference_branch
 from fitcli.fitting.solution import Failure
 
@@ -37,8 +30,6 @@ _MOST_STEPS, _MOST_INNER_STEPS = 10, 25
 _MOST_ROUNDS = 10
 _STARTING_GROUPS, _STARTS = 4, 2  # groups whose values of the shared parameters are tried, and starts that are taken
 _MOST_CHECKS = 4
-_MANY_GROUPS, _STEPS_AMONG_MANY = 24, 25  # after its search a minimum is a few steps away; a dead well would take 500
-_RUNS_OFF = Failure("its own parameters run off as J falls, so they have no best values", "share more of them")
 _NO_GAIN = 1e-8  # of the cost, in a whole round
 
 
@@ -63,7 +54,7 @@ class SharedCost:
             whole = points[:, problems]
             whole[self.own] = own_points
             at = self._objective(whole, groups[problems])
-            return Quadratics(own_points, at.costs, triangulate_safely(at.triangles[[*self.own, -1]]))
+            return Quadratics(own_points, at.costs, triangulate(at.triangles[[*self.own, -1]]))
 
         if self.own:
             start, box = of_own(points[self.own], np.arange(len(groups))), self._box.take(self.own)
@@ -78,7 +69,7 @@ class SharedCost:
         is_inside = (at.points > self._box.low[:, None]) & (at.points < self._box.high[:, None])
         columns = at.triangles[[*self.own, *self.shared, -1]]
         columns[: len(self.own)] *= is_inside[self.own, None]
-        return triangulate_safely(columns)
+        return triangulate(columns)
 
     def minimum(self, is_rough: bool) -> tuple[Quadratics, float]:
         """Every group at the joint minimum below the anchor, and the share of the cost that a step still promises."""
@@ -122,7 +113,7 @@ class SharedCost:
                 at, first_row = self._objective(whole.copy(), groups), count + number * len(whole)
                 columns[[*places, -1], first_row : first_row + len(whole)] = at.triangles[[*self.shared, *self.own, -1]]
                 costs = costs + at.costs
-            return Quadratics(points, costs, triangulate_safely(columns))
+            return Quadratics(points, costs, triangulate(columns))
 
         return objective
 
@@ -137,7 +128,7 @@ class SharedCost:
                 count + 1, count, len(problems), -1
             )
             stacked = rows.swapaxes(2, 3).reshape(count + 1, -1, len(problems))
-            return Quadratics(values, costs, triangulate_safely(stacked))
+            return Quadratics(values, costs, triangulate(stacked))
 
         return objective
 
@@ -179,28 +170,22 @@ class JointFitter:
     def __init__(self, pooled: CurveFitter, shared: Sequence[int], counts: Array) -> None:
         """`pooled` has all the rows, each with its group's code, and `counts` has how many each code has."""
         self.pooled, self._shared, self.codes = pooled, list(shared), np.flatnonzero(counts)
-        self.counts, self._stacked = counts[self.codes], None
+        self.counts = counts[self.codes]
         if pooled.rows.size > ROWS_AT_ONCE:
             self._rows = [_of_group(pooled.rows, code, int(counts[code])) for code in self.codes.tolist()]
         else:
             rows, ends = sorted_by_group(pooled.rows), np.cumsum(self.counts).tolist()
             self._rows = [Rows.of(rows.take(slice(*span))) for span in zip([0, *ends], ends, strict=False)]
-            if pooled.loss is None and self.counts.max() <= MOST_STACKED_ROWS:
-                self._stacked = rows
         self._near = reference_branch(pooled)
-        self._objective = self._curve(pooled) or point_by_point(pooled, self._rows)
-
-    def _curve(self, fitter: CurveFitter) -> GroupedCurve | None:
-        return None if self._stacked is None else GroupedCurve(fitter, self._stacked, self.counts)
+        self._objective = objective_on_groups(pooled, self._rows)
 
     def _each_alone(self, fitter: CurveFitter, search: Callable[[int, CurveFitter], Array | None]) -> Array:
         """The minimum of each group, as (p, groups), with NaN where there is none."""
         points = np.full((len(fitter.box.low), len(self.codes)), np.nan)
-        most_steps = _STEPS_AMONG_MANY if len(self.codes) > _MANY_GROUPS else None
 
         def searched(group: int) -> Array | None:
             try:
-                own = replace(fitter, rows=self._rows[group], most_steps=most_steps)
+                own = replace(fitter, rows=self._rows[group])
                 point = search(group, own)
             except DataError:  # such as too few rows
                 return None
@@ -208,7 +193,8 @@ class JointFitter:
                 points[:, group] = canonical_form(own.projection, point, self._near) if self._near else point
             return point
 
-        if curve := self._curve(fitter):
+        if isinstance(self._objective, GroupedCurve) and not fitter.curve_loss:
+            curve = GroupedCurve(fitter, self._objective.rows, self.counts)
             groups, minima = fit_many(curve, searched, self._near)
             points[:, groups] = minima.points
         else:
@@ -289,7 +275,7 @@ class JointFitter:
                 return None
             solution = fit_curve(own, weight=1.0)
             if solution.failure:
-                failures[group] = _RUNS_OFF if solution.status == "iteration_limit" else solution.failure
+                failures[group] = solution.failure
             return solution.theta
 
         return self._objective(self._each_alone(fitter, search), np.arange(len(self.codes))), failures

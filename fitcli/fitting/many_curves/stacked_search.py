@@ -15,11 +15,11 @@ import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.core.numerics.matrix import Rows
+from fitcli.core.solvers.marquardt import Quadratics, column_lengths, cov_factors, minimise
 from fitcli.errors import DataError
 from fitcli.fitting.curves.canonical import canonical_form
 from fitcli.fitting.curves.fitter import CurveFitter
 from fitcli.fitting.curves.search import SAME_COST, ordinary_points
-from fitcli.fitting.many_curves.quadratics import Quadratics, column_lengths, cov_factors, minimise
 from fitcli.fitting.many_curves.stacked_curve import GroupedCurve
 
 _FEW_GROUPS, _FEW_IN_DOUBT = 12, 32  # so few groups, or so few left for the last round, are searched one by one
@@ -124,7 +124,7 @@ def _descend(curve: GroupedCurve, groups: Array, candidates: Array, plan: _Round
     # The best of each lot, since the best of all would lie together.
     lots = costs.reshape(starts, -1, len(groups))
     chosen, owners = (lots.argmin(axis=1) + lots.shape[1] * np.arange(starts)[:, None]).ravel(), np.tile(groups, starts)
-    scouts = _minimise(curve, _start(curve, candidates[:, chosen], owners), owners, _SCOUTED, damping=1e-3)[0]
+    scouts = _minimise(curve, _start(curve, candidates[:, chosen], owners), owners, _SCOUTED, reach=1.0)[0]
     costs = scouts.costs.reshape(starts, -1)
     best = scouts.take(costs.argmin(axis=0) * len(groups) + np.arange(len(groups)))
     best, is_settled = _minimise(curve, best, groups, _EXACT)
@@ -142,7 +142,7 @@ def _margins(curve: GroupedCurve, at: Quadratics, groups: Array, changes: Mappin
     points = at.points.copy()
     for position, values in changes.items():
         points[position] = values
-    gaps = _minimise(curve, _start(curve, points, groups), groups, _SCOUTED, damping=1e-3)[0].costs - at.costs
+    gaps = _minimise(curve, _start(curve, points, groups), groups, _SCOUTED, reach=1.0)[0].costs - at.costs
     return np.where(np.abs(gaps) > SAME_COST * at.costs, gaps * curve.spare_rows[groups] / at.costs, np.nan)
 
 
@@ -151,14 +151,14 @@ def _start(curve: GroupedCurve, points: Array, groups: Array) -> Quadratics:
 
 
 def _minimise(
-    curve: GroupedCurve, start: Quadratics, groups: Array, share: float, damping: float = 0.0
+    curve: GroupedCurve, start: Quadratics, groups: Array, share: float, reach: float = np.inf
 ) -> tuple[Quadratics, Array]:
     """Also marks those that have settled."""
 
     def objective(points: Array, problems: Array) -> Quadratics:
         return curve(points, groups[problems])
 
-    at, decrements = minimise(objective, start, curve.box, most_steps=_MOST_STEPS, share=share, damping=damping)
+    at, decrements = minimise(objective, start, curve.box, most_steps=_MOST_STEPS, share=share, reach=reach)
     return at, (decrements <= max(share, _SETTLED) * at.costs) & np.isfinite(at.costs)
 
 

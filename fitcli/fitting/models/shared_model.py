@@ -13,12 +13,12 @@ from fitcli.core.inference.distributions import chi_squared_tail, f_tail
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.numerics.matrix import Batch, Matrix
 from fitcli.core.solvers.driver import Trace
+from fitcli.core.solvers.marquardt import column_lengths
 from fitcli.dataset.design import Design
 from fitcli.errors import DataError, UsageError, counted, listed, quote
 from fitcli.fitting.curves.curve import Curve
 from fitcli.fitting.curves.losses import linked
 from fitcli.fitting.hypotheses import HypothesisTest
-from fitcli.fitting.many_curves.quadratics import column_lengths
 from fitcli.fitting.many_curves.sharing import JointFitter, JointMinimum
 from fitcli.fitting.models.curve_model import CurveModel, identity_basis
 from fitcli.fitting.parameters import Parameters

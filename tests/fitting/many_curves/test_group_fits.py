@@ -6,9 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fitcli
-from fitcli.core.solvers.marquardt import Box
+from fitcli.core.solvers.marquardt import Box, Quadratics, minimise, triangulate
 from fitcli.fitting.many_curves import group_fits
-from fitcli.fitting.many_curves.quadratics import Quadratics, minimise, triangulate
 from fitcli.fitting.models import curve_model
 from tests.fitting.by_scipy import DOSES, four_pl, interval, profile_interval, solved, standard_errors
 from tests.support import close, column, table
