@@ -18,6 +18,8 @@ RANK_TOLERANCE = 1e-13  # as a share of a column's length, what is left of it un
 _UNSEEN_GAIN = 1e-12  # a change in the cost by less than this share may be lost in its rounding
 _NO_GAIN = 1e-15  # and one by less than this share is sure to be
 _POOR_GAIN, _GOOD_GAIN = 0.25, 0.7  # as shares of the gain that was promised
+_CREEP_GAIN, _CREEP_PACE = 1e-6, 1e-3
+_PATIENCE = 6  # idle steps in a row
 _SAFE_SQUARES = 1e200  # a column whose sum of squares is within this factor of 1 neither overflows nor underflows
 _DAMPINGS = np.append(0.0, 2.0 ** np.arange(-86, 12))  # from RANK_TOLERANCE² to where the step is the gradient's
 _LEAST_SCALE = 1e-6  # of a parameter's entry in the extra row
@@ -200,7 +202,6 @@ def minimise(
     tolerances: Array | float = 0.0,
     share: float = 0.0,
     reach: float = np.inf,
-    patience: int = 6,
     may_cross_walls: bool = True,
     extra_row: ExtraRow | None = None,
     until: Callable[[Quadratics], bool] | None = None,
@@ -232,7 +233,7 @@ def minimise(
         enough = tolerances[moving] + share * steps.costs
         decrements[moving] = np.where(np.isfinite(steps.costs), steps.decrements, np.inf)
         moves, sizes, promised = steps.within(radii[moving])
-        is_stuck = (promised < np.minimum(steps.decrements, _NO_GAIN * steps.costs)) | (idle_steps[moving] >= patience)
+        is_stuck = (promised < np.minimum(steps.decrements, _NO_GAIN * steps.costs)) | (idle_steps[moving] >= _PATIENCE)
         going_on = np.flatnonzero((decrements[moving] > enough) & ~is_stuck & np.isfinite(promised))
         if not len(going_on) or not steps_left:
             break
@@ -251,7 +252,9 @@ def minimise(
             trial.put(again, floor)
 
         is_better = trial_costs < to_beat
-        idle_steps[moving] = np.where(costs - trial_costs > enough, 0, idle_steps[moving] + 1)
+        negligible = enough + np.minimum(_CREEP_GAIN * costs, _CREEP_PACE * decrements[moving])
+        is_idle = np.where(is_better, costs - trial_costs, promised) <= negligible
+        idle_steps[moving] = np.where(is_idle, idle_steps[moving] + 1, 0)
         best.put(moving[is_better], trial.take(np.flatnonzero(is_better)))
         gains = to_beat - trial_costs
         growth = np.where(gains > _GOOD_GAIN * promised, 4.0, 1.5)

@@ -20,9 +20,7 @@ _MOST_STEPS, _MOST_STEPS_ON_MANY_ROWS = 500, 100
 _VISIBLE = 1e-13  # above this, the cost itself can tell a good step from a bad one
 CONVERGED = 1e-10  # the point is then within 1e-5 residual lengths of the minimum, as R's nls asks
 _EXACT = 1e-22  # the estimates then have some 10 digits
-_PATIENCE = 50  # trials in a row that gain nothing; from a wild start, it takes dozens to find the size of a step
 _LEAST_SHRINKING = 0.8  # of that promise in a step; any slower, and the last digits are not worth their steps
-_CREEP_STEPS, _CREEP_GAIN, _CREEP_PACE = 10, 1e-5, 1e-2
 _WELL_CONDITIONED = 1e-6  # the least eigenvalue of the scaled JᵀJ at which Cholesky still keeps 9 digits
 _JUMP_ROWS = 64  # of the sample, within which a jump is placed among all the rows
 _NUMBERS_A_ROW = 8  # sizes the slabs, so that a formula's intermediate arrays stay in the cache
@@ -187,26 +185,25 @@ def refine(
     def measure(trials: Array, problems: Array) -> Quadratics:
         return objective.with_linear_solved(objective.linearise(trials[:, 0]), to_beat=costs[-1])
 
-    def should_stop(lowest: Quadratics) -> bool:
+    def has_run_out(lowest: Quadratics) -> bool:
         if lowest.costs[0] < costs[-1]:
             points.append(lowest.points[:, 0].copy())
             costs.append(float(lowest.costs[0]))
-        return len(points) > most or _is_creeping(objective, lowest, costs)
+        return len(points) > most
 
     if opening == "linear first" and most > 0:
         at = min(at, objective.with_linear_solved(at, to_beat=costs[0]), key=lambda each: each.costs[0])
-    if not should_stop(at):
+    if not has_run_out(at):
         at, _ = minimise(
             measure,
             at,
             objective.box,
-            most_steps=3 * most + _PATIENCE,
+            most_steps=3 * most + 50,  # most trials are taken, but a few dozen in a row may not be
             tolerances=objective.floor,
             share=_VISIBLE,
             reach=np.inf if opening == "full steps" else 0.5,
-            patience=_PATIENCE,
             may_cross_walls=False,  # beyond which may lie another minimum
-            until=should_stop,
+            until=has_run_out,
         )
     step, promised = objective.gauss_newton(at)
     while len(points) <= most and promised > _EXACT * costs[-1]:
@@ -226,17 +223,6 @@ def refine(
         costs.append(float(at.costs[0]))
     has_converged = np.sqrt(promised) <= np.sqrt(CONVERGED * costs[-1]) + objective.noise(at)
     return Refinement(at, has_converged=bool(has_converged), ran_out=len(points) > most, points=points, costs=costs)
-
-
-def _is_creeping(objective: CurveObjective, at: Quadratics, costs: list[float]) -> bool:
-    """Whether the last steps gained next to nothing, as a share both of the cost and of what is still promised.
-
-    That is how a parameter runs off along a valley that has no end. Near a minimum, the promise shrinks with the gains.
-    """
-    if len(costs) <= _CREEP_STEPS:
-        return False
-    gain = costs[-1 - _CREEP_STEPS] - costs[-1]
-    return gain < _CREEP_GAIN * costs[-1] and gain < _CREEP_PACE * objective.gauss_newton(at)[1]
 
 
 _TAKES_PART = 1e-4  # a parameter with less than this share in a direction is there only by rounding

@@ -25,7 +25,7 @@ from fitcli.fitting.many_curves.stacked_search import fit_many, reference_branch
 from fitcli.fitting.solution import Failure
 
 _ROUGH, _EXACT = 1e-5, 1e-18  # what Gauss-Newton may still promise, as shares of the cost
-_INNER = 1e-13  # the same for the fits inside, whose cost is then right to its rounding
+_INNER = 1e-9  # the same for the fits inside, whose cost is then right to its rounding
 _MOST_STEPS, _MOST_INNER_STEPS = 10, 25
 _MOST_ROUNDS = 10
 _STARTING_GROUPS, _STARTS = 4, 2  # groups whose values of the shared parameters are tried, and starts that are taken
