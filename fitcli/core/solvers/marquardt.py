@@ -18,7 +18,8 @@ RANK_TOLERANCE = 1e-13  # as a share of a column's length, what is left of it un
 _UNSEEN_GAIN = 1e-12  # a change in the cost by less than this share may be lost in its rounding
 _NO_GAIN = 1e-15  # and one by less than this share is sure to be
 _POOR_GAIN, _GOOD_GAIN = 0.25, 0.7  # as shares of the gain that was promised
-_CREEP_GAIN, _CREEP_PACE = 1e-6, 1e-3
+# A step that gains under these shares of the cost and of Gauss-Newton's promise is creeping along an endless valley.
+_CREEP_GAIN, _CREEP_PACE = 1e-7, 1e-3
 _PATIENCE = 6  # idle steps in a row
 _SAFE_SQUARES = 1e200  # a column whose sum of squares is within this factor of 1 neither overflows nor underflows
 _DAMPINGS = np.append(0.0, 2.0 ** np.arange(-86, 12))  # from RANK_TOLERANCE² to where the step is the gradient's
@@ -208,10 +209,9 @@ def minimise(
 ) -> tuple[Quadratics, Array]:
     """The lowest point that each problem reached, and what Gauss-Newton still promises to gain there.
 
-    A problem rests once that is no more than its tolerance plus `share` of its cost, or after `patience` steps in a
-    row that gain no more than that. `until` sees the lowest points after each step, and may stop them all.
-    The first radius is `reach` × √cost. The square of the residual in `extra_row` is minimised too, but is not in
-    the costs that are returned.
+    A problem rests once that is no more than its tolerance plus `share` of its cost, or once its steps gain next to
+    nothing. The first radius is `reach` × √cost. The square of the residual in `extra_row` is minimised too, but is not
+    in the costs that are returned. `until` sees the lowest points after each step, and may stop them all.
     """
     moving = np.flatnonzero(np.isfinite(start.costs))
     best, decrements = Quadratics(*(field.copy() for field in start)), np.full(len(start.costs), np.inf)

@@ -1,6 +1,7 @@
 """From a good start to its local minimum on all the rows, with one pass over them for each step."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from fitcli.formula.derivatives import finite_derivative
 from fitcli.formula.expression import Expression
 
 _MANY_ROWS = 50_000  # from here on, passes are worth saving
-_MOST_STEPS, _MOST_STEPS_ON_MANY_ROWS = 500, 100
+_MOST_STEPS, _MOST_STEPS_FROM_AFAR = 100, 500  # after a search, a minimum is a few steps away
 # Each of these is a share of the cost, to compare with the gain that a Gauss-Newton step promises.
 _VISIBLE = 1e-13  # above this, the cost itself can tell a good step from a bad one
 CONVERGED = 1e-10  # the point is then within 1e-5 residual lengths of the minimum, as R's nls asks
@@ -79,7 +80,7 @@ class CurveObjective:
         return float(4 * EPSILON * (self.y_length + np.dot(np.abs(at.points[:, 0]), lengths(at.triangles[:-1, :, 0]))))
 
     def gauss_newton(self, at: Quadratics, moving: Sequence[int] | None = None) -> tuple[Array, float]:
-        """The step of all the parameters or some, and the gain that it promises. It stops at no bound that it meets.
+        """The step of all the parameters or of some, and the gain that it promises. One that presses on a bound stays.
 
         The SVD tells a direction that is only rounding from a weak one more surely than the triangle does.
         """
@@ -110,11 +111,13 @@ class CurveObjective:
     def _by_qr(self, point: Array) -> tuple[float, Array]:
         """The cost, and a few rows of [J r] that stand for all: each slab's triangle."""
 
-        def of_batch(batch: Batch) -> tuple[float, Array]:
-            return _reduced(linearised_rows(self.form, self._loss, slab, point) for slab in batch.slabs(_NUMBERS_A_ROW))
+        def of_slab(slab: Batch) -> tuple[Array, Array]:
+            cost, columns = linearised_rows(self.form, self._loss, slab, point)
+            return cost, np.asarray(np.linalg.qr(columns.T, mode="r")).T
 
-        costs, triangles = zip(*self.rows.each(of_batch), strict=True)
-        return sum(costs), np.hstack(triangles)
+        batches = self.rows.each(lambda batch: [of_slab(slab) for slab in batch.slabs(_NUMBERS_A_ROW)])
+        costs, triangles = zip(*chain.from_iterable(batches), strict=True)
+        return float(sum(costs)), np.hstack(triangles)
 
     def _by_cholesky(self, point: Array) -> tuple[float, Array] | None:
         """Quicker than QR, but it squares the condition number. None once that has proved too much."""
@@ -134,11 +137,6 @@ class CurveObjective:
             self._tries_cholesky = False
             return None
         return float(cost), np.linalg.solve(np.linalg.cholesky(scaled), products[free] / scales[:, None]).T
-
-
-def _reduced(parts) -> tuple[float, Array]:
-    costs, triangles = zip(*((cost, np.linalg.qr(columns.T, mode="r").T) for cost, columns in parts), strict=True)
-    return float(sum(costs)), np.hstack(triangles)
 
 
 class Refinement(NamedTuple):
@@ -176,7 +174,7 @@ def refine(
     """Levenberg-Marquardt while the cost can guide it, and then Gauss-Newton for as long as its steps shrink."""
     has_many_rows = objective.rows.size >= _MANY_ROWS
     if most is None:
-        most = _MOST_STEPS_ON_MANY_ROWS if has_many_rows else _MOST_STEPS
+        most = _MOST_STEPS if has_many_rows or opening == "full steps" else _MOST_STEPS_FROM_AFAR
     at = objective.linearise(start)
     points, costs = [start], [float(at.costs[0])]
     if not np.isfinite(costs[0]):

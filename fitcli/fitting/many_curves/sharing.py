@@ -25,9 +25,10 @@ from fitcli.fitting.many_curves.stacked_search import fit_many, reference_branch
 from fitcli.fitting.solution import Failure
 
 _ROUGH, _EXACT = 1e-5, 1e-18  # what Gauss-Newton may still promise, as shares of the cost
-_INNER = 1e-9  # the same for the fits inside, whose cost is then right to its rounding
+_INNER = 1e-13  # the same for the fits inside, whose cost is then right to its rounding
 _MOST_STEPS, _MOST_INNER_STEPS = 10, 25
 _MOST_ROUNDS = 10
+_RECENT_FITS = 128
 _STARTING_GROUPS, _STARTS = 4, 2  # groups whose values of the shared parameters are tried, and starts that are taken
 _MOST_CHECKS = 4
 _NO_GAIN = 1e-8  # of the cost, in a whole round
@@ -41,14 +42,20 @@ class SharedCost:
         self._objective, self._box, self.anchor = objective, box, anchor
         self.shared, self.own = list(shared), [j for j in range(len(anchor)) if j not in shared]
         self._groups = np.arange(anchor.shape[1])
+        self._recent = anchor[:, None]  # (p, some, groups): the last fits of all the groups
 
     def anchored(self, anchor: Array) -> "SharedCost":
         return SharedCost(self._objective, self._box, self.shared, anchor)
 
     def own_fits(self, values: Array, share: float = _INNER) -> Quadratics:
-        """At each of k values (s, k) of the shared parameters in turn, every group's minimum over its own."""
+        """At each of k values (s, k) of the shared parameters in turn, every group's minimum over its own.
+
+        A group starts from the anchor, or from the recent fit with the nearest shared values if that is lower.
+        """
         points, groups = np.tile(self.anchor, values.shape[1]), np.tile(self._groups, values.shape[1])
         points[self.shared] = values.repeat(len(self._groups), axis=1)
+        if not self.own:
+            return self._objective(points, groups)
 
         def of_own(own_points: Array, problems: Array) -> Quadratics:
             whole = points[:, problems]
@@ -56,9 +63,15 @@ class SharedCost:
             at = self._objective(whole, groups[problems])
             return Quadratics(own_points, at.costs, triangulate(at.triangles[[*self.own, -1]]))
 
-        if self.own:
-            start, box = of_own(points[self.own], np.arange(len(groups))), self._box.take(self.own)
-            points[self.own] = minimise(of_own, start, box, most_steps=_MOST_INNER_STEPS, share=share)[0].points
+        gaps = np.abs(self._recent[self.shared, None, :, 0] - values[..., None])  # (s, k, some)
+        nearest = np.nansum(gaps / gaps.max(axis=2, keepdims=True), axis=0).argmin(axis=1)
+        start = of_own(points[self.own], np.arange(len(groups)))
+        warm = of_own(self._recent[self.own][:, nearest].reshape(len(self.own), -1), np.arange(len(groups)))
+        is_lower = np.flatnonzero(warm.costs < start.costs)
+        start.put(is_lower, warm.take(is_lower))
+        box = self._box.take(self.own)
+        points[self.own] = minimise(of_own, start, box, most_steps=_MOST_INNER_STEPS, share=share)[0].points
+        self._recent = np.hstack([points.reshape(len(points), values.shape[1], -1), self._recent])[:, :_RECENT_FITS]
         return self._objective(points, groups)
 
     def own_first(self, at: Quadratics) -> Array:
