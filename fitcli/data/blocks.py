@@ -49,13 +49,16 @@ class Block(NamedTuple):
     places: Places
     low: Array  # of each row of `numbers`; NaN where one is missing
     high: Array
-    unreadable: int  # rows with a bad cell, which are left as missing
     ragged: int  # rows that are not in the block at all
     echo: Echo | None = None
     # For each row of `numbers` that holds time stamps, what rounding to a double of days took off each value.
     remainders: Mapping[int, Array] = MappingProxyType({})
     bad_cells: BadCells | None = None  # only where they are deferred
     blank: Callable[[], Array] | None = None  # where every row is kept, those that a fit would not see
+
+    def holding(self, numbers: Array) -> "Block":
+        low, high = extremes(numbers)
+        return self._replace(numbers=numbers, low=low, high=high)
 
     def take(self, rows: Array) -> "Block":
         bad = self.bad_cells
@@ -68,16 +71,6 @@ class Block(NamedTuple):
         )
 
 
-class Wanted(NamedTuple):
-    """Positions of the columns to read."""
-
-    numbers: list[int]
-    labels: list[int]
-    echo: list[int]
-    keeps_every_row: bool
-    lenient: tuple[bool, ...]  # for each of the numbers, whether a bad cell counts as missing
-    defers_bad_cells: bool = False
-
-    @property
-    def positions(self) -> list[int]:
-        return list(dict.fromkeys([*self.numbers, *self.labels, *self.echo]))
+def extremes(values: Array) -> tuple[Array, Array]:
+    """The least and the greatest of each row, which are NaN if it has any."""
+    return values.min(axis=1, initial=np.inf), values.max(axis=1, initial=-np.inf)

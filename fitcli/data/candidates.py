@@ -14,6 +14,7 @@ from fitcli.data.cells.hints import digit_formats, lacks_trailing_zeros, possibl
 from fitcli.data.cells.readings import HOURS, MINUTES, SERIAL, Reading, read_text
 from fitcli.data.cells.shapes import Cells, shapes_of
 from fitcli.data.columns import Column
+from fitcli.data.midnight import Midnights
 from fitcli.data.options import ReadOptions
 
 _FAR_AHEAD, _AHEAD_FOR_A_BIRTH = 45, 35  # as years of this century
@@ -27,6 +28,7 @@ class EarlierReading(NamedTuple):
 
     reading: Reading
     file: str | None = None  # None for a model
+    midnights: Midnights | None = None  # of a log, which may run on into the next file
 
 
 def candidates(column: Column, options: ReadOptions, earlier: Reading | None) -> list[Reading]:

@@ -1,6 +1,7 @@
 """What a user is told of how cells were read, and of one that could not be."""
 
 import math
+from collections.abc import Iterable
 
 from fitcli.data.cells import numbers, units
 from fitcli.data.cells.dates import USUAL_FIRST_YEAR, lacks_year
@@ -8,26 +9,19 @@ from fitcli.data.cells.hints import look_like_dates
 from fitcli.data.cells.readings import HOURS, MINUTES, SERIAL, Reading
 from fitcli.data.cells.shapes import shape_of
 from fitcli.data.columns import Column
-from fitcli.data.infer import FileReadings
+from fitcli.data.infer import ColumnReader
 from fitcli.data.sources import ENCODING_HINT, is_undecodable
 from fitcli.errors import listed, quote
 
 
-def reading_remarks(readings: FileReadings, columns: list[Column]) -> list[str]:
+def reading_remarks(readers: Iterable[ColumnReader]) -> list[str]:
     """What was read as something other than plain numbers."""
-    names: dict[str, list[str]] = {}
-    remarks = sorted(readings.remarks)
-    for at, features in readings.features.items():
-        column, reading = columns[at], readings.reading(at)
-        own_unit = readings.candidates[at][0].unit
-        for feature in sorted(features | set(_features(reading, own_unit, column))):
+    remarks, names = [], dict[str, list[str]]()
+    for reader in readers:
+        column, reading = reader.column, reader.reading()
+        for feature in sorted(reader.features.union(_features(reading, reader.candidates[0].unit, column))):
             names.setdefault(feature, []).append(column.name)
-        if (
-            reading.kind == "number"
-            and at not in readings.earlier
-            and not column.given
-            and look_like_dates(column.cells)
-        ):
+        if reading.kind == "number" and not (reader.earlier or column.given) and look_like_dates(column.cells):
             remarks.append(f"read {column.name} as numbers; if they are dates, pass --date-format %Y%m%d")
     return [*remarks, *(f"read {what} in {listed(where, 3)}" for what, where in names.items())]
 

@@ -3,19 +3,17 @@
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import Any, TypeVar
 
-from fitcli.data.blocks import Block, Wanted
+from fitcli.data.blocks import Block
 from fitcli.data.candidates import EarlierReading, fits
 from fitcli.data.cells.readings import Reading
 from fitcli.data.columns import Columns, overruled
 from fitcli.data.formats.opening import open_file
 from fitcli.data.formats.reader import EmptySource, Reader
-from fitcli.data.infer import FileReadings
-from fitcli.data.midnight import Midnights
-from fitcli.data.notices import reading_remarks
 from fitcli.data.options import ReadOptions
-from fitcli.data.scan import BlockMaker, Scan
+from fitcli.data.scan import FileScan, Wanted
 from fitcli.data.sources import ENCODING_HINT, is_undecodable
 from fitcli.errors import DataError, UsageError, listed, quote
 from fitcli.progress import Progress, unwatched
@@ -30,66 +28,62 @@ def _paths_in(source: Any) -> list[str] | None:
     return None
 
 
-def _columns_of(reader: Reader, options: ReadOptions) -> Columns:
+def _columns_of(reader: Reader) -> Columns:
     """With the kinds that --as gives them."""
-    columns = Columns(reader.columns, reader.stream.name, getattr(reader, "look_further", None))
-    for name, kind in options.as_:
+    columns = Columns(reader.columns, reader.stream.name, reader.look_further)
+    for name, kind in reader.options.as_:
         if column := columns.find(name) or columns.find_late(name):
             columns.all[columns.positions[column.name]] = overruled(column, kind)
     return columns
 
 
-def _open_unless_empty(path: str, options: ReadOptions, notices: list[str]) -> Reader | None:
+def _files_with_rows(paths: list[str], options: ReadOptions, notices: list[str]) -> Iterator[Reader]:
+    """Each is opened when its turn comes. The last is given even if it has no rows, unless another had some."""
+    has_rows = False
+    for count, path in enumerate(paths, 1):
+        if count == len(paths) and not has_rows:
+            yield open_file(path, options, is_alone=len(paths) == 1)
+        elif reader := _open_unless_empty(path, options):
+            has_rows = True
+            yield reader
+        else:
+            notices.append(f"{'stdin' if path == '-' else path} has no rows")
+
+
+def _open_unless_empty(path: str, options: ReadOptions) -> Reader | None:
     with suppress(EmptySource):
         reader = open_file(path, options, is_alone=False)
         if reader.has_rows:
             return reader
         reader.stream.origin.close()
-    notices.append(f"{'stdin' if path == '-' else path} has no rows")
     return None
 
 
 class Table:
-    """The first file gives the columns. The others are opened in turn, and their columns are matched by name."""
+    """The first file with rows gives the columns. The others' columns are matched to those by name."""
 
     copies = 1  # how many rows in a run stand for one of the source's; more where several targets are stacked
 
-    def __init__(self, first: Reader, others: Sequence[str], options: ReadOptions, progress: Progress) -> None:
-        self._first, self._others, self._options, self._progress = first, others, options, progress
-        self.name = first.stream.name
-        self.columns = _columns_of(first, options)
-        self.is_empty = not others and not first.has_rows
-        self.skips_bad_rows = options.skip_bad_rows
-        self.notices: list[str] = []
+    def __init__(self, readers: Iterator[Reader], notices: list[str], progress: Progress = unwatched) -> None:
+        self._first, self._others, self.notices, self._progress = next(readers), readers, notices, progress
+        self.name, self._options = self._first.stream.name, self._first.options
+        self.columns = _columns_of(self._first)
+        self.is_empty, self.skips_bad_rows = not self._first.has_rows, self._options.skip_bad_rows
         self.readings: dict[str, Reading] = {}  # of each column read, once a scan has ended
         self._earlier: dict[str, EarlierReading] = {}
-        self._midnights: dict[str, Midnights] = {}  # a log may run on into the next file
 
     @classmethod
     def open(cls, source: Any, options: ReadOptions, progress: Progress = unwatched) -> "Table":
         """`source` is some paths, a mapping of columns, or anything with `__arrow_c_stream__`."""
-        paths = _paths_in(source)
-        if paths is None:
+        notices: list[str] = []
+        if paths := _paths_in(source):
+            table = cls(_files_with_rows(paths, options, notices), notices, progress)
+        else:
             from fitcli.data.formats.memory import open_in_memory
 
-            table = cls(open_in_memory(source, options), (), options, progress)
-        else:
-            table = cls._of_files(paths, options, progress)
+            table = cls(iter([open_in_memory(source, options)]), notices, progress)
         table._check_date_format()
         table._check_given_kinds()
-        return table
-
-    @classmethod
-    def _of_files(cls, paths: list[str], options: ReadOptions, progress: Progress) -> "Table":
-        """It starts at the first file with rows, since only rows can show what the columns hold."""
-        notices: list[str] = []
-        for count, path in enumerate(paths[:-1], 1):
-            if first := _open_unless_empty(path, options, notices):
-                table = cls(first, paths[count:], options, progress)
-                break
-        else:
-            table = cls(open_file(paths[-1], options, is_alone=len(paths) == 1), (), options, progress)
-        table.notices += notices
         return table
 
     def _check_date_format(self) -> None:
@@ -117,7 +111,7 @@ class Table:
         """One row given on the command line, read as it would be in a file."""
         from fitcli.data.formats.memory import typed_in
 
-        return cls(typed_in(name, cells, options), (), options, unwatched)
+        return cls(iter([typed_in(name, cells, options)]), notices=[])
 
     def adopt(self, readings: Mapping[str, Reading], needed: Collection[str]) -> None:
         """Find columns under a saved model's names for them, and read them as they were in training."""
@@ -156,58 +150,37 @@ class Table:
         defers_bad_cells: bool = False,
     ) -> Iterator[Result]:
         """The result of `work` on each block of the named columns, in file order."""
-        for reader in self._readers():
-            columns = self.columns if reader is self._first else _columns_of(reader, self._options)
+        for reader in chain([self._first], self._others):
+            columns = self.columns if reader is self._first else _columns_of(reader)
+            positions = {name: self._position(name, columns) for name in (*labels, *numbers)}
             wanted = Wanted(
-                numbers=self._positions(numbers, columns),
-                labels=self._positions(labels, columns),
-                echo=self._positions(echo, columns),
+                numbers=[positions[name] for name in numbers],
+                labels=[positions[name] for name in labels],
+                echo=[self._position(name, columns) for name in echo],
                 keeps_every_row=keeps_every_row,
-                lenient=tuple(name in lenient for name in numbers),
+                lenient=[name in lenient for name in numbers],
                 defers_bad_cells=defers_bad_cells,
             )
-            positions = dict(zip([*labels, *numbers], [*wanted.labels, *wanted.numbers], strict=True))
-            yield from self._scan_file(reader, wanted, positions, work)
+            earlier = {at: self._earlier[name] for name, at in positions.items() if name in self._earlier}
+            scan, source = FileScan(reader, wanted, earlier, work), reader.stream.origin
+            for result in scan:
+                self._progress(f"reading {source.name}", source.fetched, source.size or None)
+                yield result
+            source.close()
+            for name, at in positions.items():
+                own = scan.reading(at)
+                self.readings[name] = own.reading
+                if at not in earlier or earlier[at].file:  # later files follow this one, unless they follow a model
+                    self._earlier[name] = own
+            has_extra_columns = echo and len(reader.columns) > len(echo)
+            left_out = [f"left out the columns that {self.name} lacks"] if has_extra_columns else []
+            if remarks := [*reader.all_remarks(), *left_out, *scan.remarks()]:
+                self.notices.append(f"{source.name}: {'; '.join(remarks)}")
 
-    def _readers(self) -> Iterator[Reader]:
-        yield self._first
-        for path in self._others:
-            if reader := _open_unless_empty(path, self._options, self.notices):
-                yield reader
-
-    def _scan_file(
-        self, reader: Reader, wanted: Wanted, positions: dict[str, int], work: Callable[[Block], Result]
-    ) -> Iterator[Result]:
-        earlier = {at: self._earlier[name] for name, at in positions.items() if name in self._earlier}
-        midnights = {at: self._midnights[name] for name, at in positions.items() if name in self._midnights}
-        readings = FileReadings(reader, wanted.numbers, self._options, earlier, midnights)
-        maker = BlockMaker(reader, wanted, readings, self._options)
-        source = reader.stream.origin
-        for result in Scan(reader, maker, readings, work, self._options.live):
-            self._progress(f"reading {source.name}", source.fetched, source.size or None)
-            yield result
-        source.close()
-        for name, at in positions.items():
-            self.readings[name] = reading = maker.reading(at)
-            if at not in earlier or earlier[at].file:  # later files follow this one
-                self._earlier[name] = EarlierReading(reading, source.name)
-                if at in readings.midnights:
-                    self._midnights[name] = readings.midnights[at]
-        remarks = list(reader.remarks)
-        if wanted.echo and len(reader.columns) > len(wanted.echo):
-            remarks.append(f"left out the columns that {self.name} lacks")
-        remarks += reading_remarks(readings, reader.columns)
-        remarks += [remark for levels in maker.label_readers for remark in levels.remarks()]
-        if remarks:
-            self.notices.append(f"{source.name}: {'; '.join(remarks)}")
-
-    def _positions(self, names: Sequence[str], columns: Columns) -> list[int]:
-        positions = []
-        for name in names:
-            if (column := columns.named(name) or columns.find_late(name)) is None:
-                raise DataError(
-                    f"{columns.source} has no column {quote(name)}, which {self.name} has",
-                    f"its columns are {listed(quote(column.name) for column in columns.all)}",
-                )
-            positions.append(columns.positions[column.name])
-        return positions
+    def _position(self, name: str, columns: Columns) -> int:
+        if (column := columns.named(name) or columns.find_late(name)) is None:
+            raise DataError(
+                f"{columns.source} has no column {quote(name)}, which {self.name} has",
+                f"its columns are {listed(quote(column.name) for column in columns.all)}",
+            )
+        return columns.positions[column.name]

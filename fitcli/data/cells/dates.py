@@ -4,8 +4,8 @@ The ways of writing them are patterns over the shape of a cell, in which every d
 """
 
 import re
-from collections.abc import Callable
-from functools import cache, lru_cache
+from collections.abc import Callable, Iterable
+from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -176,34 +176,45 @@ SERIAL_OF_1970 = 25_569  # spreadsheets count days from 1899-12-30
 _DATE_PARTS = frozenset({"year", "month", "month_name", "day", "day_of_year"})
 
 
-class DateSpelling(NamedTuple):
-    """Where the cells of one shape keep each part of a moment."""
+class TimeSpelling(NamedTuple):
+    """Where the cells of one shape keep each part of a moment or of a duration."""
 
-    spans: dict[str, tuple[int, int]]
+    spans: dict[str, tuple[int, int]]  # in bytes, of the parts that are digits
     words: dict[str, str]
+
+    @classmethod
+    def first_in(cls, shape: str, patterns: Iterable[re.Pattern[str]]) -> "TimeSpelling | None":
+        """By the first of the patterns that the whole shape fits. Their groups are named for the parts."""
+        start, end = len(shape) - len(shape.lstrip()), len(shape.rstrip())
+        for pattern in patterns if len(shape) <= LONGEST_VALUE else ():
+            if match := pattern.fullmatch(shape, start, end):
+                words = {name: text.lower() for name, text in match.groupdict().items() if text}
+                if words.get("month_name", "jan") in MONTHS:
+                    spans = {name: match.span(name) for name, text in words.items() if text.isdigit()}
+                    in_bytes = {name: (byte_offset(shape, a), byte_offset(shape, b)) for name, (a, b) in spans.items()}
+                    return cls(in_bytes, words)
+        return None
 
     @property
     def has_short_year(self) -> bool:
         return self.words.get("year") == "99"
 
+    def part(self, digits_at: Callable[[int], Array], name: str, default: int = 0) -> Array:
+        """One part of some cells, as whole numbers. A "fraction" of a second is in nanoseconds."""
+        if name not in self.spans:
+            return np.array(default)
+        start, end = self.spans[name]
+        number: Array = digits_at(start).astype(np.int32 if end - start < 5 else np.int64)
+        for offset in range(start + 1, end):
+            number *= 10
+            number += digits_at(offset)
+        return number * 10 ** (9 - (end - start)) if name == "fraction" else number
+
 
 @lru_cache(maxsize=4096)
-def spelling(shape: str, style: str) -> DateSpelling | None:
+def spelling(shape: str, style: str) -> TimeSpelling | None:
     """`style` is one of the ORDERS, TIME_ALONE, or a format as for strptime."""
-    if len(shape) > LONGEST_VALUE:
-        return None
-    start, end = len(shape) - len(shape.lstrip()), len(shape.rstrip())
-    for template in templates(style):
-        if match := compiled(template).fullmatch(shape, start, end):
-            parts = {name: text.lower() for name, text in match.groupdict().items() if text}
-            if "month_name" not in parts or parts["month_name"] in MONTHS:
-                spans = {
-                    name: (byte_offset(shape, match.start(name)), byte_offset(shape, match.end(name)))
-                    for name, text in parts.items()
-                    if text.isdigit()
-                }
-                return DateSpelling(spans, parts)
-    return None
+    return TimeSpelling.first_in(shape, map(compiled, templates(style)))
 
 
 def split_days(ticks: Array, ticks_a_day: int) -> Numbers:
@@ -226,19 +237,9 @@ def read_dates(cells: Cells, style: str, first_year: int = USUAL_FIRST_YEAR) -> 
 class _Parts:
     """The year, month, hour and so on of the cells of one shape. Each step narrows `valid`."""
 
-    def __init__(self, digits_at: Callable[[int], Array], how: DateSpelling) -> None:
-        self._digits_at, self._how = digits_at, how
+    def __init__(self, digits_at: Callable[[int], Array], how: TimeSpelling) -> None:
+        self._part, self._how = partial(how.part, digits_at), how
         self._valid = np.ones(len(digits_at(0)), bool)
-
-    def _part(self, name: str, default: int = 0) -> Array:
-        if name not in self._how.spans:
-            return np.array(default)
-        start, end = self._how.spans[name]
-        number: Array = self._digits_at(start).astype(np.int32 if end - start < 5 else np.int64)
-        for offset in range(start + 1, end):
-            number *= 10
-            number += self._digits_at(offset)
-        return number
 
     def moments(self, first_year: int) -> tuple[Array, Array]:
         """The days since 1970-01-01, and what rounding to a double took off each."""
@@ -246,8 +247,7 @@ class _Parts:
         if not time.any() and "fraction" not in self._how.words:
             return np.where(self._valid, date, np.nan), np.array(0.0)
         seconds = date * SECONDS_A_DAY + time
-        digits = len(self._how.words.get("fraction", ""))
-        microseconds, nanoseconds = np.divmod(self._part("fraction") * 10 ** (9 - digits), 1000)
+        microseconds, nanoseconds = np.divmod(self._part("fraction"), 1000)
         days, remainders = split_days(seconds * 10**6 + microseconds, MICROSECONDS_A_DAY)
         rest = nanoseconds / NANOSECONDS_A_DAY + (0 if remainders is None else remainders)
         return np.where(self._valid, days, np.nan), np.where(self._valid, rest, 0)

@@ -87,7 +87,7 @@ class LabelReader:
         self._missing_seen: set[str] = set()
         self._na_was_dropped = False
 
-    def read(self, array: Any, quoted: Callable[[bytes], Array | None] | None) -> Labels:
+    def read(self, array: Any, quoted: Callable[[bytes], Array | bool]) -> Labels:
         """`quoted` says which cells were in quotes, where NA is a name like any other."""
         array = _dictionary_encoded(array)
         distinct, indices = as_text(array.dictionary), array.indices
@@ -98,7 +98,7 @@ class LabelReader:
             code_of_index, rows = np.append(code_of_index, np.int32(0)), np.where(are_valid(indices), rows, -1)
         codes = code_of_index.take(rows)
         if _NA_CODE in code_of_index:
-            self._settle_na(codes, quoted(_NA.encode()) if quoted else None)
+            self._settle_na(codes, quoted(_NA.encode()))
         return Labels(codes, self._levels, self)
 
     def _new_codes(self, cells: list[bytes]) -> list[int]:
@@ -126,9 +126,9 @@ class LabelReader:
             return None
         return _plain_decimal(text, mark) or unicodedata.normalize("NFC", text)
 
-    def _settle_na(self, codes: Array, in_quotes: Array | None) -> None:
+    def _settle_na(self, codes: Array, in_quotes: Array | bool) -> None:
         is_na = codes == _NA_CODE
-        is_name = np.zeros_like(is_na) if in_quotes is None else is_na & in_quotes
+        is_name = is_na & in_quotes
         if (is_na & ~is_name).any():
             self._na_was_dropped = True
         codes[is_na] = 0

@@ -12,7 +12,6 @@ import numpy as np
 import pyarrow as pa
 
 from fitcli.arrays import Array
-from fitcli.data.options import ReadOptions
 from fitcli.data.sources import decode, encode
 
 MISSING = (
@@ -34,9 +33,9 @@ class Numbers(NamedTuple):
     remainders: Array | None = None  # what rounding to a double took off each time stamp
 
 
-def missing_values(options: ReadOptions) -> tuple[str, ...]:
-    """The spellings of a missing number or date."""
-    return tuple(spelling for spelling in (*MISSING_VALUES, *options.na) if spelling not in options.not_na)
+def missing_values(added: Sequence[str], kept: Sequence[str]) -> tuple[str, ...]:
+    """The spellings of a missing number or date, with those of --na, and without those of --not-na."""
+    return tuple(spelling for spelling in (*MISSING_VALUES, *added) if spelling not in kept)
 
 
 def shape_of(cell: str) -> str:

@@ -16,7 +16,7 @@ import pyarrow.csv
 from fitcli.arrays import Array
 from fitcli.data.cells.shapes import DTYPES, arrow_array, binary_array, missing_values, values_of
 from fitcli.data.columns import with_cells
-from fitcli.data.formats.reader import LOOK_AHEAD_BYTES, EmptySource, Parsed
+from fitcli.data.formats.reader import LOOK_AHEAD_BYTES, EmptySource, Parsed, Reader
 from fitcli.data.layout.chunks import Cutter, Feed
 from fitcli.data.layout.gaps import ChunkLines, numbered_header
 from fitcli.data.layout.records import QUOTE, RETURN, Chunk, Records, for_arrow, gathered, has_comments, separator
@@ -30,9 +30,10 @@ from fitcli.errors import DataError
 _FEW_COLUMNS_CHUNK_BYTES = 4 << 20  # a smaller one is so little work that the threads mostly wait for each other
 
 
-class DelimitedReader:
+class DelimitedReader(Reader):
     def __init__(self, stream: Stream, options: ReadOptions, row_word: str = "line") -> None:
-        self.stream, self.row_word, self._options = stream, row_word, options
+        super().__init__(stream, options)
+        self.row_word = row_word
         feed = Feed(stream, is_live=options.live and not stream.origin.raw.seekable(), row_word=row_word)
         layout = choose_table(feed, options)
         if layout is None:
@@ -55,15 +56,13 @@ class DelimitedReader:
         if not feed.is_live:
             self._look_for_late_values()
 
-    @property
-    def remarks(self) -> list[str]:
+    def all_remarks(self) -> list[str]:
         skipped = skipped_remarks([self._layout.skipped_above(), *self._skipped.values()], self.row_word)
-        return [*skipped, *self._layout.remarks(), *self._summaries.remarks()]
+        return [*skipped, *self._layout.remarks(), *self._summaries.remarks(), *dict.fromkeys(self.remarks)]
 
     def pieces(self, positions: list[int]) -> Iterator[Chunk]:
         if len(positions) <= FEW_QUOTED_COLUMNS * len(self.columns):
-            self._cutter.size = self._options.block_bytes or max(self._cutter.size, _FEW_COLUMNS_CHUNK_BYTES)
-            self._cutter.keeps_newlines = True
+            self._cutter.size = self.options.block_bytes or max(self._cutter.size, _FEW_COLUMNS_CHUNK_BYTES)
         while self._ahead:
             yield self._ahead.popleft()
         yield from self._chunks
@@ -80,7 +79,7 @@ class DelimitedReader:
             batch = self.parse(chunk, dict.fromkeys(empty, pa.binary())).batch
             for at, cells in zip(empty, batch.columns, strict=True):
                 distinct = [decode(cell).strip() for cell in cells.unique()[:1000].to_pylist()]
-                self.columns[at] = with_cells(self.columns[at], distinct, self._options)
+                self.columns[at] = with_cells(self.columns[at], distinct, self.options)
 
     def size_of(self, piece: Chunk) -> int:
         return len(piece.data)
@@ -96,6 +95,7 @@ class DelimitedReader:
             raise several_tables(self._layout, end.next_table)
         chunk, lines, skipped, remarks = chunk_lines.cleaned(every_row)
         self._skipped[chunk.line], self._expects_odd_lines = skipped, len(lines) + 1 < chunk.line_count
+        self.remarks += remarks
         batch = self._parser.read(chunk, types, mark)
         if batch is None:
             batch = self._parser.read(chunk, dict.fromkeys(types, pa.binary()), mark)
@@ -105,7 +105,7 @@ class DelimitedReader:
                 "check their quotes, or name the --delimiter",
             )
         ragged = skipped.get(WRONG_WIDTH, SkippedLines()).total
-        return self._parsed(chunk, batch, lines)._replace(ragged=ragged, remarks=remarks)
+        return self._parsed(chunk, batch, lines)._replace(ragged=ragged)
 
     def _would_arrow_object(self, chunk: Chunk, types: dict[int, Any]) -> bool:
         """To any line that is no row, so that it may go first. It refuses a wrong width, and a word among numbers."""
@@ -115,7 +115,7 @@ class DelimitedReader:
         header = numbered_header(self._layout)
         if not strict or (header and header in chunk.data):
             return False
-        return 0 in strict or not has_comments(chunk.data, chunk.punctuation)
+        return 0 in strict or not has_comments(chunk.data)
 
     def _parsed(self, chunk: Chunk, batch: Any, lines: range | Array) -> Parsed:
         return Parsed(
@@ -143,10 +143,10 @@ class DelimitedReader:
         ]
         return blank
 
-    def _quoted(self, chunk: Chunk, position: int, text: bytes) -> Array | None:
+    def _quoted(self, chunk: Chunk, position: int, text: bytes) -> Array | bool:
         wanted = b'"' + text + b'"'
         if QUOTE not in chunk.data or wanted not in chunk.data:
-            return None
+            return False
         records = Records(chunk, self._between)
         starts = records.cell_starts(position)
         letters = records.view.take(starts[:, None] + np.arange(len(wanted)), mode="clip")
@@ -162,9 +162,9 @@ _WHOLE_CHUNK = 1 << 30  # a block size that no chunk reaches
 class TextParser:
     def __init__(self, between: str, width: int, options: ReadOptions) -> None:
         self._between, self._width = between, width
-        self._missing = [encode(pad + spelling) for spelling in missing_values(options) for pad in ("", " ")]
+        spellings = missing_values(options.na, options.not_na)
+        self._missing = [encode(pad + spelling) for spelling in spellings for pad in ("", " ")]
         self._expects_missing = bool(options.na)
-        self._last_options: tuple[Any, Any] = None, None
 
     def read(self, chunk: Chunk, types: dict[int, Any], mark: str) -> Any:
         """A record batch, or None where a row has the wrong width or a cell is not of its type."""
@@ -191,20 +191,15 @@ class TextParser:
         if pa.int64() in types.values() and _has_hex(data):
             types = {at: pa.binary() if kind == pa.int64() else kind for at, kind in types.items()}
         missing = self._missing if self._expects_missing else []  # looking for them costs 4% of a plain fit
-        # Arrow takes a millisecond to learn 500 columns, so one chunk's options serve the next.
-        asked = (positions, [*types.items()], mark, missing)  # the order of the columns counts
-        last_asked, options = self._last_options
-        if asked != last_asked:
-            names = list(map(str, positions or range(self._width)))
-            named = {str(position): kind for position, kind in types.items()}
-            options = (
-                pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=_WHOLE_CHUNK),
-                pyarrow.csv.ParseOptions(delimiter=self._between, ignore_empty_lines=positions is None),
-                pyarrow.csv.ConvertOptions(
-                    column_types=named, include_columns=list(named), null_values=missing, decimal_point=mark
-                ),
-            )
-            self._last_options = asked, options
+        names = list(map(str, positions or range(self._width)))
+        named = {str(position): kind for position, kind in types.items()}
+        options = (
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=_WHOLE_CHUNK),
+            pyarrow.csv.ParseOptions(delimiter=self._between, ignore_empty_lines=positions is None),
+            pyarrow.csv.ConvertOptions(
+                column_types=named, include_columns=list(named), null_values=missing, decimal_point=mark
+            ),
+        )
         try:
             table = pyarrow.csv.read_csv(pa.py_buffer(data), *options)
         except pa.ArrowInvalid:

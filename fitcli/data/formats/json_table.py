@@ -24,9 +24,10 @@ from fitcli.arrays import Array
 from fitcli.data.cells.shapes import values_of
 from fitcli.data.cells.typed import from_objects
 from fitcli.data.columns import named_columns
-from fitcli.data.formats.reader import LOOK_AHEAD_BYTES, SAMPLE_ROWS, EmptySource, TypedReader, TypedRows, described
+from fitcli.data.formats.reader import LOOK_AHEAD_BYTES, SAMPLE_ROWS, EmptySource, Reader, TypedRows, described
+from fitcli.data.layout.chunks import Feed
 from fitcli.data.options import ReadOptions
-from fitcli.data.sources import LIVE_PATIENCE, Stream, decode, encode
+from fitcli.data.sources import Stream, decode, encode
 from fitcli.data.spool import Spool
 from fitcli.errors import DataError
 from fitcli.threads import ordered_map
@@ -48,13 +49,13 @@ class _JsonChunk(NamedTuple):
     arrays: dict[KeyPath, Any] | None = None  # if it was parsed in looking ahead
 
 
-class JsonReader(TypedReader):
+class JsonReader(Reader):
     row_word = "line"
 
     def __init__(self, stream: Stream, options: ReadOptions, is_a_line_each: bool) -> None:
         super().__init__(stream, options)
         self._cut = _cut_lines if is_a_line_each else _cut_objects
-        self._chunks = self._cut(stream, options.block_bytes or _CHUNK_BYTES, options)
+        self._chunks = self._chunks_of(stream)
         self._ahead = deque(islice(self._chunks, 1))
         self._spooled: Spool[_JsonChunk] = Spool(0)
         self._keys = _KeySamples(stream.name)
@@ -73,6 +74,11 @@ class JsonReader(TypedReader):
             self._parsed_by_line(self._ahead[0], [])  # which names a damaged line
             raise EmptySource(f"{stream.name} has no JSON objects with keys")
         self.has_rows = True
+
+    def _chunks_of(self, stream: Stream) -> Iterator[_JsonChunk]:
+        feed = Feed(stream, is_live=self.options.live)
+        feed.skip_lines(self.options.skip or 0)
+        return self._cut(feed, self.options.block_bytes or _CHUNK_BYTES)
 
     def _add_columns(self) -> None:
         """A column for each path seen since the last call. Those before keep their positions."""
@@ -114,7 +120,7 @@ class JsonReader(TypedReader):
         """Those beyond the look-ahead, without using them up. A file is read twice, and a pipe is kept on disk."""
         if self.stream.size is not None and self.stream.name != "stdin":
             with open(self.stream.name, "rb") as file:
-                yield from self._cut(Stream(file, self.stream.name), _CHUNK_BYTES, self.options)
+                yield from self._chunks_of(Stream(file, self.stream.name))
             return
         yield from self._spooled
         while self._spooled.bytes < _MOST_SPOOLED_BYTES and (chunk := next(self._chunks, None)):
@@ -129,7 +135,7 @@ class JsonReader(TypedReader):
     def size_of(self, piece: _JsonChunk) -> int:
         return len(piece.data)
 
-    def batch_of(self, piece: _JsonChunk, positions: list[int]) -> TypedRows:
+    def rows_of(self, piece: _JsonChunk, positions: list[int]) -> TypedRows:
         types = {self._paths[at]: self._types.get(self._paths[at]) for at in positions}
         # A key that has had no value yet is likeliest to get numbers, and lists are to be shown as JSON.
         types = {path: pa.float64() if each == pa.null() else each for path, each in types.items()}
@@ -295,65 +301,48 @@ def _parsed_by_arrow(chunk: _JsonChunk, types: dict[KeyPath, Any], other_keys: s
 # Cutting a stream into chunks
 
 
-def _with_more(stream: Stream, rest: bytearray, size: int, line: int, is_live: bool) -> tuple[bytearray, bool]:
-    """What was left over and the next bytes, and whether there were any."""
-    if len(rest) > limits.LINE_BYTES:
-        raise DataError(
-            f"{stream.name}, line {line}: a JSON object is longer than the limit of {limits.LINE_BYTES >> 20} MB",
-            "each row must be an object of its own; jq -c '.KEY[]' takes rows out of a larger one",
-        )
-    data = bytearray(len(rest) + max(size, len(rest)))
-    data[: len(rest)] = rest
-    with memoryview(data) as whole, whole[len(rest) :] as room:
-        count = stream.readinto_arrived(room, LIVE_PATIENCE) if is_live else stream.readinto(room)
-    del data[len(rest) + count :]
-    return data, count > 0
-
-
-def _after_skipping(stream: Stream, lines: int) -> int:
-    """Skip some lines, and give the number of the next."""
-    left = lines
-    while left and (byte := stream.read(1)):
-        left -= byte == b"\n"
-    return lines + 1
-
-
-def _cut_lines(stream: Stream, size: int, options: ReadOptions) -> Iterator[_JsonChunk]:
+def _cut_lines(feed: Feed, size: int) -> Iterator[_JsonChunk]:
     """For an object on each line."""
-    rest, line, has_more = bytearray(), _after_skipping(stream, options.skip or 0), True
-    while has_more:
-        data, has_more = _with_more(stream, rest, size, line, options.live)
-        if data and not has_more:
-            data += b"\n"
+    rest = bytearray()
+    while not feed.has_ended:
+        data = _with_more(feed, rest, size)
         end = data.rfind(b"\n") + 1
         rest = data[end:]
         del data[end:]
         if count := int(np.count_nonzero(np.frombuffer(data, np.uint8) == _NEWLINE)):
-            yield _JsonChunk(data, range(line, line + count))
-            line += count
+            yield _JsonChunk(data, range(feed.line, feed.line + count))
+            feed.line += count
 
 
-def _cut_objects(stream: Stream, size: int, options: ReadOptions) -> Iterator[_JsonChunk]:
+def _cut_objects(feed: Feed, size: int) -> Iterator[_JsonChunk]:
     """For objects in an array, or spread over several lines as jq prints them."""
-    rest, line, has_more, open_arrays = bytearray(), _after_skipping(stream, options.skip or 0), True, 0
-    while has_more:
-        data, has_more = _with_more(stream, rest, size, line, options.live)
+    rest, open_arrays = bytearray(), 0
+    while not feed.has_ended:
+        rest = data = _with_more(feed, rest, size)
         starts, ends = _objects(data)
-        if not len(ends):
-            rest = data
-            continue
-        rest = data[ends[-1] :]
-        view = np.frombuffer(data, np.uint8)[: ends[-1]]
-        newlines = np.flatnonzero(view == _NEWLINE)
-        view[newlines] = _SPACE
-        open_arrays += _blank_between(view, starts, ends)
-        yield _JsonChunk(np.insert(view, ends, _NEWLINE).tobytes(), line + np.searchsorted(newlines, starts))
-        line += len(newlines)
+        if len(ends):
+            rest, view = data[ends[-1] :], np.frombuffer(data, np.uint8)[: ends[-1]]
+            newlines = np.flatnonzero(view == _NEWLINE)
+            view[newlines] = _SPACE
+            open_arrays += _blank_between(view, starts, ends)
+            yield _JsonChunk(np.insert(view, ends, _NEWLINE).tobytes(), feed.line + np.searchsorted(newlines, starts))
+            feed.line += len(newlines)
     if left := rest.lstrip(b" \t\r\n,[]"):
-        line += rest[: len(rest) - len(left)].count(b"\n")
+        line = feed.line + rest[: len(rest) - len(left)].count(b"\n")
         yield _JsonChunk(left.replace(b"\n", b" ") + b"\n", range(line, line + 1))  # for the parser to refuse
     elif open_arrays + rest.count(b"[") > rest.count(b"]"):
-        raise DataError(f"{stream.name} is cut off: its JSON array is never closed", "copy or download it again")
+        raise DataError(f"{feed.name} is cut off: its JSON array is never closed", "copy or download it again")
+
+
+def _with_more(feed: Feed, rest: bytearray, size: int) -> bytearray:
+    """What was left over, and the next bytes."""
+    if len(rest) > limits.LINE_BYTES:
+        raise DataError(
+            f"{feed.name}, line {feed.line}: a JSON object is longer than the limit of {limits.LINE_BYTES >> 20} MB",
+            "each row must be an object of its own; jq -c '.KEY[]' takes rows out of a larger one",
+        )
+    feed.put_back(rest, wants_more=bool(rest))
+    return feed.take(len(rest) + max(size, len(rest)))
 
 
 def _objects(data: bytearray) -> tuple[Array, Array]:

@@ -15,14 +15,14 @@ from fitcli.data.formats.opening import LAYOUT_OPTIONS, refuse
 from fitcli.data.formats.reader import (
     LOOK_AHEAD_BYTES,
     SAMPLE_ROWS,
-    TypedReader,
+    Reader,
     TypedRows,
     as_declared,
+    columns_in,
     described,
     flat_batch,
     flat_schema,
     needs_cells,
-    row_labels,
 )
 from fitcli.data.options import ReadOptions
 from fitcli.data.sources import Stream
@@ -33,7 +33,7 @@ _NAME = "data"
 _WIDE_INTEGERS = ("Int128", "UInt128")
 
 
-def open_in_memory(source: Any, options: ReadOptions) -> TypedReader:
+def open_in_memory(source: Any, options: ReadOptions) -> Reader:
     """Libraries are known by their attributes, since importing one to check would be slow."""
     refuse(options, (*LAYOUT_OPTIONS, "encoding"), _NAME, "in memory")
     if isinstance(source, Mapping):
@@ -51,14 +51,14 @@ def open_in_memory(source: Any, options: ReadOptions) -> TypedReader:
     )
 
 
-def typed_in(name: str, cells: dict[str, str], options: ReadOptions) -> TypedReader:
+def typed_in(name: str, cells: dict[str, str], options: ReadOptions) -> Reader:
     """One row of text from the command line."""
     reader = ColumnsReader(name, [(heading, [cell]) for heading, cell in cells.items()], options)
     reader.row_word, reader.text_is_quoted = "", False
     return reader
 
 
-def _mapping_reader(source: Mapping[Any, Any], options: ReadOptions) -> TypedReader:
+def _mapping_reader(source: Mapping[Any, Any], options: ReadOptions) -> Reader:
     """Rows are matched by position, unless pandas Series differ in their indexes. Then it is by label, as in pandas."""
     indexes = [values.index for values in source.values() if hasattr(values, "iloc") and values.ndim == 1]
     if all(index.equals(indexes[0]) for index in indexes):
@@ -77,7 +77,7 @@ def _mapping_reader(source: Mapping[Any, Any], options: ReadOptions) -> TypedRea
     return reader
 
 
-def _pandas_reader(frame: Any, options: ReadOptions) -> TypedReader:
+def _pandas_reader(frame: Any, options: ReadOptions) -> Reader:
     """Column by column, since pandas' own stream converts the whole frame at once, unused columns too."""
     columns, index = list(frame.items()), frame.index
     labels = []
@@ -161,7 +161,7 @@ def _described(column: Column, values: Any, options: ReadOptions) -> Column:
     return column
 
 
-class ColumnsReader(TypedReader):
+class ColumnsReader(Reader):
     """A piece is a range of rows, so nothing is converted until a thread needs it."""
 
     def __init__(self, name: str, columns: list[tuple[Any, Any]], options: ReadOptions) -> None:
@@ -186,15 +186,12 @@ class ColumnsReader(TypedReader):
             self.stream.fetched = start
             yield range(start, min(start + size, self._rows))
 
-    def size_of(self, piece: range) -> int:
-        return len(piece)
-
-    def batch_of(self, piece: range, positions: list[int]) -> TypedRows:
+    def rows_of(self, piece: range, positions: list[int]) -> TypedRows:
         arrays = {at: _as_arrow(self._values[at][piece.start : piece.stop]) for at in positions}
         return TypedRows(range(piece.start + 1, piece.stop + 1), arrays)
 
 
-class ArrowStreamReader(TypedReader):
+class ArrowStreamReader(Reader):
     def __init__(self, source: Any, options: ReadOptions) -> None:
         try:
             stream = pa.RecordBatchReader.from_stream(_with_arrow_types(source))
@@ -206,11 +203,7 @@ class ArrowStreamReader(TypedReader):
         schema = flat_schema(stream.schema)
         if not len(schema):
             raise DataError(f"{_NAME} has no columns")
-        labels = row_labels(schema)
-        self.columns = [
-            column._replace(is_row_label=name in labels)
-            for name, column in zip(schema.names, named_columns([name.strip() for name in schema.names]), strict=True)
-        ]
+        self.columns = columns_in(schema)
         self._batches = self._filled(stream)
         self._ahead: deque[Any] = deque()
         self._describe_columns()

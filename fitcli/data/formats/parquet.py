@@ -22,15 +22,14 @@ from fitcli.data.cells.shapes import are_valid, arrow_array, binary_list, index_
 from fitcli.data.columns import Column, as_category, named_columns, with_cells
 from fitcli.data.formats.reader import (
     SAMPLE_ROWS,
-    TypedReader,
+    Reader,
     TypedRows,
     as_declared,
+    columns_in,
     described,
-    described_by_first_values,
     flat_batch,
     flat_schema,
     needs_cells,
-    row_labels,
 )
 from fitcli.data.options import ReadOptions
 from fitcli.data.sources import Stream, encode
@@ -76,10 +75,9 @@ class _ParquetFile:
             self.rows: int = self._file.metadata.num_rows
             self.schema = flat_schema(self._file.schema_arrow)
             self._headings: list[str] = self.schema.names
-            self._row_labels = row_labels(self.schema)
             self._categories = _categories(self._file.metadata.metadata or {})
             self._decoders = _decoders(self._file.schema, self.schema)
-        self.columns = named_columns([heading.strip() for heading in self._headings])
+        self.columns = columns_in(self.schema)
 
     def batches(self, positions: list[int], rows: int) -> Iterator[tuple[int, dict[int, Any]]]:
         """The number of rows in each, and the arrays by position."""
@@ -96,18 +94,18 @@ class _ParquetFile:
 
     def described(self, at: int, options: ReadOptions) -> Column:
         """A column with its kind. Its first values are read only if its type doesn't tell."""
-        column = self.columns[at]._replace(is_row_label=self._headings[at] in self._row_labels)
-        arrow_type = self.schema.field(at).type
+        column, arrow_type = self.columns[at], self.schema.field(at).type
         if self._headings[at] in self._categories and not pa.types.is_dictionary(arrow_type):
             return as_category(column)
         if at not in self._decoders and not needs_cells(column, arrow_type, options):
             return described(column, pa.nulls(0, arrow_type), options)
         samples = (arrays[at] for _, arrays in islice(self.batches([at], SAMPLE_ROWS), _MOST_SAMPLES_LOOKED_AT))
         with _damage_named(self.name):
-            return described_by_first_values(column, samples, options)
+            found = (described(column, sample, options) for sample in samples if sample.null_count < len(sample))
+            return next((each for each in found if each.kind != "empty"), column)
 
 
-class ParquetReader(TypedReader):
+class ParquetReader(Reader):
     def __init__(self, stream: Stream, options: ReadOptions) -> None:
         super().__init__(stream, options)
         self._file = file = _ParquetFile(stream.seekable_copy(), stream.name)
@@ -131,7 +129,7 @@ class _Part(NamedTuple):
     partitions: dict[str, str]  # {"year": "2024"} for a part under year=2024/
 
 
-class FolderReader(TypedReader):
+class FolderReader(Reader):
     """Rows are numbered through all the parts, in the order of their paths. The first part gives the columns."""
 
     def __init__(self, folder: str, options: ReadOptions) -> None:

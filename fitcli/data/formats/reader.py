@@ -1,20 +1,19 @@
-"""What every format provides: columns, pieces to work on in parallel, and a way to parse a piece.
-
-`TypedReader` is the base of every format but text. Their numbers, dates and durations never pass through text.
-"""
+"""What every format provides: columns, pieces to work on in parallel, and a way to parse a piece."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from fitcli.arrays import Array
 from fitcli.data.cells.hints import digit_formats, names_a_date
+from fitcli.data.cells.numbers import first_mark
 from fitcli.data.cells.shapes import are_valid, arrow_array, binary_list, values_of
 from fitcli.data.cells.typed import as_text, parts_of, stored_kind
-from fitcli.data.columns import Column, Kind, as_category, kinds_of, majority, with_cells
+from fitcli.data.columns import Column, Kind, as_category, kinds_of, majority, named_columns, with_cells
 from fitcli.data.options import ReadOptions
 from fitcli.data.sources import Stream, decode
 from fitcli.errors import DataError
@@ -29,50 +28,31 @@ class EmptySource(DataError):
 
 
 class Parsed(NamedTuple):
-    batch: Any  # an Arrow record batch of the columns asked for, in that order
+    """Some rows of some columns."""
+
+    batch: Any  # an Arrow record batch of the columns asked for, in that order, and named by their positions
     lines: range | Array  # of each row
+    quoted: Callable[[int, bytes], Array | bool]  # which cells at a position are some text in quotes
     ragged: int = 0  # rows dropped for having too many or too few cells
-    remarks: tuple[str, ...] = ()
     blank: Callable[[Array], Array] | None = None  # which of some rows hold nothing but separators
     verbatim: Callable[[], Any] | None = None  # each row as a line of CSV, where the file has it so already
-    quoted: Callable[[int, bytes], Array | None] | None = None  # which cells at a position are some text in quotes
 
-
-class Reader(Protocol):
-    stream: Stream
-    columns: list[Column]
-    delimiter: str
-    has_rows: bool
-    row_word: str  # what an error calls a position: a line or a row
-
-    @property
-    def remarks(self) -> list[str]:
-        """Complete once every piece is parsed."""
-
-    def pieces(self, positions: list[int]) -> Iterator[Any]:
-        """The whole table in order, with at least the columns at these positions. Called once."""
-
-    def size_of(self, piece: Any) -> int: ...
-
-    def parse(self, piece: Any, types: dict[int, Any], mark: str = ".", every_row: bool = False) -> Parsed:
-        """The columns at some positions, each in its Arrow type if all its cells allow, else as binary.
-
-        A typed source gives each column as it is stored, whatever the types asked for.
-        """
+    def column(self, position: int) -> Any:
+        return self.batch.column(str(position))
 
 
 class TypedRows(NamedTuple):
-    """Some rows of some columns."""
+    """The piece of a source that stores its cells by type."""
 
     lines: range | Array
     arrays: dict[int, Any]  # by the column's position
     damaged: int = 0  # rows that were left out
 
 
-class TypedReader:
-    """A subclass describes the columns, and gives the pieces."""
+class Reader:
+    """A subclass describes the columns, and gives the pieces. Stored numbers and times never pass through text."""
 
-    row_word = "row"
+    row_word = "row"  # what an error calls a position
     delimiter = ""
     text_is_quoted = True  # where a source has a null of its own, the text NA was meant as text
 
@@ -83,30 +63,38 @@ class TypedReader:
         self.has_rows = False
 
     def pieces(self, positions: list[int]) -> Iterator[Any]:
+        """The whole table in order, with at least the columns at these positions. Called once."""
         raise NotImplementedError
 
-    def batch_of(self, piece: Any, positions: list[int]) -> TypedRows:
+    def parse(self, piece: Any, types: dict[int, Any], mark: str = ".", every_row: bool = False) -> Parsed:
+        """The columns at some positions, in any thread. Only delimited text takes on the Arrow types asked for."""
+        lines, arrays, damaged = self.rows_of(piece, list(types))
+        columns = [_with_infinities_as_text(arrays[at]) for at in types]
+        batch = pa.RecordBatch.from_arrays(columns, list(map(str, types)))
+        return Parsed(batch, lines, quoted=lambda at, text: self.text_is_quoted, ragged=damaged)
+
+    def rows_of(self, piece: Any, positions: list[int]) -> TypedRows:
         """For a subclass whose pieces still need work, which is then done in the threads."""
-        batch: TypedRows = piece
-        return batch
+        return TypedRows(*piece)
 
     def batch_rows(self, positions: list[int]) -> int:
         return self.options.block_bytes or max(_BATCH_CELLS // max(len(positions), 1), 1024)
 
     def size_of(self, piece: Any) -> int:
-        return sum(int(array.nbytes) for array in piece.arrays.values())
+        """The bytes that it takes to keep a piece waiting."""
+        return sum(array.nbytes for array in piece.arrays.values()) if isinstance(piece, TypedRows) else len(piece)
 
-    def parse(self, piece: Any, types: dict[int, Any], mark: str = ".", every_row: bool = False) -> Parsed:
-        lines, arrays, damaged = self.batch_of(piece, list(types))
-        batch = pa.RecordBatch.from_arrays(
-            [_with_infinities_as_text(arrays[at]) for at in types], list(map(str, types))
-        )
-        return Parsed(
-            batch,
-            lines,
-            ragged=damaged,
-            quoted=(lambda at, text: np.ones(len(lines), bool)) if self.text_is_quoted else None,
-        )
+    def look_further(self, name: str) -> None:
+        """Appends to `columns` any of this name that starts late in the source."""
+
+    def all_remarks(self) -> list[str]:
+        """They are complete once every piece is parsed."""
+        return self.remarks
+
+    @cached_property
+    def marks_shown(self) -> set[str | None]:
+        """The decimal marks that any column's first cells show. Those of later cells are added as they are read."""
+        return {first_mark(column.cells) for column in self.columns if column.kind == "number"}
 
 
 def _with_infinities_as_text(array: Any) -> Any:
@@ -165,12 +153,6 @@ def described(column: Column, sample: Any, options: ReadOptions) -> Column:
     return column._replace(kind=kind, stored_unit="" if kind == "number" else None)
 
 
-def described_by_first_values(column: Column, samples: Iterable[Any], options: ReadOptions) -> Column:
-    """A column described by the first of its samples that has any values."""
-    found = (described(column, sample, options) for sample in samples if sample.null_count < len(sample))
-    return next((each for each in found if each.kind != "empty"), column)
-
-
 def as_declared(column: Column, arrow_type: Any, options: ReadOptions) -> Column:
     """A column that has shown no values yet is what its type says, which for strings is text."""
     if column.kind != "empty":
@@ -201,10 +183,11 @@ def flat_batch(batch: Any) -> Any:
     return _flattened(pa.Table.from_batches([batch])).to_batches()[0]
 
 
-def row_labels(schema: Any) -> list[str]:
-    """The columns that pandas made of an index."""
+def columns_in(schema: Any) -> list[Column]:
+    """Those of a flat schema, as yet of no kind. Any that pandas made of an index are row labels."""
     try:
-        names = json.loads((schema.metadata or {}).get(b"pandas", "{}"))["index_columns"]
-        return [name for name in names if isinstance(name, str)]
+        labels = json.loads((schema.metadata or {}).get(b"pandas", "{}"))["index_columns"]
     except (ValueError, KeyError, TypeError):
-        return []
+        labels = []
+    named = zip(schema.names, named_columns([name.strip() for name in schema.names]), strict=True)
+    return [column._replace(is_row_label=name in labels) for name, column in named]

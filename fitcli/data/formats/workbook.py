@@ -29,7 +29,7 @@ from fitcli.data.cells.dates import duration_text
 from fitcli.data.cells.typed import from_numpy, from_objects
 from fitcli.data.columns import Column
 from fitcli.data.formats.delimited import DelimitedReader
-from fitcli.data.formats.reader import SAMPLE_ROWS, Parsed, TypedReader, TypedRows, described
+from fitcli.data.formats.reader import SAMPLE_ROWS, Parsed, Reader, TypedRows, described
 from fitcli.data.options import ReadOptions
 from fitcli.data.sources import Stream, encode
 from fitcli.errors import DataError, UsageError, counted, listed, quote
@@ -318,7 +318,7 @@ _ROOM_ABOVE_PERCENTAGES = 2  # 1.2 beside 95% has only lost its format
 _ROWS_A_BLOCK = 2048  # of the copy in CSV
 
 
-class WorkbookReader(TypedReader):
+class WorkbookReader(Reader):
     text_is_quoted = False
 
     def __init__(self, stream: Stream, options: ReadOptions) -> None:
@@ -335,7 +335,7 @@ class WorkbookReader(TypedReader):
             for grid in (sheet.cells, sheet.numbers, sheet.is_percent):
                 grid[rows, at] = grid[rows.start, at]
         self.columns = [self._described(at, column) for at, column in enumerate(text.columns)]
-        self.remarks = [*sheet.remarks, *text.remarks]
+        self.remarks = [*sheet.remarks, *text.all_remarks()]
         if hidden := np.count_nonzero(np.isin(self._rows + 1, sheet.hidden_rows)):
             self.remarks.append(f"included {counted(int(hidden), 'row')} that the sheet filters out or hides")
 
@@ -374,10 +374,7 @@ class WorkbookReader(TypedReader):
         size = self.batch_rows(positions)
         return (self._rows[start : start + size] for start in range(0, len(self._rows), size))
 
-    def size_of(self, piece: Array) -> int:
-        return 0  # the sheet is in memory already
-
-    def batch_of(self, piece: Array, positions: list[int]) -> TypedRows:
+    def rows_of(self, piece: Array, positions: list[int]) -> TypedRows:
         return TypedRows(piece + 1, {at: self._array(piece, at) for at in positions})
 
     def _array(self, rows: Array, at: int) -> Any:

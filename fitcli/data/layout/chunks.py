@@ -9,19 +9,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from fitcli import limits
-from fitcli.data.layout import bitmaps
-from fitcli.data.layout.records import (
-    GAP,
-    NEWLINE,
-    NO_QUOTES,
-    QUOTE,
-    RETURN,
-    Chunk,
-    Punctuation,
-    Quotes,
-    find_quotes,
-    separator,
-)
+from fitcli.data.layout import records
+from fitcli.data.layout.records import GAP, NEWLINE, NO_QUOTES, QUOTE, RETURN, Chunk, Punctuation, Quotes
 from fitcli.data.sources import LIVE_PATIENCE, Stream, decode
 from fitcli.errors import DataError
 
@@ -97,13 +86,12 @@ class Feed:
 
 
 class Cutter:
-    """Cuts what is left of a feed. `size` and `keeps_newlines` may change once the wanted columns are known."""
+    """Cuts what is left of a feed. Its `size` may change once the wanted columns are known."""
 
     def __init__(self, feed: Feed, delimiter: str, footer_length: Callable[[Iterator[str]], int], size: int) -> None:
         """`footer_length` takes records, last first, and counts those that come before a plain row."""
         self._feed, self._delimiter, self._footer_length = feed, delimiter, footer_length
         self.size = size  # in bytes, roughly
-        self.keeps_newlines = False  # for a parser that finds the cells itself
 
     def __iter__(self) -> Iterator[Chunk]:
         feed, wanted, above = self._feed, min(self.size, _FIRST_CHUNK_BYTES), ""
@@ -118,8 +106,16 @@ class Cutter:
             rest = data[end:]
             feed.put_back(rest, wants_more=True)
             if end:
-                chunk = self._chunk(data, end, punctuation)
-                chunk = chunk._replace(loose_quotes=quotes.loose, is_last=footer is None, record_above=above)
+                del data[end:]
+                chunk = Chunk(
+                    data,
+                    line=feed.line,
+                    line_count=int(np.count_nonzero(np.frombuffer(data, np.uint8) == NEWLINE)),
+                    loose_quotes=quotes.loose,
+                    is_last=footer is None,
+                    punctuation=punctuation,
+                    record_above=above,
+                )
                 above = decode(data[_record_start(data, end - 1, quotes) :]).rstrip("\r\n")
                 feed.line += chunk.line_count
                 yield chunk
@@ -137,11 +133,11 @@ class Cutter:
         """The quotes that may hide a line end. Most files have none such, which their bits show far sooner."""
         if QUOTE not in data:
             return NO_QUOTES, None
-        if separator(self._delimiter) != GAP:
+        if records.separator(self._delimiter) != GAP:
             punctuation = Punctuation.of(data, self._delimiter)
             if punctuation.has_plain_quotes(data):
                 return NO_QUOTES, punctuation
-        return find_quotes(data, self._delimiter), None
+        return records.find_quotes(data, self._delimiter), None
 
     def _footer_start(self, data: bytearray, end: int, quotes: Quotes) -> int | None:
         """Where the last plain row before `end` ends. None if that is so far back that the table is over."""
@@ -154,19 +150,6 @@ class Cutter:
 
         length = self._footer_length(last_first())
         return bounds[length] if length < limits.HEAD_LINES else None
-
-    def _chunk(self, data: bytearray, end: int, punctuation: Punctuation | None) -> Chunk:
-        """The data up to `end`, with its lines counted."""
-        newlines = punctuation.newlines if punctuation else None
-        if newlines is None and self.keeps_newlines:
-            newlines = bitmaps.of_byte(data, NEWLINE)
-        if newlines is None:
-            count = int(np.count_nonzero(np.frombuffer(data, np.uint8) == NEWLINE))
-        else:
-            count = int(np.bitwise_count(newlines).sum())
-        count -= data.count(b"\n", end)
-        del data[end:]
-        return Chunk(data, self._feed.line, count, punctuation=punctuation, newlines=newlines)
 
 
 def _record_start(data: bytearray, before: int, quotes: Quotes) -> int:

@@ -27,13 +27,11 @@ class Punctuation(NamedTuple):
     quoted: Array | None = None  # from each opening quote up to its closing one
 
     @classmethod
-    def of(
-        cls, data: bytes | bytearray, between: str, loose_quotes: bool = False, newlines: Array | None = None
-    ) -> "Punctuation":
+    def of(cls, data: bytes | bytearray, between: str, loose_quotes: bool = False) -> "Punctuation":
         view = np.frombuffer(data, np.uint8)
         mask = view == ord(between)
         separators = bitmaps.pack(mask)
-        newlines = bitmaps.pack(np.equal(view, NEWLINE, out=mask)) if newlines is None else newlines[: len(separators)]
+        newlines = bitmaps.pack(np.equal(view, NEWLINE, out=mask))
         if QUOTE not in data:
             return cls(newlines, separators)
         if loose_quotes:
@@ -67,12 +65,11 @@ class Chunk(NamedTuple):
     loose_quotes: bool = False  # some quote is inside a cell, or has spaces outside it
     is_last: bool = False  # of the table, so that it may end in summaries and notes
     punctuation: Punctuation | None = None  # where the cutting needed it already; it may run past the data
-    newlines: Array | None = None  # in bits, as the cutting counted them; so may these
     record_above: str = ""  # the last one of the chunk before
     summaries: tuple[tuple[int, str], ...] = ()  # the line and label of each row to skip
 
     def holding(self, data: bytes | bytearray) -> "Chunk":
-        return self._replace(data=data, punctuation=None, newlines=None)
+        return self._replace(data=data, punctuation=None)
 
 
 def separator(delimiter: str) -> str:
@@ -173,7 +170,7 @@ class Records:
 
     def __init__(self, chunk: Chunk, between: str) -> None:
         self.view, self.between = np.frombuffer(chunk.data, np.uint8), between
-        found = chunk.punctuation or Punctuation.of(chunk.data, between, chunk.loose_quotes, chunk.newlines)
+        found = chunk.punctuation or Punctuation.of(chunk.data, between, chunk.loose_quotes)
         marks, newlines = found.newlines | found.separators, bitmaps.places(found.newlines)
         newlines = newlines[: np.searchsorted(newlines, len(self.view))]
         self._line_ends = np.arange(len(newlines))  # those of all the line ends that end a record
@@ -241,16 +238,12 @@ class Records:
         return starts, ends
 
 
-def has_comments(data: bytes | bytearray, punctuation: Punctuation | None = None) -> bool:
-    """Whether a line starts with #, after any spaces."""
+def has_comments(data: bytes | bytearray) -> bool:
+    """Whether a line starts with #, after any spaces. Most other uses of # are ruled out before the slow search."""
     if b"#" not in data:
         return False
     view = np.frombuffer(data, np.uint8)
-    if punctuation:
-        first_bytes = view.take(np.append(0, bitmaps.places(punctuation.newlines) + 1), mode="clip")
-        is_likely = ord("#") in first_bytes or ord(" ") in first_bytes
-    else:
-        is_likely = bool((bitmaps.pack(view == ord("#")) & bitmaps.moved_up(bitmaps.pack(view <= ord(" ")))).any())
+    is_likely = view[0] == ord("#") or ((view[1:] == ord("#")) & (view[:-1] <= ord(" "))).any()
     return bool(is_likely and (re.match(rb" *#", data) or re.search(rb"\n *#", data)))
 
 

@@ -128,7 +128,7 @@ def test_every_line_is_used_dropped_or_skipped_by_number(monkeypatch, data):
     read = [line for part in parts for line in part.lines if lines[line - 1] != ",,"]
     told = [
         line
-        for remark in reader.remarks
+        for remark in reader.all_remarks()
         for first, last in re.findall(r"(\d+)(?:-(\d+))?", re.sub(r"[\d,]+ lines", "", remark))
         for line in range(int(first), int(last or first) + 1)
     ]
