@@ -162,46 +162,30 @@ class TailRun:
         return page.values.columns(last), page.codes[:, last]  # copies, which let the page be freed
 
     def add(self, part: tuple[Array, Array]) -> None:
-        self._parts.append(self._of_watched(*part))
+        self._parts.append(part)
         if sum(codes.shape[1] for _, codes in self._parts) > (RUN_ROWS if self._group_row is None else 2 * self._room):
-            self._thin()
+            self.thin()
 
-    def _of_watched(self, values: Array, codes: Array) -> tuple[Array, Array]:
-        rows = np.flatnonzero(self._groups(codes) < self.watched)
-        return (values, codes) if len(rows) == codes.shape[1] else (values.take(rows, 1), codes.take(rows, 1))
-
-    def _thin(self) -> None:
-        """Drops all but each group's last RUN_ROWS rows, and then the last groups if the rest is still too large."""
-        counts = np.zeros(max(self._groups(codes).max(initial=0) for _, codes in self._parts) + 1, int)
-        kept = []
-        for values, codes in reversed(self._parts):
-            groups = self._groups(codes)
-            more = np.bincount(groups, minlength=len(counts))
-            if (counts + more).max() > RUN_ROWS:
-                rows = np.flatnonzero((counts < RUN_ROWS).take(groups))
-                rows = rows[np.argsort(groups[rows], kind="stable")]
-                ends = np.cumsum(more * (counts < RUN_ROWS))
-                rows = rows[np.arange(len(rows)) >= (ends - RUN_ROWS + counts).take(groups[rows])]
-                values, codes = values.take(rows, 1), codes.take(rows, 1)
-            counts = np.minimum(counts + more, RUN_ROWS)
-            kept.append((values, codes))
-        if counts.sum() > self._room:
-            self.watched = int(np.searchsorted(np.cumsum(counts), self._room))
-        parts = [self._of_watched(*part) for part in reversed(kept)]
-        self._parts = [part for part in parts if part[1].shape[1]]
-
-    def finish(self) -> None:
-        """Sorts the kept rows by group, once the last page has been added."""
-        self._thin()
+    def thin(self) -> None:
+        """Sorts the rows by group, keeps each group's last, and drops the last groups if the rest is too large."""
         values, codes = (np.hstack(field) for field in zip(*self._parts, strict=True))
-        self._parts, order = [], np.argsort(self._groups(codes), kind="stable")
-        self._by_group = values.take(order, 1), codes.take(order, 1), self._groups(codes)[order]
+        groups = self._groups(codes)
+        counts = np.bincount(groups)[: self.watched]
+        totals = np.cumsum(np.minimum(counts, RUN_ROWS))
+        if totals[-1] > self._room:
+            self.watched = int(np.searchsorted(totals, self._room))
+            counts = counts[: self.watched]
+        rows = np.flatnonzero(groups < self.watched)
+        rows = rows[np.argsort(groups[rows].astype(np.min_scalar_type(len(counts))), kind="stable")]
+        rows = rows[np.repeat(np.cumsum(counts), counts) - np.arange(len(rows)) <= RUN_ROWS]
+        self._parts = [(values.take(rows, 1), codes.take(rows, 1))]
 
     def rows(self, groups: slice) -> tuple[Array, Array, Array]:
-        """The values, the codes and the group of the rows of some groups, in order of group and then of the input."""
-        start, end = np.searchsorted(self._by_group[2], np.array([groups.start, groups.stop], np.int32))
-        values, codes, own = (field[..., start:end] for field in self._by_group)
-        return values, codes, own
+        """The values, the codes and the group of the rows of some groups, once the last page is thinned."""
+        ((values, codes),) = self._parts
+        own = self._groups(codes)
+        start, end = np.searchsorted(own, np.array([groups.start, groups.stop], np.int32))
+        return values[:, start:end], codes[:, start:end], own[start:end]
 
 
 class Stored(NamedTuple):

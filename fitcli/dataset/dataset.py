@@ -23,7 +23,10 @@ Range = tuple[float, float]
 
 
 class Kept(NamedTuple):
-    """An accumulator for each thing that the plan asks for."""
+    """An accumulator for each thing that the plan asks for.
+
+    Each has `of_page`, which any thread may call in any order, and `add`, which takes those results in file order.
+    """
 
     counts: RowCounts
     sums: Sums | None

@@ -1,10 +1,11 @@
 """The one read of the data. Each page is reduced in a worker thread, and the results are added in file order."""
 
 from collections.abc import Iterator
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
+from fitcli import limits
 from fitcli.arrays import Array
 from fitcli.data.table import Table
 from fitcli.dataset.accumulators import GroupRanges, RowCounts, RowStore, Sample, TailRun, fold_numbers
@@ -14,28 +15,9 @@ from fitcli.dataset.plan import Plan
 from fitcli.dataset.screening import RowScreen, Usable
 from fitcli.dataset.sums import Sums
 from fitcli.errors import DataError, counted, listed, quote
-from fitcli.formula.levels import (
-    ClassLevels,
-    Clusters,
-    Groups,
-    JoinedGroups,
-    Levels,
-    ManyClassLevels,
-    OneAgainstTheRest,
-    levels_of,
-)
+from fitcli.formula.levels import ClassLevels, Clusters, Groups, JoinedGroups, Levels, levels_of
 from fitcli.formula.recipe import Recipe
 from fitcli.threads import ordered_map
-
-
-class Accumulator(Protocol):
-    """Keeps something of each page, such as its sums or a sample of its rows."""
-
-    def of_page(self, page: Page, /) -> Any:
-        """What is to be kept of one page. It is called in any thread, in any order."""
-
-    def add(self, result: Any, /) -> None:
-        """Adds one result of `of_page` to the total. It is called in file order."""
 
 
 def read(table: Table, plan: Plan) -> Dataset:
@@ -51,7 +33,7 @@ def read(table: Table, plan: Plan) -> Dataset:
         recipe = Recipe(plan.formulas, plan.roles, times, subtracts_offset=plan.target_kind == "number")
     levels, kept = _levels(table, recipe, plan), _accumulators(recipe, plan)
     pager = Pager(recipe, levels, plan)
-    accumulators: list[Accumulator] = [each for each in kept if each is not None]
+    accumulators: list[Any] = [each for each in kept if each is not None]
 
     def reduced(page: Page) -> list[Any]:
         page = _completed(page, recipe, plan)
@@ -67,7 +49,7 @@ def read(table: Table, plan: Plan) -> Dataset:
     if not tally.rows:
         raise _no_rows(table, recipe, tally, screen.notices())
     if kept.run:
-        kept.run.finish()
+        kept.run.thin()
     recipe.check_magnitudes(tally.low, tally.high, table.name)
     dataset = Dataset(table, plan, recipe=recipe, levels=levels, tally=tally, origins=pager.origins, kept=kept)
     dataset.notices = [*table.notices, *plan.notices, *screen.notices(), *_notices(dataset, levels)]
@@ -110,8 +92,8 @@ def _levels(table: Table, recipe: Recipe, plan: Plan) -> list[Levels]:
         for name in (recipe.coded[row].name for row in rows):
             if role == "target":
                 is_many = plan.target_kind == "many classes"
-                kind = ManyClassLevels if is_many else OneAgainstTheRest if plan.positive else ClassLevels
-                levels.append(kind(name, like.classes if like else None))
+                most = limits.CLASSES if is_many else limits.LEVELS if plan.positive else 2
+                levels.append(ClassLevels(name, like.classes if like else None, most))
             elif role == "by":
                 levels.append(Groups(name, declared=table.columns[name].levels or ()))
             else:

@@ -1,13 +1,13 @@
 """Which rows of a block a fit can use, and why it can't use the others."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.data.blocks import BadCells, Block, Places
+from fitcli.data.blocks import BadCells, Block, Places, extremes
 from fitcli.data.cells.labels import Labels
 from fitcli.data.table import Table
 from fitcli.dataset.plan import Plan
@@ -71,18 +71,21 @@ class RowScreen:
 
     def __init__(self, table: Table, recipe: Recipe, plan: Plan) -> None:
         self._table, self._recipe, self._plan = table, recipe, plan
-        self._numbers, self._labels = list(recipe.numbers), list(recipe.labels)
-        self._filter = None
-        if recipe.roles.where:
-            self._filter = RowFilter(recipe.roles.where)
-            self._numbers += [name for name in self._filter.numbers if name not in recipe.numbers]
-            self._labels += [name for name in self._filter.labels if name not in recipe.labels]
+        self._condition = recipe.roles.where
+        inputs = self._condition.inputs if self._condition else []
+        self._level_tests = [node for node in inputs if node.is_level_test]
+        self._matched: set[Expression] = set()  # the tests whose level some row has
+        self._numbers = list(dict.fromkeys([*recipe.numbers, *(node.name for node in inputs if not node.args)]))
+        tested = dict.fromkeys(test.args[0].name for test in self._level_tests)
+        self._labels = [*recipe.labels, *(name for name in tested if name not in recipe.labels)]
 
     def blocks(self) -> Iterator[Usable]:
         return scan(self._table, self._numbers, self._labels, self._usable, defers_bad_cells=True)
 
     def notices(self) -> list[str]:
-        return self._filter.notices() if self._filter else []
+        """A notice for each level that --where names but no row has, which is most likely misspelled."""
+        unmatched = (test.args for test in self._level_tests if test not in self._matched)
+        return [f"--where names {quote(level.name)}, but {name.name} has no such value" for name, level in unmatched]
 
     def _usable(self, block: Block) -> Usable:
         recipe, others = self._recipe, Dropped()
@@ -95,11 +98,8 @@ class RowScreen:
         keep = self._in_domain(values, keep, block.places, others)
         others.unreadable += block.ragged
 
-        labels, places, dropped_groups = (
-            recipe.all_labels(block.labels[: len(recipe.labels)], values),
-            block.places,
-            None,
-        )
+        labels = recipe.all_labels(block.labels[: len(recipe.labels)], values)
+        places, dropped_groups = block.places, None
         if not keep.all():
             if recipe.group_row is not None:
                 dropped = wanted & ~keep
@@ -110,7 +110,7 @@ class RowScreen:
             labels = [column.take(keep) for column in labels]
         low, high = block.low[: len(numbers)], block.high[: len(numbers)]
         if values is not numbers or np.isnan(low).any():
-            low, high = values.min(axis=1, initial=np.inf), values.max(axis=1, initial=-np.inf)
+            low, high = extremes(values)
         return Usable(
             values=values,
             labels=labels,
@@ -124,10 +124,14 @@ class RowScreen:
 
     def _wanted(self, block: Block) -> tuple[Array, Array | None]:
         """The rows that --where does not turn away, and those among them for which it can't tell."""
-        if self._filter is None:
+        if self._condition is None:
             return np.ones(block.numbers.shape[1], bool), None
-        numbers = dict(zip(self._numbers, block.numbers, strict=True))
-        truth = self._filter.truth(numbers, dict(zip(self._labels, block.labels, strict=True)))
+        values = dict(zip(self._numbers, block.numbers, strict=True))
+        for test in self._level_tests:
+            values[test.text] = level_truth(test, block.labels[self._labels.index(test.args[0].name)])
+            if (values[test.text] == (test.op == "==")).any():
+                self._matched.add(test)
+        truth = self._condition.evaluate(values)
         return truth != 0, np.isnan(truth)
 
     def _readable(self, bad: BadCells, keep: Array, others: Dropped) -> Array:
@@ -227,32 +231,3 @@ class RowScreen:
         if row is None or low[row] < 0 or high[row] > 1:
             return False
         return bool(((values[row] == 0) | (values[row] == 1)).all())
-
-
-class RowFilter:
-    """--where: whether a condition holds on each row of a block."""
-
-    def __init__(self, condition: Expression) -> None:
-        self._condition = condition
-        self._tests = [node for node in condition.inputs if node.is_level_test]
-        self.numbers = [node.name for node in condition.inputs if not node.is_level_test]
-        self.labels = list(dict.fromkeys(test.args[0].name for test in self._tests))
-        self._matched: set[Expression] = set()
-
-    def truth(self, numbers: Mapping[str, Array], labels: Mapping[str, Labels]) -> Array:
-        """1 where the condition holds, 0 where it fails, and NaN where a missing value leaves it open."""
-        values = dict(numbers)
-        for test in self._tests:
-            values[test.text] = self._level_truth(test, labels[test.args[0].name])
-        return self._condition.evaluate(values)
-
-    def _level_truth(self, test: Expression, labels: Labels) -> Array:
-        truth = level_truth(test, labels)
-        if (truth == (test.op == "==")).any():
-            self._matched.add(test)
-        return truth
-
-    def notices(self) -> list[str]:
-        """A notice for each level that --where names but no row has, which is most likely misspelled."""
-        unmatched = (test.args for test in self._tests if test not in self._matched)
-        return [f"--where names {quote(level.name)}, but {name.name} has no such value" for name, level in unmatched]

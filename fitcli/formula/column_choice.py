@@ -192,9 +192,11 @@ def default_features(columns: Columns, roles: Roles) -> tuple[list[Term], list[s
     if chosen is None:
         if garbled := next(filter(holds_garbled_values, others), None):
             raise why_not_numeric(garbled, columns.source)
+        if not others:
+            raise DataError(f"{columns.source} has no column left to be x", "name x with -x; -x row counts the rows")
         raise DataError(
-            f"{columns.source} has no numeric column to use as a feature; its columns are "
-            + listed(f"{quote(column.name)} ({_description(column)})" for column in columns.all),
+            f"{columns.source} has no numeric column to use as a feature, only "
+            + listed(f"{quote(column.name)} ({_description(column)})" for column in others),
             "name a category with -x, pass -x row for a trend, or check the --delimiter and --decimal",
         )
     aside = [each for each in columns.all if each.is_aside and each.kind != "empty" and each.name not in roles.columns]

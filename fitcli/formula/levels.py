@@ -228,12 +228,11 @@ class Clusters(Levels):
 
 
 class ClassLevels(Levels):
-    """The values of a target that is a category, in any letter case. This one has two of them."""
+    """The values of a target that is a category, in any letter case."""
 
-    most, noun = 2, "classes"
-
-    def __init__(self, column: str, fixed: Sequence[str] | None = None) -> None:
+    def __init__(self, column: str, fixed: Sequence[str] | None = None, most: int = 2) -> None:
         super().__init__(column, fixed)
+        self.most, self.noun = most, "classes"
         self._code_by_value = {_without_spelling(name): code for code, name in enumerate(self.names)}
         self._takes_any_other = len(self.names) == 2 and self.names[0] == f"not {self.names[1]}"
 
@@ -255,6 +254,8 @@ class ClassLevels(Levels):
         return np.array([codes[0] if codes else np.nan for codes in found], float)[which]
 
     def _too_many(self, cell: str) -> DataError:
+        if self.most > 2:
+            return super()._too_many(cell)
         return DataError(
             f"{cell} is a third class, after {' and '.join(map(quote, self.names))}",
             "correct the cell, name the target with -y, or pass --family multinomial, or --positive for one "
@@ -273,14 +274,3 @@ class ClassLevels(Levels):
         code = self.code_of(positive, f"--positive {quote(positive)}")
         negative = self.names[1 - code] if len(self.names) == 2 else f"not {self.names[code]}"
         return (negative, self.names[code]), (np.arange(len(self.names)) == code).astype(float)
-
-
-class ManyClassLevels(ClassLevels):
-    most = limits.CLASSES
-
-    def _too_many(self, cell: str) -> DataError:
-        return Levels._too_many(self, cell)
-
-
-class OneAgainstTheRest(ManyClassLevels):
-    most = limits.LEVELS

@@ -36,13 +36,6 @@ class Monomial(NamedTuple):
 ONE = Monomial((), False)
 
 
-class _Step(NamedTuple):
-    slot: int
-    factors: list[int]  # two slots to multiply; none for a variable itself
-    row: int
-    centred: bool
-
-
 class WorkingColumns:
     """The numeric columns that are summed and solved for: monomials, centred where the model allows."""
 
@@ -56,26 +49,12 @@ class WorkingColumns:
         self._linear_centred = np.array([monomial.centred for monomial in linear], bool)
         rows = {at: monomial.powers[0][0] for monomial, at in linear.items()}
         self._linear_remainders = {at: remainder_rows[row] for at, row in rows.items() if row in remainder_rows}
-        self._steps: list[_Step] = []
-        self._slots = dict(linear)  # where each product is kept; those that are no column come after the columns
-        for monomial in monomials[1:]:
-            self._plan(monomial)
+        self._products = {monomial: at for monomial, at in self.positions.items() if monomial.degree > 1}
 
     def only(self, monomials: set[Monomial]) -> "WorkingColumns":
         if len(monomials) == len(self.monomials):
             return self
         return WorkingColumns([monomial for monomial in self.monomials if monomial in monomials], self.remainder_rows)
-
-    def _plan(self, monomial: Monomial) -> int:
-        """Each product is a lower one times a variable."""
-        if monomial not in self._slots:
-            *others, (row, power) = monomial.powers
-            lower = (*others, (row, power - 1)) if power > 1 else tuple(others)
-            parts = lower, ((row, 1),)
-            factors = [] if monomial.is_linear else [self._plan(Monomial(part, monomial.centred)) for part in parts]
-            slot = self._slots[monomial] = self.positions.get(monomial, len(self.monomials) + len(self._steps))
-            self._steps.append(_Step(slot, factors, row, monomial.centred))
-        return self._slots[monomial]
 
     def joined(self, values: Strip, origin: Array) -> Array:
         """`rounded`, for rows that share one origin."""
@@ -109,19 +88,24 @@ class WorkingColumns:
         columns[0] = 1.0
         for at, row in self._linear_remainders.items():  # only after centring is there room for them
             columns[at] = columns[at] + values[row]
-        if not self._steps:
-            return
-        known = {at: columns[at] for at in self._linear.values()}
-        for slot, factors, row, centred in self._steps:
-            if factors:
-                known[slot] = known[factors[0]] * known[factors[1]]
-            else:
-                known[slot] = values[row] - origin[row] if centred else values[row]
-                if row in self.remainder_rows:
-                    known[slot] = known[slot] + values[self.remainder_rows[row]]
-            if slot < len(self.monomials):
-                columns[slot] = known[slot]
-                known[slot] = columns[slot]
+        known = {monomial: columns[at] for monomial, at in self._linear.items()} if self._products else {}
+        for monomial, at in self._products.items():
+            columns[at] = self._value(monomial, known, values, origin)
+            known[monomial] = columns[at]  # a view, which frees the product
+
+    def _value(self, monomial: Monomial, known: dict[Monomial, Any], values: Any, origin: Array) -> Any:
+        """Each product is a lower one times a variable. `known` gains those that are computed on the way."""
+        if monomial in known:
+            return known[monomial]
+        *others, (row, power) = monomial.powers
+        if monomial.is_linear:
+            value = values[row] - origin[row] if monomial.centred else values[row]
+            known[monomial] = value + values[self.remainder_rows[row]] if row in self.remainder_rows else value
+        else:
+            parts = (*others, (row, power - 1)) if power > 1 else tuple(others), ((row, 1),)
+            lower, variable = (self._value(Monomial(part, monomial.centred), known, values, origin) for part in parts)
+            known[monomial] = lower * variable
+        return known[monomial]
 
 
 _TRUTHS = {0: "false", 1: "true"}
@@ -174,7 +158,7 @@ class Recipe:
         self._lay_out_labels()
         self._lay_out_values(times, subtracts_offset)
 
-        self._monomials = {formula: self._centred_monomials(formula) for formula in formulas}
+        self._monomials: dict[Formula, list[Monomial]] = {}
         self.target = ONE  # a stand-in, where the target is no number
         if self._summed_y_row is not None:
             # Only an intercept can take up the origin of y, and the formulas share their cross-products.
@@ -235,14 +219,13 @@ class Recipe:
 
     def monomials(self, formula: Formula) -> list[Monomial]:
         """The numeric part of each term."""
-        return self._monomials.get(formula) or self._centred_monomials(formula)
+        if formula not in self._monomials:
+            self._monomials[formula] = list(map(self._monomial, formula.terms, formula.centred()))
+        return self._monomials[formula]
 
-    def _centred_monomials(self, formula: Formula) -> list[Monomial]:
-        monomials = []
-        for term, centred in zip(formula.terms, formula.centred(), strict=True):
-            powers = sorted((self.row_of(variable), power) for variable, power in term.factors if power)
-            monomials.append(Monomial(tuple(powers), centred) if powers else ONE)
-        return monomials
+    def _monomial(self, term: Term, centred: bool) -> Monomial:
+        powers = sorted((self.row_of(variable), power) for variable, power in term.numeric)
+        return Monomial(tuple(powers), centred) if powers else ONE
 
     def values(
         self, numbers: Array, remainders: Mapping[int, Array] | None = None, labels: Sequence[Labels] = ()

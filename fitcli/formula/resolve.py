@@ -1,7 +1,7 @@
 """From what the user typed and the columns that the table has, to roles and formulas."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from fitcli.data.columns import Columns, why_not_numeric
 from fitcli.errors import UsageError, quote
@@ -30,12 +30,13 @@ def resolve(
     # A comparison may have hundreds of candidates, but few distinct right sides to parse.
     sides = [(spec.formula, spec.features, spec.degree, curve) for spec, curve in zip(specs, curves, strict=True)]
     distinct = dict(zip(sides, specs, strict=True))
-    if effects := _effects(columns, distinct.values()):
+    target, effects, in_features = _named(columns, list(distinct.values()))
+    if effects:
         roles["effects"] = Term.of_categories(*effects)
-    target, notices = _named_target(columns, list(distinct.values())), list[str]()
+    notices: list[str] = []
     if target is None:
         in_curves = {name for curve in curves if curve for name in curve.columns}
-        target, notices = default_target(columns, roles, in_curves, _in_features(columns, distinct.values()))
+        target, notices = default_target(columns, roles, in_curves, in_features)
     roles["target"] = _of_its_kind(target, columns, first)
     formulas = {}
     for side, spec in distinct.items():
@@ -101,46 +102,27 @@ def lesser_roles(columns: Columns, texts: Mapping[str, str]) -> Roles:
     return roles
 
 
-def _named_target(columns: Columns, specs: Sequence[Spec]) -> Term | None:
-    targets = []
-    for spec in specs:
-        if spec.formula is None:
-            continue
-        from fitcli.formula.term_parser import parse_target
+def _named(columns: Columns, specs: Sequence[Spec]) -> tuple[Term | None, list[str], set[str]]:
+    """What the texts spell out: any target, the columns that are absorbed, and the columns in the terms."""
+    targets, effects, in_features = list[Term](), list[str](), set[str]()
+    for spec in (spec for spec in specs if spec.features or spec.formula is not None):
+        from fitcli.formula.term_parser import parse_target, parse_terms
 
-        if spec.features:
+        if spec.formula is not None and spec.features:
             raise UsageError("-f gives the terms, so -x can't go with it")
-        if target := parse_target(spec.formula, columns)[0]:
+        if spec.formula is not None and (target := parse_target(spec.formula, columns)[0]):
             targets.append(target)
+        if not spec.curve:
+            parsed = parse_terms(columns, spec)
+            effects += [name for name in dict.fromkeys(parsed.effects) if name not in effects]
+            in_features.update(name for term in parsed.terms for name in term.columns)
     if (text := specs[0].roles.get("target")) is not None:
         if targets:
             raise UsageError("-f names the target, so -y can't go with it")
-        return _single(text, columns, "-y")
+        targets.append(_single(text, columns, "-y"))
     if other := next((target for target in targets if target.key != targets[0].key), None):
         raise UsageError(f"the formulas must share one target, but have {targets[0].label()} and {other.label()}")
-    return targets[0] if targets else None
-
-
-def _effects(columns: Columns, specs: Iterable[Spec]) -> list[str]:
-    """The columns that any of the specs absorbs."""
-    names: list[str] = []
-    for spec in specs:
-        if not spec.curve and "|" in "".join([spec.formula or "", *spec.features]):
-            from fitcli.formula.term_parser import named_effects
-
-            names += named_effects(columns, spec)
-    return list(dict.fromkeys(names))
-
-
-def _in_features(columns: Columns, specs: Iterable[Spec]) -> set[str]:
-    """The columns that the user's terms name."""
-    names: set[str] = set()
-    for spec in specs:
-        if not spec.curve and (spec.features or spec.formula is not None):
-            from fitcli.formula.term_parser import named_columns
-
-            names |= named_columns(columns, spec)
-    return names
+    return next(iter(targets), None), effects, in_features
 
 
 def _of_its_kind(target: Term, columns: Columns, spec: Spec) -> Term:

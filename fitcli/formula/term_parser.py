@@ -1,9 +1,6 @@
 """The text of -f or -x to a formula, in R's notation: + adds a term, - takes one out, : multiplies and * crosses."""
 
-from collections.abc import Callable
-from functools import cache
 from itertools import combinations
-from typing import NamedTuple
 
 from fitcli import limits
 from fitcli.data.columns import Columns, why_not_numeric
@@ -165,51 +162,36 @@ _BARE_DIGIT = r"([01])(?=\s*(?:$|[-+,)|]))"
 _NOT_AS_IN_R = "for R's (a + b)^2 write a*b, and for its g/x write g + g:x; I((a + b)^2) is the square of a sum"
 
 
-class ParsedTerms(NamedTuple):
-    """What some text says of a model."""
+class TermsParser(FactorParser):
+    """Reads the right side of a model, and keeps what its texts have said.
 
-    terms: list[Term]
-    intercept: bool | None  # None where the text is silent
-    baselines: dict[str, str]
-    bases: dict[str, str]
-    chosen_categories: set[str]
-    is_crossed: bool
-    effects: list[str]  # the columns behind a |
-    notices: list[str]
+    Each method takes one level of precedence: a sum of crossings (*) of interactions (:) of operands.
+    """
 
+    def __init__(self, columns: Columns, has_positions: bool, roles: Roles | None = None) -> None:
+        """A full stop stands for the columns that have none of the `roles`, and until those are known, for none."""
+        super().__init__("", columns, has_positions)
+        self._roles = roles
+        self.terms: list[Term] = []
+        self.effects: list[str] = []  # the columns behind a |
+        self.notices: list[str] = []
+        self.has_intercept = True
+        self.is_crossed = self._has_full_stop = False
 
-class _TermsParser(FactorParser):
-    """Each method takes one level of precedence: a sum of crossings (*) of interactions (:) of operands."""
-
-    def __init__(self, text: str, columns: Columns, has_positions: bool, others: Callable[[], list[Term]]) -> None:
-        """`others` gives the terms that a full stop stands for."""
-        super().__init__(text, columns, has_positions)
-        self._others = others
-        self._intercept: bool | None = None
-        self._is_crossed = self._has_full_stop = False
-        self._notices: list[str] = []
-
-    def terms(self) -> ParsedTerms:
-        if self.has_positions and "~" in self.text and "~" not in self.columns.letters:
-            raise self.fault("-x takes terms, not a formula,", "give a formula with -f", self.text.index("~"))
+    def read(self, text: str, start: int = 0) -> None:
+        """Adds the terms of one -x, or those of -f from `start` on."""
+        self.text, self.at, self._has_full_stop = text, start, False
+        if self.has_positions and "~" in text and "~" not in self.columns.letters:
+            raise self.fault("-x takes terms, not a formula,", "give a formula with -f", text.index("~"))
         terms = self._sum([])
         while self.take(","):
             terms = self._sum(terms)
+        self.terms += terms
         if self.peek(*COMPARISONS):
             raise self.fault("a comparison among terms goes inside I()", "as in I(age > 65)")
-        effects = self._effects() if self.take("|") else []
+        if self.take("|"):
+            self.effects += self._effects()
         self.finish()
-        notices = list(dict.fromkeys(self._notices))
-        return ParsedTerms(
-            terms=terms,
-            intercept=self._intercept,
-            baselines=self.baselines,
-            bases=self.bases,
-            chosen_categories=self.chosen_categories,
-            is_crossed=self._is_crossed,
-            effects=effects,
-            notices=notices,
-        )
 
     def _effects(self) -> list[str]:
         """Columns joined by +. Each is a category, whatever it holds."""
@@ -235,7 +217,7 @@ class _TermsParser(FactorParser):
             if digit == "1" and sign == "+" and self.has_positions:
                 ones.append(len(terms))
             elif digit:
-                self._intercept = sign + digit in ("+1", "-0")  # as in R, the last word holds
+                self.has_intercept = sign + digit in ("+1", "-0")  # as in R, the last word holds
             elif sign == "+":
                 terms += self._crossing()
                 self._check_count(len(terms))
@@ -247,8 +229,7 @@ class _TermsParser(FactorParser):
         if ones and self.names_seen == names_before:  # as in -x 1 and -x 1+2
             terms.insert(ones[0], Term((self.factor(number(1), self.at),)))
         elif ones:
-            self._intercept = self._intercept is not False
-            self._notices.append("1 + is the intercept; write `1` in backticks for the first column")
+            self.notices.append("1 + is the intercept; write `1` in backticks for the first column")
         return terms
 
     def _bare_digit(self) -> str | None:
@@ -277,8 +258,8 @@ class _TermsParser(FactorParser):
                 raise self.fault("* crosses terms, and a number is none,", "a multiple is written I(2*x)", at)
             if len(terms) == len(others) == 1 and _could_be_multiplied(terms[0]) and _could_be_multiplied(others[0]):
                 a, b = terms[0].label(), others[0].label()
-                self._notices.append(f"{a}*{b} is {a} + {b} + {a}:{b}; write {a}:{b} for the product alone")
-            terms, self._is_crossed = [*terms, *others, *self._products(terms, others)], True
+                self.notices.append(f"{a}*{b} is {a} + {b} + {a}:{b}; write {a}:{b} for the product alone")
+            terms, self.is_crossed = [*terms, *others, *self._products(terms, others)], True
         return terms
 
     def _interaction(self) -> list[Term]:
@@ -311,7 +292,9 @@ class _TermsParser(FactorParser):
                 self._has_full_stop, self.names_seen = True, self.names_seen + 1
                 if self.peek("^"):
                     raise self.fault("^ is always a power, and can't cross terms,", _NOT_AS_IN_R)
-                return list(self._others())
+                terms, left_out = all_other_terms(self.columns, self._roles) if self._roles else ([], [])
+                self.notices += left_out
+                return terms
             if self.peek("(") and not self._is_at_arithmetic_bracket():
                 return self._group()
         at = self.at
@@ -372,15 +355,6 @@ def _added(node: Expression) -> list[Expression]:
     return _added(node.args[0]) + (_added(node.args[1]) if node.op == "+" else [])
 
 
-def parse_terms(
-    text: str, columns: Columns, others: Callable[[], list[Term]] = list, start: int | None = None
-) -> ParsedTerms:
-    """The text of -x, or from `start` on, that of -f."""
-    parser = _TermsParser(text, columns, has_positions=start is None, others=others)
-    parser.at = start or 0
-    return parser.terms()
-
-
 def parse_single(text: str, columns: Columns, option: str) -> Term:
     """One term, for a target, a weight, an offset or a number of trials."""
     parser = FactorParser(text, columns, has_positions=True)
@@ -412,38 +386,23 @@ def parse_target(formula: str, columns: Columns) -> tuple[Term | None, int]:
     return target, parser.at
 
 
-def _parsed(columns: Columns, spec: Spec, others: Callable[[], list[Term]]) -> list[ParsedTerms]:
-    if spec.formula is None:
-        return [parse_terms(text, columns, others) for text in spec.features]
-    return [parse_terms(spec.formula, columns, others, start=parse_target(spec.formula, columns)[1])]
-
-
-def named_columns(columns: Columns, spec: Spec) -> set[str]:
-    """Those that the terms spell out, which can be known before the target is."""
-    return {name for part in _parsed(columns, spec, list) for term in part.terms for name in term.columns}
-
-
-def named_effects(columns: Columns, spec: Spec) -> list[str]:
-    """The columns behind a |."""
-    return list(dict.fromkeys(name for part in _parsed(columns, spec, list) for name in part.effects))
+def parse_terms(columns: Columns, spec: Spec, roles: Roles | None = None) -> TermsParser:
+    """A parser that has read the right side of -f, or each -x."""
+    parser = TermsParser(columns, has_positions=spec.formula is None, roles=roles)
+    if spec.formula is not None:
+        parser.read(spec.formula, start=parse_target(spec.formula, columns)[1])
+    for text in spec.features:
+        parser.read(text)
+    return parser
 
 
 def named_formula(columns: Columns, spec: Spec, roles: Roles) -> tuple[Formula, list[str]]:
     """The formula of -f or -x, and notices of how it was read."""
-    notices: list[str] = []
-
-    @cache
-    def others() -> list[Term]:
-        terms, left_out = all_other_terms(columns, roles)
-        notices.extend(left_out)
-        return terms
-
-    parts = _parsed(columns, spec, others)
-    terms = [term for part in parts for term in part.terms]
-    if spec.formula is not None or any(part.is_crossed for part in parts):
+    parsed = parse_terms(columns, spec, roles)
+    terms, effects = parsed.terms, tuple(dict.fromkeys(parsed.effects))
+    if spec.formula is not None or parsed.is_crossed:
         terms.sort(key=lambda term: len(term.factors))  # as R does: main effects, then pairs, and so on
-    intercept = spec.intercept and all(part.intercept is not False for part in parts)
-    effects = tuple(dict.fromkeys(name for part in parts for name in part.effects))
+    intercept = spec.intercept and parsed.has_intercept
     if effects and not terms:
         raise UsageError(
             "the model has no terms beside its absorbed effects", "to see a mean for each level, use cat()"
@@ -452,12 +411,10 @@ def named_formula(columns: Columns, spec: Spec, roles: Roles) -> tuple[Formula, 
         raise UsageError(f"{quote(roles.target.label())} is both the target and an absorbed effect")
     if not terms and not intercept:
         raise UsageError("the model has no terms and no intercept")
-    _check_terms(terms, columns, roles, chosen_categories={name for part in parts for name in part.chosen_categories})
-    baselines = {name: level for part in parts for name, level in part.baselines.items()}
+    _check_terms(terms, columns, roles, parsed.chosen_categories)
     formula = build_formula(terms, spec.degree, intercept and not effects)
-    bases = {label: name for part in parts for label, name in part.bases.items()} | dict(formula.bases)
-    formula = formula._replace(baselines=tuple(baselines.items()), effects=effects, bases=tuple(bases.items()))
-    return formula, notices + [notice for part in parts for notice in part.notices]
+    baselines, bases = parsed.baselines.items(), (parsed.bases | dict(formula.bases)).items()
+    return formula._replace(baselines=tuple(baselines), effects=effects, bases=tuple(bases)), parsed.notices
 
 
 def _check_terms(terms: list[Term], columns: Columns, roles: Roles, chosen_categories: set[str]) -> None:

@@ -41,12 +41,6 @@ class Variable(NamedTuple):
         """Whether it is a column of a spline whose rows have not been read yet."""
         return self.derivation is not None and self.derivation.op == "ns" and len(self.derivation.args) == 3
 
-    def evaluate(self, values_of: Callable[[str], Array]) -> Array:
-        if self.derivation is None:
-            return values_of(self.name)
-        names = [*self.columns, *(test.text for test in self.level_tests)]
-        return self.derivation.evaluate({name: values_of(name) for name in names}, strict=True)
-
 
 def variable_of(expression: Expression) -> Variable:
     if expression.op == "column":
@@ -124,10 +118,9 @@ class Term(NamedTuple):
         )
 
     def evaluate(self, values_of: Callable[[str], Array]) -> Array:
-        first, *rest = (factor.variable.evaluate(values_of) ** factor.power for factor in self.factors)
-        for values in rest:
-            first = first * values
-        return np.asarray(first)
+        """`values_of` takes the name of a column, or the text of a test of a level."""
+        names = (node.text if node.args else node.name for node in self.expression.inputs)
+        return self.expression.evaluate({name: values_of(name) for name in names}, strict=True)
 
     def undo(self, values: Array) -> Array | None:
         """The column's values from the term's, where there is one way back. An even power gives its positive root."""

@@ -127,3 +127,11 @@ def test_new_rows_must_name_their_column(cli):
     assert '"A1", "A2"' in cli.error("predict m.json --at x=1", code=2)
     assert "--at column=VALUE" in cli.error("predict m.json data.csv")
     assert "only be the target of fit" in cli.error("compare -y A1..B1 --degree 1,2", PLATE, code=2)
+
+
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [(table(x=X, y=X), "has no column left to be x\n"), (table(g="abcdabcd", x=X, y=X), 'only "g" (text)\n')],
+)
+def test_targets_that_leave_no_x_are_refused_without_the_stacked_columns(cli, data, words):
+    assert words in cli.error("fit -y x,y", data)

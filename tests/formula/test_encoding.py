@@ -12,7 +12,7 @@ from fitcli.formula import calendar
 from fitcli.formula.encoding import Transform
 from fitcli.formula.recipe import scan
 from fitcli.formula.saved import term_from_json, term_to_json
-from fitcli.formula.term_parser import parse_single, parse_terms
+from fitcli.formula.term_parser import TermsParser, parse_single
 from tests.dataset.support import dataset_of, design, opened
 from tests.support import close, table
 
@@ -111,7 +111,9 @@ def test_a_target_with_no_single_way_back_is_not_undone(target):
 
 
 def test_terms_survive_json():
-    for term in parse_terms("x^2:g + 1/(x + 1):weekday(d) + I(d > '2026-01-01') + sin(pi*row)", COLUMNS).terms:
+    parser = TermsParser(COLUMNS, has_positions=True)
+    parser.read("x^2:g + 1/(x + 1):weekday(d) + I(d > '2026-01-01') + sin(pi*row)")
+    for term in parser.terms:
         assert term_from_json(json.loads(json.dumps(term_to_json(term)))) == term
 
 

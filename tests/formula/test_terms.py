@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from fitcli.data.columns import Column, Columns
 from fitcli.errors import FitError
-from fitcli.formula.term_parser import parse_terms
+from fitcli.formula.term_parser import TermsParser
 from fitcli.formula.terms import build_formula
 from tests.support import LINE, close, column
 
@@ -15,7 +15,9 @@ COLUMNS = Columns([*(Column(name, "number") for name in NAMES), Column("city", "
 
 
 def terms(text):
-    return parse_terms(text, COLUMNS).terms
+    parser = TermsParser(COLUMNS, has_positions=True)
+    parser.read(text)
+    return parser.terms
 
 
 @pytest.mark.parametrize(
