@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from fitcli.arrays import Array
 from fitcli.data import midnight
 from fitcli.data.blocks import Places
 from fitcli.data.candidates import (
@@ -209,10 +210,11 @@ class ColumnReader:
         is_plain = (is_serial or reading.decimal == mark) and not "".join(shapes).strip(f"9eE+-{mark}")
         return pa.float64() if is_plain else pa.binary()
 
-    def read(self, piece: ColumnPiece, places: Places, findings: Findings) -> Numbers:
-        """A piece's values, in any thread. Its findings gain what the notices and the last checks need."""
-        found = findings.read(piece, places)
-        values, reading = found.numbers, findings.fitting[0]
+    def read(self, piece: ColumnPiece, places: Places) -> tuple[Array, Array | None, Findings]:
+        """A piece's values and any remainders, with what they showed. In any thread."""
+        findings = Findings(self.candidates)
+        values, remainders = findings.read(piece, places)
+        reading = findings.fitting[0]
         if reading.kind == "number":
             findings.features = numbers.features_of(piece.shapes, reading.decimal or ".", reading.unit)
         elif self.midnights:
@@ -223,7 +225,7 @@ class ColumnReader:
             findings.clock = Clock.of(values / 365)
         if self._has_short_years and not np.isnan(values).all():
             findings.extremes = [np.nanmin(values), np.nanmax(values)]
-        return found
+        return values, remainders, findings
 
     def agrees_with(self, findings: Findings) -> bool:
         """False for a piece that was read in a way that earlier cells rule out."""
@@ -258,7 +260,7 @@ class ColumnReader:
     @property
     def is_undecided(self) -> bool:
         """Whether pieces have to wait."""
-        return bool(self.ambiguity or (self.midnights and self.midnights.are_in_doubt))
+        return bool((self._ambiguities and self.ambiguity) or (self.midnights and self.midnights.are_in_doubt))
 
     # Where the cells do not decide
 

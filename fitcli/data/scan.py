@@ -13,7 +13,7 @@ from fitcli.data.candidates import EarlierReading
 from fitcli.data.cells import numbers
 from fitcli.data.cells.labels import LabelReader, missing_numbers
 from fitcli.data.cells.readings import ColumnPiece, Reading
-from fitcli.data.cells.shapes import DTYPES, missing_values
+from fitcli.data.cells.shapes import missing_values
 from fitcli.data.cells.typed import as_text, matrix_of, stored_kind
 from fitcli.data.formats.reader import LOOK_AHEAD_BYTES, Parsed, Reader
 from fitcli.data.infer import ColumnReader, Findings
@@ -25,6 +25,7 @@ from fitcli.errors import DataError, FitError, quote
 from fitcli.threads import ordered_map, prompt_map
 
 Result = TypeVar("Result")
+_PLAIN_TYPES = (pa.float64().id, pa.int64().id)
 
 
 class Wanted(NamedTuple):
@@ -42,7 +43,7 @@ class _Attempt(NamedTuple):
     """A piece as it was read with the candidates that remained at the time."""
 
     piece: Any
-    findings: list[Findings]  # for each column of numbers
+    findings: dict[ColumnReader, Findings]  # of the columns that Arrow did not give as plain numbers
     result: Any = None
     error: FitError | None = None
     block: Block | None = None  # in place of the result, if its times still need their days
@@ -59,6 +60,7 @@ class FileScan(Generic[Result]):
         self._spellings = {at: _spellings_of_missing(reader.options, earlier.get(at)) for at in self._positions}
         self._numbers = {at: ColumnReader(reader.columns[at], reader, earlier.get(at)) for at in wanted.numbers}
         self._labels = {at: LabelReader(reader.columns[at], self._label_reading(at)) for at in wanted.labels}
+        self._last_types: tuple[list[list[Reading]] | None, dict[int, Any], str] = (None, {}, ".")
 
     def _label_reading(self, at: int) -> Reading:
         """With the decimal mark, by which 1,0 and 1 are one level."""
@@ -68,13 +70,12 @@ class FileScan(Generic[Result]):
         return self._spellings[at]._replace(decimal=self._reader.options.decimal or numbers.first_mark(column.cells))
 
     def __iter__(self) -> Iterator[Result]:
-        columns = list(self._numbers.values())
         waiting: Spool[Any] = Spool(LOOK_AHEAD_BYTES)
         each = prompt_map if self._reader.stream.origin.size is None else ordered_map
         for attempt in each(self._attempt, self._reader.pieces(self._positions)):
-            if not all(map(ColumnReader.agrees_with, columns, attempt.findings)):
+            if not all(column.agrees_with(findings) for column, findings in attempt.findings.items()):
                 attempt = self._attempt(attempt.piece)
-            for column, findings in zip(columns, attempt.findings, strict=True):
+            for column, findings in attempt.findings.items():
                 column.narrow(findings)
             if self._reader.options.live:
                 self._decide(asks=True)
@@ -89,7 +90,7 @@ class FileScan(Generic[Result]):
                 waiting = Spool(LOOK_AHEAD_BYTES)
         self._decide(asks=True)
         yield from map(self._result, ordered_map(self._attempt, waiting))
-        for column in columns:
+        for column in self._numbers.values():
             column.check()
 
     @property
@@ -109,7 +110,7 @@ class FileScan(Generic[Result]):
 
     def _attempt(self, piece: Any) -> _Attempt:
         """In any thread."""
-        findings = [Findings(column.candidates) for column in self._numbers.values()]
+        findings: dict[ColumnReader, Findings] = {}
         try:
             block = self._block(piece, findings)
             if block is None or self._counts_midnights:
@@ -121,12 +122,14 @@ class FileScan(Generic[Result]):
     def _result(self, attempt: _Attempt) -> Result:
         """For each piece in turn, once its readings are decided."""
         lacks_days = self._counts_midnights and attempt.block is None
-        if lacks_days or any(each.ambiguities for each in attempt.findings):  # it was read before that was settled
+        if lacks_days or any(
+            each.ambiguities for each in attempt.findings.values()
+        ):  # it was read before that was settled
             attempt = self._attempt(attempt.piece)
         if attempt.error:
             raise attempt.error
         result: Result = attempt.result if attempt.block is None else self._work(self._with_days(attempt.block))
-        for column, findings in zip(self._numbers.values(), attempt.findings, strict=True):
+        for column, findings in attempt.findings.items():
             column.record(findings)
         return result
 
@@ -137,22 +140,26 @@ class FileScan(Generic[Result]):
                 column.midnights.add_days(values)
         return block.holding(block.numbers)
 
-    def _parse(self, piece: Any, findings: list[Findings]) -> Parsed:
-        """Each column in its quickest type. Arrow allows only one decimal mark, so it gets the commonest."""
-        marks = [each.candidates[0].decimal for each in findings if len(each.candidates) == 1]
-        mark = max(numbers.MARKS, key=marks.count)
-        as_labels = pa.binary() if self._wanted.echo else pa.dictionary(pa.int32(), pa.binary())
-        types = dict.fromkeys(self._positions, pa.binary()) | dict.fromkeys(self._labels, as_labels)
-        for (at, column), own in zip(self._numbers.items(), findings, strict=True):
-            types[at] = pa.binary() if at in self._labels else column.quickest_type(own.candidates, mark)
-        return self._reader.parse(piece, types, mark, self._wanted.keeps_every_row)
+    def _types(self, candidates: list[list[Reading]]) -> tuple[dict[int, Any], str]:
+        """The quickest type for each column, and the one decimal mark that Arrow allows. They seldom change."""
+        last_candidates, types, mark = self._last_types
+        if candidates != last_candidates:
+            marks = [each[0].decimal for each in candidates if len(each) == 1]
+            mark = max(numbers.MARKS, key=marks.count)
+            as_labels = pa.binary() if self._wanted.echo else pa.dictionary(pa.int32(), pa.binary())
+            types = dict.fromkeys(self._positions, pa.binary()) | dict.fromkeys(self._labels, as_labels)
+            for (at, column), own in zip(self._numbers.items(), candidates, strict=True):
+                types[at] = pa.binary() if at in self._labels else column.quickest_type(own, mark)
+            self._last_types = candidates, types, mark
+        return types, mark
 
-    def _block(self, piece: Any, findings: list[Findings]) -> Block | None:
+    def _block(self, piece: Any, findings: dict[ColumnReader, Findings]) -> Block | None:
         """None where a column can't be read until some later cell settles how; `findings` then says which."""
-        parsed, wanted = self._parse(piece, findings), self._wanted
+        wanted, candidates = self._wanted, [column.candidates for column in self._numbers.values()]
+        parsed = self._reader.parse(piece, *self._types(candidates), every_row=wanted.keeps_every_row)
         places = Places(self._reader.stream.name, self._reader.row_word, parsed.lines)
         values, remainders = self._values(parsed.batch, places, findings)
-        if any(each.ambiguities for each in findings):
+        if any(each.ambiguities for each in findings.values()):
             return None
         labels = [self._labels[at].read(parsed.column(at), partial(parsed.quoted, at)) for at in wanted.labels]
         block = Block(values, labels, places, *extremes(values), ragged=parsed.ragged, remainders=remainders)
@@ -166,24 +173,26 @@ class FileScan(Generic[Result]):
             return block
         return block.take(np.flatnonzero(~blank))  # they are not rows, so they don't count as dropped
 
-    def _values(self, batch: Any, places: Places, findings: list[Findings]) -> tuple[Array, dict[int, Array]]:
+    def _values(
+        self, batch: Any, places: Places, findings: dict[ColumnReader, Findings]
+    ) -> tuple[Array, dict[int, Array]]:
         """The numbers, with NaN for a missing cell and infinity for a bad one; and by their row, any remainders."""
         count, columns, remainders = len(self._numbers), self._numbers.values(), dict[int, Array]()
         values = np.empty((count, batch.num_rows))
         if not values.size:
             return values, remainders
         types = batch.schema.types
-        plain = {slot: column for slot, column in enumerate(columns) if column.is_plain and types[slot] in DTYPES}
+        plain = {slot for slot, column in enumerate(columns) if column.is_plain and types[slot].id in _PLAIN_TYPES}
         if len(plain) == count:
-            values = matrix_of(batch if count == batch.num_columns else batch.select(list(plain)))
+            values = matrix_of(batch if count == batch.num_columns else batch.select(sorted(plain)))
         elif plain:
-            values[list(plain)] = matrix_of(batch.select(list(plain)))
+            values[sorted(plain)] = matrix_of(batch.select(sorted(plain)))
         for slot, (at, column) in enumerate(self._numbers.items()):
             spellings = self._spellings[at]
             if slot not in plain:
                 missing = missing_values(spellings.missing or (), spellings.not_missing or ())
                 piece = ColumnPiece(batch.column(slot), missing, column.column.stored_unit)
-                values[slot], rest = column.read(piece, places, findings[slot])
+                values[slot], rest, findings[column] = column.read(piece, places)
                 values[slot, np.isnan(values[slot]) & ~piece.missing] = np.inf
                 if rest is not None:
                     remainders[slot] = rest
@@ -220,10 +229,12 @@ class FileScan(Generic[Result]):
             lines=parsed.verbatim if positions == list(range(len(self._reader.columns))) else None,
         )
 
-    def _bad_cell(self, piece: Any, places: Places, findings: list[Findings], slot: int, row: int) -> DataError:
-        at = self._wanted.numbers[slot]
-        cell, name = decode(self._texts(piece, [at])[0][row].as_py()).strip(), self._reader.columns[at].name
-        problem, hint = bad_cell(cell, name, findings[slot].fitting)
+    def _bad_cell(
+        self, piece: Any, places: Places, findings: dict[ColumnReader, Findings], slot: int, row: int
+    ) -> DataError:
+        at, column = list(self._numbers.items())[slot]
+        cell, name = decode(self._texts(piece, [at])[0][row].as_py()).strip(), column.column.name
+        problem, hint = bad_cell(cell, name, findings[column].fitting if column in findings else column.candidates)
         where = f"{places.of(row)}, column {quote(name)}"
         return DataError(f"{where}: {quote(cell)} {problem}", hint if places.word else "")
 
