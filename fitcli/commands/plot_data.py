@@ -146,6 +146,16 @@ class PlotData(NamedTuple):
     def fitted(self, point: Array) -> Array:
         return self.family.mean(self.linear_predictor(point))
 
+    def variance_inflation(self, point: Array) -> Array | float:
+        """The factor by which --sigma-x multiplies the variance of each row's residual, which is 1 without it."""
+        if not (x := self.transform.formula.uncertain_x):
+            return 1.0
+        from fitcli.fitting.curves.curve import Curve
+        from fitcli.fitting.models.errors_in_x import variance_inflation
+
+        assert isinstance(self.predictor, Curve)
+        return variance_inflation(self.predictor, x, self.sample, point)
+
     def matrix_at(self, *coordinates: Array) -> Matrix:
         """The model's matrix at some values of the features, with all else as in the first row of the sample."""
         given = {each.name: values for each, values in zip(self.features, coordinates, strict=True)}

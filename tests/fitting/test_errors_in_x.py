@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.optimize import least_squares
 
+from fitcli.render.charts import fit_charts
 from tests.support import close, column, table
 
 # Pearson's points with York's weights, as in York, Evensen, Martínez and Delgado (2004).
@@ -71,3 +72,17 @@ def test_an_exact_x_of_zero_may_have_an_infinite_slope(cli):
 )
 def test_what_has_no_one_x_or_no_error_is_refused(cli, options, code, message):
     assert message in cli.error(f"fit {options}", DATA, code=code)
+
+
+def test_the_working_of_cost_adds_up_to_its_j(cli):
+    lines = cli(f"cost {SIGMAS} --theta 5.5,-0.5 --no-plot", table(x=X[:6], sx=SX[:6], sy=SY[:6], y=Y[:6])).out
+    squares = ((5.5 - 0.5 * X - Y) ** 2 / (SY**2 + (0.5 * SX) ** 2))[:6].sum()
+    [total, mean] = (float(line.split()[-1]) for line in lines.splitlines() if "Σ" in line or "÷ 2m" in line)
+    assert [total, mean] == close([squares, squares / (2 * np.sum(SY[:6] ** -2))], rel=1e-5)
+
+
+def test_drawn_residuals_are_over_their_whole_error(cli, monkeypatch):
+    drawn, real = [], fit_charts._residuals
+    monkeypatch.setattr(fit_charts, "_residuals", lambda *args: drawn.append(real(*args)) or drawn[-1])
+    cli(f"fit {SIGMAS} --plot residuals", DATA)
+    assert np.sum(drawn[0][1] ** 2) == near(11.8663532)

@@ -30,6 +30,26 @@ if TYPE_CHECKING:
 _Y, _RATIO = column("\0y"), column("\0σx/σ")
 
 
+def _inflation(curve: Expression, x: Expression) -> Expression:
+    """A residual's variance over σ², which is 1 + (h′σx/σ)²."""
+    return ONE + call("nan_to_zero", derivative_along(curve, x) * _RATIO) ** TWO
+
+
+def _with_columns(batch: Batch) -> Batch:
+    """The batch with y and σx/σ added as columns, for the adjusted curve."""
+    sigmas = batch.roles["sigma_x"]
+    if sigmas.min(initial=0) < 0:
+        raise DataError(f"--sigma-x can't be negative, but it is {sigmas.min():g} in a row", "correct the cell")
+    return batch._replace(x=Matrix.of_dense(np.vstack([batch.x.dense, batch.y, batch.sqrt_weighted(sigmas)])))
+
+
+def variance_inflation(curve: Curve, x: Expression, batch: Batch, point: Array) -> Array:
+    """For each row, the factor by which the error in x multiplies the variance of its residual."""
+    values = curve.values_at(batch.x.dense, point)
+    values.known[_RATIO] = batch.sqrt_weighted(batch.roles["sigma_x"])
+    return np.broadcast_to(values(_inflation(curve.expression, x)), batch.y.shape)
+
+
 class ErrorsInXModel(CurveModel):
     """The sum is that of least squares, with weights 1/σ², for the curve y + (h - y)/√(1 + (h′σx/σ)²).
 
@@ -39,27 +59,14 @@ class ErrorsInXModel(CurveModel):
     description = "a fit with --sigma-x"
 
     @cached_property
-    def _inflation(self) -> Expression:
-        """A residual's variance, over σ²."""
-        x = self.design.formula.uncertain_x
-        assert self.curve is not None and x is not None
-        return ONE + call("nan_to_zero", derivative_along(self.curve, x) * _RATIO) ** TWO
-
-    @cached_property
     def _adjusted(self) -> Curve:
-        assert self.curve is not None
-        return Curve(call("+", call("/", call("-", self.curve, _Y), call("sqrt", self._inflation)), _Y))
-
-    def _with_columns(self, batch: Batch) -> Batch:
-        """The batch with y and σx/σ added as columns, for the adjusted curve."""
-        sigmas = batch.roles["sigma_x"]
-        if sigmas.min(initial=0) < 0:
-            raise DataError(f"--sigma-x can't be negative, but it is {sigmas.min():g} in a row", "correct the cell")
-        return batch._replace(x=Matrix.of_dense(np.vstack([batch.x.dense, batch.y, batch.sqrt_weighted(sigmas)])))
+        curve, x = self._curve.expression, self.design.formula.uncertain_x
+        assert x is not None
+        return Curve(call("+", call("/", call("-", curve, _Y), call("sqrt", _inflation(curve, x))), _Y))
 
     @cached_property
     def fitter(self) -> CurveFitter:
-        return CurveFitter(self._adjusted, self.rows.mapped(self._with_columns), self.parameters)
+        return CurveFitter(self._adjusted, self.rows.mapped(_with_columns), self.parameters)
 
     def _fit(self, **changes: Any) -> Solution:
         """The minimum, refined from the fit that takes x as exact.
@@ -85,8 +92,9 @@ class ErrorsInXModel(CurveModel):
         """What the measures need, with each row weighted by 1/(σ² + (h′σx)²)."""
 
         def reweighted(batch: Batch) -> Batch:
-            inflation: Array = self._adjusted.values_at(self._with_columns(batch).x.dense, point.hi)(self._inflation)
-            return batch._replace(weights=batch.weighted(np.ones(len(batch.y))) / inflation)
+            assert self.design.formula.uncertain_x is not None
+            inflation = variance_inflation(self._curve, self.design.formula.uncertain_x, batch, point.hi)
+            return batch._replace(weights=batch.weighted(1 / inflation))
 
         rows = self.rows.mapped(reweighted)
         return super().fitted(point, rank)._replace(kept_rows=rows, counts=counts_of(rows))

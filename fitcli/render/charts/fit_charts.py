@@ -66,7 +66,7 @@ def _residuals(data: PlotData, point: Array) -> tuple[str, Array]:
         least = np.nan_to_num(data.loss.value(data.family.link(sample.y), sample.y))  # 0 where the link is infinite
         deviances = 2 * np.maximum(data.loss.value(z, sample.y) - least, 0)
         name, residuals = "deviance residual", np.sign(residuals) * np.sqrt(deviances)
-    residuals = sample.sqrt_weighted(residuals) / np.sqrt(sample.frequency)
+    residuals = sample.sqrt_weighted(residuals) / np.sqrt(sample.frequency * data.variance_inflation(point))
     return f"weighted {name}" if data.roles.weights else name, residuals
 
 

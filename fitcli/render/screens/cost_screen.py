@@ -95,8 +95,11 @@ def _working(screen: Screen, heading: Heading, data: PlotData, guess: Guess, lab
     if sample.weights is not None:
         is_trials = "trials" in data.roles and not (data.roles.weights or "frequency" in data.roles)
         columns.append(screen.numbers("trials" if is_trials else "weight", weights))
+    inflation = data.variance_inflation(guess.point)
+    if isinstance(inflation, np.ndarray):
+        columns.append(screen.numbers("÷ for σx", inflation))
     halves = 2 if data.loss.name == "squared" else 1  # textbooks leave its halving until after the sum
-    shares = halves * data.loss.weighted_value(scores, sample)
+    shares = halves * data.loss.weighted_value(scores, sample) / inflation
     mean = shares.sum() / (halves * weights.sum())
     ends = {"Σ": shares.sum(), "÷ 2m" if halves == 2 else "÷ m": mean}
     if heading.penalty:
