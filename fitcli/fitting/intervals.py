@@ -9,13 +9,12 @@ from fitcli.core.inference.covariance import Covariance
 from fitcli.core.numerics.matrix import Rows
 from fitcli.core.solvers.marquardt import Box, Quadratics, clipped, from_hessians
 from fitcli.errors import DataError, UsageError
-from fitcli.fitting.curves.canonical import exchangeable_pairs
 from fitcli.fitting.curves.fitter import CurveFitter
 from fitcli.fitting.many_curves.stacked_curve import objective_on_groups
 from fitcli.fitting.models.base import Model
 from fitcli.fitting.models.curve_model import CurveModel
 from fitcli.fitting.models.shared_model import SharedModel
-from fitcli.fitting.profiles import Intervals, Quantities, mirrored_parameters, profile_intervals, quantities_of
+from fitcli.fitting.profiles import Intervals, Quantities, curve_intervals, profile_intervals, quantities_of
 from fitcli.fitting.solution import Solution
 from fitcli.fitting.summary import Fit, model_questions, summarise
 from fitcli.formula.expression import Expression, parameter
@@ -116,16 +115,7 @@ def _intervals(model: Model, solution: Solution, rises: Array, half_widths: Arra
     if np.isnan(half_widths).all():
         return Intervals(known, {})
     objective = objective_on_groups(fitter, [fitter.rows])
-    found = profile_intervals(
-        objective,
-        objective(solution.theta[:, None], np.zeros(1, int)),
-        fitter.box,
-        rises=rises,
-        half_widths=half_widths,
-        quantities=values,
-        keeps_sign=mirrored_parameters(fitter.projection, solution.theta),
-        keeps_order=exchangeable_pairs(fitter.projection, solution.theta),
-    )
+    found = curve_intervals(objective, solution.theta[:, None], fitter.projection, values, rises, half_widths)
     return found._replace(ends=np.where(np.isnan(known), found.ends, known))
 
 

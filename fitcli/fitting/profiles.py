@@ -13,6 +13,7 @@ import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.core.solvers.marquardt import Box, Objective, Quadratics, Steps, clipped, column_lengths, minimise
+from fitcli.fitting.curves.canonical import exchangeable_pairs
 from fitcli.fitting.curves.projection import Projection
 from fitcli.fitting.quantities import values_and_gradients
 from fitcli.formula.expression import Expression
@@ -76,6 +77,22 @@ def mirrored_parameters(projection: Projection, point: Array) -> list[int]:
     *costs, own = projection.costs(shapes)
     is_mirrored = ~np.isfinite(costs) | (np.abs(costs - own) <= _SAME_CURVE * own)
     return [j for j, mirrored in zip(nonlinear, is_mirrored, strict=True) if mirrored or has_pole(j)]
+
+
+def curve_intervals(
+    objective: Objective, minima: Array, projection: Projection, quantities: Quantities, rises: Array, widths: Array
+) -> Intervals:
+    """`profile_intervals` from some minima (p, fits) of one curve. `projection` has the rows of the last fit."""
+    return profile_intervals(
+        objective,
+        objective(minima, np.arange(len(rises))),
+        projection.box,
+        rises=rises,
+        half_widths=widths,
+        quantities=quantities,
+        keeps_sign=mirrored_parameters(projection, minima[:, -1]),
+        keeps_order=exchangeable_pairs(projection, minima[:, -1]),
+    )
 
 
 def profile_intervals(

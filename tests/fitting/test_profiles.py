@@ -134,9 +134,9 @@ def test_on_many_rows_the_work_is_skipped_only_where_a_correction_to_walds_will_
 ):
     x = np.linspace(0, 4, 400)
     y = 3 * np.exp(-x / 2) + 1 + np.random.default_rng(0).normal(0, noise, len(x))
-    calls, real = [], intervals.profile_intervals
+    calls, real = [], intervals.curve_intervals
     monkeypatch.setattr(intervals, "_MANY_ROWS", 100)
-    monkeypatch.setattr(intervals, "profile_intervals", lambda *args, **keys: calls.append(1) or real(*args, **keys))
+    monkeypatch.setattr(intervals, "curve_intervals", lambda *args, **keys: calls.append(1) or real(*args, **keys))
     tau = fitted(cli, "--curve exponential", table(x=x, y=y))["coefficients"][1]
     expected = profile_interval(lambda theta: theta[0] * np.exp(-x / theta[1]) + theta[2] - y, [3, 2, 1], 1)
     assert interval(tau) == close(expected, rel=0, abs=1e-3 * (expected[1] - expected[0]))

@@ -45,6 +45,10 @@ class Curve:
         fitted[...] = self.values_at(x.dense, points)(self.simplified)
         return fitted
 
+    def evaluate_each(self, x: Matrix, points: Array, owners: Array) -> Array:
+        """The curve at each row with the point that `owners` gives it. `points` is (points, parameters)."""
+        return self.evaluate(Matrix.of_dense(x.dense[..., None]), points[owners])[:, 0]
+
     def linearise(self, columns: Array, points: Array) -> tuple[Array, Array]:
         """The curve, as (..., rows), and its Jacobian, as (..., parameters, rows), which is always finite."""
         values = self.values_at(columns, points)

@@ -19,8 +19,9 @@ from fitcli.fitting.curves.losses import Likelihood
 from fitcli.fitting.curves.refinement import CONVERGED, CurveObjective, Information, Refinement, information
 from fitcli.fitting.curves.search import SAME_COST
 from fitcli.fitting.solution import Failure, Solution
+from fitcli.formula.curve_parser import NAMED_CURVES
 
-_RIVAL_VARIANCES = 4  # χ² at 95%: the data can't reject a minimum whose cost is within this many residual variances
+RIVAL_VARIANCES = 4  # χ² at 95%: the data can't reject a minimum whose cost is within this many residual variances
 _NEGLIGIBLE = 100  # a term within this many roundings of 0 is not there
 _EXACT_FIT = 1e-6  # as a share of y; where huge terms cancel, rounding is larger, but the fit is not exact
 _PRESSED = 1e-4  # a mean with a smaller standard error is at an end of its range by the shape of the curve
@@ -80,7 +81,8 @@ def _fit(fitter: CurveFitter, weight: float) -> tuple[Solution, list[int]]:
         undetermined = sorted({*undetermined, *diagnosis.always_undetermined(fitter.projection, estimated, known.rank)})
         notices.append(_undetermined_notice(fitter, undetermined))
     elif not found:
-        notices += tie_notices(fitter, theta) + _rival_notices(fitter, best, others, known)
+        notices += tie_notices(fitter, theta) + plateau_notices(fitter, theta)
+        notices += _rival_notices(fitter, best, others, known)
     if fitter.likelihood and not found:
         diagnosis.check_possible(curve, fitter.likelihood, fitter.rows, theta)
         if at_end := _end_notices(fitter, fitter.likelihood, theta, known):
@@ -230,6 +232,20 @@ def tie_notices(fitter: CurveFitter, point: Array) -> list[str]:
     return [f"other parameters draw exactly the same curve; if you mean those, {_to_see(fitter, tie)}"]
 
 
+def plateau_notices(fitter: CurveFitter, point: Array) -> list[str]:
+    """A notice if a 5pl has its top below its bottom. Unlike the 4pl, it is not the same curve when turned round."""
+    if fitter.named is not NAMED_CURVES["5pl"]:
+        return []
+    top, bottom, hill = map(fitter.curve.parameters.index, ("top", "bottom", "hill"))
+    if point[top] >= point[bottom] or not {top, bottom, hill}.isdisjoint(fitter.parameters.held):
+        return []
+    other_sign = ":0" if point[hill] > 0 else "0:"
+    return [
+        "top is the lower plateau here, and bottom the upper; "
+        f"for the 5pl that is skewed the other way, with top above bottom, pass --bound hill={other_sign}"
+    ]
+
+
 def _rival_notices(fitter: CurveFitter, best: Refinement, others: list[Refinement], known: Information) -> list[str]:
     """Of another curve that fits about as well."""
     floor = fitter.projection.floor
@@ -239,7 +255,7 @@ def _rival_notices(fitter: CurveFitter, best: Refinement, others: list[Refinemen
         variance = squares / max(len(fitter.sample.y) - known.rank, 1)
     margins = 0.1 * lengths(known.cov_factor) * np.sqrt(variance) + 1e-6 * np.abs(best.point)
     for other in others:
-        is_close = abs(other.cost - best.cost) <= _RIVAL_VARIANCES * variance + floor
+        is_close = abs(other.cost - best.cost) <= RIVAL_VARIANCES * variance + floor
         if is_close and (np.abs(other.point - best.point) > margins).any() and fitter.is_proper(other):
             excess = other.cost / best.cost - 1 if best.cost > floor else 0.0
             how = "as well" if excess < SAME_COST else f"nearly as well, with J {100 * excess:.2g}% higher"

@@ -1,6 +1,6 @@
 """From a curve, its rows and the user's constraints to the lowest local minima: search, then refine."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -36,7 +36,7 @@ from fitcli.fitting.curves.refinement import (
     information,
     refine,
 )
-from fitcli.fitting.curves.search import SAME_COST, LocalMinimum, despiked, sample_of, search
+from fitcli.fitting.curves.search import SAME_COST, LocalMinimum, averaged, despiked, sample_of, search
 from fitcli.fitting.parameters import Parameters
 from fitcli.formula.curve_parser import NamedCurve
 
@@ -101,10 +101,18 @@ class CurveFitter:
             # Bending the curve to a lone outlier can lower J without end. A true minimum is worth more than that.
             refinements = [self._across_jumps(self._refined_from(point)) for point in self._robust_contenders()]
             return sorted(refinements, key=lambda refined: (not self.is_proper(refined), refined.cost))
-        contenders = self._likely_contenders() if self.likelihood else self._contenders(self.sample)
-        refinements = [self._across_jumps(self._refined_from(point)) for point in contenders]
+        found = self._ranked(self._likely_contenders() if self.likelihood else self._contenders(self.sample))
+        if self.rows.size > len(self.sample.y) and len(self.curve.columns) == 1 and not self.is_proper(found[0]):
+            # Noise in the sample may have hidden a shape that all the rows show.
+            means = averaged(self.rows, self.sample)
+            starts = self._contenders(self.likelihood.weighted_at_first(means) if self.likelihood else means)
+            return self._ranked(starts[:1], found)
+        return found
+
+    def _ranked(self, starts: list[Array], earlier: Sequence[Refinement] = ()) -> list[Refinement]:
+        """The minima below the starts and any earlier ones, lowest first. Of ties, one that has settled is first."""
+        refinements = [*earlier, *(self._across_jumps(self._refined_from(point)) for point in starts)]
         lowest = min(refined.cost for refined in refinements) * (1 + SAME_COST) + self.projection.floor
-        # Of those that tie, one that has settled is the answer.
         return sorted(refinements, key=lambda refined: (max(refined.cost, lowest), not refined.has_converged))
 
     def is_proper(self, refined: Refinement) -> bool:
@@ -144,7 +152,7 @@ class CurveFitter:
         for minimum in minima:
             if minimum.cost <= highest and not any(_is_twin(minimum, other) for other in distinct):
                 distinct.append(minimum)
-        return [self._canonical(self._completed(minimum, sample), sample) for minimum in distinct[:_MOST_CONTENDERS]]
+        return [self._canonical(minimum.point, sample) for minimum in distinct[:_MOST_CONTENDERS]]
 
     def _likely_contenders(self) -> list[Array]:
         """Search with the weights that y suggests, and again with those of the best fit so far."""
@@ -162,7 +170,7 @@ class CurveFitter:
         """Outliers mislead least squares, so search without the spikes, and then with the loss's own weights."""
 
         def minimum_of(rows: Batch) -> Refinement:
-            start = self._canonical(self._completed(self._search(rows)[0], rows), rows)
+            start = self._canonical(self._search(rows)[0].point, rows)
             return refine(self.objective(Rows.of(self.sample)), start)
 
         first = minimum_of(despiked(self.sample))
@@ -196,10 +204,8 @@ class CurveFitter:
             return None
         return self._phases.from_original(point)[self._phases.form.nonlinear]
 
-    def _completed(self, minimum: LocalMinimum, sample: Batch) -> Array:
-        return np.asarray(Projection(self._phases.form, sample, self.box).completed(minimum.shape[None])[0][0])
-
     def _canonical(self, unphased: Array, sample: Batch) -> Array:
+        """The canonical form of a point, from the same point with its phases made linear."""
         projection = Projection(self._phases.form, sample, self.box)
         if all(self.curve.positions(wave).isdisjoint(self.start) for wave in projection.form.waves):
             unphased = slowest_alias(projection, unphased)

@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fitcli.arrays import Array
-from fitcli.core.numerics.matrix import Batch, Rows
+from fitcli.core.numerics.matrix import Batch, Matrix, Rows
 from fitcli.core.numerics.random_numbers import RandomDraws
 from fitcli.fitting.curves.curve import Curve
 from fitcli.fitting.curves.projection import Projection
 from fitcli.fitting.curves.starts import Evidence, RandomStarts
 from fitcli.formula.derivatives import derivative
-from fitcli.formula.expression import Expression, Values
+from fitcli.formula.expression import Expression
 
 SAMPLE_ROWS = 8192
 _NEIGHBOURS = 3  # on each side, so that up to three outliers in a row are seen
@@ -40,6 +40,21 @@ def sample_of(rows: Rows) -> Batch:
         return batch.take(np.concatenate([spread.astype(np.intp), *extremes]))
 
     return rows.mapped(choose).whole()._replace(roles={})
+
+
+def averaged(rows: Rows, sample: Batch) -> Batch:
+    """The weighted means of all the rows in bins along their one column, each with its rows' total weight.
+
+    That smooths away a narrow feature, but has far less noise than the sample.
+    """
+    edges = np.sort(sample.x.dense[0])[:: len(sample.y) // _SCOUTING_ROWS + 1]
+
+    def sums(batch: Batch) -> tuple[Array, ...]:
+        bins, quantities = np.searchsorted(edges, batch.x.dense[0]), (np.ones(len(batch.y)), batch.x.dense[0], batch.y)
+        return tuple(np.bincount(bins, batch.weighted(each), minlength=len(edges) + 1) for each in quantities)
+
+    weights, x, y = rows.sums(sums)
+    return Batch(Matrix.of_dense(x[None] / weights), y / weights, weights).take(np.flatnonzero(weights))
 
 
 def surprises(residuals: Array) -> Array:
@@ -91,6 +106,7 @@ SAME_COST = 1e-6  # costs this close, as a share, are taken to be of one minimum
 class LocalMinimum(NamedTuple):
     cost: float
     shape: Array  # the nonlinear parameters
+    point: Array  # all of them
 
 
 def search(projection: Projection, start: Mapping[int, float], stride: float, lead: Array | None) -> list[LocalMinimum]:
@@ -108,9 +124,8 @@ def search(projection: Projection, start: Mapping[int, float], stride: float, le
     groups = min(8 * unknowns, 32)
     drifts = projection.form.has_drifting_wave  # which no periodogram shows
     patience = min(unknowns + drifts, 4)  # the idle rounds after which to stop
-    is_simple = (
-        not drifts and unknowns <= 2 and not _separate_terms(projection)
-    )  # with several terms, all may chase one feature
+    # With several terms, all may chase one feature, so their agreement shows nothing.
+    is_simple = not drifts and unknowns <= 2 and not _separate_terms(projection)
     minima: list[LocalMinimum] = []
     idle_rounds = 0
     for turn in range(_MOST_ROUNDS):
@@ -151,10 +166,6 @@ def _best_of(projection: Projection, shapes: Array) -> list[LocalMinimum]:
     return _minima_below(projection, shapes[np.argsort(projection.costs(shapes), kind="stable")[:_FINALISTS]])
 
 
-def _values_at(projection: Projection, shape: Array) -> Values:
-    return projection.form.curve.values_at(projection.rows.x.dense, projection.completed(shape[None])[0][0])
-
-
 def moves_to_corner(curve: Curve, rows: Batch, point: Array, corner: Expression, position: int) -> Array:
     """For each row, the change in one parameter that would put the corner there."""
     values = curve.values_at(rows.x.dense, point)
@@ -166,7 +177,7 @@ def _across_corners(projection: Projection, minima: list[LocalMinimum], is_given
     form = projection.form
     for inner in form.corners:
         for index in np.flatnonzero(np.isin(form.nonlinear, list(form.curve.positions(inner))) & ~is_given):
-            point = projection.completed(minima[0].shape[None])[0][0]
+            point = minima[0].point
             moves = np.ravel(moves_to_corner(form.curve, projection.rows, point, inner, form.nonlinear[index]))
             moves = np.array(sorted(set(moves[np.isfinite(moves)].tolist())))
             gaps = (moves[1:] + moves[:-1]) / 2
@@ -186,7 +197,7 @@ def _across_fringes(projection: Projection, minima: list[LocalMinimum], is_given
         for index in np.flatnonzero(np.isin(form.nonlinear, list(form.curve.positions(angle))) & ~is_given):
             for _ in range(_MOST_ROUNDS):
                 best = minima[0]
-                values = _values_at(projection, best.shape)
+                values = form.curve.values_at(projection.rows.x.dense, best.point)
                 by_share = values(derivative(angle, form.curve.leaves[form.nonlinear[index]])) * best.shape[index]
                 if not np.abs(by_share.mean()) > np.ptp(by_share) > np.pi:
                     break
@@ -266,4 +277,5 @@ def _run_round(projection: Projection, scouts: Projection, shapes: Array) -> tup
 
 def _minima_below(projection: Projection, shapes: Array) -> list[LocalMinimum]:
     shapes, costs = projection.descend(shapes, _FINAL_STEPS, _FINAL_TOLERANCE)
-    return [LocalMinimum(float(cost), shape) for cost, shape in zip(costs, shapes, strict=True) if np.isfinite(cost)]
+    minima = map(LocalMinimum, costs.tolist(), shapes, projection.completed(shapes)[0])
+    return [minimum for minimum in minima if np.isfinite(minimum.cost)]

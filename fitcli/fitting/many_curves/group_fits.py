@@ -6,14 +6,13 @@ import numpy as np
 
 from fitcli.arrays import Array
 from fitcli.core.families.family import Fitted
-from fitcli.core.inference.coefficients import coefficient_table
-from fitcli.core.inference.covariance import Covariance, Uncertainty
+from fitcli.core.inference.covariance import Covariance
 from fitcli.core.inference.measures import Counts, least_squares_measures
 from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.numerics.matrix import Rows
 from fitcli.core.solvers.marquardt import Quadratics, cov_factors
-from fitcli.fitting.advice import serial_correlation
-from fitcli.fitting.curves.canonical import canonical_form, exact_tie, exchangeable_pairs
+from fitcli.fitting.curves.canonical import canonical_form, exact_tie
+from fitcli.fitting.curves.curve_fit import plateau_notices
 from fitcli.fitting.curves.search import SAME_COST
 from fitcli.fitting.intervals import limits_of, may_move, quantities_in, with_ends
 from fitcli.fitting.many_curves.stacked_curve import MOST_STACKED_ROWS, ROWS_AT_ONCE, GroupedCurve, sorted_by_group
@@ -21,10 +20,9 @@ from fitcli.fitting.many_curves.stacked_search import fit_many, reference_branch
 from fitcli.fitting.methods import solve
 from fitcli.fitting.models.base import Model
 from fitcli.fitting.models.curve_model import CurveModel
-from fitcli.fitting.profiles import mirrored_parameters, profile_intervals, quantities_of
-from fitcli.fitting.quantities import derived_notices, derived_table
+from fitcli.fitting.profiles import curve_intervals, quantities_of
 from fitcli.fitting.solution import Solution
-from fitcli.fitting.summary import Fit, model_questions
+from fitcli.fitting.summary import Fit, GroupSolutions, summarise_groups
 from fitcli.options.spec import Method
 
 _GROUPS_AT_ONCE = 8_192  # which bounds the memory that their profiles take
@@ -94,117 +92,69 @@ class _Run:
         return fit.point if fit.status == "converged" else None
 
     def _batch_fits(self, groups: Array, minima: Quadratics) -> list[Fit]:
-        """What `summarise` gives for each."""
-        model, curve, covariance, free = self._model, self._curve, self._whole.covariance, self._curve.form.free
-        counts = Counts(*(field[self._codes[groups]] for field in model.design.dataset.counts))
-        points, costs = minima.points.T.copy(), (minima.costs / (2 * counts.weight)).tolist()
-        factors = np.moveaxis(cov_factors(minima.triangles)[:, free], -1, 0)
-        is_held = ~np.isin(np.arange(len(model.names)), free)
-        has_tie = not model.named and exact_tie(curve.projection_of(groups[0]), points[0]) is not None
-        notices = (_TIE,) if has_tie else ()
-        if covariance is None or covariance.needs_rows or model.spec.tests:
-            solutions = (
-                Solution("lm", "converged", DoubleDouble(point), point, cost, 0, factor, without_error=is_held)
-                for point, cost, factor in zip(points, costs, factors, strict=True)
-            )
-            return [
-                self._fit_alone(group, found=solution._replace(notices=notices))
-                for group, solution in zip(groups.tolist(), solutions, strict=True)
-            ]
-
-        fitted = Fitted(
-            point=points,
-            loss=model.loss,
-            predictor=model.predictor,
-            counts=counts,
+        """The fits of the groups whose minima the batch has found."""
+        model, curve, covariance = self._model, self._curve, self._whole.covariance
+        points, is_held = minima.points.T.copy(), ~model.parameters.is_free
+        fitted = model.fitted(DoubleDouble(points))._replace(
+            counts=Counts(*(field[self._codes[groups]] for field in model.design.dataset.counts)),
             kept_rows=None,
-            rank=np.full(len(groups), float(len(free))),
-            has_intercept=True,
-            has_known_errors="sigma" in model.spec.roles,
-            cov_factor=factors,
+            rank=np.full(len(groups), float(len(curve.form.free))),
+            cov_factor=np.moveaxis(cov_factors(minima.triangles)[:, curve.form.free], -1, 0),
             total_cost=minima.costs / 2,
         )
-        errors = covariance.at(fitted)
-        assert errors.variance is not None and model.design.dataset.groups is not None
-        tables = coefficient_table(points, model.basis, errors, level=model.spec.level, without_error=is_held)
-        measures = self._measures(groups, fitted)
-        values, names = np.column_stack(list(measures.values())).tolist(), model.design.dataset.groups.names
-        rows, constraints = counts.rows.astype(int).tolist(), model.parameters.constraints(points[0])
-        fits = [
-            Fit(
-                method="lm",
-                status="converged",
-                rows=rows[at],
-                cost=costs[at],
-                table=tables[at],
-                metrics=dict(zip(measures, values[at], strict=True)),
-                notices=list(notices),
-                point=points[at],
-                uncertainty=Uncertainty(errors.cov_factor[at], errors.degrees_of_freedom[at], errors.variance[at]),
-                group=names[code],
-                code=code,
-                constraints=constraints,
-                curve=model.curve,
+        if covariance is None or covariance.needs_rows or model.spec.tests:
+            costs = (fitted.total_cost / fitted.counts.weight).tolist()
+            solutions = (
+                Solution("lm", "converged", DoubleDouble(point), point, cost, cov_factor=factor, without_error=is_held)
+                for point, cost, factor in zip(points, costs, fitted.cov_factor, strict=True)
             )
-            for at, code in enumerate(self._codes[groups].tolist())
-        ]
-        self._note_serial_correlation(fits, points)
-        if not (questions := model_questions(model)):
-            return fits
-        without_error = np.zeros(points.shape, bool)
-        derived = derived_table(
-            questions, points, model.basis, errors, level=model.spec.level, without_error=without_error
-        )
-        for at in np.flatnonzero(np.isnan(derived[..., :2]).any(axis=(1, 2))).tolist():
-            fits[at].notices.extend(derived_notices(questions, derived[at], tables[at]))
-        return [fit._replace(derived=own) for fit, own in zip(fits, derived, strict=True)]
-
-    def _note_serial_correlation(self, fits: list[Fit], points: Array) -> None:
-        model, codes = self._model, np.array([fit.code for fit in fits])
-        run = model.design.dataset.tail_run(model.design.encoding, slice(codes.min(), codes.max() + 1))
-        if run is None or not (is_own := np.isin(run.roles["cell"], codes)).any():
-            return
-        run, places = run.take(np.flatnonzero(is_own)), np.zeros(codes.max() + 1, int)
-        places[codes] = np.arange(len(codes))
-        one_row_each = run.x._replace(dense=run.x.dense[..., None])
-        z = model.predictor.evaluate(one_row_each, points[places[run.roles["cell"]]])[:, 0]
-        for code, notice in serial_correlation(run, z, model.family, model.loss).items():
-            fits[places[code]].notices.append(notice)
-
-    def _measures(self, groups: Array, fitted: Fitted) -> dict[str, Array]:
-        """As a curve's model has them: R² is about the mean, and there is no F test."""
-        squares, null_squares = 2 * fitted.total_cost, self._curve.null_squares[groups]
-        measures = least_squares_measures(
-            squares=DoubleDouble(squares),
-            null_squares=DoubleDouble(null_squares),
-            counts=fitted.counts,
-            rank=fitted.rank,
-            has_intercept=True,
-            has_known_errors=fitted.has_known_errors,
-        )
-        measures["r_squared"] = np.where(null_squares > 0, 1 - squares / null_squares, np.nan)
-        return {name: values for name, values in measures.items() if name not in ("f_statistic", "f_p_value")}
+            fits = [self._fit_alone(group, found=each) for group, each in zip(groups.tolist(), solutions, strict=True)]
+        else:
+            together = GroupSolutions(
+                method="lm",
+                codes=self._codes[groups],
+                fitted=fitted,
+                estimates=points,
+                without_error=is_held,
+                measures=_measures(fitted, curve.null_squares[groups]),
+                digits=np.full(len(groups), np.inf),
+                predict=curve.form.curve.evaluate_each,
+            )
+            held, fits = model.parameters.constraints(points[0]), summarise_groups(model, together, covariance)
+            fits = [fit._replace(constraints=held, curve=model.curve) for fit in fits]
+        has_tie = not model.named and exact_tie(curve.projection_of(groups[0]), points[0]) is not None
+        for fit, point in zip(fits, points, strict=True):
+            fit.notices[:0] = [_TIE] if has_tie else plateau_notices(curve.fitter, point)
+        return fits
 
     def _add_profiles(self) -> None:
         groups = np.array([group for group, fit in self._fits.items() if fit.table is not None and fit.uncertainty])
         if not len(groups):
             return
         curve, fits = self._curve, [self._fits[group] for group in groups]
-        points, (rises, half_widths) = np.array([fit.point for fit in fits]).T.copy(), limits_of(fits)
-        minima = curve(points, groups)
-        example = curve.projection_of(groups[-1]), points[:, -1]
-        intervals = profile_intervals(
+        intervals = curve_intervals(
             lambda points, among: curve(points, groups[among]),
-            minima,
-            curve.box,
-            rises=rises,
-            half_widths=half_widths,
-            quantities=quantities_of(quantities_in(self._model), self._model.names),
-            keeps_sign=mirrored_parameters(*example),
-            keeps_order=exchangeable_pairs(*example),
+            np.array([fit.point for fit in fits]).T.copy(),
+            curve.projection_of(groups[-1]),
+            quantities_of(quantities_in(self._model), self._model.names),
+            *limits_of(fits),
         )
         self._fits.update(zip(groups.tolist(), map(with_ends, fits, intervals.ends), strict=True))
-        # Alone, a group moves to a lower minimum, and may have parameters too extreme for the batch.
-        lower = intervals.lower_points if may_move(self._model, self._whole.method) else {}
-        for at in {*lower, *np.flatnonzero(np.isinf(minima.costs))}:
-            self._fits[groups[at]] = self._fit_alone(groups[at], ci="profile")
+        if may_move(self._model, self._whole.method):
+            for at in intervals.lower_points:  # alone, a group moves to the lower minimum
+                self._fits[groups[at]] = self._fit_alone(groups[at], ci="profile")
+
+
+def _measures(fitted: Fitted, null_squares: Array) -> dict[str, Array]:
+    """The measures as a curve's model has them: R² is about the mean, and there is no F test."""
+    squares = 2 * fitted.total_cost
+    measures = least_squares_measures(
+        squares=DoubleDouble(squares),
+        null_squares=DoubleDouble(null_squares),
+        counts=fitted.counts,
+        rank=fitted.rank,
+        has_intercept=True,
+        has_known_errors=fitted.has_known_errors,
+    )
+    measures["r_squared"] = np.where(null_squares > 0, 1 - squares / null_squares, np.nan)
+    return {name: values for name, values in measures.items() if name not in ("f_statistic", "f_p_value")}

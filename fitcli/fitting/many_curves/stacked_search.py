@@ -18,6 +18,7 @@ from fitcli.core.numerics.matrix import Rows
 from fitcli.core.solvers.marquardt import Quadratics, column_lengths, cov_factors, minimise
 from fitcli.errors import DataError
 from fitcli.fitting.curves.canonical import canonical_form
+from fitcli.fitting.curves.curve_fit import RIVAL_VARIANCES
 from fitcli.fitting.curves.fitter import CurveFitter
 from fitcli.fitting.curves.search import SAME_COST, ordinary_points
 from fitcli.fitting.many_curves.stacked_curve import GroupedCurve
@@ -28,7 +29,6 @@ _WORTHWHILE = 0.25  # the share of its groups that the last round must settle, t
 _MOST_BEND = 2  # near a minimum that is beyond doubt, J rises as a parabola to within this factor
 _MOST_UNEXPLAINED = 0.25  # and the curve leaves no more of y's variance, in which another feature could hide
 _AGREEING = 0.4  # or else this share of the last round's starts must reach it
-_RIVAL_VARIANCES = 4  # another minimum this close is for the full search to tell of
 _NEAR_VARIANCES = 16  # a kind of start that came this close for one of the first groups is tried for all
 _WEAKEST = 1e-5  # a parameter with less of its Jacobian's column to itself may be undetermined
 _SCOUTED, _SETTLED, _EXACT = 1e-7, 1e-14, 1e-18  # what Gauss-Newton may still promise, as shares of the cost
@@ -71,7 +71,7 @@ def fit_many(
         is_sure &= branch.move_onto(reached, groups, is_sure)
         margins = {j: _margins(curve, reached, groups, {j: -reached.points[j]}) for j in mirrors}
         for margin in margins.values():  # the mirror image of a curve often fits nearly as well
-            is_sure &= ~(margin < _RIVAL_VARIANCES)
+            is_sure &= ~(margin < RIVAL_VARIANCES)
         if curve.fitter.start:  # which must lead to the same minimum
             is_sure &= np.isnan(_margins(curve, reached, groups, curve.fitter.start))
         if plan is _ROUNDS[0] and is_sure.any():
@@ -131,7 +131,7 @@ def _descend(curve: GroupedCurve, groups: Array, candidates: Array, plan: _Round
 
     agrees = costs <= best.costs * (1 + SAME_COST)
     variances = best.costs / curve.spare_rows[groups]
-    is_rival = ~agrees & (costs <= best.costs + _RIVAL_VARIANCES * variances)
+    is_rival = ~agrees & (costs <= best.costs + RIVAL_VARIANCES * variances)
     is_agreed = (agrees.mean(axis=0) >= _AGREEING) & (plan is _ROUNDS[-1])
     is_sure = (is_agreed | _is_parabolic(curve, best, groups, variances)) & ~is_rival.any(axis=0)
     return best, is_sure & is_settled & _is_determined(curve, best, groups, variances)

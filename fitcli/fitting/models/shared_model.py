@@ -119,6 +119,8 @@ class SharedModel(CurveModel):
             own = [name] if j in self.shared else [f"{name}[{self.levels[group]}]" for group in self.order]
             self.places[j, self.order] = len(names) + np.arange(len(own))
             names += own
+        # For each of the model's parameters, the first place where it stands in the flattened (p, groups).
+        self._firsts = np.unique(self.places, return_index=True)[1]
         if len(names) > limits.DIRECT_TERMS:
             reason = f"--share would give {len(names):,} parameters, and a joint fit takes {limits.DIRECT_TERMS:,}"
             raise DataError(reason, "fit some of the groups together, and --hold the shared values for all")
@@ -241,13 +243,6 @@ class SharedModel(CurveModel):
         )
         is_undetermined = (shares > _TAKES_PART) & [name not in constraints for name in self.names]
         return factor[:, factor.any(axis=0)], is_undetermined
-
-    @cached_property
-    def _firsts(self) -> Array:
-        """For each of the model's parameters, a place in the flattened (p, groups) where it stands."""
-        firsts = np.empty(len(self.names), int)
-        firsts[self.places.ravel()] = np.arange(self.places.size)
-        return firsts
 
     def sharing_test(self, solution: Solution) -> SharingTest | None:
         """The extra sum of squares F test, or the likelihood ratio's. None if nothing is shared."""

@@ -250,3 +250,14 @@ def test_the_x_of_a_named_curve_is_the_column_that_has_no_role(cli, options):
     data = table(g=np.repeat(["a", "b"], 16), h=np.resize(np.repeat(["u", "v"], 8), 32), x=x, y=5 * np.exp(-x / 2) + 1)
     found = cli.json(f"fit --curve exponential {options}", data)
     assert column(found.get("groups", [found])[0]) == close([5, 2, 1], 1e-7)
+
+
+def test_a_5pl_whose_top_is_below_its_bottom_says_so_and_how_to_turn_it_round(cli):
+    x = np.logspace(-2, 2, 17)
+    data = table(x=x, y=1 + 8 / (1 + x**2) ** 0.6 + 0.02 * np.cos(np.arange(17) * 2.4))
+    found = cli.json("fit --curve 5pl --ci wald", data)
+    assert column(found)[:2] == close([1, 9], rel=0.02)
+    assert found["notices"][0].startswith("top is the lower plateau") and "--bound hill=:0" in found["notices"][0]
+    turned = cli.json("fit --curve 5pl --ci wald --bound hill=:0", data)
+    assert column(turned)[:2] == close([9, 1], rel=0.05)
+    assert not any("plateau" in notice for notice in turned["notices"])

@@ -192,3 +192,22 @@ def test_a_few_uneven_rows_show_a_wave_faster_than_their_usual_gap():
     x = np.array([0, 3, 4, 13, 20, 26, 35, 41, 43, 52, 59]) / 6
     y = 3 * np.exp(-x / 5) * np.cos(8 * x + 1) + 2
     assert fitted("a*exp(-x/tau)*cos(w*x + phase) + c", x, y).theta == close([3, 5, 8, 1, 2], rel=1e-7)
+
+
+@pytest.mark.parametrize(("noise", "seed"), [(3, 0), (10, 3), (30, 0)])
+def test_a_shape_that_the_sample_is_too_noisy_to_show_is_found_on_all_the_rows(noise, seed):
+    from scipy.optimize import curve_fit
+
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(0, 10, 10**6)
+    y = 3 * np.exp(-x / 2) + 1 + rng.normal(0, noise, len(x))
+    expected = curve_fit(lambda x, a, tau, c: a * np.exp(-x / tau) + c, x, y, [3, 2, 1], ftol=1e-14)[0]
+    assert fitted("exponential", x, y).theta == close(expected, rel=1e-4)
+
+
+def test_a_well_that_did_not_grow_is_given_up_after_a_few_steps():
+    """Its capacity runs off to infinity, and gains a little at every step."""
+    y = 0.05 + np.random.default_rng(2).normal(0, 0.003, (4, 49))
+    for fit in (fitted("gompertz", np.linspace(0, 24, 49), well) for well in y[1::2]):
+        assert "capacity" in fit.failure.message
+        assert fit.iterations < 50

@@ -180,3 +180,16 @@ def test_weights_from_the_fit_come_from_the_joint_fit(cli, shared):
         theta = solved(lambda free, sd=sd: (curves(free[places])[rows] - y) / sd, theta).x
     fit = fitted(cli, f"--share {shared} --weights 1/fitted^2 --ci wald", table(drug=GROUP[rows], x=X[rows], y=y))
     assert column(fit) == close(theta, rel=1e-6)
+
+
+def test_profiles_of_counts_that_press_against_zero_take_few_passes(cli, monkeypatch):
+    """If each fit of a group's own parameters begins from the joint minimum, they take 35,000."""
+    rng, groups, x = np.random.default_rng(0), np.arange(4).repeat(24), np.tile(np.logspace(-2, 2, 8).repeat(3), 4)
+    means = 30 / (1 + (10 ** rng.uniform(-0.5, 0.5, 4)[groups] / x) ** 2)
+    data = table(g=groups, x=x, y=rng.negative_binomial(5, 5 / (5 + means)))
+    calls, real = [], sharing.GroupedCurve.__call__
+    monkeypatch.setattr(sharing.GroupedCurve, "__call__", lambda *args: calls.append(1) or real(*args))
+    found = cli.json("fit --curve 4pl -x x -y y --by g --share top,bottom --family poisson", data)
+    bottom = found["coefficients"][1]
+    assert bottom["ci_low"] < 0 < bottom["estimate"]  # so its profile ends where some mean is 0
+    assert 0 < len(calls) < 10_000
