@@ -104,7 +104,11 @@ class Explorer:
 
     @property
     def gradient(self) -> Array:
-        return np.asarray(gradient_at(self.model, self.model.working(self.theta))[self.indices])
+        """On the map that descent follows, so that a batch step there is -α times this."""
+        gradient = gradient_at(self.model, self.model.working(self.theta))
+        if coordinates := self.descents.maps[-1].coordinates:
+            gradient = coordinates.raw.transposed(gradient) / coordinates.scale
+        return np.asarray(gradient[self.indices])
 
     @property
     def steps(self) -> int:

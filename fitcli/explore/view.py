@@ -63,9 +63,12 @@ class ExplorerView:
         state = [f"{labels[at]} = {screen.number(explorer.theta[at])}" for at in explorer.indices]
         state.append(f"J = {screen.number(explorer.cost)}")
         gradient = [f"gradient = {', '.join(map(screen.brief, explorer.gradient))}", f"step {explorer.steps:,}"]
+        if (bowl := explorer.descents.maps[-1]).coordinates:
+            state.append(f"standardised θ = {', '.join(map(screen.brief, bowl.place(explorer.theta)))}")
+            gradient[0] = f"standardised {gradient[0]}"
         if method.name == "gd" and method.alpha:
             gradient.append(f"α = {method.alpha:g}" + (f" (limit {round_down(limit, 3):g})" if limit else ""))
-        settings = [explorer.model.loss.label, "standardised" if method.standardises else "not scaled"]
+        settings = [explorer.rule, explorer.model.loss.label, "standardised" if method.standardises else "not scaled"]
         settings += [f"{labels[at]} held at {screen.number(x)}" for at, x in explorer.model.parameters.held.items()]
         last = ([explorer.message], "bold reverse") if explorer.message else (settings, "dim")
         return [[(screen.shown(APART.join(texts)), style)] for texts, style in ((state, "bold"), (gradient, ""), last)]

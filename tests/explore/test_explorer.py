@@ -107,6 +107,12 @@ def test_the_numbers_the_panels_and_the_keys_are_in_view(size):
     assert screen.count("┌") == screen.count("┘") == 2
 
 
+def test_a_standardised_step_follows_the_gradient_that_is_shown():
+    """With x standardised the bowl is round, about (mean of y, slope × SD of x) = (3, 0.8 √2.5)."""
+    _, screen = pressed(explorer_of("line", alpha=0.5), "s")
+    assert "standardised θ = 1.5, 0.6325" in screen and "standardised gradient = -1.5, -0.6325" in screen
+
+
 def test_arrows_move_theta_and_other_keys_jump_and_reset():
     thetas, _ = pressed(explorer_of("line", no_scale=True), "right right up left down down d r 4 s")
     assert np.sign(np.diff(thetas[:6], axis=0, prepend=0)).tolist() == [
