@@ -58,12 +58,12 @@ def test_a_straight_line_is_not_bent_by_a_log_axis():
     assert chart_of("fit", {"x": x, "y": 2 * x + noise(30)}).x.kind == "number"
 
 
-def test_a_blank_dose_has_a_place_a_tick_and_a_caption():
+def test_a_blank_dose_has_a_place_and_a_tick():
     result, (chart,) = run("fit", "elisa.csv", curve="4pl")
     (line,), (points,) = having(chart, "line"), having(chart, "data")
     assert chart.x.kind == "log" and np.count_nonzero(points.x == 0) == 2
     values, labels = chart.scales()[0].ticks(8)
-    assert (values[0], labels[0]) == (chart.x.zero_at, "0") and values[0] < 0.1 and "0 is at the left" in chart.notes
+    assert (values[0], labels[0]) == (chart.x.zero_at, "0") and values[0] < 0.1
     assert line.y[0] == pytest.approx(result.fits[0].table[1, 0])  # the bottom of the curve
 
 

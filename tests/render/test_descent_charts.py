@@ -114,3 +114,15 @@ def test_a_gif_has_a_frame_for_each_step_in_which_both_panels_move(cli, command,
         has_moved = (np.array(gif.convert("RGB")) != first).any(axis=-1)[150:]  # below the heading
         assert (gif.size, gif.n_frames) == ((1280, 720), 3)
     assert has_moved[:, :600].any() and has_moved[:, 680:].any() and first[0, 0].tolist() == [255, 255, 255]
+
+
+def test_a_run_of_one_step_is_a_line_from_its_start_to_the_foot_of_the_plot():
+    _, (chart,) = run("compare", "line.csv", alpha=[0.001, 1])
+    slow, quick = having(chart.with_gap_at_zero(), "line")
+    assert quick.x.tolist() == [0, 1] and quick.y[0] == close(5.3) and 0 < quick.y[1] <= slow.y.min()
+
+
+def test_only_an_axis_whose_lines_are_broken_at_zero_has_a_mark():
+    for name, options, marks in ("elisa.csv", {"curve": "4pl"}, ["//"]), ("line.csv", {}, []):
+        _, charts = run("fit", name, **options)
+        assert [text.get_text() for text in figure_of(charts)[0].axes[0].texts] == marks

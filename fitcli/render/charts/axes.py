@@ -35,7 +35,7 @@ class Axis(NamedTuple):
     limits: tuple[float, float] | None = None  # what lies beyond them is clipped
     labels: tuple[Tick, ...] = ()  # to show in place of round ticks, as for categories
     zero_at: float | None = None  # where a log axis shows 0, left of all else
-    gap: float = 1.0  # the ratio of the least positive value to that place
+    gap: float | None = None  # the ratio of the least positive value to that place, if lines are broken between them
     label: str | None = None  # the user's own, in place of the name
 
     @property

@@ -146,7 +146,7 @@ class Chart(NamedTuple):
     def with_gap_at_zero(self) -> "Chart":
         """Where a log axis shows 0, a line has a short stub there, and starts again at the first positive value."""
         zero_at, gap = self.x.zero_at, self.x.gap
-        if zero_at is None:
+        if zero_at is None or gap is None:
             return self
 
         def broken(x: Array, *heights: Array) -> list[Array]:
@@ -166,15 +166,14 @@ class Chart(NamedTuple):
 
     @property
     def notes(self) -> str:
-        """The caption, with what its log axes move or leave out."""
+        """The caption, with what its log axes leave out."""
         hidden = sum(
             int(np.count_nonzero((rows.x < 0) & (self.x.kind == "log") | (rows.y <= 0) & (self.y.kind == "log")))
             for rows in self.having("data")
             if self.y.zero_at is None
         )
-        moved = "0 is at the left end, off the log scale" if self.x.zero_at else ""
         left_out = f"the log scale leaves out {counted(hidden, 'row')} at or below 0" if hidden else ""
-        return self.noting(moved, left_out).caption
+        return self.noting(left_out).caption
 
     @property
     def grid(self) -> tuple[int, int]:

@@ -39,15 +39,14 @@ def steps_chart(runs: Sequence[tuple[str, History]], least: float | None = None)
     for index, (label, history) in enumerate(runs):
         costs = history.costs
         if least is not None:
-            costs = np.where(costs - least > _ROUNDING * least, costs - least, np.nan)
+            costs = np.maximum(costs - least, _ROUNDING * least)
         series.append(Series("line", history.numbers, costs, label, index))
     lengths = [max(int(history.numbers[-1]), 1) for _, history in runs]
     is_uneven = max(lengths) > 30 * min(lengths) or (least is None and all(_falls_early(run) for _, run in runs))
     y = cost_axis("J" if least is None else "J above its minimum", np.concatenate([each.y for each in series]), 50)
     steps = np.concatenate([history.numbers for _, history in runs])
-    return Chart(
-        log_axis("step", steps) if is_uneven else Axis("step", "whole"), y, series, equation=_account(dict(runs))
-    )
+    x = log_axis("step", steps)._replace(gap=None) if is_uneven else Axis("step", "whole")
+    return Chart(x, y, series, equation=_account(dict(runs)))
 
 
 def _account(runs: Mapping[str, History]) -> str:

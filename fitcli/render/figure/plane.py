@@ -33,6 +33,7 @@ _STEP_SPACING = 0.028  # of the plot; steps that are closer together share a dot
 _MOST_UPRIGHT_LEVELS = 6
 _LEVEL_WIDTH = 16
 _UPRIGHT_PAD = 10  # points
+_BREAK = 0.6  # of the way from 0 to the least positive value of a log axis
 
 
 class _Placement:
@@ -103,11 +104,19 @@ def draw_plane(axes: Axes, chart: Chart, size: tuple[float, float], x_scale: Sca
     axes.set(xlim=across.at_shares(view), ylim=up.at_shares(view))
     set_ticks(axes.xaxis, x_scale, across, most=9, room=round(width * _TICK_LETTERS_AN_INCH))
     set_ticks(axes.yaxis, y_scale, up, most=min(round(3 + height), 7), name_width=round(height * style.LETTERS_AN_INCH))
+    if chart.x.zero_at and chart.x.gap:
+        _mark_break(axes, across(np.array([chart.x.zero_at * chart.x.gap**_BREAK]))[0])
     if len(axes.get_ylabel()) == 1:  # a lone J on its side is hard to know
         axes.set_ylabel(axes.get_ylabel(), rotation=0, labelpad=_UPRIGHT_PAD)
     if len(chart.x.labels) > _MOST_UPRIGHT_LEVELS:
         axes.tick_params("x", labelrotation=90)
     return keys
+
+
+def _mark_break(axes: Axes, x: float) -> None:
+    """Two strokes through the x axis show that 0, on their left, is not on the log scale."""
+    blank = {"facecolor": "white", "edgecolor": "none", "pad": 0}
+    axes.text(x, 0, "//", transform=axes.get_xaxis_transform(), ha="center", va="center", bbox=blank)
 
 
 def _number_points(axes: Axes, x: Array, y: Array) -> None:
