@@ -179,6 +179,7 @@ class Judge:
         self._runs, self._unseen, self._progress = runs, unseen, progress
         self.notices = list(unseen.notices) if unseen else []
         self._fold_costs: dict[int, float | Failure] = {}  # by the id of a run
+        self._path_samples: dict[int, PlotData] = {}  # by the place of a spec
         shapes = {(_size(run), run.entry.spec.curve, run.model.design.formula.effects) for run in runs}
         # Each negative binomial's theta absorbs what its terms miss, so their J are alike however well they fit.
         has_rival_thetas = runs[0].model.loss.settings.theta and len({run.model.design.formula for run in runs}) > 1
@@ -206,6 +207,12 @@ class Judge:
         loss = run.entry.spec.loss
         kind = loss.label if loss.settings.delta is None else f"{loss.label} at δ = {loss.settings.delta:g}"
         return kind if self._has_same_rows else f"{kind} on {counted(int(run.model.counts.rows), 'row')}"
+
+    def _plot_data(self, run: SolvedEntry) -> PlotData:
+        """The fits along a path of λ all draw the same sample, which is slow to form if it is wide."""
+        if not run.entry.spec.path or run.entry.place not in self._path_samples:
+            self._path_samples[run.entry.place] = PlotData.of(run.model)
+        return self._path_samples[run.entry.place]
 
     def _candidate(self, run: SolvedEntry, settings: dict[str, Any], wants_sample: bool) -> Candidate:
         entry, model, solution = run.entry, run.model, run.solution
@@ -239,7 +246,7 @@ class Judge:
             training_cost=training_cost,
             aic=self._aic(run, training_cost, reference) if self._has_aic else np.nan,
             point=solution.point.hi,
-            plot_data=PlotData.of(model) if wants_sample else None,
+            plot_data=self._plot_data(run) if wants_sample else None,
         )
         if entry.spec.curve:
             candidate = candidate._replace(aicc=candidate.aic + _small_sample_correction(run))
