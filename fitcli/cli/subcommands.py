@@ -107,16 +107,18 @@ COMMANDS = {
         run=_reporting(jobs.fit),
         everyday=(
             *("target", "features", "formula", "degree", "curve", "family", "by", "where"),
-            *("method", "plot", "figure", "save", "format"),
+            *("plot", "figure", "save", "format"),
         ),
         examples=(
             "fitcli fit data.csv",
-            "fitcli fit data.csv -f 'log(price) ~ size + city' --save model.json",
-            "fitcli fit data.csv -x dose -y signal --curve 4pl --by drug --figure fit.svg",
+            "fitcli fit data.csv --method gd --alpha 0.1 --figure descent.gif",
+            "fitcli fit data.csv -f 'log(y) ~ x + city | firm + year' --cluster firm",
+            "fitcli fit data.csv -x dose -y signal --curve 4pl --by drug --share top",
+            "fitcli fit data.csv -y A1..H12 --curve exponential --derive 'half=tau*log(2)'",
         ),
         more_examples=(
             "fitcli fit data.csv --method gd --alpha 0.01 --plot path,steps",
-            "fitcli fit data.csv --alpha 0.1 --no-scale --figure descent.gif",
+            "fitcli fit data.csv -y dead --trials total --family logistic",
             "fitcli fit data.csv --curve 'a*exp(-t/tau)+c' --sigma sd",
             "fitcli fit data.csv -f 'log(price) ~ size*city' --anova",
             "zcat log.csv.gz | fitcli fit -y ms -x bytes --quantile 0.95 --format json",

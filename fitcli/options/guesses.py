@@ -36,7 +36,7 @@ _GUESSES = {
     "--method normal": "ols lstsq least-squares exact closed-form qr svd",
     "--method gd": "gradient gradient-descent descent",
     "--method newton": "irls bfgs lbfgs",
-    "--batch-size 1": "sgd stochastic",
+    "--batch-size 1": "sgd stochastic adaline lms widrow-hoff",
     "--momentum 0.9": "adam nesterov",
     "--alpha": "lr learning-rate rate eta step-size",
     "--iters": "epochs iterations max-iter maxiter n-iter",

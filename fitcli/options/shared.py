@@ -40,7 +40,7 @@ class ModelOptions(TypedDict, total=False):
     features: Annotated[Texts, Option("Model", "TERMS", many="repeat", short="-x")]
     """What to predict it from (default: all other numbers). Join terms with +, as in 'a*b + log(x) + poly(t,3)'."""
     formula: Annotated[Texts, Option("Model", "TEXT", some_text, many="repeat", short="-f")]
-    """The target and the terms at once: 'y ~ a + log(b)'."""
+    """The target and the terms at once: 'y ~ a + log(b)'. Fixed effects go behind a bar: 'y ~ a | firm + year'."""
     curve: Annotated[Texts, Option("Model", "EXPR", some_text, many="repeat")]
     """Fit a curve, such as 'a*exp(-t/tau)+c' or 4pl. Any name in it that is not a column is a parameter. The named
     curves are {curves}.
@@ -108,6 +108,6 @@ class DescentOptions(TypedDict, total=False):
     momentum: Annotated[Numbers, Option("Method", "B", _momentum, many="list")]
     """The share of each step that is carried into the next, such as 0.9."""
     batch_size: Annotated[Numbers, Option("Method", "N", whole(1), many="list")]
-    """Use N shuffled rows for each step. With 1 this is stochastic gradient descent."""
+    """Use N shuffled rows for each step. With 1 this is stochastic gradient descent, or Adaline."""
     seed: Annotated[int, Option("Method", "N", whole(0))]
     """The seed for shuffling rows into batches or folds. Default: 0."""
