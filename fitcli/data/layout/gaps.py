@@ -280,6 +280,8 @@ class ChunkLines(Sequence[SplitLine]):
         self._split: dict[int, SplitLine] = {}
         self._are_blank, self._are_comments = records.are_blank, records.are_comments
         suspects, after_blank = self._suspects(), np.append(False, self._are_blank[:-1])
+        self._repeats = self._plain_repeats(suspects)
+        suspects[self._repeats] = False
         # Under a plain header, a comment starts a table only after a blank line.
         suspects &= ~(self._are_blank | (self._are_comments & ~after_blank & layout.has_plain_header))
         if _FEWEST_LINES_A_BLANK * np.count_nonzero(after_blank) <= len(self):
@@ -312,6 +314,16 @@ class ChunkLines(Sequence[SplitLine]):
             suspects[records.ends.searchsorted(places, side="right")] = True
         return np.asarray(suspects)
 
+    def _plain_repeats(self, suspects: Array) -> list[int]:
+        """The headers that come again right under a full row. Like ones are split once, as they may be thousands."""
+        records = self._records
+        are_full = ~suspects & (records.view[records.stops - 1] != ord(records.between)) & ~self._are_blank
+        indices = np.flatnonzero(suspects[1:] & are_full[:-1] & ~self._are_comments[1:]) + 1
+        texts = {index: records.text(index) for index in indices.tolist()}
+        last_with = {text: index for index, text in texts.items()}
+        headers = {text for text, index in last_with.items() if self._layout.role(self[index]) == "repeat"}
+        return [index for index, text in texts.items() if text in headers]
+
     def _may_head_a_table(self, among: Array) -> Array:
         """Which of some records could be a title or a header of numbers: a value is empty, or is like 1 or 2024."""
         records, found = self._records, np.zeros(len(self), bool)
@@ -338,7 +350,9 @@ class ChunkLines(Sequence[SplitLine]):
         remarks = self._check_quotes()
         indices = records.lines.searchsorted([line for line, _ in chunk.summaries]).tolist()
         summaries = {index: summary_reason(label) for index, (_, label) in zip(indices, chunk.summaries, strict=True)}
-        reasons = dict.fromkeys(np.flatnonzero(self._are_comments).tolist(), COMMENT)
+        reasons = dict.fromkeys(np.flatnonzero(self._are_comments).tolist(), COMMENT) | dict.fromkeys(
+            self._repeats, REPEAT
+        )
         reasons |= self.gaps.reasons_to_skip(chunk.is_last, summaries) | summaries
         for index in [index for span in self.gaps.spans for index in span if index not in reasons]:
             line = self[index]

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from functools import cached_property, lru_cache
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -102,23 +102,28 @@ def label_of(line: SplitLine, shape: RowShape) -> SummaryLabel | None:
     return next(filter(None, (_read_label(line.cells[at]) for at in _label_columns(shape))), None)
 
 
-class _Batch:
-    """Some chunks as one, in which labels are checked against numbers. Cells are fetched only if they are needed."""
+class _ChunkRows:
+    """The records of a chunk that have the table's width. Their cells are fetched only if they are needed."""
 
-    def __init__(self, chunks: list[Chunk], shape: RowShape) -> None:
-        self._shape, dialect = shape, shape.dialect
-        data, has_loose_quotes = b"".join(chunk.data for chunk in chunks), any(chunk.loose_quotes for chunk in chunks)
-        whole = Chunk(data, chunks[0].line, sum(chunk.line_count for chunk in chunks), has_loose_quotes)
-        self._records = Records(for_arrow(whole, dialect.delimiter, dialect.most_cells), separator(dialect.delimiter))
+    def __init__(self, chunk: Chunk, shape: RowShape) -> None:
+        self.chunk, self._shape = chunk, shape
+        self._cells: dict[int, list[str]] = {}
+        self._numbers: dict[int, Array] = {}
+
+    @cached_property
+    def _records(self) -> Records:
+        dialect = self._shape.dialect
+        return Records(for_arrow(self.chunk, dialect.delimiter, dialect.most_cells), separator(dialect.delimiter))
 
     @cached_property
     def _rows(self) -> Array:
-        """The records that have the table's width."""
-        records, has_names = self._records, self._shape.kinds[0] == "text"
-        are_comments = records.are_comments if has_names else records.view[records.starts] == ord("#")
+        records = self._records
+        are_comments = (
+            records.are_comments if self._shape.kinds[0] == "text" else records.view[records.starts] == ord("#")
+        )
         return np.flatnonzero((records.widths >= self._shape.least_width) & ~are_comments & ~records.are_blank)
 
-    @cached_property
+    @property
     def lines(self) -> Array:
         return np.asarray(self._records.lines[self._rows])
 
@@ -134,13 +139,22 @@ class _Batch:
         return gathered(np.maximum(records.view, 1), starts[:, None], ends[:, None], row_end=0)
 
     def cells(self, position: int) -> list[str]:
-        return decode(self._column(position).translate(None, b'"\r')).split("\0")[:-1]
+        if position not in self._cells:
+            self._cells[position] = decode(self._column(position).translate(None, b'"\r')).split("\0")[:-1]
+        return self._cells[position]
+
+    def numbers(self, position: int) -> Array:
+        if position not in self._numbers:
+            mark = self._shape.decimal_mark(position)
+            values = read_values(self.cells(position), mark)
+            self._numbers[position] = np.where(np.isfinite(values), values, np.nan)
+        return self._numbers[position]
 
     @cached_property
     def labels(self) -> dict[int, SummaryLabel]:
-        """By line. Most tables have no listed word, and show it without a look at each cell."""
+        """By line. Most chunks have no listed word, and show it without a look at each cell."""
         labels: dict[int, SummaryLabel] = {}
-        if self._records.view.max(initial=0) < ord("A"):
+        if np.frombuffer(self.chunk.data, np.uint8).max(initial=0) < ord("A"):
             return labels
         for position in reversed(_label_columns(self._shape)):
             text = self._column(position, only_words=True).translate(None, b"0123456789")
@@ -157,6 +171,21 @@ class _Batch:
         for at in range(len(records.starts))[::step][: limits.HEAD_LINES]:
             yield self._shape.dialect.split(int(records.lines[at]), records.text(at))
 
+
+class _Batch:
+    """A few megabytes of rows, in which labels are checked against numbers."""
+
+    def __init__(self, parts: list[_ChunkRows], shape: RowShape) -> None:
+        self.parts, self._shape = parts, shape
+        self.labels = {line: label for part in parts for line, label in part.labels.items()}
+
+    @cached_property
+    def lines(self) -> Array:
+        return np.concatenate([part.lines for part in self.parts])
+
+    def numbers(self, position: int) -> Array:
+        return np.concatenate([part.numbers(position) for part in self.parts])
+
     def matches(self, forms: Collection[str]) -> dict[int, int]:
         """By line, for each row with such a label that holds its statistic: how many of its numbers show that."""
         lines_of: dict[str, list[int]] = {}
@@ -164,7 +193,9 @@ class _Batch:
             lines_of.setdefault(label.form, []).append(line)
         if lines_of.keys().isdisjoint(forms):
             return {}
-        values, errors = self._numbers_and_errors()
+        positions = self._shape.number_columns[:_MOST_CHECKED_COLUMNS]
+        values = np.column_stack([self.numbers(position) for position in positions])
+        errors = self._rounding_errors(positions)
         found: dict[int, int] = {}
         left_out, proven = list(self.labels), list[int]()
         # After the first pass, a group starts after any like summary, and keeps the rows whose labels were only names.
@@ -185,19 +216,17 @@ class _Batch:
             left_out = proven = list(found)
         return found
 
-    def _numbers_and_errors(self) -> tuple[Array, Array]:
-        """The first columns of numbers; and in the labelled rows, half a unit of each one's last printed digit."""
-        positions, rows = self._shape.number_columns[:_MOST_CHECKED_COLUMNS], self.lines.searchsorted(list(self.labels))
-        values, errors = np.zeros((2, len(self.lines), len(positions)))
+    def _rounding_errors(self, positions: list[int]) -> Array:
+        """In the labelled rows, half a unit of each number's last printed digit."""
+        errors, rows = np.zeros((len(self.lines), len(positions))), self.lines.searchsorted(list(self.labels))
         for slot, position in enumerate(positions):
-            cells, mark = self.cells(position), self._shape.decimal_mark(position)
-            values[:, slot] = read_values(cells, mark)
+            cells, mark = [*chain(*(part.cells(position) for part in self.parts))], self._shape.decimal_mark(position)
             texts = [cells[row] for row in rows.tolist()]
             if "e" not in "".join(texts).lower():  # with no exponents, the few shapes tell as much
                 texts = shapes_of(texts)
             error_of = {text: _rounding_error(text, mark) for text in set(texts)}
             errors[rows, slot] = [error_of[text] for text in texts]
-        return np.where(np.isfinite(values), values, np.nan), errors
+        return errors
 
     def holds_sums(self, last: SplitLine, skipped: Collection[int]) -> bool:
         """Whether a row holds the sums of four or more rows above it, in every one of two or more columns."""
@@ -212,7 +241,7 @@ class _Batch:
         are_above = (self.lines < last.number) & ~np.isin(self.lines, list(skipped))
         are_terms = np.zeros(np.count_nonzero(are_above), bool)
         for at, total in totals.items():
-            terms = np.nan_to_num(read_values(self.cells(at), marks[at])[are_above], posinf=0, neginf=0)
+            terms = np.nan_to_num(self.numbers(at)[are_above])
             error = sum_error(np.array(_rounding_error(last.cells[at], marks[at])), np.array(len(terms)))
             if not abs(terms.sum() - total) <= error + ROUNDING * abs(terms).sum():
                 return False
@@ -241,35 +270,36 @@ class SummaryFinder:
 
     def marked(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
         if self._choice == "keep" or not self._shape.number_columns:
-            yield from chunks
-            return
-        above: list[Chunk] = []
-        current = self._next_chunks(chunks)
-        found = self._at_start(current) if current else {}
+            return chunks
+        return self._marked(_ChunkRows(chunk, self._shape) for chunk in chunks)
+
+    def _marked(self, parts: Iterator[_ChunkRows]) -> Iterator[Chunk]:
+        above: list[_ChunkRows] = []
+        current = self._next_parts(parts)
+        found = self._at_start(_Batch(current, self._shape)) if current else {}
         while self._inner_forms and current:  # a group may run on from the batch above, or into the one below
-            below = [] if self._is_live else self._next_chunks(chunks)
+            below = [] if self._is_live else self._next_parts(parts)
             if above or below:
                 batch = _Batch([*above, *current, *below], self._shape)
                 found |= {line: batch.labels[line].text for line in batch.matches(self._inner_forms)}
-            yield from (self._with_summaries(chunk, found) for chunk in current)
-            above, current, found = current, self._next_chunks(chunks) if self._is_live else below, {}
+            yield from (self._with_summaries(part, found) for part in current)
+            above, current, found = current, self._next_parts(parts) if self._is_live else below, {}
         while current:
             yield self._with_summaries(current.pop(0), found)
-        yield from (self._with_summaries(chunk, {}) for chunk in chunks)
+        yield from (self._with_summaries(part, {}) for part in parts)
 
-    def _next_chunks(self, chunks: Iterator[Chunk]) -> list[Chunk]:
+    def _next_parts(self, parts: Iterator[_ChunkRows]) -> list[_ChunkRows]:
         """A few megabytes, or what a live pipe has sent."""
         taken = []
-        for chunk in chunks:
-            taken.append(chunk)
+        for part in parts:
+            taken.append(part)
             if self._is_live or _size(taken) >= SEARCHED_BYTES:
                 break
         return taken
 
-    def _at_start(self, chunks: list[Chunk]) -> dict[int, str]:
+    def _at_start(self, batch: _Batch) -> dict[int, str]:
         """The labels of the summaries in the first batch, by line. Like labels stand or fall together."""
-        batch = _Batch(chunks, self._shape)
-        labels, is_whole = batch.labels, not self._is_live and _size(chunks) < SEARCHED_BYTES
+        labels, is_whole = batch.labels, not self._is_live and _size(batch.parts) < SEARCHED_BYTES
         if labels and len(labels) == len(batch.lines):  # a table of statistics, with nothing else to fit
             self._data_lines = {label.form: {0} for label in labels.values()}
             return {}
@@ -291,11 +321,14 @@ class SummaryFinder:
             is_like_a_subtotal = label.form.startswith("*") and len(label.text.split()) == 2  # unlike Total Recall
             if label.statistic == "sum" and (label.is_sure or is_like_a_subtotal or label.form in self._inner_forms):
                 self._kept[line] = label.text
-        found |= self._at_end(batch.lines_from(1), matches)
+        found |= self._at_end(batch.parts[0].lines_from(1), matches)
         if is_whole:
-            found |= self._at_end(batch.lines_from(-1), matches)
+            found |= self._at_end(self._last_first(batch), matches)
             found |= self._closing_sums(batch, found)
         return found
+
+    def _last_first(self, batch: _Batch) -> Iterator[SplitLine]:
+        return chain.from_iterable(part.lines_from(-1) for part in reversed(batch.parts))
 
     def _at_end(self, lines: Iterator[SplitLine], proven: Collection[int]) -> dict[int, str]:
         """The summaries that come before any row of data, from one end of the table."""
@@ -317,7 +350,7 @@ class SummaryFinder:
 
     def _closing_sums(self, batch: _Batch, found: dict[int, str]) -> dict[int, str]:
         """A last row that holds the sums of the others, and has no listed label, is for the user to settle."""
-        shape, lines = self._shape, (line for line in batch.lines_from(-1) if line.number not in found)
+        shape, lines = self._shape, (line for line in self._last_first(batch) if line.number not in found)
         last = next((line for line in lines if shape.role(line) in ("row", "damaged") and shape.has_width(line)), None)
         if last is None or not batch.holds_sums(last, found):
             return {}
@@ -329,17 +362,18 @@ class SummaryFinder:
             "pass --summaries skip if it is a total, or --summaries keep if it is data",
         )
 
-    def _with_summaries(self, chunk: Chunk, found: dict[int, str]) -> Chunk:
+    def _with_summaries(self, part: _ChunkRows, found: dict[int, str]) -> Chunk:
+        chunk = part.chunk
         if chunk.is_last:
-            found = self._at_end(_Batch([chunk], self._shape).lines_from(-1), found) | found
+            found = self._at_end(part.lines_from(-1), found) | found
         own = {line: label for line, label in found.items() if 0 <= line - chunk.line < chunk.line_count}
         for line in own:
             self._kept.pop(line, None)
         return chunk._replace(summaries=tuple(own.items()))
 
 
-def _size(chunks: list[Chunk]) -> int:
-    return sum(len(chunk.data) for chunk in chunks)
+def _size(parts: list[_ChunkRows]) -> int:
+    return sum(len(part.chunk.data) for part in parts)
 
 
 ROUNDING = 1e-12  # relative, of arithmetic in doubles
