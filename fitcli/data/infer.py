@@ -117,7 +117,7 @@ class ColumnReader:
     """One column of one file that is read as numbers, with the candidates that remain for it."""
 
     def __init__(self, column: Column, reader: Reader, earlier: EarlierReading | None) -> None:
-        self.column, self._reader, self.earlier = column, reader, earlier
+        self.column, self.name, self._reader, self.earlier = column, column.name, reader, earlier
         if earlier and (conflict := unit_conflict(column, earlier, is_typed_in=not reader.row_word)):
             raise self._error(f" {conflict}", "write it the same way in both, so that the numbers are on one scale")
         # This list is replaced and never changed, as other threads hold it.
@@ -146,7 +146,7 @@ class ColumnReader:
         return list(set(shapes_of(self.column.cells)))
 
     def _error(self, problem: str, hint: str) -> DataError:
-        return DataError(f"{self._reader.stream.name}, column {quote(self.column.name)}{problem}", hint)
+        return DataError(f"{self._reader.stream.name}, column {quote(self.name)}{problem}", hint)
 
     def _refuse_unclear_times(self) -> None:
         """Dates and times whose first cells show that no reading of them can be trusted."""
@@ -308,7 +308,7 @@ class ColumnReader:
 
     def check(self) -> None:
         """Refuses what only the whole column shows to have been misread."""
-        name, cells, kind = self.column.name, self.column.cells, self.candidates[0].kind
+        name, cells, kind = self.name, self.column.cells, self.candidates[0].kind
         if self._may_hold_lists():
             hint = f"pass {as_option(name, 'number')} if they are decimal commas, or write cat({name})"
             raise self._error(": a few cells have commas, but other columns have decimal points", hint)

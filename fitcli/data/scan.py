@@ -106,7 +106,7 @@ class FileScan(Generic[Result]):
         for column in self._numbers.values():
             column.apply_defaults(neighbours=self._numbers.values())
             if asks and column.ambiguity:
-                raise column.ambiguity.question(column.column.name)
+                raise column.ambiguity.question(column.name)
 
     def _attempt(self, piece: Any) -> _Attempt:
         """In any thread."""
@@ -191,7 +191,7 @@ class FileScan(Generic[Result]):
             spellings = self._spellings[at]
             if slot not in plain:
                 missing = missing_values(spellings.missing or (), spellings.not_missing or ())
-                piece = ColumnPiece(batch.column(slot), missing, column.column.stored_unit)
+                piece = ColumnPiece(batch.column(slot), missing, self._reader.columns[at].stored_unit)
                 values[slot], rest, findings[column] = column.read(piece, places)
                 values[slot, np.isnan(values[slot]) & ~piece.missing] = np.inf
                 if rest is not None:
@@ -233,7 +233,7 @@ class FileScan(Generic[Result]):
         self, piece: Any, places: Places, findings: dict[ColumnReader, Findings], slot: int, row: int
     ) -> DataError:
         at, column = list(self._numbers.items())[slot]
-        cell, name = decode(self._texts(piece, [at])[0][row].as_py()).strip(), column.column.name
+        cell, name = decode(self._texts(piece, [at])[0][row].as_py()).strip(), column.name
         problem, hint = bad_cell(cell, name, findings[column].fitting if column in findings else column.candidates)
         where = f"{places.of(row)}, column {quote(name)}"
         return DataError(f"{where}: {quote(cell)} {problem}", hint if places.word else "")

@@ -125,6 +125,11 @@ _SIGNS = ("<=", ">=", "==", "!=", "&&", "||", "<", ">", "=", "&", "|", "+", "-",
 _SYNONYMS = {"=": "==", "&": "and", "&&": "and", "AND": "and", "|": "or", "||": "or", "OR": "or"}
 _SYNONYMS |= {"ln": "log", "arctan": "atan", "arcsin": "asin", "arccos": "acos", "pmin": "min", "pmax": "max"}
 _OF_SEVERAL = {"min": "min(u, v)", "max": "max(u, v)", "voigt": "voigt(x, sigma, gamma)"}  # how each is called
+_DATE_HINT = "write it as '2026-02-01' or '2026-02-01 13:30'"
+_DAY = timedelta(days=1)
+_LARGEST_EXACT_INTEGER = 2**53  # in a double
+_LONG_WHOLE_NUMBER = re.compile(r"-?[0-9]{16,}")
+_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 TIME_KINDS = ("date", "duration")
 _OTHER_WAYS = {  # to write what other programs have a function for
     "offset": "give an offset with --offset",
@@ -407,13 +412,6 @@ def parse_condition(text: str, columns: Columns) -> Expression:
     if not condition.is_condition or not condition.columns:
         raise UsageError(f"--where needs a comparison of a column, not {quote(text)}", "as in x > 0 and city == 'Oslo'")
     return condition
-
-
-_DATE_HINT = "write it as '2026-02-01' or '2026-02-01 13:30'"
-_DAY = timedelta(days=1)
-_LARGEST_EXACT_INTEGER = 2**53  # in a double
-_LONG_WHOLE_NUMBER = re.compile(r"-?[0-9]{16,}")
-_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 
 
 def _date_in_days(text: str) -> float | None:

@@ -161,12 +161,11 @@ class Levels:
 
 
 class CalendarLevels(Levels):
-    def __init__(self, column: str, function: str, fixed: Sequence[str] | None) -> None:
-        super().__init__(column, fixed)
-        self._function = function
+    """Those of weekday(), month() or hour(), which may also be named by three letters or by number."""
 
-    def _sorted(self) -> list[int]:
-        return sorted(range(len(self.names)), key=lambda code: calendar.value_of(self._function, self.names[code]) or 0)
+    def __init__(self, column: str, function: str, fixed: Sequence[str] | None) -> None:
+        super().__init__(column, fixed, declared=list(calendar.LEVELS[function].values()))
+        self._function = function
 
     def _alike(self, name: str) -> list[int]:
         wanted = calendar.value_of(self._function, name)

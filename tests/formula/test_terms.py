@@ -109,3 +109,8 @@ def test_a_comparison_is_a_target_of_two_classes(cli, positive):
     residuals = [line.split(",")[-1] for line in cli("predict m.json data.csv").out.splitlines()[1:]]
     assert [float(residuals[0]), float(residuals[3])] == close([sign * -0.25, sign * 0.75], rel=1e-9)
     assert residuals[-1] == ""
+
+
+def test_two_baselines_are_refused_even_in_separate_options(cli):
+    data = "g,x,y\na,1,2\nb,2,3\na,3,5\nb,4,4\n"
+    assert "two baselines" in cli.error("fit -x 'cat(g, base=a)' -x 'x:cat(g, base=b)'", data, 2)
