@@ -98,7 +98,7 @@ def _is_identifier(column: Column) -> bool:
     return len(cells) > 2 and any(cells == [str(first + row) for row in range(len(cells))] for first in (0, 1))
 
 
-def _is_label(column: Column) -> bool:
+def is_label(column: Column) -> bool:
     return column.is_row_label or _is_identifier(column)
 
 
@@ -110,7 +110,7 @@ def _is_filled(column: Column) -> bool:
 def _description(column: Column) -> str:
     if column.is_aside:
         return "beside the table"
-    if _is_label(column):
+    if is_label(column):
         return "row labels" if column.is_row_label else "an identifier"
     return _DESCRIPTIONS.get(column.kind, "text" if column.levels is None else "category")
 
@@ -144,7 +144,7 @@ def default_target(
         roles = roles.without("weights", "sigma")
     taken = roles.columns | _held_constant(roles.where) | set(in_curves)
     free = [column for column in columns.all if _is_filled(column) and column.name not in taken]
-    candidates = [column for column in free if not _is_label(column)]
+    candidates = [column for column in free if not is_label(column)]
     if sum(column.kind != "empty" for column in candidates) >= (1 if in_features or in_curves else 2):
         candidates = [column for column in candidates if column.kind != "empty"]
     if in_curves and not free:
@@ -154,7 +154,7 @@ def default_target(
     needed_as_features = 0 if in_features or in_curves else 1
     notices = []
     if free and target is not free[-1]:
-        reason = "is a label" if _is_label(free[-1]) else "starts empty"
+        reason = "is a label" if is_label(free[-1]) else "starts empty"
         notices.append(f"took {target.name} as the target, since {free[-1].name} {reason}; name another with -y")
     elif len(rivals) > needed_as_features:
         notices.append(f"took {target.name} as the target; name another with -y")
@@ -178,7 +178,7 @@ def default_features(columns: Columns, roles: Roles) -> tuple[list[Term], list[s
     if sum(map(_is_filled, columns.all)) == 1:
         return [Term.plain(variable_of(ROW))], ["the table has one column, so it is fitted against the row's number"]
     others = _others(columns, roles)
-    measured = [column for column in others if not _is_label(column)]
+    measured = [column for column in others if not is_label(column)]
     in_target = roles.target.columns
     weighting = [columns[name] for name in roles.weights.columns if name in columns.positions] if roles.weights else []
     choices = [
@@ -213,7 +213,7 @@ def all_other_terms(columns: Columns, roles: Roles) -> tuple[list[Term], list[st
     def is_usable(column: Column) -> bool:
         if column.kind == "text" and (len(set(column.cells)) == len(column.cells) > 2 or holds_garbled_values(column)):
             return False
-        return column.kind != "empty" and not _is_label(column)
+        return column.kind != "empty" and not is_label(column)
 
     others = _others(columns, roles)
     chosen = [usable(column, columns.source) for column in others if is_usable(column)]

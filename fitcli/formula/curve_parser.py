@@ -10,6 +10,7 @@ import numpy as np
 from fitcli.arrays import Array
 from fitcli.data.columns import Column, Columns
 from fitcli.errors import DataError, UsageError, listed, quote
+from fitcli.formula.column_choice import is_label
 from fitcli.formula.expression import ROW, Expression, call, column, number, parameter
 from fitcli.formula.expression_parser import TIME_KINDS, ArithmeticParser
 
@@ -184,7 +185,8 @@ def _only_other_column(name: str, columns: Columns, target: str | None, taken: C
     usable = [found for found in columns.all if found.name not in taken and (found.heading or found.kind != "empty")]
     used = _columns_of(target, columns) if target else [found.name for found in usable[-1:]]
     others = [found for found in usable if found.name not in used and not found.is_row_label]
-    choices = [found.name for found in others if found.kind in ("number", *TIME_KINDS)]
+    numeric = [found for found in others if found.kind in ("number", *TIME_KINDS)]
+    choices = [found.name for found in numeric if not is_label(found)] or [found.name for found in numeric]
     if not choices and taken:  # as with --weights 1/x
         choices = [found.name for found in columns.all if found.name in taken and found.kind == "number"]
     if len(choices) > 1:

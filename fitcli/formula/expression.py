@@ -15,6 +15,8 @@ from fitcli.formula.splines import spline_column
 
 Operation = Callable[..., Any]
 
+_HIGH_ROOT = 0.05  # below this exponent, even the largest double gives a power of under 16 digits
+
 
 def _special(name: str) -> Operation:
     """A function of scipy.special, which is slow to import."""
@@ -78,7 +80,10 @@ def _either(left: Array, right: Array) -> Array:
 
 
 def _power(base: Array, exponent: Array) -> Any:
-    return base ** (exponent if exponent.ndim else float(exponent))  # numpy has quick ways with a plain 2, 0.5 or -1
+    """A high root of a base that has overflowed is undefined, as it would have had an ordinary size."""
+    powers = base ** (exponent if exponent.ndim else float(exponent))  # numpy has quick ways with a plain 2, 0.5 or -1
+    is_high_root = np.abs(exponent) < _HIGH_ROOT
+    return np.where(is_high_root & np.isinf(base), np.nan, powers) if is_high_root.any() else powers
 
 
 def _voigt_dispersion(x: Array, sigma: Array, gamma: Array) -> Any:

@@ -257,8 +257,8 @@ class ClassLevels(Levels):
             return super()._too_many(cell)
         return DataError(
             f"{cell} is a third class, after {' and '.join(map(quote, self.names))}",
-            "correct the cell, name the target with -y, or pass --family multinomial, or --positive for one "
-            "class against the rest",
+            "correct the cell, or name the target with -y; for more classes pass --family multinomial, for one class "
+            "against the rest --positive, and for counts out of a total --trials",
         )
 
     def coding(self, positive: str | None, source: str) -> tuple[tuple[str, ...], Array]:

@@ -33,7 +33,10 @@ class FactorParser(ArithmeticParser):
                 raise self.fault("expected one term, not several,", at=at)
             factors += choices or [self.factor(self.expression(), at)]
         if any(factor.variable.level_tests for factor in factors):
-            raise self.fault("only terms, curves and --where can compare levels", "a target takes --positive LEVEL", 0)
+            raise UsageError(
+                f"only terms, curves and --where can compare levels, so {quote(self.text)} can't be used here",
+                "use a column of 0 and 1; or with --family logistic, choose the class with --positive LEVEL",
+            )
         return Term.of(factors)
 
     def is_at_name(self) -> bool:

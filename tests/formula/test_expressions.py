@@ -148,3 +148,17 @@ def test_any_text_gives_a_tree_or_a_one_line_error(text):
             assert parse(text, COLUMNS).columns
         except FitError as error:
             assert len(str(error).splitlines()) == 1
+
+
+def test_a_high_root_of_an_overflow_is_undefined_but_its_reciprocal_is_zero():
+    """(1 + 2^2000)^0.001 is about 4, and a search would prefer an infinity there to the truth."""
+    overflow = number(1) + number(2) ** parameter("hill")
+    with np.errstate(all="ignore"):
+        assert np.isnan((overflow ** number(0.001)).evaluate({"hill": 2000}))
+        assert (number(1) / overflow ** number(0.5)).evaluate({"hill": 2000}) == 0
+
+
+def test_a_named_curve_passes_over_an_identifier_for_its_x(cli):
+    data = "id,s,v\n" + "".join(f"{s + 100},{s},{6 * s / (2 + s)}\n" for s in (1, 2, 4, 6, 10))
+    found = cli.json("fit --curve michaelis-menten", data)["coefficients"]
+    assert [row["estimate"] for row in found] == pytest.approx([6, 2])
