@@ -20,7 +20,8 @@ _NO_GAIN = 1e-15  # and one by less than this share is sure to be
 _POOR_GAIN, _GOOD_GAIN = 0.25, 0.7  # as shares of the gain that was promised
 # A step that gains under these shares of the cost and of Gauss-Newton's promise is creeping along an endless valley.
 _CREEP_GAIN, _CREEP_PACE = 1e-7, 1e-3
-_PATIENCE = 6  # idle steps in a row
+_PATIENCE = 6  # such steps in a row
+_SPEEDING_UP = 3  # but one that gains this many times as much as the last does not count
 _SAFE_SQUARES = 1e200  # a column whose sum of squares is within this factor of 1 neither overflows nor underflows
 _DAMPINGS = np.append(0.0, 2.0 ** np.arange(-86, 12))  # from RANK_TOLERANCE² to where the step is the gradient's
 _LEAST_SCALE = 1e-6  # of a parameter's entry in the extra row
@@ -83,6 +84,10 @@ def lengths(vectors: Array) -> Array:
     return np.asarray(largest * np.sqrt(np.vecdot(shrunk, shrunk)))
 
 
+def _are_safe(squares: Array) -> bool:
+    return bool(1 / _SAFE_SQUARES < squares.min(initial=1.0) and squares.max(initial=1.0) < _SAFE_SQUARES)
+
+
 def triangulate(columns: Array) -> Array:
     """[J r] as (p + 1, rows, k) to [R Qᵀr] as (p + 1, p, k), by modified Gram-Schmidt.
 
@@ -91,7 +96,7 @@ def triangulate(columns: Array) -> Array:
     """
     count, jacobian = len(columns) - 1, columns[:-1]
     squares = np.einsum("pnk,pnk->pk", jacobian, jacobian)
-    if is_extreme := not ((squares < _SAFE_SQUARES) & (squares > 1 / _SAFE_SQUARES)).all():
+    if is_extreme := not _are_safe(squares):
         sizes = np.abs(jacobian).max(axis=1, keepdims=True, initial=_TINY)
         jacobian /= sizes
         squares = np.einsum("pnk,pnk->pk", jacobian, jacobian)
@@ -99,10 +104,10 @@ def triangulate(columns: Array) -> Array:
     triangles = np.zeros((count + 1, count, columns.shape[-1]))
     for j, column in enumerate(jacobian):
         products = np.einsum("cnk,nk->ck", columns[j:], column)
-        inverse_length = np.where(products[0] > least[j], products[0], np.inf) ** -0.5
-        triangles[j:, j] = products * inverse_length
-        column *= inverse_length
-        columns[j + 1 :] -= triangles[j + 1 :, j, None] * column
+        square = np.where(products[0] > least[j], products[0], np.inf)
+        triangles[j:, j] = products / np.sqrt(square)
+        for later, overlap in zip(columns[j + 1 :], products[1:] / square, strict=True):
+            later -= overlap * column
     if is_extreme:
         triangles[:-1] *= sizes
     return triangles
@@ -136,8 +141,8 @@ def from_hessians(hessians: Array, downhill: Array) -> Array:
 
 def column_lengths(triangles: Array) -> Array:
     """(p, k), right even where the squares would overflow."""
-    largest = np.abs(triangles[:-1]).max(axis=1, initial=_TINY)
-    return np.asarray(largest * np.sqrt(np.square(triangles[:-1] / largest[:, None]).sum(axis=1)))
+    squares = np.einsum("pnk,pnk->pk", triangles[:-1], triangles[:-1])
+    return np.sqrt(squares) if _are_safe(squares) else lengths(triangles[:-1].mT)
 
 
 class Steps:
@@ -148,7 +153,7 @@ class Steps:
         if extra_row is not None:  # on a plateau, the extra row is all that is left of a column
             scales = np.maximum(scales, _LEAST_SCALE * np.abs(extra_row[:-1]))
         self._scales = np.where(scales > 0, scales, 1.0)
-        self.costs = total_costs(at, extra_row)
+        self.costs = _total_costs(at, extra_row)
         columns = at.triangles.copy() if extra_row is None else np.hstack([at.triangles, extra_row[:, None]])
         columns[:-1] /= self._scales[:, None]
         is_bounded = bool(np.isfinite(box).any())
@@ -166,7 +171,7 @@ class Steps:
         """The least damped steps whose lengths |D δ| are within the radii, those lengths, and the promised gains."""
         steps, gains = back_substitute(self._triangles), self.decrements.copy()
         sizes = np.sqrt(np.square(steps).sum(axis=0))
-        if len(long := np.flatnonzero(~(sizes <= radii) & np.isfinite(gains))):
+        if len(long := np.flatnonzero(~(sizes <= radii) & np.isfinite(self._triangles.sum(axis=(0, 1))))):
             steps[:, long], sizes[long], gains[long] = _damped(self._triangles.take(long, axis=-1), radii[long])
         return steps / self._scales, sizes, gains
 
@@ -176,19 +181,21 @@ def _damped(triangles: Array, radii: Array) -> tuple[Array, Array, Array]:
     left, singular, right = np.linalg.svd(triangles[:-1].T)
     is_real = singular > RANK_TOLERANCE * singular[:, :1]
     singular, pulls = np.where(is_real, singular, 1.0), np.einsum("knp,nk->kp", left, triangles[-1]) * is_real
-    choices = (pulls * singular)[:, None] / (singular[:, None] ** 2 + _DAMPINGS[:, None])
-    sizes = np.sqrt(np.vecdot(choices, choices))
-    chosen = np.arange(len(radii)), np.minimum((sizes > radii[:, None]).sum(axis=1), len(_DAMPINGS) - 1)
-    steps = choices[chosen] * np.fmin(radii / sizes[chosen], 1.0)[:, None]
+    squares, slopes = singular**2, pulls * singular
+    squared_sizes = np.einsum("kp,kpd->kd", slopes**2, 1 / np.square(squares[..., None] + _DAMPINGS))
+    first_inside = np.minimum(np.count_nonzero(squared_sizes > radii[:, None] ** 2, axis=1), len(_DAMPINGS) - 1)
+    steps = slopes / (squares + _DAMPINGS[first_inside, None])
+    sizes = np.sqrt(np.vecdot(steps, steps))
+    steps *= np.fmin(radii / sizes, 1.0)[:, None]  # if even the most damping leaves it too long
     changes = steps * singular
-    return np.einsum("kqp,kq->pk", right, steps), np.fmin(radii, sizes[chosen]), np.vecdot(changes, 2 * pulls - changes)
+    return np.einsum("kqp,kq->pk", right, steps), np.fmin(radii, sizes), np.vecdot(changes, 2 * pulls - changes)
 
 
 def clipped(points: Array, box: Box) -> Array:
     return np.asarray(np.clip(points, box.low[:, None], box.high[:, None]))
 
 
-def total_costs(at: Quadratics, extra_row: Array | None) -> Array:
+def _total_costs(at: Quadratics, extra_row: Array | None) -> Array:
     if extra_row is None:
         return at.costs
     return np.where(np.isfinite(extra_row).all(axis=0), at.costs + np.square(extra_row[-1]), np.inf)
@@ -216,14 +223,15 @@ def minimise(
     moving = np.flatnonzero(np.isfinite(start.costs))
     best, decrements = Quadratics(*(field.copy() for field in start)), np.full(len(start.costs), np.inf)
     scales, radii = np.zeros(start.points.shape), np.where(start.costs > 0, reach * np.sqrt(start.costs), np.inf)
-    idle_steps, tolerances = np.zeros(len(start.costs), int), np.broadcast_to(tolerances, decrements.shape)
+    idle_steps, last_progress = np.zeros((2, len(start.costs)))
+    tolerances = np.broadcast_to(tolerances, decrements.shape)
 
     def extra(at: Quadratics, problems: Array) -> Array | None:
         return extra_row(at.points, problems) if extra_row else None
 
     def tried(points: Array, problems: Array) -> tuple[Quadratics, Array]:
         trial = objective(clipped(points, box), problems)
-        return trial, total_costs(trial, extra(trial, problems))
+        return trial, _total_costs(trial, extra(trial, problems))
 
     for steps_left in reversed(range(most_steps + 1)):
         at = best.take(moving)
@@ -232,9 +240,10 @@ def minimise(
         steps = Steps(at, box, own_scales, extra(at, moving))
         enough = tolerances[moving] + share * steps.costs
         decrements[moving] = np.where(np.isfinite(steps.costs), steps.decrements, np.inf)
-        moves, sizes, promised = steps.within(radii[moving])
-        is_stuck = (promised < np.minimum(steps.decrements, _NO_GAIN * steps.costs)) | (idle_steps[moving] >= _PATIENCE)
-        going_on = np.flatnonzero((decrements[moving] > enough) & ~is_stuck & np.isfinite(promised))
+        is_resting = ~(decrements[moving] > enough) | (idle_steps[moving] >= _PATIENCE)
+        moves, sizes, promised = steps.within(np.where(is_resting, np.inf, radii[moving]))
+        is_stuck = promised < np.minimum(steps.decrements, _NO_GAIN * steps.costs)
+        going_on = np.flatnonzero(~is_resting & ~is_stuck & np.isfinite(promised + sizes))
         if not len(going_on) or not steps_left:
             break
         moving, costs, enough = moving[going_on], steps.costs[going_on], enough[going_on]
@@ -252,9 +261,11 @@ def minimise(
             trial.put(again, floor)
 
         is_better = trial_costs < to_beat
-        negligible = enough + np.minimum(_CREEP_GAIN * costs, _CREEP_PACE * decrements[moving])
-        is_idle = np.where(is_better, costs - trial_costs, promised) <= negligible
-        idle_steps[moving] = np.where(is_idle, idle_steps[moving] + 1, 0)
+        progress = np.where(is_better, costs - trial_costs, promised)
+        is_negligible = progress <= enough + np.minimum(_CREEP_GAIN * costs, _CREEP_PACE * decrements[moving])
+        is_speeding_up = progress > np.maximum(_SPEEDING_UP * last_progress[moving], _UNSEEN_GAIN * costs)
+        idle_steps[moving] = np.where(is_negligible, idle_steps[moving] + ~is_speeding_up, 0)
+        last_progress[moving] = progress
         best.put(moving[is_better], trial.take(np.flatnonzero(is_better)))
         gains = to_beat - trial_costs
         growth = np.where(gains > _GOOD_GAIN * promised, 4.0, 1.5)

@@ -13,7 +13,7 @@ from fitcli.fitting.curves.losses import CurveLoss
 from fitcli.fitting.curves.projection import EPSILON, Separable
 from fitcli.fitting.curves.search import moves_to_corner
 from fitcli.formula.derivatives import finite_derivative
-from fitcli.formula.expression import Expression
+from fitcli.formula.expression import ZERO, Expression
 
 _MANY_ROWS = 50_000  # from here on, passes are worth saving
 _MOST_STEPS, _MOST_STEPS_FROM_AFAR = 100, 500  # after a search, a minimum is a few steps away
@@ -33,9 +33,9 @@ def linearised_rows(form: Separable, loss: CurveLoss | None, rows: Batch, points
     The points and all the arrays of the rows may have one more axis, their last, for a batch of problems.
     """
     values = form.curve.values(rows.x.dense, dict(enumerate(points)))
-    fitted, columns = values(form.expression), np.zeros((len(points) + 1, *rows.y.shape))
-    for position in form.free:
-        columns[position] = values(form.slopes[position])
+    fitted, columns = values(form.expression), np.empty((len(points) + 1, *rows.y.shape))
+    for position in range(len(points)):
+        columns[position] = values(form.slopes.get(position, ZERO))
     np.subtract(rows.y, fitted, out=columns[-1])
     if not np.isfinite(columns.sum()):
         _take_limits(form, columns, rows, points)
@@ -49,12 +49,14 @@ def linearised_rows(form: Separable, loss: CurveLoss | None, rows: Batch, points
 def _take_limits(form: Separable, columns: Array, rows: Batch, points: Array) -> None:
     """Mends the derivatives that came out as 0 × ∞, as at a dose of 0. That is slow, so only those cells get it."""
     is_broken = ~np.isfinite(columns.sum(axis=0)) & np.isfinite(columns[-1].sum(axis=0))
+    if not is_broken.any():
+        return
 
     def at_broken(arrays: Array) -> Array:
         return np.broadcast_to(arrays, (len(arrays), *is_broken.shape))[:, is_broken]
 
     values = form.curve.values(at_broken(rows.x.dense), dict(enumerate(at_broken(points[:, None]))))
-    for position in form.free if is_broken.any() else ():
+    for position in form.free:
         columns[position, is_broken] = finite_derivative(values, form.slopes[position])
 
 
