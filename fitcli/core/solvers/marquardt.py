@@ -18,6 +18,7 @@ RANK_TOLERANCE = 1e-13  # as a share of a column's length, what is left of it un
 _UNSEEN_GAIN = 1e-12  # a change in the cost by less than this share may be lost in its rounding
 _NO_GAIN = 1e-15  # and one by less than this share is sure to be
 _POOR_GAIN, _GOOD_GAIN = 0.25, 0.7  # as shares of the gain that was promised
+_AFTER_POOR, _AFTER_FAIR, _AFTER_GOOD = 0.35, 1.5, 4.0  # the next radius, in lengths of the last step
 # A step that gains under these shares of the cost and of Gauss-Newton's promise is creeping along an endless valley.
 _CREEP_GAIN, _CREEP_PACE = 1e-7, 1e-3
 _PATIENCE = 6  # such steps in a row
@@ -85,7 +86,7 @@ def lengths(vectors: Array) -> Array:
 
 
 def _are_safe(squares: Array) -> bool:
-    return bool(1 / _SAFE_SQUARES < squares.min(initial=1.0) and squares.max(initial=1.0) < _SAFE_SQUARES)
+    return bool(squares.min(initial=1.0) > 1 / _SAFE_SQUARES and squares.max(initial=1.0) < _SAFE_SQUARES)
 
 
 def triangulate(columns: Array) -> Array:
@@ -181,12 +182,12 @@ def _damped(triangles: Array, radii: Array) -> tuple[Array, Array, Array]:
     left, singular, right = np.linalg.svd(triangles[:-1].T)
     is_real = singular > RANK_TOLERANCE * singular[:, :1]
     singular, pulls = np.where(is_real, singular, 1.0), np.einsum("knp,nk->kp", left, triangles[-1]) * is_real
-    squares, slopes = singular**2, pulls * singular
-    squared_sizes = np.einsum("kp,kpd->kd", slopes**2, 1 / np.square(squares[..., None] + _DAMPINGS))
-    first_inside = np.minimum(np.count_nonzero(squared_sizes > radii[:, None] ** 2, axis=1), len(_DAMPINGS) - 1)
-    steps = slopes / (squares + _DAMPINGS[first_inside, None])
-    sizes = np.sqrt(np.vecdot(steps, steps))
-    steps *= np.fmin(radii / sizes, 1.0)[:, None]  # if even the most damping leaves it too long
+    choices = singular[..., None] ** 2 + _DAMPINGS
+    np.divide((pulls * singular)[..., None], choices, out=choices)  # (k, p, dampings), along the columns of V
+    sizes = np.sqrt(np.einsum("kpd,kpd->kd", choices, choices))
+    each, first_inside = np.arange(len(radii)), np.minimum((sizes > radii[:, None]).sum(axis=1), len(_DAMPINGS) - 1)
+    sizes = sizes[each, first_inside]
+    steps = choices[each, :, first_inside] * np.fmin(radii / sizes, 1.0)[:, None]
     changes = steps * singular
     return np.einsum("kqp,kq->pk", right, steps), np.fmin(radii, sizes), np.vecdot(changes, 2 * pulls - changes)
 
@@ -268,8 +269,8 @@ def minimise(
         last_progress[moving] = progress
         best.put(moving[is_better], trial.take(np.flatnonzero(is_better)))
         gains = to_beat - trial_costs
-        growth = np.where(gains > _GOOD_GAIN * promised, 4.0, 1.5)
-        radii[moving] = sizes * np.where(gains > _POOR_GAIN * promised, growth, 0.35)
+        growth = np.where(gains > _GOOD_GAIN * promised, _AFTER_GOOD, _AFTER_FAIR)
+        radii[moving] = sizes * np.where(gains > _POOR_GAIN * promised, growth, _AFTER_POOR)
         if until and until(best):
             break
     return best, decrements

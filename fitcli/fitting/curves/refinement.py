@@ -1,6 +1,5 @@
 """From a good start to its local minimum on all the rows, with one pass over them for each step."""
 
-from collections.abc import Sequence
 from itertools import chain
 from typing import Literal, NamedTuple
 
@@ -21,8 +20,9 @@ _MOST_STEPS, _MOST_STEPS_FROM_AFAR = 100, 500  # after a search, a minimum is a 
 _VISIBLE = 1e-13  # above this, the cost itself can tell a good step from a bad one
 CONVERGED = 1e-10  # the point is then within 1e-5 residual lengths of the minimum, as R's nls asks
 _EXACT = 1e-22  # the estimates then have some 10 digits
-_LEAST_SHRINKING = 0.8  # of that promise in a step; any slower, and the last digits are not worth their steps
+_LEAST_SHRINKING = 0.8  # if a step leaves more of the promise than this, the last digits are not worth their steps
 _WELL_CONDITIONED = 1e-6  # the least eigenvalue of the scaled JᵀJ at which Cholesky still keeps 9 digits
+TAKES_PART = 1e-4  # a parameter with less than this share in a direction is there only by rounding
 _JUMP_ROWS = 64  # of the sample, within which a jump is placed among all the rows
 _NUMBERS_A_ROW = 8  # sizes the slabs, so that a formula's intermediate arrays stay in the cache
 
@@ -81,16 +81,16 @@ class CurveObjective:
         """How long the residuals can be from the rounding of y and of the parameters alone."""
         return float(4 * EPSILON * (self.y_length + np.dot(np.abs(at.points[:, 0]), lengths(at.triangles[:-1, :, 0]))))
 
-    def gauss_newton(self, at: Quadratics, moving: Sequence[int] | None = None) -> tuple[Array, float]:
+    def gauss_newton(self, at: Quadratics, moving: list[int] | slice = slice(None)) -> tuple[Array, float]:
         """The step of all the parameters or of some, and the gain that it promises. One that presses on a bound stays.
 
         The SVD tells a direction that is only rounding from a weak one more surely than the triangle does.
         """
         point, jacobian, residuals = at.points[:, 0], at.triangles[:-1, :, 0], at.triangles[-1, :, 0]
         is_pressed = np.where(jacobian @ residuals > 0, point >= self.box.high, point <= self.box.low)
-        scales = np.where(is_pressed | (lengths(jacobian) == 0), np.inf, lengths(jacobian))
-        if moving is not None:
-            scales[np.setdiff1d(np.arange(len(point)), moving)] = np.inf
+        scales = np.full(len(point), np.inf)
+        scales[moving] = lengths(jacobian[moving])
+        scales[is_pressed | (scales == 0)] = np.inf
         scaled = jacobian.T / scales
         step = np.linalg.lstsq(scaled, residuals, rcond=RANK_TOLERANCE)[0]
         return step / scales, float(np.square(scaled @ step).sum())
@@ -225,9 +225,6 @@ def refine(
     return Refinement(at, has_converged=bool(has_converged), ran_out=len(points) > most, points=points, costs=costs)
 
 
-_TAKES_PART = 1e-4  # a parameter with less than this share in a direction is there only by rounding
-
-
 def across_jump(objective: CurveObjective, sample: Batch, point: Array, corner: Expression, position: int) -> Array:
     """The point with one jump, such as k's in (x > k), moved to the best of the gaps between the rows near it.
 
@@ -276,6 +273,6 @@ def information(jacobian: Array, positions: list[int]) -> Information:
     return Information(
         rank=rank,
         cov_factor=cov_factor,
-        undetermined=[j for j, axis in zip(positions, axes, strict=True) if lengths(axis[rank:]) > _TAKES_PART],
+        undetermined=[j for j, axis in zip(positions, axes, strict=True) if lengths(axis[rank:]) > TAKES_PART],
         weakest=[j for j, axis in zip(positions, axes, strict=True) if abs(axis[-1]) > 0.1],
     )

@@ -25,7 +25,8 @@ def objective_on_groups(fitter: CurveFitter, rows_of_groups: Sequence[Rows]) -> 
     """A problem for each group. Small groups are stacked, and large ones get a pass over their rows for each point."""
     counts = np.array([rows.size for rows in rows_of_groups])
     if counts.max() <= MOST_STACKED_ROWS and counts.sum() <= ROWS_AT_ONCE:
-        return GroupedCurve(fitter, Batch.joined([rows.whole() for rows in rows_of_groups]), counts)
+        parts = [rows.whole() for rows in rows_of_groups]
+        return GroupedCurve(fitter, Batch.joined(parts), np.array([len(part.y) for part in parts]))
     objectives = [fitter.objective(rows) for rows in rows_of_groups]
 
     def objective(points: Array, groups: Array) -> Quadratics:

@@ -114,11 +114,9 @@ class CurveModel(Model):
         with self._naming_lines(), np.errstate(all="ignore"):
             fitter = replace(self.fitter, loss=loss, **changes) if loss or changes else self.fitter
             solution = fit_curve(fitter, self.weight)
-        return (
-            solution.given_scale(self._scale, self.loss)
-            if self._scale and solution.cov_factor is not None
-            else solution
-        )
+        if self._scale and solution.cov_factor is not None:
+            return solution.given_scale(self._scale, self.loss)
+        return solution
 
     @cached_property
     def minimum(self) -> Solution:

@@ -18,6 +18,7 @@ from fitcli.dataset.design import Design
 from fitcli.errors import DataError, UsageError, counted, listed, quote
 from fitcli.fitting.curves.curve import Curve
 from fitcli.fitting.curves.losses import linked
+from fitcli.fitting.curves.refinement import TAKES_PART
 from fitcli.fitting.hypotheses import HypothesisTest
 from fitcli.fitting.many_curves.sharing import JointFitter, JointMinimum
 from fitcli.fitting.models.curve_model import CurveModel, identity_basis
@@ -33,7 +34,6 @@ Item = TypeVar("Item")
 _SETTLED = 1e-8  # the share of the cost that a step may still promise to gain at a minimum
 _RANK_TOLERANCE = 1e-10  # with columns of length 1, a singular value under this is rounding
 _PARAMETER_ROUNDING = 16 * np.finfo(float).eps  # as a share of a parameter's value
-_TAKES_PART = 1e-4  # a parameter with less than this share in a direction is there only by rounding
 _REFITTED_ROWS = 50_000  # rows × profiles, up to which every group is refitted at each step of each profile
 
 
@@ -241,7 +241,7 @@ class SharedModel(CurveModel):
         shares[self.places[shared, 0]] = np.where(
             shared_lengths > 0, np.linalg.norm(shared_nulls, axis=-1) * shared_lengths, 1.0
         )
-        is_undetermined = (shares > _TAKES_PART) & [name not in constraints for name in self.names]
+        is_undetermined = (shares > TAKES_PART) & [name not in constraints for name in self.names]
         return factor[:, factor.any(axis=0)], is_undetermined
 
     def sharing_test(self, solution: Solution) -> SharingTest | None:

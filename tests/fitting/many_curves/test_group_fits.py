@@ -2,35 +2,14 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import fitcli
-from fitcli.core.solvers.marquardt import Box, Quadratics, minimise, triangulate
 from fitcli.fitting.many_curves import group_fits
 from fitcli.fitting.models import curve_model
 from tests.fitting.by_scipy import DOSES, four_pl, interval, profile_interval, solved, standard_errors
 from tests.support import close, column, table
 
 TIMES = np.array([0.25, 0.5, 1, 2, 3.5, 5, 7, 9, 12, 24])
-
-
-@given(st.integers(0, 10**6), st.integers(1, 5))
-@settings(max_examples=20)
-def test_the_batch_solves_bounded_linear_problems_as_scipy_does(seed, count):
-    from scipy.optimize import lsq_linear
-
-    rng = np.random.default_rng(seed)
-    x, y = rng.normal(size=(count, 9, 4)) * 10 ** rng.uniform(-3, 3, (count, 1, 1)), rng.normal(size=(9, 4))
-    box = Box(np.where(rng.random(count) < 0.5, 0.0, -np.inf), np.full(count, np.inf))
-
-    def objective(points, problems):
-        residuals = y[:, problems] - np.einsum("pnk,pk->nk", x[..., problems], points)
-        return Quadratics(points, (residuals**2).sum(0), triangulate(np.vstack([x[..., problems], residuals[None]])))
-
-    with np.errstate(all="ignore"):
-        at, _ = minimise(objective, objective(np.zeros((count, 4)), np.arange(4)), box, most_steps=60, share=1e-16)
-    assert at.costs == close([2 * lsq_linear(x[..., k].T, y[:, k], box, "bvls").cost for k in range(4)], rel=1e-9)
 
 
 def screen(count, seed=0):

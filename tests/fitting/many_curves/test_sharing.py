@@ -6,7 +6,7 @@ from scipy import stats
 from scipy.special import xlogy
 
 import fitcli
-from fitcli.fitting.many_curves import sharing
+from fitcli.fitting.many_curves import sharing, stacked_curve
 from fitcli.fitting.models import shared_model
 from tests.fitting.by_scipy import DOSES, four_pl, interval, profile_interval, solved, standard_errors
 from tests.support import close, column, table
@@ -42,6 +42,7 @@ def fitted(cli, options, data=ASSAY):
 def test_one_joint_fit_with_the_test_of_sharing(cli, monkeypatch, is_in_memory):
     if not is_in_memory:
         monkeypatch.setattr(sharing, "ROWS_AT_ONCE", 10)
+        monkeypatch.setattr(stacked_curve, "ROWS_AT_ONCE", 10)
     fit, best = fitted(cli, "--share top,bottom --ci wald"), solved(residuals, TRUTH)
     assert column(fit, "term") == ["top", "bottom", *(f"{name}[{g}]" for name in ("ec50", "hill") for g in "abc")]
     assert column(fit) == close(best.x, rel=1e-7)
