@@ -106,7 +106,7 @@ def held_out_cost(x, y, splits, degree):
 @pytest.mark.parametrize("options", ["", "--loss huber --delta 1e6"])
 def test_folds_of_a_dated_series_run_forward_whatever_the_order_of_the_file(cli, options):
     days, y = COLUMNS["x"], COLUMNS["y"]  # 1 to 40, shuffled
-    data = table(day=(np.datetime64("2025-01-01") + days).astype(str), y=y)
+    data = table(day=(np.datetime64("2025-01-01") + days.astype("m8[D]")).astype(str), y=y)
     splits = [(days <= end, (days > end) & (days <= end + 6)) for end in range(10, 40, 6)]
     found = cli.json(f"compare --degree 1,2 --cv 5 {options}", data)
     assert field(found, "cv_cost") == close([held_out_cost(days, y, splits, degree) for degree in (1, 2)], 1e-8)
@@ -115,7 +115,7 @@ def test_folds_of_a_dated_series_run_forward_whatever_the_order_of_the_file(cli,
 
 def test_one_date_is_never_in_two_spans(cli):
     days, y = np.repeat([0, 1, 2, 3], [5, 5, 15, 15]), COLUMNS["y"]
-    data = table(day=(np.datetime64("2025-01-01") + days).astype(str), y=y)
+    data = table(day=(np.datetime64("2025-01-01") + days.astype("m8[D]")).astype(str), y=y)
     expected = held_out_cost(days, y, [(days < day, days == day) for day in (2, 3)], 1)
     assert field(cli.json("compare --degree 1,2 --cv 2", data), "cv_cost")[0] == close(expected, 1e-9)
     assert "too few dates" in cli.error("compare --degree 1,2 --cv 40", data, code=2)

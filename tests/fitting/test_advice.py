@@ -68,7 +68,7 @@ def test_a_file_sorted_by_y_within_groups_is_no_series():
 
 def test_a_date_gives_the_order_and_the_cure():
     order = np.random.default_rng(5).permutation(600)
-    days = np.datetime64("2020-01-01") + np.arange(600)
+    days = np.datetime64("2020-01-01") + np.arange(600).astype("m8[D]")
     (note,) = noted({"day": days[order], "y": series(600, 0.6)[order]}, "y ~ weekday(day)")
     assert "order of date" in note and "--se hac" in note and "--cluster" not in note
 

@@ -188,7 +188,7 @@ def test_the_keys_that_scripts_read_are_kept(cli):
 
 def test_each_group_of_a_dated_exponential_keeps_its_own_first_day(cli):
     steps = np.tile(np.arange(12), 2)
-    days = np.datetime64("2024-01-01") + steps + np.repeat([0, 40], 12)
+    days = np.datetime64("2024-01-01") + (steps + np.repeat([0, 40], 12)).astype("m8[D]")
     y = 5 * np.exp(-0.3 * steps) + 1
     cli.write(table(day=days.astype(str), g=np.repeat(["a", "b"], 12), y=y), "days.csv")
     cli.json("fit days.csv -x day --by g --curve exponential --save m.json")

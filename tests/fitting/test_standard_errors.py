@@ -87,7 +87,7 @@ def test_many_levels_give_what_whitened_rows_do(cli, monkeypatch, kind, model):
 def test_hac_follows_the_date(cli, small_budget, budget):
     small_budget(budget)
     _, *lines = VISITS.read_text().splitlines()
-    header, days = _ + ",day", np.datetime64("2024-01-01") + np.arange(len(lines))
+    header, days = _ + ",day", np.datetime64("2024-01-01") + np.arange(len(lines)).astype("m8[D]")
     dated = [f"{line},{day}" for line, day in zip(lines, days, strict=True)]
     shuffled = np.random.default_rng(0).permutation(dated).tolist()
     found = errors(cli, "-f 'y ~ x + day' --se hac:5", "\n".join([header, *shuffled]))
