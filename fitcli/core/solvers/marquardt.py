@@ -116,9 +116,10 @@ def triangulate(columns: Array) -> Array:
 
 def back_substitute(triangles: Array) -> Array:
     """The δ for which R δ = r, with 0 for a parameter whose row of R is zero."""
-    steps = triangles[-1].copy()
+    steps, diagonal = triangles[-1].copy(), np.diagonal(triangles).T
+    diagonal = np.where(diagonal == 0, np.inf, diagonal)
     for j in reversed(range(len(steps))):
-        steps[j] = np.where(triangles[j, j] != 0, steps[j] / triangles[j, j], 0.0)
+        steps[j] /= diagonal[j]
         steps[:j] -= triangles[j, :j] * steps[j]
     return np.asarray(steps)
 
@@ -193,7 +194,7 @@ def _damped(triangles: Array, radii: Array) -> tuple[Array, Array, Array]:
 
 
 def clipped(points: Array, box: Box) -> Array:
-    return np.asarray(np.clip(points, box.low[:, None], box.high[:, None]))
+    return box.clip(points.T).T
 
 
 def _total_costs(at: Quadratics, extra_row: Array | None) -> Array:

@@ -81,8 +81,9 @@ def _fit(fitter: CurveFitter, weight: float) -> tuple[Solution, list[int]]:
         undetermined = sorted({*undetermined, *diagnosis.always_undetermined(fitter.projection, estimated, known.rank)})
         notices.append(_undetermined_notice(fitter, undetermined))
     elif not found:
-        notices += tie_notices(fitter, theta) + plateau_notices(fitter, theta)
-        notices += _rival_notices(fitter, best, others, known)
+        notices += tie_notices(fitter, theta) + _rival_notices(fitter, best, others, known)
+        if is_upside_down(fitter, theta):
+            notices.insert(0, plateau_notice(fitter, theta))
     if fitter.likelihood and not found:
         diagnosis.check_possible(curve, fitter.likelihood, fitter.rows, theta)
         if at_end := _end_notices(fitter, fitter.likelihood, theta, known):
@@ -232,18 +233,22 @@ def tie_notices(fitter: CurveFitter, point: Array) -> list[str]:
     return [f"other parameters draw exactly the same curve; if you mean those, {_to_see(fitter, tie)}"]
 
 
-def plateau_notices(fitter: CurveFitter, point: Array) -> list[str]:
-    """A notice if a 5pl has its top below its bottom. Unlike the 4pl, it is not the same curve when turned round."""
-    if fitter.named is not NAMED_CURVES["5pl"]:
-        return []
-    top, bottom, hill = map(fitter.curve.parameters.index, ("top", "bottom", "hill"))
-    if point[top] >= point[bottom] or not {top, bottom, hill}.isdisjoint(fitter.parameters.held):
-        return []
-    other_sign = ":0" if point[hill] > 0 else "0:"
-    return [
+def is_upside_down(fitter: CurveFitter, points: Array) -> Array:
+    """Marks the points (p, ...) at which a 5pl has its top below its bottom, unless the user's holds put it there."""
+    held = {fitter.curve.parameters[position] for position in fitter.parameters.held}
+    if fitter.named is not NAMED_CURVES["5pl"] or not held.isdisjoint(["top", "bottom", "hill"]):
+        return np.zeros(points.shape[1:], bool)
+    values = dict(zip(fitter.curve.parameters, points, strict=True))
+    return np.asarray(values["top"] < values["bottom"])
+
+
+def plateau_notice(fitter: CurveFitter, point: Array) -> str:
+    """Unlike a 4pl, a 5pl is not the same curve with its plateaus exchanged, so that choice is left to the user."""
+    other_sign = ":0" if point[fitter.curve.parameters.index("hill")] > 0 else "0:"
+    return (
         "top is the lower plateau here, and bottom the upper; "
         f"for the 5pl that is skewed the other way, with top above bottom, pass --bound hill={other_sign}"
-    ]
+    )
 
 
 def _rival_notices(fitter: CurveFitter, best: Refinement, others: list[Refinement], known: Information) -> list[str]:

@@ -187,7 +187,16 @@ class Projection:
         if not self.form.nonlinear:
             return shapes, self.costs(shapes)
         start, box = self._quadratics(shapes.T, np.arange(len(shapes))), self.box.take(self.form.nonlinear)
-        at, _ = minimise(self._quadratics, start, box, most_steps=steps, tolerances=self.floor, share=share, reach=1.0)
+        at, _ = minimise(
+            self._quadratics,
+            start,
+            box,
+            most_steps=steps,
+            tolerances=self.floor,
+            share=share,
+            reach=1.0,
+            may_cross_walls=False,
+        )
         return at.points.T, at.costs
 
     def _quadratics(self, points: Array, problems: Array) -> Quadratics:

@@ -12,7 +12,7 @@ from fitcli.core.numerics.double_double import DoubleDouble
 from fitcli.core.numerics.matrix import Rows
 from fitcli.core.solvers.marquardt import Quadratics, cov_factors
 from fitcli.fitting.curves.canonical import canonical_form, exact_tie
-from fitcli.fitting.curves.curve_fit import plateau_notices
+from fitcli.fitting.curves.curve_fit import is_upside_down, plateau_notice
 from fitcli.fitting.curves.search import SAME_COST
 from fitcli.fitting.intervals import limits_of, may_move, quantities_in, with_ends
 from fitcli.fitting.many_curves.stacked_curve import MOST_STACKED_ROWS, ROWS_AT_ONCE, GroupedCurve, sorted_by_group
@@ -122,9 +122,11 @@ class _Run:
             )
             held, fits = model.parameters.constraints(points[0]), summarise_groups(model, together, covariance)
             fits = [fit._replace(constraints=held, curve=model.curve) for fit in fits]
-        has_tie = not model.named and exact_tie(curve.projection_of(groups[0]), points[0]) is not None
-        for fit, point in zip(fits, points, strict=True):
-            fit.notices[:0] = [_TIE] if has_tie else plateau_notices(curve.fitter, point)
+        if not model.named and exact_tie(curve.projection_of(groups[0]), points[0]) is not None:
+            for fit in fits:
+                fit.notices.insert(0, _TIE)
+        for at in np.flatnonzero(is_upside_down(curve.fitter, minima.points)).tolist():
+            fits[at].notices.insert(0, plateau_notice(curve.fitter, points[at]))
         return fits
 
     def _add_profiles(self) -> None:

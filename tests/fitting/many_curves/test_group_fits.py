@@ -124,3 +124,10 @@ def test_a_neat_fit_to_a_small_peak_does_not_hide_a_larger_one():
     peaks = (small * np.exp(-((x - 20) ** 2)) + large * np.exp(-((x - 77.3) ** 2)) for small, large in heights)
     fits = fitted_groups([(None, x, y + rng.normal(0, 0.01, 201)) for y in peaks], curve="h*exp(-(x - m)^2)", ci="wald")
     assert [column(fit) for fit in fits[17:20]] == [close([2, 77.3], rel=0.02)] * 3
+
+
+def test_a_batch_says_which_5pls_are_upside_down():
+    rng, x = np.random.default_rng(0), np.logspace(-2, 2, 25)
+    groups = [(None, x, 5 + side * (4 - 8 / (1 + x**2) ** 0.4) + rng.normal(0, 0.02, 25)) for side in [1, -1] * 10]
+    fits = fitted_groups(groups, curve="5pl", ci="wald")
+    assert ["lower plateau" in str(fit["notices"]) for fit in fits] == [False, True] * 10
