@@ -33,3 +33,16 @@ def test_a_column_whose_squares_are_not_doubles_is_solved_for(size):
     with np.errstate(all="ignore"):
         steps = back_substitute(triangulate(np.array([x * size, np.ones(5), y])[..., None]))
     assert steps[:, 0] * [size, 1] == close(np.polyfit(x, y, 1))
+
+
+@pytest.mark.parametrize("count", [1, 500])
+def test_rosenbrocks_valley_is_followed_to_its_end_in_a_small_batch_and_a_large_one(count):
+    def objective(points, problems):
+        (a, b), zeros = points, np.zeros(len(problems))
+        columns = np.array([[-20 * a, zeros + 1], [zeros + 10, zeros], [10 * (a**2 - b), 1 - a]])
+        return Quadratics(points, (columns[-1] ** 2).sum(0), triangulate(columns))
+
+    starts, box = np.random.default_rng(0).uniform(-3, 3, (2, count)), Box(np.full(2, -np.inf), np.full(2, np.inf))
+    with np.errstate(all="ignore"):
+        at, _ = minimise(objective, objective(starts, np.arange(count)), box, most_steps=60, reach=0.1)
+    assert at.points.ravel() == close(np.ones(2 * count))

@@ -25,6 +25,7 @@ _PATIENCE = 6  # such steps in a row
 _SPEEDING_UP = 3  # but one that gains this many times as much as the last does not count
 _SAFE_SQUARES = 1e200  # a column whose sum of squares is within this factor of 1 neither overflows nor underflows
 _DAMPINGS = np.append(0.0, 2.0 ** np.arange(-86, 12))  # from RANK_TOLERANCE² to where the step is the gradient's
+_MOST_SVDS = 64  # for more problems than this, an SVD for each costs more than its better steps save
 _LEAST_SCALE = 1e-6  # of a parameter's entry in the extra row
 _TINY = float(np.finfo(float).tiny)
 
@@ -174,7 +175,11 @@ class Steps:
         steps, gains = back_substitute(self._triangles), self.decrements.copy()
         sizes = np.sqrt(np.square(steps).sum(axis=0))
         if len(long := np.flatnonzero(~(sizes <= radii) & np.isfinite(self._triangles.sum(axis=(0, 1))))):
-            steps[:, long], sizes[long], gains[long] = _damped(self._triangles.take(long, axis=-1), radii[long])
+            triangles = self._triangles.take(long, axis=-1)
+            if len(long) <= _MOST_SVDS:
+                steps[:, long], sizes[long], gains[long] = _damped(triangles, radii[long])
+            else:
+                steps[:, long], sizes[long], gains[long] = _roughly_damped(triangles, radii[long], sizes[long])
         return steps / self._scales, sizes, gains
 
 
@@ -191,6 +196,21 @@ def _damped(triangles: Array, radii: Array) -> tuple[Array, Array, Array]:
     steps = choices[each, :, first_inside] * np.fmin(radii / sizes, 1.0)[:, None]
     changes = steps * singular
     return np.einsum("kqp,kq->pk", right, steps), np.fmin(radii, sizes), np.vecdot(changes, 2 * pulls - changes)
+
+
+def _roughly_damped(triangles: Array, radii: Array, sizes: Array) -> tuple[Array, Array, Array]:
+    """Damped steps without an SVD, from the `sizes` of the undamped ones.
+
+    If such a step lay along one singular vector, S would be |r|/size, and λ = S² (size/radius - 1) would be right.
+    A step that is still too long is cut back to the radius.
+    """
+    count, residuals = len(triangles) - 1, triangles[-1]
+    dampings = np.square(residuals).sum(axis=0) / sizes**2 * (sizes / radii - 1)
+    steps = back_substitute(triangulate(np.hstack([triangles, np.eye(count + 1, count)[..., None] * dampings**0.5])))
+    sizes = np.sqrt(np.square(steps).sum(axis=0))
+    steps *= np.fmin(radii / sizes, 1.0)
+    changes = np.einsum("pnk,pk->nk", triangles[:-1], steps)
+    return steps, np.fmin(radii, sizes), (changes * (2 * residuals - changes)).sum(axis=0)
 
 
 def clipped(points: Array, box: Box) -> Array:
