@@ -33,6 +33,7 @@ _NEAR_ZERO = 1e-6  # of the estimate: an end there is that of a scale, which the
 _USUAL = 2  # where an end is further than this factor from Wald's, the fit's ends get a second opinion
 _BEYOND = 1e-4  # of the way to an end: where the second opinion is taken
 _LOWER = 1e-4  # of the allowed rise: a cost this far under the minimum's belongs to another minimum
+_DROWNED = 1e-5  # of the allowed rise: a cost with more rounding than this is not to be trusted
 _SAME_CURVE = 1e-9  # as a share of the cost
 _BESIDE_ZERO = 1e-9  # of the estimate
 _MOST_STRIDES, _MOST_STEPS, _MOST_WALKS = 80, 25, 3
@@ -92,6 +93,7 @@ def curve_intervals(
         quantities=quantities,
         keeps_sign=mirrored_parameters(projection, minima[:, -1]),
         keeps_order=exchangeable_pairs(projection, minima[:, -1]),
+        offsets=projection.form.offsets,
     )
 
 
@@ -105,16 +107,19 @@ def profile_intervals(
     quantities: Quantities,
     keeps_sign: Sequence[int] = (),
     keeps_order: Sequence[Sequence[int]] = (),
+    offsets: Sequence[int] = (),
 ) -> Intervals:
     """`objective` has a problem for each fit. `rises` is how far each fit's cost may rise: t² s², or z².
 
     `half_widths` are those of Wald's intervals, as (fits, quantities). One that is NaN is passed over.
     The parameters in `keeps_sign` may not pass 0, beyond which lies the mirror image of the same fit. For the same
-    reason, the pairs in `keeps_order` may not pass each other.
+    reason, the pairs in `keeps_order` may not pass each other. The `offsets` may not grow so large that the rest of
+    the curve, in cancelling them, leaves a cost that is only rounding and may be low by luck.
     """
     ends = np.full((*half_widths.shape, 2), np.nan)
-    rounding = np.finfo(float).eps * (np.abs(minima.points) * column_lengths(minima.triangles)).sum(axis=0)
-    is_visible = rounding * np.sqrt(np.abs(minima.costs)) < _SETTLED * rises  # in an exact fit, the rise is not
+    # About how much the rounding of a parameter of size 1 moves the cost, in allowed rises.
+    roundings = np.finfo(float).eps * column_lengths(minima.triangles) * np.sqrt(np.abs(minima.costs)) / rises
+    is_visible = (np.abs(minima.points) * roundings).sum(axis=0) < _SETTLED  # in an exact fit, the rise is not
     fits, numbers, sides = np.nonzero(np.stack([(half_widths > 0) & is_visible[:, None]] * 2, axis=-1))
     signs, signed = 2.0 * sides - 1, list(keeps_sign)
 
@@ -124,6 +129,8 @@ def profile_intervals(
         for one, other in keeps_order:
             gaps = (minima.points[one] - minima.points[other])[fits[walkers]]
             at.costs[(points[one] - points[other]) * gaps < 0] = np.inf
+        for offset in offsets:
+            at.costs[np.abs(points[offset]) * roundings[offset, fits[walkers]] > _DROWNED] = np.inf
         return at
 
     def outward(points: Array, walkers: Array) -> tuple[Array, Array]:

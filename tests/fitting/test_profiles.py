@@ -9,7 +9,7 @@ from scipy.special import xlogy
 from fitcli.fitting import intervals
 from fitcli.fitting.curves import fitter
 from tests.fitting.by_scipy import DOSES, four_pl, held_squares, interval, profile_interval, solved, standard_errors
-from tests.support import close, column, table
+from tests.support import ROOT, close, column, table
 
 TRUTH = [100, 5, 1.5, 1.2]
 Y = four_pl(DOSES, *TRUTH) + np.random.default_rng(1).normal(0, 5, len(DOSES))
@@ -188,3 +188,15 @@ def test_a_curve_through_counts_follows_the_deviance(cli):
     for position, row in enumerate(rows):
         expected = profile_interval(deviance_residuals, [30, 2, 8], position, is_variance_known=True)
         assert interval(row) == close(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize("scale", [1, 3, 7, 0.1, 1e6])
+def test_an_end_at_which_a_plateau_runs_off_is_not_moved_by_rounding(cli, scale):
+    """As top and ec50 run off together, the curve becomes bottom + a*x^hill, and top cancels all its digits."""
+    rows = [line.split(",") for line in (ROOT / "sample_data/drugs.csv").read_text().splitlines()]
+    x, y = np.array([row[1:] for row in rows if row[0] == "c"], float).T
+    limit = 2 * solved(lambda theta: four_pl(x, *theta) - y, [139, 5, 58, 0.9]).cost
+    limit *= 1 + stats.t.ppf(0.975, 12) ** 2 / 12
+    low = brentq(lambda bottom: 2 * solved(lambda p: bottom + p[0] * x ** p[1] - y, [7, 0.5]).cost - limit, 1, 3)
+    found = fitted(cli, "--curve 4pl", table(x=x, y=y * scale))["coefficients"][1]
+    assert found["ci_low"] == close(low * scale, rel=1e-4)

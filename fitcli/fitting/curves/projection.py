@@ -49,6 +49,15 @@ class Separable:
         return separable(self.curve, self.expression.substitute(numbers).simplify())
 
     @cached_property
+    def offsets(self) -> list[int]:
+        """The parameters that are added to the rest of the curve as they are, such as c in a*exp(-x/tau) + c."""
+
+        def addends(f: Expression) -> list[Expression]:
+            return [part for arg in f.args for part in addends(arg)] if f.op in ("+", "-", "neg") else [f]
+
+        return [j for j in self.free if any(part is self.curve.leaves[j] for part in addends(self.expression))]
+
+    @cached_property
     def multiplies_waves(self) -> bool:
         """Whether some term has a wave times another, or times itself."""
 

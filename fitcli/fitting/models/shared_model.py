@@ -309,6 +309,7 @@ class SharedModel(CurveModel):
             widths[fits, kinds] = half_widths[list(numbers)]
             names = [curve[j] for j in cost.shared] + [f"{curve[j]}[{at}]" for at in range(size) for j in cost.own]
             objective = cost.focused(focus, is_exact=size == 0 or len(entries) * self.rows.size <= _REFITTED_ROWS)
+            in_focus = cost.shared + cost.own * size
             intervals = profile_intervals(
                 objective,
                 objective(cost.points_of(focus), np.arange(len(focus))),
@@ -316,7 +317,8 @@ class SharedModel(CurveModel):
                 rises=np.full(len(focus), rise),
                 half_widths=widths,
                 quantities=quantities_of(distinct, names),
-                keeps_sign=[at for at, j in enumerate(cost.shared + cost.own * size) if j in mirrored],
+                keeps_sign=[at for at, j in enumerate(in_focus) if j in mirrored],
+                offsets=[at for at, j in enumerate(in_focus) if j in self._fitter.pooled.form.offsets],
             )
             found.ends[0, list(numbers)] = intervals.ends[fits, kinds]
             for fit, point in intervals.lower_points.items():
