@@ -24,7 +24,7 @@ from fitcli.fitting.curves.search import SAME_COST, ordinary_points
 from fitcli.fitting.many_curves.stacked_curve import GroupedCurve
 
 _FEW_GROUPS, _FEW_IN_DOUBT = 12, 32  # so few groups, or so few left for the last round, are searched one by one
-_SEARCHED = 3  # groups that get the full search before each round
+_SEARCHED = 3  # groups that get the full search before a round that needs more candidates
 _WORTHWHILE = 0.25  # the share of its groups that the last round must settle, to be run again
 _MOST_BEND = 2  # near a minimum that is beyond doubt, J rises as a parabola to within this factor
 _MOST_UNEXPLAINED = 0.25  # and the curve leaves no more of y's variance, in which another feature could hide
@@ -60,7 +60,8 @@ def fit_many(
     for plan in chain(_ROUNDS, repeat(_ROUNDS[-1])):
         if len(waiting) <= (_FEW_IN_DOUBT if plan is _ROUNDS[-1] else _FEW_GROUPS) or has_ripples:
             break
-        searched, waiting = _some(waiting, _SEARCHED)
+        has_candidates = plan.starts == 1 and answers.shape[1] >= plan.candidates
+        searched, waiting = _some(waiting, 0 if has_candidates else _SEARCHED)
         known = [point for point in map(search, searched.tolist()) if point is not None]
         wanted = plan.candidates // (2 if plan.starts > 1 else 1) - len(known)
         known += list(answers[:, _some(np.arange(answers.shape[1]), wanted)[0]].T)
@@ -114,7 +115,7 @@ def _random_points(curve: GroupedCurve, groups: Array, count: int) -> Array:
         ordinary_points(curve.projection_of(group), count + turn + 1)[turn :: len(groups)]
         for turn, group in enumerate(groups)
     ]
-    return np.vstack(drawn)[:count]
+    return np.vstack(drawn)[:count] if drawn else np.empty(0)
 
 
 def _descend(curve: GroupedCurve, groups: Array, candidates: Array, plan: _Round) -> tuple[Quadratics, Array]:
