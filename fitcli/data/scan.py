@@ -151,7 +151,7 @@ class FileScan(Generic[Result]):
             for (at, column), own in zip(self._numbers.items(), candidates, strict=True):
                 types[at] = pa.binary() if at in self._labels else column.quickest_type(own, mark)
             self._last_types = candidates, types, mark
-        return types, mark
+        return types | {at: pa.binary() for at, labels in self._labels.items() if labels.has_many_levels}, mark
 
     def _block(self, piece: Any, findings: dict[ColumnReader, Findings]) -> Block | None:
         """None where a column can't be read until some later cell settles how; `findings` then says which."""

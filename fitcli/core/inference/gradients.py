@@ -67,7 +67,7 @@ class Gradients:
         return over_rows(gradients, gradients.T)
 
     def slabs(self, rows: Rows) -> Iterator[Batch]:
-        return (slab for number in rows.numbers for slab in rows.fetch(number).slabs(self.numbers_a_row))
+        return (slab for batch in rows.each(lambda batch: batch) for slab in batch.slabs(self.numbers_a_row))
 
     def bytes_of_clusters(self, clusters: int) -> int:
         return 8 * clusters * self.axes

@@ -14,6 +14,7 @@ import numpy as np
 from fitcli.arrays import Array
 
 _MOST_DENSE_PAIRS = 1 << 23  # a larger table of pairs of levels is kept sparse
+_SLAB_LEVELS = 4096
 _TOLERANCE = 1e-13  # of a column's norm, for what the effects may leave in any level
 _MOST_STEPS = 100_000
 
@@ -89,7 +90,7 @@ class LevelSums:
         across, among = self._across.table(), self._among.table() if self._among else None
         # What the largest factor takes of the others' indicators. With few levels it is quicker to form it once.
         is_small = isinstance(across, np.ndarray) and across.shape[1] ** 2 <= across.shape[0]
-        taken = across.T @ (across * inverse_weights) if is_small else None
+        taken = _weighted_square(across, inverse_weights) if is_small else None
 
         def reduced_times(effects: Array) -> Array:
             product = other_weights[:, None] * effects
@@ -108,6 +109,12 @@ class LevelSums:
         effects = [part.T.copy() for part in np.split(others, self._starts[1:-1])]
         effects.insert(self._largest, (means - across @ others * inverse_weights).T.copy())
         return effects, is_converged
+
+
+def _weighted_square(table: Array, weights: Array) -> Array:
+    """Tᵀ W T, by slabs of rows, so that the table is not copied whole."""
+    slabs = [slice(start, start + _SLAB_LEVELS) for start in range(0, len(table), _SLAB_LEVELS)]
+    return np.asarray(sum(table[slab].T @ (table[slab] * weights[slab]) for slab in slabs))
 
 
 def _inverse(weights: Array) -> Array:

@@ -22,6 +22,7 @@ from fitcli.data.sources import decode
 
 _NA = "NA"  # missing, or else North America, Namibia or sodium
 _NA_CODE = -1  # until the quotes of each row have said which
+_MANY_LEVELS = 5000
 _LONGEST_CODE = 5  # letters, as in EU and ASEAN
 _MINUS_SIGNS = ("-", "--", "---", "–")
 
@@ -89,17 +90,27 @@ class LabelReader:
 
     def read(self, array: Any, quoted: Callable[[bytes], Array | bool]) -> Labels:
         """`quoted` says which cells were in quotes, where NA is a name like any other."""
-        array = _dictionary_encoded(array)
-        distinct, indices = as_text(array.dictionary), array.indices
-        with self._lock:
-            code_of_index = self._code_of_cell.look_up(distinct, self._new_codes)
-        rows = values_of(indices if indices.type == pa.int32() else indices.cast(pa.int32()), np.int32)
-        if indices.null_count:
-            code_of_index, rows = np.append(code_of_index, np.int32(0)), np.where(are_valid(indices), rows, -1)
-        codes = code_of_index.take(rows)
-        if _NA_CODE in code_of_index:
+        if self.has_many_levels and array.type == pa.binary():
+            codes = self._look_up(array)
+        else:
+            array = _dictionary_encoded(array)
+            code_of_index, indices = self._look_up(array.dictionary), array.indices
+            rows = values_of(indices if indices.type == pa.int32() else indices.cast(pa.int32()), np.int32)
+            if indices.null_count:
+                code_of_index, rows = np.append(code_of_index, np.int32(0)), np.where(are_valid(indices), rows, -1)
+            codes = code_of_index.take(rows)
+        if _NA_CODE in codes:
             self._settle_na(codes, quoted(_NA.encode()))
         return Labels(codes, self._levels, self)
+
+    @property
+    def has_many_levels(self) -> bool:
+        """Few cells of a block then repeat, so Arrow's search for the distinct ones is wasted."""
+        return len(self._levels) > _MANY_LEVELS
+
+    def _look_up(self, cells: Any) -> Array:
+        with self._lock:
+            return self._code_of_cell.look_up(as_text(cells), self._new_codes)
 
     def _new_codes(self, cells: list[bytes]) -> list[int]:
         texts = [decode(cell).strip() for cell in cells]
@@ -193,7 +204,7 @@ class TextTable:
         self._by_width: dict[int, _WordTable] = {}
 
     def look_up(self, texts: Any, values_for: Callable[[list[bytes]], list[int]]) -> Array:
-        """The value of each of some distinct texts. `values_for` gives those of the texts not seen before."""
+        """The value of each text. `values_for` gives those of the texts not seen before."""
         data, bounds = bytes_of(texts)
         lengths = np.diff(bounds)
         widths = (lengths + 7) // 8
@@ -205,8 +216,10 @@ class TextTable:
             values[rows], is_new = table.get(keys)
             if is_new.any():
                 new_keys = keys[is_new]
-                values[rows[is_new]] = found = values_for(new_keys.view(f"V{8 * keys.shape[1]}")[:, 0].tolist())
-                table.add(new_keys, np.array(found, np.int32))
+                new_texts = list(dict.fromkeys(new_keys.view(f"V{8 * keys.shape[1]}")[:, 0].tolist()))
+                distinct = np.frombuffer(b"".join(new_texts), np.uint64).reshape(len(new_texts), -1)
+                table.add(distinct, np.array(values_for(new_texts), np.int32))
+                values[rows[is_new]], _ = table.get(new_keys)
         return values
 
 

@@ -97,6 +97,12 @@ def test_python_sees_each_label_once(monkeypatch, form):
     assert len(seen) == 500
 
 
+def test_many_levels_are_read_as_few_are():
+    cells = [f"{row * 7 % 6000}" for row in range(14_000)]
+    found = levels(opened(written([*cells, "007", "7.0", "NA", "", " 12", "new", "new"]), block_bytes=8000), "v")
+    assert found == [*cells, "007", "7", None, None, "12", "new", "new"]
+
+
 SIZES, ORDER = ["mid", "low", "high"] * 4, ["unused", "low", "mid", "high"]
 EFFECTS = {"y": [5, 1, 9] * 4}
 
@@ -176,7 +182,7 @@ def check_against_a_dict(batches):
 TEXTS = st.lists(st.sampled_from([b"a", b"\0", b"\xff", b"12345678", b" b"]), max_size=6).map(b"".join)
 
 
-@given(st.lists(st.lists(TEXTS, unique=True)))
+@given(st.lists(st.lists(TEXTS)))
 def test_texts_of_any_bytes_and_lengths_stay_apart(batches):
     check_against_a_dict(batches)
 
