@@ -91,9 +91,10 @@ class DelimitedReader(Reader):
             if batch is not None and batch.num_rows == chunk.line_count:
                 return self._parsed(chunk, batch, range(chunk.line, chunk.line + chunk.line_count))
         chunk_lines = ChunkLines(chunk, self._layout)
-        if end := chunk_lines.gaps.table_end:
+        gaps = chunk_lines.find_gaps()
+        if end := gaps.table_end:
             raise several_tables(self._layout, end.next_table)
-        chunk, lines, skipped, remarks = chunk_lines.cleaned(every_row)
+        chunk, lines, skipped, remarks = chunk_lines.cleaned(gaps, every_row)
         self._skipped[chunk.line], self._expects_odd_lines = skipped, len(lines) + 1 < chunk.line_count
         self.remarks += remarks
         batch = self._parser.read(chunk, types, mark)

@@ -287,8 +287,12 @@ class ChunkLines(Sequence[SplitLine]):
         if _FEWEST_LINES_A_BLANK * np.count_nonzero(after_blank) <= len(self):
             suspects[:-1] |= self._may_head_a_table(after_blank)[1:]  # the blank line, as the gap
         suspects[-1] |= chunk.is_last  # where notes may be
-        row_above = layout.dialect.split(chunk.line - 1, chunk.record_above)
-        self.gaps = Gaps(self, np.flatnonzero(suspects).tolist(), layout, row_above)
+        self._suspect_indices = np.flatnonzero(suspects).tolist()
+
+    def find_gaps(self) -> Gaps:
+        """They are not kept here, as a cycle of references would hold the chunk's memory until a collection."""
+        row_above = self._layout.dialect.split(self._chunk.line - 1, self._chunk.record_above)
+        return Gaps(self, self._suspect_indices, self._layout, row_above)
 
     def __len__(self) -> int:
         return len(self._records.starts)
@@ -344,7 +348,7 @@ class ChunkLines(Sequence[SplitLine]):
         usual = {at: next(row for row in shape.rows if row.kinds[at] == shape.kinds[at]) for at in shape.value_columns}
         return ([at for at, row in usual.items() if row.cells[at][:1] < "A"] or shape.value_columns)[:_PROBED_COLUMNS]
 
-    def cleaned(self, every_row: bool) -> CleanChunk:
+    def cleaned(self, gaps: Gaps, every_row: bool) -> CleanChunk:
         """With `every_row`, one that has no values stays: bare separators, or an empty line in a single column."""
         records, shape, chunk = self._records, self._shape, self._chunk
         remarks = self._check_quotes()
@@ -353,8 +357,8 @@ class ChunkLines(Sequence[SplitLine]):
         reasons = dict.fromkeys(np.flatnonzero(self._are_comments).tolist(), COMMENT) | dict.fromkeys(
             self._repeats, REPEAT
         )
-        reasons |= self.gaps.reasons_to_skip(chunk.is_last, summaries) | summaries
-        for index in [index for span in self.gaps.spans for index in span if index not in reasons]:
+        reasons |= gaps.reasons_to_skip(chunk.is_last, summaries) | summaries
+        for index in [index for span in gaps.spans for index in span if index not in reasons]:
             line = self[index]
             if line.is_blank and not (every_row and len(line.cells) == shape.width):
                 reasons[index] = BLANK

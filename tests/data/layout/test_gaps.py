@@ -1,9 +1,11 @@
 """What lies around a table: summaries, notes, logs and other tables."""
 
+import gc
 import re
 
 import pytest
 
+from fitcli.data.layout.gaps import ChunkLines
 from tests.support import close, column, exact_fit, floats, process
 
 X = [101, 102, 103, 104, 105, 106, 107, 108]
@@ -486,3 +488,14 @@ def test_a_comment_with_commas_is_no_header_over_decimal_commas(cli):
 def test_spaces_in_a_label_do_not_outweigh_a_header_with_commas(cli):
     data = "run,y\nrun 1 10:00,1\nrun 1 11:00,2\nrun 2 12:00,4\n"
     assert cli.json("fit -x row -y y", data)["rows"] == 3
+
+
+def test_a_chunk_with_gaps_is_freed_at_once_so_that_memory_stays_flat(cli):
+    data = "x,y\n" + "".join(f"{x},{x * x}\n\n# a comment\n" for x in range(50))
+    gc.collect()
+    gc.disable()
+    try:
+        assert cli.json("fit", data)["rows"] == 50
+        assert not [each for each in gc.get_objects() if type(each) is ChunkLines]
+    finally:
+        gc.enable()
