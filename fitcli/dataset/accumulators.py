@@ -162,6 +162,8 @@ class TailRun:
         return page.values.columns(last), page.codes[:, last]  # copies, which let the page be freed
 
     def add(self, part: tuple[Array, Array]) -> None:
+        if self._group_row is None and part[1].shape[1] == RUN_ROWS:
+            self._parts.clear()
         self._parts.append(part)
         if sum(codes.shape[1] for _, codes in self._parts) > (RUN_ROWS if self._group_row is None else 2 * self._room):
             self.thin()
