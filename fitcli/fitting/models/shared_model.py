@@ -182,8 +182,14 @@ class SharedModel(CurveModel):
         solution = Solution("lm", "converged", DoubleDouble(theta), theta, cost=joint.total / (2 * self.weight))
         if not joint.promise * joint.total <= _SETTLED * joint.total + _rounding(joint) ** 2:
             names = listed(self.pooled.names[j] for j in self.named_as_shared)
-            reason = f"the joint fit did not settle: with {names} shared, J goes on falling as parameters run off"
-            return solution._replace(status="unbounded", failure=Failure(reason, "--hold one, or try a simpler curve"))
+            growth = np.nan_to_num(np.abs(joint.at.points / self.pooled.minimum.theta[:, None]))
+            furthest = self.places.flat[growth.argmax()]
+            reason = (
+                f"the joint fit did not settle: with {names} shared, J goes on falling as parameters run off, "
+                f"and {self.names[furthest]} has reached {theta[furthest]:.3g}"
+            )
+            hint = "limit it with --hold or --bound; or to compare the groups, use --share none with --test or --derive"
+            return solution._replace(status="unbounded", failure=Failure(reason, hint))
         if len(joint.failures) == len(self.codes):
             message, hint = joint.failures[self.order[0]]
             reason = f"no group has a fit to trust; in {quote(self.levels[self.order[0]])}, {message}"

@@ -125,6 +125,15 @@ def test_a_plate_with_a_dead_well():
     assert np.isnan(fit.estimates["km[7]"]) and "1 of 40 groups" in fit.notices[0]
 
 
+def test_a_parameter_that_runs_off_under_sharing_is_named():
+    """At the EC50 of b, the steeper curve a fits best as a step."""
+    x, g = np.tile(np.repeat([0, 10, 20, 40, 80, 160, 320], 4), 2), np.repeat(["a", "b"], 28)
+    y = 0.7 + 3.1 / (1 + (x / np.where(g == "a", 28, 62)) ** np.where(g == "a", 5, 2.7))
+    data = {"g": g, "x": x, "y": y + np.random.default_rng(0).normal(0, 0.25, 56)}
+    found = fitcli.fit(data, curve="4pl", by="g", share="ec50")
+    assert found.status == "unbounded" and "hill[a] has reached" in found.failure.message
+
+
 def test_sharing_that_leaves_parameters_undetermined_names_them(cli):
     data = table(drug=GROUP, x=X, y=(1 + GROUP) * X + np.cos(X))
     fit = cli("fit --curve 'a*b*x + c' -y y --by drug --share a --format json", data).json
