@@ -52,8 +52,8 @@ def up_to_next_table(layout: TableLayout, cutter: Cutter) -> Iterator[Chunk]:
     feed, dialect = layout.feed, layout.dialect
     for chunk in cutter:
         if layout.end is None:
-            lines = ChunkLines(for_arrow(chunk, dialect.delimiter, dialect.most_cells), layout)
-            layout.end = lines.find_gaps().table_end
+            chunk_lines = ChunkLines(for_arrow(chunk, dialect.delimiter, dialect.most_cells), layout)
+            layout.end = chunk_lines.find_gaps().table_end
         if layout.end is None or chunk.line + chunk.line_count <= layout.end.last_line:
             yield chunk
             continue
