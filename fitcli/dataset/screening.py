@@ -74,7 +74,8 @@ class RowScreen:
         self._condition = recipe.roles.where
         inputs = self._condition.inputs if self._condition else []
         self._level_tests = [node for node in inputs if node.is_level_test]
-        self._matched: set[Expression] = set()  # the tests whose level some row has
+        # The tests whose level no row has had so far, with the words by which a notice names each.
+        self._unmatched = dict.fromkeys(recipe.level_tests, "the model") | dict.fromkeys(self._level_tests, "--where")
         self._numbers = list(dict.fromkeys([*recipe.numbers, *(node.name for node in inputs if not node.args)]))
         tested = dict.fromkeys(test.args[0].name for test in self._level_tests)
         self._labels = [*recipe.labels, *(name for name in tested if name not in recipe.labels)]
@@ -83,14 +84,22 @@ class RowScreen:
         return scan(self._table, self._numbers, self._labels, self._usable, defers_bad_cells=True)
 
     def notices(self) -> list[str]:
-        """A notice for each level that --where names but no row has, which is most likely misspelled."""
-        unmatched = (test.args for test in self._level_tests if test not in self._matched)
-        return [f"--where names {quote(level.name)}, but {name.name} has no such value" for name, level in unmatched]
+        """A notice for each level that a comparison names but no row has, which is most likely misspelled."""
+        return [
+            f"{source} names {quote(test.args[1].name)}, but {test.args[0].name} has no such value"
+            for test, source in self._unmatched.items()
+        ]
+
+    def _truth(self, test: Expression, block: Block) -> Array:
+        return level_truth(test, block.labels[self._labels.index(test.args[0].name)])
 
     def _usable(self, block: Block) -> Usable:
         recipe, others = self._recipe, Dropped()
         numbers = block.numbers[: len(recipe.numbers)]
         values = recipe.values(numbers, block.remainders, block.labels)
+        for test in list(self._unmatched):
+            if (self._truth(test, block) == (test.op == "==")).any():
+                self._unmatched.pop(test, None)  # another thread may have been first
         wanted, is_undecided = self._wanted(block)
         others.filtered = len(wanted) - _count(wanted)
         keep = self._readable(block.bad_cells, wanted, others) if block.bad_cells else wanted
@@ -127,10 +136,7 @@ class RowScreen:
         if self._condition is None:
             return np.ones(block.numbers.shape[1], bool), None
         values = dict(zip(self._numbers, block.numbers, strict=True))
-        for test in self._level_tests:
-            values[test.text] = level_truth(test, block.labels[self._labels.index(test.args[0].name)])
-            if (values[test.text] == (test.op == "==")).any():
-                self._matched.add(test)
+        values |= {test.text: self._truth(test, block) for test in self._level_tests}
         truth = self._condition.evaluate(values)
         return truth != 0, np.isnan(truth)
 

@@ -206,7 +206,7 @@ class SharedKeys:
     def _check_target(self) -> None:
         target = self._roles.target
         has_classes = self._family.target_kind.endswith("classes") and "trials" not in self._roles
-        require(target.columns and bool(target.categories) == has_classes, "target")
+        require(target.expression.columns and bool(target.categories) == has_classes, "target")
         require(len(self._classes or ()) >= 2 if has_classes else self._classes is None, "classes")
 
     def model(self, fitted: Keys) -> SavedFit:

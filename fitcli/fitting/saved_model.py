@@ -87,7 +87,7 @@ class SavedFit(NamedTuple):
     @property
     def gives_own_units(self) -> bool:
         """Whether the target's transformation can be undone over its training range; y² can't be where y < 0."""
-        if not self.family.is_in_units_of_y or len(self.target.columns) > 1:
+        if not self.family.is_in_units_of_y or len(self.target.columns) > 1 or self.target.level_tests:
             return False
         if self.target.is_column:
             return True

@@ -151,10 +151,12 @@ class Recipe:
         factors = dict.fromkeys(factor for formula in formulas for term in formula.terms for factor in term.factors)
         self.variables = list(dict.fromkeys(variable for variable, power in factors if power))
         categories = [variable for variable, power in factors if not power]
-        self._level_tests = list(dict.fromkeys(test for variable, _ in factors for test in variable.level_tests))
-        categories = list(dict.fromkeys(categories + [Variable(test.args[0].name) for test in self._level_tests]))
+        self.level_tests = list(dict.fromkeys(test for variable, _ in factors for test in variable.level_tests))
+        categories = list(dict.fromkeys(categories + [Variable(test.args[0].name) for test in self.level_tests]))
         self.category_variables = sorted(categories, key=lambda variable: variable.derivation is not None)
         self.categories = [variable.name for variable in self.category_variables]
+        if "target" in roles:
+            self.level_tests += roles.target.level_tests
         self._lay_out_labels()
         self._lay_out_values(times, subtracts_offset)
 
@@ -169,7 +171,10 @@ class Recipe:
     def _lay_out_labels(self) -> None:
         self.coded = list(self.category_variables)
         self.code_rows: dict[str, list[int]] = {}  # for each role that labels the rows
-        for role, term in self.roles.items():
+        labelling = dict(self.roles)
+        if "target" in self.roles:  # as status is read for the target status == 'late'
+            labelling["tested"] = Term.of_categories(*self.roles.target.tested_columns)
+        for role, term in labelling.items():
             if term.categories:
                 self.code_rows[role] = [len(self.coded) + place for place in range(len(term.factors))]
                 self.coded += [factor.variable for factor in term.factors]
@@ -239,7 +244,7 @@ class Recipe:
         values = np.empty((self.height, numbers.shape[1]))
         values[: len(numbers)] = numbers
         truths = {
-            test.text: level_truth(test, labels[self.labels.index(test.args[0].name)]) for test in self._level_tests
+            test.text: level_truth(test, labels[self.labels.index(test.args[0].name)]) for test in self.level_tests
         }
 
         def values_of(name: str) -> Array:

@@ -32,11 +32,6 @@ class FactorParser(ArithmeticParser):
             if choices and len(choices) > 1:
                 raise self.fault("expected one term, not several,", at=at)
             factors += choices or [self.factor(self.expression(), at)]
-        if any(factor.variable.level_tests for factor in factors):
-            raise UsageError(
-                f"only terms, curves and --where can compare levels, so {quote(self.text)} can't be used here",
-                "use a column of 0 and 1; or with --family logistic, choose the class with --positive LEVEL",
-            )
         return Term.of(factors)
 
     def is_at_name(self) -> bool:
@@ -367,6 +362,10 @@ def parse_single(text: str, columns: Columns, option: str) -> Term:
     if parser.peek("~"):
         raise parser.fault(f"{option} takes one term, not a formula,", "give a formula with -f")
     parser.finish()
+    if term.level_tests and option != "-y":
+        raise UsageError(
+            f"{option} can't compare levels, as {quote(text)} does", "add its values to the data as a column"
+        )
     return term
 
 

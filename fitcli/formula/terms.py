@@ -103,6 +103,15 @@ class Term(NamedTuple):
         return list(dict.fromkeys(name for factor in self.factors for name in factor.variable.columns))
 
     @property
+    def level_tests(self) -> list[Expression]:
+        return list(dict.fromkeys(test for factor in self.factors for test in factor.variable.level_tests))
+
+    @property
+    def tested_columns(self) -> list[str]:
+        """Those that its `level_tests` compare. They are read as labels, and are not among its `columns`."""
+        return list(dict.fromkeys(test.args[0].name for test in self.level_tests))
+
+    @property
     def expression(self) -> Expression:
         return reduce(partial(call, "*"), (factor.expression for factor in self.factors))
 
@@ -151,7 +160,7 @@ class Roles(dict[str, Term]):
     @property
     def columns(self) -> set[str]:
         """Those that have a role. One that is only in --where may still be a feature, so it is not here."""
-        return {name for role, term in self.items() if role != "where" for name in term.columns}
+        return {name for term in self.without("where").values() for name in (*term.columns, *term.tested_columns)}
 
     def without(self, *roles: str) -> "Roles":
         return Roles({role: term for role, term in self.items() if role not in roles})

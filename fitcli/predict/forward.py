@@ -12,7 +12,7 @@ from fitcli.data.blocks import Block, Echo
 from fitcli.data.table import Table
 from fitcli.errors import DataError, counted, listed
 from fitcli.formula.levels import ClassLevels
-from fitcli.formula.recipe import scan
+from fitcli.formula.recipe import level_truth, scan
 from fitcli.predict.margins import IntervalSpec, NewWeights, check_interval, interval_notices, likeliest_log_odds
 from fitcli.predict.model_choice import Models, runs_of
 
@@ -85,12 +85,13 @@ class PredictionJob:
         """Which columns to read, and which to write. A residual needs the target among them."""
         model, columns = self._model, self._table.columns
         observed = [*model.target.columns, *(model.roles["trials"].columns if "trials" in model.roles else ())]
-        has_target = all(columns.named(name) for name in observed)
+        has_target = all(columns.named(name) for name in (*observed, *model.target.tested_columns))
         needed = [*self._models.numbers, *self._weights.columns]
         self._reads_classes = has_target and bool(self.classes) and model.target.expression.op == "column"
         self._numbers = list(dict.fromkeys([*needed, *(observed if has_target and not self._reads_classes else ())]))
         self._lenient = set(self._numbers) - set(needed)  # a bad cell there costs only a residual
-        self._labels = [*self._models.labels, *(observed if self._reads_classes else ())]
+        target_labels = observed if self._reads_classes else model.target.tested_columns
+        self._labels = [*self._models.labels, *(target_labels if has_target else ())]
 
         has_header = any(column.heading for column in columns.all)
         self.headings = [column.heading if has_header else column.name for column in columns.all]
@@ -233,6 +234,8 @@ class PredictionJob:
         target, trials = self._model.target, self._model.roles.get("trials")
         if self.classes and self._reads_classes:
             return ClassLevels(target.columns[0], self.classes).recognised(block.labels[-1])
+        labels = dict(zip(self._labels, block.labels, strict=True))
+        numbers = numbers | {test.text: level_truth(test, labels[test.args[0].name]) for test in target.level_tests}
         if self.classes:  # of a comparison
             return np.asarray(np.abs(target.expression.evaluate(numbers) - self.classes.index("false")))
         if self._models.are_undone:
@@ -277,10 +280,12 @@ class PredictionJob:
         model = self._model
         if self.classes or model.target.is_column:
             return []
-        label, name = model.target.label(), model.target.columns[0]
+        label = model.target.label()
+        if model.target.expression.is_condition:
+            return []  # the mean of a comparison is the probability that it holds, and has no units
         if not self._models.are_undone:
             return [f"predictions are of {label}, which can't be turned back into the units of one column"]
-        meaning = "medians rather than means"
+        name, meaning = model.target.columns[0], "medians rather than means"
         if (quantile := model.loss.quantile) is not None:
             at_low, at_high = model.target.evaluate(lambda _: np.array(model.ranges[name]))
             meaning = f"its {quantile if at_low <= at_high else 1 - quantile:g} quantile"

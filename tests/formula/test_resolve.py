@@ -97,7 +97,7 @@ def test_a_columns_name_wins_where_it_is_spelled_out(names, features, terms, col
         ({"features": ("a - b",)}, "not in the model"),
         ({"features": ("y ~ a",)}, "give a formula with -f"),
         ({"features": ("weekday(a)",)}, "column of dates"),
-        ({"weights": "1 + (g == 'p')"}, "can compare levels"),
+        ({"weights": "1 + (g == 'p')"}, "can't compare levels"),
         ({"target": "a,b"}, "one term"),
         ({"target": "log(y)", "target_kind": "two classes"}, "is a column"),
     ],

@@ -111,6 +111,33 @@ def test_a_comparison_is_a_target_of_two_classes(cli, positive):
     assert residuals[-1] == ""
 
 
+LOANS = "outcome,x\ndenied,0\ngranted,0\nwithdrawn,0\ngranted,0\ndenied,1\ndenied,1\ngranted,1\n,1\n"
+
+
+@pytest.mark.parametrize(
+    ("family", "estimates"), [("linear", [1 / 4, 2 / 3 - 1 / 4]), ("logistic", [math.log(1 / 3), math.log(6)])]
+)
+def test_a_comparison_with_a_level_is_a_target(cli, family, estimates):
+    """The fitted probabilities are the shares: 1 of 4 where x is 0, and 2 of 3 where it is 1."""
+    found = cli.json(f"""fit -f "I(outcome == 'denied') ~ ." --family {family} --save m.json""", LOANS)
+    assert column(found) == close(estimates, rel=1e-9)
+    assert found["rows_dropped"] == 1
+    residuals = [line.split(",")[-1] for line in cli("predict m.json data.csv").out.splitlines()[1:]]
+    assert [float(residuals[0]), float(residuals[6])] == close([3 / 4, -2 / 3], rel=1e-9)
+    assert residuals[-1] == ""
+    header, row = cli("predict m.json --at x=1 --format csv").out.splitlines()
+    assert "residual" not in header
+    assert float(row.split(",")[1]) == close(2 / 3, rel=1e-9)
+
+
+@pytest.mark.parametrize("formula", ["I(outcome == 'Denied') ~ x", "x ~ I(outcome != 'Denied') + row"])
+def test_a_level_that_no_row_has_is_named(cli, formula):
+    notices = cli.json(f'fit -f "{formula}"', LOANS)["notices"]
+    assert 'the model names "Denied", but outcome has no such value' in notices
+    right = formula.replace("Denied", "denied")
+    assert "no such value" not in str(cli.json(f'fit -f "{right}"', LOANS)["notices"])
+
+
 def test_two_baselines_are_refused_even_in_separate_options(cli):
     data = "g,x,y\na,1,2\nb,2,3\na,3,5\nb,4,4\n"
     assert "two baselines" in cli.error("fit -x 'cat(g, base=a)' -x 'x:cat(g, base=b)'", data, 2)
